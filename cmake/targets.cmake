@@ -1,0 +1,60 @@
+# Helpers that turn a folder into a target.
+
+# inferry_library(NAME DIRS dir... [PUBLIC lib...] [PRIVATE lib...])
+# A static library of every .cc file directly inside DIRS.
+function(inferry_library name)
+  cmake_parse_arguments(ARG "" "" "DIRS;PUBLIC;PRIVATE" ${ARGN})
+  list(TRANSFORM ARG_DIRS APPEND /*.cc)
+  file(GLOB sources CONFIGURE_DEPENDS ${ARG_DIRS})
+  add_library(${name} STATIC ${sources})
+  target_include_directories(${name} PUBLIC ${PROJECT_SOURCE_DIR})
+  target_link_libraries(${name} PUBLIC ${ARG_PUBLIC} PRIVATE ${ARG_PRIVATE})
+endfunction()
+
+# inferry_test(NAME DIRS dir... LIBS lib...)
+# One GoogleTest program of every .cc file directly inside DIRS. The `tests`
+# target builds them all; the default target does not.
+function(inferry_test name)
+  cmake_parse_arguments(ARG "" "" "DIRS;LIBS" ${ARGN})
+  list(TRANSFORM ARG_DIRS APPEND /*.cc)
+  file(GLOB sources CONFIGURE_DEPENDS ${ARG_DIRS})
+  add_executable(${name} EXCLUDE_FROM_ALL ${sources})
+  # Test bodies take several times as long to optimise as to run.
+  target_compile_options(${name} PRIVATE -O0)
+  target_link_libraries(${name} PRIVATE ${ARG_LIBS} GTest::gmock_main)
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+  add_test(NAME ${name} COMMAND ${name})
+  add_dependencies(tests ${name})
+endfunction()
+
+# inferry_proto_library(NAME PROTOS file... [IMPORT_DIR dir] [GRPC])
+# Compiles PROTOS, given relative to IMPORT_DIR (by default the source root).
+# Their headers are included by the same relative path.
+function(inferry_proto_library name)
+  cmake_parse_arguments(ARG "GRPC" "IMPORT_DIR" "PROTOS" ${ARGN})
+  if(NOT ARG_IMPORT_DIR)
+    set(ARG_IMPORT_DIR ${PROJECT_SOURCE_DIR})
+  endif()
+  set(out ${PROJECT_BINARY_DIR}/generated)
+  file(MAKE_DIRECTORY ${out})
+  set(suffixes pb.h pb.cc)
+  set(flags -I${ARG_IMPORT_DIR} --cpp_out=${out})
+  if(ARG_GRPC)
+    list(APPEND suffixes grpc.pb.h grpc.pb.cc)
+    list(APPEND flags --grpc_out=${out}
+         --plugin=protoc-gen-grpc=$<TARGET_FILE:gRPC::grpc_cpp_plugin>)
+  endif()
+  set(generated)
+  foreach(proto ${ARG_PROTOS})
+    string(REGEX REPLACE "proto$" "" stem ${proto})
+    list(TRANSFORM suffixes PREPEND ${out}/${stem} OUTPUT_VARIABLE files)
+    list(APPEND generated ${files})
+  endforeach()
+  list(TRANSFORM ARG_PROTOS PREPEND ${ARG_IMPORT_DIR}/)
+  add_custom_command(OUTPUT ${generated} COMMAND protobuf::protoc ${flags} ${ARG_PROTOS}
+                     DEPENDS ${ARG_PROTOS} VERBATIM)
+  add_library(${name} STATIC ${generated})
+  target_compile_options(${name} PRIVATE -w)
+  target_include_directories(${name} SYSTEM PUBLIC ${out})
+  target_link_libraries(${name} PUBLIC protobuf::libprotobuf $<$<BOOL:${ARG_GRPC}>:gRPC::grpc++>)
+endfunction()

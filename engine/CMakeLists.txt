@@ -1,0 +1,8 @@
+inferry_library(inferry_tensor DIRS base tensor
+  PUBLIC absl::status absl::statusor absl::strings absl::span absl::inlined_vector)
+inferry_library(inferry_parallel DIRS parallel
+  PUBLIC inferry_tensor absl::function_ref Threads::Threads)
+
+add_subdirectory(model)
+add_subdirectory(vision)
+add_subdirectory(import)

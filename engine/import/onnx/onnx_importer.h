@@ -1,0 +1,27 @@
+// Reads an ONNX file, of opset 7 or later, into a graph. Thread-safe.
+
+#ifndef ENGINE_IMPORT_ONNX_ONNX_IMPORTER_H_
+#define ENGINE_IMPORT_ONNX_ONNX_IMPORTER_H_
+
+#include <map>
+#include <memory>
+#include <string>
+
+#include "absl/status/statusor.h"
+
+namespace inferry {
+
+class Graph;
+
+struct OnnxFile {
+  std::shared_ptr<const Graph> graph;
+  std::map<std::string, std::string> metadata;  // The file's metadata_props.
+};
+
+// External data is read from beside `path`. Errors name the file and the node;
+// unsupported operators are listed all at once.
+absl::StatusOr<OnnxFile> ImportOnnx(const std::string& path);
+
+}  // namespace inferry
+
+#endif  // ENGINE_IMPORT_ONNX_ONNX_IMPORTER_H_

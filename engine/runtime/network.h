@@ -1,0 +1,78 @@
+// A graph compiled for a context: the engine's entry point for inference.
+
+#ifndef ENGINE_RUNTIME_NETWORK_H_
+#define ENGINE_RUNTIME_NETWORK_H_
+
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "engine/runtime/report.h"
+#include "engine/tensor/data_desc.h"
+#include "engine/tensor/tensor.h"
+
+namespace inferry {
+
+class Context;
+class Graph;
+class Program;
+
+struct NetworkOptions {
+  // Runs the network once, and checks that a batch agrees with its single rows.
+  // Without it, batchable() rests on the analysis of the graph alone.
+  bool warm_up = true;
+  // Inputs like one real request, for the warm-up. Where there are none, seeded
+  // values in small shapes stand in.
+  std::vector<Tensor> example_inputs;
+};
+
+// Immutable once created, and thread-safe: runs may overlap.
+class Network {
+ public:
+  // Optimises `graph` and packs its weights. Move the last reference in, so
+  // that the original weights are released.
+  static absl::StatusOr<std::unique_ptr<Network>> Create(
+      std::shared_ptr<const Graph> graph, const Context& context,
+      const NetworkOptions& options = {});
+  ~Network();
+
+  // In the model's order. A batchable network's first sizes are open even if
+  // its file fixed them at 1.
+  const std::vector<DataDesc>& inputs() const { return inputs_; }
+  const std::vector<DataDesc>& outputs() const { return outputs_; }
+
+  // Whether the first axis of every input and output counts independent rows,
+  // so that requests may be joined and split along it.
+  bool batchable() const { return unbatchable_reason_.empty(); }
+  const std::string& unbatchable_reason() const { return unbatchable_reason_; }
+
+  // InvalidArgument, naming the input and what it should be, unless `inputs`
+  // fit inputs(). Cheap. Run checks this too.
+  absl::Status CheckInputs(std::span<const Tensor> inputs) const;
+
+  // Runs on the calling thread and up to `width` - 1 idle workers of the
+  // context's pool; 0 means all. Inputs are only read, and an output may share
+  // their memory. Sizes that the graph cannot take and indices out of range
+  // give InvalidArgument; too large a run gives ResourceExhausted.
+  absl::StatusOr<std::vector<Tensor>> Run(std::span<const Tensor> inputs,
+                                          int width = 0) const;
+
+  // The optimised graph, in the order it runs.
+  std::vector<StepReport> steps() const;
+  MemoryReport memory() const;
+
+ private:
+  Network();
+
+  std::vector<DataDesc> inputs_;
+  std::vector<DataDesc> outputs_;
+  std::string unbatchable_reason_;
+  std::unique_ptr<Program> program_;
+};
+
+}  // namespace inferry
+
+#endif  // ENGINE_RUNTIME_NETWORK_H_

@@ -1,0 +1,85 @@
+#include "engine/tensor/tensor.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "engine/base/status.h"
+
+namespace inferry {
+
+absl::StatusOr<std::shared_ptr<std::byte>> AllocateAligned(size_t bytes) {
+  const size_t rounded = (bytes / kTensorAlignment + 1) * kTensorAlignment;
+  void* memory = std::aligned_alloc(kTensorAlignment, rounded);
+  if (memory == nullptr) {
+    return absl::ResourceExhaustedError(
+        absl::StrCat("out of memory: cannot allocate ", bytes, " bytes"));
+  }
+  return std::shared_ptr<std::byte>(static_cast<std::byte*>(memory), std::free);
+}
+
+absl::StatusOr<Tensor> Tensor::Uninitialized(DType dtype, Shape shape) {
+  ASSIGN_OR_RETURN(const int64_t count, CheckedElementCount(shape));
+  ASSIGN_OR_RETURN(auto data, AllocateAligned(count * SizeOf(dtype)));
+  return Tensor(dtype, std::move(shape), std::move(data));
+}
+
+absl::StatusOr<Tensor> Tensor::Zeros(DType dtype, Shape shape) {
+  ASSIGN_OR_RETURN(Tensor tensor, Uninitialized(dtype, std::move(shape)));
+  std::fill_n(tensor.mutable_bytes(), tensor.byte_size(), std::byte{0});
+  return tensor;
+}
+
+absl::StatusOr<Tensor> Tensor::FromBytes(DType dtype, Shape shape,
+                                         absl::string_view bytes) {
+  ASSIGN_OR_RETURN(const int64_t count, CheckedElementCount(shape));
+  if (bytes.size() != count * SizeOf(dtype)) {
+    return Invalid(NameOf(dtype), ToString(shape), " takes ",
+                   count * SizeOf(dtype), " bytes, but the data has ",
+                   bytes.size());
+  }
+  ASSIGN_OR_RETURN(Tensor tensor, Uninitialized(dtype, std::move(shape)));
+  std::copy(bytes.begin(), bytes.end(),
+            reinterpret_cast<char*>(tensor.mutable_bytes()));
+  if (dtype == DType::kBool) {
+    for (uint8_t& flag : tensor.mutable_values<uint8_t>()) flag = flag != 0;
+  }
+  return tensor;
+}
+
+Tensor Tensor::Rows(int64_t begin, int64_t count) const {
+  const size_t row_bytes = Product(shape_, 1, shape_.size()) * SizeOf(dtype_);
+  Shape shape = shape_;
+  shape[0] = count;
+  return {dtype_, std::move(shape),
+          std::shared_ptr<std::byte>(data_, data_.get() + begin * row_bytes)};
+}
+
+absl::StatusOr<Tensor> JoinRows(std::span<const Tensor> parts) {
+  if (parts.empty()) return Invalid("there are no tensors to join");
+  const Tensor& first = parts.front();
+  if (parts.size() == 1) return first;
+  int64_t rows = 0;
+  for (const Tensor& part : parts) {
+    if (part.rank() == 0 || part.dtype() != first.dtype() ||
+        !std::equal(part.shape().begin() + 1, part.shape().end(),
+                    first.shape().begin() + 1, first.shape().end())) {
+      return Invalid("cannot join the rows of ", TypeString(first), " and ",
+                     TypeString(part));
+    }
+    rows += part.shape()[0];
+  }
+  Shape shape = first.shape();
+  shape[0] = rows;
+  ASSIGN_OR_RETURN(Tensor joined, Tensor::Uninitialized(first.dtype(), shape));
+  std::byte* next = joined.mutable_bytes();
+  for (const Tensor& part : parts) {
+    next = std::copy_n(part.bytes(), part.byte_size(), next);
+  }
+  return joined;
+}
+
+std::string TypeString(const Tensor& tensor) {
+  return absl::StrCat(NameOf(tensor.dtype()), ToString(tensor.shape()));
+}
+
+}  // namespace inferry
