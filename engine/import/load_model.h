@@ -1,0 +1,27 @@
+// From a path on disk to a Model. Thread-safe.
+
+#ifndef ENGINE_IMPORT_LOAD_MODEL_H_
+#define ENGINE_IMPORT_LOAD_MODEL_H_
+
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "engine/model/model.h"
+
+namespace inferry {
+
+// `path` is an ONNX file or a model's folder. Errors name the file at fault and
+// say what to change.
+absl::StatusOr<Model> LoadModel(const std::string& path);
+
+// The folder's name or the file's stem; the repository's name for a snapshot in
+// the Hugging Face cache.
+std::string ModelNameOf(const std::string& path);
+
+// Whether `path` is a model's file or folder, rather than something else that
+// lies among models. Reads no weights, so LoadModel may still refuse it.
+bool LooksLikeModel(const std::string& path);
+
+}  // namespace inferry
+
+#endif  // ENGINE_IMPORT_LOAD_MODEL_H_

@@ -1,0 +1,37 @@
+// Where a picture lies in a network's input. Thread-safe.
+
+#ifndef ENGINE_VISION_GEOMETRY_H_
+#define ENGINE_VISION_GEOMETRY_H_
+
+#include "absl/status/statusor.h"
+#include "engine/model/specs.h"
+#include "engine/vision/picture.h"
+
+namespace inferry {
+
+struct Geometry {
+  Size picture;  // Upright.
+  Size resized;
+  Size input;  // Pictures share a batch only where this is equal.
+  // The resized picture's corner in the input: positive with padding, negative
+  // with a crop.
+  int left = 0;
+  int top = 0;
+};
+
+struct Box {
+  float x_min = 0;
+  float y_min = 0;
+  float x_max = 0;
+  float y_max = 0;
+};
+
+// InvalidArgument if the network cannot take a picture of this size.
+absl::StatusOr<Geometry> PlacePicture(const ImageSpec& spec, Size picture);
+
+// `box` in pixels of the upright picture, not yet clipped to it.
+Box ToPicturePixels(const Box& box, BoxUnits units, const Geometry& geometry);
+
+}  // namespace inferry
+
+#endif  // ENGINE_VISION_GEOMETRY_H_

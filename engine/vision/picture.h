@@ -1,0 +1,44 @@
+// Decoding JPEG, PNG and WebP, and encoding PNG. All functions are thread-safe.
+
+#ifndef ENGINE_VISION_PICTURE_H_
+#define ENGINE_VISION_PICTURE_H_
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+
+namespace inferry {
+
+// Pictures and network inputs with more pixels are refused.
+inline constexpr int64_t kMaxPicturePixels = int64_t{1} << 26;
+
+struct Size {
+  int width = 0;
+  int height = 0;
+
+  int64_t area() const { return int64_t{width} * height; }
+  bool operator==(const Size&) const = default;
+};
+
+// 8-bit pixels, row after row with no gaps.
+struct Picture {
+  Size size;
+  int channels = 3;  // 3 for RGB, 1 for grey.
+  std::vector<uint8_t> pixels;
+};
+
+// The upright size, from the header and the EXIF orientation alone.
+// InvalidArgument for a foreign, damaged or too large picture.
+absl::StatusOr<Size> MeasurePicture(absl::string_view encoded);
+
+// The upright picture in RGB. Alpha is dropped. Errors as above.
+absl::StatusOr<Picture> DecodePicture(absl::string_view encoded);
+
+absl::StatusOr<std::string> EncodePng(const Picture& picture);
+
+}  // namespace inferry
+
+#endif  // ENGINE_VISION_PICTURE_H_

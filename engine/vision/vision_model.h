@@ -1,0 +1,92 @@
+// A model's way from pictures to inputs, and from outputs to answers.
+//
+//   geometry = vision.Measure(jpeg);                    // Before queueing.
+//   inputs = vision.AllocateInputs(geometry.input, n);  // Once a batch.
+//   vision.FillRow(jpeg, geometry, i, inputs);          // Rows in parallel.
+//   outputs = network.Run(inputs);
+//   vision.Detect(outputs, i, geometry, options);
+
+#ifndef ENGINE_VISION_VISION_MODEL_H_
+#define ENGINE_VISION_VISION_MODEL_H_
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+#include "engine/model/model.h"
+#include "engine/tensor/tensor.h"
+#include "engine/vision/geometry.h"
+#include "engine/vision/results.h"
+
+namespace inferry {
+
+// A network's inputs around pixels that the caller has prepared.
+struct ReadyInputs {
+  std::vector<Tensor> inputs;  // In the model's order.
+  int64_t rows = 0;
+  Geometry geometry;  // Of every row: the tensor itself is the picture.
+};
+
+// Immutable and thread-safe. Any model makes one; the Can* methods say what it
+// is good for, and the others fail in the same way where it is not.
+class VisionModel {
+ public:
+  // Keeps a copy of all but the graph, which need not be there any more.
+  explicit VisionModel(const Model& model);
+
+  // FailedPrecondition, with a starter inferry.json, unless the model can.
+  absl::Status CanTakePictures() const;
+  absl::Status CanDetect() const;
+  absl::Status CanClassify() const;
+
+  // The place of the input that takes pictures, or -1.
+  int image_input() const { return model_.image ? model_.image->input : -1; }
+  // Whether that input is the image or comes with it, and so is filled in here.
+  // True of every input if the model can detect or classify.
+  bool Fills(int input) const;
+
+  // Cheap: reads the header alone. InvalidArgument for a bad picture.
+  absl::StatusOr<Geometry> Measure(absl::string_view encoded) const;
+
+  // Every input in the model's order, for `rows` pictures whose Geometry::input
+  // is `size`. Inputs that are not filled in here are left as Tensor(). Ask for
+  // several rows only if the network is batchable. A batch size that the file
+  // fixes above 1 is made up with rows of zeros.
+  absl::StatusOr<std::vector<Tensor>> AllocateInputs(Size size,
+                                                     int64_t rows) const;
+
+  // Decodes, resizes and normalises a picture into `row` of `inputs`, auxiliary
+  // inputs included. Different rows may be filled at once. A corrupt picture
+  // gives InvalidArgument and a row of zeros, so the batch can still run.
+  absl::Status FillRow(absl::string_view encoded, const Geometry& geometry,
+                       int64_t row, std::span<Tensor> inputs) const;
+
+  // `pixels` is the image input as the network takes it; a single picture may
+  // leave out the batch axis. It is shared, not copied.
+  absl::StatusOr<ReadyInputs> WrapTensor(const Tensor& pixels) const;
+
+  // Inputs for one grey picture, for a warm-up. Empty unless all are filled in.
+  std::vector<Tensor> ExampleInputs() const;
+
+  // The answers for `row` of the network's outputs, best first. Outputs that do
+  // not fit the head or the labels give FailedPrecondition.
+  absl::StatusOr<std::vector<Detection>> Detect(
+      std::span<const Tensor> outputs, int64_t row, const Geometry& geometry,
+      const DetectOptions& options) const;
+  // A `top_k` of 0 keeps every class.
+  absl::StatusOr<std::vector<ClassScore>> Classify(
+      std::span<const Tensor> outputs, int64_t row, int top_k) const;
+
+ private:
+  absl::Status CheckAllInputsAreFilled() const;
+  absl::StatusOr<std::string> NameOfClass(int class_id) const;
+
+  Model model_;
+};
+
+}  // namespace inferry
+
+#endif  // ENGINE_VISION_VISION_MODEL_H_
