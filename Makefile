@@ -1,0 +1,71 @@
+# Each target installs what it needs first. docs/development.md has the details.
+
+JOBS ?= $(shell nproc)
+PYTHON ?= python3
+IMAGE ?= inferry
+# The files or folders that `lint` and `format` cover.
+PATHS ?= .
+
+INSTALL := deploy/install-packages.sh
+NINJA := ninja -C build -j$(JOBS)
+VENV := .venv/installed
+VENV_PYTHON := .venv/bin/python
+
+# With paths relative to the checkout, every checkout shares one compiler cache.
+export CCACHE_BASEDIR := $(CURDIR)
+
+.PHONY: help build test lint format demo bench image stubs clean configure
+# Ninja, pip and apt each take the whole machine or a lock.
+.NOTPARALLEL:
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-7s %s\n", $$1, $$2 }' Makefile
+
+build: configure ## Build inferry-server and inferry into build/bin
+	$(NINJA) inferry-server inferry
+
+test: build $(VENV) ## Run the C++ and Python tests
+	$(NINJA) tests
+	ctest --test-dir build -j$(JOBS) --output-on-failure --no-tests=error
+	$(VENV_PYTHON) -m pytest tests
+
+lint: configure $(VENV) ## Check format, style and types; PATHS=... narrows it
+	@$(INSTALL) lint
+	$(NINJA) $$(ninja -C build -t targets all | grep -o '^generated/.*\.pb\.h')
+	$(VENV_PYTHON) -m scripts.lint --jobs $(JOBS) $(PATHS)
+
+format: $(VENV) ## Format the C++ and Python code in place
+	@$(INSTALL) lint
+	$(VENV_PYTHON) -m scripts.lint --format $(PATHS)
+
+demo: build $(VENV) ## Detect and classify a photograph with two Hugging Face models
+	$(VENV_PYTHON) -m scripts.demo
+
+bench: build $(VENV) ## Time Inferry beside ONNX Runtime
+	$(NINJA) inferry_bench_runner
+	$(VENV_PYTHON) -m tests.bench.compare
+
+image: $(VENV) ## Build the container image and send it a request
+	scripts/image.sh $(IMAGE)
+
+# Debian's protoc writes code that every current protobuf package can load, where
+# a newer one would demand its own version of users.
+stubs: ## Regenerate the Python client's messages after a change in proto/
+	@$(INSTALL) build
+	protoc -Iproto $(foreach kind,python pyi,--$(kind)_out=clients/python/src) proto/inferry/v1/*.proto
+	protoc -Iproto --plugin=protoc-gen-grpc=$$(command -v grpc_python_plugin) \
+	  --grpc_out=clients/python/src $$(grep -l '^service' proto/inferry/v1/*.proto)
+
+clean: ## Remove build/ and .venv/
+	rm -rf build .venv
+
+configure:
+	@$(INSTALL) build develop
+	@test -f build/build.ninja || cmake -S . -B build -G Ninja
+
+$(VENV): requirements-dev.txt clients/python/pyproject.toml
+	@$(INSTALL) python
+	@echo "Installing into .venv: $$(grep -o '^[A-Za-z][^=]*' requirements-dev.txt | xargs)"
+	$(PYTHON) -m venv .venv
+	$(VENV_PYTHON) -m pip install --quiet -r requirements-dev.txt -e clients/python
+	@touch $@
