@@ -1,0 +1,91 @@
+"""The blocking client."""
+
+from collections.abc import Callable, Generator, Iterable, Iterator
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+import grpc
+from google.protobuf.message import Message
+
+from inferry import _calls, _errors, _transport
+from inferry._errors import InferryError
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def _unary(plan: Callable[P, _calls.Call[T]]) -> Callable[Concatenate["Client", P], T]:
+    def method(self: "Client", /, *args: P.args, **kwargs: P.kwargs) -> T:
+        call = plan(*args, **kwargs)
+        with _errors.translated(self._address):
+            return call.read(self._rpcs[call.rpc](call.request, timeout=self._timeout))
+
+    return _transport.documented_as(plan, method)
+
+
+def _streaming(
+    plan: Callable[P, _calls.Stream[T]],
+) -> Callable[Concatenate["Client", P], Generator[T | InferryError, None, None]]:
+    def method(
+        self: "Client", /, *args: P.args, **kwargs: P.kwargs
+    ) -> Generator[T | InferryError, None, None]:
+        stream = plan(*args, **kwargs)
+        if not isinstance(stream.items, Iterable):
+            raise TypeError("Client streams an iterable; AsyncClient also takes an async one")
+        ledger = _transport.Ledger(stream)
+        responses = self._rpcs[stream.rpc](_requests(stream.items, ledger))
+        try:
+            with _errors.translated(self._address):
+                for response in responses:
+                    yield from ledger.answers_through(response)
+            yield from ledger.last_answers()
+        finally:
+            responses.cancel()
+
+    return _transport.documented_as(plan, method)
+
+
+def _requests(items: Iterable[Any], ledger: _transport.Ledger[T]) -> Iterator[Message]:
+    try:
+        for item in items:
+            if (request := ledger.request_for(item)) is not None:
+                yield request
+    except Exception as error:
+        ledger.failure = error
+
+
+class Client:
+    """A connection to inferry-server at HOST:PORT. Threads may share it.
+
+    `timeout` is the seconds that each call may take; streams have no limit. A call that fails
+    raises InferryError.
+    """
+
+    def __init__(
+        self, address: str = _transport.DEFAULT_ADDRESS, *, timeout: float | None = None
+    ) -> None:
+        self._address, self._timeout = address, timeout
+        self._channel = grpc.insecure_channel(address, _transport.CHANNEL_OPTIONS)
+        self._rpcs = _transport.rpcs_on(self._channel)
+
+    def close(self) -> None:
+        """Ends the connection and any calls under way."""
+        self._channel.close()
+
+    def __enter__(self) -> "Client":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    detect = _unary(_calls.detect)
+    detect_batch = _unary(_calls.detect_batch)
+    detect_tensor = _unary(_calls.detect_tensor)
+    detect_stream = _streaming(_calls.detect_stream)
+    classify = _unary(_calls.classify)
+    classify_batch = _unary(_calls.classify_batch)
+    classify_stream = _streaming(_calls.classify_stream)
+    predict = _unary(_calls.predict)
+    predict_images = _unary(_calls.predict_images)
+    predict_stream = _streaming(_calls.predict_stream)
+    models = _unary(_calls.models)
+    describe = _unary(_calls.describe)

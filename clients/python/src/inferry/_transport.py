@@ -1,0 +1,80 @@
+"""What the blocking and the asyncio client share of talking to a server."""
+
+import collections
+import functools
+import inspect
+from collections.abc import Callable, Iterator
+from typing import Any, Generic, TypeVar
+
+import grpc
+from google.protobuf.message import Message
+
+from inferry import _errors
+from inferry._calls import Call, Stream
+from inferry._errors import InferryError
+from inferry.v1.models_pb2_grpc import ModelsStub
+from inferry.v1.object_detector_pb2_grpc import ObjectDetectorStub
+from inferry.v1.predictor_pb2_grpc import PredictorStub
+
+T = TypeVar("T")
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+DEFAULT_ADDRESS = "127.0.0.1:8001"
+CHANNEL_OPTIONS = (
+    # gRPC's own limit of 4 MiB is less than many a model's output.
+    ("grpc.max_receive_message_length", -1),
+    # By default a client may take two minutes to notice that its server is back.
+    ("grpc.max_reconnect_backoff_ms", 2000),
+)
+
+
+def rpcs_on(channel: grpc.Channel | grpc.aio.Channel) -> dict[str, Callable[..., Any]]:
+    """Every RPC of the server, by name."""
+    stubs = (PredictorStub(channel), ObjectDetectorStub(channel), ModelsStub(channel))
+    return {name: rpc for stub in stubs for name, rpc in vars(stub).items()}
+
+
+def documented_as(function: Callable[..., Any], method: Method) -> Method:
+    """Makes `help()` show `method` with the name, parameters and docstring of `function`."""
+    functools.update_wrapper(method, function, assigned=("__name__", "__qualname__", "__doc__"))
+    self = inspect.Parameter("self", inspect.Parameter.POSITIONAL_ONLY)
+    parameters = inspect.signature(function).parameters.values()
+    vars(method)["__signature__"] = inspect.Signature([self, *parameters])
+    return method
+
+
+class Ledger(Generic[T]):
+    """Keeps a stream's answers in the order of its items, some of which cannot even be sent.
+
+    One thread may send while another reads.
+    """
+
+    def __init__(self, stream: Stream[T]) -> None:
+        self._stream = stream
+        self._pending: collections.deque[Callable[[Any], T] | InferryError] = collections.deque()
+        # What the caller's iterable raised. gRPC would log it and cancel the answers under way.
+        self.failure: Exception | None = None
+
+    def request_for(self, item: object) -> Message | None:
+        try:
+            call: Call[T] = self._stream.call_for(item)
+        except (OSError, TypeError, ValueError) as error:
+            self._pending.append(InferryError(grpc.StatusCode.INVALID_ARGUMENT, str(error)))
+            return None
+        self._pending.append(call.read)
+        return call.request
+
+    def answers_through(self, response: Any) -> Iterator[T | InferryError]:
+        """The errors of unsent items that came before `response`, then its own answer."""
+        while isinstance(entry := self._pending.popleft(), InferryError):
+            yield entry
+        yield _errors.from_proto(response.error) if response.HasField("error") else entry(response)
+
+    def last_answers(self) -> Iterator[InferryError]:
+        """What is left once the server has ended the stream."""
+        for entry in list(self._pending):
+            if not isinstance(entry, InferryError):
+                raise InferryError(grpc.StatusCode.UNAVAILABLE, "the server ended the stream early")
+            yield entry
+        if self.failure:
+            raise self.failure
