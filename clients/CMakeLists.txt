@@ -1,0 +1,24 @@
+find_package(Boost CONFIG REQUIRED)
+find_package(CLI11 CONFIG REQUIRED)
+find_package(Freetype REQUIRED)
+find_package(nlohmann_json CONFIG REQUIRED)
+find_file(INFERRY_LABEL_FONT DejaVuSans.ttf REQUIRED
+  PATHS /usr/share/fonts PATH_SUFFIXES truetype/dejavu dejavu-sans-fonts TTF
+  DOC "The font file that `inferry detect --draw` reads when it runs")
+
+inferry_library(inferry_client DIRS cpp PUBLIC inferry_proto absl::statusor)
+
+inferry_library(inferry_cli_output DIRS cli/output
+  PUBLIC inferry_tensor
+  PRIVATE absl::str_format Boost::headers Freetype::Freetype nlohmann_json::nlohmann_json)
+target_compile_definitions(inferry_cli_output PRIVATE INFERRY_LABEL_FONT="${INFERRY_LABEL_FONT}")
+
+inferry_library(inferry_cli_commands DIRS cli/commands
+  PUBLIC inferry_cli_output
+  PRIVATE inferry_client inferry_import inferry_proto_convert inferry_runtime inferry_vision)
+
+add_executable(inferry cli/main.cc)
+target_compile_definitions(inferry PRIVATE INFERRY_VERSION="${PROJECT_VERSION}")
+# Parsing a command line is not worth the time that optimising CLI11 takes.
+target_compile_options(inferry PRIVATE -O0)
+target_link_libraries(inferry PRIVATE inferry_cli_commands CLI11::CLI11)

@@ -1,0 +1,1 @@
+inferry_test(cli_test DIRS . LIBS inferry_cli_commands)

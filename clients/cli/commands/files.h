@@ -1,0 +1,36 @@
+// The files behind --input, --output-dir and --draw. All are thread-safe.
+
+#ifndef CLIENTS_CLI_COMMANDS_FILES_H_
+#define CLIENTS_CLI_COMMANDS_FILES_H_
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "engine/tensor/data_desc.h"
+#include "engine/tensor/tensor.h"
+
+namespace inferry::cli {
+
+// Makes `folder` and any that are missing above it.
+absl::Status MakeFolder(const std::string& folder);
+
+// One tensor for each of `inputs`, in their order, from NAME=FILE.npy
+// arguments. A model with one input also takes FILE.npy alone. Since .npy has
+// no bf16, an f32 file is rounded for such an input.
+absl::StatusOr<std::vector<Tensor>> ReadInputs(
+    std::span<const std::string> arguments, std::span<const DataDesc> inputs);
+
+struct Output {
+  std::string name;
+  Tensor tensor;
+};
+
+// Writes `folder`/0.npy, 1.npy and so on, and prints what each holds.
+absl::Status WriteOutputs(std::span<const Output> outputs,
+                          const std::string& folder);
+
+}  // namespace inferry::cli
+
+#endif  // CLIENTS_CLI_COMMANDS_FILES_H_

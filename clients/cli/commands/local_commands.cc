@@ -1,0 +1,141 @@
+// `inferry run` and `inferry inspect`.
+
+#include <iostream>
+#include <map>
+#include <utility>
+
+#include "absl/strings/str_format.h"
+#include "clients/cli/commands/commands.h"
+#include "clients/cli/commands/files.h"
+#include "clients/cli/output/text.h"
+#include "engine/base/status.h"
+#include "engine/import/load_model.h"
+#include "engine/runtime/context.h"
+#include "engine/runtime/network.h"
+#include "engine/vision/vision_model.h"
+
+namespace inferry::cli {
+namespace {
+
+// A model compiled in this process.
+struct LocalModel {
+  Model model;
+  std::unique_ptr<Context> context;
+  std::unique_ptr<Network> network;
+};
+
+absl::StatusOr<LocalModel> Load(const Options& options, bool warm_up) {
+  LocalModel local;
+  ASSIGN_OR_RETURN(
+      local.context,
+      Context::Create({.name = options.context, .threads = options.threads}));
+  ASSIGN_OR_RETURN(local.model, LoadModel(options.model));
+  NetworkOptions network_options{.warm_up = warm_up};
+  if (warm_up) {
+    network_options.example_inputs = VisionModel(local.model).ExampleInputs();
+  }
+  ASSIGN_OR_RETURN(local.network,
+                   Annotate(Network::Create(std::move(local.model.graph),
+                                            *local.context, network_options),
+                            options.model));
+  return local;
+}
+
+void PrintSection(absl::string_view title, const Rows& rows) {
+  std::cout << "\n"
+            << title << "\n"
+            << Table(rows.empty() ? Rows{{"none"}} : rows);
+}
+
+Rows SummaryRows(const Model& model, const Network& network) {
+  const VisionModel vision(model);
+  Rows rows = {
+      {"Tasks",
+       absl::StrCat("predict", vision.CanClassify().ok() ? ", classify" : "",
+                    vision.CanDetect().ok() ? ", detect" : "")},
+      {"Batches",
+       network.batchable() ? "yes" : "no: " + network.unbatchable_reason()},
+      {"Weights",
+       absl::StrFormat(
+           "%.1f MiB",
+           static_cast<double>(network.memory().weight_bytes) / (1 << 20))}};
+  if (!model.unusable_settings.empty()) {
+    rows.push_back({"Note", model.unusable_settings});
+  }
+  return rows;
+}
+
+Rows TensorRows(std::span<const DataDesc> descs) {
+  Rows rows;
+  for (const DataDesc& desc : descs) {
+    rows.push_back(
+        {desc.name, TypeString(desc), std::string(NameOf(desc.layout))});
+  }
+  return rows;
+}
+
+Rows SettingRows(std::span<const Setting> settings) {
+  Rows rows;
+  for (const Setting& setting : settings) {
+    rows.push_back({setting.key, setting.value, "from " + setting.source});
+  }
+  return rows;
+}
+
+Rows PlanRows(std::span<const StepReport> steps) {
+  Rows rows = {{"step", "segment", "back end", "operation", "output", "node"}};
+  for (size_t i = 0; i < steps.size(); ++i) {
+    const StepReport& step = steps[i];
+    rows.push_back({absl::StrCat(i), absl::StrCat(step.segment), step.backend,
+                    step.operation, step.output, step.node});
+  }
+  return rows;
+}
+
+// How many steps of each operation run on the reference back end.
+Rows FallbackRows(std::span<const StepReport> steps) {
+  std::map<std::string, int> counts;
+  for (const StepReport& step : steps) {
+    if (step.backend == "reference") ++counts[step.operation];
+  }
+  Rows rows;
+  for (const auto& [operation, count] : counts) {
+    rows.push_back(
+        {operation, absl::StrCat(count, " of ", steps.size(), " steps")});
+  }
+  return rows;
+}
+
+}  // namespace
+
+absl::Status Run(const Options& options) {
+  // A warm-up pays only where there is a second run.
+  ASSIGN_OR_RETURN(const LocalModel local, Load(options, /*warm_up=*/false));
+  const Network& network = *local.network;
+  ASSIGN_OR_RETURN(const std::vector<Tensor> inputs,
+                   ReadInputs(options.inputs, network.inputs()));
+  ASSIGN_OR_RETURN(const std::vector<Tensor> tensors, network.Run(inputs));
+  std::vector<Output> outputs;
+  outputs.reserve(tensors.size());
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    outputs.push_back({network.outputs()[i].name, tensors[i]});
+  }
+  return WriteOutputs(outputs, options.output_dir);
+}
+
+absl::Status Inspect(const Options& options) {
+  // With the warm-up, as in the server, because it decides about batching.
+  ASSIGN_OR_RETURN(const LocalModel local, Load(options, /*warm_up=*/true));
+  const Network& network = *local.network;
+  const std::vector<StepReport> steps = network.steps();
+  std::cout << Printable(local.model.name) << "\n"
+            << Table(SummaryRows(local.model, network));
+  PrintSection("Inputs", TensorRows(network.inputs()));
+  PrintSection("Outputs", TensorRows(network.outputs()));
+  PrintSection("Settings", SettingRows(local.model.settings));
+  PrintSection("Plan", PlanRows(steps));
+  PrintSection("On the reference back end", FallbackRows(steps));
+  return absl::OkStatus();
+}
+
+}  // namespace inferry::cli

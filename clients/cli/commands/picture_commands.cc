@@ -1,0 +1,152 @@
+// `inferry detect` and `inferry classify`.
+
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "clients/cli/commands/commands.h"
+#include "clients/cli/commands/each_picture.h"
+#include "clients/cli/commands/files.h"
+#include "clients/cli/output/draw.h"
+#include "clients/cli/output/text.h"
+#include "clients/cpp/client.h"
+#include "engine/base/file.h"
+#include "engine/base/status.h"
+#include "engine/vision/picture.h"
+
+namespace inferry::cli {
+namespace {
+
+// An Item is a v1::Classification or a v1::Detection.
+template <typename Item>
+std::string ClassOf(const Item& item) {
+  return item.class_name().empty() ? absl::StrCat("class ", item.class_id())
+                                   : item.class_name();
+}
+
+template <typename Item>
+std::string ClassFields(const Item& item) {
+  return absl::StrCat("\"class_id\": ", item.class_id(),
+                      ", \"class_name\": ", JsonString(item.class_name()),
+                      ", \"probability\": ", JsonNumber(item.probability()));
+}
+
+std::string JsonFields(const v1::Classification& item) {
+  return ClassFields(item);
+}
+
+std::string JsonFields(const v1::Detection& item) {
+  const v1::Box& box = item.box();
+  return absl::StrCat(ClassFields(item),
+                      ", \"x_min\": ", JsonNumber(box.x_min()),
+                      ", \"y_min\": ", JsonNumber(box.y_min()),
+                      ", \"x_max\": ", JsonNumber(box.x_max()),
+                      ", \"y_max\": ", JsonNumber(box.y_max()));
+}
+
+std::vector<std::string> Cells(const v1::Classification& item) {
+  return {absl::StrFormat("%.3f", item.probability()), ClassOf(item)};
+}
+
+std::vector<std::string> Cells(const v1::Detection& item) {
+  const v1::Box& box = item.box();
+  return {absl::StrFormat("%.3f", item.probability()), ClassOf(item),
+          absl::StrFormat("(%.0f, %.0f, %.0f, %.0f)", box.x_min(), box.y_min(),
+                          box.x_max(), box.y_max())};
+}
+
+template <typename Items>
+std::string AsJson(const std::string& image, absl::string_view key,
+                   const Items& items) {
+  const auto object = [](std::string* out, const auto& item) {
+    absl::StrAppend(out, "{", JsonFields(item), "}");
+  };
+  return absl::StrCat("{\"image\": ", JsonString(image), ", \"", key, "\": [",
+                      absl::StrJoin(items, ", ", object), "]}\n");
+}
+
+template <typename Items>
+std::string AsText(const std::string& image, const Items& items) {
+  Rows rows;
+  for (const auto& item : items) rows.push_back(Cells(item));
+  if (rows.empty()) rows.push_back({"nothing found"});
+  return absl::StrCat(Printable(image), "\n", Table(rows));
+}
+
+template <typename Request>
+Request RequestFor(const Options& options, const std::string& picture) {
+  Request request;
+  request.set_model(options.model);
+  request.add_images(picture);
+  request.set_top_k(options.top_k);
+  return request;
+}
+
+template <typename Response>
+auto OnlyResult(const absl::StatusOr<Response>& response)
+    -> absl::StatusOr<std::remove_cvref_t<decltype(response->results(0))>> {
+  if (!response.ok()) return response.status();
+  if (response->results_size() == 1) return response->results(0);
+  return absl::InternalError(absl::StrCat(
+      "the server gave ", response->results_size(), " results for a picture"));
+}
+
+absl::Status WriteDrawing(const std::string& encoded,
+                          const v1::DetectionList& found,
+                          const std::string& path) {
+  std::vector<Mark> marks;
+  for (const v1::Detection& item : found.detections()) {
+    const v1::Box& box = item.box();
+    marks.push_back(
+        {{box.x_min(), box.y_min(), box.x_max(), box.y_max()},
+         item.class_id(),
+         absl::StrFormat("%s %.2f", ClassOf(item), item.probability())});
+  }
+  ASSIGN_OR_RETURN(Picture picture, DecodePicture(encoded));
+  RETURN_IF_ERROR(DrawMarks(marks, picture));
+  ASSIGN_OR_RETURN(const std::string png, EncodePng(picture));
+  return WriteFile(path, png);
+}
+
+}  // namespace
+
+absl::Status Detect(const Options& options) {
+  std::vector<std::string> drawings;
+  if (!options.draw_dir.empty()) {
+    RETURN_IF_ERROR(MakeFolder(options.draw_dir));
+    drawings = DrawingPaths(options.images, options.draw_dir);
+  }
+  const Client client(options.server);
+  const auto detect =
+      [&](size_t index,
+          const std::string& bytes) -> absl::StatusOr<std::string> {
+    auto request = RequestFor<v1::DetectRequest>(options, bytes);
+    if (options.min_score) request.set_min_score(*options.min_score);
+    ASSIGN_OR_RETURN(const v1::DetectionList found,
+                     OnlyResult(client.Detect(request)));
+    std::string title = options.images[index];
+    if (!drawings.empty()) {
+      RETURN_IF_ERROR(WriteDrawing(bytes, found, drawings[index]));
+      absl::StrAppend(&title, " -> ", drawings[index]);
+    }
+    return options.json
+               ? AsJson(options.images[index], "detections", found.detections())
+               : AsText(title, found.detections());
+  };
+  return ForEachPicture(options.images, detect);
+}
+
+absl::Status Classify(const Options& options) {
+  const Client client(options.server);
+  const auto classify =
+      [&](size_t index,
+          const std::string& bytes) -> absl::StatusOr<std::string> {
+    const auto request = RequestFor<v1::ClassifyRequest>(options, bytes);
+    ASSIGN_OR_RETURN(const v1::ClassificationList best,
+                     OnlyResult(client.Classify(request)));
+    const std::string& image = options.images[index];
+    return options.json ? AsJson(image, "classes", best.classes())
+                        : AsText(image, best.classes());
+  };
+  return ForEachPicture(options.images, classify);
+}
+
+}  // namespace inferry::cli

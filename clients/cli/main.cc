@@ -1,0 +1,219 @@
+// The `inferry` command line. docs/cli.md is its manual.
+
+#include <CLI/CLI.hpp>
+#include <iostream>
+#include <limits>
+#include <string>
+
+#include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
+#include "clients/cli/commands/commands.h"
+#include "clients/cli/output/text.h"
+#include "engine/base/status.h"
+#include "engine/parallel/thread_pool.h"
+
+namespace inferry::cli {
+namespace {
+
+enum ExitCode : uint8_t {
+  kSuccess = 0,
+  kFailure = 1,
+  kBadCommandLine = 2,
+  kServerUnavailable = 3,
+};
+
+constexpr char kExitCodes[] =
+    "Exit codes: 0 success, 1 a bad model, picture or tensor,\n"
+    "2 a bad command line, 3 the server is unavailable.";
+
+// CLI11's checks return what is wrong, or nothing.
+std::string CheckAddress(const std::string& address) {
+  const size_t colon = address.rfind(':');
+  int port = 0;
+  const bool fits = colon != std::string::npos && colon > 0 &&
+                    !absl::StrContains(address, '/') &&
+                    absl::SimpleAtoi(address.substr(colon + 1), &port) &&
+                    port > 0 && port <= std::numeric_limits<uint16_t>::max();
+  return fits ? "" : "expected HOST:PORT, like 127.0.0.1:8001, not " + address;
+}
+
+std::string CheckCount(const std::string& text) {
+  int count = 0;
+  const bool fits = absl::SimpleAtoi(text, &count) && count >= 0;
+  return fits ? "" : "expected a whole number from 0 up, not " + text;
+}
+
+std::string CheckProbability(const std::string& text) {
+  float value = 0;
+  const bool fits = absl::SimpleAtof(text, &value) && value >= 0 && value <= 1;
+  return fits ? "" : "expected a probability from 0 to 1, not " + text;
+}
+
+std::string CheckFolder(const std::string& path) {
+  return path.empty() ? "expected a folder's path" : "";
+}
+
+// Declares the commands and their options, and parses them into `options_`.
+class CommandLine {
+ public:
+  CommandLine();
+
+  int Execute(int argc, char** argv);
+
+ private:
+  using Command = absl::Status (*)(const Options&);
+
+  CLI::App& AddCommand(const std::string& name, Command command,
+                       const std::string& summary, const std::string& example);
+  void AddServer(CLI::App& app);
+  void AddModelName(CLI::App& app);
+  void AddModelPath(CLI::App& app);
+  void AddPictures(CLI::App& app, const std::string& top_k_help);
+  void AddTensors(CLI::App& app);
+  void AddDetect();
+  void AddRun();
+
+  CLI::App app_{"Talks to inferry-server, or runs a model without one.",
+                "inferry"};
+  Options options_;
+  Command chosen_ = nullptr;
+};
+
+CommandLine::CommandLine() {
+  app_.set_version_flag("--version", "inferry " INFERRY_VERSION);
+  app_.footer(absl::StrCat("`inferry COMMAND --help` describes a command.\n\n",
+                           kExitCodes));
+  app_.require_subcommand(0, 1);
+
+  AddDetect();
+  AddPictures(
+      AddCommand("classify", Classify, "Give the likeliest labels of pictures",
+                 "resnet-50 cat.jpg --top-k 3"),
+      "The most labels for each picture (default: 5)");
+  CLI::App& predict =
+      AddCommand("predict", Predict, "Run a served model on .npy files",
+                 "resnet-50 --input pixel_values=x.npy --output-dir out");
+  AddModelName(predict);
+  AddTensors(predict);
+  AddServer(AddCommand("models", ListModels,
+                       "List a server's models, their inputs and outputs",
+                       "--server 127.0.0.1:8001"));
+  AddRun();
+  AddModelPath(AddCommand(
+      "inspect", Inspect,
+      "Show a model's inputs, outputs, settings and plan, with no server",
+      "model.onnx"));
+}
+
+CLI::App& CommandLine::AddCommand(const std::string& name, Command command,
+                                  const std::string& summary,
+                                  const std::string& example) {
+  return *app_.add_subcommand(name, summary)
+              ->footer(absl::StrCat("Example: inferry ", name, " ", example,
+                                    "\n\n", kExitCodes))
+              ->callback([this, command] { chosen_ = command; });
+}
+
+void CommandLine::AddServer(CLI::App& app) {
+  app.add_option("--server", options_.server,
+                 "The server's gRPC address (default: " + options_.server + ")")
+      ->option_text("HOST:PORT")
+      ->check(CheckAddress);
+}
+
+void CommandLine::AddModelName(CLI::App& app) {
+  app.add_option("NAME", options_.model,
+                 "A model's name, as `inferry models` lists it")
+      ->type_name("")
+      ->required();
+  AddServer(app);
+}
+
+void CommandLine::AddModelPath(CLI::App& app) {
+  app.add_option("PATH", options_.model, "A model's file or folder")
+      ->type_name("")
+      ->required();
+}
+
+void CommandLine::AddPictures(CLI::App& app, const std::string& top_k_help) {
+  AddModelName(app);
+  app.add_option("IMAGE", options_.images, "JPEG, PNG or WebP files")
+      ->type_name("")
+      ->required();
+  app.add_option("--top-k", options_.top_k, top_k_help)
+      ->option_text("K")
+      ->check(CheckCount);
+  app.add_flag("--json", options_.json,
+               "Print a line of JSON for each picture");
+}
+
+void CommandLine::AddTensors(CLI::App& app) {
+  app.add_option("--input", options_.inputs,
+                 "One for each input; NAME= is optional if there is only one")
+      ->option_text("NAME=FILE.npy...");
+  app.add_option("--output-dir", options_.output_dir,
+                 "Gets the outputs in the model's order: 0.npy, 1.npy, ...")
+      ->option_text("DIR REQUIRED")
+      ->check(CheckFolder)
+      ->required();
+}
+
+void CommandLine::AddDetect() {
+  CLI::App& app = AddCommand("detect", Detect, "Find objects in pictures",
+                             "detr-resnet-50 photos/*.jpg --draw boxes");
+  AddPictures(app, "The most objects for each picture (default: all)");
+  app.add_option_function<float>(
+         "--min-score", [this](float score) { options_.min_score = score; },
+         "The lowest probability to keep (default: the model's own)")
+      ->option_text("S")
+      ->check(CheckProbability);
+  app.add_option("--draw", options_.draw_dir,
+                 "Write each picture with its boxes into DIR, as PNG")
+      ->option_text("DIR")
+      ->check(CheckFolder);
+}
+
+void CommandLine::AddRun() {
+  CLI::App& app =
+      AddCommand("run", Run, "Run a model on .npy files, with no server",
+                 "model.onnx --input images=x.npy --output-dir out");
+  AddModelPath(app);
+  AddTensors(app);
+  app.add_option("--context", options_.context,
+                 "cpu (default), or reference: slow, plain and unoptimised")
+      ->option_text("C");
+  app.add_option("--threads", options_.threads,
+                 "How many threads to use (default: one for each core)")
+      ->option_text("N")
+      ->check(CLI::Range(0, ThreadPool::kMaxThreads));
+}
+
+int CommandLine::Execute(int argc, char** argv) {
+  try {
+    app_.parse(argc, argv);
+  } catch (const CLI::Success& help_or_version) {
+    return app_.exit(help_or_version);
+  } catch (const CLI::ParseError& error) {
+    std::cerr << ErrorLines(error.what()) << "Add --help to see the usage.\n";
+    return kBadCommandLine;
+  }
+  if (chosen_ == nullptr) {
+    std::cerr << app_.help();
+    return kBadCommandLine;
+  }
+
+  absl::Status status = CatchExceptions([&] { return chosen_(options_); });
+  if (!std::cout.flush()) {
+    status.Update(absl::DataLossError("cannot write to standard output"));
+  }
+  if (status.ok()) return kSuccess;
+  std::cerr << ErrorLines(status.message());
+  return absl::IsUnavailable(status) ? kServerUnavailable : kFailure;
+}
+
+}  // namespace
+}  // namespace inferry::cli
+
+int main(int argc, char** argv) {
+  return inferry::cli::CommandLine().Execute(argc, argv);
+}

@@ -1,0 +1,33 @@
+// Boxes and their captions on a picture. All functions are thread-safe.
+
+#ifndef CLIENTS_CLI_OUTPUT_DRAW_H_
+#define CLIENTS_CLI_OUTPUT_DRAW_H_
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "engine/vision/geometry.h"
+#include "engine/vision/picture.h"
+
+namespace inferry::cli {
+
+struct Mark {
+  Box box;
+  int class_id = 0;  // Chooses the colour.
+  std::string caption;
+};
+
+// Draws on an RGB picture, with lines and letters in proportion to it. Earlier
+// marks get the better places for their captions, and lie on top.
+absl::Status DrawMarks(std::span<const Mark> marks, Picture& picture);
+
+// For each picture, the path of its drawing: `folder`/STEM.png, or STEM-2.png
+// and so on where that is an earlier drawing's path or one of the pictures.
+std::vector<std::string> DrawingPaths(std::span<const std::string> pictures,
+                                      const std::string& folder);
+
+}  // namespace inferry::cli
+
+#endif  // CLIENTS_CLI_OUTPUT_DRAW_H_

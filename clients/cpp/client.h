@@ -1,0 +1,43 @@
+// A blocking C++ client of inferry-server. proto/inferry/v1 describes the
+// requests and responses.
+
+#ifndef CLIENTS_CPP_CLIENT_H_
+#define CLIENTS_CPP_CLIENT_H_
+
+#include <memory>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "inferry/v1/models.pb.h"
+#include "inferry/v1/object_detector.pb.h"
+#include "inferry/v1/predictor.pb.h"
+
+namespace inferry {
+
+// Thread-safe: calls from several threads share one connection and overlap. An
+// error has the call's gRPC status code; Unavailable also names the address.
+class Client {
+ public:
+  // `address` is HOST:PORT. The first call connects.
+  explicit Client(const std::string& address);
+  ~Client();
+
+  absl::StatusOr<v1::PredictResponse> Predict(
+      const v1::PredictRequest& request) const;
+  absl::StatusOr<v1::ClassifyResponse> Classify(
+      const v1::ClassifyRequest& request) const;
+  absl::StatusOr<v1::DetectResponse> Detect(
+      const v1::DetectRequest& request) const;
+
+  absl::StatusOr<v1::ListModelsResponse> ListModels() const;
+  absl::StatusOr<v1::ModelInfo> DescribeModel(const std::string& model) const;
+
+ private:
+  class Connection;
+
+  std::unique_ptr<const Connection> connection_;
+};
+
+}  // namespace inferry
+
+#endif  // CLIENTS_CPP_CLIENT_H_
