@@ -56,7 +56,7 @@ def _scan(root: Path, jobs: int) -> list[Unit]:
         json.dump(list(ours.values()), database)
         database.flush()
         scan = subprocess.run(
-            [*SCAN_DEPS, f"-j={jobs}", f"-compilation-database={database.name}"],
+            [*SCAN_DEPS, "-j", str(jobs), f"-compilation-database={database.name}"],
             stdout=subprocess.PIPE,
             check=False,
         )

@@ -81,7 +81,7 @@ absl::Status ParseType(absl::string_view value, Header& header) {
 }
 
 absl::StatusOr<Shape> ParseShape(absl::string_view value) {
-  const absl::Status bad = Invalid("the .npy header's 'shape' is damaged");
+  absl::Status bad = Invalid("the .npy header's 'shape' is damaged");
   if (!absl::ConsumePrefix(&value, "(") || !absl::StrContains(value, ')')) {
     return bad;
   }

@@ -10,8 +10,10 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 
+// NOLINTBEGIN(readability-identifier-naming): FreeType's own names.
 struct FT_FaceRec_;
 struct FT_LibraryRec_;
+// NOLINTEND(readability-identifier-naming)
 
 namespace inferry::cli {
 

@@ -113,9 +113,15 @@ def predict(model: str, inputs: Inputs) -> Call[Outputs]:
     return Call("Predict", request, _results.read_outputs)
 
 
-def predict_images(model: str, images: Iterable[Image]) -> Call[Outputs]:
-    """Runs a model on pictures, which the server prepares. Each is a row of every output."""
-    request = PredictRequest(model=model, images=_images.encode_all(images))
+def predict_images(
+    model: str, images: Iterable[Image], inputs: Inputs | None = None
+) -> Call[Outputs]:
+    """Runs a model on pictures, which the server prepares. Each is a row of every output.
+
+    `inputs` are those of the model's inputs that a picture does not fill.
+    """
+    tensors = [] if inputs is None else _tensors.to_protos(inputs)
+    request = PredictRequest(model=model, images=_images.encode_all(images), inputs=tensors)
     return Call("Predict", request, _results.read_outputs)
 
 
