@@ -2,4 +2,7 @@ inferry_proto_library(inferry_proto GRPC IMPORT_DIR ${CMAKE_CURRENT_SOURCE_DIR}
   PROTOS inferry/v1/common.proto inferry/v1/models.proto
          inferry/v1/object_detector.proto inferry/v1/predictor.proto)
 
+inferry_proto_library(inferry_health_proto GRPC IMPORT_DIR ${CMAKE_CURRENT_SOURCE_DIR}
+  PROTOS grpc/health/v1/health.proto)
+
 inferry_library(inferry_proto_convert DIRS convert PUBLIC inferry_proto inferry_tensor)

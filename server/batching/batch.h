@@ -1,0 +1,62 @@
+// Running rows of several jobs as one batch.
+
+#ifndef SERVER_BATCHING_BATCH_H_
+#define SERVER_BATCHING_BATCH_H_
+
+#include <cstdint>
+#include <functional>
+#include <span>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/statusor.h"
+#include "server/base/clock.h"
+#include "server/batching/job.h"
+
+namespace inferry {
+
+// The threads that do all the work. Thread-safe.
+class Workers {
+ public:
+  virtual ~Workers() = default;
+
+  virtual int size() const = 0;
+  // Runs `work` later, on one of them.
+  virtual void Schedule(std::function<void()> work) = 0;
+  virtual void ParallelFor(int64_t count,
+                           absl::FunctionRef<void(int64_t)> body) = 0;
+};
+
+// What batches run on. Thread-safe.
+class BatchTarget {
+ public:
+  virtual ~BatchTarget() = default;
+
+  // `rows` counts the rows that belong to requests.
+  virtual absl::StatusOr<std::vector<Tensor>> Run(
+      std::span<const Tensor> inputs, int64_t rows) = 0;
+
+  // For the metrics. Called under the batcher's lock.
+  virtual void OnQueueDepth(int64_t requests) = 0;
+  virtual void OnWaitEnded(Clock::duration waited) = 0;
+};
+
+// One job's part of a batch.
+struct Slice {
+  const Job* job = nullptr;
+  RowRange rows;
+  bool independent_rows = false;  // Whether they may run apart.
+  absl::Status status;
+};
+
+// Gathers the inputs, runs them, gives each job's sink its outputs, and sets
+// each slice's status. The slices' groups have one key. A slice fails only for
+// a fault of its own: if the run fails, it is repeated in smaller parts.
+void RunBatch(std::span<Slice> slices, BatchTarget& target, Workers& workers);
+
+// The most rows of this size that go in one batch.
+int64_t RowsPerBatch(size_t row_bytes);
+
+}  // namespace inferry
+
+#endif  // SERVER_BATCHING_BATCH_H_

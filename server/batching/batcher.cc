@@ -1,0 +1,255 @@
+#include "server/batching/batcher.h"
+
+#include <algorithm>
+#include <list>
+#include <string>
+#include <utility>
+
+#include "engine/base/status.h"
+
+namespace inferry {
+
+struct Batcher::Queue {
+  BatchTarget& target;
+  std::list<EntryPtr> waiting;
+  size_t bytes = 0;
+  bool in_rota = false;
+};
+
+struct Batcher::Entry {
+  Job job;
+  Queue* queue = nullptr;
+  size_t bytes = 0;
+  Clock::time_point submitted;
+
+  // The rows that no batch has taken yet.
+  std::deque<RowGroup> groups;
+  int64_t next_row = 0;
+  std::list<EntryPtr>::iterator place;  // Valid while there are groups.
+
+  int running_slices = 0;
+  absl::Status status;
+
+  bool waiting() const { return !groups.empty(); }
+
+  void LeaveQueue() {
+    groups.clear();
+    queue->waiting.erase(place);
+    queue->target.OnQueueDepth(std::ssize(queue->waiting));
+  }
+};
+
+// A batch, and the owner of each of its slices.
+struct Batcher::Turn {
+  BatchTarget* target = nullptr;
+  std::vector<Slice> slices;
+  Entries entries;
+};
+
+Batcher::Batcher(Workers& workers, BatcherOptions options)
+    : workers_(workers), options_(std::move(options)) {}
+
+Batcher::~Batcher() = default;
+
+Batcher::Queue& Batcher::AddQueue(BatchTarget& target) {
+  const std::lock_guard lock(mutex_);
+  return *queues_.emplace_back(std::make_unique<Queue>(Queue{target}));
+}
+
+void Batcher::Submit(Queue& queue, Job job) {
+  const auto entry = std::make_shared<Entry>();
+  const std::vector<RowGroup> groups = job.source->Groups();
+  entry->groups.assign(groups.begin(), groups.end());
+  entry->bytes = job.source->ByteSize();
+  entry->job = std::move(job);
+  entry->queue = &queue;
+  entry->submitted = options_.now();
+
+  Entries ended;
+  std::unique_lock lock(mutex_);
+  entry->status = Admit(queue, entry, ended);
+  if (!entry->status.ok()) ended.push_back(entry);
+  const bool wake = entry->status.ok() && ClaimWorker();
+  lock.unlock();
+  if (wake) ScheduleWork();
+  Finish(ended);
+}
+
+void Batcher::Drain() {
+  std::unique_lock lock(mutex_);
+  draining_ = true;
+  idle_.wait(lock, [this] { return busy_workers_ == 0; });
+}
+
+void Batcher::Work() {
+  Entries ended;
+  std::unique_lock lock(mutex_);
+  Turn turn = TakeTurn(ended);
+  const bool wake_another = ClaimWorker();
+  lock.unlock();
+  if (wake_another) ScheduleWork();
+  Finish(ended);
+
+  if (!turn.slices.empty()) RunBatch(turn.slices, *turn.target, workers_);
+
+  lock.lock();
+  for (size_t i = 0; i < turn.slices.size(); ++i) {
+    --turn.entries[i]->running_slices;
+    Settle(turn.entries[i], turn.slices[i].status, ended);
+  }
+  lock.unlock();
+  Finish(ended);
+
+  lock.lock();
+  --busy_workers_;
+  if (ClaimWorker()) {
+    lock.unlock();
+    ScheduleWork();
+  } else if (busy_workers_ == 0) {
+    idle_.notify_all();
+  }
+}
+
+void Batcher::ScheduleWork() {
+  workers_.Schedule([this] { Work(); });
+}
+
+absl::Status Batcher::Admit(Queue& queue, const EntryPtr& entry,
+                            Entries& ended) {
+  if (draining_) return ShuttingDown();
+  if (!CheckRoom(queue, entry->bytes).ok()) {
+    DropAbandoned(queue, ended);
+    RETURN_IF_ERROR(CheckRoom(queue, entry->bytes));
+  }
+  bytes_ += entry->bytes;
+  queue.bytes += entry->bytes;
+  entry->place = queue.waiting.insert(queue.waiting.end(), entry);
+  queue.target.OnQueueDepth(std::ssize(queue.waiting));
+  if (!std::exchange(queue.in_rota, true)) rota_.push_back(&queue);
+  return absl::OkStatus();
+}
+
+absl::Status Batcher::CheckRoom(const Queue& queue, size_t bytes) const {
+  const auto full = [](const auto&... reason) {
+    return absl::ResourceExhaustedError(
+        absl::StrCat("the queue is full: ", reason...,
+                     "; try again later, or send fewer requests at once"));
+  };
+  if (queue.waiting.size() >= options_.max_waiting_jobs) {
+    return full(queue.waiting.size(), " requests wait for this model");
+  }
+  if (queue.bytes + bytes > options_.max_bytes_per_model) {
+    return full("one model's requests may hold ", options_.max_bytes_per_model,
+                " bytes");
+  }
+  if (bytes_ + bytes > options_.max_bytes) {
+    return full("all requests together may hold ", options_.max_bytes,
+                " bytes");
+  }
+  return absl::OkStatus();
+}
+
+void Batcher::DropAbandoned(Queue& queue, Entries& ended) {
+  for (auto next = queue.waiting.begin(); next != queue.waiting.end();) {
+    const EntryPtr entry = *next++;
+    DropIfAbandoned(entry, ended);
+  }
+}
+
+bool Batcher::DropIfAbandoned(const EntryPtr& entry, Entries& ended) {
+  const Caller& caller = entry->job.caller;
+  if (options_.now() >= caller.deadline) {
+    Settle(entry,
+           absl::DeadlineExceededError("the deadline passed in the queue"),
+           ended);
+  } else if (caller.cancelled && caller.cancelled()) {
+    Settle(entry, absl::CancelledError("the caller cancelled the request"),
+           ended);
+  }
+  return !entry->waiting();
+}
+
+Batcher::Turn Batcher::TakeTurn(Entries& ended) {
+  Turn turn;
+  while (turn.slices.empty() && !rota_.empty()) {
+    Queue& queue = *rota_.front();
+    rota_.pop_front();
+    turn.target = &queue.target;
+    FillBatch(queue, turn, ended);
+    queue.in_rota = !queue.waiting.empty();
+    if (queue.in_rota) rota_.push_back(&queue);
+  }
+  return turn;
+}
+
+void Batcher::FillBatch(Queue& queue, Turn& turn, Entries& ended) {
+  std::string key;
+  int64_t room = 1;
+  for (auto next = queue.waiting.begin();
+       next != queue.waiting.end() && room > 0;) {
+    const EntryPtr entry = *next++;
+    const RowGroup& group = entry->groups.front();
+    if (!turn.slices.empty() && group.key != key) continue;
+    if (DropIfAbandoned(entry, ended)) continue;
+    if (turn.slices.empty()) {
+      key = group.key;
+      room = group.rows_per_batch;
+    }
+    const int64_t count = std::min(room, group.rows);
+    TakeRows(entry, count, turn);
+    room = key.empty() ? 0 : room - count;
+  }
+  // A job that needs more batches goes to the back, so that a large one does
+  // not hold up the small ones behind it.
+  if (!turn.entries.empty() && turn.entries.front()->waiting()) {
+    queue.waiting.splice(queue.waiting.end(), queue.waiting,
+                         turn.entries.front()->place);
+  }
+}
+
+void Batcher::TakeRows(const EntryPtr& entry, int64_t count, Turn& turn) {
+  RowGroup& group = entry->groups.front();
+  if (entry->next_row == 0) {
+    turn.target->OnWaitEnded(options_.now() - entry->submitted);
+  }
+  turn.slices.push_back({.job = &entry->job,
+                         .rows = {entry->next_row, count},
+                         .independent_rows = !group.key.empty()});
+  turn.entries.push_back(entry);
+  ++entry->running_slices;
+  entry->next_row += count;
+  group.rows -= count;
+  if (group.rows == 0) entry->groups.pop_front();
+  if (!entry->waiting()) entry->LeaveQueue();
+}
+
+void Batcher::Settle(const EntryPtr& entry, const absl::Status& status,
+                     Entries& ended) {
+  entry->status.Update(status);
+  if (!entry->status.ok() && entry->waiting()) entry->LeaveQueue();
+  if (entry->waiting() || entry->running_slices > 0) return;
+  bytes_ -= entry->bytes;
+  entry->queue->bytes -= entry->bytes;
+  ended.push_back(entry);
+}
+
+bool Batcher::ClaimWorker() {
+  if (rota_.empty() || busy_workers_ >= workers_.size()) return false;
+  ++busy_workers_;
+  return true;
+}
+
+void Batcher::Finish(Entries& ended) {
+  for (const EntryPtr& entry : ended) {
+    Job job = std::move(entry->job);
+    job.source.reset();  // Its memory is no longer counted.
+    job.finish(entry->status);
+  }
+  ended.clear();
+}
+
+absl::Status ShuttingDown() {
+  return absl::UnavailableError("the server is shutting down");
+}
+
+}  // namespace inferry

@@ -1,0 +1,94 @@
+// The queues of all models, and the choice of what runs next.
+//
+// Each worker runs one batch at a time. A job that finds a worker free starts
+// at once; nothing waits for a batch to fill. A worker that comes free takes
+// the oldest job of the next model in turn, with as many waiting rows of the
+// same shapes as fit.
+
+#ifndef SERVER_BATCHING_BATCHER_H_
+#define SERVER_BATCHING_BATCHER_H_
+
+#include <condition_variable>
+#include <cstddef>
+#include <deque>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "server/base/clock.h"
+#include "server/batching/batch.h"
+#include "server/batching/job.h"
+
+namespace inferry {
+
+struct BatcherOptions {
+  size_t max_waiting_jobs = 1024;  // For each model.
+  // The inputs of all waiting and running jobs, and of those of one model.
+  size_t max_bytes = size_t{2} << 30;
+  size_t max_bytes_per_model = size_t{1} << 30;
+  std::function<Clock::time_point()> now = Clock::now;
+};
+
+// Thread-safe. Call Drain before destroying it, its workers or its targets.
+class Batcher {
+ public:
+  struct Queue;
+
+  explicit Batcher(Workers& workers, BatcherOptions options = {});
+  ~Batcher();
+
+  // The queue lives as long as the batcher.
+  Queue& AddQueue(BatchTarget& target);
+
+  // Never blocks. The job finishes on a worker, or in a call of Submit: with
+  // ResourceExhausted if the queue is full, Unavailable after Drain, and
+  // DeadlineExceeded or Cancelled if its caller gave up before its turn.
+  void Submit(Queue& queue, Job job);
+
+  // Refuses new jobs, and returns when the accepted ones have finished.
+  void Drain();
+
+ private:
+  struct Entry;
+  using EntryPtr = std::shared_ptr<Entry>;
+  using Entries = std::vector<EntryPtr>;
+  struct Turn;
+
+  // One turn of one worker.
+  void Work();
+  void ScheduleWork();
+
+  // These need mutex_. They add to `ended` the jobs that are now over, for the
+  // caller to finish once it has unlocked.
+  absl::Status Admit(Queue& queue, const EntryPtr& entry, Entries& ended);
+  absl::Status CheckRoom(const Queue& queue, size_t bytes) const;
+  void DropAbandoned(Queue& queue, Entries& ended);
+  bool DropIfAbandoned(const EntryPtr& entry, Entries& ended);
+  Turn TakeTurn(Entries& ended);
+  void FillBatch(Queue& queue, Turn& turn, Entries& ended);
+  void TakeRows(const EntryPtr& entry, int64_t count, Turn& turn);
+  void Settle(const EntryPtr& entry, const absl::Status& status,
+              Entries& ended);
+  bool ClaimWorker();
+
+  static void Finish(Entries& ended);
+
+  Workers& workers_;
+  const BatcherOptions options_;
+
+  std::mutex mutex_;
+  std::condition_variable idle_;
+  std::vector<std::unique_ptr<Queue>> queues_;
+  std::deque<Queue*> rota_;  // Every queue with waiting jobs is in it.
+  int busy_workers_ = 0;
+  size_t bytes_ = 0;
+  bool draining_ = false;
+};
+
+// What a request gets once the server has begun to stop.
+absl::Status ShuttingDown();
+
+}  // namespace inferry
+
+#endif  // SERVER_BATCHING_BATCHER_H_

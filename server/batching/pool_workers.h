@@ -1,0 +1,35 @@
+// The engine's pool as the batcher's workers. Thread-safe.
+
+#ifndef SERVER_BATCHING_POOL_WORKERS_H_
+#define SERVER_BATCHING_POOL_WORKERS_H_
+
+#include <functional>
+#include <utility>
+
+#include "engine/parallel/thread_pool.h"
+#include "server/batching/batch.h"
+
+namespace inferry {
+
+class PoolWorkers : public Workers {
+ public:
+  explicit PoolWorkers(ThreadPool& pool) : pool_(pool) {}
+
+  int size() const override { return pool_.size(); }
+
+  void Schedule(std::function<void()> work) override {
+    pool_.Schedule(std::move(work));
+  }
+
+  void ParallelFor(int64_t count,
+                   absl::FunctionRef<void(int64_t)> body) override {
+    pool_.ParallelFor(count, pool_.size(), body);
+  }
+
+ private:
+  ThreadPool& pool_;
+};
+
+}  // namespace inferry
+
+#endif  // SERVER_BATCHING_POOL_WORKERS_H_

@@ -1,0 +1,203 @@
+#include "server/grpc/handlers.h"
+
+#include <utility>
+
+#include "engine/base/status.h"
+#include "google/protobuf/wire_format_lite.h"
+#include "grpcpp/impl/codegen/proto_utils.h"
+#include "inferry/v1/object_detector.pb.h"
+#include "inferry/v1/predictor.pb.h"
+#include "proto/convert/tensor_proto.h"
+#include "server/base/text.h"
+
+namespace inferry {
+namespace {
+
+using google::protobuf::Message;
+using google::protobuf::RepeatedPtrField;
+
+// Two bytes on the wire can parse to a hundred, so fields are counted first.
+constexpr int kMaxRequestFields = 1 << 14;
+// What a value may take in a list on the wire.
+constexpr size_t kMaxBytesPerValue = 10;
+
+bool HasTooManyFields(grpc::ByteBuffer& bytes) {
+  if (bytes.Length() <= kMaxRequestFields) return false;
+  grpc::ProtoBufferReader reader(&bytes);
+  google::protobuf::io::CodedInputStream input(&reader);
+  for (int fields = 0; fields <= kMaxRequestFields; ++fields) {
+    const uint32_t tag = input.ReadTag();
+    if (tag == 0 ||
+        !google::protobuf::internal::WireFormatLite::SkipField(&input, tag)) {
+      return false;
+    }
+  }
+  return true;
+}
+
+absl::Status Parse(grpc::ByteBuffer& bytes, Message& message) {
+  if (HasTooManyFields(bytes)) {
+    return Invalid("a request may hold ", kMaxRequestFields,
+                   " tensors, pictures and other fields in all");
+  }
+  if (!grpc::SerializationTraits<Message>::Deserialize(&bytes, &message).ok()) {
+    return Invalid("the message is not a valid ", message.GetTypeName(),
+                   ", or has text that is not UTF-8");
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ReadInputs(const RepeatedPtrField<v1::Tensor>& inputs,
+                        Request& request) {
+  for (const v1::Tensor& input : inputs) {
+    ASSIGN_OR_RETURN(Tensor tensor, FromProto(input));
+    request.inputs.push_back({input.name(), std::move(tensor)});
+  }
+  return absl::OkStatus();
+}
+
+// Parses `message`, and takes from it what all requests have.
+template <typename WireRequest>
+Request Read(grpc::ByteBuffer& bytes, Caller caller, WireRequest& message) {
+  Request request{.caller = std::move(caller)};
+  request.fault = CatchExceptions([&] {
+    RETURN_IF_ERROR(Parse(bytes, message));
+    request.model = message.model();
+    for (std::string& image : *message.mutable_images()) {
+      request.images.push_back(std::move(image));
+    }
+    if constexpr (requires { message.inputs(); }) {
+      return ReadInputs(message.inputs(), request);
+    }
+    return absl::OkStatus();
+  });
+  return request;
+}
+
+absl::Status Serialize(const Message& message, grpc::ByteBuffer& bytes) {
+  bytes.Clear();
+  bool owned = false;
+  if (message.ByteSizeLong() > INT32_MAX ||
+      !grpc::SerializationTraits<Message>::Serialize(message, &bytes, &owned)
+           .ok()) {
+    return absl::ResourceExhaustedError(
+        "the response is too large; ask for less in each request");
+  }
+  return absl::OkStatus();
+}
+
+// A reply that responds with what write(result, response) makes of each result.
+template <typename WireResponse, typename Result, typename Write>
+Reply<Result> Responding(Respond respond, Write write) {
+  return [respond = std::move(respond),
+          write](const absl::StatusOr<Answer<Result>>& answer) {
+    grpc::ByteBuffer bytes;
+    const absl::Status status = CatchExceptions([&] {
+      RETURN_IF_ERROR(answer.status());
+      WireResponse response;
+      response.set_model(answer->model);
+      response.set_model_version(answer->model_version);
+      RETURN_IF_ERROR(write(answer->results, response));
+      return Serialize(response, bytes);
+    });
+    if (!status.ok()) {
+      WireResponse response;
+      response.mutable_error()->set_code(status.raw_code());
+      response.mutable_error()->set_message(ErrorText(status));
+      Serialize(response, bytes).IgnoreError();  // It is small.
+    }
+    respond(status, bytes);
+  };
+}
+
+absl::Status WriteOutputs(const std::vector<NamedTensor>& outputs,
+                          ElementForm form, v1::PredictResponse& response) {
+  size_t values = 0;
+  for (const auto& [name, tensor] : outputs) {
+    values += form == ElementForm::kValues ? tensor.size() : 0;
+    if (values > kMaxOutputBytes / kMaxBytesPerValue) {
+      return absl::ResourceExhaustedError(
+          "the outputs are too large for lists; leave `outputs_as_values` off");
+    }
+    *response.add_outputs() = ToProto(name, tensor, form);
+  }
+  return absl::OkStatus();
+}
+
+template <typename Scored, typename Wire>
+void WriteClass(const Scored& scored, Wire& wire) {
+  wire.set_class_id(scored.class_id);
+  wire.set_class_name(scored.class_name);
+  wire.set_probability(scored.probability);
+}
+
+absl::Status WriteClasses(const std::vector<Classes>& results,
+                          v1::ClassifyResponse& response) {
+  for (const Classes& classes : results) {
+    v1::ClassificationList& list = *response.add_results();
+    for (const ClassScore& scored : classes) {
+      WriteClass(scored, *list.add_classes());
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status WriteDetections(const std::vector<Detections>& results,
+                             v1::DetectResponse& response) {
+  for (const auto& [picture, detections] : results) {
+    v1::DetectionList& list = *response.add_results();
+    list.set_width(picture.width);
+    list.set_height(picture.height);
+    for (const Detection& detection : detections) {
+      v1::Detection& wire = *list.add_detections();
+      WriteClass(detection, wire);
+      v1::Box& box = *wire.mutable_box();
+      box.set_x_min(detection.box.x_min);
+      box.set_y_min(detection.box.y_min);
+      box.set_x_max(detection.box.x_max);
+      box.set_y_max(detection.box.y_max);
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+MessageHandler PredictHandler(const Tasks& tasks) {
+  return [&tasks](grpc::ByteBuffer bytes, Caller caller, Respond respond) {
+    v1::PredictRequest message;
+    Request request = Read(bytes, std::move(caller), message);
+    const ElementForm form = message.outputs_as_values() ? ElementForm::kValues
+                                                         : ElementForm::kBytes;
+    const auto write = [form](const auto& outputs, auto& response) {
+      return WriteOutputs(outputs, form, response);
+    };
+    tasks.Predict(std::move(request),
+                  Responding<v1::PredictResponse, NamedTensor>(
+                      std::move(respond), write));
+  };
+}
+
+MessageHandler ClassifyHandler(const Tasks& tasks) {
+  return [&tasks](grpc::ByteBuffer bytes, Caller caller, Respond respond) {
+    v1::ClassifyRequest message;
+    Request request = Read(bytes, std::move(caller), message);
+    tasks.Classify(std::move(request), message.top_k(),
+                   Responding<v1::ClassifyResponse, Classes>(std::move(respond),
+                                                             WriteClasses));
+  };
+}
+
+MessageHandler DetectHandler(const Tasks& tasks) {
+  return [&tasks](grpc::ByteBuffer bytes, Caller caller, Respond respond) {
+    v1::DetectRequest message;
+    Request request = Read(bytes, std::move(caller), message);
+    DetectOptions options{.top_k = message.top_k()};
+    if (message.has_min_score()) options.min_score = message.min_score();
+    tasks.Detect(std::move(request), options,
+                 Responding<v1::DetectResponse, Detections>(std::move(respond),
+                                                            WriteDetections));
+  };
+}
+
+}  // namespace inferry

@@ -1,0 +1,45 @@
+#include <csignal>
+#include <cstdlib>
+#include <memory>
+#include <string>
+
+#include "absl/strings/str_split.h"
+#include "engine/base/status.h"
+#include "server/base/log.h"
+#include "server/options.h"
+#include "server/server.h"
+#include "server/stop_signal.h"
+
+namespace inferry {
+namespace {
+
+absl::Status ServeUntilStopped(const ServerOptions& options) {
+  ExitOnStopSignal();
+  ASSIGN_OR_RETURN(std::unique_ptr<Server> server, Server::Start(options));
+  KeepStopSignal();
+  server->Serve();
+  AwaitStopSignal();
+  LogInfo("stopping: finishing the accepted requests");
+  server.reset();
+  LogInfo("stopped");
+  return absl::OkStatus();
+}
+
+}  // namespace
+}  // namespace inferry
+
+int main(int argc, char** argv) {
+  inferry::ServerOptions options;
+  if (const auto exit_code = inferry::ParseOptions(argc, argv, options)) {
+    return *exit_code;
+  }
+  // A log reader that goes away must not take the server with it.
+  std::signal(SIGPIPE, SIG_IGN);
+  const absl::Status status = inferry::CatchExceptions(
+      [&] { return inferry::ServeUntilStopped(options); });
+  if (status.ok()) return EXIT_SUCCESS;
+  for (const absl::string_view line : absl::StrSplit(status.message(), '\n')) {
+    inferry::LogError(std::string(line));
+  }
+  return EXIT_FAILURE;
+}

@@ -1,0 +1,124 @@
+#include "server/metrics/metrics.h"
+
+#include "prometheus/counter.h"
+#include "prometheus/family.h"
+#include "prometheus/gauge.h"
+#include "prometheus/histogram.h"
+#include "prometheus/registry.h"
+#include "prometheus/text_serializer.h"
+
+namespace inferry {
+
+using prometheus::BuildCounter;
+using prometheus::BuildGauge;
+using prometheus::BuildHistogram;
+using prometheus::Counter;
+using prometheus::Family;
+using prometheus::Gauge;
+using prometheus::Histogram;
+
+struct Metrics::Families {
+  template <template <typename> typename Builder, typename Metric>
+  Family<Metric>& Add(Builder<Metric> builder, const char* name,
+                      const char* help) {
+    return builder.Name(name).Help(help).Register(registry);
+  }
+
+  prometheus::Registry registry;
+  Family<Counter>& requests =
+      Add(BuildCounter(), "inferry_requests_total",
+          "Finished requests, by model, task and gRPC status code.");
+  Family<Histogram>& request_time =
+      Add(BuildHistogram(), "inferry_request_duration_seconds",
+          "Time from a request's arrival to its answer.");
+  Family<Histogram>& queue_time =
+      Add(BuildHistogram(), "inferry_queue_duration_seconds",
+          "Time that a request waited for its first batch.");
+  Family<Histogram>& decode_time =
+      Add(BuildHistogram(), "inferry_decode_duration_seconds",
+          "Time to decode, resize and normalise one picture.");
+  Family<Histogram>& compute_time =
+      Add(BuildHistogram(), "inferry_compute_duration_seconds",
+          "Time to run one batch through the network.");
+  Family<Histogram>& batch_size = Add(BuildHistogram(), "inferry_batch_size",
+                                      "Rows or pictures in one batch.");
+  Family<Gauge>& queue_depth = Add(BuildGauge(), "inferry_queue_depth",
+                                   "Requests that wait for a batch.");
+  Family<Gauge>& memory =
+      Add(BuildGauge(), "inferry_model_memory_bytes",
+          "A model's memory: its weights, its plans and its largest arena.");
+  Family<Gauge>& build_info = Add(BuildGauge(), "inferry_build_info",
+                                  "Always 1. The labels describe the build.");
+};
+
+void ModelMetrics::ObserveQueueTime(Clock::duration time) const {
+  queue_time_->Observe(Seconds(time));
+}
+
+void ModelMetrics::ObserveDecodeTime(Clock::duration time) const {
+  decode_time_->Observe(Seconds(time));
+}
+
+void ModelMetrics::ObserveRun(int64_t rows, Clock::duration time) const {
+  batch_size_->Observe(static_cast<double>(rows));
+  compute_time_->Observe(Seconds(time));
+}
+
+void ModelMetrics::ObserveRequestTime(Clock::duration time) const {
+  request_time_->Observe(Seconds(time));
+}
+
+void ModelMetrics::SetQueueDepth(int64_t requests) const {
+  queue_depth_->Set(static_cast<double>(requests));
+}
+
+void ModelMetrics::SetMemory(const MemoryReport& memory) const {
+  weight_bytes_->Set(static_cast<double>(memory.weight_bytes));
+  plan_bytes_->Set(static_cast<double>(memory.plan_bytes));
+  arena_bytes_->Set(static_cast<double>(memory.arena_bytes));
+}
+
+Metrics::Metrics(const std::string& version)
+    : families_(std::make_unique<Families>()) {
+  families_->build_info.Add({{"version", version}, {"compiler", __VERSION__}})
+      .Set(1);
+}
+
+Metrics::~Metrics() = default;
+
+ModelMetrics Metrics::AddModel(const std::string& model) {
+  const Histogram::BucketBoundaries seconds = {
+      0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05,
+      0.1,    0.25,    0.5,    1,     2.5,    5,     10,   30};
+  const Histogram::BucketBoundaries rows = {1, 2, 4, 8, 16, 32};
+  const prometheus::Labels labels = {{"model", model}};
+  const auto memory = [&](const char* kind) {
+    return &families_->memory.Add({{"model", model}, {"kind", kind}});
+  };
+  ModelMetrics series;
+  series.queue_time_ = &families_->queue_time.Add(labels, seconds);
+  series.decode_time_ = &families_->decode_time.Add(labels, seconds);
+  series.compute_time_ = &families_->compute_time.Add(labels, seconds);
+  series.request_time_ = &families_->request_time.Add(labels, seconds);
+  series.batch_size_ = &families_->batch_size.Add(labels, rows);
+  series.queue_depth_ = &families_->queue_depth.Add(labels);
+  series.weight_bytes_ = memory("weights");
+  series.plan_bytes_ = memory("plans");
+  series.arena_bytes_ = memory("arena");
+  return series;
+}
+
+void Metrics::CountRequest(const std::string& model, const std::string& task,
+                           absl::StatusCode code) {
+  families_->requests
+      .Add({{"model", model},
+            {"task", task},
+            {"code", absl::StatusCodeToString(code)}})
+      .Increment();
+}
+
+std::string Metrics::Serialize() const {
+  return prometheus::TextSerializer().Serialize(families_->registry.Collect());
+}
+
+}  // namespace inferry

@@ -1,0 +1,70 @@
+// The server's Prometheus metrics, which docs/metrics.md lists. Thread-safe.
+
+#ifndef SERVER_METRICS_METRICS_H_
+#define SERVER_METRICS_METRICS_H_
+
+#include <cstdint>
+#include <memory>
+#include <string>
+
+#include "absl/status/status.h"
+#include "engine/runtime/report.h"
+#include "server/base/clock.h"
+
+namespace prometheus {
+class Gauge;
+class Histogram;
+}  // namespace prometheus
+
+namespace inferry {
+
+// One model's series. Valid as long as the Metrics that made it.
+class ModelMetrics {
+ public:
+  void ObserveQueueTime(Clock::duration time) const;
+  void ObserveDecodeTime(Clock::duration time) const;
+  void ObserveRun(int64_t rows, Clock::duration time) const;
+  void ObserveRequestTime(Clock::duration time) const;
+  void SetQueueDepth(int64_t requests) const;
+  void SetMemory(const MemoryReport& memory) const;
+
+ private:
+  friend class Metrics;
+
+  ModelMetrics() = default;
+
+  prometheus::Histogram* queue_time_ = nullptr;
+  prometheus::Histogram* decode_time_ = nullptr;
+  prometheus::Histogram* compute_time_ = nullptr;
+  prometheus::Histogram* request_time_ = nullptr;
+  prometheus::Histogram* batch_size_ = nullptr;
+  prometheus::Gauge* queue_depth_ = nullptr;
+  prometheus::Gauge* weight_bytes_ = nullptr;
+  prometheus::Gauge* plan_bytes_ = nullptr;
+  prometheus::Gauge* arena_bytes_ = nullptr;
+};
+
+// A series lives for ever, so a `model` must be a name from the repository, or
+// empty, and never a name from a request.
+class Metrics {
+ public:
+  explicit Metrics(const std::string& version);
+  ~Metrics();
+
+  ModelMetrics AddModel(const std::string& model);
+
+  void CountRequest(const std::string& model, const std::string& task,
+                    absl::StatusCode code);
+
+  // Every series, in Prometheus's text format.
+  std::string Serialize() const;
+
+ private:
+  struct Families;
+
+  std::unique_ptr<Families> families_;
+};
+
+}  // namespace inferry
+
+#endif  // SERVER_METRICS_METRICS_H_

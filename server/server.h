@@ -1,0 +1,61 @@
+// The whole server, from its options to its open ports.
+
+#ifndef SERVER_SERVER_H_
+#define SERVER_SERVER_H_
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "engine/runtime/context.h"
+#include "server/batching/batcher.h"
+#include "server/batching/pool_workers.h"
+#include "server/grpc/grpc_server.h"
+#include "server/grpc/open_calls.h"
+#include "server/http/http_server.h"
+#include "server/metrics/metrics.h"
+#include "server/options.h"
+#include "server/repository/repository.h"
+#include "server/tasks/tasks.h"
+
+namespace inferry {
+
+// Use it from one thread.
+class Server {
+ public:
+  // Opens the ports, then loads the models. Until Serve, the server is live but
+  // not ready. Errors name the flag to change.
+  static absl::StatusOr<std::unique_ptr<Server>> Start(
+      const ServerOptions& options);
+
+  // Fails readiness, refuses new requests, and returns once the accepted ones
+  // are answered.
+  ~Server();
+
+  // Reports ready.
+  void Serve();
+
+ private:
+  explicit Server(std::unique_ptr<Context> context);
+
+  absl::Status Listen(const ServerOptions& options);
+  HttpRoutes HealthRoutes() const;
+  HttpRoutes MetricsRoutes() const;
+
+  // Each may use those above it.
+  const std::unique_ptr<Context> context_;
+  PoolWorkers workers_;
+  Metrics metrics_;
+  Batcher batcher_;
+  Repository repository_;
+  const Tasks tasks_;
+  OpenCalls calls_;
+  HttpServer http_;
+  GrpcServer grpc_;
+  std::string addresses_;
+};
+
+}  // namespace inferry
+
+#endif  // SERVER_SERVER_H_

@@ -1,0 +1,136 @@
+#include <algorithm>
+#include <map>
+#include <mutex>
+#include <utility>
+
+#include "engine/base/status.h"
+#include "server/base/text.h"
+#include "server/batching/tensor_source.h"
+#include "server/tasks/named_inputs.h"
+#include "server/tasks/picture_source.h"
+#include "server/tasks/prepared.h"
+
+namespace inferry {
+namespace {
+
+// Puts a request's outputs together from the batches that it ran in.
+class OutputJoiner {
+ public:
+  // With `whole`, the request is one run, whose outputs are all its own and
+  // need have no rows.
+  OutputJoiner(const ServedModel& model, bool whole)
+      : model_(model), whole_(whole), pieces_(model.outputs().size()) {}
+
+  absl::Status Add(RowRange rows, std::span<const Tensor> outputs, int64_t at) {
+    const std::lock_guard lock(mutex_);
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      ASSIGN_OR_RETURN(Tensor piece,
+                       Annotate(Cut(outputs[i], at, rows.count), NameOf(i)));
+      bytes_ += piece.byte_size();
+      pieces_[i].emplace(rows.begin, std::move(piece));
+    }
+    if (bytes_ <= kMaxOutputBytes) return absl::OkStatus();
+    return absl::ResourceExhaustedError(
+        absl::StrCat("the outputs are past the limit of ", kMaxOutputBytes,
+                     " bytes; send fewer rows in a request"));
+  }
+
+  absl::StatusOr<std::vector<NamedTensor>> Join() const {
+    std::vector<NamedTensor> outputs;
+    for (size_t i = 0; i < pieces_.size(); ++i) {
+      ASSIGN_OR_RETURN(Tensor joined, Annotate(Join(pieces_[i]), NameOf(i)));
+      outputs.push_back({model_.outputs()[i].name, std::move(joined)});
+    }
+    return outputs;
+  }
+
+ private:
+  using Pieces = std::map<int64_t, Tensor>;  // By first row.
+
+  std::string NameOf(size_t output) const {
+    return absl::StrCat("output ", Quoted(model_.outputs()[output].name));
+  }
+
+  absl::StatusOr<Tensor> Cut(const Tensor& output, int64_t at,
+                             int64_t count) const {
+    if (whole_) return output;
+    const int64_t size = output.rank() == 0 ? 0 : output.shape().front();
+    if (model_.network().batchable() ? at + count <= size
+                                     : size == model_.fixed_batch_size()) {
+      return output.Rows(at, count);
+    }
+    return Invalid(TypeString(output),
+                   " does not have a row for each picture; send ",
+                   model_.fixed_batch_size(), " in each request");
+  }
+
+  static absl::StatusOr<Tensor> Join(const Pieces& pieces) {
+    const Tensor& first = pieces.begin()->second;
+    if (pieces.size() == 1) return first;
+    std::vector<Tensor> parts;
+    parts.reserve(pieces.size());
+    for (const auto& [row, piece] : pieces) {
+      if (!std::equal(first.shape().begin() + 1, first.shape().end(),
+                      piece.shape().begin() + 1, piece.shape().end())) {
+        return Invalid("row 0 gives ", RowKey(first), " but row ", row,
+                       " gives ", RowKey(piece),
+                       "; send them in separate requests");
+      }
+      parts.push_back(piece);
+    }
+    return JoinRows(parts);
+  }
+
+  const ServedModel& model_;
+  const bool whole_;
+  std::mutex mutex_;
+  std::vector<Pieces> pieces_;  // By output.
+  size_t bytes_ = 0;
+};
+
+Prepared<NamedTensor> JoinOutputsOf(std::unique_ptr<RowSource> source,
+                                    const ServedModel& model, bool whole) {
+  const auto joiner = std::make_shared<OutputJoiner>(model, whole);
+  return {
+      .source = std::move(source),
+      .sink = [joiner](RowRange rows, std::span<const Tensor> outputs,
+                       int64_t at) { return joiner->Add(rows, outputs, at); },
+      .collect = [joiner] { return joiner->Join(); }};
+}
+
+bool HaveEqualRows(const std::vector<Tensor>& inputs) {
+  return !inputs.empty() &&
+         std::ranges::all_of(inputs, [&](const Tensor& input) {
+           return input.rank() > 0 && input.size() > 0 &&
+                  input.shape().front() == inputs.front().shape().front();
+         });
+}
+
+absl::StatusOr<Prepared<NamedTensor>> PrepareTensors(const ServedModel& model,
+                                                     Request& request) {
+  const auto all = [](int /*input*/) { return true; };
+  ASSIGN_OR_RETURN(auto placed,
+                   PlaceInputs(model.inputs(), all, std::move(request.inputs)));
+  std::vector<Tensor> inputs;
+  inputs.reserve(placed.size());
+  for (auto& tensor : placed) inputs.push_back(*std::move(tensor));
+  RETURN_IF_ERROR(model.network().CheckInputs(inputs));
+  const bool whole = !model.network().batchable() || !HaveEqualRows(inputs);
+  return JoinOutputsOf(whole ? SourceOfRuns({std::move(inputs)})
+                             : SourceOfRows(std::move(inputs)),
+                       model, whole);
+}
+
+}  // namespace
+
+absl::StatusOr<Prepared<NamedTensor>> PreparePredict(const ServedModel& model,
+                                                     Request& request) {
+  if (request.images.empty()) return PrepareTensors(model, request);
+  ASSIGN_OR_RETURN(Pictures pictures, TakePictures(model, request));
+  const std::vector<RowGroup> groups = pictures.source->Groups();
+  const bool whole = !model.network().batchable() && groups.size() == 1 &&
+                     groups.front().rows == model.fixed_batch_size();
+  return JoinOutputsOf(std::move(pictures.source), model, whole);
+}
+
+}  // namespace inferry

@@ -1,0 +1,51 @@
+"""Public models on photographs. The answers are ONNX Runtime's, with Pillow and NumPy."""
+
+import pytest
+
+import inferry
+from tests.e2e.server_process import PATIENCE, ServerProcess
+
+YOLOX_ANSWERS = {
+    "chelsea.png": [("cat", 0.62, (0, 0, 450, 300))],
+    "astronaut.png": [("person", 0.93, (11, 20, 368, 507))],
+    "coffee.png": [("cup", 0.90, (162, 15, 422, 293)), ("diningtable", 0.73, (0, 0, 598, 398))],
+    "camera.png": [("person", 0.93, (4, 64, 302, 502))],
+    "Portrait_5.jpg": [("person", 0.87, (446, 1106, 596, 1604))],
+    "Landscape_6.jpg": [],
+}
+
+
+@pytest.fixture(scope="module")
+def public(shared):
+    models = [shared / "models/onnx" / name for name in ("yolox-nano", "ultraface-rfb320")]
+    with (
+        ServerProcess(*models) as server,
+        inferry.Client(server.address, timeout=PATIENCE) as client,
+    ):
+        yield client
+
+
+def assert_answers(result, detections, answers):
+    """Another resize filter moves a score by about 0.01, and a corner by 1% of the longer side."""
+    assert [found.class_name for found in detections] == [name for name, _, _ in answers]
+    for found, (_, probability, box) in zip(detections, answers, strict=True):
+        assert found.probability == pytest.approx(probability, abs=0.015)
+        assert found.box == pytest.approx(box, abs=max(result.width, result.height) / 100)
+
+
+@pytest.mark.parametrize("image", YOLOX_ANSWERS)
+def test_yolox(public, shared, image):
+    result = public.detect("yolox-nano", shared / "images" / image)
+    assert_answers(result, result, YOLOX_ANSWERS[image])
+
+
+def test_yolox_in_batches(public, shared):
+    assert public.describe("yolox-nano").batchable
+    results = public.detect_batch("yolox-nano", [shared / "images" / i for i in YOLOX_ANSWERS])
+    for result, answers in zip(results, YOLOX_ANSWERS.values(), strict=True):
+        assert_answers(result, result, answers)
+
+
+def test_ultraface(public, shared):
+    result = public.detect("ultraface-rfb320", shared / "images/astronaut.png")
+    assert_answers(result, result[:1], [("face", 1.00, (180, 62, 268, 174))])

@@ -1,0 +1,333 @@
+#include "server/batching/batcher.h"
+
+#include <chrono>
+#include <deque>
+#include <stdexcept>
+#include <string>
+
+#include "gmock/gmock.h"
+#include "gtest/gtest.h"
+#include "tests/server/fakes.h"
+
+namespace inferry {
+namespace {
+
+using absl::StatusCode;
+using std::chrono::seconds;
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+using ::testing::IsEmpty;
+using ::testing::SizeIs;
+
+MATCHER_P(Answered, values, "") {
+  return arg.finishes == std::vector{absl::OkStatus()} && arg.values == values;
+}
+
+MATCHER_P(FailedWith, code, "") {
+  return arg.finishes.size() == 1 && arg.finishes[0].code() == code;
+}
+
+Values Sequence(int64_t count, int64_t step = 1) {
+  Values values(count);
+  for (int64_t i = 0; i < count; ++i) values[i] = i * step;
+  return values;
+}
+
+// Rows that are made only when their batch runs, like pictures. The value 13 is
+// corrupt. Values share a batch only with others of as many digits.
+class LazyRows : public RowSource {
+ public:
+  explicit LazyRows(Values values) : values_(std::move(values)) {}
+
+  std::vector<RowGroup> Groups() const override {
+    std::vector<RowGroup> groups;
+    for (const int64_t value : values_) {
+      const std::string key(std::to_string(value).size(), '#');
+      if (groups.empty() || groups.back().key != key) {
+        groups.push_back({key, 0, 4});
+      }
+      ++groups.back().rows;
+    }
+    return groups;
+  }
+  size_t ByteSize() const override { return 0; }
+  std::optional<std::vector<Tensor>> Borrow(RowRange /*rows*/) const override {
+    return std::nullopt;
+  }
+  absl::StatusOr<std::vector<Tensor>> Allocate(int64_t /*row*/,
+                                               int64_t count) const override {
+    return std::vector{RowsOf(Values(count))};
+  }
+  absl::Status Fill(int64_t row, int64_t at,
+                    std::span<Tensor> batch) const override {
+    if (values_[row] == 13) return absl::DataLossError("corrupt");
+    batch[0].mutable_values<int64_t>()[at] = values_[row];
+    return absl::OkStatus();
+  }
+
+ private:
+  Values values_;
+};
+
+class BatcherTest : public ::testing::Test {
+ protected:
+  static constexpr size_t kMaxWaiting = 40;
+  static constexpr int64_t kMaxValuesPerModel = 200;
+  static constexpr int64_t kMaxValues = 300;
+
+  explicit BatcherTest(int workers = 1) : workers(workers) {}
+
+  Outcome& Submit(Batcher::Queue& to, std::unique_ptr<RowSource> source,
+                  size_t values, Caller caller = {}) {
+    Outcome& outcome = outcomes.emplace_back(Outcome{Values(values)});
+    Job job = JobFor(std::move(source), outcome);
+    job.caller = std::move(caller);
+    batcher.Submit(to, std::move(job));
+    return outcome;
+  }
+  Outcome& Submit(const Values& values, Caller caller = {}) {
+    return Submit(queue, SourceOfRows({RowsOf(values)}), values.size(),
+                  std::move(caller));
+  }
+  Outcome& SubmitToOther(const Values& values) {
+    return Submit(other_queue, SourceOfRows({RowsOf(values)}), values.size());
+  }
+  Outcome& SubmitLazy(const Values& values) {
+    return Submit(queue, std::make_unique<LazyRows>(values), values.size());
+  }
+
+  Clock::time_point now;
+  FakeWorkers workers;
+  FakeEngine engine;
+  FakeEngine other_engine;
+  Batcher batcher{workers,
+                  {.max_waiting_jobs = kMaxWaiting,
+                   .max_bytes = kMaxValues * sizeof(int64_t),
+                   .max_bytes_per_model = kMaxValuesPerModel * sizeof(int64_t),
+                   .now = [this] { return now; }}};
+  Batcher::Queue& queue = batcher.AddQueue(engine);
+  Batcher::Queue& other_queue = batcher.AddQueue(other_engine);
+  std::deque<Outcome> outcomes;
+};
+
+class TwoWorkerTest : public BatcherTest {
+ protected:
+  TwoWorkerTest() : BatcherTest(2) {}
+};
+
+TEST_F(BatcherTest, StartsALoneJobAtOnceWithoutCopyingIt) {
+  const Tensor input = RowsOf({7});
+  const Outcome& outcome = Submit(queue, SourceOfRows({input}), 1);
+  ASSERT_EQ(workers.scheduled(), 1);
+  workers.Step();
+  EXPECT_THAT(outcome, Answered(Values{70}));
+  EXPECT_EQ(engine.last_input, input.bytes());
+  EXPECT_EQ(workers.scheduled(), 0);
+}
+
+TEST_F(BatcherTest, MergesWhatArrivesWhileItIsBusy) {
+  Submit({1});
+  engine.during_run = [this] {
+    if (outcomes.size() > 1) return;
+    Submit({2, 3});
+    Submit({4});
+  };
+  workers.StepUntilIdle();
+  EXPECT_THAT(engine.batches, ElementsAre(Values{1}, Values{2, 3, 4}));
+  EXPECT_THAT(outcomes,
+              ElementsAre(Answered(Values{10}), Answered(Values{20, 30}),
+                          Answered(Values{40})));
+}
+
+TEST_F(BatcherTest, MergesOnlyEqualShapes) {
+  Submit({1});
+  const Outcome& wide = Submit(queue, SourceOfRows({RowsOf({2, 3}, 2)}), 2);
+  Submit({4});
+  workers.StepUntilIdle();
+  EXPECT_THAT(engine.batches, ElementsAre(Values{1, 4}, Values{2, 3}));
+  EXPECT_THAT(wide, Answered(Values{20, 30}));
+}
+
+TEST_F(BatcherTest, SplitsALargeJobAndLetsOthersPass) {
+  const Outcome& large = Submit(Sequence(70));
+  const Outcome& small = Submit({99});
+  workers.Step();
+  workers.Step();
+  EXPECT_THAT(small, Answered(Values{990}));
+  EXPECT_THAT(large.finishes, IsEmpty());
+  workers.StepUntilIdle();
+  EXPECT_THAT(large, Answered(Sequence(70, 10)));
+  EXPECT_THAT(engine.batches, ElementsAre(SizeIs(32), SizeIs(32), SizeIs(7)));
+  EXPECT_THAT(engine.waits, SizeIs(2));
+}
+
+TEST_F(BatcherTest, RunsEachGroupOfAJobWithItsOwnKind) {
+  const Outcome& mixed = SubmitLazy({1, 2, 30, 4});
+  const Outcome& mate = SubmitLazy({5});
+  workers.StepUntilIdle();
+  EXPECT_THAT(engine.batches,
+              ElementsAre(Values{1, 2, 5}, Values{30}, Values{4}));
+  EXPECT_THAT(mixed, Answered(Values{10, 20, 300, 40}));
+  EXPECT_THAT(mate, Answered(Values{50}));
+}
+
+TEST_F(BatcherTest, TakesModelsInTurn) {
+  Submit(Sequence(100));
+  const Outcome& other = SubmitToOther({1});
+  workers.Step();
+  workers.Step();
+  EXPECT_THAT(other, Answered(Values{10}));
+  EXPECT_THAT(engine.batches, SizeIs(1));
+}
+
+TEST_F(TwoWorkerTest, RunsUnsharedJobsSideBySide) {
+  for (int64_t i = 1; i <= 3; ++i) {
+    Submit(queue, SourceOfRuns({{RowsOf({i})}}), 1);
+  }
+  EXPECT_EQ(workers.scheduled(), 2);
+  workers.StepUntilIdle();
+  EXPECT_THAT(engine.batches, ElementsAre(Values{1}, Values{2}, Values{3}));
+}
+
+TEST_F(TwoWorkerTest, SpreadsALargeJobOverWorkers) {
+  const Outcome& large = Submit(Sequence(64));
+  engine.during_run = [&] {
+    if (engine.batches.size() > 1) return;
+    workers.Step();  // The second half overtakes the first.
+    EXPECT_THAT(engine.batches, SizeIs(2));
+    EXPECT_THAT(large.finishes, IsEmpty());
+  };
+  workers.StepUntilIdle();
+  EXPECT_THAT(large, Answered(Sequence(64, 10)));
+}
+
+TEST_F(BatcherTest, AFailedRunFailsOnlyTheGuilty) {
+  for (const Values& values : {Values{1}, {2, -3}, {4, 5}, {-6}, {7}}) {
+    Submit(values);
+  }
+  workers.StepUntilIdle();
+  EXPECT_THAT(engine.batches[0], SizeIs(7));
+  EXPECT_THAT(outcomes, ElementsAre(Answered(Values{10}),
+                                    FailedWith(StatusCode::kInvalidArgument),
+                                    Answered(Values{40, 50}),
+                                    FailedWith(StatusCode::kInvalidArgument),
+                                    Answered(Values{70})));
+  EXPECT_EQ(outcomes[1].finishes[0].message(), "negative: -3");
+  EXPECT_EQ(outcomes[3].finishes[0].message(), "negative: -6");
+}
+
+TEST_F(BatcherTest, ACorruptRowFailsOnlyItsJobAndCostsNoSecondRun) {
+  for (const int64_t value : {11, 13, 12}) SubmitLazy({value});
+  workers.StepUntilIdle();
+  EXPECT_THAT(engine.batches, SizeIs(1));
+  EXPECT_THAT(outcomes, ElementsAre(Answered(Values{110}),
+                                    FailedWith(StatusCode::kDataLoss),
+                                    Answered(Values{120})));
+}
+
+TEST_F(BatcherTest, RunsNoMoreOfAFailedJob) {
+  const Outcome& outcome = SubmitLazy({13, 11, 11, 11, 11, 11});
+  workers.StepUntilIdle();
+  EXPECT_THAT(outcome, FailedWith(StatusCode::kDataLoss));
+  EXPECT_THAT(engine.batches, IsEmpty());
+  EXPECT_EQ(engine.depth, 0);
+}
+
+TEST_F(BatcherTest, HalvesABatchThatNeedsTooMuchMemory) {
+  engine.max_rows = 2;
+  Submit({9});
+  const Outcome& outcome = Submit(Sequence(7));
+  workers.StepUntilIdle();
+  EXPECT_THAT(outcome, Answered(Sequence(7, 10)));
+
+  engine.max_rows = 0;
+  const Outcome& hopeless = Submit({1, 2});
+  workers.StepUntilIdle();
+  EXPECT_THAT(hopeless, FailedWith(StatusCode::kResourceExhausted));
+}
+
+TEST_F(BatcherTest, TurnsAnExceptionIntoAnError) {
+  engine.during_run = [] { throw std::runtime_error("thrown"); };
+  const Outcome& outcome = Submit({1});
+  workers.StepUntilIdle();
+  EXPECT_THAT(outcome, FailedWith(StatusCode::kInternal));
+}
+
+TEST_F(BatcherTest, DropsExpiredAndCancelledJobsBeforeTheyRun) {
+  bool cancelled = false;
+  Submit({1}, {.deadline = now + seconds(1)});
+  Submit({2}, {.deadline = now + seconds(3)});
+  Submit({3}, {.cancelled = [&] { return cancelled; }});
+  now += seconds(2);
+  cancelled = true;
+  workers.StepUntilIdle();
+  EXPECT_THAT(engine.batches, ElementsAre(Values{2}));
+  EXPECT_THAT(engine.waits, ElementsAre(seconds(2)));
+  EXPECT_THAT(outcomes, ElementsAre(FailedWith(StatusCode::kDeadlineExceeded),
+                                    Answered(Values{20}),
+                                    FailedWith(StatusCode::kCancelled)));
+}
+
+TEST_F(BatcherTest, StopsALargeJobThatExpiresHalfWay) {
+  const Outcome& outcome =
+      Submit(Sequence(100), {.deadline = now + seconds(1)});
+  engine.during_run = [this] { now += seconds(1); };
+  workers.StepUntilIdle();
+  EXPECT_THAT(outcome, FailedWith(StatusCode::kDeadlineExceeded));
+  EXPECT_THAT(engine.batches, SizeIs(1));
+}
+
+TEST_F(BatcherTest, BoundsTheWaitingJobsOfEachModel) {
+  for (size_t i = 0; i < kMaxWaiting; ++i) Submit({1});
+  EXPECT_EQ(engine.depth, kMaxWaiting);
+  const Outcome& refused = Submit({1});
+  ASSERT_THAT(refused, FailedWith(StatusCode::kResourceExhausted));
+  EXPECT_THAT(refused.finishes[0].ToString(), HasSubstr("40 requests wait"));
+  const Outcome& other = SubmitToOther({2});
+  workers.StepUntilIdle();
+  EXPECT_THAT(other, Answered(Values{20}));
+  EXPECT_EQ(engine.depth, 0);
+}
+
+TEST_F(BatcherTest, BoundsTheBytesOfEachModelAndOfAll) {
+  for (int round = 0; round < 2; ++round) {  // The room comes back.
+    const Outcome& first = Submit(Sequence(kMaxValuesPerModel));
+    EXPECT_THAT(Submit({1}), FailedWith(StatusCode::kResourceExhausted));
+    const int64_t rest = kMaxValues - kMaxValuesPerModel;
+    const Outcome& second = SubmitToOther(Sequence(rest));
+    EXPECT_THAT(SubmitToOther({1}), FailedWith(StatusCode::kResourceExhausted));
+    workers.StepUntilIdle();
+    EXPECT_THAT(first, Answered(Sequence(kMaxValuesPerModel, 10)));
+    EXPECT_THAT(second, Answered(Sequence(rest, 10)));
+  }
+}
+
+TEST_F(BatcherTest, ExpiredJobsMakeRoomInAFullQueue) {
+  for (size_t i = 0; i < kMaxWaiting; ++i) {
+    Submit({1}, {.deadline = now + seconds(1)});
+  }
+  now += seconds(1);
+  const Outcome& fresh = Submit({2});
+  EXPECT_THAT(outcomes[0], FailedWith(StatusCode::kDeadlineExceeded));
+  workers.StepUntilIdle();
+  EXPECT_THAT(fresh, Answered(Values{20}));
+}
+
+TEST_F(BatcherTest, RefusesJobsOnceDrained) {
+  batcher.Drain();
+  EXPECT_THAT(Submit({1}), FailedWith(StatusCode::kUnavailable));
+  EXPECT_EQ(workers.scheduled(), 0);
+}
+
+TEST(RowsPerBatchTest, FallsAsRowsGrow) {
+  const auto pictures = [](size_t side) {
+    return RowsPerBatch(side * side * 3 * sizeof(float));
+  };
+  EXPECT_EQ(RowsPerBatch(0), 32);
+  EXPECT_EQ(pictures(224), 8);
+  EXPECT_EQ(pictures(416), 4);
+  EXPECT_EQ(pictures(4000), 2);
+}
+
+}  // namespace
+}  // namespace inferry
