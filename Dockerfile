@@ -1,0 +1,35 @@
+# inferry-server and the inferry CLI. See docs/docker.md.
+
+ARG BASE=docker.io/library/debian:13-slim
+
+FROM ${BASE} AS build
+WORKDIR /src
+COPY deploy/packages.txt deploy/install-packages.sh deploy/
+RUN deploy/install-packages.sh build package
+COPY . .
+RUN cmake -S . -B build -G Ninja -DINFERRY_BUILD_TESTS=OFF \
+    && ninja -C build -j"$(nproc)" inferry-server inferry \
+    && strip build/bin/* \
+    && deploy/library-packages.sh build/bin/* >build/library-packages.txt
+
+FROM ${BASE}
+COPY --from=build /src/deploy/packages.txt /src/deploy/install-packages.sh \
+    /src/build/library-packages.txt /tmp/setup/
+RUN apt-get update -qq \
+    && DEBIAN_FRONTEND=noninteractive apt-get satisfy -qq --no-install-recommends \
+        "$(cat /tmp/setup/library-packages.txt)" \
+    && /tmp/setup/install-packages.sh run \
+    && apt-get clean && rm -r /var/lib/apt/lists/* /tmp/setup \
+    && useradd --uid 10001 --user-group --no-create-home --shell /usr/sbin/nologin inferry \
+    && mkdir /models
+COPY --from=build /src/build/bin/inferry-server /src/build/bin/inferry /usr/local/bin/
+COPY deploy/health-check.sh /usr/local/bin/inferry-health-check
+COPY LICENSE /usr/share/doc/inferry/
+
+# A number, so that Kubernetes can tell that it is not root.
+USER 10001:10001
+# HTTP, gRPC and metrics.
+EXPOSE 8000 8001 8002
+HEALTHCHECK --interval=10s --timeout=3s --start-period=5m CMD ["inferry-health-check"]
+ENTRYPOINT ["inferry-server", "--host", "0.0.0.0"]
+CMD ["--model-repository", "/models"]

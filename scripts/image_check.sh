@@ -1,0 +1,41 @@
+#!/bin/bash
+# Runs inside the image, beside what sample_model.py wrote: starts the server,
+# sends it a picture, checks the answer, and stops it.
+set -euo pipefail
+cd "$(dirname "$0")"
+scratch=$(mktemp -d)
+log=$scratch/server.log
+
+fail() {
+  cat "$log"
+  echo "The image's check failed: $1" >&2
+  exit 1
+}
+
+# Free ports on loopback, because under buildah the network is the host's.
+touch "$log"
+inferry-server colours --grpc-port 0 --http-port 0 --metrics-port 0 2>>"$log" &
+server=$!
+trap 'kill "$server" 2>/dev/null || true' EXIT
+
+[ "$(id -u)" -ne 0 ] || fail "it runs as root"
+ready='ready: gRPC on ([0-9.:]+), HTTP on [0-9.]+:([0-9]+)'
+until [[ $(<"$log") =~ $ready ]]; do
+  kill -0 "$server" 2>/dev/null || fail "the server ended"
+  [ "$SECONDS" -lt 60 ] || fail "the server was not ready in a minute"
+  sleep 0.2
+done
+grpc_address=${BASH_REMATCH[1]}
+http_port=${BASH_REMATCH[2]}
+
+inferry-health-check "$http_port" || fail "the health check refuses a ready server"
+answer=$(inferry detect colours green.png --server "$grpc_address" --top-k 1 --json \
+  --draw "$scratch") || fail "the request failed"
+echo "$answer"
+[[ $answer == *'"class_name": "green"'* ]] || fail "a green picture should be called green"
+
+kill -TERM "$server"
+wait "$server" || fail "the server did not exit with 0 on SIGTERM"
+if inferry-health-check "$http_port" 2>/dev/null; then
+  fail "the health check accepts a stopped server"
+fi
