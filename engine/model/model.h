@@ -5,9 +5,12 @@
 
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
 #include "engine/model/specs.h"
 #include "engine/tensor/data_desc.h"
 
@@ -36,12 +39,22 @@ struct Model {
   std::vector<AuxiliaryInput> auxiliary_inputs;
   std::optional<DetectorSpec> detector;
   std::optional<ClassifierSpec> classifier;
-  // Why the model's own files gave no ImageSpec or head, where they tried to:
-  // "its ONNX metadata gives the task \"pose\"". May be empty.
+  // Why an ImageSpec or a head is missing although the model's files speak of
+  // it: "its Ultralytics task is \"pose\"". May be empty.
   std::string unusable_settings;
 
   std::vector<Setting> settings;
+
+  bool IsAuxiliary(int input) const;
 };
+
+// "boxes f32[1, 100, 4], scores f32[1, 100]".
+std::string ListOf(std::span<const DataDesc> tensors);
+
+// The place of the tensor called `name`. The error blames the config's `key`
+// and lists the tensors.
+absl::StatusOr<int> FindTensor(std::span<const DataDesc> tensors,
+                               absl::string_view name, absl::string_view key);
 
 }  // namespace inferry
 

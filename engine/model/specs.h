@@ -14,6 +14,23 @@
 
 namespace inferry {
 
+inline constexpr int kMaxInputSide = 16384;
+
+// Where a layout keeps its axes. A batch axis, if there is one, is the first.
+struct ImageAxes {
+  int rank = 0;
+  int channel = 0;
+  int height = 0;
+  int width = 0;
+};
+
+constexpr ImageAxes AxesOf(Layout layout) {
+  const int rank = layout == Layout::kCHW || layout == Layout::kHWC ? 3 : 4;
+  return layout == Layout::kNHWC || layout == Layout::kHWC
+             ? ImageAxes{rank, rank - 1, rank - 3, rank - 2}
+             : ImageAxes{rank, rank - 3, rank - 2, rank - 1};
+}
+
 enum class ResizeMode : uint8_t {
   kNone,
   kStretch,
@@ -44,7 +61,7 @@ struct ImageSpec {
   int width = 0;
   int height = 0;
   // For kShortSide and kCenterCrop. Without a short side, kCenterCrop stretches
-  // to stretch_width x stretch_height, or else just covers the input.
+  // to stretch_width x stretch_height, or else does not resize.
   int short_side = 0;
   int max_long_side = 0;  // 0 is no cap.
   int stretch_width = 0;
@@ -53,6 +70,8 @@ struct ImageSpec {
   // For values of 0..255, in the network's channel order.
   std::array<float, 3> mean = {0, 0, 0};
   std::array<float, 3> std = {1, 1, 1};
+
+  int channel_count() const { return channels == Channels::kGray ? 1 : 3; }
 };
 
 enum class Head : uint8_t {
@@ -73,7 +92,7 @@ enum class BoxOrder : uint8_t { kXYXY, kYXYX, kCXCYWH, kXYWH };
 enum class BoxUnits : uint8_t {
   kNormalized,     // 0..1 across the network's input.
   kInputPixels,    // Pixels of the network's input.
-  kPicturePixels,  // Pixels of the upright picture.
+  kPicturePixels,  // 0..1 across the input, times the picture's size.
 };
 
 struct DetectorSpec {
@@ -109,7 +128,8 @@ struct AuxiliaryInput {
   };
   int input = 0;  // Its place among the model's inputs.
   Kind kind = Kind::kConstant;
-  std::vector<double> values;  // One for all, or one row's worth.
+  Shape shape;                 // For one picture. A mask's sizes may be open.
+  std::vector<double> values;  // A constant's: one for all, or one each.
 };
 
 }  // namespace inferry

@@ -1,0 +1,82 @@
+#include "engine/model/configure.h"
+
+#include <utility>
+
+#include "engine/base/status.h"
+#include "engine/model/config_file.h"
+#include "engine/model/resolve.h"
+
+namespace inferry {
+namespace {
+
+void NoteUnusable(absl::string_view reason, Model& model) {
+  if (reason.empty()) return;
+  absl::StrAppend(&model.unusable_settings,
+                  model.unusable_settings.empty() ? "" : "; ", reason);
+}
+
+template <typename Spec>
+absl::Status Adopt(absl::StatusOr<Spec> resolved, bool is_required,
+                   std::optional<Spec>& spec, Model& model) {
+  if (resolved.ok()) {
+    spec = *std::move(resolved);
+  } else if (is_required) {
+    return resolved.status();
+  } else {
+    NoteUnusable(resolved.status().message(), model);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ConfigureInputs(const config::ModelConfig& stated,
+                             config::ModelConfig& merged, Model& model) {
+  ASSIGN_OR_RETURN(model.auxiliary_inputs,
+                   ResolveAuxiliaryInputs(merged, model));
+  if (!merged.has_image()) return absl::OkStatus();
+  RETURN_IF_ERROR(Adopt(ResolveImage(*merged.mutable_image(), model),
+                        stated.has_image(), model.image, model));
+  if (!model.image) merged.clear_image();
+  return absl::OkStatus();
+}
+
+absl::Status ConfigureHeads(const config::ModelConfig& stated,
+                            std::span<const FinalActivation> activations,
+                            config::ModelConfig& merged, Model& model) {
+  if (merged.has_detector()) {
+    RETURN_IF_ERROR(Adopt(ResolveDetector(*merged.mutable_detector(), model),
+                          stated.has_detector(), model.detector, model));
+  }
+  // Labels with no detector to use them are a classifier's.
+  const bool implied =
+      stated.label_names_size() > 0 && model.image && !merged.has_detector();
+  if (merged.has_classifier() || implied) {
+    RETURN_IF_ERROR(Adopt(
+        ResolveClassifier(*merged.mutable_classifier(), activations, model),
+        stated.has_classifier(), model.classifier, model));
+  }
+  if (!model.detector) merged.clear_detector();
+  if (!model.classifier) merged.clear_classifier();
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::Status Configure(std::span<const ConfigLayer> own_files,
+                       const config::ModelConfig& stated,
+                       std::span<const FinalActivation> activations,
+                       Model& model) {
+  LayeredConfig layers;
+  for (const ConfigLayer& layer : own_files) {
+    layers.Add(layer);
+    NoteUnusable(layer.unusable, model);
+  }
+  layers.Add({.source = kConfigFileName, .config = stated});
+  config::ModelConfig& merged = layers.merged();
+  model.labels.assign(merged.label_names().begin(), merged.label_names().end());
+  RETURN_IF_ERROR(ConfigureInputs(stated, merged, model));
+  RETURN_IF_ERROR(ConfigureHeads(stated, activations, merged, model));
+  model.settings = layers.Settings();
+  return absl::OkStatus();
+}
+
+}  // namespace inferry

@@ -1,0 +1,232 @@
+#include <algorithm>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "engine/base/status.h"
+#include "engine/model/head_shapes.h"
+#include "engine/model/resolve.h"
+
+namespace inferry {
+namespace {
+
+using config::Detector;
+
+static_assert(Detector::RT_DETR_ROWS == static_cast<int>(Head::kRtDetrRows));
+static_assert(Detector::XYWH == static_cast<int>(BoxOrder::kXYWH));
+static_assert(Detector::PICTURE_PIXELS ==
+              static_cast<int>(BoxUnits::kPicturePixels));
+
+struct HeadDefaults {
+  int outputs = 1;  // Boxes, then scores, then labels.
+  Detector::BoxOrder order = Detector::XYXY;
+  std::optional<Detector::BoxUnits> units;  // Unset where exporters differ.
+  double min_score = 0;
+  std::optional<double> nms_iou;
+};
+
+HeadDefaults DefaultsOf(Head head) {
+  switch (head) {
+    case Head::kSsd:
+      return {1, Detector::XYXY, Detector::NORMALIZED, 0.25};
+    case Head::kBoxesScoresLabels:
+      return {3, Detector::XYXY, std::nullopt, 0.25};
+    case Head::kScoresBoxes:
+      return {2, Detector::XYXY, Detector::NORMALIZED, 0.25, 0.45};
+    case Head::kYoloV5:
+    case Head::kYoloV8:
+    case Head::kYoloX:
+      return {1, Detector::CXCYWH, Detector::INPUT_PIXELS, 0.25, 0.45};
+    case Head::kYoloEndToEnd:
+      return {1, Detector::XYXY, Detector::INPUT_PIXELS, 0.25};
+    case Head::kDetr:
+    case Head::kRtDetr:
+      return {2, Detector::CXCYWH, Detector::NORMALIZED, 0.5};
+    case Head::kRtDetrRows:
+      return {1, Detector::CXCYWH, Detector::NORMALIZED, 0.5};
+  }
+  return {};
+}
+
+// Hands out the model's outputs, each for one purpose.
+class OutputPicker {
+ public:
+  explicit OutputPicker(const Model& model)
+      : model_(model), free_(model.outputs) {}
+
+  // Takes the output that the config names, if it names one.
+  absl::Status TakeStated(const char* key, const std::string& name) {
+    if (name.empty()) return absl::OkStatus();
+    RETURN_IF_ERROR(FindTensor(model_.outputs, name, key).status());
+    return Take(name)
+               ? absl::OkStatus()
+               : Invalid(key, " names \"", name, "\", as another key does");
+  }
+
+  // Unless `name` is set, takes the only output whose name has one of `words`.
+  void TakeByWord(const std::vector<const char*>& words, std::string& name) {
+    if (!name.empty()) return;
+    const auto has_word = [&](const DataDesc& output) {
+      return std::ranges::any_of(words, [&](const char* word) {
+        return absl::StrContains(absl::AsciiStrToLower(output.name), word);
+      });
+    };
+    if (std::ranges::count_if(free_, has_word) != 1) return;
+    name = std::ranges::find_if(free_, has_word)->name;
+    Take(name);
+  }
+
+  // The place of the output `name`, or else of the only one left.
+  absl::StatusOr<int> Finish(const char* key, std::string& name) {
+    if (name.empty() && free_.size() == 1) {
+      name = free_[0].name;
+      Take(name);
+    }
+    if (name.empty()) {
+      return Invalid(key,
+                     " must name one of the outputs: ", ListOf(model_.outputs));
+    }
+    return FindTensor(model_.outputs, name, key);
+  }
+
+ private:
+  bool Take(const std::string& name) {
+    return std::erase_if(free_, [&](const DataDesc& output) {
+             return output.name == name;
+           }) > 0;
+  }
+
+  const Model& model_;
+  std::vector<DataDesc> free_;
+};
+
+// An output that a head reads, and the words that exporters name it by.
+struct Role {
+  const char* key;
+  std::vector<const char*> words;
+  std::string* name;
+  int* place;
+};
+
+absl::Status ResolveOutputs(Detector& detector, int needed, const Model& model,
+                            DetectorSpec& spec) {
+  // The count is first, so that "bbox_num" is not taken for the boxes.
+  std::vector<Role> roles = {{"detector.count_output",
+                              {"num_det", "_num"},
+                              detector.mutable_count_output(),
+                              &spec.count_output},
+                             {"detector.boxes_output",
+                              {"box"},
+                              detector.mutable_boxes_output(),
+                              &spec.boxes_output}};
+  if (needed > 1) {
+    roles.push_back({"detector.scores_output",
+                     {"score", "logit", "conf"},
+                     detector.mutable_scores_output(),
+                     &spec.scores_output});
+  }
+  if (needed > 2) {
+    roles.push_back({"detector.labels_output",
+                     {"label", "class"},
+                     detector.mutable_labels_output(),
+                     &spec.labels_output});
+  }
+  OutputPicker picker(model);
+  for (const Role& role : roles)
+    RETURN_IF_ERROR(picker.TakeStated(role.key, *role.name));
+  for (const Role& role : roles) picker.TakeByWord(role.words, *role.name);
+  if (detector.count_output().empty()) {
+    detector.clear_count_output();
+    roles.erase(roles.begin());
+  }
+  for (const Role& role : roles) {
+    ASSIGN_OR_RETURN(*role.place, picker.Finish(role.key, *role.name));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ResolveBoxes(Detector& detector, const HeadDefaults& defaults,
+                          const Model& model, DetectorSpec& spec) {
+  if (!detector.has_box_order()) detector.set_box_order(defaults.order);
+  const bool knows_picture_size =
+      std::ranges::count(model.auxiliary_inputs,
+                         AuxiliaryInput::Kind::kPictureSize,
+                         &AuxiliaryInput::kind) > 0;
+  if (!detector.has_box_units()) {
+    if (knows_picture_size) {
+      detector.set_box_units(Detector::PICTURE_PIXELS);
+    } else if (defaults.units) {
+      detector.set_box_units(*defaults.units);
+    } else {
+      return Invalid(
+          "this head needs detector.box_units: normalized or input_pixels");
+    }
+  }
+  if (detector.box_units() == Detector::PICTURE_PIXELS && !knows_picture_size) {
+    return Invalid(
+        "detector.box_units picture_pixels needs an orig_target_sizes "
+        "input; try input_pixels");
+  }
+  spec.box_order = static_cast<BoxOrder>(detector.box_order());
+  spec.box_units = static_cast<BoxUnits>(detector.box_units());
+  return absl::OkStatus();
+}
+
+absl::StatusOr<float> Fraction(const char* key, double value) {
+  if (value >= 0 && value <= 1) return static_cast<float>(value);
+  return Invalid("detector.", key, " is ", value, "; expected 0 to 1");
+}
+
+absl::Status ResolveFiltering(Detector& detector, const HeadDefaults& defaults,
+                              const Model& model, DetectorSpec& spec) {
+  if (!detector.has_min_score()) detector.set_min_score(defaults.min_score);
+  ASSIGN_OR_RETURN(spec.min_score, Fraction("min_score", detector.min_score()));
+  if (!detector.has_nms_iou() && defaults.nms_iou) {
+    detector.set_nms_iou(*defaults.nms_iou);
+  }
+  if (detector.has_nms_iou()) {
+    ASSIGN_OR_RETURN(spec.nms_iou, Fraction("nms_iou", detector.nms_iou()));
+  }
+  if (!detector.has_background_class()) return absl::OkStatus();
+  const int id = detector.background_class();
+  if (id < 0 || (!model.labels.empty() && id >= std::ssize(model.labels))) {
+    return Invalid("detector.background_class is ", id,
+                   ", which is no class's id");
+  }
+  spec.background_class = id;
+  return absl::OkStatus();
+}
+
+absl::Status ResolveStrides(Detector& detector, DetectorSpec& spec) {
+  if (spec.head != Head::kYoloX) {
+    detector.clear_strides();
+  } else if (detector.strides().empty()) {
+    for (const int stride : {8, 16, 32}) detector.add_strides(stride);
+  }
+  for (const int stride : detector.strides()) {
+    if (stride < 1) return Invalid("detector.strides must be above 0");
+    spec.strides.push_back(stride);
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<DetectorSpec> ResolveDetector(Detector& detector,
+                                             const Model& model) {
+  if (!detector.has_head()) return Invalid("detector.head is missing");
+  DetectorSpec spec = {.head = static_cast<Head>(detector.head())};
+  const HeadDefaults defaults = DefaultsOf(spec.head);
+  RETURN_IF_ERROR(ResolveOutputs(detector, defaults.outputs, model, spec));
+  RETURN_IF_ERROR(ResolveBoxes(detector, defaults, model, spec));
+  RETURN_IF_ERROR(ResolveFiltering(detector, defaults, model, spec));
+  RETURN_IF_ERROR(ResolveStrides(detector, spec));
+  std::vector<Shape> shapes(model.outputs.size());
+  std::ranges::transform(model.outputs, shapes.begin(), &DataDesc::shape);
+  RETURN_IF_ERROR(Annotate(
+      CheckDetectorShapes(spec, shapes, std::ssize(model.labels)),
+      "detector.head " +
+          absl::AsciiStrToLower(Detector::Head_Name(detector.head()))));
+  return spec;
+}
+
+}  // namespace inferry
