@@ -9,6 +9,15 @@
 
 namespace inferry {
 
+// A picture that would make a larger input is refused.
+inline constexpr int64_t kMaxInputPixels = int64_t{1} << 25;
+
+struct Rect {
+  int left = 0;
+  int top = 0;
+  Size size;
+};
+
 struct Geometry {
   Size picture;  // Upright.
   Size resized;
@@ -17,6 +26,9 @@ struct Geometry {
   // with a crop.
   int left = 0;
   int top = 0;
+
+  // The part of the input that the picture covers.
+  Rect Covered() const;
 };
 
 struct Box {

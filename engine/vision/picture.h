@@ -12,8 +12,9 @@
 
 namespace inferry {
 
-// Pictures and network inputs with more pixels are refused.
+// Larger pictures are refused from their header.
 inline constexpr int64_t kMaxPicturePixels = int64_t{1} << 26;
+inline constexpr int kMaxPictureSide = 65535;
 
 struct Size {
   int width = 0;
@@ -28,6 +29,13 @@ struct Picture {
   Size size;
   int channels = 3;  // 3 for RGB, 1 for grey.
   std::vector<uint8_t> pixels;
+
+  static Picture Black(Size size, int channels) {
+    return {size, channels, std::vector<uint8_t>(size.area() * channels)};
+  }
+  int64_t row_bytes() const { return int64_t{size.width} * channels; }
+  const uint8_t* row(int y) const { return pixels.data() + y * row_bytes(); }
+  uint8_t* row(int y) { return pixels.data() + y * row_bytes(); }
 };
 
 // The upright size, from the header and the EXIF orientation alone.

@@ -48,13 +48,18 @@ class VisionModel {
   // True of every input if the model can detect or classify.
   bool Fills(int input) const;
 
+  // Whether the image input has a batch axis. If not, it takes one picture.
+  bool has_batch_axis() const {
+    return model_.image && AxesOf(model_.image->layout).rank == 4;
+  }
+
   // Cheap: reads the header alone. InvalidArgument for a bad picture.
   absl::StatusOr<Geometry> Measure(absl::string_view encoded) const;
 
   // Every input in the model's order, for `rows` pictures whose Geometry::input
   // is `size`. Inputs that are not filled in here are left as Tensor(). Ask for
-  // several rows only if the network is batchable. A batch size that the file
-  // fixes above 1 is made up with rows of zeros.
+  // several rows only if the network is batchable and has_batch_axis(). A batch
+  // size that the file fixes above 1 is made up with rows of zeros.
   absl::StatusOr<std::vector<Tensor>> AllocateInputs(Size size,
                                                      int64_t rows) const;
 
@@ -81,8 +86,10 @@ class VisionModel {
       std::span<const Tensor> outputs, int64_t row, int top_k) const;
 
  private:
-  absl::Status CheckAllInputsAreFilled() const;
-  absl::StatusOr<std::string> NameOfClass(int class_id) const;
+  absl::Status CanFillAllInputs() const;
+  // Sets the auxiliary ones among `inputs`.
+  absl::Status AllocateAuxiliary(Size size, int64_t rows,
+                                 std::span<Tensor> inputs) const;
 
   Model model_;
 };

@@ -1,0 +1,35 @@
+// The picture formats behind picture.h. All functions are thread-safe.
+
+#ifndef ENGINE_VISION_CODEC_H_
+#define ENGINE_VISION_CODEC_H_
+
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+#include "engine/vision/picture.h"
+
+namespace inferry {
+
+struct PictureHeader {
+  Size size;         // As stored, before it is turned upright.
+  std::string exif;  // May be empty.
+};
+
+// A decoder fills `rgb`, which has the size that the header gave.
+absl::StatusOr<PictureHeader> ReadJpegHeader(absl::string_view encoded);
+absl::Status DecodeJpeg(absl::string_view encoded, Picture& rgb);
+
+absl::StatusOr<PictureHeader> ReadPngHeader(absl::string_view encoded);
+absl::Status DecodePng(absl::string_view encoded, Picture& rgb);
+
+absl::StatusOr<PictureHeader> ReadWebpHeader(absl::string_view encoded);
+absl::Status DecodeWebp(absl::string_view encoded, Picture& rgb);
+
+inline const uint8_t* BytesOf(absl::string_view text) {
+  return reinterpret_cast<const uint8_t*>(text.data());
+}
+
+}  // namespace inferry
+
+#endif  // ENGINE_VISION_CODEC_H_

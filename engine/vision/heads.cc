@@ -1,0 +1,296 @@
+#include "engine/vision/heads.h"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "engine/base/status.h"
+#include "engine/tensor/convert.h"
+#include "engine/vision/probabilities.h"
+
+namespace inferry {
+namespace {
+
+using Floats = std::span<const float>;
+using RawBox = std::array<float, 4>;
+
+constexpr float kMaxClassId = 1 << 24;
+
+RawBox BoxAt(Floats row, size_t at = 0) {
+  return {row[at], row[at + 1], row[at + 2], row[at + 3]};
+}
+
+Box ToCorners(const RawBox& box, BoxOrder order) {
+  const auto [a, b, c, d] = box;
+  switch (order) {
+    case BoxOrder::kXYXY:
+      break;
+    case BoxOrder::kYXYX:
+      return {b, a, d, c};
+    case BoxOrder::kCXCYWH:
+      return {a - c / 2, b - d / 2, a + c / 2, b + d / 2};
+    case BoxOrder::kXYWH:
+      return {a, b, a + c, b + d};
+  }
+  return {a, b, c, d};
+}
+
+// A tensor as rows of its last axis.
+class Rows {
+ public:
+  Rows() = default;
+  explicit Rows(Tensor floats)
+      : floats_(std::move(floats)),
+        all_(floats_.values<float>()),
+        columns_(floats_.rank() > 0 ? floats_.shape().back() : 1) {}
+
+  size_t size() const { return columns_ > 0 ? all_.size() / columns_ : 0; }
+  size_t columns() const { return columns_; }
+  Floats all() const { return all_; }
+  Floats operator[](size_t i) const {
+    return all_.subspan(i * columns_, columns_);
+  }
+
+ private:
+  Tensor floats_;
+  Floats all_;
+  size_t columns_ = 0;
+};
+
+// Collects the candidates of one picture, with a method for each head.
+class HeadReader {
+ public:
+  explicit HeadReader(const DetectorSpec& spec) : spec_(spec) {}
+
+  absl::Status Load(std::span<const Tensor> outputs, int64_t row) {
+    const bool batched = outputs[spec_.boxes_output].rank() > 2;
+    for (const auto& [place, rows] : {std::pair{spec_.boxes_output, &boxes_},
+                                      {spec_.scores_output, &scores_},
+                                      {spec_.labels_output, &labels_}}) {
+      if (place < 0) continue;
+      ASSIGN_OR_RETURN(Tensor floats,
+                       FloatsOfRow(outputs[place], batched, row));
+      *rows = Rows(std::move(floats));
+    }
+    count_ = spec_.head == Head::kYoloV8 ? boxes_.columns() : boxes_.size();
+    if (spec_.count_output < 0) return absl::OkStatus();
+    const Tensor& counts = outputs[spec_.count_output];
+    ASSIGN_OR_RETURN(const Tensor count,
+                     FloatsOfRow(counts, counts.rank() > 0, row));
+    if (count.size() != 1) {
+      return Invalid("the count output is ", TypeString(counts),
+                     "; expected one number for each picture");
+    }
+    count_ = std::clamp<int64_t>(ToVector<int64_t>(count)[0], 0,
+                                 static_cast<int64_t>(count_));
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<std::vector<Candidate>> Read(Size input) {
+    switch (spec_.head) {
+      case Head::kSsd:
+        ReadSsd();
+        break;
+      case Head::kBoxesScoresLabels:
+        ReadBoxesScoresLabels();
+        break;
+      case Head::kScoresBoxes:
+        ReadScoresBoxes();
+        break;
+      case Head::kYoloV5:
+        ReadYoloV5();
+        break;
+      case Head::kYoloV8:
+        ReadYoloV8();
+        break;
+      case Head::kYoloEndToEnd:
+        ReadYoloEndToEnd();
+        break;
+      case Head::kYoloX:
+        ReadYoloX(input);
+        break;
+      case Head::kDetr:
+        ReadDetr();
+        break;
+      case Head::kRtDetr:
+        ReadRtDetr();
+        break;
+      case Head::kRtDetrRows:
+        ReadRtDetrRows();
+        break;
+    }
+    RETURN_IF_ERROR(status_);
+    return std::move(found_);
+  }
+
+ private:
+  // A score of zero marks an unused row.
+  bool Passes(float score) const {
+    return score >= spec_.min_score && score > 0;
+  }
+
+  void Add(const RawBox& raw, float score, size_t class_id) {
+    if (!Passes(score) || spec_.background_class == class_id) return;
+    const Box box = ToCorners(raw, spec_.box_order);
+    if (std::isnan(box.x_max - box.x_min) || std::isnan(box.y_max - box.y_min))
+      return;
+    found_.push_back({box, score, static_cast<int>(class_id)});
+  }
+
+  // A negative class marks an unused row.
+  void AddLabelled(const RawBox& box, float score, float label) {
+    if (!Passes(score) || label < 0) return;
+    if (label == std::trunc(label) && label <= kMaxClassId) {
+      Add(box, score, static_cast<size_t>(label));
+    } else if (status_.ok()) {
+      status_ = Invalid("a box has the class ", label, ", which is no id");
+    }
+  }
+
+  void AddBestClass(const RawBox& box, Floats scores, float objectness = 1) {
+    const auto best = std::ranges::max_element(scores);
+    Add(box, objectness * *best, best - scores.begin());
+  }
+
+  // (class, score, box), after the picture's number if there are 7 columns.
+  void ReadSsd() {
+    const size_t at = boxes_.columns() - 6;
+    for (size_t i = 0; i < count_; ++i) {
+      const Floats row = boxes_[i];
+      if (at == 1 && row[0] < 0) continue;
+      AddLabelled(BoxAt(row, at + 2), row[at + 1], row[at]);
+    }
+  }
+
+  void ReadBoxesScoresLabels() {
+    for (size_t i = 0; i < count_; ++i) {
+      AddLabelled(BoxAt(boxes_[i]), scores_.all()[i], labels_.all()[i]);
+    }
+  }
+
+  void ReadYoloEndToEnd() {
+    for (size_t i = 0; i < count_; ++i) {
+      AddLabelled(BoxAt(boxes_[i]), boxes_[i][4], boxes_[i][5]);
+    }
+  }
+
+  void ReadScoresBoxes() {
+    for (size_t i = 0; i < count_; ++i) {
+      const Floats scores = scores_[i];
+      for (size_t c = 0; c < scores.size(); ++c) {
+        if (Passes(scores[c])) Add(BoxAt(boxes_[i]), scores[c], c);
+      }
+    }
+  }
+
+  void ReadYoloV5() {
+    for (size_t i = 0; i < count_; ++i) {
+      const Floats row = boxes_[i];
+      if (Passes(row[4])) AddBestClass(BoxAt(row), row.subspan(5), row[4]);
+    }
+  }
+
+  // A box is a column here, so the search goes class by class.
+  void ReadYoloV8() {
+    std::vector<float> best(count_);
+    std::vector<size_t> best_class(count_);
+    for (size_t c = 4; c < boxes_.size(); ++c) {
+      const Floats scores = boxes_[c];
+      for (size_t i = 0; i < count_; ++i) {
+        if (scores[i] > best[i]) {
+          best[i] = scores[i];
+          best_class[i] = c - 4;
+        }
+      }
+    }
+    for (size_t i = 0; i < count_; ++i) {
+      Add({boxes_[0][i], boxes_[1][i], boxes_[2][i], boxes_[3][i]}, best[i],
+          best_class[i]);
+    }
+  }
+
+  // A row for each cell of each stride's grid, relative to that cell.
+  void ReadYoloX(Size input) {
+    size_t cells = 0;
+    for (const int stride : spec_.strides) {
+      cells += CeilDiv(input.width, stride) * CeilDiv(input.height, stride);
+    }
+    if (cells != boxes_.size()) {
+      status_ = Invalid(
+          "the output has ", boxes_.size(), " rows, but detector.strides make ",
+          cells, " cells of a ", input.width, "x", input.height, " input");
+      return;
+    }
+    size_t next = 0;
+    for (const int stride : spec_.strides) {
+      for (int y = 0; y < input.height; y += stride) {
+        for (int x = 0; x < input.width; x += stride)
+          AddCell(boxes_[next++], x, y, stride);
+      }
+    }
+  }
+
+  void AddCell(Floats row, int left, int top, int stride) {
+    if (!Passes(row[4])) return;
+    const auto size = static_cast<float>(stride);
+    AddBestClass({static_cast<float>(left) + row[0] * size,
+                  static_cast<float>(top) + row[1] * size,
+                  std::exp(row[2]) * size, std::exp(row[3]) * size},
+                 row.subspan(5), row[4]);
+  }
+
+  // The last logit stands for no object.
+  void ReadDetr() {
+    std::vector<float> scores;
+    for (size_t i = 0; i < count_; ++i) {
+      scores.assign(scores_[i].begin(), scores_[i].end());
+      SoftmaxInPlace(scores);
+      scores.pop_back();
+      AddBestClass(BoxAt(boxes_[i]), scores);
+    }
+  }
+
+  // The best pairs of query and class, as many as there are queries.
+  void ReadRtDetr() {
+    for (size_t i = 0; i < count_; ++i) {
+      const Floats logits = scores_[i];
+      for (size_t c = 0; c < logits.size(); ++c)
+        Add(BoxAt(boxes_[i]), Sigmoid(logits[c]), c);
+    }
+    found_ = SelectBest(std::move(found_), count_, std::nullopt);
+  }
+
+  void ReadRtDetrRows() {
+    for (size_t i = 0; i < count_; ++i)
+      AddBestClass(BoxAt(boxes_[i]), boxes_[i].subspan(4));
+  }
+
+  const DetectorSpec& spec_;
+  Rows boxes_;
+  Rows scores_;
+  Rows labels_;
+  size_t count_ = 0;  // Of boxes in use.
+  std::vector<Candidate> found_;
+  absl::Status status_;
+};
+
+}  // namespace
+
+absl::StatusOr<Tensor> FloatsOfRow(const Tensor& output, bool has_batch_axis,
+                                   int64_t row) {
+  if (row < 0 || row >= (has_batch_axis ? output.shape()[0] : 1)) {
+    return Invalid("the output ", TypeString(output),
+                   " has no row for picture ", row);
+  }
+  return ConvertTo(DType::kF32, has_batch_axis ? output.Rows(row, 1) : output);
+}
+
+absl::StatusOr<std::vector<Candidate>> ReadCandidates(
+    const DetectorSpec& spec, std::span<const Tensor> outputs, int64_t row,
+    Size input) {
+  HeadReader reader(spec);
+  RETURN_IF_ERROR(reader.Load(outputs, row));
+  return reader.Read(input);
+}
+
+}  // namespace inferry

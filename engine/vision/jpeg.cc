@@ -1,0 +1,156 @@
+// clang-format off
+#include <cstdio>  // jpeglib.h needs FILE.
+#include <jpeglib.h>
+#include <jerror.h>
+// clang-format on
+
+#include <array>
+#include <csetjmp>
+#include <vector>
+
+#include "absl/strings/match.h"
+#include "engine/base/status.h"
+#include "engine/vision/codec.h"
+#include "engine/vision/orientation.h"
+
+namespace inferry {
+namespace {
+
+// Each scan of a progressive picture is a pass over all of it. Encoders write
+// about ten.
+constexpr int kMaxScans = 100;
+constexpr int kExifMarker = JPEG_APP0 + 1;
+
+// JPEG keeps CMYK inverted, so a product takes the black out of each ink.
+void InksToRgb(const std::vector<uint8_t>& inks, uint8_t* rgb) {
+  for (size_t i = 0; i < inks.size(); i += 4) {
+    for (size_t c = 0; c < 3; ++c) {
+      *rgb++ = static_cast<uint8_t>((inks[i + c] * inks[i + 3] + 127) / 255);
+    }
+  }
+}
+
+// libjpeg reports errors by longjmp, so what Guarded calls owns nothing that
+// has a destructor.
+class JpegReader {
+ public:
+  explicit JpegReader(absl::string_view encoded) : encoded_(encoded) {
+    info_.err = jpeg_std_error(&errors_);
+    info_.client_data = this;
+    errors_.error_exit = OnError;
+    errors_.emit_message = OnMessage;
+    progress_.progress_monitor = OnProgress;
+  }
+  JpegReader(const JpegReader&) = delete;
+  JpegReader& operator=(const JpegReader&) = delete;
+  ~JpegReader() { jpeg_destroy_decompress(&info_); }
+
+  absl::StatusOr<PictureHeader> ReadHeader() {
+    RETURN_IF_ERROR(Guarded([this] { Open(); }));
+    PictureHeader header = {.size = {static_cast<int>(info_.image_width),
+                                     static_cast<int>(info_.image_height)}};
+    for (auto* marker = info_.marker_list; marker != nullptr;
+         marker = marker->next) {
+      const absl::string_view data(reinterpret_cast<const char*>(marker->data),
+                                   marker->data_length);
+      if (header.exif.empty() && absl::StartsWith(data, kExifPrefix)) {
+        header.exif = std::string(data);
+      }
+    }
+    return header;
+  }
+
+  absl::Status Decode(Picture& rgb) {
+    return Guarded([&] {
+      Open();
+      ReadRows(rgb);
+    });
+  }
+
+ private:
+  template <typename Body>
+  absl::Status Guarded(const Body& body) {
+    if (setjmp(escape_) != 0) return Invalid(message_.data());
+    body();
+    return absl::OkStatus();
+  }
+
+  void Open() {
+    jpeg_create_decompress(&info_);
+    info_.progress = &progress_;
+    jpeg_mem_src(&info_, BytesOf(encoded_), encoded_.size());
+    jpeg_save_markers(&info_, kExifMarker, UINT16_MAX);
+    jpeg_read_header(&info_, TRUE);
+    reports_missing_data_ =
+        jpeg_has_multiple_scans(&info_) == FALSE && info_.arith_code == FALSE;
+  }
+
+  void ReadRows(Picture& rgb) {
+    const bool has_inks = info_.num_components == 4;
+    info_.out_color_space = has_inks ? JCS_CMYK : JCS_RGB;
+    if (has_inks) inks_.resize(size_t{4} * rgb.size.width);
+    jpeg_start_decompress(&info_);
+    for (int y = 0; y < rgb.size.height; ++y) {
+      uint8_t* row = has_inks ? inks_.data() : rgb.row(y);
+      jpeg_read_scanlines(&info_, &row, 1);
+      if (has_inks) InksToRgb(inks_, rgb.row(y));
+    }
+  }
+
+  static JpegReader& Of(j_common_ptr info) {
+    return *static_cast<JpegReader*>(info->client_data);
+  }
+
+  [[noreturn]] void Fail(const char* message) {
+    absl::string_view(message).copy(message_.data(), message_.size() - 1);
+    std::longjmp(escape_, 1);
+  }
+
+  static void OnError(j_common_ptr info) {
+    std::array<char, JMSG_LENGTH_MAX> message = {};
+    info->err->format_message(info, message.data());
+    Of(info).Fail(message.data());
+  }
+
+  // libjpeg only warns of lost pixels, and also of harmless stray bytes.
+  static void OnMessage(j_common_ptr info, int /*level*/) {
+    const int code = info->err->msg_code;
+    if (code == JWRN_HIT_MARKER ||
+        (code == JWRN_JPEG_EOF && !Of(info).reports_missing_data_)) {
+      Of(info).Fail("its data is truncated or corrupt");
+    }
+    if (code == JWRN_HUFF_BAD_CODE || code == JWRN_ARITH_BAD_CODE ||
+        code == JWRN_MUST_RESYNC) {
+      OnError(info);
+    }
+  }
+
+  static void OnProgress(j_common_ptr info) {
+    if (Of(info).info_.input_scan_number > kMaxScans) {
+      Of(info).Fail("it has more than 100 scans");
+    }
+  }
+
+  absl::string_view encoded_;
+  jpeg_decompress_struct info_ = {};
+  jpeg_error_mgr errors_ = {};
+  jpeg_progress_mgr progress_ = {};
+  std::jmp_buf escape_ = {};
+  std::array<char, JMSG_LENGTH_MAX> message_ = {};
+  std::vector<uint8_t> inks_;
+  // Whether JWRN_HIT_MARKER follows an early end that loses pixels. Where it
+  // does, a file that lacks only its end marker can be accepted.
+  bool reports_missing_data_ = false;
+};
+
+}  // namespace
+
+absl::StatusOr<PictureHeader> ReadJpegHeader(absl::string_view encoded) {
+  return JpegReader(encoded).ReadHeader();
+}
+
+absl::Status DecodeJpeg(absl::string_view encoded, Picture& rgb) {
+  return JpegReader(encoded).Decode(rgb);
+}
+
+}  // namespace inferry

@@ -1,0 +1,32 @@
+// Choosing among a detector's candidates. Thread-safe.
+
+#ifndef ENGINE_VISION_NMS_H_
+#define ENGINE_VISION_NMS_H_
+
+#include <cstddef>
+#include <optional>
+#include <vector>
+
+#include "engine/vision/geometry.h"
+
+namespace inferry {
+
+// Suppression compares candidates with the boxes kept so far. Bounding both
+// bounds its time, however low a request sets its threshold.
+inline constexpr size_t kMaxNmsCandidates = 30000;
+inline constexpr size_t kMaxNmsResults = 3000;
+
+struct Candidate {
+  Box box;
+  float score = 0;  // Not NaN.
+  int class_id = 0;
+};
+
+// The best `top_k` (0 for all), best first; ties keep their order. With
+// `max_iou`, drops each box that overlaps a better one of its class by more.
+std::vector<Candidate> SelectBest(std::vector<Candidate> candidates,
+                                  size_t top_k, std::optional<float> max_iou);
+
+}  // namespace inferry
+
+#endif  // ENGINE_VISION_NMS_H_

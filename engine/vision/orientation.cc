@@ -1,0 +1,96 @@
+#include "engine/vision/orientation.h"
+
+#include <libexif/exif-data.h>
+
+#include <algorithm>
+#include <cstring>
+#include <memory>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/strip.h"
+#include "engine/vision/codec.h"
+
+namespace inferry {
+namespace {
+
+constexpr int kUpright = 1;
+constexpr int kLastOrientation = 8;
+// Pixels are moved in squares whose source rows stay in the cache.
+constexpr int kTile = 64;
+
+bool SwapsAxes(int orientation) { return orientation >= 5; }
+bool ReadsRightToLeft(int orientation) {
+  return orientation == 2 || orientation == 3 || orientation >= 7;
+}
+bool ReadsBottomUp(int orientation) {
+  return orientation == 3 || orientation == 4 || orientation == 6 ||
+         orientation == 7;
+}
+
+int64_t NumberIn(const ExifEntry* entry, ExifByteOrder order) {
+  if (entry == nullptr) return 0;
+  if (entry->format == EXIF_FORMAT_SHORT && entry->size >= sizeof(ExifShort)) {
+    return exif_get_short(entry->data, order);
+  }
+  if (entry->format == EXIF_FORMAT_LONG && entry->size >= sizeof(ExifLong)) {
+    return exif_get_long(entry->data, order);
+  }
+  return 0;
+}
+
+}  // namespace
+
+int OrientationIn(absl::string_view exif) {
+  if (exif.empty()) return kUpright;
+  const std::unique_ptr<ExifData, decltype(&exif_data_unref)> data(
+      exif_data_new(), exif_data_unref);
+  if (data == nullptr) return kUpright;
+  const std::string block =
+      absl::StrCat(kExifPrefix, absl::StripPrefix(exif, kExifPrefix));
+  exif_data_unset_option(data.get(), EXIF_DATA_OPTION_FOLLOW_SPECIFICATION);
+  exif_data_load_data(data.get(), BytesOf(block), block.size());
+  const int64_t orientation = NumberIn(
+      exif_content_get_entry(data->ifd[EXIF_IFD_0], EXIF_TAG_ORIENTATION),
+      exif_data_get_byte_order(data.get()));
+  return orientation > kUpright && orientation <= kLastOrientation
+             ? static_cast<int>(orientation)
+             : kUpright;
+}
+
+Size UprightSize(Size stored, int orientation) {
+  return SwapsAxes(orientation) ? Size{stored.height, stored.width} : stored;
+}
+
+Picture TurnUpright(Picture rgb, int orientation) {
+  if (orientation == kUpright) return rgb;
+  const uint8_t* origin = rgb.pixels.data();
+  int64_t step_x = 3;
+  int64_t step_y = rgb.row_bytes();
+  if (ReadsRightToLeft(orientation)) {
+    origin += step_x * (rgb.size.width - 1);
+    step_x = -step_x;
+  }
+  if (ReadsBottomUp(orientation)) {
+    origin += step_y * (rgb.size.height - 1);
+    step_y = -step_y;
+  }
+  if (SwapsAxes(orientation)) std::swap(step_x, step_y);
+
+  Picture upright = Picture::Black(UprightSize(rgb.size, orientation), 3);
+  const auto [width, height] = upright.size;
+  for (int top = 0; top < height; top += kTile) {
+    for (int64_t left = 0; left < width; left += kTile) {
+      const int64_t right = std::min<int64_t>(left + kTile, width);
+      for (int y = top; y < std::min(top + kTile, height); ++y) {
+        uint8_t* row = upright.row(y);
+        for (int64_t x = left; x < right; ++x) {
+          std::memcpy(row + 3 * x, origin + y * step_y + x * step_x, 3);
+        }
+      }
+    }
+  }
+  return upright;
+}
+
+}  // namespace inferry

@@ -1,0 +1,23 @@
+// EXIF orientations. Thread-safe.
+
+#ifndef ENGINE_VISION_ORIENTATION_H_
+#define ENGINE_VISION_ORIENTATION_H_
+
+#include "absl/strings/string_view.h"
+#include "engine/vision/picture.h"
+
+namespace inferry {
+
+// What a JPEG puts before its EXIF data.
+inline constexpr absl::string_view kExifPrefix("Exif\0\0", 6);
+
+// 1 to 8. `exif` may have the prefix or not. Missing or damaged data counts as
+// upright, as it does in viewers.
+int OrientationIn(absl::string_view exif);
+
+Size UprightSize(Size stored, int orientation);
+Picture TurnUpright(Picture rgb, int orientation);
+
+}  // namespace inferry
+
+#endif  // ENGINE_VISION_ORIENTATION_H_

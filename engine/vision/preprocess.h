@@ -1,0 +1,28 @@
+// Writing a picture, and what comes with it, into a network's inputs.
+// Thread-safe for tensors that do not overlap.
+
+#ifndef ENGINE_VISION_PREPROCESS_H_
+#define ENGINE_VISION_PREPROCESS_H_
+
+#include "absl/status/status.h"
+#include "engine/model/specs.h"
+#include "engine/tensor/tensor.h"
+#include "engine/vision/geometry.h"
+#include "engine/vision/picture.h"
+
+namespace inferry {
+
+// Resizes, pads and normalises `rgb` into `pixels`, which holds one picture.
+absl::Status WritePicture(Picture rgb, const ImageSpec& spec,
+                          const Geometry& geometry, Tensor& pixels);
+
+// Fills `tensor`, which holds one picture's mask or size.
+void WritePixelMask(const Geometry& geometry, Tensor& tensor);
+void WritePictureSize(const Geometry& geometry, Tensor& tensor);
+
+// Fills `tensor` with `values` over and over.
+void WriteRepeated(const std::vector<double>& values, Tensor& tensor);
+
+}  // namespace inferry
+
+#endif  // ENGINE_VISION_PREPROCESS_H_

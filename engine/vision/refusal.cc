@@ -1,0 +1,66 @@
+#include "engine/vision/refusal.h"
+
+#include <string>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+
+namespace inferry {
+namespace {
+
+constexpr const char* kLabelsStarter =
+    R"(  "labels": "<a file with a class name on each line>")";
+constexpr const char* kImageStarter = R"(  "image": {
+    "resize": "<stretch, letterbox, letterbox_top_left, short_side, center_crop or none>",
+    "channels": "<RGB, BGR or GRAY>",
+    "mean": [0],
+    "std": [1]
+  })";
+constexpr const char* kDetectorStarter = R"(  "detector": {
+    "head": "<ssd, boxes_scores_labels, scores_boxes, yolov5, yolov8, yolo_end_to_end, yolox, detr, rt_detr or rt_detr_rows>"
+  })";
+constexpr const char* kClassifierStarter =
+    R"(  "classifier": { "activation": "<softmax, sigmoid or none>" })";
+
+std::string Starter(VisionTask task, const Model& model) {
+  std::vector<const char*> sections;
+  if (task != VisionTask::kTakePictures && model.labels.empty()) {
+    sections.push_back(kLabelsStarter);
+  }
+  if (!model.image) sections.push_back(kImageStarter);
+  if (task == VisionTask::kDetect && !model.detector)
+    sections.push_back(kDetectorStarter);
+  if (task == VisionTask::kClassify && !model.classifier)
+    sections.push_back(kClassifierStarter);
+  return absl::StrCat("{\n", absl::StrJoin(sections, ",\n"), "\n}");
+}
+
+std::string Reason(VisionTask task, const Model& model) {
+  if (!model.unusable_settings.empty()) return model.unusable_settings;
+  if (!model.image) return "its files do not say how to prepare a picture";
+  if (task == VisionTask::kDetect && model.classifier)
+    return "it is a classifier";
+  if (task == VisionTask::kClassify && model.detector)
+    return "it is a detector";
+  return "its files do not say how to read its outputs";
+}
+
+const char* Verb(VisionTask task) {
+  if (task == VisionTask::kDetect) return "detect objects";
+  return task == VisionTask::kClassify ? "classify pictures" : "take pictures";
+}
+
+}  // namespace
+
+absl::Status RefuseTask(VisionTask task, const Model& model) {
+  return absl::FailedPreconditionError(
+      absl::StrCat("model \"", model.name, "\" cannot ", Verb(task), ": ",
+                   Reason(task, model),
+                   ". Predict still takes tensors. To change this, fill in an "
+                   "inferry.json in "
+                   "the model's folder (see docs/model-config.md):\n",
+                   Starter(task, model)));
+}
+
+}  // namespace inferry

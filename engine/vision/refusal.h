@@ -1,0 +1,22 @@
+// The error for a task that a model's files and config do not describe.
+// Thread-safe.
+
+#ifndef ENGINE_VISION_REFUSAL_H_
+#define ENGINE_VISION_REFUSAL_H_
+
+#include <cstdint>
+
+#include "absl/status/status.h"
+#include "engine/model/model.h"
+
+namespace inferry {
+
+enum class VisionTask : uint8_t { kTakePictures, kDetect, kClassify };
+
+// FailedPrecondition, with the reason and a starter config. What must not be
+// guessed is left in <angle brackets>, so the starter does not load unedited.
+absl::Status RefuseTask(VisionTask task, const Model& model);
+
+}  // namespace inferry
+
+#endif  // ENGINE_VISION_REFUSAL_H_

@@ -1,0 +1,49 @@
+// The weights that resample one axis of a picture. Thread-safe.
+
+#ifndef ENGINE_VISION_TAPS_H_
+#define ENGINE_VISION_TAPS_H_
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "engine/model/specs.h"
+
+namespace inferry {
+
+// Pillow's and OpenCV's weights are fixed-point numbers with this many bits
+// after the point. Using the same gives the same pixels.
+inline constexpr int kPillowBits = 22;
+inline constexpr int kOpenCvBits = 11;
+
+// Output pixel i is the sum over k of weights(i)[k] * input[first(i) + k].
+class Taps {
+ public:
+  // For `count` pixels from `begin` on, of an axis resized `from` one length
+  // `to` another.
+  Taps(Filter filter, int from, int to, int begin, int count);
+
+  int size() const { return static_cast<int>(firsts_.size()); }
+  int first(int i) const { return firsts_[i]; }
+  std::span<const int32_t> weights(int i) const {
+    return {&weights_[starts_[i]], starts_[i + 1] - starts_[i]};
+  }
+  // The input pixels that are read.
+  int input_begin() const { return firsts_.front(); }
+  int input_end() const {
+    return firsts_.back() + static_cast<int>(weights(size() - 1).size());
+  }
+
+ private:
+  void Add(int first, std::span<const double> weights, int bits);
+  void AddAveraging(Filter filter, int from, double scale, int index);
+  void AddPlainBilinear(int from, double scale, int index);
+
+  std::vector<int> firsts_;
+  std::vector<size_t> starts_ = {0};
+  std::vector<int32_t> weights_;
+};
+
+}  // namespace inferry
+
+#endif  // ENGINE_VISION_TAPS_H_

@@ -1,0 +1,213 @@
+// What a model can do, and the way from pictures to its inputs.
+
+#include "engine/vision/vision_model.h"
+
+#include <algorithm>
+#include <cstring>
+#include <utility>
+
+#include "engine/base/status.h"
+#include "engine/vision/preprocess.h"
+#include "engine/vision/refusal.h"
+
+namespace inferry {
+namespace {
+
+constexpr Size kExampleSize = {640, 480};
+constexpr uint8_t kMidGray = 128;
+
+Shape ImageShape(const ImageSpec& spec, Size size, int64_t rows) {
+  const ImageAxes axes = AxesOf(spec.layout);
+  Shape shape(axes.rank, rows);
+  shape[axes.channel] = spec.channel_count();
+  shape[axes.height] = size.height;
+  shape[axes.width] = size.width;
+  return shape;
+}
+
+Shape AuxiliaryShape(const AuxiliaryInput& input, Size size, int64_t rows) {
+  Shape shape = input.shape;
+  if (input.kind == AuxiliaryInput::Kind::kPixelMask) {
+    if (shape[1] == kOpenSize) shape[1] = size.height;
+    if (shape[2] == kOpenSize) shape[2] = size.width;
+  }
+  if (!shape.empty() && shape[0] == 1) shape[0] = rows;
+  return shape;
+}
+
+void FillAuxiliaryRow(const Model& model, const Geometry& geometry, int64_t row,
+                      std::span<Tensor> inputs) {
+  for (const AuxiliaryInput& input : model.auxiliary_inputs) {
+    if (input.kind == AuxiliaryInput::Kind::kConstant) continue;
+    const Tensor& all = inputs[input.input];
+    Tensor part = all.rank() > 1 ? all.Rows(row, 1) : all;
+    if (input.kind == AuxiliaryInput::Kind::kPixelMask) {
+      WritePixelMask(geometry, part);
+    } else {
+      WritePictureSize(geometry, part);
+    }
+  }
+}
+
+// Whether `tensor` has the input's type and, the batch size aside, its sizes.
+bool FitsImageInput(const Tensor& tensor, const DataDesc& desc,
+                    bool has_batch_axis) {
+  if (tensor.dtype() != desc.dtype ||
+      tensor.shape().size() != desc.shape.size())
+    return false;
+  for (size_t axis = has_batch_axis ? 1 : 0; axis < desc.shape.size(); ++axis) {
+    if (desc.shape[axis] != kOpenSize &&
+        desc.shape[axis] != tensor.shape()[axis])
+      return false;
+  }
+  return tensor.size() > 0;
+}
+
+}  // namespace
+
+VisionModel::VisionModel(const Model& model) : model_(model) {
+  model_.graph.reset();
+}
+
+bool VisionModel::Fills(int input) const {
+  return model_.image &&
+         (input == model_.image->input || model_.IsAuxiliary(input));
+}
+
+absl::Status VisionModel::CanTakePictures() const {
+  return model_.image ? absl::OkStatus()
+                      : RefuseTask(VisionTask::kTakePictures, model_);
+}
+
+absl::Status VisionModel::CanDetect() const {
+  if (!model_.image || !model_.detector)
+    return RefuseTask(VisionTask::kDetect, model_);
+  return CanFillAllInputs();
+}
+
+absl::Status VisionModel::CanClassify() const {
+  if (!model_.image || !model_.classifier)
+    return RefuseTask(VisionTask::kClassify, model_);
+  return CanFillAllInputs();
+}
+
+absl::Status VisionModel::CanFillAllInputs() const {
+  for (int i = 0; i < std::ssize(model_.inputs); ++i) {
+    if (Fills(i)) continue;
+    return absl::FailedPreconditionError(
+        absl::StrCat("model \"", model_.name,
+                     "\" needs more than a picture: give its input ",
+                     ListOf({&model_.inputs[i], 1}),
+                     " a value in inferry.json, as in {\"constants\": {\"",
+                     model_.inputs[i].name, "\": [1]}}"));
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Geometry> VisionModel::Measure(absl::string_view encoded) const {
+  if (!model_.image) return CanTakePictures();
+  ASSIGN_OR_RETURN(const Size size, MeasurePicture(encoded));
+  return PlacePicture(*model_.image, size);
+}
+
+absl::Status VisionModel::AllocateAuxiliary(Size size, int64_t rows,
+                                            std::span<Tensor> inputs) const {
+  for (const AuxiliaryInput& input : model_.auxiliary_inputs) {
+    Tensor& tensor = inputs[input.input];
+    ASSIGN_OR_RETURN(tensor, Tensor::Zeros(model_.inputs[input.input].dtype,
+                                           AuxiliaryShape(input, size, rows)));
+    if (input.kind == AuxiliaryInput::Kind::kConstant) {
+      WriteRepeated(input.values, tensor);
+    } else if ((tensor.rank() > 1 ? tensor.shape()[0] : 1) < rows) {
+      return Invalid("the input ", ListOf({&model_.inputs[input.input], 1}),
+                     " has no room for ", rows, " pictures");
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::vector<Tensor>> VisionModel::AllocateInputs(
+    Size size, int64_t rows) const {
+  if (!model_.image) return CanTakePictures();
+  const DataDesc& desc = model_.inputs[model_.image->input];
+  if (rows < 1 || (rows > 1 && !has_batch_axis())) {
+    return Invalid("the input ", ListOf({&desc, 1}), " cannot hold ", rows,
+                   " pictures");
+  }
+  const int64_t all_rows = has_batch_axis() ? std::max(rows, desc.shape[0]) : 1;
+  const auto allocate = all_rows > rows ? Tensor::Zeros : Tensor::Uninitialized;
+  std::vector<Tensor> inputs(model_.inputs.size());
+  ASSIGN_OR_RETURN(
+      inputs[model_.image->input],
+      allocate(desc.dtype, ImageShape(*model_.image, size, all_rows)));
+  RETURN_IF_ERROR(AllocateAuxiliary(size, all_rows, inputs));
+  return inputs;
+}
+
+absl::Status VisionModel::FillRow(absl::string_view encoded,
+                                  const Geometry& geometry, int64_t row,
+                                  std::span<Tensor> inputs) const {
+  if (!model_.image) return CanTakePictures();
+  const ImageSpec& spec = *model_.image;
+  const Tensor& all = inputs[spec.input];
+  const int64_t rows = has_batch_axis() ? all.shape()[0] : 1;
+  if (row < 0 || row >= rows ||
+      all.shape() != ImageShape(spec, geometry.input, rows)) {
+    return absl::InternalError("the batch was allocated for other pictures");
+  }
+  Tensor pixels = has_batch_axis() ? all.Rows(row, 1) : all;
+  absl::Status status = CatchExceptions([&]() -> absl::Status {
+    FillAuxiliaryRow(model_, geometry, row, inputs);
+    ASSIGN_OR_RETURN(Picture rgb, DecodePicture(encoded));
+    if (rgb.size != geometry.picture)
+      return absl::InternalError("another picture was measured");
+    return WritePicture(std::move(rgb), spec, geometry, pixels);
+  });
+  if (!status.ok()) std::memset(pixels.mutable_bytes(), 0, pixels.byte_size());
+  return status;
+}
+
+absl::StatusOr<ReadyInputs> VisionModel::WrapTensor(
+    const Tensor& pixels) const {
+  if (!model_.image) return CanTakePictures();
+  const DataDesc& desc = model_.inputs[model_.image->input];
+  Shape shape = pixels.shape();
+  if (has_batch_axis() && shape.size() == 3) shape.insert(shape.begin(), 1);
+  const Tensor image = pixels.Reshaped(shape);
+  if (!FitsImageInput(image, desc, has_batch_axis())) {
+    return Invalid("input \"", desc.name, "\" takes ", TypeString(desc),
+                   ", not ", TypeString(pixels));
+  }
+  const ImageAxes axes = AxesOf(model_.image->layout);
+  const Size size = {static_cast<int>(shape[axes.width]),
+                     static_cast<int>(shape[axes.height])};
+  ReadyInputs ready = {.inputs = std::vector<Tensor>(model_.inputs.size()),
+                       .rows = has_batch_axis() ? shape[0] : 1,
+                       .geometry = {size, size, size}};
+  ready.inputs[model_.image->input] = image;
+  RETURN_IF_ERROR(AllocateAuxiliary(size, ready.rows, ready.inputs));
+  for (int64_t row = 0; row < ready.rows; ++row) {
+    FillAuxiliaryRow(model_, ready.geometry, row, ready.inputs);
+  }
+  return ready;
+}
+
+std::vector<Tensor> VisionModel::ExampleInputs() const {
+  if (!model_.image || !CanFillAllInputs().ok()) return {};
+  const ImageSpec& spec = *model_.image;
+  const Size size =
+      spec.width > 0 ? Size{spec.width, spec.height} : kExampleSize;
+  const absl::StatusOr<Geometry> geometry = PlacePicture(spec, size);
+  if (!geometry.ok()) return {};
+  absl::StatusOr<std::vector<Tensor>> inputs =
+      AllocateInputs(geometry->input, 1);
+  if (!inputs.ok()) return {};
+  FillAuxiliaryRow(model_, *geometry, 0, *inputs);
+  Picture gray = {size, 3, std::vector<uint8_t>(size.area() * 3, kMidGray)};
+  if (!WritePicture(std::move(gray), spec, *geometry, (*inputs)[spec.input])
+           .ok())
+    return {};
+  return *std::move(inputs);
+}
+
+}  // namespace inferry

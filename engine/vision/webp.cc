@@ -1,0 +1,65 @@
+#include <webp/decode.h>
+#include <webp/demux.h>
+
+#include <cstring>
+#include <memory>
+
+#include "engine/base/status.h"
+#include "engine/vision/codec.h"
+
+namespace inferry {
+namespace {
+
+absl::Status Corrupt() { return Invalid("its data is truncated or corrupt"); }
+
+absl::Status DecodeFirstFrame(const WebPData& data, Picture& rgb) {
+  const std::unique_ptr<WebPAnimDecoder, decltype(&WebPAnimDecoderDelete)>
+      decoder(WebPAnimDecoderNew(&data, nullptr), WebPAnimDecoderDelete);
+  uint8_t* rgba = nullptr;
+  int timestamp = 0;
+  if (decoder == nullptr ||
+      WebPAnimDecoderGetNext(decoder.get(), &rgba, &timestamp) == 0) {
+    return Corrupt();
+  }
+  for (int64_t i = 0; i < rgb.size.area(); ++i) {
+    std::memcpy(&rgb.pixels[3 * i], rgba + 4 * i, 3);
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<PictureHeader> ReadWebpHeader(absl::string_view encoded) {
+  const WebPData data = {BytesOf(encoded), encoded.size()};
+  const std::unique_ptr<WebPDemuxer, decltype(&WebPDemuxDelete)> demuxer(
+      WebPDemux(&data), WebPDemuxDelete);
+  if (demuxer == nullptr) return Corrupt();
+  PictureHeader header = {.size = {static_cast<int>(WebPDemuxGetI(
+                                       demuxer.get(), WEBP_FF_CANVAS_WIDTH)),
+                                   static_cast<int>(WebPDemuxGetI(
+                                       demuxer.get(), WEBP_FF_CANVAS_HEIGHT))}};
+  WebPChunkIterator exif;
+  if (WebPDemuxGetChunk(demuxer.get(), "EXIF", 1, &exif) != 0) {
+    header.exif.assign(reinterpret_cast<const char*>(exif.chunk.bytes),
+                       exif.chunk.size);
+    WebPDemuxReleaseChunkIterator(&exif);
+  }
+  return header;
+}
+
+absl::Status DecodeWebp(absl::string_view encoded, Picture& rgb) {
+  const WebPData data = {BytesOf(encoded), encoded.size()};
+  WebPBitstreamFeatures features;
+  if (WebPGetFeatures(data.bytes, data.size, &features) != VP8_STATUS_OK ||
+      rgb.size != Size{features.width, features.height}) {
+    return Corrupt();
+  }
+  if (features.has_animation != 0) return DecodeFirstFrame(data, rgb);
+  return WebPDecodeRGBInto(data.bytes, data.size, rgb.pixels.data(),
+                           rgb.pixels.size(),
+                           static_cast<int>(rgb.row_bytes())) != nullptr
+             ? absl::OkStatus()
+             : Corrupt();
+}
+
+}  // namespace inferry
