@@ -1,0 +1,82 @@
+#include "engine/import/hub/safetensors.h"
+
+#include <utility>
+#include <vector>
+
+#include "absl/strings/ascii.h"
+#include "engine/base/file.h"
+#include "engine/base/status.h"
+#include "engine/tensor/convert.h"
+
+namespace inferry {
+namespace {
+
+constexpr uint64_t kMaxIndexBytes = 16 << 20;
+
+std::vector<int64_t> IntegersOf(const Json& list) {
+  std::vector<int64_t> numbers;
+  for (const Json& item : list.Items()) numbers.push_back(item.Int(0));
+  return numbers;
+}
+
+}  // namespace
+
+Safetensors::Safetensors(std::string path, Json index, uint64_t data_begin,
+                         uint64_t data_bytes)
+    : path_(std::move(path)),
+      index_(std::move(index)),
+      data_begin_(data_begin),
+      data_bytes_(data_bytes) {}
+
+absl::StatusOr<Safetensors> Safetensors::Open(const std::string& path) {
+  ASSIGN_OR_RETURN(const uint64_t size, FileSize(path));
+  uint64_t index_bytes = 0;
+  RETURN_IF_ERROR(ReadFileRange(
+      path, 0, std::as_writable_bytes(std::span(&index_bytes, 1))));
+  if (index_bytes > kMaxIndexBytes) {
+    return Invalid(path, " is not a safetensors file, or its index is past ",
+                   kMaxIndexBytes, " bytes");
+  }
+  std::string text(index_bytes, '\0');
+  RETURN_IF_ERROR(ReadFileRange(path, sizeof(index_bytes),
+                                std::as_writable_bytes(std::span(text))));
+  ASSIGN_OR_RETURN(Json index, Annotate(Json::Parse(text),
+                                        path + " is not a safetensors file"));
+  const uint64_t data_begin = sizeof(index_bytes) + index_bytes;
+  return Safetensors(path, std::move(index), data_begin, size - data_begin);
+}
+
+absl::StatusOr<Tensor> Safetensors::ReadFloats(const std::string& name) const {
+  if (!Has(name)) {
+    return Invalid("the tensor \"", name,
+                   "\", which config.json calls for, is missing");
+  }
+  return Annotate(ReadEntry(index_[name]),
+                  absl::StrCat("tensor \"", name, "\""));
+}
+
+absl::StatusOr<Tensor> Safetensors::ReadEntry(const Json& entry) const {
+  const std::string type = entry["dtype"].String();
+  const Shape shape = IntegersOf(entry["shape"]);
+  const std::vector<int64_t> range = IntegersOf(entry["data_offsets"]);
+  RETURN_IF_ERROR(entry.status());
+  const std::optional<DType> dtype = DTypeNamed(absl::AsciiStrToLower(type));
+  if (!dtype || !IsFloat(*dtype)) {
+    return Unsupported("its type is \"", type,
+                       "\"; expected F32, F16, BF16 or F64");
+  }
+  ASSIGN_OR_RETURN(const int64_t count, CheckedElementCount(shape));
+  if (range.size() != 2 || range[0] < 0 ||
+      range[1] - range[0] != count * static_cast<int64_t>(SizeOf(*dtype))) {
+    return Invalid("its data_offsets do not fit its shape ", ToString(shape));
+  }
+  if (static_cast<uint64_t>(range[1]) > data_bytes_) {
+    return Invalid("the file is truncated before its end; download it again");
+  }
+  ASSIGN_OR_RETURN(Tensor tensor, Tensor::Uninitialized(*dtype, shape));
+  RETURN_IF_ERROR(ReadFileRange(path_, data_begin_ + range[0],
+                                {tensor.mutable_bytes(), tensor.byte_size()}));
+  return ConvertTo(DType::kF32, tensor);
+}
+
+}  // namespace inferry

@@ -1,0 +1,156 @@
+#include "engine/import/model_files.h"
+
+#include <algorithm>
+#include <array>
+#include <vector>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_join.h"
+#include "engine/base/file.h"
+#include "engine/base/status.h"
+
+namespace inferry {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr uint64_t kSniffedBytes = 64;
+constexpr uint64_t kMaxRefBytes = 256;
+constexpr size_t kMaxListedFiles = 20;
+
+struct ForeignKind {
+  size_t offset;
+  absl::string_view signature;
+  const char* description;
+};
+
+// No ONNX or safetensors file starts like any of these.
+constexpr auto kForeignKinds = std::to_array<ForeignKind>({
+    {0, "version https://git-lfs",
+     "a Git LFS pointer; fetch the real file with `git lfs pull`"},
+    {0, "PK\x03\x04",
+     "a ZIP archive, such as a PyTorch checkpoint; export the model to ONNX"},
+    {0, "\x80\x02\x8A\x0A", "a PyTorch pickle; export the model to ONNX"},
+    {0, "\x80\x04\x95", "a Python pickle; export the model to ONNX"},
+    {0, "\x80\x05\x95", "a Python pickle; export the model to ONNX"},
+    {0, "\x89HDF", "a Keras HDF5 file; export the model to ONNX"},
+    {4, "TFL3", "a TFLite model; export the model to ONNX"},
+    {0, "GGUF", "a GGUF file; export the model to ONNX"},
+    {0, "\x1F\x8B\x08", "a gzip archive; unpack it first"},
+    {0, "<!DOCTYPE", "a web page; download the raw file instead"},
+    {0, "<!doctype", "a web page; download the raw file instead"},
+    {0, "<html", "a web page; download the raw file instead"},
+    {0, "\x89PNG", "a PNG picture"},
+    {0, "\xFF\xD8\xFF", "a JPEG picture"},
+});
+
+// Sorted, and without hidden files, such as macOS's "._model.onnx".
+std::vector<fs::path> FilesIn(const fs::path& folder) {
+  std::vector<fs::path> files;
+  std::error_code error;
+  for (fs::directory_iterator entry(folder, error), end; entry != end;
+       entry.increment(error)) {
+    if (!absl::StartsWith(entry->path().filename().string(), "."))
+      files.push_back(entry->path());
+  }
+  std::ranges::sort(files);
+  return files;
+}
+
+std::vector<fs::path> OnnxFilesIn(const fs::path& folder) {
+  std::vector<fs::path> files = FilesIn(folder);
+  std::erase_if(
+      files, [](const fs::path& file) { return !HasExtension(file, ".onnx"); });
+  return files;
+}
+
+std::string Listing(const std::vector<fs::path>& files,
+                    const fs::path& folder) {
+  std::vector<std::string> names;
+  for (const fs::path& file : files) {
+    names.push_back(names.size() < kMaxListedFiles
+                        ? file.lexically_relative(folder)
+                        : "...");
+    if (names.size() > kMaxListedFiles) break;
+  }
+  return absl::StrJoin(names, ", ");
+}
+
+absl::Status NoModelIn(const fs::path& folder) {
+  std::error_code error;
+  const fs::directory_iterator readable(folder, error);
+  if (error) return absl::ErrnoToStatus(error.value(), folder.string());
+  const std::vector<fs::path> files = FilesIn(folder);
+  return absl::NotFoundError(absl::StrCat(
+      folder.string(),
+      " holds no model: expected an .onnx file, or config.json with "
+      "model.safetensors, but ",
+      files.empty() ? "it is empty" : "it has " + Listing(files, folder)));
+}
+
+}  // namespace
+
+bool HasExtension(const fs::path& file, const char* extension) {
+  return absl::EqualsIgnoreCase(file.extension().string(), extension);
+}
+
+fs::path FollowHubCache(const fs::path& folder) {
+  if (!FileSize(folder / "refs/main").ok()) return folder;
+  const std::string commit =
+      ReadFile(folder / "refs/main", kMaxRefBytes).value_or("");
+  const auto snapshot = PathInside(
+      folder / "snapshots", std::string(absl::StripAsciiWhitespace(commit)));
+  return snapshot.ok() ? fs::path(*snapshot) : folder;
+}
+
+absl::StatusOr<fs::path> FindModelFile(const fs::path& folder) {
+  std::vector<fs::path> files = OnnxFilesIn(folder);
+  if (files.empty()) files = OnnxFilesIn(folder / "onnx");
+  if (files.size() == 1) return files[0];
+  // Its neighbours are by convention its quantised or half-precision variants.
+  for (const fs::path& file : files) {
+    if (absl::EqualsIgnoreCase(file.stem().string(), "model")) return file;
+  }
+  if (!files.empty()) {
+    return Invalid(folder.string(), " holds several models (",
+                   Listing(files, folder),
+                   "); give the path of one, or name it in inferry.json, as in "
+                   "{\"model_file\": \"",
+                   Listing({files[0]}, folder), "\"}");
+  }
+  const fs::path checkpoint = folder / "model.safetensors";
+  std::error_code error;
+  if (fs::exists(fs::symlink_status(checkpoint, error))) return checkpoint;
+  return NoModelIn(folder);
+}
+
+absl::Status CheckFileKind(const fs::path& file) {
+  std::error_code error;
+  if (fs::is_symlink(file, error) && !fs::exists(file, error)) {
+    return absl::NotFoundError(absl::StrCat(
+        file.string(), " is a link to ", fs::read_symlink(file, error).string(),
+        ", which is missing; copy or mount the files that links point to as "
+        "well"));
+  }
+  ASSIGN_OR_RETURN(const uint64_t size, FileSize(file));
+  if (size == 0) return Invalid(file.string(), " is empty");
+  std::string start(std::min(size, kSniffedBytes), '\0');
+  RETURN_IF_ERROR(
+      ReadFileRange(file, 0, std::as_writable_bytes(std::span(start))));
+  for (const ForeignKind& kind : kForeignKinds) {
+    if (absl::StartsWith(absl::ClippedSubstr(start, kind.offset),
+                         kind.signature)) {
+      return Invalid(file.string(),
+                     " is not a model that Inferry reads: it looks like ",
+                     kind.description);
+    }
+  }
+  if (HasExtension(file, ".onnx") || HasExtension(file, ".safetensors"))
+    return absl::OkStatus();
+  return Invalid(file.string(),
+                 " is not a model that Inferry reads: expected an .onnx file "
+                 "or a model's folder");
+}
+
+}  // namespace inferry

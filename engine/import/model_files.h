@@ -1,0 +1,31 @@
+// Finding the files that a model's path stands for. Thread-safe.
+
+#ifndef ENGINE_IMPORT_MODEL_FILES_H_
+#define ENGINE_IMPORT_MODEL_FILES_H_
+
+#include <filesystem>
+#include <string>
+
+#include "absl/status/statusor.h"
+
+namespace inferry {
+
+// In any letter case. `extension` has its dot.
+bool HasExtension(const std::filesystem::path& file, const char* extension);
+
+// The snapshot of the main branch for a repository's folder in the Hugging Face
+// cache; any other folder is itself.
+std::filesystem::path FollowHubCache(const std::filesystem::path& folder);
+
+// The ONNX or safetensors file to load from `folder`. NotFound if there is
+// none, and InvalidArgument if there is a choice to make.
+absl::StatusOr<std::filesystem::path> FindModelFile(
+    const std::filesystem::path& folder);
+
+// Refuses a file that is missing, empty or plainly of another kind, and says
+// what it looks like.
+absl::Status CheckFileKind(const std::filesystem::path& file);
+
+}  // namespace inferry
+
+#endif  // ENGINE_IMPORT_MODEL_FILES_H_
