@@ -7,7 +7,7 @@ namespace inferry {
 namespace {
 
 spdlog::logger& Logger() {
-  static spdlog::logger* const logger = [] {
+  static spdlog::logger* logger = [] {
     auto* made = new spdlog::logger(
         "inferry", std::make_shared<spdlog::sinks::stderr_color_sink_mt>());
     made->set_pattern("%Y-%m-%d %H:%M:%S.%e %^%l%$ %v");

@@ -41,8 +41,11 @@ class ServedModel final : private BatchTarget {
   const VisionModel& vision() const { return vision_; }
   const ModelMetrics& metrics() const { return metrics_; }
 
-  // How many pictures one run takes, for a model that takes pictures and is not
-  // batchable.
+  // Whether a run takes any number of pictures, from any requests. If not, it
+  // takes fixed_batch_size() pictures of one request.
+  bool batches_pictures() const {
+    return network_->batchable() && vision_.has_batch_axis();
+  }
   int64_t fixed_batch_size() const { return fixed_batch_size_; }
 
   // As Batcher::Submit.

@@ -48,19 +48,16 @@ absl::StatusOr<Tensor> PaddedRows(const Tensor& pixels, int64_t first,
   return JoinRows(std::array{pixels.Rows(first, real), std::move(zeros)});
 }
 
-// For a model that is not batchable: as many runs as the pictures need.
+// For a model that does not batch pictures: as many runs as the pictures need.
 absl::StatusOr<Pictures> InFixedBatches(const ServedModel& model,
                                         const Tensor& pixels) {
-  const bool has_batch_axis =
-      model.inputs()[model.vision().image_input()].shape.size() ==
-      pixels.shape().size();
   const int64_t count = pixels.shape().front();
   const int64_t step = model.fixed_batch_size();
   std::vector<std::vector<Tensor>> runs;
   Geometry geometry;
   for (int64_t first = 0; first < count; first += step) {
     ASSIGN_OR_RETURN(Tensor rows, PaddedRows(pixels, first, step));
-    if (!has_batch_axis) {
+    if (!model.vision().has_batch_axis()) {
       rows = rows.Reshaped({rows.shape().begin() + 1, rows.shape().end()});
     }
     ASSIGN_OR_RETURN(ReadyInputs ready, Wrap(model, rows));
@@ -110,7 +107,7 @@ absl::StatusOr<Prepared<Detections>> PrepareDetect(
     return DetectIn(std::move(pictures), 1, model, options);
   }
   ASSIGN_OR_RETURN(const Tensor pixels, TakePixels(model, request));
-  if (!model.network().batchable()) {
+  if (!model.batches_pictures()) {
     ASSIGN_OR_RETURN(Pictures pictures, InFixedBatches(model, pixels));
     return DetectIn(std::move(pictures), model.fixed_batch_size(), model,
                     options);

@@ -27,7 +27,7 @@ class PictureRows : public RowSource {
   PictureRows(const ServedModel& model, std::vector<std::string> images,
               std::vector<Geometry> geometries, OtherInputs others)
       : model_(model),
-        batchable_(model.network().batchable()),
+        batchable_(model.batches_pictures()),
         images_(std::move(images)),
         geometries_(std::move(geometries)),
         others_(std::move(others)) {}
@@ -105,7 +105,7 @@ absl::StatusOr<OtherInputs> TakeOtherInputs(const ServedModel& model,
                    Annotate(PlaceInputs(model.inputs(), not_filled,
                                         std::move(request.inputs)),
                             "beside `images`"));
-  if (!model.network().batchable()) return others;
+  if (!model.batches_pictures()) return others;
   for (size_t i = 0; i < others.size(); ++i) {
     if (others[i] && (others[i]->rank() == 0 ||
                       others[i]->shape().front() != request.images.size())) {

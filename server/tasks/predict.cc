@@ -13,13 +13,18 @@
 namespace inferry {
 namespace {
 
+// Which part of a run's outputs is a request's.
+enum class Share : uint8_t {
+  kWhole,      // All: the request is one run. They need have no rows.
+  kRows,       // Its rows of a batch.
+  kFixedRows,  // Its rows of a fixed batch, if the outputs prove to have rows.
+};
+
 // Puts a request's outputs together from the batches that it ran in.
 class OutputJoiner {
  public:
-  // With `whole`, the request is one run, whose outputs are all its own and
-  // need have no rows.
-  OutputJoiner(const ServedModel& model, bool whole)
-      : model_(model), whole_(whole), pieces_(model.outputs().size()) {}
+  OutputJoiner(const ServedModel& model, Share share)
+      : model_(model), share_(share), pieces_(model.outputs().size()) {}
 
   absl::Status Add(RowRange rows, std::span<const Tensor> outputs, int64_t at) {
     const std::lock_guard lock(mutex_);
@@ -53,10 +58,10 @@ class OutputJoiner {
 
   absl::StatusOr<Tensor> Cut(const Tensor& output, int64_t at,
                              int64_t count) const {
-    if (whole_) return output;
+    if (share_ == Share::kWhole) return output;
     const int64_t size = output.rank() == 0 ? 0 : output.shape().front();
-    if (model_.network().batchable() ? at + count <= size
-                                     : size == model_.fixed_batch_size()) {
+    if (share_ == Share::kRows ? at + count <= size
+                               : size == model_.fixed_batch_size()) {
       return output.Rows(at, count);
     }
     return Invalid(TypeString(output),
@@ -82,15 +87,15 @@ class OutputJoiner {
   }
 
   const ServedModel& model_;
-  const bool whole_;
+  const Share share_;
   std::mutex mutex_;
   std::vector<Pieces> pieces_;  // By output.
   size_t bytes_ = 0;
 };
 
 Prepared<NamedTensor> JoinOutputsOf(std::unique_ptr<RowSource> source,
-                                    const ServedModel& model, bool whole) {
-  const auto joiner = std::make_shared<OutputJoiner>(model, whole);
+                                    const ServedModel& model, Share share) {
+  const auto joiner = std::make_shared<OutputJoiner>(model, share);
   return {
       .source = std::move(source),
       .sink = [joiner](RowRange rows, std::span<const Tensor> outputs,
@@ -115,10 +120,18 @@ absl::StatusOr<Prepared<NamedTensor>> PrepareTensors(const ServedModel& model,
   inputs.reserve(placed.size());
   for (auto& tensor : placed) inputs.push_back(*std::move(tensor));
   RETURN_IF_ERROR(model.network().CheckInputs(inputs));
-  const bool whole = !model.network().batchable() || !HaveEqualRows(inputs);
-  return JoinOutputsOf(whole ? SourceOfRuns({std::move(inputs)})
-                             : SourceOfRows(std::move(inputs)),
-                       model, whole);
+  if (model.network().batchable() && HaveEqualRows(inputs)) {
+    return JoinOutputsOf(SourceOfRows(std::move(inputs)), model, Share::kRows);
+  }
+  return JoinOutputsOf(SourceOfRuns({std::move(inputs)}), model, Share::kWhole);
+}
+
+Share ShareOfPictures(const ServedModel& model, const RowSource& source) {
+  if (model.batches_pictures()) return Share::kRows;
+  const std::vector<RowGroup> groups = source.Groups();
+  const bool one_full_run =
+      groups.size() == 1 && groups.front().rows == model.fixed_batch_size();
+  return one_full_run ? Share::kWhole : Share::kFixedRows;
 }
 
 }  // namespace
@@ -127,10 +140,8 @@ absl::StatusOr<Prepared<NamedTensor>> PreparePredict(const ServedModel& model,
                                                      Request& request) {
   if (request.images.empty()) return PrepareTensors(model, request);
   ASSIGN_OR_RETURN(Pictures pictures, TakePictures(model, request));
-  const std::vector<RowGroup> groups = pictures.source->Groups();
-  const bool whole = !model.network().batchable() && groups.size() == 1 &&
-                     groups.front().rows == model.fixed_batch_size();
-  return JoinOutputsOf(std::move(pictures.source), model, whole);
+  const Share share = ShareOfPictures(model, *pictures.source);
+  return JoinOutputsOf(std::move(pictures.source), model, share);
 }
 
 }  // namespace inferry

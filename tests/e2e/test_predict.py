@@ -4,11 +4,13 @@ import io
 
 import numpy as np
 import pytest
+from onnx.helper import make_node
 from PIL import Image
 
+import inferry
 from inferry.v1 import common_pb2
 from inferry.v1.predictor_pb2 import PredictRequest
-from tests.e2e import wire
+from tests.e2e import generated_models, wire
 from tests.e2e.oracle import assert_outputs, picture, prepare
 
 # For each type: its list, two values that it holds exactly, and their bytes.
@@ -81,6 +83,19 @@ def test_pictures_become_rows(client, oracle, model, count):
     singles = [oracle.run("detector", pixels=prepare(file, 64)[None]) for file in files]
     expected = {name: np.concatenate([one[name] for one in singles]) for name in singles[0]}
     assert_outputs(client.predict_images(model, files), expected)
+
+
+def test_an_input_with_no_batch_axis_takes_one_picture(start_server, tmp_path):
+    pixels, negated = (generated_models.value(name, ["h", "w", 3]) for name in ("x", "y"))
+    config = {"image": {"layout": "HWC", "resize": "none", "channels": "RGB"}}
+    nodes = [make_node("Neg", ["x"], ["y"])]
+    folder = generated_models.save(tmp_path / "neg", nodes, [pixels], [negated], config=config)
+    file = picture(0, 9, 5)
+    with inferry.Client(start_server(folder).address) as client:
+        expected = -np.array(Image.open(io.BytesIO(file)), np.float32)
+        assert_outputs(client.predict_images("neg", [file]), {"y": expected})
+        with wire.fails("INVALID_ARGUMENT", "'y'", "send 1 in each request"):
+            client.predict_images("neg", [file, file])
 
 
 def tinted_request(files, tint):
