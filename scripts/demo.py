@@ -21,7 +21,7 @@ CLASSIFIER = "microsoft/resnet-50"
 MODEL_FILES = ["config.json", "preprocessor_config.json", "model.safetensors"]
 PHOTOGRAPH = "coffee.png"
 CREDIT = "by Rachel Michetti, courtesy of Pikolo Espresso Bar (CC0), from scikit-image"
-METRICS = re.compile(r"inferry_(requests_total|compute_duration_seconds_sum|model_memory_bytes)\b")
+METRICS = re.compile(r'inferry_(requests_total|compute_duration_seconds_sum|.*kind="weights")')
 
 # Relative to the checkout, so that the commands shown can be typed as they are.
 BIN = Path("build/bin")
