@@ -9,9 +9,11 @@
 namespace inferry {
 namespace {
 
-// Pillow resamples the columns first in a picture this many times as tall as it
-// is wide, which keeps the intermediate one small.
-constexpr int kTallAspect = 100;
+// Pillow rounds and clamps between its two passes, so their order shows in the
+// pixels. This is its choice as of version 13.
+bool ResamplesColumnsFirst(Size from, Size to) {
+  return from.height - to.height > std::max(0, 2 * (from.width - to.width));
+}
 
 uint8_t RoundPillowSum(int32_t sum) {
   return static_cast<uint8_t>(std::clamp(
@@ -102,7 +104,7 @@ Picture Resize(const Picture& picture, Size size, Rect window, Filter filter) {
   const Taps down(filter, height, size.height, window.top, window.size.height);
   if (filter == Filter::kPlainBilinear)
     return ResizeAsOpenCv(picture, across, down);
-  if (height > kTallAspect * width && size.height < height) {
+  if (ResamplesColumnsFirst(picture.size, size)) {
     return ResampleRows(ResampleColumns(picture, down, 0), across, 0,
                         down.size());
   }
