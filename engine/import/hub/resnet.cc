@@ -40,10 +40,10 @@ Value ResidualBlock(Layers& layers, Value input, const std::vector<Unit>& path,
   Value x = input;
   for (const Unit& unit : path) {
     x = ApplyUnit(layers, x, unit);
-    if (&unit == &path.back()) x = layers.builder().Add(x, residual);
-    x = layers.Activate(x, activation);
+    // transformers keeps ReLU here, whatever the config's activation.
+    if (&unit != &path.back()) x = Relu(layers.builder(), x);
   }
-  return x;
+  return layers.Activate(layers.builder().Add(x, residual), activation);
 }
 
 Unit TransformersUnit(const std::string& name, int64_t stride) {
