@@ -1,0 +1,167 @@
+#include <filesystem>
+
+#include "engine/base/file.h"
+#include "engine/import/hub/hub_settings.h"
+#include "engine/import/load_model.h"
+#include "engine/import/python_literal.h"
+#include "engine/import/ultralytics.h"
+#include "tests/engine/model/configured.h"
+
+namespace inferry {
+namespace {
+
+namespace fs = std::filesystem;
+using testing::ElementsAre;
+using testing::HasSubstr;
+
+Model Ultralytics(std::map<std::string, std::string> metadata,
+                  const Shape& output) {
+  metadata.insert({{"stride", "32"},
+                   {"names", "{0: 'a', 1: 'b', 2: 'c'}"},
+                   {"imgsz", "[64, 96]"}});
+  ModelSketch sketch = {.inputs = {{"images", DType::kF32, {-1, 3, -1, -1}}},
+                        .outputs = {{"output0", DType::kF32, output}}};
+  sketch.own_files = {ReadUltralyticsSettings(metadata, sketch.outputs)};
+  return Configured("{}", sketch).value();
+}
+
+TEST(PythonNames, QuotesAndEscapes) {
+  EXPECT_THAT(
+      ParsePythonNames(R"({1: "it's, a: b", 0: 'a\xa0\'\\x', "2": 7})").value(),
+      ElementsAre("a\xC2\xA0'\\x", "it's, a: b", "7"));
+  EXPECT_THAT(ParsePythonNames("['a', 'b']").value(), ElementsAre("a", "b"));
+  EXPECT_THAT(ParsePythonNames("{0: 'a', 2: 'b'}"),
+              FailsWith("class 1 has no name"));
+  EXPECT_THAT(ParsePythonNames("{0: 'a\\"), FailsWith("no closing quote"));
+  EXPECT_THAT(ParsePythonNames("['a'"), FailsWith("expected a quoted name"));
+}
+
+TEST(Ultralytics, DetectorNeedsNoConfig) {
+  const Model model = Ultralytics({{"task", "detect"}}, {1, 7, 126});
+  EXPECT_THAT(model.labels, ElementsAre("a", "b", "c"));
+  EXPECT_EQ(model.detector.value().head, Head::kYoloV8);
+  EXPECT_EQ(model.image.value().resize, ResizeMode::kLetterbox);
+  EXPECT_EQ(model.image->filter, Filter::kPlainBilinear);
+  EXPECT_EQ(model.image->width, 96);
+  EXPECT_EQ(model.image->pad, 114);
+  EXPECT_EQ(model.image->std[2], 255);
+}
+
+TEST(Ultralytics, EachExportGetsItsHead) {
+  const auto head = [](const char* key, const char* value,
+                       const Shape& output) {
+    return Ultralytics({{"task", "detect"}, {key, value}}, output)
+        .detector.value()
+        .head;
+  };
+  EXPECT_EQ(head("end2end", "True", {1, 7, 6}), Head::kYoloEndToEnd);
+  EXPECT_EQ(head("args", "{'nms': True}", {1, 7, 6}), Head::kYoloEndToEnd);
+  EXPECT_EQ(head("args", "{'nms': False}", {1, 7, 6}), Head::kYoloV8);
+  EXPECT_EQ(head("description", "YOLOv10n", {1, 300, 6}), Head::kYoloEndToEnd);
+  EXPECT_EQ(head("description", "rtdetr-l", {1, 300, 7}), Head::kRtDetrRows);
+  EXPECT_EQ(head("head", "RTDETRDecoder", {1, 300, 6}), Head::kYoloEndToEnd);
+  EXPECT_EQ(Ultralytics({}, {1, 378, 8}).detector.value().head, Head::kYoloV5);
+  EXPECT_TRUE(Ultralytics({{"task", "classify"}}, {1, 3}).classifier);
+}
+
+TEST(Ultralytics, OtherTasksAreRefusedByName) {
+  for (const char* task : {"segment", "pose", "obb"}) {
+    const Model model = Ultralytics({{"task", task}}, {1, 7, 126});
+    EXPECT_TRUE(model.image);
+    EXPECT_FALSE(model.detector);
+    EXPECT_THAT(model.unusable_settings, HasSubstr(task));
+  }
+}
+
+class Folder : public testing::Test {
+ protected:
+  void SetUp() override {
+    std::string name = testing::TempDir() + "inferry-XXXXXX";
+    ASSERT_NE(mkdtemp(name.data()), nullptr);
+    folder = name;
+  }
+  void TearDown() override { fs::remove_all(folder); }
+
+  fs::path Write(const std::string& name, const std::string& bytes) const {
+    fs::create_directories((folder / name).parent_path());
+    EXPECT_TRUE(WriteFile(folder / name, bytes).ok());
+    return folder / name;
+  }
+
+  Model FromHubSettings() const {
+    return Configured("{}", {.own_files = ReadHubSettings(folder)}).value();
+  }
+
+  fs::path folder;
+};
+
+TEST_F(Folder, HubConfigsGiveLabelsAndHead) {
+  Write("config.json",
+        R"({"model_type": "vit", "architectures": ["ViTForImageClassification"],
+      "problem_type": "multi_label_classification", "id2label": {"2": "c", "0": "a", "1": "b"}})");
+  Write("preprocessor_config.json", R"({"size": 8})");
+  const Model model = FromHubSettings();
+  EXPECT_THAT(model.labels, ElementsAre("a", "b", "c"));
+  EXPECT_EQ(model.classifier.value().activation, Activation::kSigmoid);
+  EXPECT_EQ(model.image.value().mean[0], 127.5);
+}
+
+TEST_F(Folder, ProcessorThatCannotBeFollowedIsRefusedByName) {
+  for (
+      const auto& [json, reason] : std::map<std::string, std::string>{
+          {R"("DonutImageProcessor")",
+           "\"DonutImageProcessor\" is not supported"},
+          {R"("ViTImageProcessor", "resample": 5)", "resample is 5"},
+          {R"("ViTImageProcessor", "do_resize": "no")",
+           "do_resize must be true or false"},
+          {R"("DetrImageProcessor", "size": {"max_height": 8, "max_width": 8})",
+           "max_height"},
+          {R"("DetrImageProcessor", "pad_size": {"height": 8, "width": 8})",
+           "pad_size"}}) {
+    Write("preprocessor_config.json",
+          R"({"image_processor_type": )" + json + "}");
+    EXPECT_FALSE(FromHubSettings().image);
+    EXPECT_THAT(FromHubSettings().unusable_settings, HasSubstr(reason));
+  }
+}
+
+TEST_F(Folder, ForeignFilesAreNamed) {
+  EXPECT_TRUE(absl::IsNotFound(LoadModel(folder / "none.onnx").status()));
+  EXPECT_THAT(LoadModel(Write("a.onnx", "")), FailsWith("a.onnx is empty"));
+  EXPECT_THAT(LoadModel(Write("a.onnx", "version https://git-lfs.")),
+              FailsWith("Git LFS pointer"));
+  EXPECT_THAT(LoadModel(Write("a.pt", "PK\x03\x04")), FailsWith("PyTorch"));
+  EXPECT_THAT(LoadModel(Write("a.txt", "hello")),
+              FailsWith("expected an .onnx file"));
+}
+
+TEST_F(Folder, EmptyAndAmbiguousFolders) {
+  EXPECT_THAT(LoadModel(folder), FailsWith("it is empty"));
+  Write("pytorch_model.bin", "x");
+  Write("._a.onnx", "x");
+  EXPECT_THAT(LoadModel(folder), FailsWith("it has pytorch_model.bin"));
+  EXPECT_FALSE(LooksLikeModel(folder));
+  fs::create_symlink("../blobs/gone", folder / "a.onnx");
+  EXPECT_THAT(LoadModel(folder), FailsWith("is a link to ../blobs/gone"));
+  Write("b.ONNX", "x");
+  EXPECT_THAT(LoadModel(folder), FailsWith("several models (a.onnx, b.ONNX)"));
+  EXPECT_TRUE(LooksLikeModel(folder));
+}
+
+TEST_F(Folder, ConfigNamesOnlyFilesInsideIt) {
+  Write("inferry.json", R"({"model_file": "../a.onnx"})");
+  EXPECT_THAT(LoadModel(folder), FailsWith("inside the model's folder"));
+  Write("inferry.json", R"({"labels": "/labels.txt"})");
+  EXPECT_THAT(LoadModel(folder), FailsWith("inside the model's folder"));
+}
+
+TEST_F(Folder, Names) {
+  EXPECT_EQ(ModelNameOf(Write("yolo.v2/best.v1.onnx", "x")), "best.v1");
+  EXPECT_EQ(ModelNameOf(folder / "yolo.v2/"), "yolo.v2");
+  EXPECT_EQ(ModelNameOf(folder / "yolo.v2/."), "yolo.v2");
+  const fs::path cached = Write("models--owner--resnet-50/snapshots/abc/x", "");
+  EXPECT_EQ(ModelNameOf(cached.parent_path()), "resnet-50");
+}
+
+}  // namespace
+}  // namespace inferry

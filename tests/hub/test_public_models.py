@@ -1,0 +1,36 @@
+"""The two public checkpoints from picture to answer, against what transformers gave."""
+
+import json
+
+import huggingface_hub
+import pytest
+import skimage.data
+
+import inferry
+from tests.e2e.server_process import PATIENCE, ServerProcess
+from tests.hub import cases
+
+EXPECTED = json.loads((cases.EXPECTED / "public_models.json").read_text())
+
+
+@pytest.mark.parametrize("repository", cases.PUBLIC_MODELS)
+def test_agrees_with_transformers(repository):
+    weights = huggingface_hub.try_to_load_from_cache(repository, "model.safetensors")
+    if not isinstance(weights, str):
+        pytest.skip(f"needs {repository} in the local Hugging Face cache")
+    name = repository.split("/")[1]
+    with (
+        ServerProcess(weights.removesuffix("model.safetensors")) as server,
+        inferry.Client(server.address, timeout=PATIENCE) as client,
+    ):
+        for photograph, rows in EXPECTED[repository].items():
+            file = f"{skimage.data.data_dir}/{photograph}.png"
+            found = (
+                client.detect(name, file)
+                if "detr" in name
+                else client.classify(name, file, top_k=5)
+            )
+            assert [answer.class_name for answer in found] == [row[0] for row in rows]
+            for answer, (_, probability, *box) in zip(found, rows, strict=True):
+                assert answer.probability == pytest.approx(probability, abs=1e-4)
+                assert list(getattr(answer, "box", [])) == pytest.approx(box, abs=0.05)

@@ -1,0 +1,155 @@
+"""Decoding, against Pillow and OpenCV."""
+
+import contextlib
+import io
+import struct
+import zlib
+
+import cv2
+import numpy as np
+import pytest
+from PIL import Image, ImageOps
+
+from tests.vision.pictures import assert_within_one_level, encode, noise
+from tests.vision.probe import RefusedError, prepare
+
+RGB = Image.fromarray(noise(83, 70))
+RGBA = Image.fromarray(noise(83, 70, 4))
+FILES = {
+    "baseline": encode(RGB, "JPEG"),
+    "jpeg 4:4:4": encode(RGB, "JPEG", subsampling=0),
+    "jpeg 4:2:2": encode(RGB, "JPEG", subsampling=1),
+    "jpeg of rgb": encode(RGB, "JPEG", keep_rgb=True),
+    "restarts": encode(RGB, "JPEG", restart_marker_rows=1),
+    "progressive": encode(RGB, "JPEG", progressive=True),
+    "grey jpeg": encode(RGB.convert("L"), "JPEG"),
+    "cmyk": encode(Image.frombytes("CMYK", RGBA.size, RGBA.tobytes()), "JPEG"),
+    "png": encode(RGB),
+    "png of one pixel": encode(noise(1, 1)),
+    "png with alpha": encode(RGBA),
+    "grey png": encode(RGB.convert("L")),
+    "grey png with alpha": encode(RGBA.convert("LA")),
+    "one-bit png": encode(RGB.convert("1")),
+    "palette": encode(RGB.quantize(200)),
+    "four-bit palette with transparency": encode(RGB.quantize(16), bits=4, transparency=3),
+    "webp": encode(RGB, "WEBP"),
+    "lossless webp": encode(RGB, "WEBP", lossless=True),
+    "webp with alpha": encode(RGBA, "WEBP"),
+    "animated webp": encode(RGB, "WEBP", save_all=True, append_images=[RGB.rotate(90)]),
+}
+
+
+def pillow(encoded):
+    return ImageOps.exif_transpose(Image.open(io.BytesIO(encoded))).convert("RGB")
+
+
+def chunk(kind, data):
+    return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
+
+
+def png(width, height, rows=b"", interlaced=False):
+    header = struct.pack(">IIBBBBB", width, height, 8, 2, 0, 0, interlaced)
+    chunks = chunk(b"IHDR", header) + chunk(b"IDAT", zlib.compress(rows)) + chunk(b"IEND", b"")
+    return b"\x89PNG\r\n\x1a\n" + chunks
+
+
+def exif(orientation):
+    data = Image.Exif()
+    data[0x0112] = orientation
+    return data.tobytes()
+
+
+@pytest.mark.parametrize("kind", FILES)
+def test_agrees_with_pillow(tmp_path, kind):
+    assert_within_one_level(prepare(tmp_path, FILES[kind]), pillow(FILES[kind]))
+
+
+@pytest.mark.parametrize("channels", [1, 3, 4])
+def test_sixteen_bit_png_agrees_with_opencv(tmp_path, channels):
+    _, file = cv2.imencode(".png", noise(42, 15, channels).astype(np.uint16) * 251 + 999)
+    assert_within_one_level(prepare(tmp_path, file.tobytes()), cv2.imdecode(file, 1)[..., ::-1])
+
+
+def test_interlaced_png(tmp_path):
+    pixels = noise(19, 13)
+    passes = zip(
+        (0, 4, 0, 2, 0, 1, 0),
+        (0, 0, 4, 0, 2, 0, 1),
+        (8, 8, 4, 4, 2, 2, 1),
+        (8, 8, 8, 4, 4, 2, 2),
+        strict=True,
+    )
+    rows = [b"\0" + row.tobytes() for x, y, dx, dy in passes for row in pixels[y::dy, x::dx]]
+    assert (prepare(tmp_path, png(19, 13, b"".join(rows), interlaced=True)) == pixels).all()
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP"])
+@pytest.mark.parametrize("orientation", range(10))
+def test_every_orientation(tmp_path, kind, orientation):
+    encoded = encode(RGB, kind, exif=exif(orientation))
+    assert_within_one_level(prepare(tmp_path, encoded), pillow(encoded))
+
+
+def test_orientation_after_the_pixels_of_a_png(tmp_path):
+    encoded = FILES["png"][:-12] + chunk(b"eXIf", exif(6)[6:]) + FILES["png"][-12:]
+    assert (prepare(tmp_path, encoded) == np.rot90(RGB, -1)).all()
+
+
+@pytest.mark.parametrize(
+    "harmless",
+    [
+        lambda jpeg: jpeg[:-2],
+        lambda jpeg: jpeg + b"a motion photo's video",
+        lambda jpeg: jpeg.replace(b"\xff\xdb", b"stray\xff\xdb", 1),
+    ],
+)
+def test_jpeg_with_all_its_pixels_is_accepted(tmp_path, harmless):
+    jpeg = FILES["baseline"]
+    assert_within_one_level(prepare(tmp_path, harmless(jpeg)), pillow(jpeg))
+
+
+@pytest.mark.parametrize("kind", ["baseline", "restarts", "progressive", "png", "webp"])
+@pytest.mark.parametrize("share", [0.005, 0.2, 0.6, 0.98])
+def test_truncated_picture_is_refused(tmp_path, kind, share):
+    with pytest.raises(RefusedError, match="cannot decode the"):
+        prepare(tmp_path, FILES[kind][: int(len(FILES[kind]) * share)])
+
+
+def test_progressive_jpeg_cut_between_scans_is_refused(tmp_path):
+    jpeg = FILES["progressive"]
+    with pytest.raises(RefusedError, match="truncated"):
+        prepare(tmp_path, jpeg[: jpeg.rindex(b"\xff\xc4")])
+
+
+def test_endless_scans_are_refused(tmp_path):
+    jpeg = FILES["progressive"]
+    first_scan = jpeg[jpeg.index(b"\xff\xda") : jpeg.index(b"\xff\xc4", jpeg.index(b"\xff\xda"))]
+    with pytest.raises(RefusedError, match="more than 100 scans"):
+        prepare(tmp_path, jpeg.replace(first_scan, first_scan * 200))
+
+
+@pytest.mark.parametrize(
+    ("encoded", "message"),
+    [
+        (b"", "empty"),
+        (b"hello", "not a JPEG, PNG or WebP"),
+        (encode(RGB, "GIF"), "looks like GIF"),
+        (png(20000, 20000), "20000x20000 pixels; the limit is"),
+        (png(1, 70000), "1x70000 pixels; the limit is"),
+        (png(0, 5), "0x5 pixels"),
+    ],
+    ids=range(6),
+)
+def test_foreign_or_huge_picture_is_refused(tmp_path, encoded, message):
+    with pytest.raises(RefusedError, match=message):
+        prepare(tmp_path, encoded)
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP"])
+def test_damaged_bytes_never_crash_or_print(tmp_path, kind):
+    rng = np.random.default_rng(1)
+    for _ in range(25):
+        damaged = np.frombuffer(encode(noise(16, 16), kind, exif=exif(6)), np.uint8).copy()
+        damaged[rng.integers(0, len(damaged), 3)] = rng.integers(0, 256, 3)
+        with contextlib.suppress(RefusedError):
+            assert prepare(tmp_path, damaged.tobytes(), width=8, height=8).shape == (8, 8, 3)
