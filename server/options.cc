@@ -12,7 +12,9 @@ constexpr const char* kFooter = R"(Examples:
   inferry-server resnet50.onnx detr-resnet-50/
   inferry-server --model-repository /models --host 0.0.0.0
 
-Port 0 picks a free port, and the log says which. A model that does not load is reported and the others are served. SIGTERM or Ctrl-C finishes the accepted requests, then exits.)";
+Port 0 picks a free port, and the log says which.
+A model that does not load is reported, and the others are served.
+SIGTERM or Ctrl-C finishes the accepted requests, then exits.)";
 
 void AddPort(CLI::App& app, const std::string& flag, int& port,
              const std::string& help) {

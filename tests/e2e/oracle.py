@@ -19,9 +19,10 @@ def picture(seed, width=64, height=64, file_format="PNG"):
 
 
 def damaged_picture(width=64, height=64):
-    """A file whose header is whole, so that it fails only when it is decoded."""
+    """A file with damaged pixel data, so that it fails only when it is decoded."""
     whole = picture(0, width, height)
-    return whole[: len(whole) // 2]
+    middle = len(whole) // 2
+    return whole[:middle] + bytes(16) + whole[middle + 16 :]
 
 
 def prepare(file, side):

@@ -43,6 +43,7 @@ BAD_DETECTS = {
     "both": ({"images": [picture(0)], "inputs": [PIXELS]}, ["`images`", "`inputs`"]),
     "foreign file": ({"images": [picture(0), b"GIF89a" + bytes(99)]}, ["images[1]", "JPEG"]),
     "empty file": ({"images": [b""]}, ["images[0]"]),
+    "truncated file": ({"images": [picture(0)[:999]]}, ["images[0]", "PNG"]),
     "damaged file": ({"images": [picture(0), damaged_picture()]}, ["images[1]", "PNG"]),
     "too many": ({"images": [picture(0, 1, 1)] * 1025}, ["1024", "1025"]),
     "top_k": ({"images": [picture(0)], "top_k": -1}, ["`top_k`"]),

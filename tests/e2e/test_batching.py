@@ -65,6 +65,7 @@ def test_a_corrupt_picture_fails_alone(narrow, oracle):
         scores = [found.probability for found in calls[i].result().results[0].detections]
         assert scores == pytest.approx([found[2] for found in oracle.detect(files[i])], abs=1e-4)
     assert narrow.metric("inferry_batch_size_count", model="detector") == 1
+    assert narrow.metric("inferry_batch_size_sum", model="detector") == 3
 
 
 def test_an_index_out_of_range_fails_alone(narrow, oracle):
