@@ -64,6 +64,7 @@ class HeadReader {
 
   absl::Status Load(std::span<const Tensor> outputs, int64_t row) {
     const bool batched = outputs[spec_.boxes_output].rank() > 2;
+    is_one_list_ = !batched || outputs[spec_.boxes_output].shape()[0] == 1;
     for (const auto& [place, rows] : {std::pair{spec_.boxes_output, &boxes_},
                                       {spec_.scores_output, &scores_},
                                       {spec_.labels_output, &labels_}}) {
@@ -157,7 +158,7 @@ class HeadReader {
     const size_t at = boxes_.columns() - 6;
     for (size_t i = 0; i < count_; ++i) {
       const Floats row = boxes_[i];
-      if (at == 1 && row[0] < 0) continue;
+      if (at == 1 && (row[0] < 0 || (is_one_list_ && row[0] != 0))) continue;
       AddLabelled(BoxAt(row, at + 2), row[at + 1], row[at]);
     }
   }
@@ -257,7 +258,7 @@ class HeadReader {
       for (size_t c = 0; c < logits.size(); ++c)
         Add(BoxAt(boxes_[i]), Sigmoid(logits[c]), c);
     }
-    found_ = SelectBest(std::move(found_), count_, std::nullopt);
+    found_ = SelectBest(found_, count_, std::nullopt);
   }
 
   void ReadRtDetrRows() {
@@ -270,6 +271,8 @@ class HeadReader {
   Rows scores_;
   Rows labels_;
   size_t count_ = 0;  // Of boxes in use.
+  // Then the first picture's rows are among those that fill up a fixed batch.
+  bool is_one_list_ = false;
   std::vector<Candidate> found_;
   absl::Status status_;
 };

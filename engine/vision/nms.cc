@@ -1,8 +1,9 @@
 #include "engine/vision/nms.h"
 
 #include <algorithm>
-#include <functional>
 #include <unordered_map>
+
+#include "engine/vision/probabilities.h"
 
 namespace inferry {
 namespace {
@@ -37,16 +38,23 @@ std::vector<Candidate> Suppress(const std::vector<Candidate>& sorted,
   return kept;
 }
 
+std::vector<Candidate> Best(const std::vector<Candidate>& all, size_t count) {
+  std::vector<Candidate> best;
+  for (const size_t i :
+       RankBest(all.size(), count, [&](size_t i) { return all[i].score; })) {
+    best.push_back(all[i]);
+  }
+  return best;
+}
+
 }  // namespace
 
-std::vector<Candidate> SelectBest(std::vector<Candidate> candidates,
+std::vector<Candidate> SelectBest(const std::vector<Candidate>& candidates,
                                   size_t top_k, std::optional<float> max_iou) {
-  std::ranges::stable_sort(candidates, std::greater(), &Candidate::score);
   if (top_k == 0) top_k = candidates.size();
-  candidates.resize(
-      std::min(candidates.size(), max_iou ? kMaxNmsCandidates : top_k));
-  if (!max_iou) return candidates;
-  return Suppress(candidates, std::min(top_k, kMaxNmsResults), *max_iou);
+  if (!max_iou) return Best(candidates, top_k);
+  return Suppress(Best(candidates, kMaxNmsCandidates),
+                  std::min(top_k, kMaxNmsResults), *max_iou);
 }
 
 }  // namespace inferry

@@ -24,7 +24,7 @@ struct Candidate {
 
 // The best `top_k` (0 for all), best first; ties keep their order. With
 // `max_iou`, drops each box that overlaps a better one of its class by more.
-std::vector<Candidate> SelectBest(std::vector<Candidate> candidates,
+std::vector<Candidate> SelectBest(const std::vector<Candidate>& candidates,
                                   size_t top_k, std::optional<float> max_iou);
 
 }  // namespace inferry

@@ -1,11 +1,13 @@
-// From logits to probabilities. Thread-safe.
+// From logits to probabilities, and their ranking. Thread-safe.
 
 #ifndef ENGINE_VISION_PROBABILITIES_H_
 #define ENGINE_VISION_PROBABILITIES_H_
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <span>
+#include <vector>
 
 namespace inferry {
 
@@ -20,6 +22,21 @@ inline void SoftmaxInPlace(std::span<float> values) {
     sum += value;
   }
   for (float& value : values) value = static_cast<float>(value / sum);
+}
+
+// The indices of the `count` highest of `size` scores, none of which is NaN.
+// Best first; ties keep their order.
+template <typename ScoreAt>
+std::vector<size_t> RankBest(size_t size, size_t count, const ScoreAt& score) {
+  std::vector<size_t> indices(size);
+  std::iota(indices.begin(), indices.end(), 0);
+  count = std::min(count, size);
+  std::partial_sort(indices.begin(), indices.begin() + count, indices.end(),
+                    [&](size_t a, size_t b) {
+                      return score(a) != score(b) ? score(a) > score(b) : a < b;
+                    });
+  indices.resize(count);
+  return indices;
 }
 
 }  // namespace inferry

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 #include <utility>
 
 #include "engine/base/status.h"
@@ -39,11 +38,10 @@ absl::StatusOr<std::vector<Detection>> ReadDetections(
   std::vector<Shape> shapes(outputs.size());
   std::ranges::transform(outputs, shapes.begin(), &Tensor::shape);
   RETURN_IF_ERROR(CheckDetectorShapes(spec, shapes, std::ssize(model.labels)));
-  ASSIGN_OR_RETURN(std::vector<Candidate> candidates,
+  ASSIGN_OR_RETURN(const std::vector<Candidate> candidates,
                    ReadCandidates(spec, outputs, row, geometry.input));
   std::vector<Detection> detections;
-  for (const Candidate& best :
-       SelectBest(std::move(candidates), top_k, spec.nms_iou)) {
+  for (const Candidate& best : SelectBest(candidates, top_k, spec.nms_iou)) {
     ASSIGN_OR_RETURN(std::string name, NameOfClass(model, best.class_id));
     detections.push_back(
         {best.class_id, std::move(name), best.score,
@@ -68,15 +66,10 @@ absl::StatusOr<std::vector<ClassScore>> ReadClasses(const Model& model,
   if (std::ranges::any_of(scores, [](float x) { return std::isnan(x); })) {
     return Invalid("its scores are NaN");
   }
-  std::vector<int> ids(scores.size());
-  std::iota(ids.begin(), ids.end(), 0);
-  const auto end =
-      top_k > 0 && top_k < std::ssize(ids) ? ids.begin() + top_k : ids.end();
-  std::partial_sort(ids.begin(), end, ids.end(), [&](int a, int b) {
-    return scores[a] != scores[b] ? scores[a] > scores[b] : a < b;
-  });
+  const size_t count = top_k > 0 ? top_k : scores.size();
   std::vector<ClassScore> classes;
-  for (const int id : std::span(ids.begin(), end)) {
+  for (const int id :
+       RankBest(scores.size(), count, [&](size_t i) { return scores[i]; })) {
     ASSIGN_OR_RETURN(std::string name, NameOfClass(model, id));
     classes.push_back({id, std::move(name), scores[id]});
   }

@@ -173,3 +173,12 @@ def test_boxes_come_back_through_a_crop(tmp_path):
     outputs = {"rows": np.array([[[0, 10, 40, 30, 0.5, 7]]], np.float32)}
     _, (answer,) = probe(tmp_path, config, [encode(noise(200, 100))], outputs=outputs)
     assert answer.tolist() == [[7, 0.5, 60, 30, 140, 70]]
+
+
+def test_ssd_rows_of_a_fixed_batch_stay_apart(tmp_path):
+    rows = np.array([[[[0, 1, 0.5, 0, 0, 1, 1], [1, 2, 0.9, 0, 0, 1, 1]]]], np.float32)
+    config = {"image": {}, "detector": {"head": "ssd"}}
+    inputs = {"pixels": ("f32", [2, 3, 8, 8])}
+    (pixels,), (answer,) = probe(tmp_path, config, [encode(noise(4, 6))], inputs, {"rows": rows})
+    assert not pixels[1].any()
+    assert answer.tolist() == [[1, 0.5, 0, 0, 4, 6]]
