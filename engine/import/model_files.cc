@@ -119,7 +119,7 @@ absl::StatusOr<fs::path> FindModelFile(const fs::path& folder) {
                    "{\"model_file\": \"",
                    Listing({files[0]}, folder), "\"}");
   }
-  const fs::path checkpoint = folder / "model.safetensors";
+  fs::path checkpoint = folder / "model.safetensors";
   std::error_code error;
   if (fs::exists(fs::symlink_status(checkpoint, error))) return checkpoint;
   return NoModelIn(folder);

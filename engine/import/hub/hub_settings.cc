@@ -61,6 +61,11 @@ void ReadClassifierHead(const Json& json, ModelConfig& config) {
 
 absl::Status ReadModelConfig(const Json& json, ModelConfig& config) {
   RETURN_IF_ERROR(ReadIdToLabel(json["id2label"], config));
+  // With no architecture named, labels show that the model has its type's head.
+  if (json["architectures"].Items().empty() && config.label_names_size() > 0 &&
+      !ReadDetectorHead(json, config).ok()) {
+    ReadClassifierHead(json, config);
+  }
   for (const Json& item : json["architectures"].Items()) {
     const std::string architecture = item.String();
     if (absl::StrContains(architecture, "ForImageClassification")) {

@@ -106,6 +106,15 @@ TEST_F(Folder, HubConfigsGiveLabelsAndHead) {
   EXPECT_EQ(model.image.value().mean[0], 127.5);
 }
 
+TEST_F(Folder, ModelTypeStandsInForAMissingArchitecture) {
+  Write("config.json", R"({"model_type": "detr", "id2label": {"0": "a"}})");
+  EXPECT_TRUE(ReadHubSettings(folder)[0].config.has_detector());
+  Write("config.json", R"({"model_type": "resnet", "id2label": {"0": "a"}})");
+  EXPECT_TRUE(ReadHubSettings(folder)[0].config.has_classifier());
+  Write("config.json", R"({"model_type": "resnet"})");
+  EXPECT_FALSE(ReadHubSettings(folder)[0].config.has_classifier());
+}
+
 TEST_F(Folder, ProcessorThatCannotBeFollowedIsRefusedByName) {
   for (
       const auto& [json, reason] : std::map<std::string, std::string>{
