@@ -2,6 +2,8 @@ inferry_library(inferry_tensor DIRS base tensor
   PUBLIC absl::status absl::statusor absl::strings absl::span absl::inlined_vector)
 inferry_library(inferry_parallel DIRS parallel
   PUBLIC inferry_tensor absl::function_ref Threads::Threads)
+inferry_library(inferry_graph DIRS graph PUBLIC inferry_tensor)
+inferry_library(inferry_reference DIRS backends/reference PUBLIC inferry_graph inferry_parallel)
 
 add_subdirectory(model)
 add_subdirectory(vision)

@@ -1,0 +1,80 @@
+// What a back end gives the runtime. Compiling has two stages: a Kernel once
+// for a network, and a Launch from it once for each set of sizes.
+
+#ifndef ENGINE_BACKENDS_BACKEND_H_
+#define ENGINE_BACKENDS_BACKEND_H_
+
+#include <cstddef>
+#include <functional>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "engine/graph/graph.h"
+#include "engine/parallel/thread_pool.h"
+
+namespace inferry {
+
+// A tensor's memory during a run. What the handle means is up to the back end
+// that owns the memory; on the host it is the address.
+struct Buffer {
+  template <typename T>
+  T* host() const {
+    return static_cast<T*>(handle);
+  }
+
+  void* handle = nullptr;
+};
+
+struct RunArgs {
+  std::span<const Buffer> inputs;
+  std::span<const Buffer> outputs;
+  ThreadPool& pool;
+  int width;
+};
+
+// Immutable, so overlapping runs may share it.
+struct Launch {
+  std::function<absl::Status(const RunArgs&)> run;
+  size_t bytes = 0;  // What it holds, for the plan cache's bound.
+};
+
+struct TensorType {
+  DType dtype;
+  Shape shape;
+};
+
+// Every size is constant and has passed InferTypes. No output is empty.
+struct BindArgs {
+  const Op& op;
+  std::span<const TensorType> inputs;
+  std::span<const TensorType> outputs;
+};
+
+struct Kernel {
+  // Thread-safe.
+  std::function<absl::StatusOr<Launch>(const BindArgs&)> bind;
+  // Constant operands that it has taken in; their buffers are null in a run.
+  std::vector<int> absorbed_inputs;
+  // The bytes it holds in their place.
+  size_t weight_bytes = 0;
+  // An operand of the output's type whose memory the output may share.
+  std::optional<int> overwritable_input;
+};
+
+// Thread-safe.
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  virtual const char* name() const = 0;
+
+  // Empty if this back end does not run `node`. The kernel outlives `graph`.
+  virtual absl::StatusOr<std::optional<Kernel>> Prepare(
+      const Graph& graph, const Node& node) const = 0;
+};
+
+}  // namespace inferry
+
+#endif  // ENGINE_BACKENDS_BACKEND_H_

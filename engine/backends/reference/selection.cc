@@ -1,0 +1,89 @@
+#include <algorithm>
+#include <span>
+
+#include "engine/backends/reference/operations.h"
+#include "engine/tensor/convert.h"
+
+namespace inferry::reference {
+namespace {
+
+// Each box is two opposite corners, in either order.
+float Overlap(const float* a, const float* b) {
+  float shared = 1;
+  float area_a = 1;
+  float area_b = 1;
+  for (int axis = 0; axis < 2; ++axis) {
+    const auto [a_low, a_high] = std::minmax(a[axis], a[axis + 2]);
+    const auto [b_low, b_high] = std::minmax(b[axis], b[axis + 2]);
+    shared *= std::max(std::min(a_high, b_high) - std::max(a_low, b_low), 0.0F);
+    area_a *= a_high - a_low;
+    area_b *= b_high - b_low;
+  }
+  return shared > 0 ? shared / (area_a + area_b - shared) : 0;
+}
+
+struct Thresholds {
+  int64_t most;
+  float overlap;
+  float score;
+};
+
+std::vector<int64_t> KeepBest(const float* boxes, std::span<const float> scores,
+                              const Thresholds& thresholds) {
+  std::vector<int64_t> candidates;
+  for (int64_t i = 0; i < std::ssize(scores); ++i) {
+    if (scores[i] > thresholds.score) candidates.push_back(i);
+  }
+  std::stable_sort(candidates.begin(), candidates.end(),
+                   [&](int64_t a, int64_t b) { return scores[a] > scores[b]; });
+  std::vector<int64_t> kept;
+  for (const int64_t candidate : candidates) {
+    if (std::ssize(kept) >= thresholds.most) break;
+    const auto covers = [&](int64_t better) {
+      return Overlap(boxes + 4 * better, boxes + 4 * candidate) >
+             thresholds.overlap;
+    };
+    if (std::none_of(kept.begin(), kept.end(), covers))
+      kept.push_back(candidate);
+  }
+  return kept;
+}
+
+}  // namespace
+
+absl::StatusOr<Tensor> FindNonZero(const Tensor& x) {
+  const std::vector<double> values = ToVector<double>(x);
+  std::vector<int64_t> found;
+  for (int64_t i = 0; i < std::ssize(values); ++i) {
+    if (values[i] != 0) found.push_back(i);
+  }
+  const Shape strides = StridesOf(x.shape());
+  std::vector<int64_t> coordinates;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    for (const int64_t offset : found)
+      coordinates.push_back(offset / strides[axis] % x.shape()[axis]);
+  }
+  return MakeTensor(DType::kI64, {x.rank(), std::ssize(found)}, coordinates);
+}
+
+absl::StatusOr<Tensor> SuppressOverlaps(In in) {
+  const std::vector<float> boxes = ToVector<float>(in[0]);
+  const std::vector<float> scores = ToVector<float>(in[1]);
+  const Thresholds thresholds = {ToVector<int64_t>(in[2])[0],
+                                 ToVector<float>(in[3])[0],
+                                 ToVector<float>(in[4])[0]};
+  const int64_t classes = in[1].shape()[1];
+  const int64_t count = in[1].shape()[2];
+  std::vector<int64_t> rows;
+  for (int64_t line = 0; line * count < std::ssize(scores); ++line) {
+    const int64_t picture = line / classes;
+    for (const int64_t box :
+         KeepBest(&boxes[picture * count * 4],
+                  std::span(scores).subspan(line * count, count), thresholds)) {
+      rows.insert(rows.end(), {picture, line % classes, box});
+    }
+  }
+  return MakeTensor(DType::kI64, {std::ssize(rows) / 3, 3}, rows);
+}
+
+}  // namespace inferry::reference

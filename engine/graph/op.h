@@ -1,0 +1,397 @@
+// The core operations, to which every importer lowers its format. The reference
+// back end defines what each computes.
+//
+// Sizes are attributes, never operands: ReadSizes and SizeValues convert
+// between the two. Operations on feature maps are channels-last. Axes are not
+// negative. Plain values; the functions are thread-safe.
+
+#ifndef ENGINE_GRAPH_OP_H_
+#define ENGINE_GRAPH_OP_H_
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "engine/graph/dim.h"
+#include "engine/tensor/dtype.h"
+
+namespace inferry {
+
+class Graph;
+
+// The element type and sizes of a value. The rank is always known.
+struct Type {
+  bool operator==(const Type&) const = default;
+  int rank() const { return static_cast<int>(dims.size()); }
+
+  DType dtype = DType::kF32;
+  Dims dims;
+};
+
+// "f32[batch, 3, 224, 224]".
+std::string ToString(const Type& type);
+
+using Axes = std::vector<int>;
+
+enum class UnaryKind : uint8_t {
+  // On any number.
+  kAbs,
+  kNeg,
+  kSign,
+  kClamp,  // To [alpha, beta].
+  // On floats.
+  kExp,
+  kLog,
+  kSqrt,
+  kFloor,
+  kCeil,
+  kRound,  // Halves go to even.
+  kSin,
+  kCos,
+  kTan,
+  kAsin,
+  kAcos,
+  kAtan,
+  kErf,
+  kTanh,
+  kSigmoid,
+  kSoftplus,
+  kLeakyRelu,    // Slope alpha below zero.
+  kElu,          // alpha * (exp(x) - 1) below zero.
+  kHardSigmoid,  // alpha * x + beta, clamped to [0, 1].
+  kHardSwish,    // x times that.
+  kSilu,
+  kGelu,
+  kGeluTanh,
+};
+
+enum class BinaryKind : uint8_t {
+  kAdd,  // Or, on bool.
+  kSub,
+  kMul,  // And, on bool.
+  kDiv,  // Integers round towards zero.
+  kPow,
+  kMod,        // Takes the sign of the divisor.
+  kRemainder,  // Takes the sign of the dividend.
+  kMin,
+  kMax,
+  // These give bool.
+  kEqual,
+  kLess,
+  kLessOrEqual,
+};
+
+enum class ReduceKind : uint8_t { kSum, kMean, kProduct, kMin, kMax };
+enum class PadMode : uint8_t { kConstant, kEdge, kReflect, kWrap };
+enum class Interpolation : uint8_t { kNearest, kLinear, kCubic };
+
+// A window sliding over the axes between the batch and the channels.
+struct Window {
+  bool operator==(const Window&) const = default;
+  int rank() const { return static_cast<int>(size.size()); }
+  // The distance from the first tap to past the last.
+  int64_t extent(int axis) const {
+    return (size[axis] - 1) * dilations[axis] + 1;
+  }
+
+  Shape size;
+  Shape strides;
+  Shape dilations;
+  Dims pad_before;
+  Dims pad_after;
+};
+
+namespace op {
+
+// Elementwise. Operands have one rank, and sizes of 1 broadcast.
+
+struct Unary {
+  bool operator==(const Unary&) const = default;
+  UnaryKind kind;
+  double alpha = 0;
+  double beta = 0;
+};
+
+struct Binary {
+  bool operator==(const Binary&) const = default;
+  BinaryKind kind;
+};
+
+// (condition, then, otherwise)
+struct Select {
+  bool operator==(const Select&) const = default;
+};
+
+struct Cast {
+  bool operator==(const Cast&) const = default;
+  DType to;
+};
+
+// Movement.
+
+struct Reshape {
+  bool operator==(const Reshape&) const = default;
+  Dims dims;
+};
+
+// Output axis i is input axis order[i].
+struct Transpose {
+  bool operator==(const Transpose&) const = default;
+  Axes order;
+};
+
+// On every axis, `sizes` elements from `starts`, `steps` apart.
+struct Slice {
+  bool operator==(const Slice&) const = default;
+  Dims starts;
+  Shape steps;
+  Dims sizes;
+};
+
+struct Concat {
+  bool operator==(const Concat&) const = default;
+  int axis;
+};
+
+// Repeats axes of size 1.
+struct Broadcast {
+  bool operator==(const Broadcast&) const = default;
+  Dims dims;
+};
+
+// (x, scalar fill). A negative amount crops.
+struct Pad {
+  bool operator==(const Pad&) const = default;
+  PadMode mode;
+  Dims before;
+  Dims after;
+};
+
+// Indexing: (data, indices) and, to scatter, updates. Indices are i64 and count
+// from the end when negative. One that is out of range fails the run.
+
+// Replaces `axis` with the axes of the indices.
+struct Gather {
+  bool operator==(const Gather&) const = default;
+  int axis;
+};
+
+// Each index replaces its own coordinate on `axis`.
+struct GatherElements {
+  bool operator==(const GatherElements&) const = default;
+  int axis;
+};
+
+struct ScatterElements {
+  bool operator==(const ScatterElements&) const = default;
+  int axis;
+};
+
+// The last axis of the indices holds leading coordinates, after `batch_axes`
+// axes that the data shares with them.
+struct GatherNd {
+  bool operator==(const GatherNd&) const = default;
+  int batch_axes;
+};
+
+struct ScatterNd {
+  bool operator==(const ScatterNd&) const = default;
+};
+
+// Along axes.
+
+// Leaves the sorted `axes` with size 1.
+struct Reduce {
+  bool operator==(const Reduce&) const = default;
+  ReduceKind kind;
+  Axes axes;
+};
+
+struct CumulativeSum {
+  bool operator==(const CumulativeSum&) const = default;
+  int axis;
+};
+
+// Gives sorted values and their indices. Ties go to the lower index.
+struct TopK {
+  bool operator==(const TopK&) const = default;
+  int axis;
+  Dim k;
+  bool largest = true;
+};
+
+struct Softmax {
+  bool operator==(const Softmax&) const = default;
+  int axis;
+  bool log = false;
+};
+
+// (x, scale[C], shift[C]) over the last axis.
+struct LayerNorm {
+  bool operator==(const LayerNorm&) const = default;
+  double epsilon;
+};
+
+// Products and feature maps.
+
+// [..., M, K] x [..., K, N], with one rank. Leading sizes of 1 broadcast.
+struct MatMul {
+  bool operator==(const MatMul&) const = default;
+};
+
+// (x[N, ..., C], filters[O, ..., C / groups], bias[O], optional residual).
+// With a window of no axes it is a dense layer on an x of any rank.
+//
+// The fused tail stands for Unary, Binary add and Unary, in that order.
+struct Conv {
+  bool operator==(const Conv&) const = default;
+  bool has_tail() const { return activation || residual || final_activation; }
+
+  Window window;
+  int64_t groups = 1;
+  std::optional<Unary> activation;
+  bool residual = false;
+  std::optional<Unary> final_activation;
+};
+
+struct Pool {
+  enum Kind : uint8_t { kMax, kAverage, kAverageWithPadding };
+  bool operator==(const Pool&) const = default;
+  Kind kind;
+  Window window;
+  // Adds a last window that overhangs the padding, if it starts inside the map.
+  bool round_up = false;
+};
+
+// (x, optional f32 scales[rank]). Without scales, each is the ratio of the
+// sizes.
+struct Resize {
+  // Where an output pixel falls in the input.
+  enum Coordinates : uint8_t {
+    kHalfPixel,
+    kHalfPixelSymmetric,  // Centred where the scaled size is not whole.
+    kHalfPixelOrFirst,    // An output of size 1 takes the first pixel.
+    kHalfPixelUnshifted,  // (x + 0.5) / scale
+    kAlignCorners,
+    kAsymmetric,  // x / scale
+  };
+  enum Rounding : uint8_t { kHalfDown, kHalfUp, kDown, kUp };
+  bool operator==(const Resize&) const = default;
+
+  Dims dims;
+  Interpolation interpolation = Interpolation::kNearest;
+  Coordinates coordinates = kAsymmetric;
+  Rounding rounding = kDown;
+  double cubic_a = -0.75;
+  bool exclude_outside = false;
+  bool antialias = false;
+};
+
+// (x[N, H, W, C], grid[N, h, w, 2] of x and y in [-1, 1]), nearest or linear.
+struct GridSample {
+  bool operator==(const GridSample&) const = default;
+  Interpolation interpolation;
+  PadMode outside;  // Zeros, the edge, or a reflection.
+  bool align_corners;
+};
+
+// (x[N, H, W, C], boxes[R, 4], i64 pictures[R]) to [R, height, width, C], by
+// averaging `samples` squared points a bin; 0 takes one for each pixel.
+struct RoiAlign {
+  bool operator==(const RoiAlign&) const = default;
+  int64_t height;
+  int64_t width;
+  int64_t samples;
+  double scale;
+  bool half_pixel;
+};
+
+// Tensors from sizes.
+
+// i64 0, 1, ..., count - 1.
+struct Iota {
+  bool operator==(const Iota&) const = default;
+  Dim count;
+};
+
+struct SizeValues {
+  bool operator==(const SizeValues&) const = default;
+  DType dtype;
+  Shape shape;
+  Dims values;
+};
+
+// Sizes from data. Each gives values to symbols of its own.
+
+// Has no output: sets each symbol to an element of its i64 operand.
+struct ReadSizes {
+  bool operator==(const ReadSizes&) const = default;
+  Dims symbols;
+};
+
+// i64[rank, count] coordinates.
+struct NonZero {
+  bool operator==(const NonZero&) const = default;
+  Dim count;
+};
+
+// (corners[N, B, 4], scores[N, classes, B], and the scalars i64 most per class,
+// overlap and score thresholds) to i64[count, 3] of picture, class and box.
+struct NonMaxSuppression {
+  bool operator==(const NonMaxSuppression&) const = default;
+  Dim count;
+};
+
+// (bool condition, the inputs of one branch, the inputs of the other). Branches
+// see the symbols of the graph around them.
+struct If {
+  bool operator==(const If&) const = default;
+  std::shared_ptr<const Graph> then_branch;
+  std::shared_ptr<const Graph> else_branch;
+  std::vector<Type> results;
+  Dims symbols;  // Those result sizes that depend on the branch taken.
+};
+
+}  // namespace op
+
+using Op =
+    std::variant<op::Unary, op::Binary, op::Select, op::Cast, op::Reshape,
+                 op::Transpose, op::Slice, op::Concat, op::Broadcast, op::Pad,
+                 op::Gather, op::GatherElements, op::ScatterElements,
+                 op::GatherNd, op::ScatterNd, op::Reduce, op::CumulativeSum,
+                 op::TopK, op::Softmax, op::LayerNorm, op::MatMul, op::Conv,
+                 op::Pool, op::Resize, op::GridSample, op::RoiAlign, op::Iota,
+                 op::SizeValues, op::ReadSizes, op::NonZero,
+                 op::NonMaxSuppression, op::If>;
+
+template <typename... Ops>
+bool IsAnyOf(const Op& op) {
+  return (std::holds_alternative<Ops>(op) || ...);
+}
+
+inline bool IsElementwise(const Op& op) {
+  return IsAnyOf<op::Unary, op::Binary, op::Select, op::Cast>(op);
+}
+
+// Whether sizes after `op` are known only once it has run.
+inline bool IsDataDependent(const Op& op) {
+  return IsAnyOf<op::ReadSizes, op::NonZero, op::NonMaxSuppression, op::If>(op);
+}
+
+// Visits the sizes that `op` needs before it can run, an If's branches aside.
+void ForEachSize(Op& op, const std::function<void(Dim&)>& visit);
+Dims SizesOf(Op op);
+
+// The symbols to which `op` gives values.
+Dims SymbolsDefinedBy(const Op& op);
+
+// "Add", "Conv 3x3 /2 +residual +Relu".
+std::string Describe(const Op& op);
+
+}  // namespace inferry
+
+#endif  // ENGINE_GRAPH_OP_H_
