@@ -4,7 +4,12 @@ inferry_library(inferry_parallel DIRS parallel
   PUBLIC inferry_tensor absl::function_ref Threads::Threads)
 inferry_library(inferry_graph DIRS graph PUBLIC inferry_tensor)
 inferry_library(inferry_reference DIRS backends/reference PUBLIC inferry_graph inferry_parallel)
+inferry_library(inferry_memory DIRS memory PUBLIC inferry_tensor)
+inferry_library(inferry_passes DIRS passes PUBLIC inferry_graph PRIVATE inferry_reference)
+inferry_library(inferry_runtime DIRS runtime
+  PUBLIC inferry_parallel PRIVATE inferry_cpu inferry_memory inferry_passes inferry_reference)
 
+add_subdirectory(backends/cpu)
 add_subdirectory(model)
 add_subdirectory(vision)
 add_subdirectory(import)

@@ -17,7 +17,7 @@ class ArenaPool;
 class Backend;
 
 struct ContextOptions {
-  // "cpu", or "reference" for the graph as imported on the plain back end.
+  // "cpu", or "reference" for the unoptimised graph on the plain back end.
   std::string name = "cpu";
   // 0 takes every core that the process may use.
   int threads = 0;

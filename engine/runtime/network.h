@@ -18,7 +18,8 @@ namespace inferry {
 
 class Context;
 class Graph;
-class Program;
+class PlanCache;
+struct Program;
 
 struct NetworkOptions {
   // Runs the network once, and checks that a batch agrees with its single rows.
@@ -65,12 +66,17 @@ class Network {
   MemoryReport memory() const;
 
  private:
-  Network();
+  explicit Network(const Context& context);
 
+  absl::Status Initialize(std::shared_ptr<const Graph> graph,
+                          const NetworkOptions& options);
+
+  const Context& context_;
   std::vector<DataDesc> inputs_;
   std::vector<DataDesc> outputs_;
   std::string unbatchable_reason_;
   std::unique_ptr<Program> program_;
+  std::unique_ptr<PlanCache> plans_;
 };
 
 }  // namespace inferry

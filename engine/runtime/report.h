@@ -15,7 +15,8 @@ struct StepReport {
   std::string node;       // Its name in the model's file.
   std::string operation;  // "Conv 3x3 /2 +residual +relu".
   std::string output;     // "f32[batch, 56, 56, 64]".
-  // "cpu", "reference", or "view" for a step that moves no data.
+  // "cpu" or "reference"; "view" for a step that moves no data, and "control"
+  // for one that only reads sizes or chooses a branch.
   std::string backend;
 };
 

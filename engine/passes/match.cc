@@ -1,0 +1,66 @@
+#include "engine/passes/match.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "engine/tensor/convert.h"
+
+namespace inferry {
+namespace {
+
+WithScalar EitherScalar(const Builder& b, Value value, BinaryKind kind) {
+  const auto [left, right] = OperandsOf(b, value, kind);
+  if (const auto scalar = ScalarOf(b, right)) return {left, *scalar};
+  if (const auto scalar = ScalarOf(b, left)) return {right, *scalar};
+  return {};
+}
+
+}  // namespace
+
+Value OperandOf(const Builder& b, Value value, UnaryKind kind) {
+  const auto made = MadeBy<op::Unary>(b, value);
+  return made && made->op.kind == kind ? made->inputs[0] : Value{};
+}
+
+std::pair<Value, Value> OperandsOf(const Builder& b, Value value,
+                                   BinaryKind kind) {
+  const auto made = MadeBy<op::Binary>(b, value);
+  if (!made || made->op.kind != kind) return {};
+  return {made->inputs[0], made->inputs[1]};
+}
+
+std::optional<double> ScalarOf(const Builder& b, Value value) {
+  const std::optional<Tensor> tensor = b.constant(value);
+  if (!tensor || tensor->size() != 1 || !IsFloat(tensor->dtype())) {
+    return std::nullopt;
+  }
+  return ToVector<double>(*tensor)[0];
+}
+
+WithScalar AsScaled(const Builder& b, Value value) {
+  const auto [dividend, divisor] = OperandsOf(b, value, BinaryKind::kDiv);
+  if (const auto scalar = ScalarOf(b, divisor)) return {dividend, 1 / *scalar};
+  return EitherScalar(b, value, BinaryKind::kMul);
+}
+
+WithScalar AsShifted(const Builder& b, Value value) {
+  return EitherScalar(b, value, BinaryKind::kAdd);
+}
+
+bool IsAbout(double value, double expected) {
+  return std::abs(value - expected) <= 1e-6 * std::abs(expected);
+}
+
+Axes Inverse(const Axes& order) {
+  Axes inverse(order.size());
+  for (int i = 0; i < std::ssize(order); ++i) inverse[order[i]] = i;
+  return inverse;
+}
+
+bool MovesNoData(const Dims& dims, const Axes& order) {
+  Axes long_axes = order;
+  std::erase_if(long_axes, [&](int axis) { return dims[axis] == 1; });
+  return std::is_sorted(long_axes.begin(), long_axes.end());
+}
+
+}  // namespace inferry

@@ -1,0 +1,178 @@
+// Opening is guesswork, since a size of 1 does not show whether it is the
+// batch. The row rules then prove the guess: a graph that treats every row
+// alone and alike, and is the original at a batch of 1, is right at every
+// batch.
+
+#include <algorithm>
+#include <utility>
+
+#include "engine/base/status.h"
+#include "engine/graph/compose.h"
+#include "engine/passes/rewriter.h"
+#include "engine/passes/row_rules.h"
+
+namespace inferry {
+namespace {
+
+// The first size, if all inputs have one that is 1 or open.
+absl::StatusOr<Dim> CommonFirstSize(const Graph& graph) {
+  if (graph.inputs().empty()) return Unsupported("the model has no inputs");
+  std::optional<Dim> common;
+  for (const Port& port : graph.inputs()) {
+    const Type& type = graph.type(port.value);
+    const auto refuse = [&](const char* why) {
+      return Unsupported("input \"", port.name, "\" is ", ToString(type), why);
+    };
+    if (type.rank() == 0 || (type.dims[0] != 1 && !type.dims[0].symbol())) {
+      return refuse(", whose first size is neither open nor 1");
+    }
+    if (!common) common = type.dims[0];
+    if (type.dims[0] != *common) {
+      return refuse(", whose first size is not that of the first input");
+    }
+    if (Product(type.dims, 1, type.dims.size()).Mentions(*common)) {
+      return refuse(", which has its first size on another axis too");
+    }
+  }
+  return common.value_or(1);
+}
+
+// The axis of a reshape's `dims` that should take rows with `outside` elements
+// outside them.
+std::optional<int> AxisForRows(const Dims& dims, const Dim& outside) {
+  const int rank = static_cast<int>(dims.size());
+  for (int axis = 0; axis < rank; ++axis) {
+    const Dim before = Product(dims, 0, axis);
+    if (before == outside) {
+      // Dense layers want the last axis to themselves.
+      const bool joins_features =
+          axis > 0 && axis == rank - 1 && dims[axis] != 1;
+      return joins_features ? axis - 1 : axis;
+    }
+    const Dim through = before * dims[axis];
+    if (ExactQuotient(through, outside) &&
+        (through != outside || axis == rank - 1)) {
+      return axis;
+    }
+  }
+  return std::nullopt;
+}
+
+class BatchOpener {
+ public:
+  BatchOpener(const Graph& graph, const Dim& first_size)
+      : graph_(graph),
+        opens_(first_size == 1),
+        batch_(opens_ ? Dim::Symbol("batch") : first_size),
+        r_(graph, batch_),
+        rows_(graph.value_count()) {}
+
+  Rewritten Run() && {
+    for (const Port& port : graph_.inputs()) rows_[port.value.id] = RowAxis{};
+    for (const Node& node : graph_.nodes()) {
+      if (!Add(node)) {
+        return Unsupported(node.Label(), " does not keep rows apart");
+      }
+    }
+    for (const Port& port : graph_.outputs()) {
+      if (rows_[port.value.id] != RowAxis{} ||
+          r_.dim(r_.Map(port.value), 0) != batch_) {
+        return Unsupported("output \"", port.name,
+                           "\" does not have the batch as its first size");
+      }
+    }
+    return std::move(r_).Finish();
+  }
+
+ private:
+  // Puts the batch into the sizes that `op` spells out for a batch of 1.
+  void OpenSizes(const RowOperand& x, Op& op) const {
+    if (!x.rows) return;
+    const int axis = x.rows->axis;
+    Dim* size = nullptr;
+    if (auto* reshape = std::get_if<op::Reshape>(&op)) {
+      const std::optional<int> target =
+          AxisForRows(reshape->dims, SizeBeforeRows(x.type, *x.rows));
+      if (target) size = &reshape->dims[*target];
+    } else if (auto* slice = std::get_if<op::Slice>(&op)) {
+      size = &slice->sizes[axis];
+    } else if (auto* broadcast = std::get_if<op::Broadcast>(&op)) {
+      size = &broadcast->dims[axis];
+    } else if (auto* resize = std::get_if<op::Resize>(&op)) {
+      size = &resize->dims[axis];
+    }
+    if (size != nullptr) *size = *size * batch_;
+  }
+
+  // Gives each row its copy of a shared operand, such as a class token, where
+  // `op` does not broadcast by itself.
+  void RepeatShared(const Op& op, const RowOperand& with_rows, Values& inputs,
+                    std::vector<RowOperand>& operands) {
+    if (!with_rows.rows || !IsAnyOf<op::Concat, op::GatherElements,
+                                    op::ScatterElements, op::GridSample>(op)) {
+      return;
+    }
+    const int axis = with_rows.rows->axis;
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      Type& type = operands[i].type;
+      if (operands[i].rows || type.dims[axis] != 1 ||
+          with_rows.type.dims[axis] != batch_) {
+        continue;
+      }
+      type.dims[axis] = batch_;
+      inputs[i] = Expand(r_, inputs[i], type.dims);
+      operands[i].rows = with_rows.rows;
+    }
+  }
+
+  bool UsesBatchSize(const Op& op) const {
+    const std::vector<SymbolId> used = SymbolsUsedBy(op);
+    return std::find(used.begin(), used.end(), batch_.symbol()) != used.end();
+  }
+
+  bool Add(const Node& node) {
+    r_.SetName(node.name);
+    Op op = node.op;
+    Values inputs = r_.Map(node.inputs);
+    std::vector<RowOperand> operands;
+    RowOperand with_rows;
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      const Value old = node.inputs[i];
+      operands.push_back(
+          {r_.type(inputs[i]), rows_[old.id], graph_.constant(old)});
+      if (rows_[old.id]) with_rows = operands.back();
+    }
+    if (opens_ && with_rows.rows) {
+      OpenSizes(operands[0], op);
+      RepeatShared(op, with_rows, inputs, operands);
+    }
+    const Values outputs = r_.EmitAll(op, inputs);
+    if (!r_.status().ok()) return false;
+    std::optional<RowAxis> rows;
+    if (with_rows.rows || UsesBatchSize(op)) {
+      if (IsDataDependent(op)) return false;
+      rows = RowsAfter(op, operands, r_.type(outputs[0]), batch_);
+      if (!rows) return false;
+    }
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      r_.Replace(node.outputs[i], outputs[i]);
+      rows_[node.outputs[i].id] = rows;
+    }
+    return true;
+  }
+
+  const Graph& graph_;
+  const bool opens_;
+  const Dim batch_;
+  Rewriter r_;
+  std::vector<std::optional<RowAxis>> rows_;  // By the source's value ids.
+};
+
+}  // namespace
+
+Rewritten OpenBatch(const Graph& graph) {
+  ASSIGN_OR_RETURN(const Dim first_size, CommonFirstSize(graph));
+  return BatchOpener(graph, first_size).Run();
+}
+
+}  // namespace inferry

@@ -1,0 +1,54 @@
+// Rewrites from graph to graph, one a file. Each keeps the inputs, the outputs
+// and, up to rounding, what is computed, for all values of the symbols.
+//
+// All write through a Builder, so all fold constants, merge common
+// subexpressions and drop dead code too. Thread-safe.
+
+#ifndef ENGINE_PASSES_PASSES_H_
+#define ENGINE_PASSES_PASSES_H_
+
+#include <memory>
+
+#include "absl/status/statusor.h"
+#include "engine/graph/graph.h"
+
+namespace inferry {
+
+using Rewritten = absl::StatusOr<std::shared_ptr<const Graph>>;
+
+// A graph whose every input and output counts independent rows along one open
+// first size, and which equals `graph` on each row. Opens a size fixed at 1.
+// The error says why there is no such graph.
+Rewritten OpenBatch(const Graph& graph);
+
+// Runs the passes below, on the branches of each If as well.
+Rewritten Optimize(std::shared_ptr<const Graph> graph);
+
+// Computes f16 and bf16 values in f32.
+Rewritten WidenHalves(const Graph& graph);
+
+// Finds the activations that exporters spell out: SiLU, GELU, hard swish.
+Rewritten RecognizeActivations(const Graph& graph);
+
+// Finds layer normalisation spelled out as means and arithmetic.
+Rewritten RecognizeLayerNorm(const Graph& graph);
+
+// Moves transpositions towards the outputs, where they meet and cancel. This
+// leaves a convolutional trunk channels-last from end to end.
+Rewritten SinkTransposes(const Graph& graph);
+
+// Folds constant scales and shifts into the weights next to them.
+Rewritten FoldAffine(const Graph& graph);
+
+// Folds padding with zeros into the convolution that follows.
+Rewritten FoldPads(const Graph& graph);
+
+// Fuses activations and residual additions into the convolution before them.
+Rewritten FuseTails(const Graph& graph);
+
+// Turns a transposition that moves only axes of size 1 into a reshape.
+Rewritten ReshapeIdleTransposes(const Graph& graph);
+
+}  // namespace inferry
+
+#endif  // ENGINE_PASSES_PASSES_H_

@@ -1,0 +1,61 @@
+#include "engine/passes/rewriter.h"
+
+#include <utility>
+
+#include "engine/backends/reference/evaluate.h"
+#include "engine/base/status.h"
+
+namespace inferry {
+
+Rewriter::Rewriter(const Graph& source, const std::optional<Dim>& first_size)
+    : Builder(reference::Evaluate),
+      source_(source),
+      use_counts_(source.UseCounts()),
+      mapped_(source.value_count()) {
+  for (const Port& port : source.inputs()) {
+    Type type = source.type(port.value);
+    if (first_size) type.dims[0] = *first_size;
+    Replace(port.value, Input(port.name, std::move(type)));
+  }
+}
+
+Value Rewriter::Map(Value old) {
+  const Tensor* tensor = source_.constant(old);
+  if (tensor != nullptr && !mapped_[old.id].valid()) {
+    Replace(old, Constant(*tensor));
+  }
+  return mapped_[old.id];
+}
+
+Values Rewriter::Map(const Values& old) {
+  Values values;
+  values.reserve(old.size());
+  for (const Value value : old) values.push_back(Map(value));
+  return values;
+}
+
+Rewritten Rewriter::Finish() && {
+  for (const Port& port : source_.outputs()) {
+    Output(port.name, Cast(Map(port.value), source_.type(port.value).dtype));
+  }
+  return std::move(*this).Builder::Finish();
+}
+
+Rewritten Rewrite(const Graph& graph, Rule rule) {
+  Rewriter r(graph);
+  for (const Node& node : graph.nodes()) {
+    r.SetName(node.name);
+    Op op = node.op;
+    Values inputs = r.Map(node.inputs);
+    const Value replacement = rule(r, node, op, inputs);
+    const Values outputs =
+        replacement.valid() ? Values{replacement} : r.EmitAll(op, inputs);
+    if (!r.status().ok()) return Annotate(r.status(), node.Label());
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      r.Replace(node.outputs[i], outputs[i]);
+    }
+  }
+  return std::move(r).Finish();
+}
+
+}  // namespace inferry

@@ -1,0 +1,124 @@
+#include "engine/runtime/network.h"
+
+#include <algorithm>
+#include <unordered_map>
+#include <utility>
+
+#include "engine/base/status.h"
+#include "engine/graph/describe.h"
+#include "engine/passes/passes.h"
+#include "engine/runtime/execute.h"
+#include "engine/runtime/warm_up.h"
+
+namespace inferry {
+namespace {
+
+bool Fits(const Tensor& tensor, const DataDesc& desc) {
+  return tensor.dtype() == desc.dtype &&
+         std::equal(tensor.shape().begin(), tensor.shape().end(),
+                    desc.shape.begin(), desc.shape.end(),
+                    [](int64_t size, int64_t wanted) {
+                      return wanted == kOpenSize || size == wanted;
+                    });
+}
+
+}  // namespace
+
+Network::Network(const Context& context)
+    : context_(context),
+      plans_(std::make_unique<PlanCache>(context.options().plan_cache_bytes)) {}
+
+Network::~Network() = default;
+
+absl::StatusOr<std::unique_ptr<Network>> Network::Create(
+    std::shared_ptr<const Graph> graph, const Context& context,
+    const NetworkOptions& options) {
+  std::unique_ptr<Network> network(new Network(context));
+  RETURN_IF_ERROR(CatchExceptions(
+      [&] { return network->Initialize(std::move(graph), options); }));
+  return network;
+}
+
+absl::Status Network::Initialize(std::shared_ptr<const Graph> graph,
+                                 const NetworkOptions& options) {
+  inputs_ = DescribeInputs(*graph);
+  outputs_ = DescribeOutputs(*graph);
+  const std::vector<DataDesc> given_inputs = inputs_;
+  const std::vector<DataDesc> given_outputs = outputs_;
+
+  if (auto opened = OpenBatch(*graph); !opened.ok()) {
+    unbatchable_reason_ = std::string(opened.status().message());
+  } else {
+    graph = *std::move(opened);
+    inputs_ = DescribeInputs(*graph);
+    outputs_ = DescribeOutputs(*graph);
+    for (size_t i = 0; i < inputs_.size(); ++i) {
+      inputs_[i].layout = given_inputs[i].layout;
+    }
+  }
+  if (context_.optimizes()) {
+    ASSIGN_OR_RETURN(graph, Optimize(std::move(graph)));
+  }
+  ASSIGN_OR_RETURN(Program program, Compile(*graph, context_.backends()));
+  graph.reset();
+  program_ = std::make_unique<Program>(std::move(program));
+
+  if (!options.warm_up) return absl::OkStatus();
+  ASSIGN_OR_RETURN(std::string mismatch, WarmUp(*this, options.example_inputs));
+  if (!mismatch.empty()) {
+    unbatchable_reason_ = std::move(mismatch);
+    inputs_ = given_inputs;
+    outputs_ = given_outputs;
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Network::CheckInputs(std::span<const Tensor> inputs) const {
+  if (inputs.size() != inputs_.size()) {
+    return Invalid("expected ", inputs_.size(), " inputs, got ", inputs.size());
+  }
+  // Where each open size was first seen: the input and its size.
+  std::unordered_map<SymbolId, std::pair<size_t, int64_t>> seen;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (!Fits(inputs[i], inputs_[i])) {
+      return Invalid("input \"", inputs_[i].name, "\" must be ",
+                     TypeString(inputs_[i]), ", got ", TypeString(inputs[i]));
+    }
+    const Dims& dims = program_->types[program_->inputs[i].id].dims;
+    for (size_t axis = 0; axis < dims.size(); ++axis) {
+      const std::optional<SymbolId> symbol = dims[axis].symbol();
+      if (!symbol) continue;
+      const int64_t size = inputs[i].shape()[axis];
+      const auto [input, first] =
+          seen.try_emplace(*symbol, i, size).first->second;
+      if (size != first) {
+        return Invalid("input \"", inputs_[i].name, "\" has size ", size,
+                       " on axis ", axis, ", but \"", dims[axis].ToString(),
+                       "\" is ", first, " in input \"", inputs_[input].name,
+                       "\"; they must be equal");
+      }
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::vector<Tensor>> Network::Run(std::span<const Tensor> inputs,
+                                                 int width) const {
+  RETURN_IF_ERROR(CheckInputs(inputs));
+  const int threads = context_.pool().size();
+  return CatchExceptions([&] {
+    return Execute(*program_, inputs, context_, *plans_,
+                   width <= 0 ? threads : std::min(width, threads));
+  });
+}
+
+std::vector<StepReport> Network::steps() const {
+  return ReportSteps(*program_);
+}
+
+MemoryReport Network::memory() const {
+  return {program_->weight_bytes, plans_->bytes(),
+          plans_->largest_arena_bytes()};
+}
+
+}  // namespace inferry

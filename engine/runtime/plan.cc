@@ -1,0 +1,240 @@
+#include "engine/runtime/plan.h"
+
+#include <algorithm>
+#include <unordered_map>
+#include <utility>
+
+#include "engine/base/status.h"
+#include "engine/graph/infer_types.h"
+#include "engine/memory/arena_layout.h"
+
+namespace inferry {
+namespace {
+
+// About what a launch's closure holds where it reports nothing.
+constexpr size_t kClosureBytes = 256;
+
+size_t BytesOf(const TensorType& type) {
+  return ElementCount(type.shape) * SizeOf(type.dtype);
+}
+
+}  // namespace
+
+class Plan::Planner {
+ public:
+  Planner(const Program& program, const Segment& segment)
+      : program_(program), segment_(segment) {
+    plan_.program_ = &program;
+  }
+
+  absl::StatusOr<Plan> Build(std::span<const Tensor> imports,
+                             SymbolValues& symbols, size_t max_run_bytes) && {
+    for (size_t i = 0; i < imports.size(); ++i) {
+      const Value value = segment_.imports[i];
+      slots_[value.id] = {
+          {imports[i].dtype(), imports[i].shape()}, value, {Place::kImport, i}};
+    }
+    for (int i = 0; i < std::ssize(segment_.steps); ++i) {
+      if (const absl::Status status = InferShapes(i, symbols); !status.ok()) {
+        return Annotate(status, segment_.steps[i].node.Label());
+      }
+    }
+    PlaceExports();
+    PlaceInArena();
+    RETURN_IF_ERROR(CheckRunBytes(plan_.run_bytes_, max_run_bytes));
+    for (int i = 0; i < std::ssize(segment_.steps); ++i) {
+      if (const absl::Status status = Bind(i); !status.ok()) {
+        return Annotate(status, segment_.steps[i].node.Label());
+      }
+    }
+    return std::move(plan_);
+  }
+
+ private:
+  struct Slot {
+    TensorType type;
+    Value owner;  // Of its memory: itself, unless it is a view.
+    // These hold for an owner. Until the arena is laid out, a place in it is
+    // the index of a lifetime.
+    Place place;
+    int last_step = 0;
+  };
+
+  // A value that has no slot yet is a constant.
+  Slot& SlotOf(Value value) {
+    const auto [entry, added] = slots_.try_emplace(value.id);
+    if (added) {
+      const Type& type = program_.types[value.id];
+      entry->second = {{type.dtype, ConstantShape(type.dims).value_or(Shape{})},
+                       value,
+                       {Place::kConstant, static_cast<size_t>(value.id)}};
+    }
+    return entry->second;
+  }
+  Slot& OwnerOf(Value value) { return SlotOf(SlotOf(value).owner); }
+
+  absl::Status InferShapes(int index, SymbolValues& symbols) {
+    const Step& step = segment_.steps[index];
+    Op& op = ops_.emplace_back(step.node.op);
+    ForEachSize(op, [&](Dim& size) { size = symbols.Evaluate(size); });
+    std::vector<Type> operands;
+    for (const Value input : step.node.inputs) {
+      const TensorType& type = SlotOf(input).type;
+      operands.push_back({type.dtype, ToDims(type.shape)});
+      OwnerOf(input).last_step = index;
+    }
+    ASSIGN_OR_RETURN(const std::vector<Type> results, InferTypes(op, operands));
+    for (size_t i = 0; i < results.size(); ++i) {
+      const std::optional<Shape> shape = ConstantShape(results[i].dims);
+      if (!shape) return absl::InternalError("an output's size is still open");
+      const Value output = step.node.outputs[i];
+      const Value owner =
+          step.is_view() ? SlotOf(step.node.inputs[0]).owner : output;
+      slots_[output.id] = {{results[i].dtype, *shape}, owner, {}, index};
+    }
+    return absl::OkStatus();
+  }
+
+  void PlaceExports() {
+    for (const Value value : segment_.exports) {
+      Slot& owner = OwnerOf(value);
+      if (owner.place.kind == Place::kNowhere) {
+        owner.place = {Place::kResult, plan_.results_.size()};
+        plan_.results_.push_back(owner.type);
+        plan_.run_bytes_ += BytesOf(owner.type);
+      }
+      plan_.exports_.push_back({owner.place, SlotOf(value).type.shape});
+    }
+  }
+
+  // The place of the operand that step `index` may write its output over.
+  std::optional<Place> ReusablePlace(int index) {
+    const Step& step = segment_.steps[index];
+    const std::optional<int> operand = step.kernel.overwritable_input;
+    if (!operand || step.node.outputs.size() != 1) return std::nullopt;
+    const Values& inputs = step.node.inputs;
+    const TensorType& from = SlotOf(inputs[*operand]).type;
+    const TensorType& to = SlotOf(step.node.outputs[0]).type;
+    const Slot& owner = OwnerOf(inputs[*operand]);
+    const auto shares = [&](Value input) { return &OwnerOf(input) == &owner; };
+    if (owner.place.kind != Place::kArena || owner.last_step != index ||
+        from.dtype != to.dtype || from.shape != to.shape ||
+        std::count_if(inputs.begin(), inputs.end(), shares) != 1) {
+      return std::nullopt;
+    }
+    return owner.place;
+  }
+
+  void PlaceInArena() {
+    std::vector<Lifetime> lifetimes;
+    for (int i = 0; i < std::ssize(segment_.steps); ++i) {
+      if (segment_.steps[i].is_view()) continue;
+      for (const Value output : segment_.steps[i].node.outputs) {
+        Slot& slot = SlotOf(output);
+        if (slot.place.kind != Place::kNowhere) continue;
+        slot.place =
+            ReusablePlace(i).value_or(Place{Place::kArena, lifetimes.size()});
+        if (slot.place.at == lifetimes.size()) {
+          lifetimes.push_back({BytesOf(slot.type), i, i});
+        }
+        lifetimes[slot.place.at].last_step = slot.last_step;
+      }
+    }
+    const ArenaLayout layout = LayOutArena(lifetimes);
+    for (auto& [id, slot] : slots_) {
+      Place& place = slot.place;
+      if (place.kind == Place::kArena) place.at = layout.offsets[place.at];
+    }
+    plan_.arena_bytes_ = layout.bytes;
+    plan_.run_bytes_ += layout.bytes;
+  }
+
+  absl::Status Bind(int index) {
+    const Step& step = segment_.steps[index];
+    const Node& node = step.node;
+    if (step.is_view() || BytesOf(SlotOf(node.outputs[0]).type) == 0) {
+      return absl::OkStatus();
+    }
+    BoundStep bound = {&node};
+    std::vector<TensorType> inputs;
+    std::vector<TensorType> outputs;
+    for (int i = 0; i < std::ssize(node.inputs); ++i) {
+      inputs.push_back(SlotOf(node.inputs[i]).type);
+      bound.places.push_back(step.Reads(i) ? OwnerOf(node.inputs[i]).place
+                                           : Place{});
+    }
+    for (const Value output : node.outputs) {
+      outputs.push_back(SlotOf(output).type);
+      bound.places.push_back(SlotOf(output).place);
+    }
+    ASSIGN_OR_RETURN(bound.launch,
+                     step.kernel.bind({ops_[index], inputs, outputs}));
+    plan_.bytes_ += sizeof(bound) + bound.places.size() * sizeof(Place) +
+                    kClosureBytes + bound.launch.bytes;
+    plan_.steps_.push_back(std::move(bound));
+    return absl::OkStatus();
+  }
+
+  const Program& program_;
+  const Segment& segment_;
+  Plan plan_;
+  std::unordered_map<int, Slot> slots_;
+  std::vector<Op> ops_;  // By step, with every size constant.
+};
+
+absl::StatusOr<Plan> Plan::Create(const Program& program,
+                                  const Segment& segment,
+                                  std::span<const Tensor> imports,
+                                  SymbolValues& symbols, size_t max_run_bytes) {
+  return Planner(program, segment).Build(imports, symbols, max_run_bytes);
+}
+
+absl::StatusOr<std::vector<Tensor>> Plan::Run(std::span<const Tensor> imports,
+                                              std::byte* arena,
+                                              ThreadPool& pool,
+                                              int width) const {
+  std::vector<Tensor> results;
+  for (const TensorType& type : results_) {
+    ASSIGN_OR_RETURN(results.emplace_back(),
+                     Tensor::Uninitialized(type.dtype, type.shape));
+  }
+  const auto tensor_at = [&](const Place& place) -> const Tensor& {
+    if (place.kind == Place::kImport) return imports[place.at];
+    if (place.kind == Place::kResult) return results[place.at];
+    return program_->constants.at(static_cast<int>(place.at));
+  };
+  const auto buffer_at = [&](const Place& place) -> Buffer {
+    if (place.kind == Place::kNowhere) return {};
+    if (place.kind == Place::kArena) return {arena + place.at};
+    // A buffer has no const form, and kernels only read their inputs.
+    return {const_cast<std::byte*>(tensor_at(place).bytes())};
+  };
+
+  std::vector<Buffer> buffers;
+  for (const BoundStep& step : steps_) {
+    buffers.clear();
+    for (const Place& place : step.places) buffers.push_back(buffer_at(place));
+    const std::span<const Buffer> all = buffers;
+    const size_t inputs = step.node->inputs.size();
+    const absl::Status status =
+        step.launch.run({all.first(inputs), all.subspan(inputs), pool, width});
+    if (!status.ok()) return Annotate(status, step.node->Label());
+  }
+
+  std::vector<Tensor> exports;
+  exports.reserve(exports_.size());
+  for (const Export& one : exports_) {
+    exports.push_back(tensor_at(one.place).Reshaped(one.shape));
+  }
+  return exports;
+}
+
+absl::Status CheckRunBytes(size_t bytes, size_t limit) {
+  if (bytes <= limit) return absl::OkStatus();
+  return absl::ResourceExhaustedError(
+      absl::StrCat("inputs of these sizes need ", bytes >> 20,
+                   " MiB of working memory, past the limit of ", limit >> 20,
+                   " MiB for one run; send smaller ones"));
+}
+
+}  // namespace inferry

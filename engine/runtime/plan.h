@@ -1,0 +1,78 @@
+// The second stage of compiling, done once for each set of sizes: a segment's
+// kernels bound to shapes, and its tensors placed in one arena.
+
+#ifndef ENGINE_RUNTIME_PLAN_H_
+#define ENGINE_RUNTIME_PLAN_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "engine/backends/backend.h"
+#include "engine/runtime/program.h"
+
+namespace inferry {
+
+// Immutable and thread-safe. Its program must outlive it.
+class Plan {
+ public:
+  // InvalidArgument, naming the node, if the segment cannot take `imports`.
+  // ResourceExhausted, before any kernel is bound, past `max_run_bytes`.
+  static absl::StatusOr<Plan> Create(const Program& program,
+                                     const Segment& segment,
+                                     std::span<const Tensor> imports,
+                                     SymbolValues& symbols,
+                                     size_t max_run_bytes);
+
+  size_t arena_bytes() const { return arena_bytes_; }
+  // The arena and the exports together.
+  size_t run_bytes() const { return run_bytes_; }
+  // What the plan itself holds.
+  size_t bytes() const { return bytes_; }
+
+  // Returns the segment's exports, none of which lies in `arena`.
+  absl::StatusOr<std::vector<Tensor>> Run(std::span<const Tensor> imports,
+                                          std::byte* arena, ThreadPool& pool,
+                                          int width) const;
+
+ private:
+  class Planner;
+
+  // Where a tensor is during a run.
+  struct Place {
+    enum Kind : uint8_t { kNowhere, kArena, kImport, kResult, kConstant };
+    bool operator==(const Place&) const = default;
+
+    Kind kind = kNowhere;
+    size_t at = 0;  // An offset in the arena, or else an index.
+  };
+
+  struct BoundStep {
+    const Node* node;
+    Launch launch;
+    std::vector<Place> places;  // Inputs, then outputs.
+  };
+
+  struct Export {
+    Place place;
+    Shape shape;
+  };
+
+  const Program* program_ = nullptr;
+  std::vector<BoundStep> steps_;
+  // Allocated anew in each run, because they outlive it.
+  std::vector<TensorType> results_;
+  std::vector<Export> exports_;
+  size_t arena_bytes_ = 0;
+  size_t run_bytes_ = 0;
+  size_t bytes_ = 0;
+};
+
+// OK if a run that needs `bytes` is within `limit`.
+absl::Status CheckRunBytes(size_t bytes, size_t limit);
+
+}  // namespace inferry
+
+#endif  // ENGINE_RUNTIME_PLAN_H_

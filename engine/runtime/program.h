@@ -1,0 +1,68 @@
+// The first stage of compiling, done once for a network: each node gets a
+// kernel, and the nodes are cut into segments. Sizes are still symbolic.
+
+#ifndef ENGINE_RUNTIME_PROGRAM_H_
+#define ENGINE_RUNTIME_PROGRAM_H_
+
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <span>
+#include <unordered_map>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "engine/backends/backend.h"
+#include "engine/graph/graph.h"
+#include "engine/runtime/report.h"
+
+namespace inferry {
+
+struct Program;
+
+struct Step {
+  bool is_view() const { return IsAnyOf<op::Reshape>(node.op); }
+  // Whether a run hands operand `index` to this step.
+  bool Reads(int index) const;
+
+  Node node;
+  const char* backend;
+  // Empty for a view and for a step that ends a segment.
+  Kernel kernel;
+  // An If's two branches, which replace the graphs in its node.
+  std::vector<Program> branches;
+};
+
+// Steps whose sizes are all known before the first of them runs.
+struct Segment {
+  std::vector<Step> steps;
+  Values imports;  // What they read from before, constants aside.
+  Values exports;  // What they make that is needed later.
+  std::vector<SymbolId> symbols;
+
+  // The data-dependent step that follows them, except in the last segment.
+  std::optional<Step> closing_step;
+  Values dead_afterwards;
+};
+
+// Immutable once compiled, and then thread-safe. Does not refer to its graph.
+struct Program {
+  Values inputs;
+  Values outputs;
+  std::vector<Segment> segments;
+  std::vector<Type> types;  // By value id.
+  // By value id. Lacks those that kernels have taken in.
+  std::unordered_map<int, Tensor> constants;
+  size_t weight_bytes = 0;
+};
+
+// Gives each node to the first of `backends` that takes it.
+absl::StatusOr<Program> Compile(
+    const Graph& graph, std::span<const std::unique_ptr<Backend>> backends);
+
+// The steps in order, with those of an If's branches after it.
+std::vector<StepReport> ReportSteps(const Program& program);
+
+}  // namespace inferry
+
+#endif  // ENGINE_RUNTIME_PROGRAM_H_

@@ -1,0 +1,127 @@
+#include "engine/runtime/warm_up.h"
+
+#include <algorithm>
+#include <cmath>
+#include <random>
+
+#include "engine/base/status.h"
+#include "engine/tensor/convert.h"
+
+namespace inferry {
+namespace {
+
+using Tensors = std::vector<Tensor>;
+using Random = std::minstd_rand;
+
+// Kernels may sum in another order for another batch size. Rows that mix are
+// wrong by far more.
+constexpr double kRelativeTolerance = 1e-2;
+
+// Floats lie in [0, 1). Integers are 1, which suits a mask and an index alike.
+absl::StatusOr<Tensor> SeededTensor(DType dtype, const Shape& shape,
+                                    Random& random) {
+  ASSIGN_OR_RETURN(const int64_t count, CheckedElementCount(shape));
+  std::vector<float> values(count, 1);
+  std::uniform_real_distribution<float> uniform;
+  if (IsFloat(dtype)) {
+    for (float& value : values) value = uniform(random);
+  }
+  return MakeTensor(dtype, shape, values);
+}
+
+// One row, with `size` on each other open axis. Empty if that is too large
+// to be worth making.
+absl::StatusOr<Tensors> SeededInputs(const Network& network, int64_t size,
+                                     Random& random) {
+  constexpr int64_t kMaxSeededElements = int64_t{1} << 24;
+  Tensors inputs;
+  for (const DataDesc& desc : network.inputs()) {
+    Shape shape = desc.shape;
+    if (!shape.empty() && shape[0] == kOpenSize) shape[0] = 1;
+    std::replace(shape.begin(), shape.end(), kOpenSize, size);
+    // The channels of a picture whose every size is open.
+    if (desc.layout == Layout::kNCHW && desc.shape[1] == kOpenSize)
+      shape[1] = 3;
+    if (desc.layout == Layout::kNHWC && desc.shape[3] == kOpenSize)
+      shape[3] = 3;
+    const absl::StatusOr<int64_t> count = CheckedElementCount(shape);
+    if (!count.ok() || *count > kMaxSeededElements) return Tensors{};
+    ASSIGN_OR_RETURN(inputs.emplace_back(),
+                     SeededTensor(desc.dtype, shape, random));
+  }
+  return inputs;
+}
+
+bool Agree(const Tensor& actual, const Tensor& expected) {
+  if (actual.shape() != expected.shape()) return false;
+  const std::vector<double> a = ToVector<double>(actual);
+  const std::vector<double> b = ToVector<double>(expected);
+  double error = 0;
+  double norm = 0;
+  for (size_t i = 0; i < a.size(); ++i) {
+    if (std::isfinite(b[i])) norm += b[i] * b[i];
+    if (a[i] == b[i] || (std::isnan(a[i]) && std::isnan(b[i]))) continue;
+    error += (a[i] - b[i]) * (a[i] - b[i]);
+  }
+  return error <= kRelativeTolerance * kRelativeTolerance * norm;
+}
+
+// Whether `status` may be the fault of the inputs.
+bool BlamesInputs(const absl::Status& status) {
+  return absl::IsInvalidArgument(status) || absl::IsResourceExhausted(status);
+}
+
+// `first` is one row, and has given `first_outputs`.
+absl::StatusOr<std::string> CompareBatchWithRows(const Network& network,
+                                                 const Tensors& first,
+                                                 const Tensors& first_outputs,
+                                                 Random& random) {
+  Tensors second = first;
+  Tensors both;
+  for (size_t i = 0; i < first.size(); ++i) {
+    if (IsFloat(first[i].dtype())) {
+      ASSIGN_OR_RETURN(
+          second[i], SeededTensor(first[i].dtype(), first[i].shape(), random));
+    }
+    ASSIGN_OR_RETURN(both.emplace_back(),
+                     JoinRows(Tensors{first[i], second[i]}));
+  }
+  const absl::StatusOr<Tensors> second_outputs = network.Run(second);
+  if (BlamesInputs(second_outputs.status())) return "";
+  RETURN_IF_ERROR(second_outputs.status());
+  const absl::StatusOr<Tensors> together = network.Run(both);
+  if (BlamesInputs(together.status())) {
+    return absl::StrCat("two rows do not run: ", together.status().message());
+  }
+  RETURN_IF_ERROR(together.status());
+  for (size_t i = 0; i < together->size(); ++i) {
+    const Tensor& rows = (*together)[i];
+    if (rows.shape()[0] != 2 || !Agree(rows.Rows(0, 1), first_outputs[i]) ||
+        !Agree(rows.Rows(1, 1), (*second_outputs)[i])) {
+      return absl::StrCat("output \"", network.outputs()[i].name,
+                          "\" differs between a batch and its single rows");
+    }
+  }
+  return "";
+}
+
+}  // namespace
+
+absl::StatusOr<std::string> WarmUp(const Network& network,
+                                   const Tensors& example) {
+  // NOLINTNEXTLINE(cert-msc32-c,cert-msc51-cpp): every load must decide alike.
+  Random random(1);
+  // 0 stands for the example. Most networks take one of the other sizes.
+  for (const int64_t size : {0, 32, 224}) {
+    ASSIGN_OR_RETURN(const Tensors inputs,
+                     size == 0 ? example : SeededInputs(network, size, random));
+    const absl::StatusOr<Tensors> outputs = network.Run(inputs);
+    if (BlamesInputs(outputs.status())) continue;
+    RETURN_IF_ERROR(Annotate(outputs.status(), "warm-up"));
+    if (!network.batchable() || inputs[0].shape()[0] != 1) break;
+    return CompareBatchWithRows(network, inputs, *outputs, random);
+  }
+  return "";
+}
+
+}  // namespace inferry
