@@ -1,0 +1,322 @@
+#include "engine/import/onnx/definition.h"
+
+#include <google/protobuf/unknown_field_set.h>
+#include <onnx/onnx_pb.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <cstring>
+#include <filesystem>
+#include <fstream>
+#include <limits>
+
+#include "absl/strings/numbers.h"
+#include "engine/base/file.h"
+#include "engine/base/status.h"
+#include "engine/import/onnx/node_order.h"
+
+namespace inferry::onnx_import {
+namespace {
+
+constexpr uint64_t kMaxProtobufBytes = std::numeric_limits<int32_t>::max();
+// FunctionProto.attribute_proto, which is newer than ONNX 1.12's schema.
+constexpr int kFunctionDefaultsField = 11;
+
+struct TypeCode {
+  const char* name;
+  std::optional<DType> dtype;
+};
+
+// By TensorProto.DataType.
+constexpr auto kTypeCodes = std::to_array<TypeCode>({{"UNDEFINED"},
+                                                     {"FLOAT", DType::kF32},
+                                                     {"UINT8", DType::kU8},
+                                                     {"INT8", DType::kI8},
+                                                     {"UINT16", DType::kU16},
+                                                     {"INT16", DType::kI16},
+                                                     {"INT32", DType::kI32},
+                                                     {"INT64", DType::kI64},
+                                                     {"STRING"},
+                                                     {"BOOL", DType::kBool},
+                                                     {"FLOAT16", DType::kF16},
+                                                     {"DOUBLE", DType::kF64},
+                                                     {"UINT32", DType::kU32},
+                                                     {"UINT64", DType::kU64},
+                                                     {"COMPLEX64"},
+                                                     {"COMPLEX128"},
+                                                     {"BFLOAT16", DType::kBF16},
+                                                     {"FLOAT8E4M3FN"},
+                                                     {"FLOAT8E4M3FNUZ"},
+                                                     {"FLOAT8E5M2"},
+                                                     {"FLOAT8E5M2FNUZ"},
+                                                     {"UINT4"},
+                                                     {"INT4"},
+                                                     {"FLOAT4E2M1"},
+                                                     {"FLOAT8E8M0"},
+                                                     {"UINT2"},
+                                                     {"INT2"}});
+
+bool IsStandard(const std::string& domain) {
+  return domain.empty() || domain == "ai.onnx";
+}
+
+std::string Qualified(const std::string& domain, const std::string& name) {
+  return IsStandard(domain) ? name : domain + "." + name;
+}
+
+template <typename Proto>
+int64_t StandardOpset(const Proto& proto, int64_t otherwise) {
+  for (const onnx::OperatorSetIdProto& opset : proto.opset_import()) {
+    if (IsStandard(opset.domain())) return opset.version();
+  }
+  return otherwise;
+}
+
+// Narrow types are listed as the low bytes of wider numbers.
+template <typename Numbers>
+absl::StatusOr<Tensor> FromNumbers(DType dtype, const Shape& shape,
+                                   const Numbers& numbers) {
+  const size_t size = SizeOf(dtype);
+  std::string bytes(numbers.size() * size, '\0');
+  for (int i = 0; i < numbers.size(); ++i)
+    std::memcpy(&bytes[i * size], &numbers[i], size);
+  return Tensor::FromBytes(dtype, shape, bytes);
+}
+
+absl::StatusOr<Tensor> ReadExternal(const onnx::TensorProto& proto, DType dtype,
+                                    const Shape& shape,
+                                    const std::string& folder) {
+  ASSIGN_OR_RETURN(const int64_t count, CheckedElementCount(shape));
+  const uint64_t needed = count * SizeOf(dtype);
+  std::string location;
+  uint64_t offset = 0;
+  uint64_t length = needed;
+  for (const onnx::StringStringEntryProto& entry : proto.external_data()) {
+    if (entry.key() == "location") location = entry.value();
+    if (entry.key() != "offset" && entry.key() != "length") continue;
+    if (!absl::SimpleAtoi(entry.value(),
+                          entry.key() == "offset" ? &offset : &length)) {
+      return Invalid("its external ", entry.key(), " \"", entry.value(),
+                     "\" is not a number of bytes");
+    }
+  }
+  if (length != needed) {
+    return Invalid(NameOf(dtype), ToString(shape), " takes ", needed,
+                   " bytes, but its external length is ", length);
+  }
+  ASSIGN_OR_RETURN(const std::string path, PathInside(folder, location));
+  ASSIGN_OR_RETURN(const uint64_t size,
+                   Annotate(FileSize(path), "its external data"));
+  if (offset > size || length > size - offset) {
+    return Invalid(path, " is truncated: expected ", length,
+                   " bytes at offset ", offset, ", but it has ", size);
+  }
+  ASSIGN_OR_RETURN(Tensor tensor, Tensor::Uninitialized(dtype, shape));
+  RETURN_IF_ERROR(
+      ReadFileRange(path, offset, {tensor.mutable_bytes(), length}));
+  if (dtype == DType::kBool) {
+    for (uint8_t& flag : tensor.mutable_values<uint8_t>()) flag = flag != 0;
+  }
+  return tensor;
+}
+
+// Empties `source`, so that the weights are never in memory twice.
+absl::StatusOr<Tensor> TakeTensor(onnx::TensorProto& source,
+                                  const std::string& folder) {
+  onnx::TensorProto proto;
+  proto.Swap(&source);
+  ASSIGN_OR_RETURN(const DType dtype, ElementType(proto.data_type()));
+  const Shape shape(proto.dims().begin(), proto.dims().end());
+  if (proto.data_location() == onnx::TensorProto::EXTERNAL)
+    return ReadExternal(proto, dtype, shape, folder);
+  if (proto.has_raw_data())
+    return Tensor::FromBytes(dtype, shape, proto.raw_data());
+  switch (dtype) {
+    case DType::kF32:
+      return FromNumbers(dtype, shape, proto.float_data());
+    case DType::kF64:
+      return FromNumbers(dtype, shape, proto.double_data());
+    case DType::kI64:
+      return FromNumbers(dtype, shape, proto.int64_data());
+    case DType::kU32:
+    case DType::kU64:
+      return FromNumbers(dtype, shape, proto.uint64_data());
+    default:
+      return FromNumbers(dtype, shape, proto.int32_data());
+  }
+}
+
+absl::Status ReadInputType(const onnx::TypeProto& type, InputDef& input) {
+  if (!type.has_tensor_type())
+    return Unsupported("only tensors are supported as inputs");
+  ASSIGN_OR_RETURN(input.dtype, ElementType(type.tensor_type().elem_type()));
+  if (!type.tensor_type().has_shape()) {
+    return Unsupported(
+        "an input of unknown rank is not supported; export it with a shape, "
+        "whose sizes may be open");
+  }
+  for (const auto& dim : type.tensor_type().shape().dim()) {
+    InputDef::Size& size = input.sizes.emplace_back();
+    size.name = dim.dim_param();
+    if (dim.has_dim_value() && dim.dim_value() >= 0)
+      size.fixed = dim.dim_value();
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<GraphDef> TakeGraph(onnx::GraphProto& proto,
+                                   const std::string& folder);
+
+// Protobuf's own limit on nesting bounds the recursion through subgraphs.
+Attribute TakeAttribute(onnx::AttributeProto& proto,
+                        const std::string& folder) {
+  if (!proto.ref_attr_name().empty())
+    return AttributeReference{proto.ref_attr_name()};
+  switch (proto.type()) {
+    case onnx::AttributeProto::INT:
+      return proto.i();
+    case onnx::AttributeProto::FLOAT:
+      return proto.f();
+    case onnx::AttributeProto::STRING:
+      return proto.s();
+    case onnx::AttributeProto::INTS:
+      return Shape(proto.ints().begin(), proto.ints().end());
+    case onnx::AttributeProto::FLOATS:
+      return std::vector<float>(proto.floats().begin(), proto.floats().end());
+    case onnx::AttributeProto::TENSOR: {
+      absl::StatusOr<Tensor> tensor = TakeTensor(*proto.mutable_t(), folder);
+      if (!tensor.ok()) return tensor.status();
+      return *std::move(tensor);
+    }
+    case onnx::AttributeProto::GRAPH: {
+      absl::StatusOr<GraphDef> graph = TakeGraph(*proto.mutable_g(), folder);
+      if (!graph.ok()) return graph.status();
+      return std::make_shared<const GraphDef>(*std::move(graph));
+    }
+    default:
+      return Unsupported("its type, ",
+                         onnx::AttributeProto::AttributeType_Name(proto.type()),
+                         ", is not supported");
+  }
+}
+
+absl::Status TakeNodes(
+    google::protobuf::RepeatedPtrField<onnx::NodeProto>& protos,
+    const std::string& folder, GraphDef& graph) {
+  for (onnx::NodeProto& proto : protos) {
+    NodeDef& node = graph.nodes.emplace_back();
+    node.type = Qualified(proto.domain(), proto.op_type());
+    node.inputs.assign(proto.input().begin(), proto.input().end());
+    node.outputs.assign(proto.output().begin(), proto.output().end());
+    node.name = proto.name().empty() && !node.outputs.empty() ? node.outputs[0]
+                                                              : proto.name();
+    for (onnx::AttributeProto& attribute : *proto.mutable_attribute()) {
+      if (!node.attributes
+               .emplace(attribute.name(), TakeAttribute(attribute, folder))
+               .second) {
+        return Invalid(node.Label(), " has attribute \"", attribute.name(),
+                       "\" twice");
+      }
+    }
+  }
+  return OrderNodes(graph);
+}
+
+absl::StatusOr<GraphDef> TakeGraph(onnx::GraphProto& proto,
+                                   const std::string& folder) {
+  GraphDef graph;
+  for (onnx::TensorProto& tensor : *proto.mutable_initializer()) {
+    std::string name = tensor.name();
+    graph.initializers.insert_or_assign(std::move(name),
+                                        TakeTensor(tensor, folder));
+  }
+  for (const onnx::SparseTensorProto& sparse : proto.sparse_initializer()) {
+    graph.initializers.emplace(sparse.values().name(),
+                               Unsupported("sparse tensors are not supported"));
+  }
+  for (const onnx::ValueInfoProto& info : proto.input()) {
+    if (graph.initializers.contains(info.name())) continue;
+    InputDef& input = graph.inputs.emplace_back(InputDef{info.name()});
+    input.status = ReadInputType(info.type(), input);
+  }
+  for (const onnx::ValueInfoProto& info : proto.output())
+    graph.outputs.push_back(info.name());
+  RETURN_IF_ERROR(TakeNodes(*proto.mutable_node(), folder, graph));
+  return graph;
+}
+
+absl::StatusOr<FunctionDef> TakeFunction(onnx::FunctionProto& proto,
+                                         const std::string& folder,
+                                         int64_t opset) {
+  FunctionDef function = {.opset = StandardOpset(proto, opset)};
+  for (const std::string& name : proto.input())
+    function.body.inputs.push_back({name});
+  function.body.outputs.assign(proto.output().begin(), proto.output().end());
+  RETURN_IF_ERROR(TakeNodes(*proto.mutable_node(), folder, function.body));
+  google::protobuf::UnknownFieldSet fields;
+  if (!fields.ParseFromString(proto.SerializeAsString()))
+    return Invalid("it is damaged");
+  for (int i = 0; i < fields.field_count(); ++i) {
+    const google::protobuf::UnknownField& field = fields.field(i);
+    if (field.number() != kFunctionDefaultsField) continue;
+    onnx::AttributeProto attribute;
+    if (field.type() != google::protobuf::UnknownField::TYPE_LENGTH_DELIMITED ||
+        !attribute.ParseFromString(field.length_delimited())) {
+      return Invalid("its default attributes are damaged");
+    }
+    function.defaults.emplace(attribute.name(),
+                              TakeAttribute(attribute, folder));
+  }
+  return function;
+}
+
+absl::Status Parse(const std::string& path, onnx::ModelProto& proto) {
+  std::ifstream file(path, std::ios::binary);
+  if (!file) return absl::ErrnoToStatus(errno, "cannot open it");
+  ASSIGN_OR_RETURN(const uint64_t size, FileSize(path));
+  if (size > kMaxProtobufBytes) {
+    return Invalid(
+        "an ONNX file cannot exceed 2 GiB; export it with external data");
+  }
+  if (!proto.ParseFromIstream(&file) || !proto.has_graph() ||
+      proto.opset_import().empty()) {
+    return Invalid(
+        "it is truncated, damaged or not an ONNX model; download or export it "
+        "again");
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<DType> ElementType(int64_t code) {
+  if (code < 0 || code >= std::ssize(kTypeCodes))
+    return Unsupported("element type ", code, " is not supported");
+  const TypeCode& type = kTypeCodes[code];
+  if (!type.dtype)
+    return Unsupported("element type ", type.name, " is not supported");
+  return *type.dtype;
+}
+
+absl::StatusOr<ModelDef> ReadModelDef(const std::string& path) {
+  onnx::ModelProto proto;
+  RETURN_IF_ERROR(Parse(path, proto));
+  const std::string folder = std::filesystem::path(path).parent_path();
+  ModelDef model = {.opset = StandardOpset(proto, 0)};
+  ASSIGN_OR_RETURN(model.graph, TakeGraph(*proto.mutable_graph(), folder));
+  for (onnx::FunctionProto& source : *proto.mutable_functions()) {
+    const std::string type = Qualified(source.domain(), source.name());
+    const std::string label = absl::StrCat("function \"", type, "\"");
+    if (model.functions.contains(type))
+      return Unsupported(label, ": overloads are not supported");
+    ASSIGN_OR_RETURN(
+        model.functions[type],
+        Annotate(TakeFunction(source, folder, model.opset), label));
+  }
+  for (const onnx::StringStringEntryProto& entry : proto.metadata_props())
+    model.metadata[entry.key()] = entry.value();
+  return model;
+}
+
+}  // namespace inferry::onnx_import

@@ -1,0 +1,43 @@
+// The ONNX operators, in families of one source file each. To add one, write
+// its lowering and list it in its family's table. Thread-safe.
+
+#ifndef ENGINE_IMPORT_ONNX_OPERATORS_H_
+#define ENGINE_IMPORT_ONNX_OPERATORS_H_
+
+#include <span>
+#include <string>
+
+#include "engine/graph/builder.h"
+#include "engine/import/onnx/node_view.h"
+
+namespace inferry::onnx_import {
+
+// Writes a node as core operations and returns its first output.
+using Lowering = Value (*)(Builder& b, NodeView& node);
+
+struct Operator {
+  const char* type;
+  Lowering lower;
+};
+
+using Operators = std::span<const Operator>;
+
+Operators ActivationOperators();
+Operators ArithmeticOperators();
+Operators AttentionOperators();
+Operators GeneratorOperators();
+Operators IndexingOperators();
+Operators MatrixOperators();
+Operators MovementOperators();
+Operators NormalizationOperators();
+Operators ReductionOperators();
+Operators ReshapingOperators();
+Operators SamplingOperators();
+Operators WindowOperators();
+
+// Null if no family has it.
+Lowering FindLowering(const std::string& type);
+
+}  // namespace inferry::onnx_import
+
+#endif  // ENGINE_IMPORT_ONNX_OPERATORS_H_

@@ -1,0 +1,144 @@
+// Operators that take or give indices.
+
+#include <algorithm>
+#include <array>
+#include <limits>
+
+#include "engine/base/status.h"
+#include "engine/graph/compose.h"
+#include "engine/import/onnx/idioms.h"
+#include "engine/import/onnx/operators.h"
+
+namespace inferry::onnx_import {
+namespace {
+
+Value Indices(Builder& b, NodeView& n) {
+  const Value indices = n.Input(1);
+  if (IsInteger(b.dtype(indices))) return b.Cast(indices, DType::kI64);
+  return b.Fail(
+      Invalid("indices must be integers, not ", ToString(b.type(indices))));
+}
+
+int DataAxis(Builder& b, NodeView& n) {
+  return n.Axis("axis", 0, b.rank(n.Input(0)));
+}
+
+Value GatherSlices(Builder& b, NodeView& n) {
+  return Gather(b, n.Input(0), n.Input(1), DataAxis(b, n));
+}
+
+Value GatherElements(Builder& b, NodeView& n) {
+  return b.Emit(op::GatherElements{DataAxis(b, n)},
+                {n.Input(0), Indices(b, n)});
+}
+
+Value GatherNd(Builder& b, NodeView& n) {
+  return b.Emit(op::GatherNd{n.Axis("batch_dims", 0, b.rank(n.Input(0)))},
+                {n.Input(0), Indices(b, n)});
+}
+
+Value ScatterElements(Builder& b, NodeView& n) {
+  n.Require("reduction", "none");
+  return b.Emit(op::ScatterElements{DataAxis(b, n)},
+                {n.Input(0), Indices(b, n), n.Input(2)});
+}
+
+Value ScatterNd(Builder& b, NodeView& n) {
+  n.Require("reduction", "none");
+  return b.Emit(op::ScatterNd{}, {n.Input(0), Indices(b, n), n.Input(2)});
+}
+
+Value CoordinatesOfNonZero(Builder& b, Value x) {
+  return b.Emit(op::NonZero{Dim::Symbol("found")}, {x});
+}
+
+Value NonZero(Builder& b, NodeView& n) {
+  return CoordinatesOfNonZero(b, b.WithRank(n.Input(0), 1));
+}
+
+Value Compress(Builder& b, NodeView& n) {
+  const Value x = n.Has("axis") ? n.Input(0) : FlattenFrom(b, n.Input(0), 0);
+  if (!CheckRank(b, n.Input(1), 1, 1)) return {};
+  return Gather(b, x, Squeeze(b, CoordinatesOfNonZero(b, n.Input(1)), {0}),
+                n.Int("axis", 0));
+}
+
+Value OneHot(Builder& b, NodeView& n) {
+  Value indices = b.Cast(n.Input(0), DType::kI64);
+  const Dims depth = b.ToSizes(n.ScalarInput(1));
+  const Value values = b.Reshape(n.Input(2), {2});
+  const int rank = b.rank(indices) + 1;
+  const int axis = n.Axis("axis", -1, rank);
+  if (!n.ok()) return {};
+  indices = Unsqueeze(b, indices, {axis});
+  indices = b.Select(Less(b, indices, b.ScalarLike(indices, 0)),
+                     b.Add(indices, b.FromSizes(depth)), indices);
+  return b.Select(Equal(b, indices, Positions(b, depth[0], axis, rank)),
+                  SliceAxis(b, values, 0, 1, 1), SliceAxis(b, values, 0, 0, 1));
+}
+
+Value ReverseSequence(Builder& b, NodeView& n) {
+  const Value x = n.Input(0);
+  const int batch_axis = n.Axis("batch_axis", 1, b.rank(x));
+  const int time_axis = n.Axis("time_axis", 0, b.rank(x));
+  const Value lengths = AlongAxis(b, Indices(b, n), x, batch_axis);
+  const Value times = Positions(b, b.dim(x, time_axis), time_axis, b.rank(x));
+  const Value sources = b.Select(Less(b, times, lengths),
+                                 b.Sub(Shifted(b, lengths, -1), times), times);
+  return b.Emit(op::GatherElements{time_axis},
+                {x, Expand(b, sources, b.dims(x))});
+}
+
+Value TopK(Builder& b, NodeView& n) {
+  const Value x = n.Input(0);
+  const Dims k = n.Has("k") ? Dims{n.Int("k")} : b.ToSizes(n.ScalarInput(1));
+  const int axis = n.Axis("axis", -1, b.rank(x));
+  n.Ignore({"sorted"});  // Sorted is one of the orders allowed without it.
+  if (!n.ok()) return {};
+  const Values best =
+      b.EmitAll(op::TopK{axis, k[0], n.Flag("largest", true)}, {x});
+  if (!n.ok()) return {};
+  n.SetOutput(1, best[1]);
+  return best[0];
+}
+
+Value CornersOf(Builder& b, Value centred) {
+  const Value centres = SliceAxis(b, centred, -1, 0, 2);
+  const Value halves = Scaled(b, SliceAxis(b, centred, -1, 2, 2), 0.5);
+  return Concat(b, {b.Sub(centres, halves), b.Add(centres, halves)}, -1);
+}
+
+Value NonMaxSuppression(Builder& b, NodeView& n) {
+  const auto limit = [&](int index, DType dtype, double otherwise) {
+    const Value given = n.OptionalInput(index);
+    return given.valid() && b.dims(given) != Dims{0}
+               ? b.Cast(n.ScalarInput(index), dtype)
+               : b.Scalar(dtype, otherwise);
+  };
+  return b.Emit(
+      op::NonMaxSuppression{Dim::Symbol("kept")},
+      {n.Flag("center_point_box") ? CornersOf(b, n.Input(0)) : n.Input(0),
+       n.Input(1), limit(2, DType::kI64, 0), limit(3, DType::kF32, 0),
+       limit(4, DType::kF32, -std::numeric_limits<double>::infinity())});
+}
+
+constexpr auto kOperators = std::to_array<Operator>({
+    {"Compress", Compress},
+    {"Gather", GatherSlices},
+    {"GatherElements", GatherElements},
+    {"GatherND", GatherNd},
+    {"NonMaxSuppression", NonMaxSuppression},
+    {"NonZero", NonZero},
+    {"OneHot", OneHot},
+    {"ReverseSequence", ReverseSequence},
+    {"Scatter", ScatterElements},
+    {"ScatterElements", ScatterElements},
+    {"ScatterND", ScatterNd},
+    {"TopK", TopK},
+});
+
+}  // namespace
+
+Operators IndexingOperators() { return kOperators; }
+
+}  // namespace inferry::onnx_import

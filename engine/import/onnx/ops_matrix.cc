@@ -1,0 +1,204 @@
+// Matrix products: MatMul, Gemm and Einsum.
+
+#include <algorithm>
+#include <array>
+#include <string>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_split.h"
+#include "engine/base/status.h"
+#include "engine/graph/compose.h"
+#include "engine/import/onnx/idioms.h"
+#include "engine/import/onnx/operators.h"
+
+namespace inferry::onnx_import {
+namespace {
+
+Value MatrixProduct(Builder& b, NodeView& n) {
+  return MatMul(b, n.Input(0), n.Input(1));
+}
+
+Value Gemm(Builder& b, NodeView& n) {
+  Value left = n.Input(0);
+  const Value right = n.Input(1);
+  if (!CheckRank(b, left, 2, 2) || !CheckRank(b, right, 2, 2)) return {};
+  if (n.Flag("transA")) left = b.Transpose(left, {1, 0});
+  const bool transposed = n.Flag("transB");
+  const double alpha = n.Float("alpha", 1);
+  const double beta = n.Float("beta", 1);
+  const Value addend = n.OptionalInput(2).valid() && beta != 0
+                           ? Scaled(b, n.Input(2), beta)
+                           : Value{};
+  Value product;
+  if (b.constant(right) && IsFloat(b.dtype(right))) {
+    const Value weights = transposed ? right : b.Transpose(right, {1, 0});
+    if (alpha == 1 && b.dims(addend) == Dims{b.dim(weights, 0)})
+      return Dense(b, left, weights, addend);
+    product = Dense(b, left, weights);
+  } else {
+    product = MatMul(b, left, transposed ? b.Transpose(right, {1, 0}) : right);
+  }
+  product = Scaled(b, product, alpha);
+  return addend.valid() ? b.Add(product, addend) : product;
+}
+
+// A tensor with a character for each axis. An ellipsis's axes are labelled
+// with the bytes ..., 2, 1, which no equation can hold.
+struct Term {
+  Value value;
+  std::string labels;
+};
+
+bool Holds(const std::string& labels, char label) {
+  return labels.find(label) != std::string::npos;
+}
+
+std::string WithEllipsis(std::string text, int axes) {
+  std::string labels;
+  for (int i = axes; i > 0; --i) labels += static_cast<char>(i);
+  const size_t at = text.find("...");
+  return at == std::string::npos ? text : text.replace(at, 3, labels);
+}
+
+// `term` with its axes in the order of `labels`.
+Value Arranged(Builder& b, const Term& term, const std::string& labels) {
+  Axes order;
+  for (const char label : labels)
+    order.push_back(static_cast<int>(term.labels.find(label)));
+  return b.Transpose(term.value, order);
+}
+
+// Takes the diagonals of repeated labels, and sums the axes not in `needed`.
+Term Contracted(Builder& b, Term term, const std::string& needed) {
+  const int rank = b.rank(term.value);
+  Shape summed;
+  std::string kept;
+  for (int axis = 0; axis < rank; ++axis) {
+    const char label = term.labels[axis];
+    const auto first = static_cast<int>(term.labels.find(label));
+    if (first != axis) {
+      const Dim size = b.dim(term.value, axis);
+      term.value = b.Select(Equal(b, Positions(b, size, first, rank),
+                                  Positions(b, size, axis, rank)),
+                            term.value, b.ScalarLike(term.value, 0));
+    }
+    if (first == axis && Holds(needed, label)) {
+      kept += label;
+    } else {
+      summed.push_back(axis);
+    }
+  }
+  return {Squeeze(b, Reduce(b, ReduceKind::kSum, term.value, summed), summed),
+          kept};
+}
+
+// One batched matrix product, which sums the shared labels not in `needed`.
+Term Multiplied(Builder& b, const Term& left, const Term& right,
+                const std::string& needed) {
+  std::string batch;
+  std::string rows;
+  std::string inner;
+  std::string columns;
+  for (const char label : left.labels) {
+    std::string& shared = Holds(needed, label) ? batch : inner;
+    (Holds(right.labels, label) ? shared : rows) += label;
+  }
+  for (const char label : right.labels) {
+    if (!Holds(left.labels, label)) columns += label;
+  }
+  const auto sizes = [&](const Term& term, const std::string& labels) {
+    Dims dims;
+    for (const char label : labels) {
+      dims.push_back(
+          b.dim(term.value, static_cast<int64_t>(term.labels.find(label))));
+    }
+    return dims;
+  };
+  const auto matrices = [&](const Term& term, const std::string& down,
+                            const std::string& across) {
+    Dims dims = sizes(term, batch);
+    dims.push_back(Product(sizes(term, down)));
+    dims.push_back(Product(sizes(term, across)));
+    return b.Reshape(Arranged(b, term, batch + down + across), dims);
+  };
+  const Value product =
+      MatMul(b, matrices(left, rows, inner), matrices(right, inner, columns));
+  Dims dims = b.dims(product);
+  dims.resize(batch.size());
+  for (const Dim& size : sizes(left, rows)) dims.push_back(size);
+  for (const Dim& size : sizes(right, columns)) dims.push_back(size);
+  return {b.Reshape(product, dims), batch + rows + columns};
+}
+
+// Letters, with at most one ellipsis.
+bool IsTerm(const std::string& text) {
+  const std::string letters = WithEllipsis(text, 0);
+  return std::all_of(letters.begin(), letters.end(), absl::ascii_isalpha);
+}
+
+// With no arrow: the ellipsis, then the letters that occur once, sorted.
+std::string ImpliedResult(const std::string& inputs) {
+  std::string result = "...";
+  for (char letter = 'A'; letter <= 'z'; ++letter) {
+    if (std::count(inputs.begin(), inputs.end(), letter) == 1) result += letter;
+  }
+  return result;
+}
+
+Value Einsum(Builder& b, NodeView& n) {
+  constexpr size_t kMaxOperands = 64;
+  std::string equation = n.String("equation");
+  std::erase(equation, ' ');
+  const Values operands = n.AllInputs();
+  const absl::Status misfit = Invalid(
+      "equation \"", equation, "\" is malformed or does not fit the inputs");
+  const std::vector<std::string> sides = absl::StrSplit(equation, "->");
+  const std::vector<std::string> texts = absl::StrSplit(sides[0], ',');
+  if (sides.size() > 2 || texts.size() != operands.size() ||
+      texts.size() > kMaxOperands) {
+    return b.Fail(misfit);
+  }
+  std::vector<Term> terms;
+  int widest = 0;
+  for (size_t i = 0; i < texts.size(); ++i) {
+    const int rank = b.rank(operands[i]);
+    const int hidden =
+        rank - static_cast<int>(WithEllipsis(texts[i], 0).size());
+    terms.push_back({operands[i], WithEllipsis(texts[i], hidden)});
+    if (!IsTerm(texts[i]) || std::ssize(terms[i].labels) != rank)
+      return b.Fail(misfit);
+    widest = std::max(widest, hidden);
+  }
+  const std::string text =
+      sides.size() == 2 ? sides[1] : ImpliedResult(sides[0]);
+  if (!IsTerm(text)) return b.Fail(misfit);
+  const std::string result = WithEllipsis(text, widest);
+  // The labels of the result and of the terms from `first` on.
+  const auto needed = [&](size_t first) {
+    std::string labels = result;
+    for (size_t i = first; i < terms.size(); ++i) labels += terms[i].labels;
+    return labels;
+  };
+  Term total = Contracted(b, terms[0], needed(1));
+  for (size_t i = 1; i < terms.size() && n.ok(); ++i) {
+    const Term next = Contracted(b, terms[i], total.labels + needed(i + 1));
+    total = Multiplied(b, total, next, needed(i + 1));
+  }
+  if (!std::is_permutation(result.begin(), result.end(), total.labels.begin(),
+                           total.labels.end())) {
+    return b.Fail(misfit);
+  }
+  return Arranged(b, total, result);
+}
+
+constexpr auto kOperators = std::to_array<Operator>({
+    {"Einsum", Einsum},
+    {"Gemm", Gemm},
+    {"MatMul", MatrixProduct},
+});
+
+}  // namespace
+
+Operators MatrixOperators() { return kOperators; }
+
+}  // namespace inferry::onnx_import

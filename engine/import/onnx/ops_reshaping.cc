@@ -1,0 +1,119 @@
+// Operators that keep the elements and their order.
+
+#include <algorithm>
+#include <array>
+
+#include "engine/base/status.h"
+#include "engine/graph/compose.h"
+#include "engine/import/onnx/idioms.h"
+#include "engine/import/onnx/operators.h"
+
+namespace inferry::onnx_import {
+namespace {
+
+Value Identity(Builder& /*b*/, NodeView& n) { return n.Input(0); }
+
+Value Dropout(Builder& b, NodeView& n) {
+  const Value x = n.Input(0);
+  n.Ignore({"ratio", "seed"});
+  if (n.ConstantInput(2, "training_mode").value_or(Shape{0}) != Shape{0} &&
+      SingleConstant(b, n.OptionalInput(1)) != 0.0) {
+    return b.Fail(Unsupported("training_mode is not supported"));
+  }
+  const DType mask = n.opset() < 10 ? b.dtype(x) : DType::kBool;
+  if (n.output_count() > 1)
+    n.SetOutput(1, Expand(b, b.Scalar(mask, 1), b.dims(x)));
+  return x;
+}
+
+// Cancelling first keeps the quotient simple, and defined when a size is 0.
+Dim RemainingSize(Dims whole, const Dims& parts) {
+  Dim divisor = 1;
+  for (const Dim& part : parts) {
+    const auto same = std::find(whole.begin(), whole.end(), part);
+    if (same != whole.end()) {
+      whole.erase(same);
+    } else {
+      divisor = divisor * part;
+    }
+  }
+  return FloorDiv(Product(whole), divisor);
+}
+
+// Whether `size` is read at run time, and may turn out to be 0 or -1.
+bool MayBeShorthand(const Dim& size, const Dims& from) {
+  return size.HasSignedSymbol() && size.lowest() < 0 &&
+         std::find(from.begin(), from.end(), size) == from.end();
+}
+
+Value Reshape(Builder& b, NodeView& n) {
+  const Value x = n.Input(0);
+  const Dims from = b.dims(x);
+  const Dims asked = b.ToSizes(n.Input(1));
+  const bool zero_copies = !n.Flag("allowzero");
+  if (std::count(asked.begin(), asked.end(), -1) > 1)
+    return b.Fail(Invalid("shape ", ToString(asked), " has more than one -1"));
+  Dims dims = asked;
+  for (int i = 0; zero_copies && i < std::ssize(dims); ++i) {
+    if (asked[i] == 0) {
+      dims[i] = b.dim(x, i);
+    } else if (MayBeShorthand(asked[i], from) && i < b.rank(x)) {
+      dims[i] = IfNegative(asked[i], asked[i],
+                           IfNegative(asked[i] - 1, from[i], asked[i]));
+    }
+  }
+  if (const auto open = std::find(dims.begin(), dims.end(), -1);
+      open != dims.end()) {
+    Dims others = dims;
+    others.erase(others.begin() + (open - dims.begin()));
+    *open = RemainingSize(from, others);
+    return b.Reshape(x, dims);
+  }
+  // With one -1 among them, the product is that of the others, negated.
+  const Dim rest = FloorDiv(Product(from), Max(0 - Product(dims), 1));
+  for (size_t i = 0; i < dims.size(); ++i) {
+    if (MayBeShorthand(asked[i], from))
+      dims[i] = IfNegative(dims[i], rest, dims[i]);
+  }
+  return b.Reshape(x, dims);
+}
+
+Value Flatten(Builder& b, NodeView& n) {
+  const Value x = n.Input(0);
+  const Dims dims = b.dims(x);
+  const int rank = b.rank(x);
+  const int axis = n.Int("axis", 1) == rank ? rank : n.Axis("axis", 1, rank);
+  return b.Reshape(x, {Product(dims, 0, axis), Product(dims, axis, rank)});
+}
+
+Value RemoveAxes(Builder& b, NodeView& n) {
+  const Value x = n.Input(0);
+  Shape axes = n.IntsOrConstantInput("axes", 1).value_or(Shape());
+  if (axes.empty()) {
+    for (int i = 0; i < b.rank(x); ++i) {
+      if (b.dim(x, i) == 1) axes.push_back(i);
+    }
+  }
+  return Squeeze(b, x, axes);
+}
+
+Value InsertAxes(Builder& b, NodeView& n) {
+  const std::optional<Shape> axes = n.IntsOrConstantInput("axes", 1);
+  if (!axes) return b.Fail(Invalid("the axes are missing"));
+  return Unsqueeze(b, n.Input(0), *axes);
+}
+
+constexpr auto kOperators = std::to_array<Operator>({
+    {"Dropout", Dropout},
+    {"Flatten", Flatten},
+    {"Identity", Identity},
+    {"Reshape", Reshape},
+    {"Squeeze", RemoveAxes},
+    {"Unsqueeze", InsertAxes},
+});
+
+}  // namespace
+
+Operators ReshapingOperators() { return kOperators; }
+
+}  // namespace inferry::onnx_import

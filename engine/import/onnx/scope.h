@@ -1,0 +1,62 @@
+// Lowers ONNX graphs, with their branches and functions, into a builder.
+
+#ifndef ENGINE_IMPORT_ONNX_SCOPE_H_
+#define ENGINE_IMPORT_ONNX_SCOPE_H_
+
+#include <cstdint>
+#include <string>
+#include <unordered_map>
+
+#include "absl/status/statusor.h"
+#include "engine/graph/builder.h"
+#include "engine/import/onnx/definition.h"
+#include "engine/import/onnx/node_view.h"
+
+namespace inferry::onnx_import {
+
+// What all scopes of one import share.
+struct Import {
+  const ModelDef& model;
+  int64_t nodes_lowered = 0;
+};
+
+// The names of one graph, branch or function call. Not thread-safe.
+class Scope {
+ public:
+  Scope(Import& import, Builder& builder)
+      : import_(import), b_(builder), opset_(import.model.opset) {}
+
+  void Bind(const std::string& name, Value value) { names_[name] = value; }
+
+  // Returns the outputs of `graph`, whose inputs and captures must be bound.
+  absl::StatusOr<Values> Lower(const GraphDef& graph);
+
+  // Whether a node of this type can be lowered.
+  static bool Supports(const ModelDef& model, const std::string& type);
+
+ private:
+  // An empty scope one level further in.
+  Scope Nested(Builder& builder) const;
+  absl::StatusOr<Value> Find(const std::string& name) const;
+  absl::StatusOr<Values> LowerNode(const NodeDef& node);
+  Attributes AttributesOf(const NodeDef& node) const;
+  absl::StatusOr<Values> Call(const FunctionDef& function, const Values& inputs,
+                              Attributes attributes);
+  absl::Status LowerIf(NodeView& node);
+  absl::StatusOr<Values> Inline(const GraphDef& branch);
+  // Adds the values that the branch takes as inputs to `operands`.
+  absl::StatusOr<std::shared_ptr<const Graph>> BuildBranch(
+      const GraphDef& branch, Values& operands);
+
+  Import& import_;
+  Builder& b_;
+  int64_t opset_;
+  int depth_ = 0;
+  const Attributes* call_attributes_ = nullptr;  // Inside a function.
+  // An invalid Value is an optional input that a call leaves out.
+  std::unordered_map<std::string, absl::StatusOr<Value>> names_;
+};
+
+}  // namespace inferry::onnx_import
+
+#endif  // ENGINE_IMPORT_ONNX_SCOPE_H_
