@@ -1,1 +1,13 @@
-inferry_library(inferry_cpu DIRS . PUBLIC inferry_graph inferry_parallel PRIVATE inferry_reference)
+find_package(dnnl CONFIG REQUIRED)
+find_package(hwy CONFIG REQUIRED)
+find_package(OpenMP REQUIRED COMPONENTS CXX)
+
+# OpenMP is linked only to tell oneDNN to use one thread.
+inferry_library(inferry_cpu DIRS . onednn simd
+  PUBLIC inferry_graph inferry_parallel
+  PRIVATE inferry_reference DNNL::dnnl hwy::hwy ${OpenMP_CXX_LIBRARIES})
+# Each further instruction set would compile the vector loops once more.
+target_compile_definitions(inferry_cpu PUBLIC
+  "HWY_DISABLED_TARGETS=(~(HWY_AVX2|HWY_AVX3|HWY_NEON|HWY_EMU128|HWY_SCALAR))")
+# Copies and selections handle elements of every type as integers.
+target_compile_options(inferry_cpu PRIVATE -fno-strict-aliasing)

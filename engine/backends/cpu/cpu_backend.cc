@@ -1,5 +1,8 @@
 #include "engine/backends/cpu/cpu_backend.h"
 
+#include "engine/backends/cpu/kernels.h"
+#include "engine/backends/cpu/packed_filters.h"
+
 namespace inferry::cpu {
 namespace {
 
@@ -7,10 +10,40 @@ class CpuBackend : public Backend {
  public:
   const char* name() const override { return "cpu"; }
 
-  absl::StatusOr<std::optional<Kernel>> Prepare(
-      const Graph& /*graph*/, const Node& /*node*/) const override {
+  Prepared Prepare(const Graph& graph, const Node& node) const override {
+    const Op& op = node.op;
+    if (IsAnyOf<op::Conv>(op)) return PrepareConv(graph, node);
+    if (IsAnyOf<op::MatMul>(op)) return PrepareMatMul(graph, node);
+    if (IsAnyOf<op::Pool>(op)) return PreparePool(graph, node);
+    if (IsAnyOf<op::Unary>(op)) return PrepareUnary(graph, node);
+    if (IsAnyOf<op::Binary>(op)) return PrepareBinary(graph, node);
+    if (IsAnyOf<op::Select>(op)) return PrepareSelect(graph, node);
+    if (IsAnyOf<op::Cast>(op)) return PrepareCast(graph, node);
+    if (IsAnyOf<op::Transpose, op::Slice, op::Broadcast, op::Concat>(op))
+      return PrepareCopy();
+    if (IsAnyOf<op::Pad>(op)) return PreparePad();
+    if (IsAnyOf<op::Gather>(op)) return PrepareGather();
+    if (IsAnyOf<op::Resize>(op)) return PrepareResize(graph, node);
+    if (IsAnyOf<op::Reduce>(op)) return PrepareReduce(graph, node);
+    if (IsAnyOf<op::Softmax>(op)) return PrepareSoftmax(graph, node);
+    if (IsAnyOf<op::LayerNorm>(op)) return PrepareLayerNorm(graph, node);
     return std::nullopt;
   }
+
+ private:
+  // Tries the algorithms from the most special to the most general.
+  Prepared PrepareConv(const Graph& graph, const Node& node) const {
+    const Tensor* filters = graph.constant(node.inputs[1]);
+    if (!IsAllF32(graph, node) || filters == nullptr || filters->size() == 0)
+      return std::nullopt;
+    if (Prepared kernel = PrepareDepthwiseConv(graph, node);
+        !kernel.ok() || kernel->has_value()) {
+      return kernel;
+    }
+    return PrepareDirectConv(graph, node, filter_store_);
+  }
+
+  mutable FilterStore filter_store_;
 };
 
 }  // namespace

@@ -1,0 +1,35 @@
+// The piece of work that an inner loop is given. Plain values.
+
+#ifndef ENGINE_BACKENDS_CPU_BLOCK_H_
+#define ENGINE_BACKENDS_CPU_BLOCK_H_
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+namespace inferry::cpu {
+
+// A matrix within a tensor. Strides count elements; 0 repeats.
+struct Strided {
+  template <typename T>
+  T* row(int64_t index) const {
+    return reinterpret_cast<T*>(data) + index * row_stride;
+  }
+
+  std::byte* data = nullptr;
+  int64_t row_stride = 0;
+  int64_t column_stride = 0;
+};
+
+struct Block {
+  static constexpr int kMaxInputs = 3;
+
+  int64_t rows;
+  int64_t columns;
+  Strided out;
+  std::array<Strided, kMaxInputs> in;
+};
+
+}  // namespace inferry::cpu
+
+#endif  // ENGINE_BACKENDS_CPU_BLOCK_H_

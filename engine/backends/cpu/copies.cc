@@ -1,0 +1,110 @@
+// Operations that copy elements at regular strides.
+
+#include <algorithm>
+#include <cstring>
+
+#include "engine/backends/cpu/kernels.h"
+#include "engine/backends/cpu/strided_loop.h"
+#include "engine/backends/cpu/words.h"
+#include "engine/base/status.h"
+
+namespace inferry::cpu {
+namespace {
+
+using Operand = StridedLoop::Operand;
+
+// Shorter rows do not pay for a loop or a call of their own.
+constexpr int64_t kShortRow = 8;
+
+template <typename Word>
+void CopyBlock(const Block& block) {
+  Strided from = block.in[0];
+  Strided to = block.out;
+  int64_t rows = block.rows;
+  int64_t columns = block.columns;
+  if (columns < kShortRow && rows > columns) {
+    std::swap(rows, columns);
+    std::swap(from.row_stride, from.column_stride);
+    std::swap(to.row_stride, to.column_stride);
+  }
+  const int64_t x_step = from.column_stride;
+  const int64_t y_step = to.column_stride;
+  for (int64_t row = 0; row < rows; ++row) {
+    const Word* x = from.row<Word>(row);
+    Word* y = to.row<Word>(row);
+    if (x_step == 1 && y_step == 1) {
+      std::memcpy(y, x, columns * sizeof(Word));
+    } else {
+#pragma GCC unroll 4
+      for (int64_t i = 0; i < columns; ++i) y[i * y_step] = x[i * x_step];
+    }
+  }
+}
+
+// The copy of one input into the output.
+struct Part {
+  size_t input;
+  StridedLoop loop;
+};
+
+Operand Dense(const TensorType& type) {
+  return {SizeOf(type.dtype), StridesOf(type.shape)};
+}
+
+// Where each element of the output lies in the only input.
+Operand SourceOf(const BindArgs& args) {
+  const TensorType& input = args.inputs[0];
+  Operand source = Dense(input);
+  const Shape strides = source.strides;
+  if (const auto* transpose = std::get_if<op::Transpose>(&args.op)) {
+    for (size_t i = 0; i < strides.size(); ++i)
+      source.strides[i] = strides[transpose->order[i]];
+  } else if (const auto* slice = std::get_if<op::Slice>(&args.op)) {
+    for (size_t i = 0; i < strides.size(); ++i) {
+      source.start += slice->starts[i].value() * strides[i];
+      // A step that is never taken may be large enough to overflow.
+      if (args.outputs[0].shape[i] > 1) source.strides[i] *= slice->steps[i];
+    }
+  } else {
+    source = StridedLoop::Broadcasting(input);
+  }
+  return source;
+}
+
+std::vector<Part> PartsOf(const BindArgs& args) {
+  Operand target = Dense(args.outputs[0]);
+  const auto* concat = std::get_if<op::Concat>(&args.op);
+  if (concat == nullptr) {
+    return {{0, {args.outputs[0].shape, std::array{target, SourceOf(args)}}}};
+  }
+  std::vector<Part> parts;
+  for (size_t i = 0; i < args.inputs.size(); ++i) {
+    const TensorType& input = args.inputs[i];
+    if (ElementCount(input.shape) == 0) continue;
+    parts.push_back({i, {input.shape, std::array{target, Dense(input)}}});
+    target.start += input.shape[concat->axis] * target.strides[concat->axis];
+  }
+  return parts;
+}
+
+absl::StatusOr<Launch> BindCopy(const BindArgs& args) {
+  std::vector<Part> parts = PartsOf(args);
+  size_t bytes = 0;
+  for (const Part& part : parts) bytes += part.loop.bytes();
+  const auto copy = WithWordOf(args.outputs[0].dtype, []<typename Word>(Word) {
+    return &CopyBlock<Word>;
+  });
+  return Launch{
+      [parts = std::move(parts), copy](const RunArgs& run) {
+        for (const auto& [input, loop] : parts)
+          RETURN_IF_ERROR(loop.Run(run, run.inputs.subspan(input, 1), copy));
+        return absl::OkStatus();
+      },
+      bytes};
+}
+
+}  // namespace
+
+Prepared PrepareCopy() { return Kernel{BindCopy}; }
+
+}  // namespace inferry::cpu

@@ -1,0 +1,112 @@
+// Products of two tensors that both change from run to run. The passes turn a
+// product with constant weights into a Conv, whose weights are packed once.
+
+#include <algorithm>
+
+#include "engine/backends/cpu/kernels.h"
+#include "engine/backends/cpu/onednn/onednn.h"
+#include "engine/backends/cpu/tasks.h"
+
+namespace inferry::cpu {
+namespace {
+
+// Matrices are cut until there are this many tasks, or they get too small.
+constexpr int64_t kWantedTasks = 16;
+constexpr int64_t kMinTaskProducts = int64_t{1} << 19;
+constexpr int64_t kTileMultiple = 16;
+
+class MatMul {
+ public:
+  explicit MatMul(const BindArgs& args)
+      : a_(args.inputs[0].shape),
+        b_(args.inputs[1].shape),
+        batch_(args.outputs[0].shape.begin(), args.outputs[0].shape.end() - 2),
+        rows_(a_[batch_.size()]),
+        depth_(a_.back()),
+        columns_(b_.back()) {
+    if (Product(b_, 0, batch_.size()) == 1) {
+      rows_ *= ElementCount(batch_);
+      batch_.clear();
+    }
+    tile_rows_ = rows_;
+    tile_columns_ = columns_;
+    while (tile_count() < kWantedTasks &&
+           tile_products() >= 2 * kMinTaskProducts) {
+      int64_t& longer = tile_rows_ > tile_columns_ ? tile_rows_ : tile_columns_;
+      if (longer < 2 * kTileMultiple) break;
+      longer = CeilDiv(longer, 2 * kTileMultiple) * kTileMultiple;
+    }
+  }
+
+  absl::Status operator()(const RunArgs& run) const {
+    if (depth_ == 0) {
+      std::fill_n(run.outputs[0].host<float>(),
+                  ElementCount(batch_) * rows_ * columns_, 0);
+      return absl::OkStatus();
+    }
+    // A product costs about as much as moving a sixteenth of an element.
+    return RunRanges(run, tile_count(), tile_products() / 16,
+                     [&](int64_t begin, int64_t end) {
+                       absl::Status status;
+                       for (int64_t i = begin; i < end; ++i)
+                         status.Update(RunTile(run, i));
+                       return status;
+                     });
+  }
+
+ private:
+  int64_t tile_products() const { return tile_rows_ * tile_columns_ * depth_; }
+  int64_t tile_count() const {
+    return ElementCount(batch_) * CeilDiv(rows_, tile_rows_) *
+           CeilDiv(columns_, tile_columns_);
+  }
+
+  // Which matrix of an operand of `shape` goes into `matrix` of the output.
+  int64_t SourceMatrix(const Shape& shape, int64_t matrix) const {
+    int64_t source = 0;
+    int64_t stride = 1;
+    for (size_t axis = batch_.size(); axis-- > 0; matrix /= batch_[axis]) {
+      if (shape[axis] != 1) source += matrix % batch_[axis] * stride;
+      stride *= shape[axis];
+    }
+    return source;
+  }
+
+  absl::Status RunTile(const RunArgs& run, int64_t tile) const {
+    const int64_t across = CeilDiv(columns_, tile_columns_);
+    const int64_t down = CeilDiv(rows_, tile_rows_);
+    const int64_t column = tile % across * tile_columns_;
+    const int64_t row = tile / across % down * tile_rows_;
+    const int64_t matrix = tile / across / down;
+    return onednn::Multiply(
+        std::min(tile_rows_, rows_ - row),
+        std::min(tile_columns_, columns_ - column), depth_,
+        run.inputs[0].host<float>() +
+            (SourceMatrix(a_, matrix) * rows_ + row) * depth_,
+        run.inputs[1].host<float>() +
+            SourceMatrix(b_, matrix) * depth_ * columns_ + column,
+        run.outputs[0].host<float>() + (matrix * rows_ + row) * columns_ +
+            column,
+        columns_);
+  }
+
+  Shape a_;
+  Shape b_;
+  Shape batch_;
+  int64_t rows_;
+  int64_t depth_;
+  int64_t columns_;
+  int64_t tile_rows_;
+  int64_t tile_columns_;
+};
+
+}  // namespace
+
+Prepared PrepareMatMul(const Graph& graph, const Node& node) {
+  if (!IsAllF32(graph, node)) return std::nullopt;
+  return Kernel{[](const BindArgs& args) -> absl::StatusOr<Launch> {
+    return Launch{MatMul(args), sizeof(MatMul)};
+  }};
+}
+
+}  // namespace inferry::cpu

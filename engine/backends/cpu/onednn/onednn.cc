@@ -1,0 +1,290 @@
+#include "engine/backends/cpu/onednn/onednn.h"
+
+#include <oneapi/dnnl/dnnl_debug.h>
+
+#include <array>
+#include <map>
+#include <mutex>
+#include <string_view>
+
+#include "engine/backends/cpu/onednn/versions.h"
+#include "engine/base/status.h"
+
+// Declared here because Clang's tools cannot read GCC's <omp.h>.
+// NOLINTNEXTLINE(readability-identifier-naming)
+extern "C" void omp_set_num_threads(int threads);
+
+namespace inferry::cpu::onednn {
+namespace {
+
+using Desc = std::shared_ptr<const RawDesc>;
+
+template <auto kDestroy>
+struct Destroyer {
+  template <typename T>
+  void operator()(T* handle) const {
+    kDestroy(handle);
+  }
+};
+
+template <typename T, auto kDestroy>
+using Owned = std::unique_ptr<T, Destroyer<kDestroy>>;
+
+using Primitive = Owned<dnnl_primitive, dnnl_primitive_destroy>;
+
+absl::Status Check(dnnl_status_t status, const char* action) {
+  if (status == dnnl_success) return absl::OkStatus();
+  return {
+      status == dnnl_out_of_memory ? absl::StatusCode::kResourceExhausted
+                                   : absl::StatusCode::kInternal,
+      absl::StrCat("oneDNN cannot ", action, ": ", dnnl_status2str(status))};
+}
+
+// Null on failure, which every call that takes it reports.
+dnnl_engine_t Engine() {
+  static auto* const kEngine = [] {
+    // Code must go when the plans that hold it do.
+    dnnl_set_primitive_cache_capacity(0);
+    dnnl_engine_t engine = nullptr;
+    dnnl_engine_create(&engine, dnnl_cpu, 0);
+    return engine;
+  }();
+  return kEngine;
+}
+
+// Every thread calls this before oneDNN, which would otherwise start a team of
+// OpenMP threads for it.
+dnnl_stream_t EnterThread() {
+  thread_local Owned<dnnl_stream, dnnl_stream_destroy> stream;
+  if (stream == nullptr) {
+    omp_set_num_threads(1);
+    dnnl_stream_t created = nullptr;
+    dnnl_stream_create(&created, Engine(), dnnl_stream_default_flags);
+    stream.reset(created);
+  }
+  return stream.get();
+}
+
+struct Argument {
+  int role;
+  const RawDesc* desc;
+  const void* data;
+};
+
+template <size_t kCount>
+absl::Status Execute(const Primitive& primitive,
+                     const Argument (&arguments)[kCount]) {
+  dnnl_stream_t stream = EnterThread();
+  std::array<Owned<dnnl_memory, dnnl_memory_destroy>, kCount> memories;
+  std::array<dnnl_exec_arg_t, kCount> list;
+  int count = 0;
+  for (const auto& [role, desc, data] : arguments) {
+    if (data == nullptr) continue;
+    dnnl_memory_t memory = nullptr;
+    RETURN_IF_ERROR(Check(
+        dnnl_memory_create(&memory, desc, Engine(), const_cast<void*>(data)),
+        "wrap a buffer"));
+    memories[count].reset(memory);
+    list[count++] = {role, memory};
+  }
+  return Check(
+      dnnl_primitive_execute(primitive.get(), stream, count, list.data()),
+      "run a primitive");
+}
+
+absl::StatusOr<Primitive> Compile(const_dnnl_primitive_desc_t description) {
+  dnnl_primitive_t primitive = nullptr;
+  RETURN_IF_ERROR(
+      Check(dnnl_primitive_create(&primitive, description), "generate code"));
+  return Primitive(primitive);
+}
+
+Desc DescOf(const Shape& dims, dnnl_format_tag_t tag) {
+  return MakeDesc(static_cast<int>(dims.size()), dims.data(), tag);
+}
+
+Desc MapDesc(const ConvShape& shape, int64_t channels,
+             int64_t WindowAxis::* size) {
+  constexpr std::array kTags = {dnnl_nwc, dnnl_nhwc, dnnl_ndhwc};
+  Shape dims = {1, channels};
+  for (const WindowAxis& axis : shape.axes) dims.push_back(axis.*size);
+  return DescOf(dims, kTags[shape.axes.size() - 1]);
+}
+
+Desc FilterDesc(const ConvShape& shape, dnnl_format_tag_t tag) {
+  Shape dims = {shape.outputs / shape.groups, shape.channels / shape.groups};
+  if (shape.groups > 1) dims.insert(dims.begin(), shape.groups);
+  for (const WindowAxis& axis : shape.axes) dims.push_back(axis.size);
+  return DescOf(dims, tag);
+}
+
+const RawDesc* Raw(const std::shared_ptr<const void>& desc) {
+  return static_cast<const RawDesc*>(desc.get());
+}
+
+}  // namespace
+
+absl::StatusOr<FilterLayout> FilterLayout::Plain(const ConvShape& shape) {
+  constexpr std::array kTags = {dnnl_owi, dnnl_ohwi, dnnl_odhwi};
+  constexpr std::array kGroupedTags = {dnnl_abdc, dnnl_abdec, dnnl_abdefc};
+  Desc desc = FilterDesc(
+      shape, (shape.groups > 1 ? kGroupedTags : kTags)[shape.axes.size() - 1]);
+  if (desc == nullptr) return Check(dnnl_invalid_arguments, "describe filters");
+  return FilterLayout(std::move(desc));
+}
+
+bool FilterLayout::operator==(const FilterLayout& other) const {
+  return dnnl_memory_desc_equal(Raw(desc_), Raw(other.desc_)) != 0;
+}
+
+size_t FilterLayout::bytes() const {
+  return dnnl_memory_desc_get_size(Raw(desc_));
+}
+
+absl::Status FilterLayout::Convert(const FilterLayout& from_layout,
+                                   int64_t count, const std::byte* from,
+                                   size_t from_step, std::byte* to,
+                                   size_t to_step) const {
+  EnterThread();
+  dnnl_primitive_desc_t raw = nullptr;
+  RETURN_IF_ERROR(Check(
+      dnnl_reorder_primitive_desc_create(&raw, Raw(from_layout.desc_), Engine(),
+                                         Raw(desc_), Engine(), nullptr),
+      "pack filters"));
+  const Owned<dnnl_primitive_desc, dnnl_primitive_desc_destroy> owner(raw);
+  ASSIGN_OR_RETURN(const Primitive reorder, Compile(raw));
+  for (int64_t i = 0; i < count; ++i) {
+    RETURN_IF_ERROR(Execute(
+        reorder, {{DNNL_ARG_FROM, Raw(from_layout.desc_), from + i * from_step},
+                  {DNNL_ARG_TO, Raw(desc_), to + i * to_step}}));
+  }
+  return absl::OkStatus();
+}
+
+struct Conv::Parts {
+  const RawDesc* Query(dnnl_query_t what, int index = 0) const {
+    return dnnl_primitive_desc_query_md(description.get(), what, index);
+  }
+
+  std::shared_ptr<dnnl_primitive_desc> description;
+  Primitive primitive;
+  std::string_view implementation;  // Points into `description`.
+  bool pointwise = false;
+  size_t scratch_bytes = 0;
+};
+
+Conv::Conv(std::unique_ptr<Parts> parts) : parts_(std::move(parts)) {}
+Conv::~Conv() = default;
+
+absl::StatusOr<std::shared_ptr<const Conv>> Conv::Create(
+    const ConvShape& shape) {
+  EnterThread();
+  dnnl_dims_t strides = {};
+  dnnl_dims_t gaps = {};
+  dnnl_dims_t before = {};
+  dnnl_dims_t after = {};
+  for (size_t i = 0; i < shape.axes.size(); ++i) {
+    strides[i] = shape.axes[i].stride;
+    gaps[i] = shape.axes[i].dilation - 1;
+    before[i] = shape.axes[i].before;
+    after[i] = shape.axes[i].after;
+  }
+  const Desc x = MapDesc(shape, shape.channels, &WindowAxis::input);
+  const Desc filters = FilterDesc(shape, dnnl_format_tag_any);
+  const Desc bias = DescOf({shape.outputs}, dnnl_x);
+  const Desc y = MapDesc(shape, shape.outputs, &WindowAxis::output);
+  if (!x || !filters || !bias || !y)
+    return Check(dnnl_invalid_arguments, "describe a convolution");
+
+  dnnl_primitive_attr_t attributes = nullptr;
+  RETURN_IF_ERROR(
+      Check(dnnl_primitive_attr_create(&attributes), "make attributes"));
+  const Owned<dnnl_primitive_attr, dnnl_primitive_attr_destroy> owner(
+      attributes);
+  // Otherwise runs that overlap would share one scratchpad.
+  RETURN_IF_ERROR(Check(dnnl_primitive_attr_set_scratchpad_mode(
+                            attributes, dnnl_scratchpad_mode_user),
+                        "take our scratchpad"));
+  dnnl_primitive_desc_t raw = nullptr;
+  RETURN_IF_ERROR(
+      Check(DescribeConv(&raw, Engine(), attributes, x.get(), filters.get(),
+                         bias.get(), y.get(), strides, gaps, before, after),
+            "plan a convolution"));
+
+  auto parts = std::make_unique<Parts>();
+  parts->description.reset(raw, dnnl_primitive_desc_destroy);
+  const char* name = "";
+  dnnl_primitive_desc_query(raw, dnnl_query_impl_info_str, 0,
+                            static_cast<void*>(&name));
+  parts->implementation = name;
+  parts->pointwise = ProductOf(&WindowAxis::size, shape.axes) == 1;
+  parts->scratch_bytes =
+      dnnl_memory_desc_get_size(parts->Query(dnnl_query_scratchpad_md));
+  ASSIGN_OR_RETURN(parts->primitive, Compile(raw));
+  return std::shared_ptr<const Conv>(new Conv(std::move(parts)));
+}
+
+absl::StatusOr<std::shared_ptr<const Conv>> Conv::Get(const ConvShape& shape) {
+  struct Registry {
+    std::mutex mutex;
+    std::map<ConvShape, std::weak_ptr<const Conv>> convs;
+  };
+  static auto* const kRegistry = new Registry();
+  {
+    const std::lock_guard lock(kRegistry->mutex);
+    if (auto conv = kRegistry->convs[shape].lock()) return conv;
+  }
+  // Unlocked, so that generating code holds up no other plan.
+  ASSIGN_OR_RETURN(std::shared_ptr<const Conv> conv, Create(shape));
+  const std::lock_guard lock(kRegistry->mutex);
+  std::erase_if(kRegistry->convs,
+                [](const auto& entry) { return entry.second.expired(); });
+  kRegistry->convs[shape] = conv;
+  return conv;
+}
+
+FilterLayout Conv::filter_layout() const {
+  return FilterLayout(
+      {parts_->description, parts_->Query(dnnl_query_weights_md)});
+}
+
+bool Conv::layout_follows_size() const {
+  return parts_->implementation.starts_with("brg");
+}
+
+bool Conv::is_direct() const {
+  return parts_->implementation.starts_with("brg") ||
+         parts_->implementation.starts_with("jit");
+}
+
+size_t Conv::code_bytes() const {
+  // From the growth of the resident set. The "brg" kernels come in variants for
+  // each edge of the map.
+  return (layout_follows_size() && !parts_->pointwise ? 128 : 40) << 10;
+}
+
+size_t Conv::scratch_bytes() const { return parts_->scratch_bytes; }
+
+absl::Status Conv::Run(const float* x, const std::byte* filters,
+                       const float* bias, float* y, std::byte* scratch) const {
+  const Parts& parts = *parts_;
+  return Execute(
+      parts.primitive,
+      {{DNNL_ARG_SRC, parts.Query(dnnl_query_src_md), x},
+       {DNNL_ARG_WEIGHTS, parts.Query(dnnl_query_weights_md), filters},
+       {DNNL_ARG_BIAS, parts.Query(dnnl_query_weights_md, 1), bias},
+       {DNNL_ARG_DST, parts.Query(dnnl_query_dst_md), y},
+       {DNNL_ARG_SCRATCHPAD, parts.Query(dnnl_query_scratchpad_md),
+        parts.scratch_bytes > 0 ? scratch : nullptr}});
+}
+
+absl::Status Multiply(int64_t rows, int64_t columns, int64_t depth,
+                      const float* a, const float* b, float* c,
+                      int64_t stride) {
+  EnterThread();
+  return Check(dnnl_sgemm('N', 'N', rows, columns, depth, 1, a, depth, b,
+                          stride, 0, c, stride),
+               "multiply matrices");
+}
+
+}  // namespace inferry::cpu::onednn

@@ -1,0 +1,293 @@
+#include <algorithm>
+#include <cmath>
+
+#include "engine/backends/cpu/simd/simd.h"
+
+// clang-format off
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "engine/backends/cpu/simd/elementwise.cc"
+#include "hwy/foreach_target.h"
+#include "engine/backends/cpu/simd/vector-inl.h"
+// clang-format on
+
+HWY_BEFORE_NAMESPACE();
+namespace inferry::cpu::simd::HWY_NAMESPACE {
+namespace {
+
+HWY_INLINE Vector Sigmoid(Vector x) {
+  return hn::Div(Splat(1), hn::Add(Splat(1), Exponential(hn::Neg(x))));
+}
+
+// Near zero the closed forms below cancel, so a series takes over.
+HWY_INLINE Vector NearZero(Vector x, float reach, Vector near, Vector far) {
+  return hn::IfThenElse(hn::Lt(hn::Abs(x), Splat(reach)), near, far);
+}
+
+HWY_INLINE Vector Tanh(Vector x) {
+  const Vector series =
+      Polynomial(hn::Mul(x, x), 1, -1. / 3, 2. / 15, -17. / 315, 62. / 2835);
+  return NearZero(x, 0.3F, hn::Mul(x, series),
+                  hn::MulAdd(Splat(2), Sigmoid(hn::Add(x, x)), Splat(-1)));
+}
+
+// erfc(|x|), within 1.5e-7: Abramowitz and Stegun, formula 7.1.26.
+HWY_INLINE Vector ErfcOfAbs(Vector x) {
+  const Vector t = hn::Div(Splat(1), Polynomial(hn::Abs(x), 1, 0.3275911));
+  const Vector factor = Polynomial(t, 0.254829592, -0.284496736, 1.421413741,
+                                   -1.453152027, 1.061405429);
+  return hn::Mul(hn::Mul(t, factor), Exponential(hn::Neg(hn::Mul(x, x))));
+}
+
+HWY_INLINE Vector Erf(Vector x) {
+  const Vector series = Polynomial(hn::Mul(x, x), 1, -1. / 3, 1. / 10, -1. / 42,
+                                   1. / 216, -1. / 1320);
+  return NearZero(x, 0.5F, hn::Mul(hn::Mul(x, Splat(1.12837917F)), series),
+                  hn::CopySign(hn::Sub(Splat(1), ErfcOfAbs(x)), x));
+}
+
+HWY_INLINE Vector Gelu(Vector x) {
+  const Vector tail =
+      hn::Mul(Splat(0.5F), ErfcOfAbs(hn::Mul(x, Splat(0.70710678F))));
+  return hn::Mul(
+      x, hn::IfThenElse(hn::Lt(x, Splat(0)), tail, hn::Sub(Splat(1), tail)));
+}
+
+HWY_INLINE Vector GeluTanh(Vector x) {
+  constexpr double kScale = 1.5957691216;  // 2 * sqrt(2 / pi)
+  return hn::Mul(x, Sigmoid(hn::Mul(x, Polynomial(hn::Mul(x, x), kScale,
+                                                  kScale * 0.044715))));
+}
+
+// By log(1 + e) = 2 * atanh(e / (2 + e)).
+HWY_INLINE Vector Softplus(Vector x) {
+  const Vector e = Exponential(hn::Neg(hn::Abs(x)));
+  const Vector s = hn::Div(e, hn::Add(Splat(2), e));
+  const Vector series = Polynomial(hn::Mul(s, s), 2, 2. / 3, 2. / 5, 2. / 7,
+                                   2. / 9, 2. / 11, 2. / 13);
+  return hn::MulAdd(s, series, Larger(x, Splat(0)));
+}
+
+HWY_INLINE Vector ExpMinusOne(Vector x) {
+  const Vector series =
+      Polynomial(x, 1, 1. / 2, 1. / 6, 1. / 24, 1. / 120, 1. / 720);
+  return NearZero(x, 0.25F, hn::Mul(x, series),
+                  hn::Sub(Exponential(x), Splat(1)));
+}
+
+template <typename Function>
+HWY_INLINE void Map(const float* x, float* y, int64_t count, Function f) {
+  int64_t i = 0;
+  for (; i + kLanes <= count; i += kLanes) Write(f(Read(x + i)), y + i);
+  if (i < count) WriteUpTo(count - i, f(ReadUpTo(count - i, x + i)), y + i);
+}
+
+// Inlined whole, so that constants stay in registers across the loop.
+#define INFERRY_MAP(expression)                                            \
+  Map(x, y, count, [&](Vector v) HWY_ATTR __attribute__((always_inline)) { \
+    return expression;                                                     \
+  });                                                                      \
+  break
+
+void UnaryLoop(const op::Unary& op, const float* x, float* y, int64_t count) {
+  const Vector alpha = Splat(op.alpha);
+  const Vector beta = Splat(op.beta);
+  const Vector zero = Splat(0);
+  const Vector one = Splat(1);
+  const auto each = [&](float (*f)(float)) {
+    std::transform(x, x + count, y, f);
+  };
+  switch (op.kind) {
+    case UnaryKind::kAbs:
+      INFERRY_MAP(hn::Abs(v));
+    case UnaryKind::kNeg:
+      INFERRY_MAP(hn::Neg(v));
+    case UnaryKind::kSign:
+      INFERRY_MAP(
+          hn::IfThenElse(hn::Gt(hn::Abs(v), zero), hn::CopySign(one, v), v));
+    case UnaryKind::kClamp:
+      INFERRY_MAP(Clip(v, alpha, beta));
+    case UnaryKind::kExp:
+      INFERRY_MAP(Exponential(v));
+    case UnaryKind::kSqrt:
+      INFERRY_MAP(hn::Sqrt(v));
+    case UnaryKind::kErf:
+      INFERRY_MAP(Erf(v));
+    case UnaryKind::kTanh:
+      INFERRY_MAP(Tanh(v));
+    case UnaryKind::kSigmoid:
+      INFERRY_MAP(Sigmoid(v));
+    case UnaryKind::kSoftplus:
+      INFERRY_MAP(Softplus(v));
+    case UnaryKind::kLeakyRelu:
+      INFERRY_MAP(hn::IfThenElse(hn::Lt(v, zero), hn::Mul(alpha, v), v));
+    case UnaryKind::kElu:
+      INFERRY_MAP(
+          hn::IfThenElse(hn::Lt(v, zero), hn::Mul(alpha, ExpMinusOne(v)), v));
+    case UnaryKind::kHardSigmoid:
+      INFERRY_MAP(Clip(hn::MulAdd(alpha, v, beta), zero, one));
+    case UnaryKind::kHardSwish:
+      INFERRY_MAP(hn::Mul(v, Clip(hn::MulAdd(alpha, v, beta), zero, one)));
+    case UnaryKind::kSilu:
+      INFERRY_MAP(hn::Div(v, hn::Add(one, Exponential(hn::Neg(v)))));
+    case UnaryKind::kGelu:
+      INFERRY_MAP(Gelu(v));
+    case UnaryKind::kGeluTanh:
+      INFERRY_MAP(GeluTanh(v));
+    // Networks apply the rest to few elements.
+    case UnaryKind::kFloor:
+      return each(floorf);
+    case UnaryKind::kCeil:
+      return each(ceilf);
+    case UnaryKind::kRound:
+      return each(nearbyintf);
+    case UnaryKind::kLog:
+      return each(logf);
+    case UnaryKind::kSin:
+      return each(sinf);
+    case UnaryKind::kCos:
+      return each(cosf);
+    case UnaryKind::kTan:
+      return each(tanf);
+    case UnaryKind::kAsin:
+      return each(asinf);
+    case UnaryKind::kAcos:
+      return each(acosf);
+    case UnaryKind::kAtan:
+      return each(atanf);
+  }
+}
+
+#undef INFERRY_MAP
+
+template <BinaryKind kKind, typename V>
+HWY_INLINE V Combine(V a, V b) {
+  if constexpr (kKind == BinaryKind::kAdd) return hn::Add(a, b);
+  if constexpr (kKind == BinaryKind::kSub) return hn::Sub(a, b);
+  if constexpr (kKind == BinaryKind::kMul) return hn::Mul(a, b);
+  if constexpr (kKind == BinaryKind::kDiv) return hn::Div(a, b);
+  if constexpr (kKind == BinaryKind::kMin) return Smaller(a, b);
+  if constexpr (kKind == BinaryKind::kMax) return Larger(a, b);
+}
+
+template <BinaryKind kKind>
+void CombineBlock(const Block& block) {
+  const int64_t columns = block.columns;
+  const int64_t a_step = block.in[0].column_stride;
+  const int64_t b_step = block.in[1].column_stride;
+  for (int64_t row = 0; row < block.rows; ++row) {
+    const float* a = block.in[0].row<float>(row);
+    const float* b = block.in[1].row<float>(row);
+    auto* y = block.out.row<float>(row);
+    int64_t i = 0;
+    for (; i + kLanes <= columns; i += kLanes) {
+      Write(Combine<kKind>(a_step == 0 ? Splat(*a) : Read(a + i),
+                           b_step == 0 ? Splat(*b) : Read(b + i)),
+            y + i);
+    }
+    for (; i < columns; ++i) {
+      y[i] = hn::GetLane(Combine<kKind>(hn::Set(Single(), a[i * a_step]),
+                                        hn::Set(Single(), b[i * b_step])));
+    }
+  }
+}
+
+void BinaryLoop(BinaryKind kind, const Block& block) {
+  switch (kind) {
+    case BinaryKind::kAdd:
+      return CombineBlock<BinaryKind::kAdd>(block);
+    case BinaryKind::kSub:
+      return CombineBlock<BinaryKind::kSub>(block);
+    case BinaryKind::kMul:
+      return CombineBlock<BinaryKind::kMul>(block);
+    case BinaryKind::kDiv:
+      return CombineBlock<BinaryKind::kDiv>(block);
+    case BinaryKind::kMin:
+      return CombineBlock<BinaryKind::kMin>(block);
+    default:
+      return CombineBlock<BinaryKind::kMax>(block);
+  }
+}
+
+// An activation as a clamp, which the tail's one pass can apply. Any other kind
+// gives open bounds, and takes a pass of its own.
+struct Bounds {
+  explicit Bounds(const std::optional<op::Unary>& op)
+      : clamps(op && op->kind == UnaryKind::kClamp),
+        low(clamps ? op->alpha : -kInfinity),
+        high(clamps ? op->beta : kInfinity) {}
+
+  bool clamps;
+  float low;
+  float high;
+};
+
+template <bool kResidual>
+void ClampAddClamp(const Bounds& first, const Bounds& last, TailBlock block) {
+  const Vector first_low = Splat(first.low);
+  const Vector first_high = Splat(first.high);
+  const Vector last_low = Splat(last.low);
+  const Vector last_high = Splat(last.high);
+  const bool clamp_first = first.clamps;
+  const bool clamp_last = last.clamps;
+  for (int64_t row = 0; row < block.rows; ++row) {
+    const float* sums = block.sums + row * block.columns;
+    const int64_t start = row * block.row_stride;
+    for (int64_t i = 0; i < block.columns; i += kLanes) {
+      const int64_t left = block.columns - i;
+      Vector v = ReadUpTo(left, sums + i);
+      if (clamp_first) v = Clip(v, first_low, first_high);
+      if constexpr (kResidual)
+        v = hn::Add(v, ReadUpTo(left, block.residual + start + i));
+      if (clamp_last) v = Clip(v, last_low, last_high);
+      WriteUpTo(left, v, block.out + start + i);
+    }
+  }
+}
+
+void TailLoop(const Tail& tail, TailBlock block) {
+  const int64_t count = block.rows * block.columns;
+  if (block.columns == block.row_stride) {
+    block.rows = 1;
+    block.columns = count;
+  }
+  const Bounds first(tail.activation);
+  const Bounds last(tail.final_activation);
+  if (tail.activation && !first.clamps)
+    UnaryLoop(*tail.activation, block.sums, block.sums, count);
+  if (block.residual != nullptr) {
+    ClampAddClamp<true>(first, last, block);
+  } else if (first.clamps || last.clamps || block.out != block.sums) {
+    ClampAddClamp<false>(first, last, block);
+  }
+  if (!tail.final_activation || last.clamps) return;
+  for (int64_t row = 0; row < block.rows; ++row) {
+    float* y = block.out + row * block.row_stride;
+    UnaryLoop(*tail.final_activation, y, y, block.columns);
+  }
+}
+
+}  // namespace
+}  // namespace inferry::cpu::simd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace inferry::cpu::simd {
+
+HWY_EXPORT(UnaryLoop);
+HWY_EXPORT(BinaryLoop);
+HWY_EXPORT(TailLoop);
+
+void Unary(const op::Unary& op, const float* x, float* y, int64_t count) {
+  HWY_DYNAMIC_DISPATCH(UnaryLoop)(op, x, y, count);
+}
+
+void Binary(BinaryKind kind, const Block& block) {
+  HWY_DYNAMIC_DISPATCH(BinaryLoop)(kind, block);
+}
+
+void ApplyTail(const Tail& tail, const TailBlock& block) {
+  HWY_DYNAMIC_DISPATCH(TailLoop)(tail, block);
+}
+
+}  // namespace inferry::cpu::simd
+#endif

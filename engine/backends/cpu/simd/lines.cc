@@ -1,0 +1,236 @@
+#include <algorithm>
+#include <cmath>
+
+#include "engine/backends/cpu/simd/simd.h"
+
+// clang-format off
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "engine/backends/cpu/simd/lines.cc"
+#include "hwy/foreach_target.h"
+#include "engine/backends/cpu/simd/vector-inl.h"
+// clang-format on
+
+HWY_BEFORE_NAMESPACE();
+namespace inferry::cpu::simd::HWY_NAMESPACE {
+namespace {
+
+// Totals are taken in stretches of this many vectors, which keeps the rounding
+// error of a long sum small.
+constexpr int64_t kStretch = 256;
+
+HWY_INLINE Vector SumOf(Vector v) { return hn::SumOfLanes(Wide(), v); }
+
+// A Line steps through one line a vector at a time, and Columns through kLanes
+// lines at once. Both read lanes outside the data as `fill`.
+struct Line {
+  HWY_INLINE int64_t steps() const { return CeilDiv(length, kLanes); }
+  HWY_INLINE Vector Get(const float* x, int64_t i, float fill) const {
+    return ReadUpTo(length - i * kLanes, x + i * kLanes, fill);
+  }
+  HWY_INLINE void Put(Vector v, float* y, int64_t i) const {
+    WriteUpTo(length - i * kLanes, v, y + i * kLanes);
+  }
+  static HWY_INLINE Vector Sum(Vector v) { return SumOf(v); }
+  static HWY_INLINE Vector Max(Vector v) { return hn::MaxOfLanes(Wide(), v); }
+
+  int64_t length;
+};
+
+struct Columns {
+  HWY_INLINE int64_t steps() const { return length; }
+  HWY_INLINE Vector Get(const float* x, int64_t i, float fill) const {
+    return ReadUpTo(count, x + i * step, fill);
+  }
+  HWY_INLINE void Put(Vector v, float* y, int64_t i) const {
+    WriteUpTo(count, v, y + i * step);
+  }
+  static HWY_INLINE Vector Sum(Vector v) { return v; }
+  static HWY_INLINE Vector Max(Vector v) { return v; }
+
+  int64_t count;
+  int64_t length;
+  int64_t step;
+};
+
+// Max may lose a NaN, but the sum does not.
+template <typename Walk>
+HWY_INLINE void SoftmaxOf(bool log, Walk walk, const float* x, float* y) {
+  const int64_t steps = walk.steps();
+  Vector largest = Splat(-kInfinity);
+  for (int64_t i = 0; i < steps; ++i)
+    largest = hn::Max(largest, walk.Get(x, i, -kInfinity));
+  largest = Walk::Max(largest);
+  Vector sum = Splat(0);
+  for (int64_t i = 0; i < steps;) {
+    Vector part = Splat(0);
+    for (const int64_t end = std::min(steps, i + kStretch); i < end; ++i) {
+      const Vector e =
+          Exponential(hn::Sub(walk.Get(x, i, -kInfinity), largest));
+      part = hn::Add(part, e);
+      if (!log) walk.Put(e, y, i);
+    }
+    sum = hn::Add(sum, part);
+  }
+  sum = Walk::Sum(sum);
+  if (log) {
+    float lanes[kLanes];
+    Write(sum, lanes);
+    for (float& lane : lanes) lane = std::log(lane);
+    for (int64_t i = 0; i < steps; ++i)
+      walk.Put(hn::Sub(hn::Sub(walk.Get(x, i, 0), largest), Read(lanes)), y, i);
+  } else {
+    const Vector scale = hn::Div(Splat(1), sum);
+    for (int64_t i = 0; i < steps; ++i)
+      walk.Put(hn::Mul(walk.Get(y, i, 0), scale), y, i);
+  }
+}
+
+void SoftmaxLoop(bool log, const Lines& lines, const float* x, float* y) {
+  const auto [count, length, step] = lines;
+  if (step == 1) {
+    for (int64_t i = 0; i < count; ++i)
+      SoftmaxOf(log, Line{length}, x + i * length, y + i * length);
+  } else {
+    for (int64_t i = 0; i < count; i += kLanes)
+      SoftmaxOf(log, Columns{count - i, length, step}, x + i, y + i);
+  }
+}
+
+template <ReduceKind kKind>
+struct Reduction {
+  static constexpr float kIdentity = kKind == ReduceKind::kProduct ? 1
+                                     : kKind == ReduceKind::kMin   ? kInfinity
+                                     : kKind == ReduceKind::kMax   ? -kInfinity
+                                                                   : 0;
+
+  template <typename V>
+  static HWY_INLINE V Combine(V a, V b) {
+    if constexpr (kKind == ReduceKind::kSum) return hn::Add(a, b);
+    if constexpr (kKind == ReduceKind::kProduct) return hn::Mul(a, b);
+    if constexpr (kKind == ReduceKind::kMin) return Smaller(a, b);
+    if constexpr (kKind == ReduceKind::kMax) return Larger(a, b);
+  }
+
+  // Lane by lane.
+  template <typename Walk>
+  static HWY_INLINE Vector Total(Walk walk, const float* x) {
+    const int64_t steps = walk.steps();
+    Vector total = Splat(kIdentity);
+    for (int64_t i = 0; i < steps;) {
+      Vector part = Splat(kIdentity);
+      for (const int64_t end = std::min(steps, i + kStretch); i < end; ++i)
+        part = Combine(part, walk.Get(x, i, kIdentity));
+      total = Combine(total, part);
+    }
+    return total;
+  }
+
+  static void Run(const Lines& lines, const float* x, float* y) {
+    const auto [count, length, step] = lines;
+    if (step != 1) {
+      for (int64_t i = 0; i < count; i += kLanes) {
+        WriteUpTo(count - i, Total(Columns{count - i, length, step}, x + i),
+                  y + i);
+      }
+      return;
+    }
+    for (int64_t i = 0; i < count; ++i) {
+      float lanes[kLanes];
+      Write(Total(Line{length}, x + i * length), lanes);
+      auto total = hn::Set(Single(), kIdentity);
+      for (int64_t k = 0; k < std::min(length, kLanes); ++k)
+        total = Combine(total, hn::Set(Single(), lanes[k]));
+      y[i] = hn::GetLane(total);
+    }
+  }
+};
+
+void ReduceLoop(ReduceKind kind, const Lines& lines, const float* x, float* y) {
+  switch (kind) {
+    case ReduceKind::kProduct:
+      return Reduction<ReduceKind::kProduct>::Run(lines, x, y);
+    case ReduceKind::kMin:
+      return Reduction<ReduceKind::kMin>::Run(lines, x, y);
+    case ReduceKind::kMax:
+      return Reduction<ReduceKind::kMax>::Run(lines, x, y);
+    default:
+      Reduction<ReduceKind::kSum>::Run(lines, x, y);
+  }
+  if (kind != ReduceKind::kMean) return;
+  for (int64_t i = 0; i < lines.count; ++i) y[i] /= lines.length;
+}
+
+void LayerNormLoop(float epsilon, const Lines& lines, const float* x,
+                   const float* scale, const float* shift, float* y) {
+  const Line line{lines.length};
+  const int64_t steps = line.steps();
+  const Vector length = Splat(line.length);
+  for (int64_t row = 0; row < lines.count;
+       ++row, x += line.length, y += line.length) {
+    const Vector mean =
+        hn::Div(SumOf(Reduction<ReduceKind::kSum>::Total(line, x)), length);
+    const float fill = hn::GetLane(mean);
+    Vector squares = Splat(0);
+    for (int64_t i = 0; i < steps;) {
+      Vector part = Splat(0);
+      for (const int64_t end = std::min(steps, i + kStretch); i < end; ++i) {
+        const Vector centred = hn::Sub(line.Get(x, i, fill), mean);
+        part = hn::MulAdd(centred, centred, part);
+      }
+      squares = hn::Add(squares, part);
+    }
+    const Vector variance = hn::Div(SumOf(squares), length);
+    const Vector factor =
+        hn::Div(Splat(1), hn::Sqrt(hn::Add(variance, Splat(epsilon))));
+    for (int64_t i = 0; i < steps; ++i) {
+      const Vector normal = hn::Mul(hn::Sub(line.Get(x, i, 0), mean), factor);
+      line.Put(hn::MulAdd(normal, line.Get(scale, i, 0), line.Get(shift, i, 0)),
+               y, i);
+    }
+  }
+}
+
+void WeightedSumLoop(std::span<const Term> terms, const float* x, float* y,
+                     int64_t count) {
+  for (int64_t i = 0; i < count; i += kLanes) {
+    Vector sum = Splat(0);
+    for (const Term& term : terms) {
+      sum = hn::MulAdd(Splat(term.weight),
+                       ReadUpTo(count - i, x + term.offset + i), sum);
+    }
+    WriteUpTo(count - i, sum, y + i);
+  }
+}
+
+}  // namespace
+}  // namespace inferry::cpu::simd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace inferry::cpu::simd {
+
+HWY_EXPORT(SoftmaxLoop);
+HWY_EXPORT(LayerNormLoop);
+HWY_EXPORT(ReduceLoop);
+HWY_EXPORT(WeightedSumLoop);
+
+void Softmax(bool log, const Lines& lines, const float* x, float* y) {
+  HWY_DYNAMIC_DISPATCH(SoftmaxLoop)(log, lines, x, y);
+}
+
+void LayerNorm(float epsilon, const Lines& lines, const float* x,
+               const float* scale, const float* shift, float* y) {
+  HWY_DYNAMIC_DISPATCH(LayerNormLoop)(epsilon, lines, x, scale, shift, y);
+}
+
+void Reduce(ReduceKind kind, const Lines& lines, const float* x, float* y) {
+  HWY_DYNAMIC_DISPATCH(ReduceLoop)(kind, lines, x, y);
+}
+
+void WeightedSum(std::span<const Term> terms, const float* x, float* y,
+                 int64_t count) {
+  HWY_DYNAMIC_DISPATCH(WeightedSumLoop)(terms, x, y, count);
+}
+
+}  // namespace inferry::cpu::simd
+#endif

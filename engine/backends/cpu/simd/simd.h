@@ -1,0 +1,96 @@
+// The vectorised inner loops on f32. Each picks the widest instruction set of
+// the processor as it runs, needs no alignment, and touches nothing outside its
+// operands. NaN spreads as in the reference back end. Thread-safe.
+
+#ifndef ENGINE_BACKENDS_CPU_SIMD_SIMD_H_
+#define ENGINE_BACKENDS_CPU_SIMD_SIMD_H_
+
+#include <cstdint>
+#include <optional>
+#include <span>
+
+#include "engine/backends/cpu/block.h"
+#include "engine/backends/cpu/window_axis.h"
+#include "engine/graph/op.h"
+
+namespace inferry::cpu::simd {
+
+// Elementwise. An output may be exactly one of the inputs.
+
+void Unary(const op::Unary& op, const float* x, float* y, int64_t count);
+
+// For add, subtract, multiply, divide, minimum and maximum. Column strides are
+// 1, or 0 for an input.
+void Binary(BinaryKind kind, const Block& block);
+
+// What follows a convolution's sums and bias.
+struct Tail {
+  explicit Tail(const op::Conv& op)
+      : activation(op.activation), final_activation(op.final_activation) {}
+
+  std::optional<op::Unary> activation;
+  std::optional<op::Unary> final_activation;
+};
+
+struct TailBlock {
+  int64_t rows;
+  int64_t columns;
+  float* sums;            // Dense, and used as working space.
+  const float* residual;  // May be null.
+  float* out;             // May be `residual`, or `sums` if it is dense.
+  int64_t row_stride;     // Of `residual` and `out`.
+};
+
+void ApplyTail(const Tail& tail, const TailBlock& block);
+
+// Along lines.
+
+// `count` lines of `length` elements that lie `step` apart. With a step of 1
+// the lines follow one another; otherwise they start at adjacent elements.
+struct Lines {
+  int64_t count;
+  int64_t length;
+  int64_t step;
+};
+
+// `y` may be `x`.
+void Softmax(bool log, const Lines& lines, const float* x, float* y);
+// For a step of 1. `y` may be `x`.
+void LayerNorm(float epsilon, const Lines& lines, const float* x,
+               const float* scale, const float* shift, float* y);
+// Writes one element for each line.
+void Reduce(ReduceKind kind, const Lines& lines, const float* x, float* y);
+
+struct Term {
+  int64_t offset;
+  float weight;
+};
+
+// y[i] = the sum of weight * x[offset + i].
+void WeightedSum(std::span<const Term> terms, const float* x, float* y,
+                 int64_t count);
+
+// Windows over each channel by itself, for one row of output pixels.
+
+// One row of input pixels that the window covers.
+struct SourceRow {
+  int64_t offset;     // In elements of the input.
+  int64_t first_tap;  // Among all of the window's taps.
+};
+
+struct WindowRow {
+  WindowAxis axis;  // Along the row.
+  int64_t channels;
+  std::span<const SourceRow> sources;
+  int64_t padded_sources;  // Their number with the rows of padding.
+  const float* x;
+  float* y;
+};
+
+// `filters` is [taps, channels].
+void Depthwise(const WindowRow& row, const float* filters, const float* bias);
+void Pool(op::Pool::Kind kind, const WindowRow& row);
+
+}  // namespace inferry::cpu::simd
+
+#endif  // ENGINE_BACKENDS_CPU_SIMD_SIMD_H_

@@ -1,0 +1,54 @@
+#include "engine/backends/cpu/tasks.h"
+
+#include <algorithm>
+#include <atomic>
+
+#include "engine/base/status.h"
+
+namespace inferry::cpu {
+namespace {
+
+// One outsized request must not leave every thread holding its scratch.
+constexpr size_t kMaxKeptScratch = size_t{16} << 20;
+
+struct Scratch {
+  std::shared_ptr<std::byte> memory;
+  size_t bytes = 0;
+};
+
+thread_local Scratch scratch;
+
+}  // namespace
+
+absl::Status RunTasks(const RunArgs& run, int64_t count,
+                      absl::FunctionRef<absl::Status(int64_t)> body) {
+  std::atomic<bool> failed = false;
+  absl::Status failure;
+  run.pool.ParallelFor(count, run.width, [&](int64_t i) {
+    if (failed.load(std::memory_order_relaxed)) return;
+    absl::Status status = CatchExceptions([&] { return body(i); });
+    if (!status.ok() && !failed.exchange(true)) failure = std::move(status);
+    if (scratch.bytes > kMaxKeptScratch) scratch = {};
+  });
+  return failure;
+}
+
+absl::Status RunRanges(const RunArgs& run, int64_t count, int64_t item_size,
+                       absl::FunctionRef<absl::Status(int64_t, int64_t)> body) {
+  const int64_t items = CeilDiv(kGrain, std::max<int64_t>(item_size, 1));
+  const int64_t tasks = CeilDiv(count, items);
+  return RunTasks(run, tasks, [&](int64_t i) {
+    return body(count * i / tasks, count * (i + 1) / tasks);
+  });
+}
+
+absl::StatusOr<std::byte*> ThreadScratch(size_t bytes) {
+  if (bytes > scratch.bytes) {
+    scratch = {};
+    ASSIGN_OR_RETURN(scratch.memory, AllocateAligned(bytes));
+    scratch.bytes = bytes;
+  }
+  return scratch.memory.get();
+}
+
+}  // namespace inferry::cpu

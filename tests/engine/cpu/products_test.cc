@@ -1,0 +1,267 @@
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <cmath>
+#include <filesystem>
+#include <thread>
+
+#include "engine/backends/cpu/cpu_backend.h"
+#include "engine/backends/reference/evaluate.h"
+#include "engine/graph/builder.h"
+#include "tests/engine/cpu/harness.h"
+
+namespace inferry::cpu {
+namespace {
+
+// Filters are scaled so that sums are near 1.
+constexpr double kSumTolerance = 1e-5;
+
+struct Sliding {
+  Window window;
+  Shape input;  // Without the channels.
+};
+
+// `wild` allows more padding than the window can cross.
+Sliding AnySliding(Random& random, int rank, bool wild) {
+  Sliding result{.input = {random.Int(1, 2)}};
+  Window& window = result.window;
+  for (int i = 0; i < rank; ++i) {
+    window.size.push_back(random.Pick({1, 2, 3, 3, rank > 2 ? 1 : 5}));
+    window.strides.push_back(random.Pick({1, 1, 2, 3}));
+    window.dilations.push_back(random.Pick({1, 1, 1, 2, 4}));
+    const int64_t most = window.extent(i) + (wild ? 2 : -1);
+    const int64_t before = random.Int(0, most);
+    const int64_t after = random.Int(0, most);
+    window.pad_before.emplace_back(before);
+    window.pad_after.emplace_back(after);
+    result.input.push_back(
+        std::max<int64_t>(window.extent(i) - before - after, 1) +
+        random.Int(0, std::array{300, 14, 3}[rank - 1]));
+  }
+  return result;
+}
+
+Sliding Square(Shape input, int64_t size, int64_t stride = 1) {
+  const int64_t pad = size / 2;
+  return {{{size, size}, {stride, stride}, {1, 1}, {pad, pad}, {pad, pad}},
+          std::move(input)};
+}
+
+std::optional<op::Unary> AnyActivation(Random& random) {
+  using enum UnaryKind;
+  if (random.Coin()) return std::nullopt;
+  return op::Unary{random.Pick({kClamp, kClamp, kSilu, kGelu, kLeakyRelu}),
+                   0.125, 0.75};
+}
+
+// With a tail and an openness of its own choosing.
+Case ConvCase(Random& random, Sliding sliding, int64_t depth, int64_t outputs,
+              int64_t groups = 1) {
+  op::Conv conv{sliding.window, groups, AnyActivation(random), false,
+                AnyActivation(random)};
+  sliding.input.push_back(depth * groups);
+  Shape filters = conv.window.size;
+  filters.push_back(depth);
+  const float reach = 1 / std::sqrt(ElementCount(filters));
+  filters.insert(filters.begin(), outputs);
+  Case test{.op = conv,
+            .inputs = {random.Values(sliding.input),
+                       random.Values(filters, DType::kF32, reach),
+                       random.Values({outputs})},
+            .constants = {1, 2},
+            .tolerance = kSumTolerance};
+  if (random.Coin()) {
+    const auto graph = GraphOf(test);
+    const Dims& dims = graph->type(graph->outputs()[0].value).dims;
+    test.inputs.push_back(random.Values(ConstantShape(dims).value()));
+    std::get<op::Conv>(test.op).residual = true;
+  }
+  test.open = random.Coin();
+  return test;
+}
+
+Kernel KernelOf(const Case& test) {
+  const auto graph = GraphOf(test);
+  return MakeBackend()->Prepare(*graph, graph->nodes()[0]).value().value();
+}
+
+TEST(Conv, AnyWindow) {
+  Repeat(250, [](Random& random) {
+    const Sliding sliding =
+        AnySliding(random, random.Int(1, 3), random.Int(0, 4) == 0);
+    ExpectAgrees(ConvCase(random, sliding, random.Pick({1, 3, 8, 17, 32}),
+                          random.Pick({1, 5, 16, 24, 67})));
+  });
+}
+
+TEST(Conv, Groups) {
+  Repeat(80, [](Random& random) {
+    const int64_t groups = random.Pick({2, 3, 8});
+    ExpectAgrees(ConvCase(random, AnySliding(random, random.Int(1, 3), false),
+                          random.Pick({1, 2, 4, 5, 16}),
+                          groups * random.Pick({2, 3, 4, 16}), groups));
+  });
+}
+
+TEST(Conv, Depthwise) {
+  OnEachTarget(60, [](Random& random) {
+    const int64_t channels = random.Pick({1, 3, 4, 7, 16, 24, 37});
+    ExpectAgrees(ConvCase(random,
+                          AnySliding(random, random.Int(1, 3), random.Coin()),
+                          1, channels, channels));
+  });
+}
+
+TEST(Conv, DenseLayersOfAnyRank) {
+  OnEachTarget(30, [](Random& random) {
+    Shape rows(random.Int(0, 2));
+    for (int64_t& size : rows) size = random.Pick({1, 2, 7, 50});
+    ExpectAgrees(
+        ConvCase(random, {{}, rows}, random.Int(1, 70), random.Int(1, 70)));
+  });
+}
+
+TEST(Conv, CutIntoSlicesAndBlocks) {
+  Repeat(3, [](Random& random) {
+    ExpectAgrees(ConvCase(random, Square({2, 45, 31}, 3), 16, 40));
+    ExpectAgrees(ConvCase(random, Square({1, 101, 64}, 7, 2), 3, 32));
+    ExpectAgrees(ConvCase(random, Square({1, 15, 13}, 3), 72, 150));
+    ExpectAgrees(ConvCase(random, Square({3, 7, 7}, 1), 300, 330));
+    ExpectAgrees(ConvCase(random, Square({1, 27, 27}, 1, 2), 260, 384));
+    ExpectAgrees(ConvCase(random, {{}, {1, 197}}, 384, 260));
+  });
+}
+
+TEST(Conv, SlicesWhollyInThePadding) {
+  Repeat(2, [](Random& random) {
+    Sliding sliding = Square({1, 4, 30}, 3);
+    sliding.window.pad_before[0] = sliding.window.pad_after[0] = 40;
+    ExpectAgrees(ConvCase(random, sliding, 32, 32));
+    sliding.input[1] = 0;
+    ExpectAgrees(ConvCase(random, sliding, 8, 8));
+  });
+}
+
+TEST(Conv, NanSurvivesRelu) {
+  Random random;
+  Case test = ConvCase(random, Square({1, 9, 9}, 3), 16, 16);
+  std::get<op::Conv>(test.op).activation = {UnaryKind::kClamp, 0, INFINITY};
+  test.inputs[0].mutable_values<float>()[700] = NAN;
+  ExpectAgrees(test);
+}
+
+TEST(Conv, OneKernelServesManySizesAndPadsAtOnce) {
+  Random random;
+  Case test = ConvCase(random, Square({1, 8, 8}, 3), 64, 160);
+  test.inputs.resize(3);
+  auto& conv = std::get<op::Conv>(test.op);
+  conv.residual = false;
+  conv.window.pad_after[0] = Dim::Symbol("pad");
+  test.open = true;
+  const Kernel kernel = KernelOf(test);
+  std::vector<std::jthread> threads;
+  for (const int64_t side : {1, 4, 7, 7, 12}) {
+    conv.window.pad_after[0] = 1 + side % 2;
+    test.inputs[0] = random.Values({2, side, side + 1, 64});
+    threads.emplace_back([&kernel, test] { ExpectKernelAgrees(kernel, test); });
+  }
+}
+
+TEST(Conv, LetsGoOfTheOriginalFilters) {
+  Random random;
+  for (const int64_t groups : {1, 32}) {
+    Case test = ConvCase(random, Square({1, 8, 8}, 3), 32 / groups, 32, groups);
+    auto owner = std::make_shared<Tensor>(test.inputs[1]);
+    const std::weak_ptr<Tensor> watch = owner;
+    const size_t bytes = owner->byte_size();
+    test.inputs[1] = {
+        DType::kF32, owner->shape(),
+        std::shared_ptr<std::byte>(owner, owner->mutable_bytes())};
+    const Kernel kernel = KernelOf(test);
+    owner.reset();
+    test.inputs.clear();
+    EXPECT_TRUE(watch.expired());
+    EXPECT_EQ(kernel.absorbed_inputs, std::vector{1});
+    EXPECT_GE(kernel.weight_bytes, bytes);
+  }
+}
+
+TEST(Conv, NodesShareThePackedFormOfOneConstant) {
+  Random random;
+  Case test{.op = op::Conv{},
+            .inputs = {random.Values({5, 32}),
+                       random.Values({32, 32}, DType::kF32, 0.2F),
+                       random.Values({32})},
+            .tolerance = kSumTolerance};
+  Builder builder(reference::Evaluate);
+  const Value filters = builder.Constant(test.inputs[1]);
+  const Value bias = builder.Constant(test.inputs[2]);
+  Value x = builder.Input("x", {DType::kF32, {5, 32}});
+  for (int i = 0; i < 2; ++i) x = builder.Emit(test.op, {x, filters, bias});
+  builder.Output("y", x);
+  const auto graph = std::move(builder).Finish().value();
+  const auto backend = MakeBackend();
+  const Kernel first = **backend->Prepare(*graph, graph->nodes()[0]);
+  const Kernel second = **backend->Prepare(*graph, graph->nodes()[1]);
+  EXPECT_GT(first.weight_bytes, 0);
+  EXPECT_EQ(second.weight_bytes, 0);
+  ExpectKernelAgrees(second, test);
+}
+
+TEST(Conv, DeclinesFiltersThatVary) {
+  Random random;
+  Case test = ConvCase(random, {{}, {4}}, 8, 8);
+  test.constants.clear();
+  const auto graph = GraphOf(test);
+  EXPECT_FALSE(MakeBackend()->Prepare(*graph, graph->nodes()[0]).value());
+}
+
+TEST(MatMul, BroadcastsBatches) {
+  Repeat(60, [](Random& random) {
+    const Shape batch(random.Int(0, 2), random.Int(1, 3));
+    const int64_t most = batch.empty() ? 300 : 40;
+    const int64_t depth = random.Pick({0, 1, 7, 64});
+    Shape a = random.Narrowed(batch);
+    Shape b = random.Narrowed(batch);
+    a.insert(a.end(), {random.Int(1, most), depth});
+    b.insert(b.end(), {depth, random.Int(1, most)});
+    ExpectAgrees(
+        {.op = op::MatMul{},
+         .inputs = {random.Values(a), random.Values(b, DType::kF32, 0.2F)},
+         .tolerance = kSumTolerance});
+  });
+}
+
+TEST(OneDnn, StartsNoThreadsOfItsOwn) {
+  const auto count_threads = [] {
+    return std::distance(std::filesystem::directory_iterator("/proc/self/task"),
+                         {});
+  };
+  Random random;
+  ExpectAgrees(
+      {op::Binary{BinaryKind::kAdd}, {random.Values({2}), random.Values({2})}});
+  const auto with_the_pool = count_threads();
+  // A new thread, since OpenMP's team for an old one may exist already.
+  std::thread([&] {
+    ExpectAgrees(ConvCase(random, Square({1, 20, 20}, 3), 32, 32));
+    ExpectAgrees({.op = op::MatMul{},
+                  .inputs = {random.Values({200, 64}, DType::kF32, 0.2F),
+                             random.Values({64, 200})},
+                  .tolerance = kSumTolerance});
+    EXPECT_LE(count_threads(), with_the_pool + 1);
+  }).join();
+}
+
+TEST(Pool, AnyWindow) {
+  OnEachTarget(100, [](Random& random) {
+    Sliding sliding = AnySliding(random, random.Int(1, 3), random.Coin());
+    sliding.input.push_back(random.Pick({1, 3, 6, 16, 21}));
+    ExpectAgrees({.op = op::Pool{static_cast<op::Pool::Kind>(random.Int(0, 2)),
+                                 sliding.window, random.Coin()},
+                  .inputs = {random.Awkward(sliding.input)},
+                  .tolerance = 1e-6});
+  });
+}
+
+}  // namespace
+}  // namespace inferry::cpu
