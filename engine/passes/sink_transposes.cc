@@ -96,6 +96,14 @@ Axes OrderToSink(const Builder& b, const Values& operands, const Axes& wanted) {
   return {};
 }
 
+// Whether the convolution further on may absorb `op` once they are neighbours.
+bool MayFold(const Builder& b, const Op& op, const Values& inputs) {
+  const bool scales = op == Op(op::Binary{BinaryKind::kMul}) ||
+                      op == Op(op::Binary{BinaryKind::kDiv});
+  return IsAnyOf<op::Pad>(op) ||
+         (scales && (b.constant(inputs[0]) || b.constant(inputs[1])));
+}
+
 Value SinkThroughReshape(Builder& b, Value x, const Dims& target,
                          const Axes& wanted) {
   const auto made = MadeBy<op::Transpose>(b, x);
@@ -116,8 +124,9 @@ Value Sink(Builder& b, const Node& node, Op op, Values inputs,
     return SinkThroughReshape(b, inputs[0], reshape->dims, wanted);
   }
   const auto aligned = static_cast<int>(AlignedOperands(node));
-  const Axes order =
+  Axes order =
       OrderToSink(b, {inputs.begin(), inputs.begin() + aligned}, wanted);
+  if (order.empty() && MayFold(b, op, inputs)) order = Inverse(wanted);
   if (order.empty()) return {};
   // Softmax is fastest along the last axis.
   const int last = static_cast<int>(order.size()) - 1;

@@ -1,0 +1,41 @@
+#include "engine/memory/arena_layout.h"
+
+#include <random>
+
+#include "gtest/gtest.h"
+
+namespace inferry {
+namespace {
+
+TEST(ArenaLayout, KeepsLiveBlocksApartAndAligned) {
+  std::mt19937 random(1);
+  for (int round = 0; round < 100; ++round) {
+    std::vector<Lifetime> blocks;
+    for (int step = 0; blocks.size() < 60;
+         step += static_cast<int>(random() % 2)) {
+      blocks.push_back({random() % 5 * (random() % 900), step,
+                        step + static_cast<int>(random() % 8)});
+    }
+    const ArenaLayout layout = LayOutArena(blocks);
+    const auto end = [&](size_t i) {
+      return layout.offsets[i] + blocks[i].bytes;
+    };
+    for (size_t i = 0; i < blocks.size(); ++i) {
+      ASSERT_EQ(layout.offsets[i] % 64, 0);
+      ASSERT_LE(end(i), layout.bytes);
+      for (size_t j = 0; j < i; ++j) {
+        ASSERT_TRUE(blocks[j].last_step < blocks[i].first_step ||
+                    end(j) <= layout.offsets[i] || end(i) <= layout.offsets[j]);
+      }
+    }
+  }
+}
+
+TEST(ArenaLayout, JoinsNeighbouringGaps) {
+  const std::vector<Lifetime> blocks = {
+      {128, 0, 0}, {128, 0, 0}, {64, 0, 1}, {256, 1, 1}};
+  EXPECT_EQ(LayOutArena(blocks).bytes, 320);
+}
+
+}  // namespace
+}  // namespace inferry
