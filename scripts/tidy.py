@@ -17,8 +17,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 # The flags are g++'s, and clang does not know them all.
-CLANG_TIDY = ["clang-tidy-19", "--quiet", "--extra-arg=-Wno-unknown-warning-option"]
-SCAN_DEPS = ["clang-scan-deps-19", "-format=experimental-full"]
+CLANG_TIDY = ["clang-tidy-22", "--quiet", "--extra-arg=-Wno-unknown-warning-option"]
+SCAN_DEPS = ["clang-scan-deps-22", "-format=experimental-full"]
 
 
 @dataclass(frozen=True)

@@ -81,7 +81,7 @@ class BatchOpener {
                            "\" does not have the batch as its first size");
       }
     }
-    return std::move(r_).Finish();
+    return std::move(r_).FinishOutputs();
   }
 
  private:

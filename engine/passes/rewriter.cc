@@ -34,11 +34,11 @@ Values Rewriter::Map(const Values& old) {
   return values;
 }
 
-Rewritten Rewriter::Finish() && {
+Rewritten Rewriter::FinishOutputs() && {
   for (const Port& port : source_.outputs()) {
     Output(port.name, Cast(Map(port.value), source_.type(port.value).dtype));
   }
-  return std::move(*this).Builder::Finish();
+  return std::move(*this).Finish();
 }
 
 Rewritten Rewrite(const Graph& graph, Rule rule) {
@@ -55,7 +55,7 @@ Rewritten Rewrite(const Graph& graph, Rule rule) {
       r.Replace(node.outputs[i], outputs[i]);
     }
   }
-  return std::move(r).Finish();
+  return std::move(r).FinishOutputs();
 }
 
 }  // namespace inferry

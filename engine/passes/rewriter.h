@@ -32,7 +32,7 @@ class Rewriter : public Builder {
   bool UsedOnce(Value old) const { return use_counts_[old.id] == 1; }
 
   // Adds the source's outputs, in their own element types.
-  Rewritten Finish() &&;
+  Rewritten FinishOutputs() &&;
 
  private:
   const Graph& source_;
