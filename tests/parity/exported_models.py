@@ -1,0 +1,193 @@
+"""Compares Inferry with ONNX Runtime on networks exported by PyTorch. Not part of `make test`.
+
+    python3 -m venv /tmp/torch
+    /tmp/torch/bin/pip install torch torchvision transformers onnxscript -r requirements-dev.txt
+    /tmp/torch/bin/python -m tests.parity.exported_models build/exports [NAME...]
+
+Weights are seeded, except all-MiniLM-L6-v2's, which come from the hub. Exports are kept and reused.
+"""
+
+import argparse
+import shutil
+import sys
+from pathlib import Path
+
+import numpy as np
+
+from tests.parity.runner import CONTEXTS, Refused, relative_l2, run, run_oracle
+
+TOLERANCE = 1e-4
+
+
+def pictures(*sizes):
+    rng = np.random.default_rng(0)
+    return [{"pixels": rng.random((n, 3, h, w), np.float32)} for n, h, w in sizes]
+
+
+def sentences(*sizes):
+    rng = np.random.default_rng(0)
+    return [
+        {
+            "input_ids": rng.integers(1000, 20000, (n, length)),
+            "attention_mask": (np.arange(length) < length - np.arange(n)[:, None]).astype(np.int64),
+            "token_type_ids": np.zeros((n, length), np.int64),
+        }
+        for n, length in sizes
+    ]
+
+
+def calibrate(network, example):
+    """Gives batch norms the statistics of their inputs, and no layer all-zero weights."""
+    import torch
+
+    for module in network.modules():
+        if isinstance(module, torch.nn.BatchNorm2d):
+            module.momentum = None
+            module.reset_running_stats()
+            module.train()
+            module.weight.uniform_(0.3, 0.9)
+            module.bias.normal_(0.2, 0.2)
+    for parameter in network.parameters():
+        if not parameter.any():
+            parameter.normal_(0, 0.02)
+    network(*(torch.cat([each, each.flip(-1), each.flip(-2)]) for each in example))
+    network.eval()
+
+
+def export(network, path, feeds, dynamo, opset):
+    """Every axis whose size differs among `feeds` is left open."""
+    import torch
+
+    class Flat(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.network = network
+
+        def forward(self, *inputs):
+            result = self.network(*inputs)
+            result = result[0] if isinstance(result, list) else result
+            return tuple(result.values()) if isinstance(result, dict) else result
+
+    example = tuple(map(torch.from_numpy, feeds[0].values()))
+    axes = {
+        name: {
+            axis: f"size{axis}"
+            for axis in range(array.ndim)
+            if len({feed[name].shape[axis] for feed in feeds}) > 1
+        }
+        for name, array in feeds[0].items()
+    }
+    open_axes = {"dynamic_axes": axes}
+    if dynamo:
+        shapes = tuple(dict.fromkeys(each, torch.export.Dim.DYNAMIC) for each in axes.values())
+        open_axes = {"dynamic_shapes": (shapes,)}
+    flat = Flat().eval()
+    torch.backends.mha.set_fastpath_enabled(False)  # The fused form has no export.
+    with torch.no_grad():
+        calibrate(flat, example)
+        torch.onnx.export(
+            flat,
+            example,
+            path,
+            input_names=list(feeds[0]),
+            dynamo=dynamo,
+            opset_version=opset,
+            **open_axes,
+        )
+
+
+def vision(name, dynamo=False, opset=17, **options):
+    def make(path, feeds):
+        import torch
+        import torchvision
+
+        torch.manual_seed(0)
+        export(torchvision.models.get_model(name, **options), path, feeds, dynamo, opset)
+
+    return make
+
+
+def transformer(kind, dynamo=False, opset=17, **options):
+    def make(path, feeds):
+        import torch
+        import transformers
+
+        torch.manual_seed(0)
+        model = getattr(transformers, kind)
+        export(model(model.config_class(**options)), path, feeds, dynamo, opset)
+
+    return make
+
+
+def download(repository):
+    def make(path, _feeds):
+        import huggingface_hub
+
+        shutil.copyfile(huggingface_hub.hf_hub_download(repository, "onnx/model.onnx"), path)
+
+    return make
+
+
+ANY_SIZE = pictures((2, 224, 224), (1, 161, 200))
+ANY_BATCH = pictures((2, 224, 224), (1, 224, 224))
+ANY_LENGTH = sentences((2, 16), (1, 37))
+SMALL_BERT = {"num_hidden_layers": 2, "use_cache": False}
+DETECTOR = {"weights_backbone": None, "num_classes": 5}
+
+MODELS = {
+    "resnet18": (vision("resnet18"), ANY_SIZE),
+    "resnet50": (vision("resnet50"), ANY_BATCH),
+    "mobilenet_v2": (vision("mobilenet_v2"), ANY_SIZE),
+    "vit_b_16": (vision("vit_b_16"), ANY_BATCH),
+    "all-MiniLM-L6-v2": (download("Xenova/all-MiniLM-L6-v2"), ANY_LENGTH),
+    "resnet18-dynamo": (vision("resnet18", True, 18), ANY_SIZE),
+    "efficientnet_b0": (vision("efficientnet_b0", opset=11), ANY_SIZE),
+    "shufflenet_v2": (vision("shufflenet_v2_x0_5", opset=9), ANY_SIZE),
+    "mobilenet_v3-dynamo": (vision("mobilenet_v3_small", True, 20), ANY_SIZE),
+    "convnext_tiny": (vision("convnext_tiny", opset=13), ANY_SIZE),
+    "swin_t": (vision("swin_t"), ANY_BATCH),
+    "lraspp": (vision("lraspp_mobilenet_v3_large", opset=11, **DETECTOR), ANY_SIZE),
+    "ssdlite": (vision("ssdlite320_mobilenet_v3_large", **DETECTOR), pictures((1, 320, 320))),
+    "faster_rcnn": (
+        vision("fasterrcnn_mobilenet_v3_large_320_fpn", **DETECTOR),
+        pictures((1, 320, 320), (1, 240, 300)),
+    ),
+    "bert": (transformer("BertModel", opset=14, **SMALL_BERT), ANY_LENGTH),
+    "bert-dynamo": (transformer("BertModel", True, 18, **SMALL_BERT), ANY_LENGTH),
+    "bert-dynamo-opset23": (transformer("BertModel", True, 23, **SMALL_BERT), ANY_LENGTH),
+    "vit-dynamo": (transformer("ViTModel", True, 20, num_hidden_layers=2), ANY_BATCH),
+}
+
+
+def compare(path, feeds, context):
+    """The largest relative L2 error over `feeds`."""
+    return np.max(
+        [relative_l2(run(path, feed, context, 1800), run_oracle(path, feed)) for feed in feeds]
+    )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(MODELS))
+    parser.add_argument("--context", choices=CONTEXTS, default="cpu")
+    arguments = parser.parse_args()
+    arguments.folder.mkdir(parents=True, exist_ok=True)
+    agreed = True
+    for name in arguments.names or MODELS:
+        make, feeds = MODELS[name]
+        path = arguments.folder / f"{name}.onnx"
+        if not path.exists():
+            make(path, feeds)
+        try:
+            error = compare(path, feeds, arguments.context)
+            print(f"{name:24} {error:.1e}", flush=True)
+            agreed &= bool(error <= TOLERANCE)
+        except Refused as refusal:
+            print(f"{name:24} {refusal}", flush=True)
+            agreed = False
+    return 0 if agreed else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
