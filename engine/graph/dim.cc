@@ -208,6 +208,18 @@ struct DimPolynomial {
     return result;
   }
 
+  static Dim Substitute(const Factor& atom, Substitution& substitution) {
+    const uint64_t key = atom->summary.fingerprint;
+    auto& results = substitution.results_;
+    if (const auto found = results.find(key); found != results.end()) {
+      return found->second;
+    }
+    if (atom->kind == AtomKind::kSymbol) return Sum({{1, {atom}}});
+    Dims operands = atom->operands;
+    for (Dim& operand : operands) operand = substitution.Apply(operand);
+    return results[key] = Apply(atom->kind, operands);
+  }
+
   std::vector<Term> terms;
   Summary summary;
 };
@@ -252,6 +264,16 @@ Dim Idempotent(AtomKind kind, const Dim& a, const Dim& b, Range range) {
   const bool sorted = Polynomial::SummaryOf(a).fingerprint <
                       Polynomial::SummaryOf(b).fingerprint;
   return Opaque(kind, sorted ? Dims{a, b} : Dims{b, a}, range);
+}
+
+// Whether `dim` is the smaller of `size` and something positive, as is the
+// length of a table's first `size` rows.
+bool IsCapped(const Dim& dim, const Dim& size) {
+  const Atom* atom = Polynomial::AtomOf(dim);
+  if (atom == nullptr || atom->kind != AtomKind::kMin) return false;
+  const Dims& both = atom->operands;
+  return (both[0] == size && both[1].lowest() >= 1) ||
+         (both[1] == size && both[0].lowest() >= 1);
 }
 
 // a / b, where b is one term and divides every term of a.
@@ -462,6 +484,8 @@ Dim Max(const Dim& a, const Dim& b) {
 Dim BroadcastSize(const Dim& a, const Dim& b) {
   if (a.is_constant()) return a == 1 ? b : a;
   if (b.is_constant()) return b == 1 ? a : b;
+  if (IsCapped(b, a)) return a;
+  if (IsCapped(a, b)) return b;
   return Idempotent(AtomKind::kBroadcast, a, b, {0, kMaxElements});
 }
 
@@ -503,6 +527,19 @@ std::optional<int64_t> SymbolValues::Find(SymbolId symbol) const {
 
 Dim SymbolValues::Evaluate(const Dim& dim) {
   return Polynomial::Evaluate(dim, *this);
+}
+
+Dim Substitution::Apply(const Dim& dim) {
+  if (dim.symbols().empty()) return dim;
+  Dim sum = 0;
+  for (const Term& term : Polynomial::TermsOf(dim)) {
+    Dim product = term.coefficient;
+    for (const Factor& factor : term.factors) {
+      product = product * Polynomial::Substitute(factor, *this);
+    }
+    sum = sum + product;
+  }
+  return sum;
 }
 
 }  // namespace inferry

@@ -103,6 +103,21 @@ class SymbolValues {
   std::unordered_map<uint64_t, int64_t> values_;
 };
 
+// Replaces symbols within sizes. Not thread-safe.
+class Substitution {
+ public:
+  // All come before the first Apply.
+  void Replace(SymbolId symbol, Dim by) { results_[symbol] = std::move(by); }
+
+  Dim Apply(const Dim& dim);
+
+ private:
+  friend struct DimPolynomial;
+
+  // Also remembers subexpressions.
+  std::unordered_map<uint64_t, Dim> results_;
+};
+
 }  // namespace inferry
 
 #endif  // ENGINE_GRAPH_DIM_H_

@@ -14,7 +14,7 @@
 namespace inferry {
 namespace {
 
-// The first size, if all inputs have one that is 1 or open.
+// The first input's first size, if those of all inputs are 1 or all are open.
 absl::StatusOr<Dim> CommonFirstSize(const Graph& graph) {
   if (graph.inputs().empty()) return Unsupported("the model has no inputs");
   std::optional<Dim> common;
@@ -27,11 +27,14 @@ absl::StatusOr<Dim> CommonFirstSize(const Graph& graph) {
       return refuse(", whose first size is neither open nor 1");
     }
     if (!common) common = type.dims[0];
-    if (type.dims[0] != *common) {
+    if (type.dims[0].is_constant() != common->is_constant()) {
       return refuse(", whose first size is not that of the first input");
     }
-    if (Product(type.dims, 1, type.dims.size()).Mentions(*common)) {
-      return refuse(", which has its first size on another axis too");
+    for (const Port& other : graph.inputs()) {
+      const Dims& dims = graph.type(other.value).dims;
+      if (Product(dims, 1, dims.size()).Mentions(type.dims[0])) {
+        return refuse(", whose first size is used on another axis too");
+      }
     }
   }
   return common.value_or(1);
@@ -65,7 +68,15 @@ class BatchOpener {
         opens_(first_size == 1),
         batch_(opens_ ? Dim::Symbol("batch") : first_size),
         r_(graph, batch_),
-        rows_(graph.value_count()) {}
+        rows_(graph.value_count()) {
+    for (const Port& port : graph.inputs()) {
+      if (const auto symbol = graph.type(port.value).dims[0].symbol()) {
+        one_batch_.Replace(*symbol, batch_);
+        batch_symbols_.push_back(*symbol);
+      }
+    }
+    if (opens_) batch_symbols_ = batch_.symbols();
+  }
 
   Rewritten Run() && {
     for (const Port& port : graph_.inputs()) rows_[port.value.id] = RowAxis{};
@@ -127,12 +138,13 @@ class BatchOpener {
 
   bool UsesBatchSize(const Op& op) const {
     const std::vector<SymbolId> used = SymbolsUsedBy(op);
-    return std::find(used.begin(), used.end(), batch_.symbol()) != used.end();
+    return std::ranges::find_first_of(used, batch_symbols_) != used.end();
   }
 
   bool Add(const Node& node) {
     r_.SetName(node.name);
     Op op = node.op;
+    ForEachSize(op, [&](Dim& size) { size = one_batch_.Apply(size); });
     Values inputs = r_.Map(node.inputs);
     std::vector<RowOperand> operands;
     RowOperand with_rows;
@@ -164,15 +176,20 @@ class BatchOpener {
   const Graph& graph_;
   const bool opens_;
   const Dim batch_;
+  // Exporters often name each input's first size differently.
+  std::vector<SymbolId> batch_symbols_;
+  Substitution one_batch_;
   Rewriter r_;
   std::vector<std::optional<RowAxis>> rows_;  // By the source's value ids.
 };
 
 }  // namespace
 
-Rewritten OpenBatch(const Graph& graph) {
-  ASSIGN_OR_RETURN(const Dim first_size, CommonFirstSize(graph));
-  return BatchOpener(graph, first_size).Run();
+Rewritten OpenBatch(const std::shared_ptr<const Graph>& graph) {
+  ASSIGN_OR_RETURN(const Dim first_size, CommonFirstSize(*graph));
+  ASSIGN_OR_RETURN(auto opened, BatchOpener(*graph, first_size).Run());
+  // A graph that was open stays as it is: its first sizes need not be equal.
+  return first_size == 1 ? opened : graph;
 }
 
 }  // namespace inferry

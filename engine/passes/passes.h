@@ -16,10 +16,9 @@ namespace inferry {
 
 using Rewritten = absl::StatusOr<std::shared_ptr<const Graph>>;
 
-// A graph whose every input and output counts independent rows along one open
-// first size, and which equals `graph` on each row. Opens a size fixed at 1.
-// The error says why there is no such graph.
-Rewritten OpenBatch(const Graph& graph);
+// `graph` with first sizes fixed at 1 opened. Fails, saying why, unless inputs
+// with equal first sizes give outputs whose rows are independent.
+Rewritten OpenBatch(const std::shared_ptr<const Graph>& graph);
 
 // Runs the passes below, on the branches of each If as well.
 Rewritten Optimize(std::shared_ptr<const Graph> graph);

@@ -46,7 +46,7 @@ absl::Status Network::Initialize(std::shared_ptr<const Graph> graph,
   const std::vector<DataDesc> given_inputs = inputs_;
   const std::vector<DataDesc> given_outputs = outputs_;
 
-  if (auto opened = OpenBatch(*graph); !opened.ok()) {
+  if (auto opened = OpenBatch(graph); !opened.ok()) {
     unbatchable_reason_ = std::string(opened.status().message());
   } else {
     graph = *std::move(opened);

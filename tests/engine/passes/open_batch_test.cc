@@ -11,7 +11,7 @@ using Body = std::function<Value(Builder&, Value)>;
 
 void ExpectOpens(Shape shape, const Body& body) {
   const GraphPtr graph = MakeGraph(ToDims(shape), body);
-  const Rewritten opened = OpenBatch(*graph);
+  const Rewritten opened = OpenBatch(graph);
   ASSERT_TRUE(opened.ok()) << opened.status();
   shape[0] = 3;
   const Tensor input = RandomTensor(shape);
@@ -24,7 +24,7 @@ void ExpectOpens(Shape shape, const Body& body) {
 }
 
 std::string Refusal(const Dims& dims, const Body& body) {
-  return std::string(OpenBatch(*MakeGraph(dims, body)).status().message());
+  return std::string(OpenBatch(MakeGraph(dims, body)).status().message());
 }
 
 TEST(OpenBatch, OpensAClassifier) {
@@ -50,6 +50,19 @@ TEST(OpenBatch, FollowsRowsThroughSequenceFirstAttention) {
     x = b.Reshape(b.Transpose(x, {1, 0, 2}), {5, 1, 6});
     return b.Transpose(x, {1, 0, 2});
   });
+}
+
+TEST(OpenBatch, TakesFirstSizesWithDifferentNames) {
+  const GraphPtr graph =
+      MakeGraph({{DType::kF32, {Dim::Symbol("a"), 4}},
+                 {DType::kF32, {Dim::Symbol("b"), 4}}},
+                [](Builder& b, const Values& x) {
+                  const Value sum = b.Add(x[0], x[1]);
+                  return Values{b.Reshape(sum, {b.dim(sum, 0), 2, 2})};
+                });
+  const Tensors unequal = {RandomTensor({3, 4}), RandomTensor({1, 4})};
+  EXPECT_EQ(Interpret(*Must(OpenBatch(graph)), unequal)[0].shape(),
+            (Shape{3, 2, 2}));
 }
 
 TEST(OpenBatch, RefusesOperationsAcrossRows) {
