@@ -40,6 +40,26 @@ absl::StatusOr<Dim> CommonFirstSize(const Graph& graph) {
   return common.value_or(1);
 }
 
+// Exporters often give each input's first size a name of its own.
+Rewritten WithOneFirstSize(const Graph& graph, const Dim& first_size) {
+  Substitution substitution;
+  std::vector<SymbolId> replaced;
+  for (const Port& port : graph.inputs()) {
+    const Dim& size = graph.type(port.value).dims[0];
+    if (size == first_size) continue;
+    replaced.push_back(size.symbols()[0]);
+    substitution.Replace(replaced.back(), first_size);
+  }
+  const auto substitute = [&](Rewriter& r, const Node&, Op& op, Values&) {
+    ForEachSize(op, [&](Dim& size) { size = substitution.Apply(size); });
+    const std::vector<SymbolId> used = SymbolsUsedBy(op);
+    if (std::ranges::find_first_of(used, replaced) == used.end())
+      return Value{};
+    return r.Fail(Unsupported("a branch depends on the batch size"));
+  };
+  return Rewrite(graph, substitute, first_size);
+}
+
 // The axis of a reshape's `dims` that should take rows with `outside` elements
 // outside them.
 std::optional<int> AxisForRows(const Dims& dims, const Dim& outside) {
@@ -68,15 +88,7 @@ class BatchOpener {
         opens_(first_size == 1),
         batch_(opens_ ? Dim::Symbol("batch") : first_size),
         r_(graph, batch_),
-        rows_(graph.value_count()) {
-    for (const Port& port : graph.inputs()) {
-      if (const auto symbol = graph.type(port.value).dims[0].symbol()) {
-        one_batch_.Replace(*symbol, batch_);
-        batch_symbols_.push_back(*symbol);
-      }
-    }
-    if (opens_) batch_symbols_ = batch_.symbols();
-  }
+        rows_(graph.value_count()) {}
 
   Rewritten Run() && {
     for (const Port& port : graph_.inputs()) rows_[port.value.id] = RowAxis{};
@@ -138,13 +150,12 @@ class BatchOpener {
 
   bool UsesBatchSize(const Op& op) const {
     const std::vector<SymbolId> used = SymbolsUsedBy(op);
-    return std::ranges::find_first_of(used, batch_symbols_) != used.end();
+    return std::ranges::find_first_of(used, batch_.symbols()) != used.end();
   }
 
   bool Add(const Node& node) {
     r_.SetName(node.name);
     Op op = node.op;
-    ForEachSize(op, [&](Dim& size) { size = one_batch_.Apply(size); });
     Values inputs = r_.Map(node.inputs);
     std::vector<RowOperand> operands;
     RowOperand with_rows;
@@ -176,9 +187,6 @@ class BatchOpener {
   const Graph& graph_;
   const bool opens_;
   const Dim batch_;
-  // Exporters often name each input's first size differently.
-  std::vector<SymbolId> batch_symbols_;
-  Substitution one_batch_;
   Rewriter r_;
   std::vector<std::optional<RowAxis>> rows_;  // By the source's value ids.
 };
@@ -187,7 +195,9 @@ class BatchOpener {
 
 Rewritten OpenBatch(const std::shared_ptr<const Graph>& graph) {
   ASSIGN_OR_RETURN(const Dim first_size, CommonFirstSize(*graph));
-  ASSIGN_OR_RETURN(auto opened, BatchOpener(*graph, first_size).Run());
+  ASSIGN_OR_RETURN(auto opened, WithOneFirstSize(*graph, first_size));
+  ASSIGN_OR_RETURN(opened, DropIdentityGathers(*opened));
+  ASSIGN_OR_RETURN(opened, BatchOpener(*opened, first_size).Run());
   // A graph that was open stays as it is: its first sizes need not be equal.
   return first_size == 1 ? opened : graph;
 }

@@ -41,8 +41,9 @@ Rewritten Rewriter::FinishOutputs() && {
   return std::move(*this).Finish();
 }
 
-Rewritten Rewrite(const Graph& graph, Rule rule) {
-  Rewriter r(graph);
+Rewritten Rewrite(const Graph& graph, Rule rule,
+                  const std::optional<Dim>& first_size) {
+  Rewriter r(graph, first_size);
   for (const Node& node : graph.nodes()) {
     r.SetName(node.name);
     Op op = node.op;

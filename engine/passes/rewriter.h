@@ -46,7 +46,8 @@ class Rewriter : public Builder {
 using Rule = absl::FunctionRef<Value(Rewriter& r, const Node& node, Op& op,
                                      Values& inputs)>;
 
-Rewritten Rewrite(const Graph& graph, Rule rule);
+Rewritten Rewrite(const Graph& graph, Rule rule,
+                  const std::optional<Dim>& first_size = std::nullopt);
 
 }  // namespace inferry
 

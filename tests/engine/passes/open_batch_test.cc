@@ -65,6 +65,38 @@ TEST(OpenBatch, TakesFirstSizesWithDifferentNames) {
             (Shape{3, 2, 2}));
 }
 
+TEST(OpenBatch, SeesThroughAMaskIndexedByRanges) {
+  const Dim n = Dim::Symbol("n");
+  const Dim length = Dim::Symbol("length");
+  const auto row_of = [&](Builder& b) {
+    return b.Reshape(b.Emit(op::Iota{n}, {}), {n, 1, 1});
+  };
+  const auto flat = [&](const Dim& stride) {
+    return [&, stride](Builder& b, Value x) {
+      const Value indices = b.Add(b.Mul(row_of(b), b.FromSizes({stride})),
+                                  b.Emit(op::Iota{length}, {}));
+      return Gather(b, b.Reshape(x, {n * length}), indices, 0);
+    };
+  };
+  const Body stacked = [&](Builder& b, Value x) {
+    const auto whole = [&](Value v) {
+      return Unsqueeze(b, Expand(b, v, {n, 1, length}), {-1});
+    };
+    const Values parts = {whole(row_of(b)),
+                          whole(b.Emit(op::Iota{length}, {}))};
+    return b.Emit(op::GatherNd{0}, {x, Concat(b, parts, -1)});
+  };
+  for (const Body& body : {Body(flat(length)), stacked}) {
+    const GraphPtr graph = MakeGraph({n, length}, body);
+    const Tensors inputs = {RandomTensor({3, 5})};
+    EXPECT_TRUE(OpenBatch(graph).ok());
+    EXPECT_EQ(RelativeError(Interpret(*Must(Optimize(graph)), inputs)[0],
+                            Interpret(*graph, inputs)[0]),
+              0);
+  }
+  EXPECT_THAT(Refusal({n, length}, flat(1)), HasSubstr("(Iota)"));
+}
+
 TEST(OpenBatch, RefusesOperationsAcrossRows) {
   const Dim n = Dim::Symbol("n");
   const std::vector<Body> bodies = {
