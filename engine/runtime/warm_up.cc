@@ -52,6 +52,13 @@ absl::StatusOr<Tensors> SeededInputs(const Network& network, int64_t size,
   return inputs;
 }
 
+// For a batchable network.
+bool HasOpenRowSizes(const Network& network) {
+  return std::ranges::any_of(network.inputs(), [](const DataDesc& desc) {
+    return std::ranges::count(desc.shape, kOpenSize) > 1;
+  });
+}
+
 bool Agree(const Tensor& actual, const Tensor& expected) {
   if (actual.shape() != expected.shape()) return false;
   const std::vector<double> a = ToVector<double>(actual);
@@ -109,19 +116,24 @@ absl::StatusOr<std::string> CompareBatchWithRows(const Network& network,
 
 absl::StatusOr<std::string> WarmUp(const Network& network,
                                    const Tensors& example) {
-  // NOLINTNEXTLINE(cert-msc32-c,cert-msc51-cpp): every load must decide alike.
+  // NOLINTNEXTLINE(bugprone-random-generator-seed): loads must decide alike.
   Random random(1);
+  Tensors inputs;
+  Tensors outputs;
   // 0 stands for the example. Most networks take one of the other sizes.
-  for (const int64_t size : {0, 32, 224}) {
-    ASSIGN_OR_RETURN(const Tensors inputs,
+  for (const int64_t size : {0, 64, 224}) {
+    ASSIGN_OR_RETURN(const Tensors tried,
                      size == 0 ? example : SeededInputs(network, size, random));
-    const absl::StatusOr<Tensors> outputs = network.Run(inputs);
-    if (BlamesInputs(outputs.status())) continue;
-    RETURN_IF_ERROR(Annotate(outputs.status(), "warm-up"));
-    if (!network.batchable() || inputs[0].shape()[0] != 1) break;
-    return CompareBatchWithRows(network, inputs, *outputs, random);
+    const absl::StatusOr<Tensors> answer = network.Run(tried);
+    if (BlamesInputs(answer.status())) continue;
+    RETURN_IF_ERROR(Annotate(answer.status(), "warm-up"));
+    inputs = tried;
+    outputs = *answer;
+    // Comparing takes three more rows, so small ones are worth a try.
+    if (size > 0 || !network.batchable() || !HasOpenRowSizes(network)) break;
   }
-  return "";
+  if (!network.batchable() || inputs.empty()) return "";
+  return CompareBatchWithRows(network, inputs, outputs, random);
 }
 
 }  // namespace inferry
