@@ -1,9 +1,12 @@
 """The shape arithmetic and layouts that exporters write."""
 
+import re
+
 import numpy as np
 import pytest
 
 from tests.e2e.cli_process import cli
+from tests.parity.runner import CONTEXTS, Refused, run
 
 SIZES = ({"n": 1, "h": 8, "w": 12}, {"n": 3, "h": 14, "w": 6})
 NUMBERS = {"zero": 0, "one": 1, "two": 2, "first": [0], "minus": [-1]}
@@ -170,3 +173,69 @@ def test_paddle_weights_in_constant_nodes(check):
         *SIZES,
         opset=11,
     )
+
+
+def test_tf2onnx_slice_to_the_end_keeps_the_batch(check, tmp_path):
+    check(
+        "(float[n, 6] x) => (float[] y) { y = Slice(x, starts, ends) }",
+        {"n": 3},
+        starts=np.array([0, 2], np.int32),
+        ends=np.array([10**9, 10**9], np.int32),
+    )
+    assert "f32[n, 4]" in cli("inspect", tmp_path / "model.onnx").stdout
+
+
+def test_position_table_keeps_the_length_and_limits_it(check, tmp_path):
+    check(
+        """(float[s, 4] x) => (float[] y) {
+          length = Shape<end = 1>(x)
+          rows = Slice(table, first, length)
+          y = Add(x, rows)
+        }""",
+        *({"s": length} for length in (1, 3, 6)),
+        table=(6, 4),
+        first=[0],
+    )
+    assert "either" not in cli("inspect", tmp_path / "model.onnx").stdout
+    for context in CONTEXTS:
+        with pytest.raises(Refused, match="7 and 6"):
+            run(tmp_path / "model.onnx", {"x": np.zeros((7, 4), np.float32)}, context)
+
+
+def indexed_mask(gather):
+    """mask[rows, columns], as the transformers library makes an attention mask."""
+    return f"""(float[n, s] mask) => (float[] y) {{
+      shape = Shape(mask)
+      batch = Gather(shape, zero)
+      length = Gather(shape, one)
+      down = Range(zero, batch, one)
+      columns = Range(zero, length, one)
+      rows = Unsqueeze(down, inner)
+      {gather}
+    }}"""
+
+
+FLAT_GATHER = """flat = Flatten<axis = 2>(mask)
+    offsets = Mul({}) indices = Add({}, offsets) y = Gather(flat, indices)"""
+PAIR_GATHER = """sum = Add(rows, columns) both = Shape(sum)
+    r = Expand(rows, both) c = Expand(columns, both)
+    rr = Unsqueeze(r, minus) cc = Unsqueeze(c, minus)
+    pairs = Concat<axis = -1>({}) y = GatherND(mask, pairs)"""
+
+
+@pytest.mark.parametrize(
+    ("gather", "is_plain"),
+    [
+        (FLAT_GATHER.format("rows, length", "columns"), True),
+        (PAIR_GATHER.format("rr, cc"), True),
+        (FLAT_GATHER.format("columns, batch", "rows"), False),
+        (FLAT_GATHER.format("rows, two", "columns"), False),
+        (PAIR_GATHER.format("cc, rr"), False),
+        (PAIR_GATHER.format("rr, rr"), False),
+    ],
+)
+def test_mask_indexed_by_its_own_positions_is_batched(check, tmp_path, gather, is_plain):
+    other = {"n": 2, "s": 5} if is_plain else {"n": 4, "s": 4}
+    check(indexed_mask(gather), {"n": 3, "s": 3}, other, inner=[1, 2], **NUMBERS)
+    plan = cli("inspect", tmp_path / "model.onnx").stdout
+    assert bool(re.search("Batches +yes", plan)) == is_plain

@@ -8,6 +8,7 @@
 #include "engine/graph/compose.h"
 #include "engine/import/onnx/idioms.h"
 #include "engine/import/onnx/operators.h"
+#include "engine/import/onnx/plain_gather.h"
 
 namespace inferry::onnx_import {
 namespace {
@@ -24,7 +25,10 @@ int DataAxis(Builder& b, NodeView& n) {
 }
 
 Value GatherSlices(Builder& b, NodeView& n) {
-  return Gather(b, n.Input(0), n.Input(1), DataAxis(b, n));
+  const int axis = DataAxis(b, n);
+  const Value plain =
+      axis == 0 ? PlainGather(b, n.Input(0), n.Input(1)) : Value{};
+  return plain.valid() ? plain : Gather(b, n.Input(0), n.Input(1), axis);
 }
 
 Value GatherElements(Builder& b, NodeView& n) {
@@ -33,8 +37,13 @@ Value GatherElements(Builder& b, NodeView& n) {
 }
 
 Value GatherNd(Builder& b, NodeView& n) {
-  return b.Emit(op::GatherNd{n.Axis("batch_dims", 0, b.rank(n.Input(0)))},
-                {n.Input(0), Indices(b, n)});
+  const Value data = n.Input(0);
+  const Value indices = Indices(b, n);
+  const int batch_axes = n.Axis("batch_dims", 0, b.rank(data));
+  const Value plain =
+      batch_axes == 0 ? PlainGatherNd(b, data, indices) : Value{};
+  return plain.valid() ? plain
+                       : b.Emit(op::GatherNd{batch_axes}, {data, indices});
 }
 
 Value ScatterElements(Builder& b, NodeView& n) {

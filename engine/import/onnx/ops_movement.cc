@@ -11,6 +11,9 @@
 namespace inferry::onnx_import {
 namespace {
 
+// What tf2onnx writes for "to the end".
+constexpr int64_t kEndOfOpenAxis = 1000000000;
+
 Value Transpose(Builder& b, NodeView& n) {
   const Value x = n.Input(0);
   const int rank = b.rank(x);
@@ -81,19 +84,21 @@ Value Slice(Builder& b, NodeView& n) {
   for (size_t i = 0; i < count; ++i) {
     const Dim size = slice.sizes[axes[i]];
     const int64_t step = std::clamp(steps[i], -kMaxElements, kMaxElements);
-    const bool to_the_end = (*ends)[i].lowest() >= kMaxElements;
+    const bool to_the_end =
+        (*ends)[i].lowest() >=
+        (step > 0 && !size.is_constant() ? kEndOfOpenAxis : kMaxElements);
+    const Dim end = to_the_end ? size : FromFront((*ends)[i], size, -1);
     Dim start = FromFront((*starts)[i], size, 0);
-    Dim span;
-    if (step > 0) {
-      span = (to_the_end ? size : Min(FromFront((*ends)[i], size, 0), size)) -
-             start;
-    } else {
+    Dim span = Min(end, size) - start;
+    if (step < 0) {
       start = Min(start, size - 1);
-      span = start - (to_the_end ? -1 : FromFront((*ends)[i], size, -1));
+      span = start - (to_the_end ? -1 : end);
+    } else if (to_the_end && (*starts)[i].highest() < 0) {
+      // The same, in a form that later sizes are seen to match.
+      span = Min(0 - Max((*starts)[i], -kMaxElements), size);
     }
     slice.starts[axes[i]] = start;
     slice.steps[axes[i]] = step;
-    // A whole axis keeps its very size, so that later ones are seen to match.
     slice.sizes[axes[i]] =
         CeilDiv(span == size ? size : Max(span, 0), std::abs(step));
   }
