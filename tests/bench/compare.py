@@ -81,6 +81,24 @@ def make_input(port, random, arguments):
     return values.astype(dtype)
 
 
+def with_constant_weights(path, folder):
+    """The file, or a copy that does not list weights as inputs.
+
+    ONNX Runtime optimises far less around weights that a caller could replace.
+    """
+    graph = onnx.load(path, load_external_data=False).graph
+    weights = {tensor.name for tensor in graph.initializer}
+    inputs = [port for port in graph.input if port.name not in weights]
+    if len(inputs) == len(graph.input):
+        return path
+    model = onnx.load(path)
+    del model.graph.input[:]
+    model.graph.input.extend(inputs)
+    model.ir_version = max(model.ir_version, 4)
+    onnx.save(model, folder / path.name)
+    return folder / path.name
+
+
 def check_agreement(actual, expected):
     """The largest relative L2 error among the outputs."""
     errors = []
@@ -125,7 +143,9 @@ def compare(model, arguments, folder):
     if model in NETWORKS:
         path = folder / f"{model}.onnx"
         onnx.save(NETWORKS[model](), path)
-    elif not path.is_file():
+    elif path.is_file():
+        path = with_constant_weights(path, folder)
+    else:
         raise BenchError(f"expected an ONNX file or one of {', '.join(NETWORKS)}")
     peer = OnnxRuntime(path, arguments)
     for index, array in enumerate(peer.inputs.values()):

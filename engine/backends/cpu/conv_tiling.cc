@@ -1,30 +1,20 @@
 #include "engine/backends/cpu/conv_tiling.h"
 
 #include <algorithm>
-#include <cstdlib>
 
 namespace inferry::cpu {
 namespace {
 
-int64_t Env(const char* n, int64_t d) {
-  const char* v = getenv(n);
-  return v ? atol(v) : d;
-}
-
-// In elements. A block of filters and a slice of input and output should fit
-// the second-level cache together.
-const int64_t kMaxWholeFilters = Env("WHOLE", 80) << 10;
-const int64_t kMaxBlockFilters = Env("BLOCK", 64) << 10;
-const int64_t kMaxSliceData = Env("SLICE", 96) << 10;
+// In elements. The filters and a slice of input and output should fit the
+// second-level cache together.
+constexpr int64_t kMaxWholeFilters = 32 << 10;
+constexpr int64_t kMaxSliceData = 96 << 10;
 
 // A map is cut further, to occupy this many threads, while tasks stay long
 // against the cost of a call and slices against the cost of reading filters.
-const int64_t kWantedTasks = Env("TASKS", 16);
-const int64_t kMinTaskProducts = Env("MINP", 1024) << 10;
-const int64_t kMinSlicePixels = Env("MINPIX", 48);
-
-// The width of oneDNN's widest register tile.
-const int64_t kBlockMultiple = Env("MULT", 64);
+constexpr int64_t kWantedTasks = 16;
+constexpr int64_t kMinTaskProducts = 1 << 20;
+constexpr int64_t kMinSlicePixels = 48;
 
 // The elements of one output channel's filter.
 int64_t FilterSize(const onednn::ConvShape& shape) {
@@ -46,15 +36,10 @@ ConvSlice SliceOf(const WindowAxis& whole, int64_t begin, int64_t end) {
 
 }  // namespace
 
-int64_t ChooseBlock(const onednn::ConvShape& shape) {
-  const int64_t filter = FilterSize(shape);
-  if (shape.groups > 1 || filter * shape.outputs <= kMaxWholeFilters)
-    return shape.outputs;
-  const int64_t widest =
-      std::max<int64_t>(kMaxBlockFilters / filter / kBlockMultiple, 1);
-  const int64_t units = CeilDiv(shape.outputs, kBlockMultiple);
-  const int64_t even = CeilDiv(units, CeilDiv(units, widest));
-  return std::min(shape.outputs, even * kBlockMultiple);
+int64_t ChooseBlock(const onednn::ConvShape& shape, int64_t width) {
+  const bool whole =
+      shape.groups > 1 || FilterSize(shape) * shape.outputs <= kMaxWholeFilters;
+  return whole ? shape.outputs : std::min(shape.outputs, width);
 }
 
 std::vector<ConvSlice> ChooseSlices(const onednn::ConvShape& shape,

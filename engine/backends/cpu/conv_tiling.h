@@ -19,11 +19,9 @@ struct ConvSlice {
   WindowAxis axis;
 };
 
-// The narrowest block. oneDNN packs it alike for nearly every size of map.
-inline constexpr int64_t kNarrowBlock = 32;
-
-// The output channels of a block; all of them if the filters are small.
-int64_t ChooseBlock(const onednn::ConvShape& shape);
+// The output channels of a block: all of them if the filters are small or
+// grouped, else `width`.
+int64_t ChooseBlock(const onednn::ConvShape& shape, int64_t width);
 
 std::vector<ConvSlice> ChooseSlices(const onednn::ConvShape& shape,
                                     int64_t block);

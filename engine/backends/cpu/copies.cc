@@ -87,6 +87,8 @@ std::vector<Part> PartsOf(const BindArgs& args) {
   return parts;
 }
 
+}  // namespace
+
 absl::StatusOr<Launch> BindCopy(const BindArgs& args) {
   std::vector<Part> parts = PartsOf(args);
   size_t bytes = 0;
@@ -102,9 +104,5 @@ absl::StatusOr<Launch> BindCopy(const BindArgs& args) {
       },
       bytes};
 }
-
-}  // namespace
-
-Prepared PrepareCopy() { return Kernel{BindCopy}; }
 
 }  // namespace inferry::cpu

@@ -20,9 +20,9 @@ class CpuBackend : public Backend {
     if (IsAnyOf<op::Select>(op)) return PrepareSelect(graph, node);
     if (IsAnyOf<op::Cast>(op)) return PrepareCast(graph, node);
     if (IsAnyOf<op::Transpose, op::Slice, op::Broadcast, op::Concat>(op))
-      return PrepareCopy();
-    if (IsAnyOf<op::Pad>(op)) return PreparePad();
-    if (IsAnyOf<op::Gather>(op)) return PrepareGather();
+      return Kernel{BindCopy};
+    if (IsAnyOf<op::Pad>(op)) return Kernel{BindPad};
+    if (IsAnyOf<op::Gather>(op)) return Kernel{BindGather};
     if (IsAnyOf<op::Resize>(op)) return PrepareResize(graph, node);
     if (IsAnyOf<op::Reduce>(op)) return PrepareReduce(graph, node);
     if (IsAnyOf<op::Softmax>(op)) return PrepareSoftmax(graph, node);

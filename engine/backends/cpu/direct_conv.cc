@@ -4,7 +4,7 @@
 // wider map, and its ReLU turns NaN into zero.
 
 #include <algorithm>
-#include <cstring>
+#include <array>
 
 #include "engine/backends/cpu/conv_tiling.h"
 #include "engine/backends/cpu/kernels.h"
@@ -29,22 +29,60 @@ constexpr int64_t kTypicalSide = 28;
 // oneDNN has fast code for groups of this many channels.
 constexpr int64_t kGroupMultiple = 8;
 
+// oneDNN packs blocks of this many channels alike for nearly every size of map,
+// so large filters are held once.
+constexpr int64_t kBlock = 32;
+// Its older pointwise code, whose layout is fixed, takes 24 channels at a time.
+constexpr int64_t kFixedLayoutPointwiseBlock = 48;
+
+// Whether each output pixel is made from one input pixel.
 bool IsPointwise(const Window& window) {
   for (int i = 0; i < window.rank(); ++i) {
-    if (window.size[i] != 1 || window.strides[i] != 1 ||
-        window.pad_before[i] != 0 || window.pad_after[i] != 0) {
+    if (window.size[i] != 1 || window.pad_before[i] != 0 ||
+        window.pad_after[i] != 0) {
       return false;
     }
   }
   return true;
 }
 
+// Gives `conv` only the pixels that a strided pointwise window reads. oneDNN
+// would gather them again for each block, or on AVX2 run at a third of its
+// speed.
+absl::StatusOr<Launch> WithSubsampledInput(Launch conv, const BindArgs& args) {
+  const TensorType& input = args.inputs[0];
+  TensorType kept = args.outputs[0];
+  kept.shape.back() = input.shape.back();
+  if (kept.shape == input.shape) return conv;
+  Shape steps(input.shape.size(), 1);
+  const Shape& strides = std::get<op::Conv>(args.op).window.strides;
+  std::copy(strides.begin(), strides.end(), steps.begin() + 1);
+  ASSIGN_OR_RETURN(
+      Launch slice,
+      BindCopy({op::Slice{Dims(steps.size()), steps, ToDims(kept.shape)},
+                {&input, 1},
+                {&kept, 1}}));
+  return Launch{
+      [slice = std::move(slice.run), conv = std::move(conv.run),
+       bytes = ElementCount(kept.shape) * sizeof(float)](const RunArgs& run) {
+        return WithLaunchScratch(bytes, [&](std::byte* pixels) {
+          std::array<Buffer, 4> inputs;
+          std::copy(run.inputs.begin(), run.inputs.end(), inputs.begin());
+          inputs[0] = {pixels};
+          RETURN_IF_ERROR(
+              slice({run.inputs, {inputs.data(), 1}, run.pool, run.width}));
+          return conv({inputs, run.outputs, run.pool, run.width});
+        });
+      },
+      slice.bytes + conv.bytes};
+}
+
 // The axis along which a pointwise layer runs, if its size is known.
-std::optional<WindowAxis> PointwiseAxis(const Dims& x) {
-  const size_t last = x.size() - 1;
-  Dim pixels = Product(x, std::min<size_t>(1, last), last);
+std::optional<WindowAxis> PointwiseAxis(const Dims& y) {
+  const size_t last = y.size() - 1;
+  Dim pixels = Product(y, std::min<size_t>(1, last), last);
   if (pixels.is_constant() && pixels.value() < kMinSeparatePixels)
-    pixels = Product(x, 0, last);
+    pixels = Product(y, 0, last);
   if (!pixels.is_constant() || pixels.value() < 1) return std::nullopt;
   return WindowAxis::Pointwise(pixels.value());
 }
@@ -53,7 +91,7 @@ std::optional<WindowAxis> PointwiseAxis(const Dims& x) {
 std::optional<WindowAxes> KnownAxes(const Window& window, bool pointwise,
                                     Dims x, Dims y) {
   if (pointwise) {
-    const std::optional<WindowAxis> axis = PointwiseAxis(x);
+    const std::optional<WindowAxis> axis = PointwiseAxis(y);
     return axis ? std::optional(WindowAxes{*axis}) : std::nullopt;
   }
   x[0] = y[0] = 1;
@@ -209,8 +247,7 @@ class Layer {
   // These settle the groups and the blocks, and give the schedule for `axes`.
   absl::StatusOr<Schedule> CompileGrouped(const WindowAxes& axes,
                                           Tensor& filters);
-  absl::StatusOr<Schedule> CompileBlocked(const WindowAxes& axes,
-                                          bool only_size);
+  absl::StatusOr<Schedule> CompileBlocked(const WindowAxes& axes);
   absl::Status TakeFilters(const Tensor& filters, FilterStore* store,
                            Schedule& schedule);
 
@@ -285,18 +322,12 @@ absl::StatusOr<Schedule> Layer::CompileGrouped(const WindowAxes& axes,
   return Compile(axes);
 }
 
-absl::StatusOr<Schedule> Layer::CompileBlocked(const WindowAxes& axes,
-                                               bool only_size) {
-  block_ = ChooseBlock(ShapeOf(axes, outputs_));
+absl::StatusOr<Schedule> Layer::CompileBlocked(const WindowAxes& axes) {
+  block_ = ChooseBlock(ShapeOf(axes, outputs_), kBlock);
   ASSIGN_OR_RETURN(Schedule schedule, Compile(axes));
-  // Large filters should be held in one layout only.
-  const onednn::Conv& first = *schedule.forms[0].routines[0].conv;
-  bool one_layout = only_size || !first.layout_follows_size();
-  for (const Schedule::Form& form : schedule.forms)
-    one_layout &=
-        form.routines[0].conv->filter_layout() == first.filter_layout();
-  if (one_layout || block_ == outputs_) return schedule;
-  block_ = kNarrowBlock;
+  if (!pointwise_ || schedule.forms[0].routines[0].conv->layout_follows_size())
+    return schedule;
+  block_ = ChooseBlock(ShapeOf(axes, outputs_), kFixedLayoutPointwiseBlock);
   return Compile(axes);
 }
 
@@ -338,10 +369,9 @@ absl::StatusOr<std::shared_ptr<const Layer>> Layer::Create(const Graph& graph,
                 graph.type(node.outputs[0]).dims);
   const WindowAxes axes =
       known ? *known : TypicalAxes(op.window, layer->pointwise_);
-  ASSIGN_OR_RETURN(Schedule schedule,
-                   op.groups > 1
-                       ? layer->CompileGrouped(axes, filters)
-                       : layer->CompileBlocked(axes, known.has_value()));
+  ASSIGN_OR_RETURN(Schedule schedule, op.groups > 1
+                                          ? layer->CompileGrouped(axes, filters)
+                                          : layer->CompileBlocked(axes));
   const auto uses_filters = [&](const Node& other) {
     return other.as<op::Conv>() != nullptr && other.inputs[1] == node.inputs[1];
   };
@@ -369,10 +399,12 @@ absl::StatusOr<Launch> Layer::Bind(const std::shared_ptr<const Layer>& layer,
   }
   const int64_t maps = ElementCount(output) / layer->outputs_ /
                        ProductOf(&WindowAxis::output, axes);
-  return Launch{[layer, schedule, maps](const RunArgs& run) {
+  Launch launch{[layer, schedule, maps](const RunArgs& run) {
                   return layer->Run(*schedule, maps, run);
                 },
                 bytes};
+  if (!layer->pointwise_) return launch;
+  return WithSubsampledInput(std::move(launch), args);
 }
 
 absl::Status Layer::Run(const Schedule& schedule, int64_t maps,

@@ -1,5 +1,6 @@
-// One function for each operation of this back end. Each gives nothing for a
-// node that it does not run. Thread-safe.
+// One function for each operation of this back end. A Prepare gives nothing for
+// a node that it does not run; a Bind serves every node of its kind.
+// Thread-safe.
 
 #ifndef ENGINE_BACKENDS_CPU_KERNELS_H_
 #define ENGINE_BACKENDS_CPU_KERNELS_H_
@@ -22,11 +23,11 @@ Prepared PrepareSelect(const Graph& graph, const Node& node);
 Prepared PrepareCast(const Graph& graph, const Node& node);
 
 // copies.cc: Transpose, Slice, Broadcast and Concat.
-Prepared PrepareCopy();
+absl::StatusOr<Launch> BindCopy(const BindArgs& args);
 
 // remap.cc
-Prepared PreparePad();
-Prepared PrepareGather();
+absl::StatusOr<Launch> BindPad(const BindArgs& args);
+absl::StatusOr<Launch> BindGather(const BindArgs& args);
 Prepared PrepareResize(const Graph& graph, const Node& node);
 
 // lines.cc

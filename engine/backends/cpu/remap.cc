@@ -126,26 +126,6 @@ int64_t PaddedSource(PadMode mode, int64_t index, int64_t size) {
   return phase < size ? phase : period - phase;
 }
 
-absl::StatusOr<Launch> BindPad(const BindArgs& args) {
-  const auto& op = std::get<op::Pad>(args.op);
-  const Shape& shape = args.inputs[0].shape;
-  std::vector<AxisMap> maps(shape.size());
-  for (size_t axis = 0; axis < shape.size(); ++axis) {
-    const int64_t before = op.before[axis].value();
-    const int64_t after = op.after[axis].value();
-    if (before == 0 && after == 0) continue;
-    // Cropping comes first, so that what is cut off is not reflected.
-    const int64_t cut = std::max<int64_t>(-before, 0);
-    const int64_t kept = shape[axis] - cut + std::min<int64_t>(after, 0);
-    maps[axis].resize(args.outputs[0].shape[axis]);
-    for (int64_t i = 0; i < std::ssize(maps[axis]); ++i) {
-      const int64_t source = PaddedSource(op.mode, i - before - cut, kept);
-      maps[axis][i] = source == kFill ? kFill : source + cut;
-    }
-  }
-  return RemapLaunch(args.inputs[0], args.outputs[0], std::move(maps));
-}
-
 struct Gather {
   template <typename Word>
   absl::Status Run(const RunArgs& run) const {
@@ -177,20 +157,6 @@ struct Gather {
   int64_t length;
   int64_t index_count;
 };
-
-absl::StatusOr<Launch> BindGather(const BindArgs& args) {
-  const int axis = std::get<op::Gather>(args.op).axis;
-  const Shape& shape = args.inputs[0].shape;
-  const Gather gather{Product(shape, 0, axis), shape[axis],
-                      Product(shape, axis + 1, shape.size()),
-                      ElementCount(args.inputs[1].shape)};
-  const auto method =
-      WithWordOf(args.outputs[0].dtype,
-                 []<typename Word>(Word) { return &Gather::Run<Word>; });
-  return Launch{
-      [gather, method](const RunArgs& run) { return (gather.*method)(run); },
-      sizeof(gather)};
-}
 
 // Blends the input rows that make a row of the output, then resamples along it.
 class Interpolator {
@@ -312,9 +278,39 @@ absl::StatusOr<Launch> BindResizeByRunTimeScales(const BindArgs& args) {
 
 }  // namespace
 
-Prepared PreparePad() { return Kernel{BindPad}; }
+absl::StatusOr<Launch> BindPad(const BindArgs& args) {
+  const auto& op = std::get<op::Pad>(args.op);
+  const Shape& shape = args.inputs[0].shape;
+  std::vector<AxisMap> maps(shape.size());
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    const int64_t before = op.before[axis].value();
+    const int64_t after = op.after[axis].value();
+    if (before == 0 && after == 0) continue;
+    // Cropping comes first, so that what is cut off is not reflected.
+    const int64_t cut = std::max<int64_t>(-before, 0);
+    const int64_t kept = shape[axis] - cut + std::min<int64_t>(after, 0);
+    maps[axis].resize(args.outputs[0].shape[axis]);
+    for (int64_t i = 0; i < std::ssize(maps[axis]); ++i) {
+      const int64_t source = PaddedSource(op.mode, i - before - cut, kept);
+      maps[axis][i] = source == kFill ? kFill : source + cut;
+    }
+  }
+  return RemapLaunch(args.inputs[0], args.outputs[0], std::move(maps));
+}
 
-Prepared PrepareGather() { return Kernel{BindGather}; }
+absl::StatusOr<Launch> BindGather(const BindArgs& args) {
+  const int axis = std::get<op::Gather>(args.op).axis;
+  const Shape& shape = args.inputs[0].shape;
+  const Gather gather{Product(shape, 0, axis), shape[axis],
+                      Product(shape, axis + 1, shape.size()),
+                      ElementCount(args.inputs[1].shape)};
+  const auto method =
+      WithWordOf(args.outputs[0].dtype,
+                 []<typename Word>(Word) { return &Gather::Run<Word>; });
+  return Launch{
+      [gather, method](const RunArgs& run) { return (gather.*method)(run); },
+      sizeof(gather)};
+}
 
 Prepared PrepareResize(const Graph& graph, const Node& node) {
   if (node.as<op::Resize>()->interpolation != Interpolation::kNearest &&

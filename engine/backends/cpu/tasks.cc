@@ -11,12 +11,28 @@ namespace {
 // One outsized request must not leave every thread holding its scratch.
 constexpr size_t kMaxKeptScratch = size_t{16} << 20;
 
-struct Scratch {
-  std::shared_ptr<std::byte> memory;
-  size_t bytes = 0;
+class Scratch {
+ public:
+  absl::StatusOr<std::byte*> Reserve(size_t bytes) {
+    if (bytes > bytes_) {
+      *this = {};
+      ASSIGN_OR_RETURN(memory_, AllocateAligned(bytes));
+      bytes_ = bytes;
+    }
+    return memory_.get();
+  }
+
+  void Trim() {
+    if (bytes_ > kMaxKeptScratch) *this = {};
+  }
+
+ private:
+  std::shared_ptr<std::byte> memory_;
+  size_t bytes_ = 0;
 };
 
-thread_local Scratch scratch;
+thread_local Scratch task_scratch;
+thread_local Scratch launch_scratch;
 
 }  // namespace
 
@@ -28,7 +44,7 @@ absl::Status RunTasks(const RunArgs& run, int64_t count,
     if (failed.load(std::memory_order_relaxed)) return;
     absl::Status status = CatchExceptions([&] { return body(i); });
     if (!status.ok() && !failed.exchange(true)) failure = std::move(status);
-    if (scratch.bytes > kMaxKeptScratch) scratch = {};
+    task_scratch.Trim();
   });
   return failure;
 }
@@ -43,12 +59,15 @@ absl::Status RunRanges(const RunArgs& run, int64_t count, int64_t item_size,
 }
 
 absl::StatusOr<std::byte*> ThreadScratch(size_t bytes) {
-  if (bytes > scratch.bytes) {
-    scratch = {};
-    ASSIGN_OR_RETURN(scratch.memory, AllocateAligned(bytes));
-    scratch.bytes = bytes;
-  }
-  return scratch.memory.get();
+  return task_scratch.Reserve(bytes);
+}
+
+absl::Status WithLaunchScratch(
+    size_t bytes, absl::FunctionRef<absl::Status(std::byte*)> body) {
+  ASSIGN_OR_RETURN(std::byte* const memory, launch_scratch.Reserve(bytes));
+  absl::Status status = body(memory);
+  launch_scratch.Trim();
+  return status;
 }
 
 }  // namespace inferry::cpu

@@ -29,6 +29,11 @@ absl::Status RunRanges(const RunArgs& run, int64_t count, int64_t item_size,
 // For use inside one task of RunTasks or RunRanges.
 absl::StatusOr<std::byte*> ThreadScratch(size_t bytes);
 
+// Calls `body` with aligned working memory that all tasks of one launch may
+// share. The calling thread keeps it for its next launch. Calls do not nest.
+absl::Status WithLaunchScratch(
+    size_t bytes, absl::FunctionRef<absl::Status(std::byte*)> body);
+
 constexpr size_t AlignUp(size_t bytes) {
   return (bytes + kTensorAlignment - 1) / kTensorAlignment * kTensorAlignment;
 }

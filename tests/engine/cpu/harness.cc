@@ -110,6 +110,8 @@ void ExpectClose(const Tensor& actual, const Tensor& expected,
 
 }  // namespace
 
+Random::Random() : engine_(GTEST_FLAG_GET(random_seed)) {}
+
 int64_t Random::Int(int64_t low, int64_t high) {
   return low + static_cast<int64_t>(engine_() % (high - low + 1));
 }

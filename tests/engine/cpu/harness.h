@@ -15,6 +15,9 @@ namespace inferry::cpu {
 
 class Random {
  public:
+  // The same sequence each time, unless --gtest_random_seed names another.
+  Random();
+
   // From `low` to `high`, both included.
   int64_t Int(int64_t low, int64_t high);
   bool Coin() { return Int(0, 1) == 1; }
@@ -35,7 +38,7 @@ class Random {
   Tensor Awkward(const Shape& shape);
 
  private:
-  std::mt19937 engine_{7};
+  std::mt19937 engine_;
 };
 
 struct Case {

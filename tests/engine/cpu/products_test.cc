@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <filesystem>
+#include <limits>
 #include <thread>
 
 #include "engine/backends/cpu/cpu_backend.h"
@@ -130,6 +131,22 @@ TEST(Conv, CutIntoSlicesAndBlocks) {
     ExpectAgrees(ConvCase(random, Square({1, 27, 27}, 1, 2), 260, 384));
     ExpectAgrees(ConvCase(random, {{}, {1, 197}}, 384, 260));
   });
+}
+
+TEST(Conv, StridedPointwise) {
+  Repeat(20, [](Random& random) {
+    Sliding sliding =
+        Square({random.Int(1, 3), random.Int(1, 16), random.Int(1, 16)}, 1);
+    sliding.window.strides = {random.Int(1, 3), random.Int(1, 3)};
+    ExpectAgrees(ConvCase(random, sliding, random.Pick({3, 32}), 20));
+  });
+}
+
+TEST(Conv, LeavesTheThreadsArithmeticAsItWas) {
+  Random random;
+  ExpectAgrees(ConvCase(random, {{}, {4}}, 8, 8));
+  const volatile float smallest_normal = std::numeric_limits<float>::min();
+  EXPECT_GT(smallest_normal / 2, 0);
 }
 
 TEST(Conv, SlicesWhollyInThePadding) {

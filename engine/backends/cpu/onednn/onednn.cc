@@ -3,6 +3,7 @@
 #include <oneapi/dnnl/dnnl_debug.h>
 
 #include <array>
+#include <atomic>
 #include <map>
 #include <mutex>
 #include <string_view>
@@ -65,31 +66,75 @@ dnnl_stream_t EnterThread() {
   return stream.get();
 }
 
+// While it lives, this thread takes subnormal numbers as zero. On x86 a product
+// of them costs a hundred times as much, and weight decay leaves many behind.
+class SubnormalsAsZero {
+#if defined(__x86_64__)
+ public:
+  SubnormalsAsZero() { __builtin_ia32_ldmxcsr(saved_ | kInputsAndResults); }
+  SubnormalsAsZero(const SubnormalsAsZero&) = delete;
+  ~SubnormalsAsZero() { __builtin_ia32_ldmxcsr(saved_); }
+
+ private:
+  static constexpr unsigned kInputsAndResults = 0x8040;
+
+  const unsigned saved_ = __builtin_ia32_stmxcsr();
+#endif
+};
+
 struct Argument {
   int role;
   const RawDesc* desc;
   const void* data;
 };
 
-template <size_t kCount>
-absl::Status Execute(const Primitive& primitive,
-                     const Argument (&arguments)[kCount]) {
-  dnnl_stream_t stream = EnterThread();
-  std::array<Owned<dnnl_memory, dnnl_memory_destroy>, kCount> memories;
-  std::array<dnnl_exec_arg_t, kCount> list;
-  int count = 0;
-  for (const auto& [role, desc, data] : arguments) {
-    if (data == nullptr) continue;
-    dnnl_memory_t memory = nullptr;
-    RETURN_IF_ERROR(Check(
-        dnnl_memory_create(&memory, desc, Engine(), const_cast<void*>(data)),
-        "wrap a buffer"));
-    memories[count].reset(memory);
-    list[count++] = {role, memory};
+// oneDNN's wrappers around the buffers of one primitive. Making them costs as
+// much as a small convolution, so they are kept and pointed at new buffers.
+class Call {
+ public:
+  // `arguments` differ from the last call's only in their data.
+  absl::Status Execute(const Primitive& primitive,
+                       std::initializer_list<Argument> arguments) {
+    dnnl_stream_t stream = EnterThread();
+    std::array<dnnl_exec_arg_t, kMaxArguments> list;
+    int count = 0;
+    for (const auto& [role, desc, data] : arguments) {
+      if (data == nullptr) continue;
+      auto& memory = memories_[count];
+      if (memory == nullptr) {
+        dnnl_memory_t created = nullptr;
+        RETURN_IF_ERROR(
+            Check(dnnl_memory_create(&created, desc, Engine(), nullptr),
+                  "wrap a buffer"));
+        memory.reset(created);
+      }
+      RETURN_IF_ERROR(Check(
+          dnnl_memory_set_data_handle(memory.get(), const_cast<void*>(data)),
+          "take a buffer"));
+      list[count++] = {role, memory.get()};
+    }
+    return Check(
+        dnnl_primitive_execute(primitive.get(), stream, count, list.data()),
+        "run a primitive");
   }
-  return Check(
-      dnnl_primitive_execute(primitive.get(), stream, count, list.data()),
-      "run a primitive");
+
+ private:
+  static constexpr int kMaxArguments = 5;
+
+  std::array<Owned<dnnl_memory, dnnl_memory_destroy>, kMaxArguments> memories_;
+};
+
+// This thread's Call for the convolution numbered `id`.
+Call& CallFor(uint64_t id) {
+  thread_local std::array<std::pair<uint64_t, Call>, 128> calls;
+  auto& entry = calls[id % calls.size()];
+  if (entry.first != id) entry = {id, Call()};
+  return entry.second;
+}
+
+uint64_t NextId() {
+  static std::atomic<uint64_t> last = 0;
+  return ++last;
 }
 
 absl::StatusOr<Primitive> Compile(const_dnnl_primitive_desc_t description) {
@@ -153,8 +198,9 @@ absl::Status FilterLayout::Convert(const FilterLayout& from_layout,
       "pack filters"));
   const Owned<dnnl_primitive_desc, dnnl_primitive_desc_destroy> owner(raw);
   ASSIGN_OR_RETURN(const Primitive reorder, Compile(raw));
+  Call call;
   for (int64_t i = 0; i < count; ++i) {
-    RETURN_IF_ERROR(Execute(
+    RETURN_IF_ERROR(call.Execute(
         reorder, {{DNNL_ARG_FROM, Raw(from_layout.desc_), from + i * from_step},
                   {DNNL_ARG_TO, Raw(desc_), to + i * to_step}}));
   }
@@ -162,15 +208,18 @@ absl::Status FilterLayout::Convert(const FilterLayout& from_layout,
 }
 
 struct Conv::Parts {
-  const RawDesc* Query(dnnl_query_t what, int index = 0) const {
-    return dnnl_primitive_desc_query_md(description.get(), what, index);
-  }
-
+  uint64_t id = NextId();
   std::shared_ptr<dnnl_primitive_desc> description;
   Primitive primitive;
-  std::string_view implementation;  // Points into `description`.
   bool pointwise = false;
   size_t scratch_bytes = 0;
+  // These point into `description`.
+  std::string_view implementation;
+  const RawDesc* x = nullptr;
+  const RawDesc* filters = nullptr;
+  const RawDesc* bias = nullptr;
+  const RawDesc* y = nullptr;
+  const RawDesc* scratch = nullptr;
 };
 
 Conv::Conv(std::unique_ptr<Parts> parts) : parts_(std::move(parts)) {}
@@ -218,8 +267,13 @@ absl::StatusOr<std::shared_ptr<const Conv>> Conv::Create(
                             static_cast<void*>(&name));
   parts->implementation = name;
   parts->pointwise = ProductOf(&WindowAxis::size, shape.axes) == 1;
-  parts->scratch_bytes =
-      dnnl_memory_desc_get_size(parts->Query(dnnl_query_scratchpad_md));
+  parts->x = dnnl_primitive_desc_query_md(raw, dnnl_query_src_md, 0);
+  parts->filters = dnnl_primitive_desc_query_md(raw, dnnl_query_weights_md, 0);
+  parts->bias = dnnl_primitive_desc_query_md(raw, dnnl_query_weights_md, 1);
+  parts->y = dnnl_primitive_desc_query_md(raw, dnnl_query_dst_md, 0);
+  parts->scratch =
+      dnnl_primitive_desc_query_md(raw, dnnl_query_scratchpad_md, 0);
+  parts->scratch_bytes = dnnl_memory_desc_get_size(parts->scratch);
   ASSIGN_OR_RETURN(parts->primitive, Compile(raw));
   return std::shared_ptr<const Conv>(new Conv(std::move(parts)));
 }
@@ -244,8 +298,7 @@ absl::StatusOr<std::shared_ptr<const Conv>> Conv::Get(const ConvShape& shape) {
 }
 
 FilterLayout Conv::filter_layout() const {
-  return FilterLayout(
-      {parts_->description, parts_->Query(dnnl_query_weights_md)});
+  return FilterLayout({parts_->description, parts_->filters});
 }
 
 bool Conv::layout_follows_size() const {
@@ -268,20 +321,21 @@ size_t Conv::scratch_bytes() const { return parts_->scratch_bytes; }
 absl::Status Conv::Run(const float* x, const std::byte* filters,
                        const float* bias, float* y, std::byte* scratch) const {
   const Parts& parts = *parts_;
-  return Execute(
-      parts.primitive,
-      {{DNNL_ARG_SRC, parts.Query(dnnl_query_src_md), x},
-       {DNNL_ARG_WEIGHTS, parts.Query(dnnl_query_weights_md), filters},
-       {DNNL_ARG_BIAS, parts.Query(dnnl_query_weights_md, 1), bias},
-       {DNNL_ARG_DST, parts.Query(dnnl_query_dst_md), y},
-       {DNNL_ARG_SCRATCHPAD, parts.Query(dnnl_query_scratchpad_md),
-        parts.scratch_bytes > 0 ? scratch : nullptr}});
+  [[maybe_unused]] const SubnormalsAsZero mode;
+  return CallFor(parts.id).Execute(
+      parts.primitive, {{DNNL_ARG_SRC, parts.x, x},
+                        {DNNL_ARG_WEIGHTS, parts.filters, filters},
+                        {DNNL_ARG_BIAS, parts.bias, bias},
+                        {DNNL_ARG_DST, parts.y, y},
+                        {DNNL_ARG_SCRATCHPAD, parts.scratch,
+                         parts.scratch_bytes > 0 ? scratch : nullptr}});
 }
 
 absl::Status Multiply(int64_t rows, int64_t columns, int64_t depth,
                       const float* a, const float* b, float* c,
                       int64_t stride) {
   EnterThread();
+  [[maybe_unused]] const SubnormalsAsZero mode;
   return Check(dnnl_sgemm('N', 'N', rows, columns, depth, 1, a, depth, b,
                           stride, 0, c, stride),
                "multiply matrices");
