@@ -116,7 +116,7 @@ absl::StatusOr<std::string> CompareBatchWithRows(const Network& network,
 
 absl::StatusOr<std::string> WarmUp(const Network& network,
                                    const Tensors& example) {
-  // NOLINTNEXTLINE(bugprone-random-generator-seed): loads must decide alike.
+  // Seeded, so that every load decides alike.
   Random random(1);
   Tensors inputs;
   Tensors outputs;
