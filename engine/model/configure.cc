@@ -1,7 +1,9 @@
 #include "engine/model/configure.h"
 
+#include <algorithm>
 #include <utility>
 
+#include "absl/strings/match.h"
 #include "engine/base/status.h"
 #include "engine/model/config_file.h"
 #include "engine/model/resolve.h"
@@ -59,6 +61,33 @@ absl::Status ConfigureHeads(const config::ModelConfig& stated,
   return absl::OkStatus();
 }
 
+// Resolving drops the keys that do not go with the resize or the head. That
+// suits those of the model's own files, but the user meant theirs to count.
+absl::Status CheckAllInForce(const ConfigLayer& stated,
+                             std::span<const Setting> in_force) {
+  LayeredConfig alone;
+  alone.Add(stated);
+  for (const Setting& setting : alone.Settings()) {
+    // With nothing to resize, a filter misleads nobody.
+    if (setting.value.empty() || setting.key == "image.filter" ||
+        std::ranges::count(in_force, setting.key, &Setting::key) > 0) {
+      continue;
+    }
+    const char* cause = "detector.head";
+    if (absl::StartsWith(setting.key, "image.")) cause = "image.resize";
+    if (absl::StartsWith(setting.key, "image.stretch_") &&
+        std::ranges::count(in_force, "image.short_side", &Setting::key) > 0) {
+      cause = "image.short_side";
+    }
+    const auto other = std::ranges::find(in_force, cause, &Setting::key);
+    if (other == in_force.end()) return Invalid(setting.key, " has no effect");
+    return Invalid(setting.key, " has no effect, because ", other->key, " is ",
+                   other->value, " (from ", other->source,
+                   "); remove it, or set another ", other->key);
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::Status Configure(std::span<const ConfigLayer> own_files,
@@ -70,13 +99,14 @@ absl::Status Configure(std::span<const ConfigLayer> own_files,
     layers.Add(layer);
     NoteUnusable(layer.unusable, model);
   }
-  layers.Add({.source = kConfigFileName, .config = stated});
+  const ConfigLayer top = {.source = kConfigFileName, .config = stated};
+  layers.Add(top);
   config::ModelConfig& merged = layers.merged();
   model.labels.assign(merged.label_names().begin(), merged.label_names().end());
   RETURN_IF_ERROR(ConfigureInputs(stated, merged, model));
   RETURN_IF_ERROR(ConfigureHeads(stated, activations, merged, model));
   model.settings = layers.Settings();
-  return absl::OkStatus();
+  return CheckAllInForce(top, model.settings);
 }
 
 }  // namespace inferry

@@ -131,10 +131,12 @@ absl::Status ResolveInputSize(Image& image, int64_t width, int64_t height) {
         "height; this one takes center_crop, letterbox or stretch");
   }
   if (image.resize() == Image::SHORT_SIDE || image.resize() == Image::NONE) {
-    image.clear_width();
-    image.clear_height();
     if (image.resize() == Image::NONE) image.clear_filter();
-    if (width == kOpenSize || height == kOpenSize) return absl::OkStatus();
+    if (width == kOpenSize || height == kOpenSize) {
+      image.clear_width();
+      image.clear_height();
+      return absl::OkStatus();
+    }
   }
   ASSIGN_OR_RETURN(
       width, ResolveSide("width", width, image.has_width(), image.width()));

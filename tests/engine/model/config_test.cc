@@ -66,6 +66,11 @@ TEST(Config, ErrorsNameTheKey) {
            {R"({"image": {"layout": "NHWC"}})", "image.layout is NHWC"},
            {R"({"image": {"channels": "grey"}})", "has 3 channels"},
            {R"({"image": {"resize": "short_side"}})", "open width and height"},
+           {R"({"image": {"resize": "none", "width": 9}})", "image.width is 9"},
+           {R"({"image": {"resize": "stretch", "short_side": 9}})",
+            "image.short_side has no effect, because image.resize is stretch"},
+           {R"({"image": {"short_side": 9, "stretch_width": 9}})",
+            "image.stretch_width has no effect, because image.short_side is 9"},
            {R"({"detector": {}})", "detector.head is missing"},
            {R"({"detector": {"head": "ssd"}})", "reads [batch, boxes, 6 or 7]"},
            {R"({"detector": {"head": "detr"}})",
@@ -108,6 +113,27 @@ TEST(Configure, ConfigOverridesOwnFilesKeyByKey) {
   EXPECT_EQ(Describe(model, "image.resize"), "letterbox from metadata");
   EXPECT_EQ(Describe(model, "image.width"), "8 from graph");
   EXPECT_EQ(Describe(model, "image.filter"), "bilinear from default");
+}
+
+TEST(Configure, OnlyTheUsersKeysMustHaveAnEffect) {
+  const ModelSketch open = {
+      .inputs = {{"x", DType::kF32, {1, 3, kOpenSize, kOpenSize}}},
+      .outputs = {{"out", DType::kF32, {1, 4, 7}}},
+      .own_files = {
+          {"metadata",
+           ParseConfig(
+               R"({"image": {"resize": "short_side", "short_side": 9}})")
+               .value()}}};
+  EXPECT_THAT(Configured(R"({"image": {"width": 8, "height": 8}})", open),
+              FailsWith("image.resize is short_side (from metadata)"));
+  EXPECT_THAT(
+      Configured(R"({"detector": {"head": "yolov5", "strides": 8}})", open),
+      FailsWith("detector.strides has no effect"));
+  const Model model =
+      Configured(R"({"image": {"resize": "stretch", "width": 8, "height": 8}})",
+                 open)
+          .value();
+  EXPECT_EQ(Describe(model, "image.short_side"), "unset");
 }
 
 TEST(Configure, OwnFilesThatDoNotFitLeaveTheModelLoadable) {
