@@ -39,21 +39,36 @@ fs::path Normalized(const fs::path& path) {
   return normal.has_filename() ? normal : normal.parent_path();
 }
 
-absl::StatusOr<config::ModelConfig> ReadConfigIn(const fs::path& folder) {
-  const fs::path file = folder / kConfigFileName;
+bool HasConfig(const fs::path& folder) {
   std::error_code error;
-  if (!fs::exists(fs::symlink_status(file, error)))
-    return config::ModelConfig();
-  return ReadConfig(file);
+  return fs::exists(fs::symlink_status(folder / kConfigFileName, error));
+}
+
+// Hub repositories keep their exports in onnx/, so a config may lie on either
+// level. It must count whether the path names the folder or the file.
+fs::path ConfigFolderOfFile(const fs::path& file) {
+  const fs::path folder = Normalized(file).parent_path();
+  const bool is_above = !HasConfig(folder) && folder.filename() == "onnx" &&
+                        HasConfig(folder.parent_path());
+  return is_above ? folder.parent_path() : file.parent_path();
+}
+
+fs::path ConfigFolderIn(const fs::path& folder) {
+  const bool is_below = !HasConfig(folder) && HasConfig(folder / "onnx") &&
+                        OnnxFilesIn(folder).empty();
+  return is_below ? folder / "onnx" : folder;
 }
 
 absl::StatusOr<Source> Locate(const fs::path& path) {
   const bool is_folder = IsFolder(path);
   if (!is_folder) RETURN_IF_ERROR(CheckFileKind(path));
-  Source source = {
-      .folder = is_folder ? FollowHubCache(path) : path.parent_path(),
-      .file = path};
-  ASSIGN_OR_RETURN(source.stated, ReadConfigIn(source.folder));
+  Source source = {.folder = is_folder ? ConfigFolderIn(FollowHubCache(path))
+                                       : ConfigFolderOfFile(path),
+                   .file = path};
+  if (HasConfig(source.folder)) {
+    ASSIGN_OR_RETURN(source.stated,
+                     ReadConfig(source.folder / kConfigFileName));
+  }
   if (source.stated.has_model_file()) {
     ASSIGN_OR_RETURN(
         const fs::path named,
@@ -64,6 +79,9 @@ absl::StatusOr<Source> Locate(const fs::path& path) {
     if (Normalized(named) != Normalized(source.file)) source.stated.Clear();
   } else if (is_folder) {
     ASSIGN_OR_RETURN(source.file, FindModelFile(source.folder));
+    // The folder may itself be onnx/, below its config.
+    if (!HasConfig(source.folder) && !IsFolder(source.file))
+      return Locate(source.file);
   }
   if (is_folder) RETURN_IF_ERROR(CheckFileKind(source.file));
   return source;

@@ -58,13 +58,6 @@ std::vector<fs::path> FilesIn(const fs::path& folder) {
   return files;
 }
 
-std::vector<fs::path> OnnxFilesIn(const fs::path& folder) {
-  std::vector<fs::path> files = FilesIn(folder);
-  std::erase_if(
-      files, [](const fs::path& file) { return !HasExtension(file, ".onnx"); });
-  return files;
-}
-
 std::string Listing(const std::vector<fs::path>& files,
                     const fs::path& folder) {
   std::vector<std::string> names;
@@ -93,6 +86,13 @@ absl::Status NoModelIn(const fs::path& folder) {
 
 bool HasExtension(const fs::path& file, const char* extension) {
   return absl::EqualsIgnoreCase(file.extension().string(), extension);
+}
+
+std::vector<fs::path> OnnxFilesIn(const fs::path& folder) {
+  std::vector<fs::path> files = FilesIn(folder);
+  std::erase_if(
+      files, [](const fs::path& file) { return !HasExtension(file, ".onnx"); });
+  return files;
 }
 
 fs::path FollowHubCache(const fs::path& folder) {

@@ -5,6 +5,7 @@
 
 #include <filesystem>
 #include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 
@@ -12,6 +13,10 @@ namespace inferry {
 
 // In any letter case. `extension` has its dot.
 bool HasExtension(const std::filesystem::path& file, const char* extension);
+
+// Sorted, and without hidden ones.
+std::vector<std::filesystem::path> OnnxFilesIn(
+    const std::filesystem::path& folder);
 
 // The snapshot of the main branch for a repository's folder in the Hugging Face
 // cache; any other folder is itself.

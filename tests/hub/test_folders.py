@@ -51,6 +51,13 @@ def test_model_file_picks_a_variant(snapshot):
     assert "quantized_logits" in cli("inspect", snapshot).stdout
 
 
+@pytest.mark.parametrize("config", ["inferry.json", "onnx/inferry.json"])
+@pytest.mark.parametrize("path", [".", "onnx", "onnx/model.onnx"])
+def test_config_counts_on_either_level(snapshot, config, path):
+    (snapshot / config).write_text('{"image": {"resize": "letterbox_top_left"}}')
+    assert "letterbox_top_left" in cli("inspect", snapshot / path).stdout
+
+
 def test_file_in_capitals_takes_the_config_beside_it(tmp_path):
     write_onnx(tmp_path / "NET.ONNX")
     (tmp_path / "inferry.json").write_text('{"image": {"resize": "letterbox_top_left"}}')
