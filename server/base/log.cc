@@ -22,6 +22,10 @@ void LogInfo(const std::string& message) {
   Logger().log(spdlog::level::info, spdlog::string_view_t(message));
 }
 
+void LogWarning(const std::string& message) {
+  Logger().log(spdlog::level::warn, spdlog::string_view_t(message));
+}
+
 void LogError(const std::string& message) {
   Logger().log(spdlog::level::err, spdlog::string_view_t(message));
 }

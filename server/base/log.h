@@ -8,6 +8,7 @@
 namespace inferry {
 
 void LogInfo(const std::string& message);
+void LogWarning(const std::string& message);
 void LogError(const std::string& message);
 
 }  // namespace inferry

@@ -5,6 +5,8 @@
 
 #include "engine/base/status.h"
 #include "engine/import/load_model.h"
+#include "engine/model/warnings.h"
+#include "server/base/log.h"
 #include "server/base/text.h"
 
 namespace inferry {
@@ -37,6 +39,9 @@ absl::StatusOr<std::unique_ptr<ServedModel>> ServedModel::Load(
     const std::string& name, const std::string& path,
     const ServingResources& resources) {
   ASSIGN_OR_RETURN(Model model, LoadModel(path));
+  for (const std::string& warning : WarningsAbout(model)) {
+    LogWarning(absl::StrCat("model ", Quoted(name), ": ", warning));
+  }
   VisionModel vision(model);
   ASSIGN_OR_RETURN(
       std::unique_ptr<Network> network,

@@ -9,6 +9,7 @@ from onnx.helper import make_node
 
 import inferry
 from tests.e2e import generated_models, wire
+from tests.e2e.cli_process import cli
 from tests.e2e.oracle import assert_outputs, picture
 from tests.e2e.server_process import PORT_FLAGS, http_get, run_server
 
@@ -95,6 +96,16 @@ def test_a_broken_model_does_not_stop_the_others(start_server, tmp_path, model_f
         assert_outputs(client.predict("good", x), oracle.run("affine", x=x))
         with wire.fails("FAILED_PRECONDITION", "'cut' did not load", "cut.onnx"):
             client.predict("cut", x)
+
+
+def test_doubtful_settings_are_reported_at_load(start_server, tmp_path):
+    folder = generated_models.classifier(tmp_path / "doubtful", labels=["only", "two"])
+    (folder / "inferry.json").write_text(
+        '{"labels": "labels.txt", "image": {"mean": 0.45, "std": 0.22}}'
+    )
+    for report in (start_server(folder).log(), cli("inspect", folder).stdout):
+        assert "2 labels for the model's 10 classes" in report
+        assert "multiply both by 255" in report
 
 
 def test_labels_that_do_not_fit_are_an_error(start_server, tmp_path, model_file):

@@ -10,6 +10,7 @@
 #include "clients/cli/output/text.h"
 #include "engine/base/status.h"
 #include "engine/import/load_model.h"
+#include "engine/model/warnings.h"
 #include "engine/runtime/context.h"
 #include "engine/runtime/network.h"
 #include "engine/vision/vision_model.h"
@@ -59,8 +60,8 @@ Rows SummaryRows(const Model& model, const Network& network) {
        absl::StrFormat(
            "%.1f MiB",
            static_cast<double>(network.memory().weight_bytes) / (1 << 20))}};
-  if (!model.unusable_settings.empty()) {
-    rows.push_back({"Note", model.unusable_settings});
+  for (const std::string& warning : WarningsAbout(model)) {
+    rows.push_back({"Warning", warning});
   }
   return rows;
 }

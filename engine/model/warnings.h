@@ -1,0 +1,18 @@
+// What a model's owner should know although the model loads. Thread-safe.
+
+#ifndef ENGINE_MODEL_WARNINGS_H_
+#define ENGINE_MODEL_WARNINGS_H_
+
+#include <string>
+#include <vector>
+
+#include "engine/model/model.h"
+
+namespace inferry {
+
+// Settings that could not be used, and those that are likely a mistake.
+std::vector<std::string> WarningsAbout(const Model& model);
+
+}  // namespace inferry
+
+#endif  // ENGINE_MODEL_WARNINGS_H_
