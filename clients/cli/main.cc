@@ -194,7 +194,13 @@ int CommandLine::Execute(int argc, char** argv) {
   } catch (const CLI::Success& help_or_version) {
     return app_.exit(help_or_version);
   } catch (const CLI::ParseError& error) {
-    std::cerr << ErrorLines(error.what()) << "Add --help to see the usage.\n";
+    const bool is_unknown_command =
+        argc > 1 && argv[1][0] != '-' && app_.get_subcommands().empty();
+    std::cerr << ErrorLines(is_unknown_command
+                                ? absl::StrCat("there is no command \"",
+                                               Printable(argv[1]), "\"")
+                                : error.what())
+              << "Add --help to see the usage.\n";
     return kBadCommandLine;
   }
   if (chosen_ == nullptr) {

@@ -36,13 +36,9 @@ std::string Starter(VisionTask task, const Model& model) {
   return absl::StrCat("{\n", absl::StrJoin(sections, ",\n"), "\n}");
 }
 
-std::string Reason(VisionTask task, const Model& model) {
+std::string Reason(const Model& model) {
   if (!model.unusable_settings.empty()) return model.unusable_settings;
   if (!model.image) return "its files do not say how to prepare a picture";
-  if (task == VisionTask::kDetect && model.classifier)
-    return "it is a classifier";
-  if (task == VisionTask::kClassify && model.detector)
-    return "it is a detector";
   return "its files do not say how to read its outputs";
 }
 
@@ -54,13 +50,26 @@ const char* Verb(VisionTask task) {
 }  // namespace
 
 absl::Status RefuseTask(VisionTask task, const Model& model) {
-  return absl::FailedPreconditionError(
-      absl::StrCat("model \"", model.name, "\" cannot ", Verb(task), ": ",
-                   Reason(task, model),
-                   ". Predict still takes tensors. To change this, fill in an "
-                   "inferry.json in "
-                   "the model's folder (see docs/model-config.md):\n",
-                   Starter(task, model)));
+  const auto refuse = [&](const auto&... reason) {
+    return absl::FailedPreconditionError(
+        absl::StrCat("it cannot ", Verb(task), ": ", reason...));
+  };
+  // Here the call is likelier at fault than the config.
+  if (model.image && model.unusable_settings.empty()) {
+    if (task == VisionTask::kDetect && model.classifier)
+      return refuse(
+          "it is a classifier; use Classify, or give its inferry.json a "
+          "detector section");
+    if (task == VisionTask::kClassify && model.detector)
+      return refuse(
+          "it is a detector; use Detect, or give its inferry.json a classifier "
+          "section");
+  }
+  return refuse(Reason(model),
+                ". Predict still takes tensors. To change this, fill in an "
+                "inferry.json in the model's folder (see "
+                "docs/model-config.md):\n",
+                Starter(task, model));
 }
 
 }  // namespace inferry

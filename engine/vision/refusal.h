@@ -13,8 +13,9 @@ namespace inferry {
 
 enum class VisionTask : uint8_t { kTakePictures, kDetect, kClassify };
 
-// FailedPrecondition, with the reason and a starter config. What must not be
-// guessed is left in <angle brackets>, so the starter does not load unedited.
+// FailedPrecondition, with the reason and, where settings are missing, a
+// starter config. What must not be guessed is left in <angle brackets>, so the
+// starter does not load unedited. The caller names the model.
 absl::Status RefuseTask(VisionTask task, const Model& model);
 
 }  // namespace inferry

@@ -25,13 +25,22 @@ Shape ImageShape(const ImageSpec& spec, Size size, int64_t rows) {
   return shape;
 }
 
-Shape AuxiliaryShape(const AuxiliaryInput& input, Size size, int64_t rows) {
+// Whether an input's first size of 1 counts pictures. Beside a batch that is
+// fixed above 1 it does not: such an input is one value for all of them.
+bool HasRowForEachPicture(const Model& model, const AuxiliaryInput& input) {
+  if (input.shape.empty() || input.shape[0] != 1) return false;
+  return model.inputs[input.input].shape[0] == kOpenSize ||
+         model.inputs[model.image->input].shape[0] <= 1;
+}
+
+Shape AuxiliaryShape(const Model& model, const AuxiliaryInput& input, Size size,
+                     int64_t rows) {
   Shape shape = input.shape;
   if (input.kind == AuxiliaryInput::Kind::kPixelMask) {
     if (shape[1] == kOpenSize) shape[1] = size.height;
     if (shape[2] == kOpenSize) shape[2] = size.width;
   }
-  if (!shape.empty() && shape[0] == 1) shape[0] = rows;
+  if (HasRowForEachPicture(model, input)) shape[0] = rows;
   return shape;
 }
 
@@ -95,8 +104,7 @@ absl::Status VisionModel::CanFillAllInputs() const {
   for (int i = 0; i < std::ssize(model_.inputs); ++i) {
     if (Fills(i)) continue;
     return absl::FailedPreconditionError(
-        absl::StrCat("model \"", model_.name,
-                     "\" needs more than a picture: give its input ",
+        absl::StrCat("it needs more than a picture: give its input ",
                      ListOf({&model_.inputs[i], 1}),
                      " a value in inferry.json, as in {\"constants\": {\"",
                      model_.inputs[i].name, "\": [1]}}"));
@@ -114,8 +122,9 @@ absl::Status VisionModel::AllocateAuxiliary(Size size, int64_t rows,
                                             std::span<Tensor> inputs) const {
   for (const AuxiliaryInput& input : model_.auxiliary_inputs) {
     Tensor& tensor = inputs[input.input];
-    ASSIGN_OR_RETURN(tensor, Tensor::Zeros(model_.inputs[input.input].dtype,
-                                           AuxiliaryShape(input, size, rows)));
+    ASSIGN_OR_RETURN(tensor,
+                     Tensor::Zeros(model_.inputs[input.input].dtype,
+                                   AuxiliaryShape(model_, input, size, rows)));
     if (input.kind == AuxiliaryInput::Kind::kConstant) {
       WriteRepeated(input.values, tensor);
     } else if ((tensor.rank() > 1 ? tensor.shape()[0] : 1) < rows) {

@@ -78,12 +78,10 @@ absl::StatusOr<std::vector<ClassScore>> ReadClasses(const Model& model,
 
 // Outputs that cannot be read are the fault of the model, not of the request.
 template <typename Answer>
-absl::StatusOr<Answer> BlameModel(const Model& model,
-                                  absl::StatusOr<Answer> answer) {
+absl::StatusOr<Answer> BlameModel(absl::StatusOr<Answer> answer) {
   if (!absl::IsInvalidArgument(answer.status())) return answer;
-  return absl::FailedPreconditionError(
-      absl::StrCat("the outputs of model \"", model.name,
-                   "\" do not fit its config: ", answer.status().message()));
+  return absl::FailedPreconditionError(absl::StrCat(
+      "its outputs do not fit its config: ", answer.status().message()));
 }
 
 }  // namespace
@@ -94,16 +92,16 @@ absl::StatusOr<std::vector<Detection>> VisionModel::Detect(
   if (!model_.detector) return CanDetect();
   DetectorSpec spec = *model_.detector;
   spec.min_score = options.min_score.value_or(spec.min_score);
-  return BlameModel(model_, ReadDetections(model_, spec, outputs, row, geometry,
-                                           std::max(options.top_k, 0)));
+  return BlameModel(ReadDetections(model_, spec, outputs, row, geometry,
+                                   std::max(options.top_k, 0)));
 }
 
 absl::StatusOr<std::vector<ClassScore>> VisionModel::Classify(
     std::span<const Tensor> outputs, int64_t row, int top_k) const {
   if (!model_.classifier) return CanClassify();
   const ClassifierSpec& spec = *model_.classifier;
-  return BlameModel(model_, ReadClasses(model_, spec.activation,
-                                        outputs[spec.output], row, top_k));
+  return BlameModel(
+      ReadClasses(model_, spec.activation, outputs[spec.output], row, top_k));
 }
 
 }  // namespace inferry

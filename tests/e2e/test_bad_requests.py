@@ -4,6 +4,7 @@ import grpc
 import numpy as np
 import pytest
 
+from inferry import InferryError
 from inferry.v1.common_pb2 import Tensor
 from inferry.v1.object_detector_pb2 import DetectRequest
 from inferry.v1.predictor_pb2 import ClassifyRequest, PredictRequest
@@ -94,6 +95,12 @@ def test_a_huge_name_leaves_the_message_readable(server, client):
         wire.predictor(server).Predict(
             PredictRequest(model="affine", inputs=[Tensor(name="猫" * 100_000)])
         )
+
+
+def test_the_wrong_task_names_the_right_one_and_the_model_once(client):
+    with pytest.raises(InferryError, match="it is a detector; use Detect") as refusal:
+        client.classify("detector-single", picture(0))
+    assert refusal.value.message.count("detector-single") == 1
 
 
 def test_a_model_without_the_settings_gets_a_starter_config(client):

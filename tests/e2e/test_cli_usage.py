@@ -33,7 +33,7 @@ def test_version():
 @pytest.mark.parametrize(
     ("arguments", "said"),
     [
-        ("detcet m a.png", "detcet"),
+        ("detcet m a.png", 'no command "detcet"'),
         ("detect m", "IMAGE is required"),
         ("detect m a.png --min-score 50", "from 0 to 1"),
         ("detect m a.png --min-score nan", "from 0 to 1"),

@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
+import inferry
+from tests.e2e.generated_models import node, save, value
 from tests.e2e.oracle import assert_classes, assert_detections, picture, prepare
 
 DETECTORS = ["detector", "detector-single", "detector-pairs"]
@@ -46,6 +48,22 @@ def test_detects_in_ready_tensors(client, oracle, model, count):
     pixels = np.stack([prepare(file, 64) for file in files])
     for result, file in zip(client.detect_tensor(model, pixels), files, strict=True):
         assert_detections(result, oracle.detect(file))
+
+
+@pytest.mark.parametrize("batch", [1, 4, "batch"])
+@pytest.mark.parametrize("shape", [[], [1], [1, 3], ["rows", 1]])
+def test_a_constant_suits_any_batch(start_server, tmp_path, batch, shape):
+    nodes = [
+        node("ReduceMean", ["pixels"], ["means"], axes=[2, 3], keepdims=0),
+        node("Mul", ["means", "gain"], ["y"]),
+    ]
+    inputs = [value("pixels", [batch, 3, 4, 4]), value("gain", shape)]
+    config = {"image": {}, "constants": {"gain": 2}}
+    folder = save(tmp_path / "gained", nodes, inputs, [value("y", [batch, 3])], config=config)
+    colours = np.arange(15, dtype=np.uint8).reshape(5, 3)
+    with inferry.Client(start_server(folder).address) as client:
+        outputs = client.predict_images("gained", [np.tile(rgb, (4, 4, 1)) for rgb in colours])
+    np.testing.assert_allclose(outputs["y"], 2 * colours)
 
 
 def test_a_ready_picture_may_leave_out_the_batch_axis(client, oracle):

@@ -26,8 +26,8 @@ absl::StatusOr<BuildFunction> BuilderFor(const Json& config) {
   if (name == "DetrForObjectDetection" || name == "detr") return BuildDetr;
   return Unsupported(
       "the architecture \"", name,
-      "\" does not load from safetensors, as ResNetForImageClassification and "
-      "DetrForObjectDetection do; put an ONNX export of it in the folder");
+      "\" does not load from safetensors (only ResNetForImageClassification "
+      "and DetrForObjectDetection do); put an ONNX export of it in the folder");
 }
 
 }  // namespace
