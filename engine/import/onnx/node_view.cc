@@ -92,7 +92,13 @@ int64_t NodeView::Int(const char* name, int64_t otherwise) {
 }
 
 bool NodeView::Flag(const char* name, bool otherwise) {
-  return Int(name, otherwise ? 1 : 0) != 0;
+  const int64_t value = Int(name, otherwise ? 1 : 0);
+  // Runtimes disagree on what other numbers mean.
+  if (value != 0 && value != 1) {
+    builder_.Fail(
+        Invalid("attribute \"", name, "\" must be 0 or 1, not ", value));
+  }
+  return value == 1;
 }
 
 float NodeView::Float(const char* name, float otherwise) {

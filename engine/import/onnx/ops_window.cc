@@ -181,6 +181,8 @@ Dims TransposedSizes(Builder& b, NodeView& n, Window& window) {
   }
   Dims sizes;
   for (int i = 0; i < rank; ++i) {
+    if (extra[i] >= std::max(window.strides[i], window.dilations[i]))
+      b.Fail(Invalid("output_padding must be below the stride or dilation"));
     const Dim input = b.dim(n.Input(0), i + 2);
     const Dim full =
         (input - 1) * window.strides[i] + window.extent(i) + extra[i];
