@@ -1,6 +1,7 @@
 #include "engine/graph/describe.h"
 
 #include <algorithm>
+#include <array>
 #include <numeric>
 
 #include "engine/graph/graph.h"
@@ -78,6 +79,53 @@ Layout LayoutOf(const Graph& graph, Value input) {
   return Layout::kUndefined;
 }
 
+// Steps back over operations that only pick, repeat or rearrange elements.
+Value BeforeMovements(const Graph& graph, Value value) {
+  for (const Node* node = graph.producer(value);
+       node != nullptr &&
+       IsAnyOf<op::Reshape, op::Transpose, op::Cast, op::Slice, op::Gather,
+               op::Broadcast>(node->op);
+       node = graph.producer(value)) {
+    value = node->inputs[0];
+  }
+  return value;
+}
+
+// The node that computed the elements of `value`, if it is `op`.
+const Node* ComputedBy(const Graph& graph, Value value, const Op& op) {
+  const Node* node = graph.producer(BeforeMovements(graph, value));
+  return node != nullptr && node->op == op ? node : nullptr;
+}
+
+// Whether `total` is a sum over an exponential `part`.
+bool IsSumOfExp(const Graph& graph, Value total, Value part) {
+  const Node* sum = graph.producer(BeforeMovements(graph, total));
+  const auto* reduce = sum != nullptr ? sum->as<op::Reduce>() : nullptr;
+  const Op exp = op::Unary{UnaryKind::kExp};
+  const Node* terms = ComputedBy(graph, part, exp);
+  return reduce != nullptr && reduce->kind == ReduceKind::kSum &&
+         terms != nullptr && ComputedBy(graph, sum->inputs[0], exp) == terms;
+}
+
+// e / sum(e), e * (1 / sum(e)), or the exponential of a log-softmax.
+bool IsSpelledOutSoftmax(const Graph& graph, const Node& node) {
+  const Op divide = op::Binary{BinaryKind::kDiv};
+  if (node.op == divide)
+    return IsSumOfExp(graph, node.inputs[1], node.inputs[0]);
+  if (node.op == Op(op::Unary{UnaryKind::kExp})) {
+    const Node* before = graph.producer(BeforeMovements(graph, node.inputs[0]));
+    const auto* softmax =
+        before != nullptr ? before->as<op::Softmax>() : nullptr;
+    return softmax != nullptr && softmax->log;
+  }
+  if (node.op != Op(op::Binary{BinaryKind::kMul})) return false;
+  return std::ranges::any_of(std::array{0, 1}, [&](int i) {
+    const Node* inverse = ComputedBy(graph, node.inputs[i], divide);
+    return inverse != nullptr &&
+           IsSumOfExp(graph, inverse->inputs[1], node.inputs[1 - i]);
+  });
+}
+
 }  // namespace
 
 std::vector<DataDesc> DescribeInputs(const Graph& graph) {
@@ -92,12 +140,10 @@ std::vector<DataDesc> DescribeOutputs(const Graph& graph) {
 }
 
 FinalActivation FinalActivationOf(const Graph& graph, int output) {
-  const Node* node = graph.producer(graph.outputs()[output].value);
-  while (node != nullptr &&
-         IsAnyOf<op::Reshape, op::Transpose, op::Cast>(node->op)) {
-    node = graph.producer(node->inputs[0]);
-  }
+  const Node* node =
+      graph.producer(BeforeMovements(graph, graph.outputs()[output].value));
   if (node == nullptr) return FinalActivation::kNone;
+  if (IsSpelledOutSoftmax(graph, *node)) return FinalActivation::kSoftmax;
   if (const auto* softmax = node->as<op::Softmax>()) {
     return softmax->log ? FinalActivation::kLogSoftmax
                         : FinalActivation::kSoftmax;

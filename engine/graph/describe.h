@@ -15,7 +15,7 @@ class Graph;
 std::vector<DataDesc> DescribeInputs(const Graph& graph);
 std::vector<DataDesc> DescribeOutputs(const Graph& graph);
 
-// What the graph does last to an output, ignoring reshapes and casts.
+// What the graph does last to an output, ignoring movements and casts.
 enum class FinalActivation : uint8_t { kNone, kSoftmax, kLogSoftmax, kSigmoid };
 FinalActivation FinalActivationOf(const Graph& graph, int output);
 

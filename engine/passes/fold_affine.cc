@@ -11,7 +11,7 @@ namespace {
 
 // How far back a scalar factor looks for weights to join.
 constexpr int kMaxHoistedSteps = 6;
-// A larger factor, or a smaller divisor, might overflow the weights.
+// Beyond this factor either way, the weights might overflow or vanish.
 constexpr double kMaxFactor = 1e12;
 
 // x * vector, x / vector, x + vector or x - vector along the last axis.
@@ -25,11 +25,16 @@ struct ChannelStep {
   Value vector;
 };
 
-bool IsTame(const Tensor& tensor, bool divides) {
+bool IsTame(const Tensor& tensor, BinaryKind kind) {
   const std::vector<double> values = ToVector<double>(tensor);
-  return std::all_of(values.begin(), values.end(), [&](double value) {
-    return std::abs(divides ? 1 / value : value) <= kMaxFactor;
-  });
+  double largest = 0;
+  for (const double value : values) {
+    const double size = std::abs(kind == BinaryKind::kDiv ? 1 / value : value);
+    if (!(size <= kMaxFactor)) return false;
+    largest = std::max(largest, size);
+  }
+  // Batch norms often have a few dead channels, whose scales are tiny.
+  return kind < BinaryKind::kMul || largest == 0 || largest >= 1 / kMaxFactor;
 }
 
 std::optional<ChannelStep> AsChannelStep(Builder& b, BinaryKind kind,
@@ -44,7 +49,7 @@ std::optional<ChannelStep> AsChannelStep(Builder& b, BinaryKind kind,
   const int64_t size = tensor->size();
   if (size != tensor->shape().back() ||
       (size != 1 && b.dim(inputs[operand], -1) != size) ||
-      !IsTame(*tensor, kind == BinaryKind::kDiv)) {
+      !IsTame(*tensor, kind)) {
     return std::nullopt;
   }
   return ChannelStep{kind, operand, b.Reshape(inputs[1 - operand], {size})};

@@ -64,7 +64,7 @@ absl::Status Network::Initialize(std::shared_ptr<const Graph> graph,
   program_ = std::make_unique<Program>(std::move(program));
 
   if (!options.warm_up) return absl::OkStatus();
-  ASSIGN_OR_RETURN(std::string mismatch, WarmUp(*this, options.example_inputs));
+  ASSIGN_OR_RETURN(std::string mismatch, WarmUp(*this, options));
   if (!mismatch.empty()) {
     unbatchable_reason_ = std::move(mismatch);
     inputs_ = given_inputs;

@@ -28,6 +28,9 @@ struct NetworkOptions {
   // Inputs like one real request, for the warm-up. Where there are none, seeded
   // values in small shapes stand in.
   std::vector<Tensor> example_inputs;
+  // Every request has their sizes, so a network that cannot take them is
+  // refused.
+  bool example_sizes_are_fixed = false;
 };
 
 // Immutable once created, and thread-safe: runs may overlap.

@@ -115,7 +115,12 @@ absl::StatusOr<std::string> CompareBatchWithRows(const Network& network,
 }  // namespace
 
 absl::StatusOr<std::string> WarmUp(const Network& network,
-                                   const Tensors& example) {
+                                   const NetworkOptions& options) {
+  const Tensors& example = options.example_inputs;
+  // After a data-dependent step, the example's values may be at fault instead.
+  const std::vector<StepReport> steps = network.steps();
+  const bool must_run = options.example_sizes_are_fixed && !example.empty() &&
+                        !steps.empty() && steps.back().segment == 0;
   // Seeded, so that every load decides alike.
   Random random(1);
   Tensors inputs;
@@ -125,6 +130,11 @@ absl::StatusOr<std::string> WarmUp(const Network& network,
     ASSIGN_OR_RETURN(const Tensors tried,
                      size == 0 ? example : SeededInputs(network, size, random));
     const absl::StatusOr<Tensors> answer = network.Run(tried);
+    if (size == 0 && must_run && !answer.ok()) {
+      return Annotate(answer.status(),
+                      "the network cannot take a picture of the configured "
+                      "width and height");
+    }
     if (BlamesInputs(answer.status())) continue;
     RETURN_IF_ERROR(Annotate(answer.status(), "warm-up"));
     inputs = tried;

@@ -4,20 +4,19 @@
 #define ENGINE_RUNTIME_WARM_UP_H_
 
 #include <string>
-#include <vector>
 
 #include "absl/status/statusor.h"
 #include "engine/runtime/network.h"
 
 namespace inferry {
 
-// Runs `network` on `example` or, failing that, on seeded inputs. If it is
+// Runs `network` on the example or, failing that, on seeded inputs. If it is
 // batchable, also runs two rows together and apart. Returns why they disagree,
 // or nothing if they agree.
 //
 // Made-up inputs may not suit the network, so its refusing them is no error.
 absl::StatusOr<std::string> WarmUp(const Network& network,
-                                   const std::vector<Tensor>& example);
+                                   const NetworkOptions& options);
 
 }  // namespace inferry
 

@@ -46,7 +46,9 @@ absl::StatusOr<std::unique_ptr<ServedModel>> ServedModel::Load(
   ASSIGN_OR_RETURN(
       std::unique_ptr<Network> network,
       Annotate(Network::Create(std::move(model.graph), resources.context,
-                               {.example_inputs = vision.ExampleInputs()}),
+                               {.example_inputs = vision.ExampleInputs(),
+                                .example_sizes_are_fixed =
+                                    model.image && model.image->width > 0}),
                path));
   return std::unique_ptr<ServedModel>(new ServedModel(
       name, model, std::move(vision), std::move(network), resources));

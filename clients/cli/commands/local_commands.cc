@@ -34,6 +34,8 @@ absl::StatusOr<LocalModel> Load(const Options& options, bool warm_up) {
   NetworkOptions network_options{.warm_up = warm_up};
   if (warm_up) {
     network_options.example_inputs = VisionModel(local.model).ExampleInputs();
+    network_options.example_sizes_are_fixed =
+        local.model.image && local.model.image->width > 0;
   }
   ASSIGN_OR_RETURN(local.network,
                    Annotate(Network::Create(std::move(local.model.graph),

@@ -1,4 +1,5 @@
 #include "engine/backends/reference/evaluate.h"
+#include "engine/graph/describe.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 #include "tests/engine/support/graphs.h"
@@ -24,6 +25,22 @@ TEST(Builder, DissolvesShapeArithmetic) {
   });
   EXPECT_EQ(OperationsOf(*graph), Names{});
   EXPECT_EQ(graph->type(graph->outputs()[0].value).dims, (Dims{n * 2, 3}));
+}
+
+TEST(FinalActivationOf, SeesASoftmaxHoweverItIsWritten) {
+  const GraphPtr graph =
+      MakeGraph({{DType::kF32, {1, 4}}}, [](Builder& b, const Values& x) {
+        const Value e = b.Apply(UnaryKind::kExp, x[0]);
+        const Value sum = Reduce(b, ReduceKind::kSum, e, {1});
+        return Values{b.Div(e, sum), b.Mul(b.Div(b.ScalarLike(e, 1), sum), e),
+                      b.Apply(UnaryKind::kExp, b.Emit(op::Softmax{1, true}, x)),
+                      SliceAxis(b, Softmax(b, x[0], 1), 1, 1, 3),
+                      b.Div(x[0], sum)};
+      });
+  for (const int output : {0, 1, 2, 3}) {
+    EXPECT_EQ(FinalActivationOf(*graph, output), FinalActivation::kSoftmax);
+  }
+  EXPECT_EQ(FinalActivationOf(*graph, 4), FinalActivation::kNone);
 }
 
 TEST(Builder, KeepsItsFirstError) {

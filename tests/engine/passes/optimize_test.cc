@@ -101,6 +101,14 @@ TEST(Optimize, FoldsTheScaleOfAttentionIntoTheQueries) {
             "MatMul");
 }
 
+TEST(Optimize, KeepsAFactorThatWouldWipeOutTheWeights) {
+  EXPECT_EQ(Optimized({2, 3},
+                      [](Builder& b, Value x) {
+                        return Linear(b, Times(b, Times(b, x, 1e37), 1e-37), 4);
+                      }),
+            (Names{"Mul", "Mul", "Dense"}));
+}
+
 TEST(Optimize, KeepsAConstantMinusADenseLayer) {
   EXPECT_EQ(Optimized({2, 3},
                       [](Builder& b, Value x) {

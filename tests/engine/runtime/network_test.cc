@@ -159,6 +159,17 @@ TEST(Network, ReusesItsArenaAlongAChain) {
   EXPECT_LE(network->memory().arena_bytes, sizeof(float) * 2 * 2048);
 }
 
+TEST(Network, RefusesFixedSizesThatItCannotTake) {
+  const GraphPtr graph = MakeGraph(
+      {1, Dim::Symbol("w")},
+      [](Builder& b, Value x) { return Dense(b, x, Weights(b, {2, 8})); });
+  NetworkOptions options = {.example_inputs = {RandomTensor({1, 9})}};
+  EXPECT_TRUE(Network::Create(graph, CpuContext(), options).ok());
+  options.example_sizes_are_fixed = true;
+  EXPECT_THAT(Network::Create(graph, CpuContext(), options).status().ToString(),
+              HasSubstr("expected 8 input channels"));
+}
+
 TEST(Network, ReleasesItsGraph) {
   GraphPtr graph = MakeGraph({1, 3}, Relu);
   const std::weak_ptr<const Graph> watcher = graph;
