@@ -10,6 +10,7 @@
 #include "engine/backends/cpu/kernels.h"
 #include "engine/backends/cpu/packed_filters.h"
 #include "engine/backends/cpu/simd/simd.h"
+#include "engine/backends/cpu/staged_input.h"
 #include "engine/backends/cpu/tasks.h"
 #include "engine/base/status.h"
 
@@ -108,43 +109,12 @@ WindowAxes TypicalAxes(const Window& window, bool pointwise) {
   if (pointwise) return {WindowAxis::Pointwise(kTypicalRows)};
   WindowAxes axes;
   for (int i = 0; i < window.rank(); ++i) {
-    axes.push_back({(kTypicalSide - 1) * window.strides[i] + window.extent(i),
-                    kTypicalSide, window.size[i], window.strides[i],
-                    window.dilations[i]});
+    // Gaps between taps would not change the layout, and could be vast.
+    const int64_t stride = std::min(window.strides[i], window.size[i]);
+    axes.push_back({(kTypicalSide - 1) * stride + window.size[i], kTypicalSide,
+                    window.size[i], stride});
   }
   return axes;
-}
-
-// oneDNN is not to be trusted with a window that may cover no input at all.
-bool NeedsWrittenPadding(const WindowAxes& axes) {
-  return std::any_of(axes.begin(), axes.end(), [](const WindowAxis& axis) {
-    return std::max(axis.before, axis.after) >= axis.extent() ||
-           axis.input < axis.dilation;
-  });
-}
-
-WindowAxes WithPaddingWritten(WindowAxes axes) {
-  for (WindowAxis& axis : axes) {
-    axis.input += axis.before + axis.after;
-    axis.before = axis.after = 0;
-  }
-  return axes;
-}
-
-// Copies `x` into the middle of `padded`, from `axis` inwards.
-void CopyInside(const WindowAxes& axes, const WindowAxes& padded_axes,
-                size_t axis, int64_t channels, const float* x, float* padded) {
-  const int64_t from = ProductOf(&WindowAxis::input, axes, axis + 1) * channels;
-  const int64_t to =
-      ProductOf(&WindowAxis::input, padded_axes, axis + 1) * channels;
-  padded += axes[axis].before * to;
-  if (axis + 1 == axes.size()) {
-    std::copy_n(x, axes[axis].input * channels, padded);
-    return;
-  }
-  for (int64_t i = 0; i < axes[axis].input; ++i)
-    CopyInside(axes, padded_axes, axis + 1, channels, x + i * from,
-               padded + i * to);
 }
 
 // The filters with every `count` groups joined into one, by zeros between them.
@@ -191,8 +161,8 @@ constexpr int kBands = 2;
 struct Schedule {
   struct Form {
     WindowAxes axes;
-    // Set if the padding is written out before the routines run.
-    std::optional<WindowAxes> padded_axes;
+    // Set if the routines read a copy of the input.
+    std::optional<WindowAxes> staged_axes;
     std::array<Routine, kBands> routines;
   };
   struct Slice {
@@ -281,19 +251,19 @@ absl::StatusOr<Schedule> Layer::Compile(const WindowAxes& axes) const {
     schedule.slices.push_back({slice.first_input, slice.first_output, form});
   }
   for (Schedule::Form& form : forms) {
-    if (NeedsWrittenPadding(form.axes)) {
-      form.padded_axes = WithPaddingWritten(form.axes);
-      Shape padded = {channels_};
-      for (const WindowAxis& axis : *form.padded_axes)
-        padded.push_back(axis.input);
+    form.staged_axes = StagedAxes(form.axes, channels_ / groups_);
+    if (form.staged_axes) {
+      Shape staged = {channels_};
+      for (const WindowAxis& axis : *form.staged_axes)
+        staged.push_back(axis.input);
       RETURN_IF_ERROR(
-          Annotate(CheckedElementCount(padded).status(), "the padded input"));
+          Annotate(CheckedElementCount(staged).status(), "the padded input"));
     }
     for (int band = 0; band < kBands && BandWidth(band) > 0; ++band) {
       ASSIGN_OR_RETURN(
           form.routines[band].conv,
           onednn::Conv::Get(
-              ShapeOf(form.padded_axes.value_or(form.axes), BandWidth(band))));
+              ShapeOf(form.staged_axes.value_or(form.axes), BandWidth(band))));
     }
   }
   return schedule;
@@ -447,21 +417,20 @@ absl::Status Layer::RunTask(const Schedule& schedule, int64_t map,
       has_residual_ ? run.inputs[3].host<float>() + offset : nullptr;
 
   const bool in_output = width == outputs_ && residual != y;
-  const int64_t padded_size =
-      form.padded_axes
-          ? ProductOf(&WindowAxis::input, *form.padded_axes) * channels_
+  const int64_t staged_size =
+      form.staged_axes
+          ? ProductOf(&WindowAxis::input, *form.staged_axes) * channels_
           : 0;
   const size_t sums_at = AlignUp(routine.conv->scratch_bytes());
-  const size_t padded_at =
+  const size_t staged_at =
       sums_at + (in_output ? 0 : AlignUp(pixels * width * sizeof(float)));
   ASSIGN_OR_RETURN(std::byte* const scratch,
-                   ThreadScratch(padded_at + padded_size * sizeof(float)));
+                   ThreadScratch(staged_at + staged_size * sizeof(float)));
   float* sums = in_output ? y : reinterpret_cast<float*>(scratch + sums_at);
-  if (form.padded_axes) {
-    auto* padded = reinterpret_cast<float*>(scratch + padded_at);
-    std::fill_n(padded, padded_size, 0);
-    CopyInside(form.axes, *form.padded_axes, 0, channels_, x, padded);
-    x = padded;
+  if (form.staged_axes) {
+    auto* staged = reinterpret_cast<float*>(scratch + staged_at);
+    StageInput(form.axes, *form.staged_axes, channels_, x, staged);
+    x = staged;
   }
   RETURN_IF_ERROR(routine.conv->Run(
       x, routine.filters.block(band == 0 ? block : 0),

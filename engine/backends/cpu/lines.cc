@@ -1,10 +1,11 @@
-// Operations along one axis, or several that lie together.
+// Operations along axes: reductions, softmax and layer norm.
 
 #include <algorithm>
 
 #include "engine/backends/cpu/kernels.h"
 #include "engine/backends/cpu/simd/simd.h"
 #include "engine/backends/cpu/tasks.h"
+#include "engine/base/status.h"
 
 namespace inferry::cpu {
 namespace {
@@ -49,17 +50,51 @@ struct LineLoop {
   int64_t inner;
 };
 
-absl::StatusOr<Launch> BindReduce(const BindArgs& args) {
-  const auto& op = std::get<op::Reduce>(args.op);
-  const LineLoop loop(args.inputs[0].shape, op.axes.front(),
-                      op.axes.back() + 1);
-  return Launch{[loop, kind = op.kind](const RunArgs& run) {
-    return loop.Run(
-        run, [&](const simd::Lines& lines, int64_t offset, int64_t first) {
-          simd::Reduce(kind, lines, run.inputs[0].host<float>() + offset,
-                       run.outputs[0].host<float>() + first);
+// Reduces one run of neighbouring axes at a time, from the innermost.
+class Reduction {
+ public:
+  Reduction(const op::Reduce& op, Shape shape) : kind_(op.kind) {
+    for (auto axis = op.axes.rbegin(); axis != op.axes.rend();) {
+      const int end = *axis + 1;
+      int begin = end;
+      for (; axis != op.axes.rend() && *axis == begin - 1; ++axis) --begin;
+      stages_.emplace_back(shape, begin, end);
+      std::fill(shape.begin() + begin, shape.begin() + end, 1);
+      if (axis != op.axes.rend()) partial_count_ += ElementCount(shape);
+    }
+  }
+
+  absl::Status operator()(const RunArgs& run) const {
+    return WithLaunchScratch(
+        partial_count_ * sizeof(float), [&](std::byte* scratch) {
+          return RunStages(run, reinterpret_cast<float*>(scratch));
         });
-  }};
+  }
+
+ private:
+  absl::Status RunStages(const RunArgs& run, float* partials) const {
+    const float* x = run.inputs[0].host<float>();
+    for (const LineLoop& stage : stages_) {
+      const bool last = &stage == &stages_.back();
+      float* y = last ? run.outputs[0].host<float>() : partials;
+      RETURN_IF_ERROR(stage.Run(
+          run, [&](const simd::Lines& lines, int64_t offset, int64_t first) {
+            simd::Reduce(kind_, lines, x + offset, y + first);
+          }));
+      x = y;
+      if (!last) partials += stage.outer * stage.inner;
+    }
+    return absl::OkStatus();
+  }
+
+  ReduceKind kind_;
+  std::vector<LineLoop> stages_;
+  int64_t partial_count_ = 0;
+};
+
+absl::StatusOr<Launch> BindReduce(const BindArgs& args) {
+  return Launch{Reduction(std::get<op::Reduce>(args.op), args.inputs[0].shape),
+                sizeof(Reduction)};
 }
 
 absl::StatusOr<Launch> BindSoftmax(const BindArgs& args) {
@@ -92,13 +127,8 @@ absl::StatusOr<Launch> BindLayerNorm(const BindArgs& args) {
 }  // namespace
 
 Prepared PrepareReduce(const Graph& graph, const Node& node) {
-  const Axes& axes = node.as<op::Reduce>()->axes;
-  if (!IsAllF32(graph, node) || axes.empty()) return std::nullopt;
-  const Dims& dims = graph.type(node.inputs[0]).dims;
-  for (int axis = axes.front(); axis < axes.back(); ++axis) {
-    if (dims[axis] != 1 && !std::binary_search(axes.begin(), axes.end(), axis))
-      return std::nullopt;
-  }
+  if (!IsAllF32(graph, node) || node.as<op::Reduce>()->axes.empty())
+    return std::nullopt;
   return Kernel{BindReduce};
 }
 

@@ -1,8 +1,6 @@
 #include <gtest/gtest.h>
 
-#include <algorithm>
 #include <cmath>
-#include <numeric>
 
 #include "engine/tensor/convert.h"
 #include "tests/engine/cpu/harness.h"
@@ -93,19 +91,23 @@ TEST(Cast, SaturatesAndWraps) {
   }
 }
 
-TEST(Reduce, NeighbouringAxes) {
+TEST(Reduce, AnyAxes) {
   OnEachTarget(100, [](Random& random) {
     using enum ReduceKind;
-    const int rank = random.Int(1, 4);
+    const int rank = random.Int(1, 5);
     Shape shape = random.AnyShape(rank);
-    Axes axes(random.Int(1, rank));
-    std::iota(axes.begin(), axes.end(), random.Int(0, rank - axes.size()));
+    Axes axes;
+    for (int axis = 0; axis < rank; ++axis) {
+      if (random.Coin() || (axis == rank - 1 && axes.empty()))
+        axes.push_back(axis);
+    }
     const ReduceKind kind = random.Pick({kSum, kMean, kProduct, kMin, kMax});
     if (kind == kProduct) {
       for (const int axis : axes) shape[axis] = random.Int(1, 2);
     }
     if (random.Int(0, 9) == 0) shape[axes[0]] = 0;
-    const auto terms = Product(shape, axes.front(), axes.back() + 1);
+    int64_t terms = 1;
+    for (const int axis : axes) terms *= shape[axis];
     ExpectAgrees({.op = op::Reduce{kind, axes},
                   .inputs = {random.Awkward(shape)},
                   .tolerance = 2e-6,

@@ -47,6 +47,11 @@ bool Contains(const std::vector<int>& list, int value) {
 std::string Label(const Case& test) {
   std::string label = Describe(test.op) + (test.open ? ", open," : "");
   for (const Tensor& input : test.inputs) label += " " + TypeString(input);
+  if (const auto* conv = std::get_if<op::Conv>(&test.op)) {
+    label += ", dilations " + ToString(conv->window.dilations) + ", pads " +
+             ToString(conv->window.pad_before) +
+             ToString(conv->window.pad_after);
+  }
   return label;
 }
 

@@ -159,6 +159,29 @@ TEST(Conv, SlicesWhollyInThePadding) {
   });
 }
 
+TEST(Conv, OneChannelIntoOneStridedColumn) {
+  Random random;
+  for (const int64_t width : {1, 2, 3, 4})
+    ExpectAgrees(ConvCase(random, Square({1, 9, width}, 3, 4), 1, 5));
+}
+
+TEST(Conv, VastWindowsStridesAndPads) {
+  constexpr int64_t kVast = 60000;
+  Repeat(4, [](Random& random) {
+    for (const Sliding& sliding : std::vector<Sliding>{
+             {{{2048}, {512}, {1}, {1024}, {1024}}, {1, 3000}},
+             {{{40, 40}, {1, 1}, {1, 1}, {1, 1}, {1, 1}}, {1, 40, 41}},
+             {{{2, 2}, {kVast, kVast}, {1, 1}, {0, 0}, {0, 0}}, {1, 3, 3}},
+             {{{2, 2}, {kVast, kVast}, {1, 1}, {kVast, kVast}, {0, 0}},
+              {1, 3, 3}},
+             {{{3, 3}, {1, 1}, {kVast, kVast}, {kVast, kVast}, {kVast, kVast}},
+              {1, 3, 3}},
+             {{{3, 3}, {1, 1}, {36, 36}, {36, 36}, {36, 36}}, {1, 17, 17}}}) {
+      ExpectAgrees(ConvCase(random, sliding, random.Pick({1, 16}), 5));
+    }
+  });
+}
+
 TEST(Conv, NanSurvivesRelu) {
   Random random;
   Case test = ConvCase(random, Square({1, 9, 9}, 3), 16, 16);
