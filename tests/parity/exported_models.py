@@ -1,8 +1,8 @@
 """Compares Inferry with ONNX Runtime on networks exported by PyTorch. Not part of `make test`.
 
-    python3 -m venv /tmp/torch
-    /tmp/torch/bin/pip install torch torchvision transformers onnxscript -r requirements-dev.txt
-    /tmp/torch/bin/python -m tests.parity.exported_models build/exports [NAME...]
+    python3 -m venv build/torch
+    build/torch/bin/pip install torch torchvision transformers onnxscript -r requirements-dev.txt
+    build/torch/bin/python -m tests.parity.exported_models build/exports [NAME...]
 
 Weights are seeded, except all-MiniLM-L6-v2's, which come from the hub. Exports are kept and reused.
 """

@@ -1,5 +1,6 @@
 """Runs an ONNX file through `inferry run` and through ONNX Runtime."""
 
+import os
 import subprocess
 import tempfile
 from pathlib import Path
@@ -10,6 +11,8 @@ import onnxruntime
 from tests.e2e.server_process import BIN
 
 CONTEXTS = ("reference", "cpu")
+# A copy: pytest changes the live environment while other threads start processes.
+ENVIRONMENT = dict(os.environ)
 
 
 class Refused(Exception):
@@ -33,7 +36,12 @@ def run(path, inputs, context, timeout=300):
             np.save(folder / f"{i}.npy", array)
             command += ["--input", f"{input_name}={folder}/{i}.npy"]
         process = subprocess.run(
-            command, capture_output=True, encoding="utf-8", errors="replace", timeout=timeout
+            command,
+            env=ENVIRONMENT,
+            capture_output=True,
+            encoding="utf-8",
+            errors="replace",
+            timeout=timeout,
         )
         if process.returncode == 1:
             raise Refused(process.stderr)

@@ -43,7 +43,7 @@ REFUSED = {
     r"maxpool_with_argmax": "output 1",
     r"resize_tf_crop_and_resize": "tf_crop_and_resize",
     r"roialign_mode_max": 'mode="max"',
-    r"scatter(_elements|nd)_(with_duplicate_indices|with_reduction|add|multiply|max|min)": "reduction",
+    r"scatter(_elements_with_(duplicate|reduction)|nd_(add|multiply|max|min))": "reduction",
 }
 
 # These align corners by a fractional output size. ONNX Runtime, like PyTorch, takes the whole

@@ -27,7 +27,7 @@ Interpolation InterpolationOf(NodeView& n) {
 // The product is taken in f32, as in the frameworks.
 Dim ScaledSize(Builder& b, const Dim& size, Value scale) {
   if (const std::optional<double> fixed = SingleConstant(b, scale)) {
-    if (!(*fixed > 0 && *fixed <= kMaxElements)) {
+    if (std::isnan(*fixed) || *fixed <= 0 || *fixed > kMaxElements) {
       b.Fail(Invalid("a scale must be positive, not ", *fixed));
       return size;
     }
