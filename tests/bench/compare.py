@@ -186,7 +186,7 @@ def parse_arguments(argv):
         nargs="*",
         metavar="MODEL",
         default=[*NETWORKS, *map(str, sorted(SHARED.glob("models/onnx/*/*.onnx")))],
-        help=f"an ONNX file or one of {', '.join(NETWORKS)} (default: these, and the public models)",
+        help=f"an ONNX file or one of {', '.join(NETWORKS)} (all these and the public models)",
     )
     for name, default, meaning in [
         ("--threads", len(os.sched_getaffinity(0)), "threads for each runtime"),

@@ -173,7 +173,7 @@ class Interpolator {
         Terms& terms = terms_[axis].emplace_back();
         for (const auto& [index, weight] : sources)
           terms.push_back({index * strides_[axis], static_cast<float>(weight)});
-        bytes_ += sizeof(terms) + terms.capacity() * sizeof(simd::Term);
+        bytes_ += sizeof(Terms) + terms.capacity() * sizeof(simd::Term);
       }
     }
   }

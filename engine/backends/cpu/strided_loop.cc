@@ -67,15 +67,16 @@ absl::Status StridedLoop::Run(
   const auto run_block = [&](int64_t index) {
     Block block{};
     PerOperand offsets = starts_;
-    for (auto axis = axes_.rbegin(); axis != axes_.rend(); ++axis) {
-      const int64_t tiles = CeilDiv(axis->size, axis->tile);
-      const int64_t first = index % tiles * axis->tile;
+    for (size_t i = axes_.size(); i-- > 0;) {
+      const Axis& axis = axes_[i];
+      const int64_t tiles = CeilDiv(axis.size, axis.tile);
+      const int64_t first = index % tiles * axis.tile;
       index /= tiles;
       for (int k = 0; k < kMaxOperands; ++k)
-        offsets[k] += first * axis->strides[k];
-      const int64_t count = std::min(axis->tile, axis->size - first);
-      if (&*axis == &columns) block.columns = count;
-      if (&*axis == &rows) block.rows = count;
+        offsets[k] += first * axis.strides[k];
+      const int64_t count = std::min(axis.tile, axis.size - first);
+      if (&axis == &columns) block.columns = count;
+      if (&axis == &rows) block.rows = count;
     }
     const auto locate = [&](size_t k, Buffer buffer) {
       return Strided{buffer.host<std::byte>() + offsets[k] * element_sizes_[k],

@@ -87,7 +87,7 @@ absl::StatusOr<Tensor> RunOnce(const Kernel& kernel, const Launch& launch,
                       ? copies[*kernel.overwritable_input]
                       : Guarded(type.dtype, type.shape, manner.at_end);
   const Buffer result{output.mutable_bytes()};
-  const absl::Status status =
+  absl::Status status =
       launch.run({buffers, {&result, 1}, Pool(), manner.width});
   if (!status.ok()) return status;
   return output;

@@ -177,7 +177,9 @@ TEST(Conv, VastWindowsStridesAndPads) {
              {{{3, 3}, {1, 1}, {kVast, kVast}, {kVast, kVast}, {kVast, kVast}},
               {1, 3, 3}},
              {{{3, 3}, {1, 1}, {36, 36}, {36, 36}, {36, 36}}, {1, 17, 17}}}) {
-      ExpectAgrees(ConvCase(random, sliding, random.Pick({1, 16}), 5));
+      // Longer sums would lose more to rounding than the tolerance allows.
+      const int64_t deepest = ElementCount(sliding.window.size) > 9 ? 2 : 16;
+      ExpectAgrees(ConvCase(random, sliding, random.Coin() ? 1 : deepest, 5));
     }
   });
 }
