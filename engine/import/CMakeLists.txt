@@ -1,5 +1,7 @@
 find_package(ONNX CONFIG REQUIRED)
-inferry_library(inferry_onnx DIRS onnx PRIVATE inferry_reference onnx_proto)
+# Newer releases export it under a namespace.
+inferry_library(inferry_onnx DIRS onnx
+  PRIVATE inferry_reference $<IF:$<TARGET_EXISTS:ONNX::onnx_proto>,ONNX::onnx_proto,onnx_proto>)
 # It runs once for each node of a model, so quick to build counts for more.
 target_compile_options(inferry_onnx PRIVATE -O1)
 

@@ -101,7 +101,7 @@ bool VisitsInOrder(const Builder& b, const Values& coordinates,
 
 Value Drop(Rewriter& r, const Node& node, Op& op, Values& inputs) {
   Values coordinates;
-  if (op == Op(op::Gather{0})) coordinates = {inputs[1]};
+  if (op == Op(op::Gather{0})) coordinates.push_back(inputs[1]);
   if (op == Op(op::GatherNd{0})) {
     const auto stack = MadeBy<op::Concat>(r, inputs[1]);
     if (!stack || stack->op.axis != r.rank(inputs[1]) - 1) return {};
