@@ -47,6 +47,8 @@ absl::Status CheckValue(const Json& value, const FieldDescriptor& field) {
     value.String();
   } else if (field.type() == FieldDescriptor::TYPE_INT32) {
     value.Int(0);
+  } else if (field.type() == FieldDescriptor::TYPE_BOOL) {
+    value.Bool(false);
   } else {
     value.Number(0);
   }

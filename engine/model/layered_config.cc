@@ -58,6 +58,8 @@ std::string ValueText(const Message& message, const FieldDescriptor& field) {
       return reflection.GetString(message, &field);
     case FieldDescriptor::TYPE_INT32:
       return absl::StrCat(reflection.GetInt32(message, &field));
+    case FieldDescriptor::TYPE_BOOL:
+      return reflection.GetBool(message, &field) ? "true" : "false";
     default:
       return absl::StrCat(reflection.GetDouble(message, &field));
   }

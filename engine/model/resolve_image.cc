@@ -221,6 +221,11 @@ absl::Status ResolveResize(Image& image, const Shape& shape, ImageSpec& spec) {
       ResolveInputSize(image, shape[axes.width], shape[axes.height]));
   RETURN_IF_ERROR(ResolveResizedSize(image));
   RETURN_IF_ERROR(CheckRange("pad", image.pad(), 0, UINT8_MAX));
+  // The decoder averages, and a model that asks for nearest wants none of that.
+  if (!image.has_jpeg_downscale() && image.resize() != Image::NONE) {
+    image.set_jpeg_downscale(image.filter() != Image::NEAREST);
+  }
+  spec.jpeg_downscale = image.jpeg_downscale();
   spec.resize = static_cast<ResizeMode>(image.resize());
   spec.filter = static_cast<Filter>(image.filter());
   spec.width = image.width();

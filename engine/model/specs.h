@@ -57,6 +57,8 @@ struct ImageSpec {
   Channels channels = Channels::kRGB;
   ResizeMode resize = ResizeMode::kStretch;
   Filter filter = Filter::kBilinear;
+  // Whether the JPEG decoder may do part of the shrinking.
+  bool jpeg_downscale = false;
   // The input's size; 0 where each picture decides it.
   int width = 0;
   int height = 0;

@@ -1,3 +1,4 @@
+find_package(hwy CONFIG REQUIRED)
 find_package(JPEG REQUIRED)
 find_package(PNG REQUIRED)
 find_library(EXIF_LIBRARY exif REQUIRED)
@@ -6,6 +7,7 @@ find_library(WEBP_DEMUX_LIBRARY webpdemux REQUIRED)
 
 inferry_library(inferry_vision DIRS .
   PUBLIC inferry_model
-  PRIVATE JPEG::JPEG PNG::PNG ${EXIF_LIBRARY} ${WEBP_LIBRARY} ${WEBP_DEMUX_LIBRARY})
-# These loops rely on the compiler to unroll and vectorise them.
-set_source_files_properties(resize.cc PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
+  PRIVATE hwy::hwy JPEG::JPEG PNG::PNG ${EXIF_LIBRARY} ${WEBP_LIBRARY} ${WEBP_DEMUX_LIBRARY})
+# The instruction sets of the CPU back end.
+set_source_files_properties(pixel_loops.cc PROPERTIES COMPILE_DEFINITIONS
+  $<TARGET_PROPERTY:inferry_cpu,INTERFACE_COMPILE_DEFINITIONS>)

@@ -19,6 +19,9 @@ struct PictureHeader {
 // A decoder fills `rgb`, which has the size that the header gave.
 absl::StatusOr<PictureHeader> ReadJpegHeader(absl::string_view encoded);
 absl::Status DecodeJpeg(absl::string_view encoded, Picture& rgb);
+// Here each side of `rgb` is divided by 2, 4 or 8, and rounded up.
+absl::Status DecodeReducedJpeg(absl::string_view encoded, int divisor,
+                               Picture& rgb);
 
 absl::StatusOr<PictureHeader> ReadPngHeader(absl::string_view encoded);
 absl::Status DecodePng(absl::string_view encoded, Picture& rgb);

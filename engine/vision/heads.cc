@@ -6,6 +6,7 @@
 
 #include "engine/base/status.h"
 #include "engine/tensor/convert.h"
+#include "engine/vision/pixel_loops.h"
 #include "engine/vision/probabilities.h"
 
 namespace inferry {
@@ -194,19 +195,15 @@ class HeadReader {
   // A box is a column here, so the search goes class by class.
   void ReadYoloV8() {
     std::vector<float> best(count_);
-    std::vector<size_t> best_class(count_);
     for (size_t c = 4; c < boxes_.size(); ++c) {
-      const Floats scores = boxes_[c];
-      for (size_t i = 0; i < count_; ++i) {
-        if (scores[i] > best[i]) {
-          best[i] = scores[i];
-          best_class[i] = c - 4;
-        }
-      }
+      KeepLarger(boxes_[c].data(), best);
     }
     for (size_t i = 0; i < count_; ++i) {
+      if (!Passes(best[i])) continue;
+      size_t c = 4;
+      while (boxes_[c][i] != best[i]) ++c;
       Add({boxes_[0][i], boxes_[1][i], boxes_[2][i], boxes_[3][i]}, best[i],
-          best_class[i]);
+          c - 4);
     }
   }
 
@@ -233,11 +230,14 @@ class HeadReader {
 
   void AddCell(Floats row, int left, int top, int stride) {
     if (!Passes(row[4])) return;
+    const Floats scores = row.subspan(5);
+    const auto best = std::ranges::max_element(scores);
+    if (!Passes(row[4] * *best)) return;
     const auto size = static_cast<float>(stride);
-    AddBestClass({static_cast<float>(left) + row[0] * size,
-                  static_cast<float>(top) + row[1] * size,
-                  std::exp(row[2]) * size, std::exp(row[3]) * size},
-                 row.subspan(5), row[4]);
+    Add({static_cast<float>(left) + row[0] * size,
+         static_cast<float>(top) + row[1] * size, std::exp(row[2]) * size,
+         std::exp(row[3]) * size},
+        row[4] * *best, best - scores.begin());
   }
 
   // The last logit stands for no object.
@@ -253,10 +253,13 @@ class HeadReader {
 
   // The best pairs of query and class, as many as there are queries.
   void ReadRtDetr() {
+    // Safely below the logit of min_score, so that most need no sigmoid.
+    const float least = std::log(std::max(spec_.min_score, 0.F)) - 1;
     for (size_t i = 0; i < count_; ++i) {
       const Floats logits = scores_[i];
-      for (size_t c = 0; c < logits.size(); ++c)
-        Add(BoxAt(boxes_[i]), Sigmoid(logits[c]), c);
+      for (size_t c = 0; c < logits.size(); ++c) {
+        if (logits[c] >= least) Add(BoxAt(boxes_[i]), Sigmoid(logits[c]), c);
+      }
     }
     found_ = SelectBest(found_, count_, std::nullopt);
   }

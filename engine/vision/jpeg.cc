@@ -60,9 +60,11 @@ class JpegReader {
     return header;
   }
 
-  absl::Status Decode(Picture& rgb) {
+  absl::Status Decode(int divisor, Picture& rgb) {
     return Guarded([&] {
       Open();
+      info_.scale_num = 1;
+      info_.scale_denom = divisor;
       ReadRows(rgb);
     });
   }
@@ -90,6 +92,10 @@ class JpegReader {
     info_.out_color_space = has_inks ? JCS_CMYK : JCS_RGB;
     if (has_inks) inks_.resize(size_t{4} * rgb.size.width);
     jpeg_start_decompress(&info_);
+    if (info_.output_width != rgb.size.width ||
+        info_.output_height != rgb.size.height) {
+      Fail("the decoder gives another size than its header");
+    }
     for (int y = 0; y < rgb.size.height; ++y) {
       uint8_t* row = has_inks ? inks_.data() : rgb.row(y);
       jpeg_read_scanlines(&info_, &row, 1);
@@ -150,7 +156,12 @@ absl::StatusOr<PictureHeader> ReadJpegHeader(absl::string_view encoded) {
 }
 
 absl::Status DecodeJpeg(absl::string_view encoded, Picture& rgb) {
-  return JpegReader(encoded).Decode(rgb);
+  return JpegReader(encoded).Decode(1, rgb);
+}
+
+absl::Status DecodeReducedJpeg(absl::string_view encoded, int divisor,
+                               Picture& rgb) {
+  return JpegReader(encoded).Decode(divisor, rgb);
 }
 
 }  // namespace inferry

@@ -39,31 +39,11 @@ int64_t NumberIn(const ExifEntry* entry, ExifByteOrder order) {
   return 0;
 }
 
-}  // namespace
-
-int OrientationIn(absl::string_view exif) {
-  if (exif.empty()) return kUpright;
-  const std::unique_ptr<ExifData, decltype(&exif_data_unref)> data(
-      exif_data_new(), exif_data_unref);
-  if (data == nullptr) return kUpright;
-  const std::string block =
-      absl::StrCat(kExifPrefix, absl::StripPrefix(exif, kExifPrefix));
-  exif_data_unset_option(data.get(), EXIF_DATA_OPTION_FOLLOW_SPECIFICATION);
-  exif_data_load_data(data.get(), BytesOf(block), block.size());
-  const int64_t orientation = NumberIn(
-      exif_content_get_entry(data->ifd[EXIF_IFD_0], EXIF_TAG_ORIENTATION),
-      exif_data_get_byte_order(data.get()));
-  return orientation > kUpright && orientation <= kLastOrientation
-             ? static_cast<int>(orientation)
-             : kUpright;
+void Mirror(Extent& extent, int pixels) {
+  extent.begin = pixels - extent.begin - extent.length;
 }
 
-Size UprightSize(Size stored, int orientation) {
-  return SwapsAxes(orientation) ? Size{stored.height, stored.width} : stored;
-}
-
-Picture TurnUpright(Picture rgb, int orientation) {
-  if (orientation == kUpright) return rgb;
+Picture TurnPixels(const Picture& rgb, int orientation) {
   const uint8_t* origin = rgb.pixels.data();
   int64_t step_x = 3;
   int64_t step_y = rgb.row_bytes();
@@ -91,6 +71,40 @@ Picture TurnUpright(Picture rgb, int orientation) {
     }
   }
   return upright;
+}
+
+}  // namespace
+
+int OrientationIn(absl::string_view exif) {
+  if (exif.empty()) return kUpright;
+  const std::unique_ptr<ExifData, decltype(&exif_data_unref)> data(
+      exif_data_new(), exif_data_unref);
+  if (data == nullptr) return kUpright;
+  const std::string block =
+      absl::StrCat(kExifPrefix, absl::StripPrefix(exif, kExifPrefix));
+  exif_data_unset_option(data.get(), EXIF_DATA_OPTION_FOLLOW_SPECIFICATION);
+  exif_data_load_data(data.get(), BytesOf(block), block.size());
+  const int64_t orientation = NumberIn(
+      exif_content_get_entry(data->ifd[EXIF_IFD_0], EXIF_TAG_ORIENTATION),
+      exif_data_get_byte_order(data.get()));
+  return orientation > kUpright && orientation <= kLastOrientation
+             ? static_cast<int>(orientation)
+             : kUpright;
+}
+
+Size UprightSize(Size stored, int orientation) {
+  return SwapsAxes(orientation) ? Size{stored.height, stored.width} : stored;
+}
+
+ScaledPicture TurnUpright(ScaledPicture rgb, int orientation) {
+  if (orientation == kUpright) return rgb;
+  const Size size = rgb.picture.size;
+  if (ReadsRightToLeft(orientation)) Mirror(rgb.across, size.width);
+  if (ReadsBottomUp(orientation)) Mirror(rgb.down, size.height);
+  if (SwapsAxes(orientation)) std::swap(rgb.across, rgb.down);
+  rgb.original = UprightSize(rgb.original, orientation);
+  rgb.picture = TurnPixels(rgb.picture, orientation);
+  return rgb;
 }
 
 }  // namespace inferry

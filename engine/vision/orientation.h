@@ -16,7 +16,7 @@ inline constexpr absl::string_view kExifPrefix("Exif\0\0", 6);
 int OrientationIn(absl::string_view exif);
 
 Size UprightSize(Size stored, int orientation);
-Picture TurnUpright(Picture rgb, int orientation);
+ScaledPicture TurnUpright(ScaledPicture rgb, int orientation);
 
 }  // namespace inferry
 

@@ -18,10 +18,11 @@ struct Format {
   // Null for a format that is known only so that errors can name it.
   decltype(&ReadJpegHeader) read_header = nullptr;
   decltype(&DecodeJpeg) decode = nullptr;
+  decltype(&DecodeReducedJpeg) decode_reduced = nullptr;
 };
 
 constexpr auto kFormats = std::to_array<Format>({
-    {"JPEG", 0, "\xFF\xD8\xFF", ReadJpegHeader, DecodeJpeg},
+    {"JPEG", 0, "\xFF\xD8\xFF", ReadJpegHeader, DecodeJpeg, DecodeReducedJpeg},
     {"PNG", 0, "\x89PNG\r\n\x1A\n", ReadPngHeader, DecodePng},
     {"WebP", 8, "WEBP", ReadWebpHeader, DecodeWebp},
     {"GIF", 0, "GIF8"},
@@ -69,6 +70,38 @@ absl::StatusOr<Inspection> Inspect(absl::string_view encoded) {
   return Inspection{format, header.size, OrientationIn(header.exif)};
 }
 
+// libjpeg has other scales, but vector code only for these.
+int DivisorFor(const Inspection& found, Size at_least) {
+  if (found.format->decode_reduced == nullptr) return 1;
+  const Size upright = UprightSize(found.stored, found.orientation);
+  for (const int divisor : {8, 4, 2}) {
+    if (upright.width / divisor >= at_least.width &&
+        upright.height / divisor >= at_least.height) {
+      return divisor;
+    }
+  }
+  return 1;
+}
+
+absl::StatusOr<ScaledPicture> Decode(absl::string_view encoded, Size at_least) {
+  ASSIGN_OR_RETURN(const Inspection found, Inspect(encoded));
+  const Format& format = *found.format;
+  const int divisor = DivisorFor(found, at_least);
+  const auto [width, height] = found.stored;
+  ScaledPicture rgb = {
+      .picture = Picture::Black(
+          {(width + divisor - 1) / divisor, (height + divisor - 1) / divisor},
+          3),
+      .original = found.stored,
+      .across = {0, static_cast<double>(width) / divisor},
+      .down = {0, static_cast<double>(height) / divisor}};
+  RETURN_IF_ERROR(Annotate(
+      divisor == 1 ? format.decode(encoded, rgb.picture)
+                   : format.decode_reduced(encoded, divisor, rgb.picture),
+      Damaged(format)));
+  return TurnUpright(std::move(rgb), found.orientation);
+}
+
 }  // namespace
 
 absl::StatusOr<Size> MeasurePicture(absl::string_view encoded) {
@@ -77,13 +110,15 @@ absl::StatusOr<Size> MeasurePicture(absl::string_view encoded) {
 }
 
 absl::StatusOr<Picture> DecodePicture(absl::string_view encoded) {
-  return CatchExceptions([&]() -> absl::StatusOr<Picture> {
-    ASSIGN_OR_RETURN(const Inspection found, Inspect(encoded));
-    Picture rgb = Picture::Black(found.stored, 3);
-    RETURN_IF_ERROR(
-        Annotate(found.format->decode(encoded, rgb), Damaged(*found.format)));
-    return TurnUpright(std::move(rgb), found.orientation);
-  });
+  ASSIGN_OR_RETURN(
+      ScaledPicture whole,
+      DecodeScaledPicture(encoded, {kMaxPictureSide, kMaxPictureSide}));
+  return std::move(whole.picture);
+}
+
+absl::StatusOr<ScaledPicture> DecodeScaledPicture(absl::string_view encoded,
+                                                  Size at_least) {
+  return CatchExceptions([&] { return Decode(encoded, at_least); });
 }
 
 }  // namespace inferry

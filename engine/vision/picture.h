@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -38,12 +39,40 @@ struct Picture {
   uint8_t* row(int y) { return pixels.data() + y * row_bytes(); }
 };
 
+// A stretch of one axis, in pixels.
+struct Extent {
+  double begin = 0;
+  double length = 0;
+};
+
+// A picture that its decoder may have shrunk. Its size was rounded up, so the
+// original covers only part of the pixels along one edge.
+struct ScaledPicture {
+  Picture picture;
+  Size original;
+  Extent across;  // Where the original lies in `picture`.
+  Extent down;
+
+  static ScaledPicture Whole(Picture picture) {
+    const Size size = picture.size;
+    return {std::move(picture),
+            size,
+            {0, static_cast<double>(size.width)},
+            {0, static_cast<double>(size.height)}};
+  }
+};
+
 // The upright size, from the header and the EXIF orientation alone.
 // InvalidArgument for a foreign, damaged or too large picture.
 absl::StatusOr<Size> MeasurePicture(absl::string_view encoded);
 
 // The upright picture in RGB. Alpha is dropped. Errors as above.
 absl::StatusOr<Picture> DecodePicture(absl::string_view encoded);
+
+// The same, but a JPEG comes at 1/2, 1/4 or 1/8 of its size where that leaves
+// the upright picture `at_least` so large, which is much faster.
+absl::StatusOr<ScaledPicture> DecodeScaledPicture(absl::string_view encoded,
+                                                  Size at_least);
 
 absl::StatusOr<std::string> EncodePng(const Picture& picture);
 

@@ -1,10 +1,14 @@
 #include "engine/vision/preprocess.h"
 
+#include <algorithm>
 #include <array>
+#include <span>
 #include <utility>
+#include <vector>
 
 #include "engine/base/status.h"
 #include "engine/tensor/convert.h"
+#include "engine/vision/pixel_loops.h"
 #include "engine/vision/resize.h"
 
 namespace inferry {
@@ -26,56 +30,109 @@ absl::StatusOr<Tensor> LevelTable(const ImageSpec& spec, DType dtype) {
 
 // Elements are only copied, so their size stands for their type.
 template <size_t kBytes>
-void WriteLevels(const Picture& picture, const ImageSpec& spec,
-                 const Geometry& geometry, const Tensor& table,
-                 Tensor& pixels) {
-  using Element = std::array<std::byte, kBytes>;
-  const Rect covered = geometry.Covered();
-  const int64_t channels = picture.channels;
-  const bool is_planar =
-      AxesOf(spec.layout).channel < AxesOf(spec.layout).width;
-  const int64_t step = is_planar ? 1 : channels;
-  const int64_t width = geometry.input.width;
-  for (int y = 0; y < geometry.input.height; ++y) {
-    const bool has_pixels =
-        y >= covered.top && y < covered.top + covered.size.height;
-    const int64_t begin = has_pixels ? covered.left : width;
-    const int64_t end = has_pixels ? begin + covered.size.width : width;
-    for (int64_t c = 0; c < channels; ++c) {
-      const Element* levels = &table.values<Element>()[c * kLevels];
-      const Element pad = levels[spec.pad];
-      Element* out =
-          &pixels.mutable_values<Element>()
-               [(is_planar ? c * geometry.input.area() : c) + y * width * step];
-      const uint8_t* in = picture.row(has_pixels ? y - covered.top : 0) +
-                          (spec.channels == Channels::kBGR ? 2 - c : c);
-      for (int64_t x = 0; x < begin; ++x) out[x * step] = pad;
-      for (int64_t x = begin; x < end; ++x)
-        out[x * step] = levels[in[(x - begin) * channels]];
-      for (int64_t x = end; x < width; ++x) out[x * step] = pad;
-    }
+void LookUp(const int32_t* levels, int64_t count, const std::byte* table,
+            int64_t step, std::byte* out) {
+  for (int64_t x = 0; x < count; ++x) {
+    std::copy_n(table + levels[x] * kBytes, kBytes, out + x * step * kBytes);
   }
 }
 
+// Normalises runs of pixels into one picture's input, in its type and layout.
+class InputWriter {
+ public:
+  using Levels = std::array<const int32_t*, 3>;  // In the network's order.
+
+  // `table` is the LevelTable, which f32 does without.
+  InputWriter(const ImageSpec& spec, Size size, Tensor table, Tensor& pixels)
+      : spec_(spec),
+        channels_(spec.channel_count()),
+        is_planar_(AxesOf(spec.layout).channel < AxesOf(spec.layout).width),
+        area_(size.area()),
+        padding_(size.width, spec.pad),
+        table_(std::move(table)),
+        pixels_(pixels) {}
+
+  // `at` counts pixels in reading order. A run is no longer than a row.
+  void Write(const Levels& levels, int64_t at, int64_t count) {
+    if (pixels_.dtype() == DType::kF32) {
+      WriteFloats(levels, at, count);
+    } else {
+      WriteFromTable(levels, at, count);
+    }
+  }
+
+  void Pad(int64_t at, int64_t count) {
+    Write({padding_.data(), padding_.data(), padding_.data()}, at, count);
+  }
+
+ private:
+  int64_t Place(int channel, int64_t at) const {
+    return is_planar_ ? channel * area_ + at : at * channels_ + channel;
+  }
+
+  void WriteFloats(const Levels& levels, int64_t at, int64_t count) {
+    std::array<LevelPlane, 3> planes;
+    for (int c = 0; c < channels_; ++c) {
+      planes[c] = {levels[c], spec_.mean[c], spec_.std[c]};
+    }
+    float* out = pixels_.mutable_values<float>().data();
+    const int together = is_planar_ ? 1 : channels_;
+    for (int c = 0; c < channels_; c += together) {
+      Normalize(std::span(planes).subspan(c, together), count,
+                out + Place(c, at));
+    }
+  }
+
+  void WriteFromTable(const Levels& levels, int64_t at, int64_t count) {
+    const size_t bytes = SizeOf(pixels_.dtype());
+    auto* look_up = LookUp<1>;
+    if (bytes == 2) look_up = LookUp<2>;
+    if (bytes == 4) look_up = LookUp<4>;
+    if (bytes == 8) look_up = LookUp<8>;
+    for (int c = 0; c < channels_; ++c) {
+      look_up(levels[c], count, table_.bytes() + c * kLevels * bytes,
+              is_planar_ ? 1 : channels_,
+              pixels_.mutable_bytes() + Place(c, at) * bytes);
+    }
+  }
+
+  const ImageSpec& spec_;
+  const int channels_;
+  const bool is_planar_;
+  const int64_t area_;
+  const std::vector<int32_t> padding_;
+  const Tensor table_;
+  Tensor& pixels_;
+};
+
 }  // namespace
 
-absl::Status WritePicture(Picture rgb, const ImageSpec& spec,
+absl::Status WritePicture(ScaledPicture rgb, const ImageSpec& spec,
                           const Geometry& geometry, Tensor& pixels) {
-  Picture picture =
-      spec.channels == Channels::kGray ? ToGray(rgb) : std::move(rgb);
+  if (spec.channels == Channels::kGray) rgb.picture = ToGray(rgb.picture);
   const Rect covered = geometry.Covered();
-  if (picture.size != geometry.resized || picture.size != covered.size) {
-    const Rect window = {covered.left - geometry.left,
-                         covered.top - geometry.top, covered.size};
-    picture = Resize(picture, geometry.resized, window, spec.filter);
+  Resizer resizer(
+      rgb, geometry.resized,
+      {covered.left - geometry.left, covered.top - geometry.top, covered.size},
+      spec.filter);
+  InputWriter::Levels levels = {};
+  for (int c = 0; c < spec.channel_count(); ++c) {
+    levels[c] = resizer.plane(spec.channels == Channels::kBGR ? 2 - c : c);
   }
-  ASSIGN_OR_RETURN(const Tensor table, LevelTable(spec, pixels.dtype()));
-  const size_t bytes = SizeOf(pixels.dtype());
-  auto* write = WriteLevels<1>;
-  if (bytes == 2) write = WriteLevels<2>;
-  if (bytes == 4) write = WriteLevels<4>;
-  if (bytes == 8) write = WriteLevels<8>;
-  write(picture, spec, geometry, table, pixels);
+  ASSIGN_OR_RETURN(Tensor table, LevelTable(spec, pixels.dtype()));
+  InputWriter writer(spec, geometry.input, std::move(table), pixels);
+  const int64_t width = geometry.input.width;
+  const int right = covered.left + covered.size.width;
+  for (int y = 0; y < geometry.input.height; ++y) {
+    if (y < covered.top || y >= covered.top + covered.size.height) {
+      writer.Pad(y * width, width);
+      continue;
+    }
+    resizer.ComputeRow(y - covered.top);
+    writer.Pad(y * width, covered.left);
+    writer.Write(levels, y * width + covered.left, covered.size.width);
+    writer.Pad(y * width + right, width - right);
+  }
   return absl::OkStatus();
 }
 

@@ -13,7 +13,7 @@
 namespace inferry {
 
 // Resizes, pads and normalises `rgb` into `pixels`, which holds one picture.
-absl::Status WritePicture(Picture rgb, const ImageSpec& spec,
+absl::Status WritePicture(ScaledPicture rgb, const ImageSpec& spec,
                           const Geometry& geometry, Tensor& pixels);
 
 // Fills `tensor`, which holds one picture's mask or size.

@@ -35,11 +35,12 @@ Kernel KernelOf(Filter filter) {
 
 }  // namespace
 
-Taps::Taps(Filter filter, int from, int to, int begin, int count) {
-  const double scale = static_cast<double>(from) / to;
+Taps::Taps(Filter filter, int from, Extent extent, int to, int begin,
+           int count) {
+  const double scale = extent.length / to;
   if (filter == Filter::kNearest) {
     // Pillow adds up its steps, and their rounding decides ties.
-    double centre = scale / 2;
+    double centre = extent.begin + scale / 2;
     for (int i = 0; i < begin + count; ++i, centre += scale) {
       if (i < begin) continue;
       Add(std::min(static_cast<int>(centre), from - 1), std::array{1.0},
@@ -48,18 +49,20 @@ Taps::Taps(Filter filter, int from, int to, int begin, int count) {
     return;
   }
   for (int i = begin; i < begin + count; ++i) {
+    const double centre = extent.begin + (i + 0.5) * scale;
     if (filter == Filter::kPlainBilinear) {
-      AddPlainBilinear(from, scale, i);
-    } else if (from == to) {
+      AddPlainBilinear(from, centre);
+    } else if (from == to && extent.length == to) {
       Add(i, std::array{1.0}, kPillowBits);
     } else {
-      AddAveraging(filter, from, scale, i);
+      AddAveraging(filter, from, scale, centre);
     }
   }
 }
 
 void Taps::Add(int first, std::span<const double> weights, int bits) {
   firsts_.push_back(first);
+  most_weights_ = std::max(most_weights_, static_cast<int>(weights.size()));
   for (const double weight : weights) {
     weights_.push_back(static_cast<int32_t>(std::lround(weight * (1 << bits))));
   }
@@ -67,10 +70,9 @@ void Taps::Add(int first, std::span<const double> weights, int bits) {
 }
 
 // In a reduction the kernel widens, so that every input pixel counts.
-void Taps::AddAveraging(Filter filter, int from, double scale, int index) {
+void Taps::AddAveraging(Filter filter, int from, double scale, double centre) {
   const Kernel kernel = KernelOf(filter);
   const double width = std::max(scale, 1.0);
-  const double centre = (index + 0.5) * scale;
   const auto nearest_edge = [&](double x) {
     return std::clamp(static_cast<int>(std::lround(x)), 0, from);
   };
@@ -87,9 +89,8 @@ void Taps::AddAveraging(Filter filter, int from, double scale, int index) {
   Add(first, weights, kPillowBits);
 }
 
-void Taps::AddPlainBilinear(int from, double scale, int index) {
-  const double position =
-      std::clamp((index + 0.5) * scale - 0.5, 0.0, from - 1.0);
+void Taps::AddPlainBilinear(int from, double centre) {
+  const double position = std::clamp(centre - 0.5, 0.0, from - 1.0);
   const int first = static_cast<int>(position);
   const std::array weights = {1 - (position - first), position - first};
   Add(first, std::span(weights).first(first + 1 < from ? 2 : 1), kOpenCvBits);

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "engine/model/specs.h"
+#include "engine/vision/picture.h"
 
 namespace inferry {
 
@@ -19,29 +20,26 @@ inline constexpr int kOpenCvBits = 11;
 // Output pixel i is the sum over k of weights(i)[k] * input[first(i) + k].
 class Taps {
  public:
-  // For `count` pixels from `begin` on, of an axis resized `from` one length
-  // `to` another.
-  Taps(Filter filter, int from, int to, int begin, int count);
+  // For `count` pixels from `begin` on, of an axis that has `from` pixels and
+  // whose part `extent` is resized to `to` pixels.
+  Taps(Filter filter, int from, Extent extent, int to, int begin, int count);
 
   int size() const { return static_cast<int>(firsts_.size()); }
   int first(int i) const { return firsts_[i]; }
   std::span<const int32_t> weights(int i) const {
     return {&weights_[starts_[i]], starts_[i + 1] - starts_[i]};
   }
-  // The input pixels that are read.
-  int input_begin() const { return firsts_.front(); }
-  int input_end() const {
-    return firsts_.back() + static_cast<int>(weights(size() - 1).size());
-  }
+  int most_weights() const { return most_weights_; }
 
  private:
   void Add(int first, std::span<const double> weights, int bits);
-  void AddAveraging(Filter filter, int from, double scale, int index);
-  void AddPlainBilinear(int from, double scale, int index);
+  void AddAveraging(Filter filter, int from, double scale, double centre);
+  void AddPlainBilinear(int from, double centre);
 
   std::vector<int> firsts_;
   std::vector<size_t> starts_ = {0};
   std::vector<int32_t> weights_;
+  int most_weights_ = 0;
 };
 
 }  // namespace inferry

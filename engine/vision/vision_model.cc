@@ -167,8 +167,11 @@ absl::Status VisionModel::FillRow(absl::string_view encoded,
   Tensor pixels = has_batch_axis() ? all.Rows(row, 1) : all;
   absl::Status status = CatchExceptions([&]() -> absl::Status {
     FillAuxiliaryRow(model_, geometry, row, inputs);
-    ASSIGN_OR_RETURN(Picture rgb, DecodePicture(encoded));
-    if (rgb.size != geometry.picture)
+    ASSIGN_OR_RETURN(
+        ScaledPicture rgb,
+        DecodeScaledPicture(encoded, spec.jpeg_downscale ? geometry.resized
+                                                         : geometry.picture));
+    if (rgb.original != geometry.picture)
       return absl::InternalError("another picture was measured");
     return WritePicture(std::move(rgb), spec, geometry, pixels);
   });
@@ -213,7 +216,8 @@ std::vector<Tensor> VisionModel::ExampleInputs() const {
   if (!inputs.ok()) return {};
   FillAuxiliaryRow(model_, *geometry, 0, *inputs);
   Picture gray = {size, 3, std::vector<uint8_t>(size.area() * 3, kMidGray)};
-  if (!WritePicture(std::move(gray), spec, *geometry, (*inputs)[spec.input])
+  if (!WritePicture(ScaledPicture::Whole(std::move(gray)), spec, *geometry,
+                    (*inputs)[spec.input])
            .ok())
     return {};
   return *std::move(inputs);

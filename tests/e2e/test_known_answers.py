@@ -1,5 +1,8 @@
 """Public models on photographs. The answers are ONNX Runtime's, with Pillow and NumPy."""
 
+import json
+import shutil
+
 import pytest
 
 import inferry
@@ -44,6 +47,20 @@ def test_yolox_in_batches(public, shared):
     results = public.detect_batch("yolox-nano", [shared / "images" / i for i in YOLOX_ANSWERS])
     for result, answers in zip(results, YOLOX_ANSWERS.values(), strict=True):
         assert_answers(result, result, answers)
+
+
+@pytest.mark.parametrize("image", ["Portrait_5.jpg", "Landscape_6.jpg"])
+def test_yolox_from_a_full_decode(start_server, shared, tmp_path, image):
+    folder = tmp_path / "yolox-nano"
+    folder.mkdir()
+    for file in (shared / "models/onnx/yolox-nano").iterdir():
+        shutil.copyfile(file, folder / file.name)
+    config = json.loads((folder / "inferry.json").read_text())
+    config["image"]["jpeg_downscale"] = False
+    (folder / "inferry.json").write_text(json.dumps(config))
+    with inferry.Client(start_server(folder).address, timeout=PATIENCE) as client:
+        result = client.detect("yolox-nano", shared / "images" / image)
+    assert_answers(result, result, YOLOX_ANSWERS[image])
 
 
 def test_ultraface(public, shared):

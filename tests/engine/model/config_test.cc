@@ -51,6 +51,7 @@ TEST(Config, ErrorsNameTheKey) {
            {R"({"image": {"pad": 1e12}})", "pad"},
            {R"({"image": {"mean": [1, "x"]}})",
             "image.mean[1] must be a number"},
+           {R"({"image": {"jpeg_downscale": 0}})", "image.jpeg_downscale must"},
            {R"({"image": []})", "image must be an object"},
            {R"({"labels": ["a"]})", "label_names"},
            {"{\n\"labels\": \"a\",\n}", "line 3"},
@@ -113,6 +114,7 @@ TEST(Configure, ConfigOverridesOwnFilesKeyByKey) {
   EXPECT_EQ(Describe(model, "image.resize"), "letterbox from metadata");
   EXPECT_EQ(Describe(model, "image.width"), "8 from graph");
   EXPECT_EQ(Describe(model, "image.filter"), "bilinear from default");
+  EXPECT_EQ(Describe(model, "image.jpeg_downscale"), "true from default");
 }
 
 TEST(Configure, OnlyTheUsersKeysMustHaveAnEffect) {

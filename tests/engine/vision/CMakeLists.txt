@@ -1,4 +1,5 @@
-inferry_test(vision_test DIRS . LIBS inferry_vision inferry_model_proto)
+find_package(hwy CONFIG REQUIRED)
+inferry_test(vision_test DIRS . LIBS inferry_vision inferry_model_proto hwy::hwy)
 
 # For the Python tests in tests/vision and tests/hub.
 add_executable(vision_probe EXCLUDE_FROM_ALL probe/vision_probe.cc)
