@@ -7,6 +7,7 @@ namespace inferry {
 namespace {
 
 constexpr int kUsageError = 2;
+constexpr int kMaxFixedBatchSize = 1024;
 
 constexpr const char* kFooter = R"(Examples:
   inferry-server resnet50.onnx detr-resnet-50/
@@ -39,6 +40,16 @@ void AddOptions(CLI::App& app, ServerOptions& options) {
   app.add_option("--threads", options.threads,
                  "Threads for all models and for decoding pictures (default: "
                  "every core that the process may use)")
+      ->type_name("N")
+      ->check(CLI::Range(0, ThreadPool::kMaxThreads).description(""));
+  app.add_option("--fixed-batch-size", options.fixed_batch_size,
+                 "For comparisons: batch up to N rows, whatever that costs "
+                 "(default: learn the best size)")
+      ->type_name("N")
+      ->check(CLI::Range(0, kMaxFixedBatchSize).description(""));
+  app.add_option("--fixed-batch-threads", options.fixed_batch_threads,
+                 "For comparisons: set N threads aside for each batch "
+                 "(default: a batch takes the idle ones)")
       ->type_name("N")
       ->check(CLI::Range(0, ThreadPool::kMaxThreads).description(""));
   app.add_option("--host", options.host,

@@ -16,6 +16,8 @@ struct ServerOptions {
   std::string model_repository;
   std::string context = "cpu";
   int threads = 0;
+  int fixed_batch_size = 0;
+  int fixed_batch_threads = 0;
   std::string host = "127.0.0.1";
   int http_port = 8000;
   int grpc_port = 8001;

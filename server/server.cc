@@ -40,7 +40,7 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(
   ASSIGN_OR_RETURN(
       std::unique_ptr<Context> context,
       Context::Create({.name = options.context, .threads = options.threads}));
-  std::unique_ptr<Server> server(new Server(std::move(context)));
+  std::unique_ptr<Server> server(new Server(std::move(context), options));
   RETURN_IF_ERROR(server->Listen(options));
   LogInfo(absl::StrCat("inferry-server ", kVersion, ", context ",
                        options.context, ", threads ", server->workers_.size()));
@@ -50,11 +50,12 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(
   return server;
 }
 
-Server::Server(std::unique_ptr<Context> context)
+Server::Server(std::unique_ptr<Context> context, const ServerOptions& options)
     : context_(std::move(context)),
       workers_(context_->pool()),
       metrics_(kVersion),
-      batcher_(workers_),
+      batcher_(workers_, {.fixed_rows = options.fixed_batch_size,
+                          .fixed_width = options.fixed_batch_threads}),
       tasks_(repository_, metrics_),
       grpc_(tasks_, repository_, calls_) {}
 

@@ -37,7 +37,7 @@ class Server {
   void Serve();
 
  private:
-  explicit Server(std::unique_ptr<Context> context);
+  Server(std::unique_ptr<Context> context, const ServerOptions& options);
 
   absl::Status Listen(const ServerOptions& options);
   HttpRoutes HealthRoutes() const;

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <array>
 #include <cstddef>
+#include <memory>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "engine/base/status.h"
@@ -137,6 +139,23 @@ absl::StatusOr<Tensor> FromProto(const v1::Tensor& proto) {
   absl::StatusOr<Tensor> tensor = ReadTensor(proto);
   if (tensor.ok()) return tensor;
   return Annotate(tensor.status(), absl::StrCat("tensor '", proto.name(), "'"));
+}
+
+absl::StatusOr<Tensor> TakeFromProto(v1::Tensor& proto) {
+  const absl::StatusOr<DType> dtype = FromProto(proto.dtype());
+  Shape shape(proto.shape().begin(), proto.shape().end());
+  const absl::StatusOr<int64_t> count = CheckedElementCount(shape);
+  // Faults are reported by the copying way, which also checks bools. A short
+  // string lies inside its object, with no promise of alignment.
+  if (!dtype.ok() || !count.ok() || *dtype == DType::kBool ||
+      ValueCount(proto) > 0 || proto.data().size() < kTensorAlignment ||
+      proto.data().size() != *count * SizeOf(*dtype)) {
+    return FromProto(proto);
+  }
+  const auto data =
+      std::make_shared<std::string>(std::move(*proto.mutable_data()));
+  return Tensor(*dtype, std::move(shape),
+                {data, reinterpret_cast<std::byte*>(data->data())});
 }
 
 v1::TensorInfo ToProto(const DataDesc& desc) {

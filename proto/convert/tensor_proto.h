@@ -25,6 +25,9 @@ v1::Tensor ToProto(const std::string& name, const Tensor& tensor,
 // Copies the elements, once their number is known to fit the shape. Errors
 // name the tensor.
 absl::StatusOr<Tensor> FromProto(const v1::Tensor& proto);
+// The same, but takes over `data` instead of copying it. Such a tensor is
+// aligned only for its elements.
+absl::StatusOr<Tensor> TakeFromProto(v1::Tensor& proto);
 
 v1::TensorInfo ToProto(const DataDesc& desc);
 

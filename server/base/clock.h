@@ -4,6 +4,7 @@
 #define SERVER_BASE_CLOCK_H_
 
 #include <chrono>
+#include <ctime>
 
 namespace inferry {
 
@@ -11,6 +12,15 @@ using Clock = std::chrono::steady_clock;
 
 inline double Seconds(Clock::duration duration) {
   return std::chrono::duration<double>(duration).count();
+}
+
+// How long the calling thread has run. Unlike the clock, it leaves out the time
+// for which other threads had the core.
+inline Clock::duration ThreadCpuTime() {
+  timespec time = {};
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+  return std::chrono::seconds(time.tv_sec) +
+         std::chrono::nanoseconds(time.tv_nsec);
 }
 
 }  // namespace inferry

@@ -6,12 +6,49 @@
 #include <utility>
 
 #include "engine/base/status.h"
+#include "server/batching/batch_costs.h"
 
 namespace inferry {
+namespace {
+
+// Times the run of a batch that succeeds in one piece.
+class TimedTarget final : public BatchTarget {
+ public:
+  TimedTarget(BatchTarget& target, const std::function<Clock::duration()>& time)
+      : target_(target), time_(time) {}
+
+  absl::StatusOr<std::vector<Tensor>> Run(std::span<const Tensor> inputs,
+                                          int64_t rows) override {
+    const bool is_first = !std::exchange(has_run_, true);
+    const Clock::duration start = time_();
+    absl::StatusOr<std::vector<Tensor>> outputs = target_.Run(inputs, rows);
+    if (is_first && outputs.ok()) cost_ = time_() - start;
+    return outputs;
+  }
+  void OnQueueDepth(int64_t requests) override {
+    target_.OnQueueDepth(requests);
+  }
+  void OnWaitEnded(Clock::duration waited) override {
+    target_.OnWaitEnded(waited);
+  }
+
+  // Zero if there was no such run.
+  Clock::duration cost() const { return cost_; }
+
+ private:
+  BatchTarget& target_;
+  const std::function<Clock::duration()>& time_;
+  bool has_run_ = false;
+  Clock::duration cost_ = {};
+};
+
+}  // namespace
 
 struct Batcher::Queue {
   BatchTarget& target;
+  BatchCosts costs;
   std::list<EntryPtr> waiting;
+  int64_t rows = 0;  // Waiting or running.
   size_t bytes = 0;
   bool in_rota = false;
 };
@@ -33,6 +70,7 @@ struct Batcher::Entry {
   bool waiting() const { return !groups.empty(); }
 
   void LeaveQueue() {
+    for (const RowGroup& group : groups) queue->rows -= group.rows;
     groups.clear();
     queue->waiting.erase(place);
     queue->target.OnQueueDepth(std::ssize(queue->waiting));
@@ -41,19 +79,26 @@ struct Batcher::Entry {
 
 // A batch, and the owner of each of its slices.
 struct Batcher::Turn {
-  BatchTarget* target = nullptr;
+  Queue* queue = nullptr;
+  std::string key;
+  int64_t rows = 0;
   std::vector<Slice> slices;
   Entries entries;
 };
 
 Batcher::Batcher(Workers& workers, BatcherOptions options)
-    : workers_(workers), options_(std::move(options)) {}
+    : workers_(workers),
+      options_(std::move(options)),
+      max_busy_workers_(
+          std::max(workers.size() / std::max(options_.fixed_width, 1), 1)) {}
 
 Batcher::~Batcher() = default;
 
-Batcher::Queue& Batcher::AddQueue(BatchTarget& target) {
+Batcher::Queue& Batcher::AddQueue(BatchTarget& target,
+                                  Clock::duration row_cost) {
   const std::lock_guard lock(mutex_);
-  return *queues_.emplace_back(std::make_unique<Queue>(Queue{target}));
+  return *queues_.emplace_back(
+      std::make_unique<Queue>(Queue{target, BatchCosts(row_cost)}));
 }
 
 void Batcher::Submit(Queue& queue, Job job) {
@@ -86,14 +131,29 @@ void Batcher::Work() {
   std::unique_lock lock(mutex_);
   Turn turn = TakeTurn(ended);
   const bool wake_another = ClaimWorker();
+  // Idle workers join a run, so only with none do runs compare. That is also
+  // the only load under which the size of a batch matters.
+  const bool timed = !turn.key.empty() && busy_workers_ == workers_.size();
+  const uint64_t idle_spells = idle_spells_;
   lock.unlock();
   if (wake_another) ScheduleWork();
   Finish(ended);
 
-  if (!turn.slices.empty()) RunBatch(turn.slices, *turn.target, workers_);
+  Clock::duration cost = {};
+  if (timed) {
+    TimedTarget target(turn.queue->target, options_.thread_time);
+    RunBatch(turn.slices, target, workers_);
+    cost = target.cost();
+  } else if (!turn.slices.empty()) {
+    RunBatch(turn.slices, turn.queue->target, workers_);
+  }
 
   lock.lock();
+  if (timed && idle_spells == idle_spells_) {
+    turn.queue->costs.Record(turn.key, turn.rows, cost);
+  }
   for (size_t i = 0; i < turn.slices.size(); ++i) {
+    turn.queue->rows -= turn.slices[i].rows.count;
     --turn.entries[i]->running_slices;
     Settle(turn.entries[i], turn.slices[i].status, ended);
   }
@@ -105,8 +165,9 @@ void Batcher::Work() {
   if (ClaimWorker()) {
     lock.unlock();
     ScheduleWork();
-  } else if (busy_workers_ == 0) {
-    idle_.notify_all();
+  } else {
+    ++idle_spells_;
+    if (busy_workers_ == 0) idle_.notify_all();
   }
 }
 
@@ -123,6 +184,7 @@ absl::Status Batcher::Admit(Queue& queue, const EntryPtr& entry,
   }
   bytes_ += entry->bytes;
   queue.bytes += entry->bytes;
+  for (const RowGroup& group : entry->groups) queue.rows += group.rows;
   entry->place = queue.waiting.insert(queue.waiting.end(), entry);
   queue.target.OnQueueDepth(std::ssize(queue.waiting));
   if (!std::exchange(queue.in_rota, true)) rota_.push_back(&queue);
@@ -174,7 +236,7 @@ Batcher::Turn Batcher::TakeTurn(Entries& ended) {
   while (turn.slices.empty() && !rota_.empty()) {
     Queue& queue = *rota_.front();
     rota_.pop_front();
-    turn.target = &queue.target;
+    turn.queue = &queue;
     FillBatch(queue, turn, ended);
     queue.in_rota = !queue.waiting.empty();
     if (queue.in_rota) rota_.push_back(&queue);
@@ -183,21 +245,23 @@ Batcher::Turn Batcher::TakeTurn(Entries& ended) {
 }
 
 void Batcher::FillBatch(Queue& queue, Turn& turn, Entries& ended) {
-  std::string key;
+  // Taking more jobs than this would leave other workers without any.
+  const int64_t share =
+      (queue.rows + max_busy_workers_ - 1) / max_busy_workers_;
   int64_t room = 1;
   for (auto next = queue.waiting.begin();
-       next != queue.waiting.end() && room > 0;) {
+       next != queue.waiting.end() && room > 0 && turn.rows < share;) {
     const EntryPtr entry = *next++;
     const RowGroup& group = entry->groups.front();
-    if (!turn.slices.empty() && group.key != key) continue;
+    if (!turn.slices.empty() && group.key != turn.key) continue;
     if (DropIfAbandoned(entry, ended)) continue;
     if (turn.slices.empty()) {
-      key = group.key;
-      room = group.rows_per_batch;
+      turn.key = group.key;
+      room = RoomFor(queue, group);
     }
     const int64_t count = std::min(room, group.rows);
     TakeRows(entry, count, turn);
-    room = key.empty() ? 0 : room - count;
+    room = turn.key.empty() ? 0 : room - count;
   }
   // A job that needs more batches goes to the back, so that a large one does
   // not hold up the small ones behind it.
@@ -207,15 +271,22 @@ void Batcher::FillBatch(Queue& queue, Turn& turn, Entries& ended) {
   }
 }
 
+int64_t Batcher::RoomFor(Queue& queue, const RowGroup& group) const {
+  if (group.key.empty()) return group.rows_per_batch;
+  if (options_.fixed_rows > 0) return options_.fixed_rows;
+  return queue.costs.NextSize(group.key, group.rows_per_batch);
+}
+
 void Batcher::TakeRows(const EntryPtr& entry, int64_t count, Turn& turn) {
   RowGroup& group = entry->groups.front();
   if (entry->next_row == 0) {
-    turn.target->OnWaitEnded(options_.now() - entry->submitted);
+    turn.queue->target.OnWaitEnded(options_.now() - entry->submitted);
   }
   turn.slices.push_back({.job = &entry->job,
                          .rows = {entry->next_row, count},
                          .independent_rows = !group.key.empty()});
   turn.entries.push_back(entry);
+  turn.rows += count;
   ++entry->running_slices;
   entry->next_row += count;
   group.rows -= count;
@@ -234,7 +305,7 @@ void Batcher::Settle(const EntryPtr& entry, const absl::Status& status,
 }
 
 bool Batcher::ClaimWorker() {
-  if (rota_.empty() || busy_workers_ >= workers_.size()) return false;
+  if (rota_.empty() || busy_workers_ >= max_busy_workers_) return false;
   ++busy_workers_;
   return true;
 }

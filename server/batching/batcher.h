@@ -3,13 +3,14 @@
 // Each worker runs one batch at a time. A job that finds a worker free starts
 // at once; nothing waits for a batch to fill. A worker that comes free takes
 // the oldest job of the next model in turn, with as many waiting rows of the
-// same shapes as fit.
+// same shapes as pay, and no more than its share of them.
 
 #ifndef SERVER_BATCHING_BATCHER_H_
 #define SERVER_BATCHING_BATCHER_H_
 
 #include <condition_variable>
 #include <cstddef>
+#include <cstdint>
 #include <deque>
 #include <functional>
 #include <memory>
@@ -27,7 +28,12 @@ struct BatcherOptions {
   // The inputs of all waiting and running jobs, and of those of one model.
   size_t max_bytes = size_t{2} << 30;
   size_t max_bytes_per_model = size_t{1} << 30;
+  // For comparisons. Where they are above 0, a batch takes up to this many rows
+  // whatever it costs, and there are this many workers for each batch.
+  int fixed_rows = 0;
+  int fixed_width = 0;
   std::function<Clock::time_point()> now = Clock::now;
+  std::function<Clock::duration()> thread_time = ThreadCpuTime;
 };
 
 // Thread-safe. Call Drain before destroying it, its workers or its targets.
@@ -38,8 +44,12 @@ class Batcher {
   explicit Batcher(Workers& workers, BatcherOptions options = {});
   ~Batcher();
 
-  // The queue lives as long as the batcher.
-  Queue& AddQueue(BatchTarget& target);
+  // The queue lives as long as the batcher. `row_cost` is one core's time for a
+  // row, or zero if that is not known.
+  Queue& AddQueue(BatchTarget& target, Clock::duration row_cost = {});
+
+  // The most threads that a run should take, or 0 for all that are idle.
+  int run_width() const { return options_.fixed_width; }
 
   // Never blocks. The job finishes on a worker, or in a call of Submit: with
   // ResourceExhausted if the queue is full, Unavailable after Drain, and
@@ -67,6 +77,7 @@ class Batcher {
   bool DropIfAbandoned(const EntryPtr& entry, Entries& ended);
   Turn TakeTurn(Entries& ended);
   void FillBatch(Queue& queue, Turn& turn, Entries& ended);
+  int64_t RoomFor(Queue& queue, const RowGroup& group) const;
   void TakeRows(const EntryPtr& entry, int64_t count, Turn& turn);
   void Settle(const EntryPtr& entry, const absl::Status& status,
               Entries& ended);
@@ -76,12 +87,14 @@ class Batcher {
 
   Workers& workers_;
   const BatcherOptions options_;
+  const int max_busy_workers_;
 
   std::mutex mutex_;
   std::condition_variable idle_;
   std::vector<std::unique_ptr<Queue>> queues_;
   std::deque<Queue*> rota_;  // Every queue with waiting jobs is in it.
   int busy_workers_ = 0;
+  uint64_t idle_spells_ = 0;  // How often a worker has found nothing to do.
   size_t bytes_ = 0;
   bool draining_ = false;
 };

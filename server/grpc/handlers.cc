@@ -47,10 +47,10 @@ absl::Status Parse(grpc::ByteBuffer& bytes, Message& message) {
   return absl::OkStatus();
 }
 
-absl::Status ReadInputs(const RepeatedPtrField<v1::Tensor>& inputs,
+absl::Status ReadInputs(RepeatedPtrField<v1::Tensor>& inputs,
                         Request& request) {
-  for (const v1::Tensor& input : inputs) {
-    ASSIGN_OR_RETURN(Tensor tensor, FromProto(input));
+  for (v1::Tensor& input : inputs) {
+    ASSIGN_OR_RETURN(Tensor tensor, TakeFromProto(input));
     request.inputs.push_back({input.name(), std::move(tensor)});
   }
   return absl::OkStatus();
@@ -67,7 +67,7 @@ Request Read(grpc::ByteBuffer& bytes, Caller caller, WireRequest& message) {
       request.images.push_back(std::move(image));
     }
     if constexpr (requires { message.inputs(); }) {
-      return ReadInputs(message.inputs(), request);
+      return ReadInputs(*message.mutable_inputs(), request);
     }
     return absl::OkStatus();
   });

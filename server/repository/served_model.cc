@@ -8,6 +8,7 @@
 #include "engine/model/warnings.h"
 #include "server/base/log.h"
 #include "server/base/text.h"
+#include "server/repository/row_cost.h"
 
 namespace inferry {
 namespace {
@@ -67,7 +68,7 @@ ServedModel::ServedModel(std::string name, const Model& model,
       network_(std::move(network)),
       metrics_(resources.metrics.AddModel(name_)),
       batcher_(resources.batcher),
-      queue_(batcher_.AddQueue(*this)) {}
+      queue_(batcher_.AddQueue(*this, TimeOneRow(*network_))) {}
 
 void ServedModel::Submit(Job job) const {
   batcher_.Submit(queue_, std::move(job));
@@ -76,7 +77,8 @@ void ServedModel::Submit(Job job) const {
 absl::StatusOr<std::vector<Tensor>> ServedModel::Run(
     std::span<const Tensor> inputs, int64_t rows) {
   const Clock::time_point start = Clock::now();
-  absl::StatusOr<std::vector<Tensor>> outputs = network_->Run(inputs);
+  absl::StatusOr<std::vector<Tensor>> outputs =
+      network_->Run(inputs, batcher_.run_width());
   metrics_.ObserveRun(rows, Clock::now() - start);
   return outputs;
 }

@@ -53,6 +53,15 @@ def test_concurrent_clients_share_batches_and_each_gets_its_own_answer(server, o
     assert batches_above_one(server, "slow") > before
 
 
+def test_a_fixed_batch_size_and_width(start_server, repository, oracle):
+    flags = ["--threads", 2, "--fixed-batch-size", 3, "--fixed-batch-threads", 2]
+    server = start_server(repository / "affine", *flags)
+    x = wire.rows(0, 9)
+    response = wire.predictor(server).Predict(wire.predict_request("affine", x=x))
+    assert_outputs(wire.outputs_of(response), oracle.run("affine", x=x))
+    assert server.metric("inferry_batch_size_count", model="affine") == 3
+
+
 def test_a_corrupt_picture_fails_alone(narrow, oracle):
     files = [picture(1), damaged_picture(), picture(2)]
     busy = wire.occupy(narrow)

@@ -1,5 +1,6 @@
 #include "server/batching/batcher.h"
 
+#include <algorithm>
 #include <chrono>
 #include <deque>
 #include <stdexcept>
@@ -13,7 +14,9 @@ namespace inferry {
 namespace {
 
 using absl::StatusCode;
+using std::chrono::milliseconds;
 using std::chrono::seconds;
+using ::testing::Each;
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 using ::testing::IsEmpty;
@@ -97,6 +100,7 @@ class BatcherTest : public ::testing::Test {
   }
 
   Clock::time_point now;
+  Clock::duration thread_time = {};
   FakeWorkers workers;
   FakeEngine engine;
   FakeEngine other_engine;
@@ -104,7 +108,8 @@ class BatcherTest : public ::testing::Test {
                   {.max_waiting_jobs = kMaxWaiting,
                    .max_bytes = kMaxValues * sizeof(int64_t),
                    .max_bytes_per_model = kMaxValuesPerModel * sizeof(int64_t),
-                   .now = [this] { return now; }}};
+                   .now = [this] { return now; },
+                   .thread_time = [this] { return thread_time; }}};
   Batcher::Queue& queue = batcher.AddQueue(engine);
   Batcher::Queue& other_queue = batcher.AddQueue(other_engine);
   std::deque<Outcome> outcomes;
@@ -199,6 +204,67 @@ TEST_F(TwoWorkerTest, SpreadsALargeJobOverWorkers) {
   };
   workers.StepUntilIdle();
   EXPECT_THAT(large, Answered(Sequence(64, 10)));
+}
+
+TEST_F(TwoWorkerTest, SharesWaitingJobsAmongWorkers) {
+  for (int64_t i = 1; i <= 6; ++i) Submit({i});
+  engine.during_run = [this] {
+    if (engine.batches.size() == 1) workers.Step();
+  };
+  workers.StepUntilIdle();
+  EXPECT_THAT(engine.batches, ElementsAre(Values{1, 2, 3}, Values{4, 5, 6}));
+}
+
+TEST_F(TwoWorkerTest, KeepsALoneJobInOneRun) {
+  Submit(Sequence(6));
+  workers.StepUntilIdle();
+  EXPECT_THAT(engine.batches, ElementsAre(SizeIs(6)));
+}
+
+TEST_F(TwoWorkerTest, LearnsNothingFromRunsThatIdleWorkersMayJoin) {
+  engine.during_run = [this] { thread_time += milliseconds(1); };
+  for (int i = 0; i < 10; ++i) {
+    Submit({1});
+    workers.StepUntilIdle();
+  }
+  Submit(Sequence(32));
+  workers.StepUntilIdle();
+  EXPECT_THAT(engine.batches.back(), SizeIs(32));
+}
+
+TEST_F(BatcherTest, SettlesOnTheBatchSizeThatRunsCheapest) {
+  // A row costs 16 / n + n, which is least at 4.
+  engine.during_run = [this] {
+    const int64_t rows = std::ssize(engine.batches.back());
+    thread_time += milliseconds(16 + rows * rows);
+  };
+  for (int round = 0; round < 4; ++round) {
+    engine.batches.clear();
+    const Outcome& outcome = Submit(Sequence(192));
+    workers.StepUntilIdle();
+    EXPECT_THAT(outcome, Answered(Sequence(192, 10)));
+  }
+  EXPECT_GE(std::ranges::count(engine.batches, 4, &Values::size), 40);
+}
+
+TEST_F(BatcherTest, StartsACostlyModelWithSmallBatches) {
+  Submit(batcher.AddQueue(engine, seconds(1)),
+         SourceOfRows({RowsOf(Sequence(6))}), 6);
+  workers.StepUntilIdle();
+  EXPECT_THAT(engine.batches, ElementsAre(SizeIs(2), SizeIs(2), SizeIs(2)));
+}
+
+TEST_F(TwoWorkerTest, KeepsToAFixedSizeAndWidth) {
+  Batcher fixed(workers, {.fixed_rows = 3, .fixed_width = 2});
+  Batcher::Queue& to = fixed.AddQueue(engine);
+  for (int i = 0; i < 30; ++i) {
+    fixed.Submit(to, JobFor(SourceOfRows({RowsOf({1})}),
+                            outcomes.emplace_back(Outcome{Values(1)})));
+  }
+  EXPECT_EQ(workers.scheduled(), 1);
+  workers.StepUntilIdle();
+  EXPECT_THAT(engine.batches, Each(SizeIs(3)));
+  EXPECT_THAT(outcomes, Each(Answered(Values{10})));
 }
 
 TEST_F(BatcherTest, AFailedRunFailsOnlyTheGuilty) {

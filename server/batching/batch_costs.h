@@ -1,0 +1,62 @@
+// What one model's batches cost, and so how large the next should be.
+
+#ifndef SERVER_BATCHING_BATCH_COSTS_H_
+#define SERVER_BATCHING_BATCH_COSTS_H_
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+
+#include "server/base/clock.h"
+
+namespace inferry {
+
+// Climbs to the cheapest power of two for each shape of row, and keeps trying
+// the sizes beside it. It holds a bounded number of shapes. Thread-compatible.
+class BatchCosts {
+ public:
+  // `row_cost` is one core's time for a row as timed at load, or zero.
+  explicit BatchCosts(Clock::duration row_cost) : row_cost_(row_cost) {}
+
+  // How many rows, from 1 to `limit`, the next batch of `key` may take.
+  int64_t NextSize(const std::string& key, int64_t limit);
+
+  // A batch ran on a single core.
+  void Record(const std::string& key, int64_t rows, Clock::duration cost);
+
+ private:
+  // Level n stands for batches of more than 2^(n-1) rows, up to 2^n.
+  static constexpr int kLevels = 6;
+
+  // The latest costs of a row at one level.
+  class Samples {
+   public:
+    void Add(double seconds) { latest_[count_++ % latest_.size()] = seconds; }
+    // The least of them, since a disturbance only ever adds time. Nothing until
+    // there are enough.
+    std::optional<double> Cost() const;
+
+   private:
+    std::array<double, 5> latest_ = {};
+    size_t count_ = 0;
+  };
+
+  struct Shape {
+    std::array<Samples, kLevels> levels;
+    int64_t turns = 0;
+  };
+
+  int64_t FirstSize(int64_t limit) const;
+  // Nothing if no level up to `top` has a cost yet.
+  static std::optional<int> NextLevel(Shape& shape, int top);
+
+  const Clock::duration row_cost_;
+  std::map<std::string, Shape> shapes_;
+};
+
+}  // namespace inferry
+
+#endif  // SERVER_BATCHING_BATCH_COSTS_H_

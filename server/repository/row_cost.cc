@@ -1,0 +1,39 @@
+#include "server/repository/row_cost.h"
+
+#include <cstdint>
+#include <utility>
+#include <vector>
+
+#include "engine/base/status.h"
+#include "server/batching/batch.h"
+
+namespace inferry {
+namespace {
+
+absl::StatusOr<Clock::duration> TimeZeros(const Network& network) {
+  std::vector<Tensor> row;
+  size_t bytes = 0;
+  for (const DataDesc& desc : network.inputs()) {
+    Shape shape = desc.shape;
+    if (!shape.empty()) shape.front() = 1;
+    ASSIGN_OR_RETURN(const int64_t count, CheckedElementCount(shape));
+    bytes += count * SizeOf(desc.dtype);
+    if (RowsPerBatch(bytes) == RowsPerBatch(SIZE_MAX)) {
+      return Clock::duration::zero();
+    }
+    ASSIGN_OR_RETURN(row.emplace_back(),
+                     Tensor::Zeros(desc.dtype, std::move(shape)));
+  }
+  const Clock::duration start = ThreadCpuTime();
+  RETURN_IF_ERROR(network.Run(row, /*width=*/1).status());
+  return ThreadCpuTime() - start;
+}
+
+}  // namespace
+
+Clock::duration TimeOneRow(const Network& network) {
+  if (!network.batchable()) return Clock::duration::zero();
+  return TimeZeros(network).value_or(Clock::duration::zero());
+}
+
+}  // namespace inferry
