@@ -35,6 +35,8 @@ constexpr int64_t kGroupMultiple = 8;
 constexpr int64_t kBlock = 32;
 // Its older pointwise code, whose layout is fixed, takes 24 channels at a time.
 constexpr int64_t kFixedLayoutPointwiseBlock = 48;
+// The most elements in the filters of a block wider than kBlock.
+constexpr int64_t kWideBlockFilters = 32 << 10;
 
 // Whether each output pixel is made from one input pixel.
 bool IsPointwise(const Window& window) {
@@ -217,7 +219,8 @@ class Layer {
   // These settle the groups and the blocks, and give the schedule for `axes`.
   absl::StatusOr<Schedule> CompileGrouped(const WindowAxes& axes,
                                           Tensor& filters);
-  absl::StatusOr<Schedule> CompileBlocked(const WindowAxes& axes);
+  absl::StatusOr<Schedule> CompileBlocked(const WindowAxes& axes,
+                                          bool only_size);
   absl::Status TakeFilters(const Tensor& filters, FilterStore* store,
                            Schedule& schedule);
 
@@ -292,12 +295,18 @@ absl::StatusOr<Schedule> Layer::CompileGrouped(const WindowAxes& axes,
   return Compile(axes);
 }
 
-absl::StatusOr<Schedule> Layer::CompileBlocked(const WindowAxes& axes) {
+absl::StatusOr<Schedule> Layer::CompileBlocked(const WindowAxes& axes,
+                                               bool only_size) {
   block_ = ChooseBlock(ShapeOf(axes, outputs_), kBlock);
   ASSIGN_OR_RETURN(Schedule schedule, Compile(axes));
-  if (!pointwise_ || schedule.forms[0].routines[0].conv->layout_follows_size())
-    return schedule;
-  block_ = ChooseBlock(ShapeOf(axes, outputs_), kFixedLayoutPointwiseBlock);
+  if (!pointwise_) return schedule;
+  int64_t width = kFixedLayoutPointwiseBlock;
+  if (schedule.forms[0].routines[0].conv->layout_follows_size()) {
+    // Short filters make short tasks, so take more where one layout will do.
+    width = kWideBlockFilters / channels_ / (2 * kBlock) * (2 * kBlock);
+    if (!only_size || width == 0) return schedule;
+  }
+  block_ = ChooseBlock(ShapeOf(axes, outputs_), width);
   return Compile(axes);
 }
 
@@ -339,9 +348,10 @@ absl::StatusOr<std::shared_ptr<const Layer>> Layer::Create(const Graph& graph,
                 graph.type(node.outputs[0]).dims);
   const WindowAxes axes =
       known ? *known : TypicalAxes(op.window, layer->pointwise_);
-  ASSIGN_OR_RETURN(Schedule schedule, op.groups > 1
-                                          ? layer->CompileGrouped(axes, filters)
-                                          : layer->CompileBlocked(axes));
+  ASSIGN_OR_RETURN(Schedule schedule,
+                   op.groups > 1
+                       ? layer->CompileGrouped(axes, filters)
+                       : layer->CompileBlocked(axes, known.has_value()));
   const auto uses_filters = [&](const Node& other) {
     return other.as<op::Conv>() != nullptr && other.inputs[1] == node.inputs[1];
   };
