@@ -24,10 +24,11 @@ Rewritten OptimizeBranches(const Graph& graph) {
 Rewritten Optimize(std::shared_ptr<const Graph> graph) {
   // Patterns are found before folding takes their constants away. A layer norm
   // over the channels of a feature map shows only once those come last.
-  for (const auto pass : {OptimizeBranches, WidenHalves, DropIdentityGathers,
-                          RecognizeActivations, RecognizeLayerNorm,
-                          SinkTransposes, RecognizeLayerNorm, FoldAffine,
-                          FoldPads, FuseTails, ReshapeIdleTransposes}) {
+  for (const auto pass :
+       {OptimizeBranches, WidenHalves, DropIdentityGathers,
+        RecognizeActivations, RecognizeLayerNorm, SinkTransposes,
+        RecognizeLayerNorm, FoldAffine, FoldPads, MergeSlices, SeparatePools,
+        FuseTails, ReshapeIdleTransposes}) {
     ASSIGN_OR_RETURN(graph, pass(*graph));
   }
   return graph;

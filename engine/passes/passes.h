@@ -45,6 +45,12 @@ Rewritten FoldAffine(const Graph& graph);
 // Folds padding with zeros into the convolution that follows.
 Rewritten FoldPads(const Graph& graph);
 
+// Makes one slice of two that cut different axes.
+Rewritten MergeSlices(const Graph& graph);
+
+// Takes the maximum of a large window along each axis in turn.
+Rewritten SeparatePools(const Graph& graph);
+
 // Fuses activations and residual additions into the convolution before them.
 Rewritten FuseTails(const Graph& graph);
 

@@ -202,6 +202,26 @@ TEST(Optimize, ShufflesChannelsInOneMove) {
       (Names{"Transpose", "Conv 3x3", "Transpose", "Slice", "Conv 3x3"}));
 }
 
+TEST(Optimize, MergesSlicesOfDifferentAxesOnly) {
+  const auto twice = [](int64_t axis) {
+    return [=](Builder& b, Value x) {
+      return SliceAxis(b, SliceAxis(b, x, 0, 1, 3, 2), axis, 2, 2, -1);
+    };
+  };
+  EXPECT_EQ(Optimized({7, 5}, twice(1)), Names{"Slice"});
+  EXPECT_EQ(Optimized({7, 5}, twice(0)), (Names{"Slice", "Slice"}));
+}
+
+TEST(Optimize, SeparatesALargeMaximumPool) {
+  EXPECT_EQ(Optimized({1, 6, 11, 2},
+                      [](Builder& b, Value x) {
+                        return b.Emit(
+                            op::Pool{op::Pool::kMax, SquareWindow(5, 1, 2)},
+                            {x});
+                      }),
+            (Names{"MaxPool 5x1", "MaxPool 1x5"}));
+}
+
 TEST(Optimize, ComputesHalvesInSinglePrecision) {
   const GraphPtr graph =
       MakeGraph({{DType::kF16, {2, 3}}}, [](Builder& b, const Values& x) {
