@@ -50,6 +50,8 @@ struct BindArgs {
   const Op& op;
   std::span<const TensorType> inputs;
   std::span<const TensorType> outputs;
+  // The fields above are those of a Fusion's last node; these are all of them.
+  std::span<const BindArgs> parts;
 };
 
 struct Kernel {
@@ -61,6 +63,28 @@ struct Kernel {
   size_t weight_bytes = 0;
   // An operand of the output's type whose memory the output may share.
   std::optional<int> overwritable_input;
+  // Its algorithm, where the back end has several for the operation.
+  const char* method = "";
+};
+
+// Nodes that one kernel runs together, where the last of them stood. No other
+// node needs the outputs of the earlier ones, so those get no memory. The
+// kernel's inputs are those of all the nodes in turn, null where they are such
+// outputs.
+struct Fusion {
+  std::vector<const Node*> nodes;  // Each comes after those it depends on.
+  Kernel kernel;
+};
+
+struct FusionSite {
+  // The node that made `value`, if that has just so many uses; else null.
+  const Node* SoleProducer(Value value, int count = 1) const {
+    return use_counts[value.id] == count ? graph.producer(value) : nullptr;
+  }
+
+  const Graph& graph;
+  const std::vector<int>& use_counts;
+  const Node& last;
 };
 
 // Thread-safe.
@@ -73,6 +97,13 @@ class Backend {
   // Empty if this back end does not run `node`. The kernel outlives `graph`.
   virtual absl::StatusOr<std::optional<Kernel>> Prepare(
       const Graph& graph, const Node& node) const = 0;
+
+  // The fusion that ends at `site`, if there is one. Sites are offered from the
+  // end of the graph, so a fusion may take any node that only it needs.
+  virtual absl::StatusOr<std::optional<Fusion>> Fuse(
+      const FusionSite& /*site*/) const {
+    return std::nullopt;
+  }
 };
 
 }  // namespace inferry

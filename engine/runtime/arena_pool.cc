@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "engine/base/status.h"
-#include "engine/tensor/tensor.h"
+#include "engine/memory/pages.h"
 
 namespace inferry {
 namespace {
@@ -33,7 +33,7 @@ absl::StatusOr<std::byte*> ArenaLease::Reserve(size_t bytes) {
   most_reserved_ = std::max(most_reserved_, bytes);
   if (bytes > arena_.bytes) {
     arena_ = {};
-    ASSIGN_OR_RETURN(arena_.memory, AllocateAligned(bytes));
+    ASSIGN_OR_RETURN(arena_.memory, AllocatePages(bytes));
     arena_.bytes = bytes;
   }
   return arena_.memory.get();

@@ -1,5 +1,6 @@
 #include "engine/runtime/execute.h"
 
+#include <chrono>
 #include <unordered_map>
 #include <utility>
 
@@ -53,10 +54,12 @@ class LiveTensors {
 
 class Execution {
  public:
-  Execution(const Context& context, PlanCache& plans, int width)
+  Execution(const Context& context, PlanCache& plans, int width,
+            std::vector<StepTiming>* timings)
       : context_(context),
         plans_(plans),
         width_(width),
+        timings_(timings),
         arena_(context.arenas()) {}
 
   // Gives a value to each size of `type` that is a symbol without one.
@@ -123,8 +126,9 @@ class Execution {
                                   context_.options().max_run_bytes));
     ASSIGN_OR_RETURN(std::byte* const arena,
                      arena_.Reserve(plan->arena_bytes()));
-    ASSIGN_OR_RETURN(const Tensors exports,
-                     plan->Run(imports, arena, context_.pool(), width_));
+    ASSIGN_OR_RETURN(
+        const Tensors exports,
+        plan->Run(imports, arena, context_.pool(), width_, timings_));
     live.Add(segment.exports, exports);
     return absl::OkStatus();
   }
@@ -137,7 +141,17 @@ class Execution {
       }
       return Tensors{};
     }
-    if (step.branches.empty()) return reference::Evaluate(step.node.op, inputs);
+    if (step.branches.empty()) {
+      const auto start = std::chrono::steady_clock::now();
+      ASSIGN_OR_RETURN(Tensors outputs,
+                       reference::Evaluate(step.node.op, inputs));
+      if (timings_ != nullptr) {
+        const auto duration = std::chrono::steady_clock::now() - start;
+        timings_->push_back(
+            {step.Report(TypeString(outputs[0])), 0, start, duration});
+      }
+      return outputs;
+    }
     const Program& branch =
         step.branches[inputs[0].values<uint8_t>()[0] != 0 ? 0 : 1];
     const size_t count = branch.inputs.size();
@@ -149,6 +163,7 @@ class Execution {
   const Context& context_;
   PlanCache& plans_;
   const int width_;
+  std::vector<StepTiming>* const timings_;
   ArenaLease arena_;
   SymbolValues symbols_;
 };
@@ -158,8 +173,8 @@ class Execution {
 absl::StatusOr<Tensors> Execute(const Program& program,
                                 std::span<const Tensor> inputs,
                                 const Context& context, PlanCache& plans,
-                                int width) {
-  Execution execution(context, plans, width);
+                                int width, std::vector<StepTiming>* timings) {
+  Execution execution(context, plans, width, timings);
   for (size_t i = 0; i < inputs.size(); ++i) {
     execution.LearnSizes(program.types[program.inputs[i].id], inputs[i]);
   }

@@ -13,11 +13,13 @@
 
 namespace inferry {
 
-// `inputs` must fit the program's types. Thread-safe.
+// `inputs` must fit the program's types. Adds each step to `timings` unless
+// that is null. Thread-safe.
 absl::StatusOr<std::vector<Tensor>> Execute(const Program& program,
                                             std::span<const Tensor> inputs,
                                             const Context& context,
-                                            PlanCache& plans, int width);
+                                            PlanCache& plans, int width,
+                                            std::vector<StepTiming>* timings);
 
 }  // namespace inferry
 

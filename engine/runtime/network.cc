@@ -1,5 +1,7 @@
 #include "engine/runtime/network.h"
 
+#include <malloc.h>
+
 #include <algorithm>
 #include <unordered_map>
 #include <utility>
@@ -62,6 +64,8 @@ absl::Status Network::Initialize(std::shared_ptr<const Graph> graph,
   ASSIGN_OR_RETURN(Program program, Compile(*graph, context_.backends()));
   graph.reset();
   program_ = std::make_unique<Program>(std::move(program));
+  // The allocator would keep the pages of the original weights.
+  malloc_trim(0);
 
   if (!options.warm_up) return absl::OkStatus();
   ASSIGN_OR_RETURN(std::string mismatch, WarmUp(*this, options));
@@ -104,11 +108,24 @@ absl::Status Network::CheckInputs(std::span<const Tensor> inputs) const {
 
 absl::StatusOr<std::vector<Tensor>> Network::Run(std::span<const Tensor> inputs,
                                                  int width) const {
+  return Run(inputs, width, nullptr);
+}
+
+absl::StatusOr<std::vector<StepTiming>> Network::Profile(
+    std::span<const Tensor> inputs, int width) const {
+  std::vector<StepTiming> timings;
+  RETURN_IF_ERROR(Run(inputs, width, &timings).status());
+  return timings;
+}
+
+absl::StatusOr<std::vector<Tensor>> Network::Run(
+    std::span<const Tensor> inputs, int width,
+    std::vector<StepTiming>* timings) const {
   RETURN_IF_ERROR(CheckInputs(inputs));
   const int threads = context_.pool().size();
   return CatchExceptions([&] {
     return Execute(*program_, inputs, context_, *plans_,
-                   width <= 0 ? threads : std::min(width, threads));
+                   width <= 0 ? threads : std::min(width, threads), timings);
   });
 }
 

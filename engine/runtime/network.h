@@ -64,6 +64,10 @@ class Network {
   absl::StatusOr<std::vector<Tensor>> Run(std::span<const Tensor> inputs,
                                           int width = 0) const;
 
+  // Runs likewise, and gives the steps that did any work, in order.
+  absl::StatusOr<std::vector<StepTiming>> Profile(
+      std::span<const Tensor> inputs, int width = 0) const;
+
   // The optimised graph, in the order it runs.
   std::vector<StepReport> steps() const;
   MemoryReport memory() const;
@@ -73,6 +77,10 @@ class Network {
 
   absl::Status Initialize(std::shared_ptr<const Graph> graph,
                           const NetworkOptions& options);
+
+  absl::StatusOr<std::vector<Tensor>> Run(
+      std::span<const Tensor> inputs, int width,
+      std::vector<StepTiming>* timings) const;
 
   const Context& context_;
   std::vector<DataDesc> inputs_;

@@ -1,6 +1,7 @@
 #include "engine/runtime/plan.h"
 
 #include <algorithm>
+#include <chrono>
 #include <unordered_map>
 #include <utility>
 
@@ -16,6 +17,22 @@ constexpr size_t kClosureBytes = 256;
 
 size_t BytesOf(const TensorType& type) {
   return ElementCount(type.shape) * SizeOf(type.dtype);
+}
+
+// A node with every size constant.
+struct SizedNode {
+  Op op;
+  std::vector<TensorType> inputs;
+  std::vector<TensorType> outputs;
+};
+
+double FlopsOf(const SizedNode& node) {
+  if (!IsAnyOf<op::Conv, op::MatMul>(node.op)) return 0;
+  const Shape& right = node.inputs[1].shape;
+  const int64_t depth = IsAnyOf<op::Conv>(node.op)
+                            ? Product(right, 1, right.size())
+                            : node.inputs[0].shape.back();
+  return 2.0 * depth * ElementCount(node.outputs[0].shape);
 }
 
 }  // namespace
@@ -35,9 +52,7 @@ class Plan::Planner {
           {imports[i].dtype(), imports[i].shape()}, value, {Place::kImport, i}};
     }
     for (int i = 0; i < std::ssize(segment_.steps); ++i) {
-      if (const absl::Status status = InferShapes(i, symbols); !status.ok()) {
-        return Annotate(status, segment_.steps[i].node.Label());
-      }
+      RETURN_IF_ERROR(InferShapes(i, symbols));
     }
     PlaceExports();
     PlaceInArena();
@@ -73,24 +88,40 @@ class Plan::Planner {
   }
   Slot& OwnerOf(Value value) { return SlotOf(SlotOf(value).owner); }
 
-  absl::Status InferShapes(int index, SymbolValues& symbols) {
-    const Step& step = segment_.steps[index];
-    Op& op = ops_.emplace_back(step.node.op);
-    ForEachSize(op, [&](Dim& size) { size = symbols.Evaluate(size); });
+  // Gives the node's outputs their slots, and returns it with constant sizes.
+  absl::StatusOr<SizedNode> InferShapes(const Node& node, int index,
+                                        SymbolValues& symbols) {
+    SizedNode sized = {node.op};
+    ForEachSize(sized.op, [&](Dim& size) { size = symbols.Evaluate(size); });
     std::vector<Type> operands;
-    for (const Value input : step.node.inputs) {
-      const TensorType& type = SlotOf(input).type;
+    for (const Value input : node.inputs) {
+      const TensorType& type = sized.inputs.emplace_back(SlotOf(input).type);
       operands.push_back({type.dtype, ToDims(type.shape)});
       OwnerOf(input).last_step = index;
     }
-    ASSIGN_OR_RETURN(const std::vector<Type> results, InferTypes(op, operands));
+    ASSIGN_OR_RETURN(const std::vector<Type> results,
+                     InferTypes(sized.op, operands));
     for (size_t i = 0; i < results.size(); ++i) {
       const std::optional<Shape> shape = ConstantShape(results[i].dims);
       if (!shape) return absl::InternalError("an output's size is still open");
-      const Value output = step.node.outputs[i];
-      const Value owner =
-          step.is_view() ? SlotOf(step.node.inputs[0]).owner : output;
-      slots_[output.id] = {{results[i].dtype, *shape}, owner, {}, index};
+      sized.outputs.push_back({results[i].dtype, *shape});
+      const Value output = node.outputs[i];
+      const Value owner = segment_.steps[index].is_view()
+                              ? SlotOf(node.inputs[0]).owner
+                              : output;
+      slots_[output.id] = {sized.outputs.back(), owner, {}, index};
+    }
+    return sized;
+  }
+
+  absl::Status InferShapes(int index, SymbolValues& symbols) {
+    const Step& step = segment_.steps[index];
+    std::vector<SizedNode>& nodes = sized_.emplace_back();
+    for (size_t i = 0; i <= step.earlier.size(); ++i) {
+      const Node& node = i < step.earlier.size() ? step.earlier[i] : step.node;
+      absl::StatusOr<SizedNode> sized = InferShapes(node, index, symbols);
+      if (!sized.ok()) return Annotate(sized.status(), node.Label());
+      nodes.push_back(*std::move(sized));
     }
     return absl::OkStatus();
   }
@@ -112,7 +143,7 @@ class Plan::Planner {
     const Step& step = segment_.steps[index];
     const std::optional<int> operand = step.kernel.overwritable_input;
     if (!operand || step.node.outputs.size() != 1) return std::nullopt;
-    const Values& inputs = step.node.inputs;
+    const Values& inputs = step.operands;
     const TensorType& from = SlotOf(inputs[*operand]).type;
     const TensorType& to = SlotOf(step.node.outputs[0]).type;
     const Slot& owner = OwnerOf(inputs[*operand]);
@@ -155,20 +186,22 @@ class Plan::Planner {
     if (step.is_view() || BytesOf(SlotOf(node.outputs[0]).type) == 0) {
       return absl::OkStatus();
     }
-    BoundStep bound = {&node};
-    std::vector<TensorType> inputs;
-    std::vector<TensorType> outputs;
-    for (int i = 0; i < std::ssize(node.inputs); ++i) {
-      inputs.push_back(SlotOf(node.inputs[i]).type);
-      bound.places.push_back(step.Reads(i) ? OwnerOf(node.inputs[i]).place
+    BoundStep bound = {.step = &step, .output = SlotOf(node.outputs[0]).type};
+    for (int i = 0; i < std::ssize(step.operands); ++i) {
+      bound.places.push_back(step.Reads(i) ? OwnerOf(step.operands[i]).place
                                            : Place{});
     }
     for (const Value output : node.outputs) {
-      outputs.push_back(SlotOf(output).type);
       bound.places.push_back(SlotOf(output).place);
     }
-    ASSIGN_OR_RETURN(bound.launch,
-                     step.kernel.bind({ops_[index], inputs, outputs}));
+    std::vector<BindArgs> parts;
+    for (const SizedNode& part : sized_[index]) {
+      parts.push_back({part.op, part.inputs, part.outputs});
+      bound.flops += FlopsOf(part);
+    }
+    BindArgs args = parts.back();
+    args.parts = parts;
+    ASSIGN_OR_RETURN(bound.launch, step.kernel.bind(args));
     plan_.bytes_ += sizeof(bound) + bound.places.size() * sizeof(Place) +
                     kClosureBytes + bound.launch.bytes;
     plan_.steps_.push_back(std::move(bound));
@@ -179,7 +212,7 @@ class Plan::Planner {
   const Segment& segment_;
   Plan plan_;
   std::unordered_map<int, Slot> slots_;
-  std::vector<Op> ops_;  // By step, with every size constant.
+  std::vector<std::vector<SizedNode>> sized_;  // By step.
 };
 
 absl::StatusOr<Plan> Plan::Create(const Program& program,
@@ -189,10 +222,9 @@ absl::StatusOr<Plan> Plan::Create(const Program& program,
   return Planner(program, segment).Build(imports, symbols, max_run_bytes);
 }
 
-absl::StatusOr<std::vector<Tensor>> Plan::Run(std::span<const Tensor> imports,
-                                              std::byte* arena,
-                                              ThreadPool& pool,
-                                              int width) const {
+absl::StatusOr<std::vector<Tensor>> Plan::Run(
+    std::span<const Tensor> imports, std::byte* arena, ThreadPool& pool,
+    int width, std::vector<StepTiming>* timings) const {
   std::vector<Tensor> results;
   for (const TensorType& type : results_) {
     ASSIGN_OR_RETURN(results.emplace_back(),
@@ -211,14 +243,22 @@ absl::StatusOr<std::vector<Tensor>> Plan::Run(std::span<const Tensor> imports,
   };
 
   std::vector<Buffer> buffers;
-  for (const BoundStep& step : steps_) {
+  for (const BoundStep& bound : steps_) {
+    using Clock = std::chrono::steady_clock;
     buffers.clear();
-    for (const Place& place : step.places) buffers.push_back(buffer_at(place));
+    for (const Place& place : bound.places) buffers.push_back(buffer_at(place));
     const std::span<const Buffer> all = buffers;
-    const size_t inputs = step.node->inputs.size();
+    const size_t inputs = bound.step->operands.size();
+    const auto start = timings != nullptr ? Clock::now() : Clock::time_point();
     const absl::Status status =
-        step.launch.run({all.first(inputs), all.subspan(inputs), pool, width});
-    if (!status.ok()) return Annotate(status, step.node->Label());
+        bound.launch.run({all.first(inputs), all.subspan(inputs), pool, width});
+    if (!status.ok()) return Annotate(status, bound.step->node.Label());
+    if (timings == nullptr) continue;
+    const Clock::duration duration = Clock::now() - start;
+    timings->push_back(
+        {bound.step->Report(absl::StrCat(NameOf(bound.output.dtype),
+                                         ToString(bound.output.shape))),
+         bound.flops, start, duration});
   }
 
   std::vector<Tensor> exports;

@@ -32,10 +32,11 @@ class Plan {
   // What the plan itself holds.
   size_t bytes() const { return bytes_; }
 
-  // Returns the segment's exports, none of which lies in `arena`.
-  absl::StatusOr<std::vector<Tensor>> Run(std::span<const Tensor> imports,
-                                          std::byte* arena, ThreadPool& pool,
-                                          int width) const;
+  // Returns the segment's exports, none of which lies in `arena`. Adds each
+  // step to `timings` unless that is null.
+  absl::StatusOr<std::vector<Tensor>> Run(
+      std::span<const Tensor> imports, std::byte* arena, ThreadPool& pool,
+      int width, std::vector<StepTiming>* timings) const;
 
  private:
   class Planner;
@@ -50,9 +51,11 @@ class Plan {
   };
 
   struct BoundStep {
-    const Node* node;
+    const Step* step;
     Launch launch;
     std::vector<Place> places;  // Inputs, then outputs.
+    TensorType output;
+    double flops = 0;
   };
 
   struct Export {

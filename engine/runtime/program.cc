@@ -1,6 +1,7 @@
 #include "engine/runtime/program.h"
 
 #include <algorithm>
+#include <unordered_set>
 #include <utility>
 
 #include "engine/base/status.h"
@@ -12,7 +13,7 @@ using Backends = std::span<const std::unique_ptr<Backend>>;
 
 absl::StatusOr<Step> CompileNode(const Graph& graph, const Node& node,
                                  Backends backends) {
-  Step step = {node, "reference"};
+  Step step = {node, "reference", {}, node.inputs};
   if (auto* choice = std::get_if<op::If>(&step.node.op)) {
     step.backend = "control";
     for (auto* branch : {&choice->then_branch, &choice->else_branch}) {
@@ -33,6 +34,34 @@ absl::StatusOr<Step> CompileNode(const Graph& graph, const Node& node,
     return step;
   }
   return Unsupported("no back end runs it");
+}
+
+Step FusedStep(Fusion fusion, const char* backend) {
+  Step step = {*fusion.nodes.back(), backend, {}, {}, std::move(fusion.kernel)};
+  Values inner;
+  for (const Node* node : fusion.nodes) {
+    if (node != fusion.nodes.back()) step.earlier.push_back(*node);
+    for (const Value input : node->inputs) {
+      if (std::ranges::find(inner, input) != inner.end()) {
+        step.kernel.absorbed_inputs.push_back(std::ssize(step.operands));
+      }
+      step.operands.push_back(input);
+    }
+    inner.insert(inner.end(), node->outputs.begin(), node->outputs.end());
+  }
+  return step;
+}
+
+// The step that ends at `site`. Adds the nodes that it fuses to `taken`.
+absl::StatusOr<Step> CompileSite(const FusionSite& site, Backends backends,
+                                 std::unordered_set<const Node*>& taken) {
+  for (const std::unique_ptr<Backend>& backend : backends) {
+    ASSIGN_OR_RETURN(std::optional<Fusion> fusion, backend->Fuse(site));
+    if (!fusion) continue;
+    taken.insert(fusion->nodes.begin(), fusion->nodes.end());
+    return FusedStep(*std::move(fusion), backend->name());
+  }
+  return CompileNode(site.graph, site.last, backends);
 }
 
 // Builds a program step by step, working out what crosses between segments.
@@ -60,16 +89,19 @@ class Assembler {
       program_.segments.emplace_back();
       return;
     }
-    for (int i = 0; i < std::ssize(step.node.inputs); ++i) {
-      if (step.Reads(i)) ReadInPlan(step.node.inputs[i]);
+    for (int i = 0; i < std::ssize(step.operands); ++i) {
+      if (step.Reads(i)) ReadInPlan(step.operands[i]);
     }
     for (const Value output : step.node.outputs) {
       crossings_[output.id].planned_in = current();
     }
     Segment& segment = program_.segments.back();
-    for (const SymbolId symbol : SymbolsUsedBy(step.node.op)) {
-      segment.symbols.push_back(symbol);
-    }
+    const auto add_symbols = [&](const Node& node) {
+      const std::vector<SymbolId> used = SymbolsUsedBy(node.op);
+      segment.symbols.insert(segment.symbols.end(), used.begin(), used.end());
+    };
+    std::ranges::for_each(step.earlier, add_symbols);
+    add_symbols(step.node);
     segment.steps.push_back(std::move(step));
   }
 
@@ -137,10 +169,10 @@ void Report(const Program& program, const std::string& prefix, int& segment,
             std::vector<StepReport>& reports) {
   const auto add = [&](const Step& step) {
     const Values& outputs = step.node.outputs;
-    reports.push_back(
-        {segment, prefix + step.node.name, Describe(step.node.op),
-         outputs.empty() ? "" : ToString(program.types[outputs[0].id]),
-         step.backend});
+    StepReport& report = reports.emplace_back(step.Report(
+        outputs.empty() ? "" : ToString(program.types[outputs[0].id])));
+    report.segment = segment;
+    report.node.insert(0, prefix);
   };
   for (const Segment& part : program.segments) {
     for (const Step& step : part.steps) add(step);
@@ -163,14 +195,32 @@ bool Step::Reads(int index) const {
   return std::find(absorbed.begin(), absorbed.end(), index) == absorbed.end();
 }
 
-absl::StatusOr<Program> Compile(const Graph& graph, Backends backends) {
-  Assembler assembler(graph);
-  for (const Node& node : graph.nodes()) {
-    absl::StatusOr<Step> step =
-        CatchExceptions([&] { return CompileNode(graph, node, backends); });
-    if (!step.ok()) return Annotate(step.status(), node.Label());
-    assembler.Add(*std::move(step));
+StepReport Step::Report(std::string output) const {
+  std::string operation;
+  for (const Node& part : earlier) {
+    if (!IsAnyOf<op::Reshape>(part.op)) operation += Describe(part.op) + ", ";
   }
+  return {
+      0,       node.name,    operation + Describe(node.op), std::move(output),
+      backend, kernel.method};
+}
+
+absl::StatusOr<Program> Compile(const Graph& graph, Backends backends) {
+  const std::vector<int> use_counts = graph.UseCounts();
+  std::unordered_set<const Node*> taken;
+  std::vector<Step> steps;
+  for (size_t i = graph.nodes().size(); i-- > 0;) {
+    const Node& node = graph.nodes()[i];
+    if (taken.contains(&node)) continue;
+    absl::StatusOr<Step> step = CatchExceptions([&] {
+      return CompileSite({graph, use_counts, node}, backends, taken);
+    });
+    if (!step.ok()) return Annotate(step.status(), node.Label());
+    steps.push_back(*std::move(step));
+  }
+  Assembler assembler(graph);
+  for (; !steps.empty(); steps.pop_back())
+    assembler.Add(std::move(steps.back()));
   return std::move(assembler).Finish();
 }
 

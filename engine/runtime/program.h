@@ -8,6 +8,7 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <string>
 #include <unordered_map>
 #include <vector>
 
@@ -24,9 +25,13 @@ struct Step {
   bool is_view() const { return IsAnyOf<op::Reshape>(node.op); }
   // Whether a run hands operand `index` to this step.
   bool Reads(int index) const;
+  StepReport Report(std::string output) const;
 
   Node node;
   const char* backend;
+  // The nodes that are fused before `node`, and the inputs of all in turn.
+  std::vector<Node> earlier;
+  Values operands;
   // Empty for a view and for a step that ends a segment.
   Kernel kernel;
   // An If's two branches, which replace the graphs in its node.

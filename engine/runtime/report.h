@@ -3,6 +3,7 @@
 #ifndef ENGINE_RUNTIME_REPORT_H_
 #define ENGINE_RUNTIME_REPORT_H_
 
+#include <chrono>
 #include <cstddef>
 #include <string>
 
@@ -18,6 +19,16 @@ struct StepReport {
   // "cpu" or "reference"; "view" for a step that moves no data, and "control"
   // for one that only reads sizes or chooses a branch.
   std::string backend;
+  std::string method;  // "Winograd 4x4", where the back end has a choice.
+};
+
+// One step of one run.
+struct StepTiming {
+  StepReport step;  // With the sizes of this run.
+  // Of its products, counted as direct convolution would do them.
+  double flops = 0;
+  std::chrono::steady_clock::time_point start;
+  std::chrono::steady_clock::duration duration;
 };
 
 struct MemoryReport {

@@ -1,7 +1,9 @@
 #include "engine/memory/arena_layout.h"
 
+#include <cstring>
 #include <random>
 
+#include "engine/memory/pages.h"
 #include "gtest/gtest.h"
 
 namespace inferry {
@@ -35,6 +37,16 @@ TEST(ArenaLayout, JoinsNeighbouringGaps) {
   const std::vector<Lifetime> blocks = {
       {128, 0, 0}, {128, 0, 0}, {64, 0, 1}, {256, 1, 1}};
   EXPECT_EQ(LayOutArena(blocks).bytes, 320);
+}
+
+TEST(AllocateWeights, GivesSeparateAlignedZeros) {
+  std::vector<std::shared_ptr<std::byte>> blocks;
+  for (const size_t bytes : {1, 100, 7 << 20, 7 << 20, 3 << 20, 9 << 20, 65}) {
+    std::byte* block = blocks.emplace_back(*AllocateWeights(bytes)).get();
+    EXPECT_EQ(reinterpret_cast<uintptr_t>(block) % 64, 0);
+    EXPECT_EQ(block[0] | block[bytes - 1], std::byte{0});
+    std::memset(block, 1, bytes);
+  }
 }
 
 }  // namespace

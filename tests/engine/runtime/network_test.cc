@@ -170,6 +170,19 @@ TEST(Network, RefusesFixedSizesThatItCannotTake) {
               HasSubstr("expected 8 input channels"));
 }
 
+TEST(Network, ProfilesEachStepWithItsSizesAndOperations) {
+  const auto network =
+      Load(MakeGraph({Dim::Symbol("n"), 8}, [](Builder& b, Value x) {
+        return Softmax(b, Dense(b, x, Weights(b, {4, 8})), 1);
+      }));
+  const auto timings = Must(network->Profile(Tensors{RandomTensor({3, 8})}));
+  ASSERT_EQ(timings.size(), 2);
+  EXPECT_EQ(timings[0].step.output, "f32[3, 4]");
+  EXPECT_EQ(timings[0].flops, 2 * 3 * 4 * 8);
+  EXPECT_EQ(timings[1].step.operation, "Softmax");
+  EXPECT_GE(timings[1].start, timings[0].start + timings[0].duration);
+}
+
 TEST(Network, ReleasesItsGraph) {
   GraphPtr graph = MakeGraph({1, 3}, Relu);
   const std::weak_ptr<const Graph> watcher = graph;

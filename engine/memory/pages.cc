@@ -1,0 +1,56 @@
+#include "engine/memory/pages.h"
+
+#include <sys/mman.h>
+
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "engine/tensor/tensor.h"
+
+namespace inferry {
+namespace {
+
+constexpr size_t kSlabBytes = 8 * kHugePageBytes;
+
+size_t RoundUp(size_t bytes, size_t unit) {
+  return (bytes + unit - 1) / unit * unit;
+}
+
+}  // namespace
+
+absl::StatusOr<std::shared_ptr<std::byte>> AllocatePages(size_t bytes) {
+  // With room to start on a huge page. What is never touched costs nothing.
+  const size_t length = RoundUp(bytes, kHugePageBytes) + kHugePageBytes;
+  void* mapping = mmap(nullptr, length, PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (mapping == MAP_FAILED) {
+    return absl::ResourceExhaustedError(
+        absl::StrCat("out of memory: cannot allocate ", bytes, " bytes"));
+  }
+  void* start = mapping;
+  size_t room = length;
+  std::align(kHugePageBytes, bytes, start, room);
+  // Only whole huge pages, so that a small block stays small. Mere advice.
+  madvise(start, bytes / kHugePageBytes * kHugePageBytes, MADV_HUGEPAGE);
+  return std::shared_ptr<std::byte>(
+      static_cast<std::byte*>(start),
+      [mapping, length](std::byte*) { munmap(mapping, length); });
+}
+
+absl::StatusOr<std::shared_ptr<std::byte>> AllocateWeights(size_t bytes) {
+  thread_local std::weak_ptr<std::byte> last_slab;
+  thread_local size_t used = 0;
+  bytes = RoundUp(bytes, kTensorAlignment);
+  if (bytes > kSlabBytes / 2) return AllocatePages(bytes);
+  std::shared_ptr<std::byte> slab = last_slab.lock();
+  if (slab == nullptr || used + bytes > kSlabBytes) {
+    auto fresh = AllocatePages(kSlabBytes);
+    if (!fresh.ok()) return fresh;
+    last_slab = slab = *std::move(fresh);
+    used = 0;
+  }
+  return std::shared_ptr<std::byte>(
+      slab, slab.get() + std::exchange(used, used + bytes));
+}
+
+}  // namespace inferry

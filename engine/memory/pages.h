@@ -1,0 +1,26 @@
+// Memory that kernels sweep in every run, on huge pages where the system gives
+// them. It comes straight from the system, and goes back to it when freed.
+// Thread-safe.
+
+#ifndef ENGINE_MEMORY_PAGES_H_
+#define ENGINE_MEMORY_PAGES_H_
+
+#include <cstddef>
+#include <memory>
+
+#include "absl/status/statusor.h"
+
+namespace inferry {
+
+inline constexpr size_t kHugePageBytes = size_t{2} << 20;
+
+// Zeros, aligned to a page.
+absl::StatusOr<std::shared_ptr<std::byte>> AllocatePages(size_t bytes);
+
+// Zeros, aligned to kTensorAlignment. Blocks that one thread asks for in turn
+// share pages, which last until all of those blocks are freed.
+absl::StatusOr<std::shared_ptr<std::byte>> AllocateWeights(size_t bytes);
+
+}  // namespace inferry
+
+#endif  // ENGINE_MEMORY_PAGES_H_
