@@ -2,6 +2,8 @@ add_subdirectory(model)
 add_subdirectory(vision)
 add_subdirectory(import)
 
-inferry_test(engine_test DIRS support tensor parallel graph memory passes runtime
-  LIBS inferry_memory inferry_passes inferry_reference inferry_runtime)
+inferry_library(engine_test_support DIRS support PUBLIC inferry_reference inferry_runtime)
+set_target_properties(engine_test_support PROPERTIES EXCLUDE_FROM_ALL ON)
+inferry_test(engine_test DIRS tensor parallel graph memory passes runtime
+  LIBS engine_test_support inferry_memory inferry_passes)
 add_subdirectory(cpu)

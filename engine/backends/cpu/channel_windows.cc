@@ -88,12 +88,11 @@ Launch DepthwiseLaunch(const Tensor& filters, const BindArgs& args) {
             const auto* weights =
                 reinterpret_cast<const float*>(filters.bytes());
             return loop.Run(run, [&](const simd::WindowRow& row) {
-              simd::Depthwise(row, weights, run.inputs[2].host<float>());
               const int64_t offset = row.y - run.outputs[0].host<float>();
               const float* residual =
                   has_residual ? run.inputs[3].host<float>() + offset : nullptr;
-              simd::ApplyTail(tail, {1, loop.row_size(), row.y, residual, row.y,
-                                     loop.row_size()});
+              simd::Depthwise(row, weights, run.inputs[2].host<float>(), tail,
+                              residual);
             });
           },
           sizeof(RowLoop) + sizeof(simd::Tail)};
@@ -106,11 +105,13 @@ Prepared PreparePool(const Graph& graph, const Node& node) {
   return Kernel{BindPool};
 }
 
-Prepared PrepareDepthwiseConv(const Graph& graph, const Node& node) {
-  const Tensor& filters = *graph.constant(node.inputs[1]);
+bool IsDepthwise(const Graph& graph, const Node& node) {
+  const Dims& filters = graph.type(node.inputs[1]).dims;
+  return filters.front() == node.as<op::Conv>()->groups && filters.back() == 1;
+}
+
+absl::StatusOr<Tensor> PackDepthwise(const Tensor& filters) {
   const int64_t channels = filters.shape().front();
-  if (node.as<op::Conv>()->groups != channels || filters.shape().back() != 1)
-    return std::nullopt;
   const int64_t taps = filters.size() / channels;
   ASSIGN_OR_RETURN(Tensor packed,
                    Tensor::Uninitialized(DType::kF32, {taps, channels}));
@@ -120,6 +121,12 @@ Prepared PrepareDepthwiseConv(const Graph& graph, const Node& node) {
     for (int64_t k = 0; k < taps; ++k)
       to[k * channels + c] = from[c * taps + k];
   }
+  return packed;
+}
+
+Prepared PrepareDepthwiseConv(const Graph& graph, const Node& node) {
+  ASSIGN_OR_RETURN(const Tensor packed,
+                   PackDepthwise(*graph.constant(node.inputs[1])));
   return Kernel{
       .bind = [packed](const BindArgs& args) -> absl::StatusOr<Launch> {
         return DepthwiseLaunch(packed, args);

@@ -5,6 +5,7 @@
 
 #include "engine/backends/cpu/kernels.h"
 #include "engine/backends/cpu/strided_loop.h"
+#include "engine/backends/cpu/strided_view.h"
 #include "engine/backends/cpu/words.h"
 #include "engine/base/status.h"
 
@@ -87,15 +88,11 @@ std::vector<Part> PartsOf(const BindArgs& args) {
   return parts;
 }
 
-}  // namespace
-
-absl::StatusOr<Launch> BindCopy(const BindArgs& args) {
-  std::vector<Part> parts = PartsOf(args);
+Launch CopyLaunch(std::vector<Part> parts, DType dtype) {
   size_t bytes = 0;
   for (const Part& part : parts) bytes += part.loop.bytes();
-  const auto copy = WithWordOf(args.outputs[0].dtype, []<typename Word>(Word) {
-    return &CopyBlock<Word>;
-  });
+  const auto copy =
+      WithWordOf(dtype, []<typename Word>(Word) { return &CopyBlock<Word>; });
   return Launch{
       [parts = std::move(parts), copy](const RunArgs& run) {
         for (const auto& [input, loop] : parts)
@@ -103,6 +100,62 @@ absl::StatusOr<Launch> BindCopy(const BindArgs& args) {
         return absl::OkStatus();
       },
       bytes};
+}
+
+// `lengths` counts the movements that lead to each part of the output. Every
+// movement has one input, so nodes and inputs are numbered alike.
+absl::StatusOr<Launch> BindFusedCopy(const std::vector<size_t>& lengths,
+                                     const BindArgs& args) {
+  const auto* concat = std::get_if<op::Concat>(&args.op);
+  Operand target = Dense(args.outputs[0]);
+  std::vector<Part> parts;
+  size_t first = 0;
+  for (size_t i = 0; i < lengths.size(); first += lengths[i++]) {
+    const auto chain = args.parts.subspan(first, lengths[i]);
+    const TensorType& input =
+        chain.empty() ? args.inputs[i] : chain[0].inputs[0];
+    ASSIGN_OR_RETURN(const StridedView view, ViewThrough(input.shape, chain));
+    const Shape shape = ConstantShape(view.dims).value();
+    if (ElementCount(shape) == 0) continue;
+    Operand source = Dense(input);
+    source.strides = ConstantShape(view.strides).value();
+    source.start = view.offset.value();
+    parts.push_back({chain.empty() ? args.parts.size() - 1 + i : first,
+                     {shape, std::array{target, source}}});
+    if (concat == nullptr) break;
+    target.start += shape[concat->axis] * target.strides[concat->axis];
+  }
+  return CopyLaunch(std::move(parts), args.outputs[0].dtype);
+}
+
+}  // namespace
+
+absl::StatusOr<Launch> BindCopy(const BindArgs& args) {
+  return CopyLaunch(PartsOf(args), args.outputs[0].dtype);
+}
+
+Fused FuseCopies(const FusionSite& site) {
+  const Node& last = site.last;
+  const bool joins = IsAnyOf<op::Concat>(last.op);
+  Fusion fusion = {.kernel = {.method = "one copy"}};
+  std::vector<size_t> lengths;
+  for (const Value input : last.inputs) {
+    std::vector<const Node*> chain = MovementsBefore(
+        site, input, [](const Node&) { return false; },
+        [](const StridedView&) { return true; });
+    // A reshape is free as it is.
+    while (!chain.empty() && IsAnyOf<op::Reshape>(chain[0]->op)) {
+      chain.erase(chain.begin());
+    }
+    fusion.nodes.insert(fusion.nodes.end(), chain.begin(), chain.end());
+    lengths.push_back(chain.size() + (joins ? 0 : 1));
+  }
+  if (fusion.nodes.empty()) return std::nullopt;
+  fusion.nodes.push_back(&last);
+  fusion.kernel.bind = [lengths](const BindArgs& args) {
+    return BindFusedCopy(lengths, args);
+  };
+  return fusion;
 }
 
 }  // namespace inferry::cpu

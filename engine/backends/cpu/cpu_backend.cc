@@ -30,15 +30,30 @@ class CpuBackend : public Backend {
     return std::nullopt;
   }
 
+  Fused Fuse(const FusionSite& site) const override {
+    const Op& op = site.last.op;
+    const bool is_conv = IsAnyOf<op::Conv>(op);
+    Fused fusion = is_conv ? FuseSeparableConv(site) : FuseAttention(site);
+    if (!fusion.ok() || fusion->has_value()) return fusion;
+    if (IsAnyOf<op::Concat, op::Transpose, op::Slice>(op))
+      return FuseCopies(site);
+    return is_conv ? FusePlanarConv(site) : std::nullopt;
+  }
+
  private:
   // Tries the algorithms from the most special to the most general.
   Prepared PrepareConv(const Graph& graph, const Node& node) const {
     const Tensor* filters = graph.constant(node.inputs[1]);
     if (!IsAllF32(graph, node) || filters == nullptr || filters->size() == 0)
       return std::nullopt;
-    if (Prepared kernel = PrepareDepthwiseConv(graph, node);
-        !kernel.ok() || kernel->has_value()) {
-      return kernel;
+    if (IsDepthwise(graph, node)) return PrepareDepthwiseConv(graph, node);
+    // Only the oneDNN path packs shared filters once.
+    if (HasConstantWeights(graph, node) && !SharesFilters(graph, node)) {
+      for (const auto prepare :
+           {PreparePointwiseConv, PrepareWinogradConv, PrepareWindowedConv}) {
+        Prepared kernel = prepare(graph, node);
+        if (!kernel.ok() || kernel->has_value()) return kernel;
+      }
     }
     return PrepareDirectConv(graph, node, filter_store_);
   }

@@ -11,6 +11,7 @@
 #include "engine/backends/cpu/packed_filters.h"
 #include "engine/backends/cpu/simd/simd.h"
 #include "engine/backends/cpu/staged_input.h"
+#include "engine/backends/cpu/subsample.h"
 #include "engine/backends/cpu/tasks.h"
 #include "engine/base/status.h"
 
@@ -37,48 +38,6 @@ constexpr int64_t kBlock = 32;
 constexpr int64_t kFixedLayoutPointwiseBlock = 48;
 // The most elements in the filters of a block wider than kBlock.
 constexpr int64_t kWideBlockFilters = 32 << 10;
-
-// Whether each output pixel is made from one input pixel.
-bool IsPointwise(const Window& window) {
-  for (int i = 0; i < window.rank(); ++i) {
-    if (window.size[i] != 1 || window.pad_before[i] != 0 ||
-        window.pad_after[i] != 0) {
-      return false;
-    }
-  }
-  return true;
-}
-
-// Gives `conv` only the pixels that a strided pointwise window reads. oneDNN
-// would gather them again for each block, or on AVX2 run at a third of its
-// speed.
-absl::StatusOr<Launch> WithSubsampledInput(Launch conv, const BindArgs& args) {
-  const TensorType& input = args.inputs[0];
-  TensorType kept = args.outputs[0];
-  kept.shape.back() = input.shape.back();
-  if (kept.shape == input.shape) return conv;
-  Shape steps(input.shape.size(), 1);
-  const Shape& strides = std::get<op::Conv>(args.op).window.strides;
-  std::copy(strides.begin(), strides.end(), steps.begin() + 1);
-  ASSIGN_OR_RETURN(
-      Launch slice,
-      BindCopy({op::Slice{Dims(steps.size()), steps, ToDims(kept.shape)},
-                {&input, 1},
-                {&kept, 1}}));
-  return Launch{
-      [slice = std::move(slice.run), conv = std::move(conv.run),
-       bytes = ElementCount(kept.shape) * sizeof(float)](const RunArgs& run) {
-        return WithLaunchScratch(bytes, [&](std::byte* pixels) {
-          std::array<Buffer, 4> inputs;
-          std::copy(run.inputs.begin(), run.inputs.end(), inputs.begin());
-          inputs[0] = {pixels};
-          RETURN_IF_ERROR(
-              slice({run.inputs, {inputs.data(), 1}, run.pool, run.width}));
-          return conv({inputs, run.outputs, run.pool, run.width});
-        });
-      },
-      slice.bytes + conv.bytes};
-}
 
 // The axis along which a pointwise layer runs, if its size is known.
 std::optional<WindowAxis> PointwiseAxis(const Dims& y) {
@@ -352,13 +311,8 @@ absl::StatusOr<std::shared_ptr<const Layer>> Layer::Create(const Graph& graph,
                    op.groups > 1
                        ? layer->CompileGrouped(axes, filters)
                        : layer->CompileBlocked(axes, known.has_value()));
-  const auto uses_filters = [&](const Node& other) {
-    return other.as<op::Conv>() != nullptr && other.inputs[1] == node.inputs[1];
-  };
-  const bool shared = std::count_if(graph.nodes().begin(), graph.nodes().end(),
-                                    uses_filters) > 1;
-  RETURN_IF_ERROR(
-      layer->TakeFilters(filters, shared ? &store : nullptr, schedule));
+  RETURN_IF_ERROR(layer->TakeFilters(
+      filters, SharesFilters(graph, node) ? &store : nullptr, schedule));
   if (known) layer->fixed_ = std::make_shared<Schedule>(std::move(schedule));
   return layer;
 }
@@ -462,7 +416,8 @@ Prepared PrepareDirectConv(const Graph& graph, const Node& node,
           [layer](const BindArgs& args) { return Layer::Bind(layer, args); },
       .absorbed_inputs = {1},
       .weight_bytes = layer->weight_bytes(),
-      .overwritable_input = op.residual ? std::optional(3) : std::nullopt};
+      .overwritable_input = op.residual ? std::optional(3) : std::nullopt,
+      .method = "oneDNN"};
 }
 
 }  // namespace inferry::cpu

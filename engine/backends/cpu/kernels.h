@@ -5,6 +5,7 @@
 #ifndef ENGINE_BACKENDS_CPU_KERNELS_H_
 #define ENGINE_BACKENDS_CPU_KERNELS_H_
 
+#include <algorithm>
 #include <optional>
 
 #include "absl/status/statusor.h"
@@ -40,18 +41,51 @@ Prepared PrepareMatMul(const Graph& graph, const Node& node);
 
 // channel_windows.cc
 Prepared PreparePool(const Graph& graph, const Node& node);
+// For a Conv: whether each output channel is made from one input channel.
+bool IsDepthwise(const Graph& graph, const Node& node);
+// Its filters as [taps, channels].
+absl::StatusOr<Tensor> PackDepthwise(const Tensor& filters);
 
 // The ways to run an f32 Conv whose filters are constant and not empty.
 // cpu_backend.cc chooses among them.
 Prepared PrepareDepthwiseConv(const Graph& graph, const Node& node);
+Prepared PreparePointwiseConv(const Graph& graph, const Node& node);
+Prepared PrepareWinogradConv(const Graph& graph, const Node& node);
+Prepared PrepareWindowedConv(const Graph& graph, const Node& node);
 Prepared PrepareDirectConv(const Graph& graph, const Node& node,
                            FilterStore& store);
+
+using Fused = absl::StatusOr<std::optional<Fusion>>;
+
+// copies.cc: a Concat, Transpose or Slice with the movements before it.
+Fused FuseCopies(const FusionSite& site);
+// fuse_attention.cc
+Fused FuseAttention(const FusionSite& site);
+// windowed_conv.cc
+Fused FusePlanarConv(const FusionSite& site);
+// separable_conv.cc
+Fused FuseSeparableConv(const FusionSite& site);
 
 inline bool IsAllF32(const Graph& graph, const Node& node) {
   for (const Value input : node.inputs) {
     if (graph.type(input).dtype != DType::kF32) return false;
   }
   return true;
+}
+
+// For a Conv: whether another uses the same filters.
+inline bool SharesFilters(const Graph& graph, const Node& node) {
+  return std::ranges::any_of(graph.nodes(), [&](const Node& other) {
+    return &other != &node && IsAnyOf<op::Conv>(other.op) &&
+           other.inputs[1] == node.inputs[1];
+  });
+}
+
+// For a Conv: whether it is f32, with constant filters and bias, none empty.
+inline bool HasConstantWeights(const Graph& graph, const Node& node) {
+  const Tensor* filters = graph.constant(node.inputs[1]);
+  return IsAllF32(graph, node) && filters != nullptr && filters->size() > 0 &&
+         graph.constant(node.inputs[2]) != nullptr;
 }
 
 }  // namespace inferry::cpu

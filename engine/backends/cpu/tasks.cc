@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <atomic>
 
+#include "engine/backends/cpu/subnormals.h"
 #include "engine/base/status.h"
+#include "engine/memory/pages.h"
 
 namespace inferry::cpu {
 namespace {
@@ -16,7 +18,8 @@ class Scratch {
   absl::StatusOr<std::byte*> Reserve(size_t bytes) {
     if (bytes > bytes_) {
       *this = {};
-      ASSIGN_OR_RETURN(memory_, AllocateAligned(bytes));
+      bytes = CeilDiv(bytes, kHugePageBytes) * kHugePageBytes;
+      ASSIGN_OR_RETURN(memory_, AllocatePages(bytes));
       bytes_ = bytes;
     }
     return memory_.get();
@@ -47,6 +50,14 @@ absl::Status RunTasks(const RunArgs& run, int64_t count,
     task_scratch.Trim();
   });
   return failure;
+}
+
+absl::Status RunProductTasks(const RunArgs& run, int64_t count,
+                             absl::FunctionRef<absl::Status(int64_t)> body) {
+  return RunTasks(run, count, [&](int64_t i) {
+    [[maybe_unused]] const SubnormalsAsZero fast;
+    return body(i);
+  });
 }
 
 absl::Status RunRanges(const RunArgs& run, int64_t count, int64_t item_size,

@@ -20,6 +20,10 @@ inline constexpr int64_t kGrain = 8192;
 absl::Status RunTasks(const RunArgs& run, int64_t count,
                       absl::FunctionRef<absl::Status(int64_t)> body);
 
+// The same for products, which take subnormal numbers as zero.
+absl::Status RunProductTasks(const RunArgs& run, int64_t count,
+                             absl::FunctionRef<absl::Status(int64_t)> body);
+
 // Covers [0, count) with calls of body(begin, end), each of about kGrain
 // elements when one item stands for `item_size`.
 absl::Status RunRanges(const RunArgs& run, int64_t count, int64_t item_size,

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <filesystem>
 #include <limits>
+#include <string_view>
 #include <thread>
 
 #include "engine/backends/cpu/cpu_backend.h"
@@ -78,6 +79,8 @@ Case ConvCase(Random& random, Sliding sliding, int64_t depth, int64_t outputs,
     std::get<op::Conv>(test.op).residual = true;
   }
   test.open = random.Coin();
+  // Our own products need a constant bias, so this leaves the layer to oneDNN.
+  if (random.Coin()) test.constants = {1};
   return test;
 }
 
@@ -95,6 +98,60 @@ TEST(Conv, AnyWindow) {
   });
 }
 
+// With a constant bias. Checks that `method` runs it.
+void ExpectMethodAgrees(std::string_view method, Case test) {
+  test.constants = {1, 2};
+  const Kernel kernel = KernelOf(test);
+  ASSERT_EQ(std::string_view(kernel.method), method);
+  ExpectKernelAgrees(kernel, test);
+}
+
+TEST(Conv, PackedProductOverSlicesOfDepthAndPanels) {
+  OnEachTarget(12, [](Random& random) {
+    ExpectMethodAgrees(
+        "packed",
+        ConvCase(random, {{}, {random.Pick({1, 5, 13, 49, 270})}},
+                 random.Pick({2, 33, 385}), random.Pick({2, 17, 48, 131})));
+  });
+}
+
+TEST(Conv, Windowed) {
+  OnEachTarget(25, [](Random& random) {
+    Sliding sliding = AnySliding(random, 2, random.Coin());
+    sliding.window.size[0] = 2;
+    for (const int axis : {0, 1}) {
+      const int64_t extent = sliding.window.extent(axis);
+      sliding.window.strides[axis] =
+          std::min(sliding.window.strides[axis], extent);
+      sliding.input[axis + 1] += extent;
+    }
+    ExpectMethodAgrees("windowed",
+                       ConvCase(random, sliding, random.Pick({2, 3, 50}),
+                                random.Pick({5, 16, 67})));
+  });
+}
+
+TEST(Conv, WinogradWithOddChannelsAndEdges) {
+  OnEachTarget(6, [](Random& random) {
+    for (const bool large : {false, true}) {
+      Sliding sliding =
+          Square({random.Int(1, 2), large ? random.Int(15, 21) : 7,
+                  large ? random.Int(15, 21) : 8},
+                 3);
+      if (large) {
+        sliding.window.pad_before = {random.Int(0, 2), random.Int(0, 2)};
+        sliding.window.pad_after = {random.Int(0, 5), 1};
+      }
+      Case test = large
+                      ? ConvCase(random, sliding, random.Pick({47, 64}),
+                                 random.Pick({53, 83}))
+                      : ConvCase(random, sliding, random.Pick({161, 176}), 150);
+      test.open = false;
+      ExpectMethodAgrees(large ? "Winograd 4x4" : "Winograd 2x2", test);
+    }
+  });
+}
+
 TEST(Conv, Groups) {
   Repeat(80, [](Random& random) {
     const int64_t groups = random.Pick({2, 3, 8});
@@ -109,6 +166,16 @@ TEST(Conv, Depthwise) {
     const int64_t channels = random.Pick({1, 3, 4, 7, 16, 24, 37});
     ExpectAgrees(ConvCase(random,
                           AnySliding(random, random.Int(1, 3), random.Coin()),
+                          1, channels, channels));
+  });
+}
+
+TEST(Conv, DepthwiseSquares) {
+  OnEachTarget(20, [](Random& random) {
+    const int64_t channels = random.Pick({16, 24, 37});
+    ExpectAgrees(ConvCase(random,
+                          Square({1, random.Int(1, 9), random.Int(1, 9)},
+                                 random.Pick({3, 5}), random.Int(1, 2)),
                           1, channels, channels));
   });
 }
@@ -223,7 +290,7 @@ TEST(Conv, LetsGoOfTheOriginalFilters) {
     owner.reset();
     test.inputs.clear();
     EXPECT_TRUE(watch.expired());
-    EXPECT_EQ(kernel.absorbed_inputs, std::vector{1});
+    EXPECT_EQ(kernel.absorbed_inputs.at(0), 1);
     EXPECT_GE(kernel.weight_bytes, bytes);
   }
 }

@@ -9,6 +9,7 @@
 #include <string_view>
 
 #include "engine/backends/cpu/onednn/versions.h"
+#include "engine/backends/cpu/subnormals.h"
 #include "engine/base/status.h"
 
 // Declared here because Clang's tools cannot read GCC's <omp.h>.
@@ -65,22 +66,6 @@ dnnl_stream_t EnterThread() {
   }
   return stream.get();
 }
-
-// While it lives, this thread takes subnormal numbers as zero. On x86 a product
-// of them costs a hundred times as much, and weight decay leaves many behind.
-class SubnormalsAsZero {
-#if defined(__x86_64__)
- public:
-  SubnormalsAsZero() { __builtin_ia32_ldmxcsr(saved_ | kInputsAndResults); }
-  SubnormalsAsZero(const SubnormalsAsZero&) = delete;
-  ~SubnormalsAsZero() { __builtin_ia32_ldmxcsr(saved_); }
-
- private:
-  static constexpr unsigned kInputsAndResults = 0x8040;
-
-  const unsigned saved_ = __builtin_ia32_stmxcsr();
-#endif
-};
 
 struct Argument {
   int role;

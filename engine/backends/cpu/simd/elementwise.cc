@@ -15,7 +15,7 @@ namespace inferry::cpu::simd::HWY_NAMESPACE {
 namespace {
 
 HWY_INLINE Vector Sigmoid(Vector x) {
-  return hn::Div(Splat(1), hn::Add(Splat(1), Exponential(hn::Neg(x))));
+  return hn::Div(Splat(1), hn::Add(Splat(1), PositiveExponential(hn::Neg(x))));
 }
 
 // Near zero the closed forms below cancel, so a series takes over.
@@ -45,11 +45,23 @@ HWY_INLINE Vector Erf(Vector x) {
                   hn::CopySign(hn::Sub(Splat(1), ErfcOfAbs(x)), x));
 }
 
+HWY_INLINE Vector Silu(Vector x) {
+  return hn::Div(x, hn::Add(Splat(1), PositiveExponential(hn::Neg(x))));
+}
+
+// max(x, 0) - |x| * P(-|x|). The logarithm of the normal distribution P is a
+// minimax fit that keeps the result within 2e-7.
 HWY_INLINE Vector Gelu(Vector x) {
-  const Vector tail =
-      hn::Mul(Splat(0.5F), ErfcOfAbs(hn::Mul(x, Splat(0.70710678F))));
-  return hn::Mul(
-      x, hn::IfThenElse(hn::Lt(x, Splat(0)), tail, hn::Sub(Splat(1), tail)));
+  const Vector size = hn::Abs(x);
+  const Vector near = hn::Min(size, Splat(6));
+  const Vector tail = PowerOfTwo(
+      Polynomial(near, -0.999999352, -1.1511367, -0.458969844, -0.0531510888,
+                 0.00791633103, -0.000720493017, 2.76638584e-05));
+  // Unlike a maximum, this gives NaN for minus infinity, as the definition
+  // does.
+  const Vector positive =
+      hn::MulAdd(Splat(0.5F), x, hn::Mul(Splat(0.5F), size));
+  return hn::NegMulAdd(near, tail, positive);
 }
 
 HWY_INLINE Vector GeluTanh(Vector x) {
@@ -128,7 +140,7 @@ void UnaryLoop(const op::Unary& op, const float* x, float* y, int64_t count) {
     case UnaryKind::kHardSwish:
       INFERRY_MAP(hn::Mul(v, Clip(hn::MulAdd(alpha, v, beta), zero, one)));
     case UnaryKind::kSilu:
-      INFERRY_MAP(hn::Div(v, hn::Add(one, Exponential(hn::Neg(v)))));
+      INFERRY_MAP(Silu(v));
     case UnaryKind::kGelu:
       INFERRY_MAP(Gelu(v));
     case UnaryKind::kGeluTanh:
@@ -252,6 +264,15 @@ void TailLoop(const Tail& tail, TailBlock block) {
   }
   const Bounds first(tail.activation);
   const Bounds last(tail.final_activation);
+  if (tail.activation && !first.clamps && block.residual == nullptr &&
+      !tail.final_activation &&
+      (block.rows == 1 || block.columns >= 4 * kLanes)) {
+    for (int64_t row = 0; row < block.rows; ++row) {
+      UnaryLoop(*tail.activation, block.sums + row * block.columns,
+                block.out + row * block.row_stride, block.columns);
+    }
+    return;
+  }
   if (tail.activation && !first.clamps)
     UnaryLoop(*tail.activation, block.sums, block.sums, count);
   if (block.residual != nullptr) {

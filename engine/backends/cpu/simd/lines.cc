@@ -18,6 +18,8 @@ namespace {
 // error of a long sum small.
 constexpr int64_t kStretch = 256;
 
+constexpr int64_t kShortLine = 8;
+
 HWY_INLINE Vector SumOf(Vector v) { return hn::SumOfLanes(Wide(), v); }
 
 // A Line steps through one line a vector at a time, and Columns through kLanes
@@ -85,9 +87,31 @@ HWY_INLINE void SoftmaxOf(bool log, Walk walk, const float* x, float* y) {
   }
 }
 
+// Turned into columns, as a detector's few classes would leave most lanes idle.
+void SoftmaxOfShortLines(bool log, const Lines& lines, const float* x,
+                         float* y) {
+  float turned[kShortLine * kLanes] = {};
+  for (int64_t first = 0; first < lines.count; first += kLanes) {
+    const int64_t count = std::min(kLanes, lines.count - first);
+    for (int64_t k = 0; k < lines.length; ++k) {
+      for (int64_t i = 0; i < count; ++i) {
+        turned[k * kLanes + i] = x[(first + i) * lines.length + k];
+      }
+    }
+    SoftmaxOf(log, Columns{kLanes, lines.length, kLanes}, turned, turned);
+    for (int64_t k = 0; k < lines.length; ++k) {
+      for (int64_t i = 0; i < count; ++i) {
+        y[(first + i) * lines.length + k] = turned[k * kLanes + i];
+      }
+    }
+  }
+}
+
 void SoftmaxLoop(bool log, const Lines& lines, const float* x, float* y) {
   const auto [count, length, step] = lines;
-  if (step == 1) {
+  if (step == 1 && length <= kShortLine) {
+    SoftmaxOfShortLines(log, lines, x, y);
+  } else if (step == 1) {
     for (int64_t i = 0; i < count; ++i)
       SoftmaxOf(log, Line{length}, x + i * length, y + i * length);
   } else {

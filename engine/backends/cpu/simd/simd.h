@@ -23,10 +23,32 @@ void Unary(const op::Unary& op, const float* x, float* y, int64_t count);
 // 1, or 0 for an input.
 void Binary(BinaryKind kind, const Block& block);
 
+// An activation that the inner loops can apply in registers.
+struct Clamp {
+  static bool Expresses(const std::optional<op::Unary>& op) {
+    return !op || op->kind == UnaryKind::kClamp;
+  }
+  // Does nothing unless `op` is a clamp.
+  static Clamp Of(const std::optional<op::Unary>& op) {
+    if (!op || !Expresses(op)) return {};
+    return {true, static_cast<float>(op->alpha), static_cast<float>(op->beta)};
+  }
+
+  bool applies = false;
+  float low = 0;
+  float high = 0;
+};
+
 // What follows a convolution's sums and bias.
 struct Tail {
   explicit Tail(const op::Conv& op)
       : activation(op.activation), final_activation(op.final_activation) {}
+
+  bool FitsInRegisters(bool has_residual) const {
+    return Clamp::Expresses(activation) &&
+           (has_residual ? Clamp::Expresses(final_activation)
+                         : !final_activation);
+  }
 
   std::optional<op::Unary> activation;
   std::optional<op::Unary> final_activation;
@@ -87,8 +109,9 @@ struct WindowRow {
   float* y;
 };
 
-// `filters` is [taps, channels].
-void Depthwise(const WindowRow& row, const float* filters, const float* bias);
+// `filters` is [taps, channels]. `residual` may be null.
+void Depthwise(const WindowRow& row, const float* filters, const float* bias,
+               const Tail& tail, const float* residual);
 void Pool(op::Pool::Kind kind, const WindowRow& row);
 
 }  // namespace inferry::cpu::simd

@@ -14,6 +14,10 @@
 
 #include "hwy/highway.h"
 
+// A loop that is unrolled whole, so that arrays of vectors stay in registers.
+#define INFERRY_EACH(index, count) \
+  _Pragma("GCC unroll 8") for (int index = 0; index < (count); ++index)
+
 HWY_BEFORE_NAMESPACE();
 namespace inferry::cpu::simd::HWY_NAMESPACE {
 
@@ -49,9 +53,13 @@ HWY_INLINE void WriteUpTo(int64_t count, Vector v, float* to) {
     Write(v, to);
     return;
   }
+#if HWY_MEM_OPS_MIGHT_FAULT
   float lanes[kLanes];
   Write(v, lanes);
   hn::SafeCopyN(count, Wide(), lanes, to);
+#else
+  hn::BlendedStore(v, hn::FirstN(Wide(), count), Wide(), to);
+#endif
 }
 
 // Highway's Min and Max treat NaN differently on each instruction set.
@@ -68,8 +76,13 @@ HWY_INLINE V Smaller(V a, V b) {
 // Keeps a NaN in `x`.
 template <typename V>
 HWY_INLINE V Clip(V x, V low, V high) {
+#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
+  // These instructions give their second operand if either is NaN.
+  return hn::Min(high, hn::Max(low, x));
+#else
   x = hn::IfThenElse(hn::Lt(x, low), low, x);
   return hn::IfThenElse(hn::Gt(x, high), high, x);
+#endif
 }
 
 // first + x * (second + x * (...)).
@@ -82,26 +95,47 @@ HWY_INLINE Vector Polynomial(Vector x, double first, Rest... rest) {
   }
 }
 
-// Gives 0 where the result would be nearly subnormal, since arithmetic on those
-// is slow and a masked softmax is full of them.
-HWY_INLINE Vector Exponential(Vector x) {
+// Below this the exponential is nearly subnormal. Arithmetic on those is slow,
+// and a masked softmax would be full of them.
+inline constexpr float kLowestExponent = -86.9F;
+
+// Takes any lower `x` as kLowestExponent.
+HWY_INLINE Vector PositiveExponential(Vector x) {
   const hn::RebindToSigned<Wide> integers;
-  const Vector lowest = Splat(-86.9F);
-  const Vector clipped = Clip(x, lowest, Splat(88.9F));
-  // Adding this leaves the nearest whole number in the low bits.
-  const Vector rounder = Splat(0x1.8p23F);
+  const Vector clipped = Clip(x, Splat(kLowestExponent), Splat(88.9F));
+  // Adding this leaves the exponent field of half the scale in the low bits.
+  const Vector rounder = Splat(0x1.8p23F + 126);
   const Vector shifted = hn::MulAdd(clipped, Splat(1.44269504F), rounder);
   const Vector power = hn::Sub(shifted, rounder);
   // ln 2 in two parts, the first exact in few bits.
   Vector rest = hn::MulAdd(power, Splat(-0.693359375F), clipped);
   rest = hn::MulAdd(power, Splat(2.12194440e-4F), rest);
-  // Twice the series and half the scale, as 2^128 is no float.
-  const Vector series =
-      Polynomial(rest, 2, 2, 1, 2. / 6, 2. / 24, 2. / 120, 2. / 720, 2. / 5040);
-  const Vector scale = hn::BitCast(
-      Wide(), hn::ShiftLeft<23>(hn::Add(hn::BitCast(integers, shifted),
-                                        hn::Set(integers, 126))));
-  return hn::IfThenZeroElse(hn::Lt(x, lowest), hn::Mul(series, scale));
+  // Twice a minimax fit within 1e-7, and half the scale, as 2^128 is no float.
+  const Vector series = Polynomial(rest, 2, 1.99999942, 0.999982987,
+                                   0.333352725, 0.0837959049, 0.0165806483);
+  return hn::Mul(
+      series,
+      hn::BitCast(Wide(), hn::ShiftLeft<23>(hn::BitCast(integers, shifted))));
+}
+
+// Gives 0 below kLowestExponent.
+HWY_INLINE Vector Exponential(Vector x) {
+  return hn::IfThenZeroElse(hn::Lt(x, Splat(kLowestExponent)),
+                            PositiveExponential(x));
+}
+
+// 2^x for x from -125 to 127; a NaN gives any value.
+HWY_INLINE Vector PowerOfTwo(Vector x) {
+  const hn::RebindToSigned<Wide> integers;
+  const Vector rounder = Splat(0x1.8p23F);
+  const Vector shifted = hn::Add(x, rounder);
+  // A minimax fit on [-1/2, 1/2], within 1e-7.
+  const Vector near =
+      Polynomial(hn::Sub(x, hn::Sub(shifted, rounder)), 1, 0.693146978,
+                 0.24022242, 0.0555073376, 0.00967151798, 0.00132647423);
+  return hn::BitCast(
+      Wide(), hn::Add(hn::BitCast(integers, near),
+                      hn::ShiftLeft<23>(hn::BitCast(integers, shifted))));
 }
 
 }  // namespace inferry::cpu::simd::HWY_NAMESPACE

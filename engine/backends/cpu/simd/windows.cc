@@ -127,9 +127,66 @@ void Slide(Rule rule, const WindowRow& row) {
   }
 }
 
-void DepthwiseLoop(const WindowRow& row, const float* filters,
-                   const float* bias) {
-  Slide(Filter{filters, bias}, row);
+// The common windows, with their weights held in registers along the row.
+template <int kRows, int kTaps>
+void SlideFilter(const WindowRow& row, Filter filter, const Clamp& clamp) {
+  const WindowAxis axis = row.axis;
+  const int64_t channels = row.channels;
+  const Vector low = Splat(clamp.applies ? clamp.low : -kInfinity);
+  const Vector high = Splat(clamp.applies ? clamp.high : kInfinity);
+  for (int64_t next = 0; next < channels; next += kLanes) {
+    const int64_t channel = std::min(next, channels - kLanes);
+    const Vector bias = Read(filter.bias + channel);
+    Vector weights[kRows][kTaps];
+    const float* lines[kRows];
+    INFERRY_EACH(r, kRows) {
+      const SourceRow& source = row.sources[r];
+      lines[r] = row.x + source.offset + channel;
+      INFERRY_EACH(k, kTaps) {
+        weights[r][k] =
+            Read(filter.filters + (source.first_tap + k) * channels + channel);
+      }
+    }
+    float* y = row.y + channel;
+    int64_t start = -axis.before;
+    for (int64_t pixel = 0; pixel < axis.output;
+         ++pixel, start += axis.stride, y += channels) {
+      const bool is_inside = start >= 0 && start + kTaps <= axis.input;
+      Vector total = bias;
+      if (HWY_LIKELY(is_inside)) {
+        INFERRY_EACH(k, kTaps) INFERRY_EACH(r, kRows) {
+          total = hn::MulAdd(Read(lines[r] + (start + k) * channels),
+                             weights[r][k], total);
+        }
+      } else {
+        INFERRY_EACH(k, kTaps) {
+          if (start + k < 0 || start + k >= axis.input) continue;
+          INFERRY_EACH(r, kRows) {
+            total = hn::MulAdd(Read(lines[r] + (start + k) * channels),
+                               weights[r][k], total);
+          }
+        }
+      }
+      Write(Clip(total, low, high), y);
+    }
+  }
+}
+
+// Returns whether it has applied `clamp`.
+bool DepthwiseLoop(const WindowRow& row, const float* filters,
+                   const float* bias, const Clamp& clamp) {
+  using Loop = void (*)(const WindowRow&, Filter, const Clamp&);
+  const int64_t rows = std::ssize(row.sources);
+  Loop loop = nullptr;
+  if (row.axis.size == 3 && rows == 2) loop = SlideFilter<2, 3>;
+  if (row.axis.size == 3 && rows == 3) loop = SlideFilter<3, 3>;
+  if (row.axis.size == 5 && rows == 5) loop = SlideFilter<5, 5>;
+  if (loop == nullptr || row.axis.dilation != 1 || row.channels < kLanes) {
+    Slide(Filter{filters, bias}, row);
+    return false;
+  }
+  loop(row, {filters, bias}, clamp);
+  return true;
 }
 
 void PoolLoop(op::Pool::Kind kind, const WindowRow& row) {
@@ -164,8 +221,14 @@ namespace inferry::cpu::simd {
 HWY_EXPORT(DepthwiseLoop);
 HWY_EXPORT(PoolLoop);
 
-void Depthwise(const WindowRow& row, const float* filters, const float* bias) {
-  HWY_DYNAMIC_DISPATCH(DepthwiseLoop)(row, filters, bias);
+void Depthwise(const WindowRow& row, const float* filters, const float* bias,
+               const Tail& tail, const float* residual) {
+  const bool only_clamps = residual == nullptr && tail.FitsInRegisters(false);
+  const bool clamped = HWY_DYNAMIC_DISPATCH(DepthwiseLoop)(
+      row, filters, bias, only_clamps ? Clamp::Of(tail.activation) : Clamp{});
+  if (only_clamps && clamped) return;
+  const int64_t size = row.axis.output * row.channels;
+  ApplyTail(tail, {1, size, row.y, residual, row.y, size});
 }
 
 void Pool(op::Pool::Kind kind, const WindowRow& row) {

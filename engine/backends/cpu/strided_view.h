@@ -1,0 +1,41 @@
+// Reading a tensor through movements, without making them. Thread-safe.
+
+#ifndef ENGINE_BACKENDS_CPU_STRIDED_VIEW_H_
+#define ENGINE_BACKENDS_CPU_STRIDED_VIEW_H_
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "engine/backends/backend.h"
+
+namespace inferry::cpu {
+
+// Where the elements of a tensor lie within another, counted in elements.
+struct StridedView {
+  static StridedView Dense(const Dims& dims);
+
+  // The view after a Transpose, a Slice, or a Reshape that only splits axes.
+  std::optional<StridedView> After(const Op& op) const;
+
+  Dims dims;
+  Dims strides;
+  Dim offset;
+};
+
+// The longest chain of nodes before `value` that only the next one needs, and
+// that leaves a view which `suits`. Each is a movement, or else one that
+// `passes`, which must keep its first operand's shape.
+std::vector<const Node*> MovementsBefore(
+    const FusionSite& site, Value value,
+    absl::FunctionRef<bool(const Node&)> passes,
+    absl::FunctionRef<bool(const StridedView&)> suits);
+
+// The view of a tensor of `shape` after such a chain, with every size constant.
+absl::StatusOr<StridedView> ViewThrough(const Shape& shape,
+                                        std::span<const BindArgs> chain);
+
+}  // namespace inferry::cpu
+
+#endif  // ENGINE_BACKENDS_CPU_STRIDED_VIEW_H_

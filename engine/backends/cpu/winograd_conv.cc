@@ -1,0 +1,315 @@
+// 3x3 convolutions of stride 1 by Winograd's method, with 2.25 or 4 times fewer
+// multiplications. A task transforms a block of tiles, multiplies it point by
+// point with a panel of filters, and transforms back, all while it is in cache.
+//
+// An infinity or a NaN in the input spreads to its whole tile, as NaN.
+
+#include <algorithm>
+#include <array>
+#include <vector>
+
+#include "engine/backends/cpu/kernels.h"
+#include "engine/backends/cpu/packed_matrix.h"
+#include "engine/backends/cpu/tasks.h"
+#include "engine/base/status.h"
+
+namespace inferry::cpu {
+namespace {
+
+constexpr int kMaxSide = 6;
+constexpr int64_t kLineFloats = 16;
+
+// With fewer, the transforms cost more than they save.
+constexpr int64_t kMinChannels = 16;
+// Stands in for an open height or width, at 64 channels.
+constexpr double kTypicalSide = 96;
+
+// The transformed filter of one axis, from its three taps.
+std::array<float, kMaxSide> FilterPoints(int m, float a, float b, float c) {
+  if (m == 2) return {a, (a + b + c) / 2, (a - b + c) / 2, c};
+  constexpr float kNear = simd::kNearPoint;
+  constexpr float kFar = simd::kFarPoint;
+  const auto at = [&](float point, float other) {
+    return (a + point * (b + point * c)) *
+           (1 / (2 * point * point * (point * point - other * other)));
+  };
+  return {a * (1 / (kNear * kNear * kFar * kFar)),
+          at(kNear, kFar),
+          at(-kNear, kFar),
+          at(kFar, kNear),
+          at(-kFar, kNear),
+          c};
+}
+
+// The points lie one after another along the depth.
+absl::StatusOr<PackedMatrix> TransformFilters(int m, const Tensor& filters) {
+  const int side = m + 2;
+  const int64_t channels = filters.shape().back();
+  ASSIGN_OR_RETURN(
+      PackedMatrix points,
+      PackedMatrix::Zeros(channels * side * side, filters.shape().front()));
+  // A line of outputs at a time: the points of one filter share a cache set.
+  std::array<std::array<float, kLineFloats>, kMaxSide * kMaxSide> lines;
+  for (int64_t panel = 0; panel < points.panel_count(); ++panel) {
+    const Range columns = points.ColumnsOf(panel);
+    const simd::Matrix to = points.MutablePanel(panel);
+    for (int64_t first = 0; first < columns.size(); first += kLineFloats) {
+      const int64_t count = std::min(kLineFloats, columns.size() - first);
+      const float* from = filters.values<float>().data() +
+                          (columns.begin + first) * 9 * channels;
+      for (int64_t c = 0; c < channels; ++c) {
+        for (int64_t i = 0; i < count; ++i) {
+          const auto row = [&](int y) {
+            const float* tap = from + (9 * i + 3 * y) * channels + c;
+            return FilterPoints(m, tap[0], tap[channels], tap[2 * channels]);
+          };
+          const std::array rows = {row(0), row(1), row(2)};
+          for (int x = 0; x < side; ++x) {
+            const auto column =
+                FilterPoints(m, rows[0][x], rows[1][x], rows[2][x]);
+            for (int y = 0; y < side; ++y) lines[y * side + x][i] = column[y];
+          }
+        }
+        for (int point = 0; point < side * side; ++point) {
+          std::copy_n(lines[point].data(), count,
+                      to.row(point * channels + c) + first);
+        }
+      }
+    }
+  }
+  return points;
+}
+
+// The size of tile that should run one map fastest; 0 for direct convolution.
+// Large filters on a small map wait for memory, and a larger tile makes them
+// larger still.
+int ChooseTile(const Dims& output, int64_t channels) {
+  // In multiplications: fetching a weight, and transforming an element.
+  constexpr double kFetchCost = 22;
+  constexpr double kTransformCost = 52;
+  const auto inputs = static_cast<double>(channels);
+  const auto outputs = static_cast<double>(output[3].value());
+  const auto tiles_along = [&](int axis, int m) {
+    return output[axis].is_constant()
+               ? static_cast<double>(CeilDiv(output[axis].value(), m))
+               : std::max(kTypicalSide * 64 / inputs, 4.0) / m;
+  };
+  int best = 0;
+  double lowest = 9 * inputs * outputs *
+                  std::max(tiles_along(1, 1) * tiles_along(2, 1), kFetchCost);
+  for (const int m : {2, 4}) {
+    const double tiles = tiles_along(1, m) * tiles_along(2, m);
+    const double cost = (m + 2) * (m + 2) *
+                        (inputs * outputs * std::max(tiles, kFetchCost) +
+                         kTransformCost * tiles * (inputs + outputs) / 2);
+    if (cost < lowest) {
+      lowest = cost;
+      best = m;
+    }
+  }
+  return best;
+}
+
+struct Layer {
+  int m;
+  PackedMatrix filters;
+  PackedMatrix bias;
+  PackedMatrix zeros;  // A pixel of padding.
+  simd::Tail tail;
+};
+
+class WinogradLaunch {
+ public:
+  WinogradLaunch(Layer layer, const BindArgs& args)
+      : layer_(std::move(layer)),
+        channels_(args.inputs[0].shape.back()),
+        outputs_(layer_.filters.columns()),
+        points_((layer_.m + 2) * (layer_.m + 2)) {
+    const Shape& output = args.outputs[0].shape;
+    const WindowAxes axes = AxesOf(std::get<op::Conv>(args.op).window,
+                                   args.inputs[0].shape, output);
+    down_ = axes[0];
+    across_ = axes[1];
+    tiles_across_ = CeilDiv(across_.output, layer_.m);
+    tiles_per_map_ = tiles_across_ * CeilDiv(down_.output, layer_.m);
+    tiles_ = tiles_per_map_ * output[0];
+  }
+
+  absl::Status operator()(const RunArgs& run) const {
+    const int64_t panels = layer_.filters.panel_count();
+    int64_t blocks = CeilDiv(tiles_, BlockTiles());
+    // Each group transforms the block again, so there are as few as may be.
+    const int64_t groups = std::clamp<int64_t>(run.width / blocks, 1, panels);
+    if (groups == 1) {
+      blocks = std::min(CeilDiv(blocks, run.width) * run.width,
+                        CeilDiv(tiles_, simd::kTileRows));
+    }
+    return RunProductTasks(run, blocks * groups, [&](int64_t task) {
+      return RunTask(PartOf(tiles_, blocks, task / groups),
+                     PartOf(panels, groups, task % groups), run);
+    });
+  }
+
+ private:
+  struct Corner {
+    int64_t map;
+    int64_t y;
+    int64_t x;
+  };
+
+  Corner CornerOf(int64_t tile) const {
+    const int64_t within = tile % tiles_per_map_;
+    return {tile / tiles_per_map_, within / tiles_across_ * layer_.m,
+            within % tiles_across_ * layer_.m};
+  }
+
+  // Spares each tile the divisions above.
+  Corner After(Corner corner) const {
+    if ((corner.x += layer_.m) < across_.output) return corner;
+    if ((corner.y += layer_.m) < down_.output) return {corner.map, corner.y, 0};
+    return {corner.map + 1, 0, 0};
+  }
+
+  // Filters that fit the cache leave room for few tiles. Others are fetched
+  // again for each block, and need more tiles to pay for that.
+  int64_t BlockTiles() const {
+    constexpr size_t kResidentBytes = size_t{640} << 10;
+    if (channels_ + outputs_ <= 64) return 4 * simd::kTileRows;
+    if (layer_.filters.bytes() <= kResidentBytes) return 2 * simd::kTileRows;
+    return (layer_.m == 4 ? 5 : 9) * simd::kTileRows;
+  }
+
+  void TransformInputs(Range tiles, const float* x, int64_t tile_stride,
+                       simd::Matrix points) const {
+    const int side = layer_.m + 2;
+    std::array<const float*, kMaxSide * kMaxSide> pixels;
+    const float* zeros = layer_.zeros.Panel(0).data;
+    Corner corner = CornerOf(tiles.begin);
+    for (int64_t i = 0; i < tiles.size(); ++i, corner = After(corner)) {
+      const int64_t left = across_.start(corner.x);
+      for (int dy = 0; dy < side; ++dy) {
+        const int64_t row = down_.start(corner.y) + dy;
+        const int64_t width = row >= 0 && row < down_.input ? across_.input : 0;
+        const int64_t first = (corner.map * down_.input + row) * width + left;
+        for (int dx = 0; dx < side; ++dx) {
+          pixels[dy * side + dx] = left + dx >= 0 && left + dx < width
+                                       ? x + (first + dx) * channels_
+                                       : zeros;
+        }
+      }
+      simd::TransformInput(layer_.m, {channels_, pixels.data(),
+                                      points.from(0, i * tile_stride)});
+    }
+  }
+
+  void TransformOutput(Corner corner, int64_t panel, simd::ConstMatrix points,
+                       const RunArgs& run) const {
+    const Range columns = layer_.filters.ColumnsOf(panel);
+    const int64_t row_stride = across_.output * outputs_;
+    const int64_t at = (corner.map * down_.output + corner.y) * row_stride +
+                       corner.x * outputs_ + columns.begin;
+    const simd::Matrix out = {run.outputs[0].host<float>() + at, row_stride};
+    const simd::ConstMatrix residual = {
+        run.inputs.size() > 3 ? run.inputs[3].host<float>() + at : nullptr,
+        row_stride};
+    simd::OutputTile job = {
+        columns.size(), points, layer_.bias.Panel(panel).data,
+        std::min<int64_t>(layer_.m, down_.output - corner.y),
+        std::min<int64_t>(layer_.m, across_.output - corner.x)};
+    if (layer_.tail.FitsInRegisters(residual.data != nullptr)) {
+      job.row_stride = row_stride;
+      job.pixel_stride = outputs_;
+      job.out = out.data;
+      job.first = simd::Clamp::Of(layer_.tail.activation);
+      job.residual = residual.data;
+      job.last = simd::Clamp::Of(layer_.tail.final_activation);
+      simd::TransformOutput(layer_.m, job);
+      return;
+    }
+    std::array<float, simd::kMaxPanelColumns * 4 * 4> sums;
+    job.row_stride = job.width * job.channels;
+    job.pixel_stride = job.channels;
+    job.out = sums.data();
+    simd::TransformOutput(layer_.m, job);
+    for (int64_t y = 0; y < job.height; ++y) {
+      simd::ApplyTail(layer_.tail,
+                      {job.width, job.channels, &sums[y * job.row_stride],
+                       residual.from(y, 0).data, out.row(y), outputs_});
+    }
+  }
+
+  absl::Status RunTask(Range tiles, Range panels, const RunArgs& run) const {
+    // An extra line keeps a tile's points out of one set of the cache.
+    const int64_t input_width = CeilDiv(channels_, kLineFloats) * kLineFloats;
+    const int64_t input_stride = (tiles.size() * input_width) | kLineFloats;
+    const int64_t sum_width =
+        CeilDiv(layer_.filters.Panel(0).stride, kLineFloats) * kLineFloats;
+    const int64_t sum_stride = (tiles.size() * sum_width) | kLineFloats;
+    ASSIGN_OR_RETURN(
+        std::byte* const scratch,
+        ThreadScratch(points_ * (input_stride + sum_stride) * sizeof(float)));
+    const simd::Matrix inputs = {reinterpret_cast<float*>(scratch),
+                                 input_stride};
+    const simd::Matrix sums = {inputs.row(points_), sum_stride};
+
+    TransformInputs(tiles, run.inputs[0].host<float>(), input_width, inputs);
+    for (int64_t panel = panels.begin; panel < panels.end; ++panel) {
+      const simd::ConstMatrix filters = layer_.filters.Panel(panel);
+      for (int64_t point = 0; point < points_; ++point) {
+        simd::MultiplyPanel({.rows = tiles.size(),
+                             .columns = filters.stride,
+                             .depth = channels_,
+                             .left = {inputs.row(point), input_width},
+                             .right = filters.from(point * channels_, 0),
+                             .out = {sums.row(point), sum_width},
+                             .upcoming = filters.row((point + 1) * channels_)});
+      }
+      Corner corner = CornerOf(tiles.begin);
+      for (int64_t i = 0; i < tiles.size(); ++i, corner = After(corner)) {
+        TransformOutput(corner, panel, {sums.data + i * sum_width, sums.stride},
+                        run);
+      }
+    }
+    return absl::OkStatus();
+  }
+
+  Layer layer_;
+  int64_t channels_;
+  int64_t outputs_;
+  int64_t points_;
+  WindowAxis down_;
+  WindowAxis across_;
+  int64_t tiles_across_;
+  int64_t tiles_per_map_;
+  int64_t tiles_;
+};
+
+}  // namespace
+
+Prepared PrepareWinogradConv(const Graph& graph, const Node& node) {
+  const op::Conv& op = *node.as<op::Conv>();
+  const Tensor& filters = *graph.constant(node.inputs[1]);
+  const Tensor* bias = graph.constant(node.inputs[2]);
+  const int64_t channels = filters.shape().back();
+  if (op.window.size != Shape{3, 3} || op.window.strides != Shape{1, 1} ||
+      op.window.dilations != Shape{1, 1} || op.groups != 1 || bias == nullptr ||
+      channels < kMinChannels) {
+    return std::nullopt;
+  }
+  Layer layer = {.m = ChooseTile(graph.type(node.outputs[0]).dims, channels),
+                 .tail = simd::Tail(op)};
+  if (layer.m == 0) return std::nullopt;
+  ASSIGN_OR_RETURN(layer.filters, TransformFilters(layer.m, filters));
+  ASSIGN_OR_RETURN(layer.bias, PackedMatrix::OfFilters(*bias));
+  ASSIGN_OR_RETURN(layer.zeros, PackedMatrix::Zeros(1, channels));
+  return Kernel{
+      .bind = [layer](const BindArgs& args) -> absl::StatusOr<Launch> {
+        return Launch{WinogradLaunch(layer, args), sizeof(WinogradLaunch)};
+      },
+      .absorbed_inputs = {1, 2},
+      .weight_bytes = layer.filters.bytes() + layer.bias.bytes(),
+      .overwritable_input = op.residual ? std::optional(3) : std::nullopt,
+      .method = layer.m == 2 ? "Winograd 2x2" : "Winograd 4x4"};
+}
+
+}  // namespace inferry::cpu

@@ -1,0 +1,186 @@
+// Several nodes in one kernel must give what they give one by one.
+
+#include <cmath>
+#include <limits>
+
+#include "gtest/gtest.h"
+#include "tests/engine/cpu/harness.h"
+#include "tests/engine/support/graphs.h"
+
+namespace inferry::cpu {
+namespace {
+
+using test::Must;
+using test::Weights;
+using Body = std::function<Value(Builder&, const Values&)>;
+
+// With `open`, the graph leaves the first two sizes of the first input open.
+void ExpectOneStep(const std::string& method, const test::Tensors& inputs,
+                   bool open, const Body& body) {
+  std::vector<Type> types;
+  for (const Tensor& input : inputs) {
+    types.push_back({input.dtype(), ToDims(input.shape())});
+  }
+  for (int axis = 0; open && axis < 2; ++axis) {
+    types[0].dims[axis] = Dim::Symbol("size");
+  }
+  const test::GraphPtr graph = test::MakeGraph(
+      types, [&](Builder& b, const Values& x) { return Values{body(b, x)}; });
+  const auto network =
+      Must(Network::Create(graph, test::CpuContext(), {.warm_up = false}));
+  test::Names methods;
+  for (const StepReport& step : network->steps()) {
+    if (step.backend != "view") methods.push_back(step.method);
+  }
+  EXPECT_EQ(methods, test::Names{method});
+  const Tensor expected = test::Interpret(*graph, inputs)[0];
+  for (const int width : {1, 2}) {
+    EXPECT_LT(
+        test::RelativeError(Must(network->Run(inputs, width))[0], expected),
+        1e-5)
+        << TypeString(inputs[0]);
+  }
+}
+
+Value Layer(Builder& b, Random& random, Value x, int64_t outputs,
+            const Window& window, int64_t groups = 1) {
+  const Value filters = Weights(b, {outputs, window.size[0], window.size[1],
+                                    b.dim(x, -1).value() / groups});
+  x = Convolve(b, x, filters, Weights(b, {outputs}), window, groups);
+  if (random.Coin()) return x;
+  return b.Apply(random.Pick({UnaryKind::kClamp, UnaryKind::kSilu}), x, -1, 6);
+}
+
+TEST(Fusion, SeparableConvolutions) {
+  OnEachTarget(40, [](Random& random) {
+    const int64_t channels = random.Pick({3, 16, 21});
+    const Shape shape = {random.Int(1, 3), random.Int(9, 30), random.Int(9, 26),
+                         channels};
+    ExpectOneStep("separable", {random.Values(shape)}, random.Coin(),
+                  [&](Builder& b, const Values& in) {
+                    const int64_t parts = random.Int(1, 3);
+                    const Window pixel = SquareWindow(1, 1, 0);
+                    Window window = SquareWindow(random.Pick({3, 3, 5}),
+                                                 random.Pick({1, 1, 2, 4}),
+                                                 random.Int(0, 4));
+                    window.dilations[0] = random.Pick({1, 1, 2});
+                    Value x = in[0];
+                    if (parts != 1)
+                      x = Layer(b, random, x, random.Pick({19, 72}), pixel);
+                    const int64_t wide = b.dim(x, -1).value();
+                    x = Layer(b, random, x, wide, window, wide);
+                    return parts != 2 ? Layer(b, random, x, channels, pixel)
+                                      : x;
+                  });
+  });
+}
+
+TEST(Fusion, AnInvertedBottleneckWithItsResidual) {
+  OnEachTarget(4, [](Random& random) {
+    ExpectOneStep(
+        "separable", {random.Values({2, 14, 9, 24})}, random.Coin(),
+        [&](Builder& b, const Values& in) {
+          Value x = Layer(b, random, in[0], 40, SquareWindow(1, 1, 0));
+          x = Layer(b, random, x, 40, SquareWindow(3, 1, 1), 40);
+          return b.Add(Layer(b, random, x, 24, SquareWindow(1, 1, 0)), in[0]);
+        });
+  });
+}
+
+TEST(Fusion, AConvolutionOfAChannelsFirstPicture) {
+  OnEachTarget(10, [](Random& random) {
+    const Shape shape = {random.Int(1, 3), random.Pick({2, 3, 12}),
+                         random.Int(7, 40), random.Int(7, 40)};
+    ExpectOneStep("windowed", {random.Values(shape)}, false,
+                  [&](Builder& b, const Values& x) {
+                    return Layer(
+                        b, random, ToChannelsLast(b, x[0]),
+                        random.Pick({16, 21}),
+                        SquareWindow(random.Pick({3, 7}), random.Int(1, 2),
+                                     random.Int(0, 3)));
+                  });
+  });
+}
+
+// Part `index` of x[batch, length, 3 * heads * depth], as [batch, heads, ...].
+Value Heads(Builder& b, Value x, int64_t index, int64_t heads,
+            const Axes& order) {
+  const int64_t width = b.dim(x, 2).value() / 3;
+  x = SliceAxis(b, x, 2, index * width, width);
+  return b.Transpose(
+      b.Reshape(x, {b.dim(x, 0), b.dim(x, 1), heads, width / heads}), order);
+}
+
+Value WithoutNans(Builder& b, Value x) {
+  return b.Select(Not(b, b.Apply(BinaryKind::kEqual, x, x)), b.ScalarLike(x, 0),
+                  x);
+}
+
+TEST(Fusion, AttentionWithItsHeadsScaleAndMask) {
+  OnEachTarget(30, [](Random& random) {
+    const int64_t batch = random.Int(1, 2);
+    const int64_t heads = random.Int(2, 3);
+    const int64_t length = random.Pick({2, 7, 16, 70});
+    const int64_t depth = random.Pick({2, 8, 35, 70});
+    const bool guarded = random.Coin();
+    Tensor mask =
+        random.Values(random.Narrowed({batch, heads, length, length}));
+    if (guarded) {
+      std::fill_n(mask.mutable_values<float>().data(), mask.shape().back(),
+                  -std::numeric_limits<float>::infinity());
+    }
+    ExpectOneStep(
+        "attention",
+        {random.Values({batch, length, 3 * heads * depth}, DType::kF32, 1),
+         mask},
+        false, [&](Builder& b, const Values& x) {
+          const Value scale = b.ScalarLike(x[0], 0.5);
+          Value queries = Heads(b, x[0], 0, heads, {0, 2, 1, 3});
+          if (random.Coin()) queries = b.Mul(queries, scale);
+          Value scores =
+              MatMul(b, queries, Heads(b, x[0], 1, heads, {0, 2, 3, 1}));
+          if (random.Coin()) scores = b.Div(scores, b.ScalarLike(scale, 3));
+          if (guarded || random.Coin()) {
+            scores = random.Coin() ? b.Add(scores, x[1]) : b.Add(x[1], scores);
+          }
+          Value weights = Softmax(b, scores, -1);
+          if (guarded) weights = WithoutNans(b, weights);
+          const Value y =
+              MatMul(b, weights, Heads(b, x[0], 2, heads, {0, 2, 1, 3}));
+          return random.Coin() ? b.Transpose(y, {0, 2, 1, 3}) : y;
+        });
+  });
+}
+
+TEST(Fusion, AttentionBetweenOperandsThatBroadcast) {
+  OnEachTarget(25, [](Random& random) {
+    const auto stack = [&](int64_t rows, int64_t columns) {
+      return random.Values({random.Pick({1, 3}), rows, columns}, DType::kF32,
+                           1);
+    };
+    const int64_t depth = random.Pick({0, 1, 9});
+    const int64_t keys = random.Pick({0, 1, 20});
+    ExpectOneStep("attention",
+                  {stack(random.Pick({1, 60}), depth), stack(depth, keys),
+                   stack(keys, random.Pick({1, 5}))},
+                  random.Coin(), [](Builder& b, const Values& x) {
+                    return MatMul(b, Softmax(b, MatMul(b, x[0], x[1]), -1),
+                                  x[2]);
+                  });
+  });
+}
+
+TEST(Fusion, SlicesJoinedInOneCopy) {
+  Repeat(6, [](Random& random) {
+    ExpectOneStep("one copy", {random.Values({2, 3, 8, 6})}, random.Coin(),
+                  [&](Builder& b, const Values& x) {
+                    const Value odd =
+                        SliceAxis(b, x[0], 3, 1, random.Int(0, 3), 2);
+                    const Value backwards = SliceAxis(b, x[0], 3, 5, 4, -1);
+                    return Concat(b, {odd, x[0], backwards}, 3);
+                  });
+  });
+}
+
+}  // namespace
+}  // namespace inferry::cpu
