@@ -1,6 +1,7 @@
 #include "server/batching/batcher.h"
 
 #include <algorithm>
+#include <chrono>
 #include <list>
 #include <string>
 #include <utility>
@@ -10,6 +11,9 @@
 
 namespace inferry {
 namespace {
+
+// Waking a worker takes longer than such a run.
+constexpr std::chrono::microseconds kTrivialRunTime(50);
 
 // Times the run of a batch that succeeds in one piece.
 class TimedTarget final : public BatchTarget {
@@ -46,6 +50,7 @@ class TimedTarget final : public BatchTarget {
 
 struct Batcher::Queue {
   BatchTarget& target;
+  const Clock::duration row_cost;
   BatchCosts costs;
   std::list<EntryPtr> waiting;
   int64_t rows = 0;  // Waiting or running.
@@ -98,7 +103,7 @@ Batcher::Queue& Batcher::AddQueue(BatchTarget& target,
                                   Clock::duration row_cost) {
   const std::lock_guard lock(mutex_);
   return *queues_.emplace_back(
-      std::make_unique<Queue>(Queue{target, BatchCosts(row_cost)}));
+      std::make_unique<Queue>(Queue{target, row_cost, BatchCosts(row_cost)}));
 }
 
 void Batcher::Submit(Queue& queue, Job job) {
@@ -109,14 +114,20 @@ void Batcher::Submit(Queue& queue, Job job) {
   entry->job = std::move(job);
   entry->queue = &queue;
   entry->submitted = options_.now();
+  const bool is_trivial = IsTrivial(queue, *entry);
 
   Entries ended;
   std::unique_lock lock(mutex_);
   entry->status = Admit(queue, entry, ended);
   if (!entry->status.ok()) ended.push_back(entry);
   const bool wake = entry->status.ok() && ClaimWorker();
-  lock.unlock();
-  if (wake) ScheduleWork();
+  if (wake && is_trivial && busy_workers_ == 1) {
+    // Nothing else waits, and with the lock kept the turn is this job's.
+    Work(std::move(lock));
+  } else {
+    lock.unlock();
+    if (wake) ScheduleWork();
+  }
   Finish(ended);
 }
 
@@ -126,9 +137,16 @@ void Batcher::Drain() {
   idle_.wait(lock, [this] { return busy_workers_ == 0; });
 }
 
-void Batcher::Work() {
+bool Batcher::IsTrivial(const Queue& queue, const Entry& entry) {
+  const RowGroup& group = entry.groups.front();
+  // Rows that cannot be borrowed, such as pictures, have a cost of their own.
+  return queue.row_cost > Clock::duration::zero() && !group.key.empty() &&
+         group.rows <= kTrivialRunTime / queue.row_cost &&
+         entry.job.source->Borrow({0, group.rows}).has_value();
+}
+
+void Batcher::Work(std::unique_lock<std::mutex> lock) {
   Entries ended;
-  std::unique_lock lock(mutex_);
   Turn turn = TakeTurn(ended);
   const bool wake_another = ClaimWorker();
   // Idle workers join a run, so only with none do runs compare. That is also
@@ -172,7 +190,7 @@ void Batcher::Work() {
 }
 
 void Batcher::ScheduleWork() {
-  workers_.Schedule([this] { Work(); });
+  workers_.Schedule([this] { Work(std::unique_lock(mutex_)); });
 }
 
 absl::Status Batcher::Admit(Queue& queue, const EntryPtr& entry,

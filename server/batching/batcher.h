@@ -51,9 +51,10 @@ class Batcher {
   // The most threads that a run should take, or 0 for all that are idle.
   int run_width() const { return options_.fixed_width; }
 
-  // Never blocks. The job finishes on a worker, or in a call of Submit: with
-  // ResourceExhausted if the queue is full, Unavailable after Drain, and
-  // DeadlineExceeded or Cancelled if its caller gave up before its turn.
+  // Never waits, but on an idle server runs a job of microseconds itself. The
+  // job finishes on a worker, or in a call of Submit: with ResourceExhausted if
+  // the queue is full, Unavailable after Drain, and DeadlineExceeded or
+  // Cancelled if its caller gave up before its turn.
   void Submit(Queue& queue, Job job);
 
   // Refuses new jobs, and returns when the accepted ones have finished.
@@ -65,8 +66,9 @@ class Batcher {
   using Entries = std::vector<EntryPtr>;
   struct Turn;
 
-  // One turn of one worker.
-  void Work();
+  // One turn of one worker, which has been claimed. `lock` holds mutex_.
+  void Work(std::unique_lock<std::mutex> lock);
+  static bool IsTrivial(const Queue& queue, const Entry& entry);
   void ScheduleWork();
 
   // These need mutex_. They add to `ended` the jobs that are now over, for the

@@ -14,6 +14,7 @@ namespace inferry {
 namespace {
 
 using absl::StatusCode;
+using std::chrono::microseconds;
 using std::chrono::milliseconds;
 using std::chrono::seconds;
 using ::testing::Each;
@@ -252,6 +253,21 @@ TEST_F(BatcherTest, StartsACostlyModelWithSmallBatches) {
          SourceOfRows({RowsOf(Sequence(6))}), 6);
   workers.StepUntilIdle();
   EXPECT_THAT(engine.batches, ElementsAre(SizeIs(2), SizeIs(2), SizeIs(2)));
+}
+
+TEST_F(TwoWorkerTest, RunsOnlyATrivialJobOfAnIdleServerOnTheCallersThread) {
+  Batcher::Queue& tiny = batcher.AddQueue(engine, microseconds(20));
+  const auto answered_at_once = [&](std::unique_ptr<RowSource> source) {
+    const bool answered = !Submit(tiny, std::move(source), 3).finishes.empty();
+    workers.StepUntilIdle();
+    return answered;
+  };
+  EXPECT_TRUE(answered_at_once(SourceOfRows({RowsOf({1, 2})})));
+  EXPECT_THAT(outcomes.back(), Answered(Values{10, 20, 0}));
+  EXPECT_FALSE(answered_at_once(SourceOfRows({RowsOf({1, 2, 3})})));
+  EXPECT_FALSE(answered_at_once(std::make_unique<LazyRows>(Values{1})));
+  SubmitToOther({1});
+  EXPECT_FALSE(answered_at_once(SourceOfRows({RowsOf({1})})));
 }
 
 TEST_F(TwoWorkerTest, KeepsToAFixedSizeAndWidth) {

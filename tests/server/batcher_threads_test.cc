@@ -2,6 +2,7 @@
 
 #include <array>
 #include <atomic>
+#include <chrono>
 #include <memory>
 #include <random>
 #include <thread>
@@ -59,8 +60,9 @@ TEST(BatcherThreadsTest, FinishesEveryJobOnceWithItsOwnAnswer) {
   PoolWorkers workers(*pool);
   std::array<FakeEngine, 2> engines;
   Batcher batcher(workers);
-  const std::array queues = {&batcher.AddQueue(engines[0]),
-                             &batcher.AddQueue(engines[1])};
+  const std::array queues = {
+      &batcher.AddQueue(engines[0]),
+      &batcher.AddQueue(engines[1], std::chrono::microseconds(1))};
   std::vector<std::vector<Sent>> sent(kClients);
   {
     std::vector<std::jthread> clients;

@@ -1,0 +1,59 @@
+"""Times inferry-server over gRPC on loopback. docs/serving-performance.md has the method."""
+
+import argparse
+import subprocess
+import sys
+import tempfile
+import time
+from functools import partial
+from pathlib import Path
+
+from tests.bench.serving import pictures, tensors
+from tests.bench.serving.harness import CORES, ENGINE, WIRE, BenchError
+from tests.e2e.server_process import BIN
+
+PARTS = {
+    "pictures": pictures.measure,
+    "round-trip": tensors.round_trip,
+    "resnet-50": partial(tensors.saturation, "resnet-50", with_engine=True),
+    "mobilenet-v2": partial(tensors.saturation, "mobilenet-v2"),
+    "minilm": tensors.lengths,
+}
+
+
+def parse_arguments():
+    parser = argparse.ArgumentParser(prog="python -m tests.bench.serving", description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"{', '.join(PARTS)} (all)")
+    parser.add_argument("--rounds", type=int, default=5, help="turns that each side takes (5)")
+    parser.add_argument("--seconds", type=float, default=1.5, help="the length of a turn (1.5)")
+    parser.add_argument("--minilm", metavar="FILE", help="its ONNX file (default: download it)")
+    parser.add_argument("--no-build", action="store_true", help="use the programs as they are")
+    arguments = parser.parse_args()
+    if not set(arguments.parts) <= set(PARTS):
+        parser.error(f"a PART is one of {', '.join(PARTS)}")
+    if arguments.rounds < 1 or not 0 < arguments.seconds <= 30:
+        parser.error("--rounds is at least 1, and --seconds is above 0 and at most 30")
+    return arguments
+
+
+def main():
+    arguments = parse_arguments()
+    if not arguments.no_build:
+        subprocess.check_call(["ninja", "-C", BIN.parent, "inferry-server", WIRE.name, ENGINE.name])
+    print(f"{CORES} cores. Each figure is the median of the rounds, with their range.")
+    status = 0
+    for part in arguments.parts or PARTS:
+        print(part, flush=True)
+        start = time.monotonic()
+        with tempfile.TemporaryDirectory() as folder:
+            try:
+                PARTS[part](Path(folder), arguments)
+            except (BenchError, subprocess.CalledProcessError) as error:
+                print(f"{part}: {error}", file=sys.stderr)
+                status = 1
+        print(f"  This part took {time.monotonic() - start:.0f} s.")
+    return status
+
+
+if __name__ == "__main__":
+    sys.exit(main())
