@@ -1,3 +1,5 @@
+#include <malloc.h>
+
 #include <csignal>
 #include <cstdlib>
 #include <memory>
@@ -13,7 +15,16 @@
 namespace inferry {
 namespace {
 
+// Left alone, glibc raises these limits to fit the largest block that was
+// freed, such as a layer's weights, and every thread then hoards that much.
+// Ordinary requests and batches stay below them, and so reuse their pages.
+void ReturnLargeBlocksToTheSystem() {
+  mallopt(M_MMAP_THRESHOLD, 4 << 20);
+  mallopt(M_TRIM_THRESHOLD, 16 << 20);
+}
+
 absl::Status ServeUntilStopped(const ServerOptions& options) {
+  ReturnLargeBlocksToTheSystem();
   ExitOnStopSignal();
   ASSIGN_OR_RETURN(std::unique_ptr<Server> server, Server::Start(options));
   KeepStopSignal();

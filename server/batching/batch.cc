@@ -12,7 +12,7 @@ namespace inferry {
 namespace {
 
 // On a CPU, larger batches add more latency and memory than throughput.
-constexpr size_t kBatchInputBytes = size_t{8} << 20;
+constexpr size_t kBatchInputBytes = size_t{4} << 20;
 constexpr size_t kMinBatchRows = 2;
 constexpr size_t kMaxBatchRows = 32;
 

@@ -1,12 +1,12 @@
 #include "server/batching/batch_costs.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <chrono>
 #include <map>
 #include <random>
 #include <string>
-#include <vector>
 
 #include "gtest/gtest.h"
 
@@ -17,9 +17,9 @@ using std::chrono::microseconds;
 using std::chrono::milliseconds;
 
 // Microseconds for a row, in batches of 1, 2, 4, 8, 16 and 32.
-using Curve = std::vector<int>;
-const Curve kFalling = {900, 500, 300, 200, 150, 120};
-const Curve kRising = {100, 110, 120, 130, 140, 150};
+using Curve = std::array<int, 6>;
+constexpr Curve kFalling = {900, 500, 300, 200, 150, 120};
+constexpr Curve kRising = {100, 110, 120, 130, 140, 150};
 
 struct Traffic {
   std::string key = "rows";
@@ -54,7 +54,7 @@ TEST(BatchCostsTest, StartsFromTheTimeAtLoad) {
 TEST(BatchCostsTest, FindsTheCheapestSizeFromEitherEnd) {
   for (const milliseconds at_load : {milliseconds(0), milliseconds(900)}) {
     for (const auto& [curve, best] : std::map<Curve, int64_t>{
-             {kFalling, 32}, {kRising, 1}, {{9, 7, 5, 6, 8, 9}, 4}}) {
+             {kFalling, 32}, {kRising, 1}, {Curve{9, 7, 5, 6, 8, 9}, 4}}) {
       BatchCosts costs(at_load);
       EXPECT_GE(Sizes(costs, curve)[best], 150) << best;
     }

@@ -406,8 +406,8 @@ TEST(RowsPerBatchTest, FallsAsRowsGrow) {
     return RowsPerBatch(side * side * 3 * sizeof(float));
   };
   EXPECT_EQ(RowsPerBatch(0), 32);
-  EXPECT_EQ(pictures(224), 8);
-  EXPECT_EQ(pictures(416), 4);
+  EXPECT_EQ(pictures(224), 4);
+  EXPECT_EQ(pictures(128), 16);
   EXPECT_EQ(pictures(4000), 2);
 }
 

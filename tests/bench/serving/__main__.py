@@ -1,6 +1,7 @@
 """Times inferry-server over gRPC on loopback. docs/serving-performance.md has the method."""
 
 import argparse
+import signal
 import subprocess
 import sys
 import tempfile
@@ -38,6 +39,7 @@ def parse_arguments():
 
 def main():
     arguments = parse_arguments()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the servers stop too.
     if not arguments.no_build:
         subprocess.check_call(["ninja", "-C", BIN.parent, "inferry-server", WIRE.name, ENGINE.name])
     print(f"{CORES} cores. Each figure is the median of the rounds, with their range.")
