@@ -7,6 +7,7 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
+#include "absl/strings/str_split.h"
 #include "clients/cli/commands/commands.h"
 #include "clients/cli/output/text.h"
 #include "engine/base/status.h"
@@ -53,6 +54,43 @@ std::string CheckFolder(const std::string& path) {
   return path.empty() ? "expected a folder's path" : "";
 }
 
+std::string CheckFile(const std::string& path) {
+  return path.empty() ? "expected a file's path" : "";
+}
+
+// CLI::Range lets NaN through.
+auto NumberFrom(double least, double most) {
+  return [least, most](const std::string& text) -> std::string {
+    double value = 0;
+    if (absl::SimpleAtod(text, &value) && value >= least && value <= most)
+      return "";
+    return absl::StrCat("expected a number from ", least, " to ", most,
+                        ", not ", text);
+  };
+}
+
+// Throws what CLI11 reports as a bad command line.
+InputShape ParseShape(const std::string& text) {
+  const size_t equals = text.rfind('=');
+  const bool has_name = equals != std::string::npos;
+  InputShape shape;
+  if (has_name) shape.name = text.substr(0, equals);
+  const std::string sizes = has_name ? text.substr(equals + 1) : text;
+  for (const absl::string_view word : absl::StrSplit(sizes, ',')) {
+    int64_t& size = shape.sizes.emplace_back();
+    if (!absl::SimpleAtoi(word, &size) || size < 0) {
+      throw CLI::ValidationError(
+          "expected NAME=SIZES, like x=1,3,224,224, not " + text);
+    }
+  }
+  return shape;
+}
+
+absl::Status Bench(const Options& options) {
+  if (!options.remote) return BenchLocally(options);
+  return options.images.empty() ? BenchTensors(options) : BenchPicture(options);
+}
+
 // Declares the commands and their options, and parses them into `options_`.
 class CommandLine {
  public:
@@ -69,9 +107,14 @@ class CommandLine {
   void AddModelName(CLI::App& app);
   void AddModelPath(CLI::App& app);
   void AddPictures(CLI::App& app, const std::string& top_k_help);
+  CLI::Option* AddInputs(CLI::App& app);
+  void AddSeededInputs(CLI::App& app);
   void AddTensors(CLI::App& app);
+  CLI::Option* AddThreads(CLI::App& app);
   void AddDetect();
   void AddRun();
+  void AddProfile();
+  void AddBench();
 
   CLI::App app_{"Talks to inferry-server, or runs a model without one.",
                 "inferry"};
@@ -103,6 +146,8 @@ CommandLine::CommandLine() {
       "inspect", Inspect,
       "Show a model's inputs, outputs, settings and plan, with no server",
       "model.onnx"));
+  AddProfile();
+  AddBench();
 }
 
 CLI::App& CommandLine::AddCommand(const std::string& name, Command command,
@@ -147,10 +192,39 @@ void CommandLine::AddPictures(CLI::App& app, const std::string& top_k_help) {
                "Print a line of JSON for each picture");
 }
 
-void CommandLine::AddTensors(CLI::App& app) {
-  app.add_option("--input", options_.inputs,
-                 "One for each input; NAME= is optional if there is only one")
+CLI::Option* CommandLine::AddInputs(CLI::App& app) {
+  return app
+      .add_option("--input", options_.inputs,
+                  "One for each input; NAME= is optional if there is only one")
       ->option_text("NAME=FILE.npy...");
+}
+
+void CommandLine::AddSeededInputs(CLI::App& app) {
+  CLI::Option* const files = AddInputs(app);
+  const CLI::Range positive(1, std::numeric_limits<int>::max());
+  app.add_option("--batch", options_.batch,
+                 "Without --input, inputs are seeded: their first size, where "
+                 "open (default: 1)")
+      ->option_text("N")
+      ->check(positive)
+      ->excludes(files);
+  app.add_option("--size", options_.size,
+                 "Their other open sizes, such as a length (default: 128)")
+      ->option_text("N")
+      ->check(positive)
+      ->excludes(files);
+  app.add_option("--shape",
+                 "One seeded input's whole shape, like x=1,3,224,224")
+      ->option_text("NAME=SIZES")
+      ->take_all()
+      ->each([this](const std::string& text) {
+        options_.shapes.push_back(ParseShape(text));
+      })
+      ->excludes(files);
+}
+
+void CommandLine::AddTensors(CLI::App& app) {
+  AddInputs(app);
   app.add_option("--output-dir", options_.output_dir,
                  "Gets the outputs in the model's order: 0.npy, 1.npy, ...")
       ->option_text("DIR REQUIRED")
@@ -182,10 +256,82 @@ void CommandLine::AddRun() {
   app.add_option("--context", options_.context,
                  "cpu (default), or reference: slow, plain and unoptimised")
       ->option_text("C");
-  app.add_option("--threads", options_.threads,
-                 "How many threads to use (default: one for each core)")
+  AddThreads(app);
+}
+
+CLI::Option* CommandLine::AddThreads(CLI::App& app) {
+  return app
+      .add_option("--threads", options_.threads,
+                  "How many threads to use (default: one for each core)")
       ->option_text("N")
       ->check(CLI::Range(0, ThreadPool::kMaxThreads));
+}
+
+void CommandLine::AddProfile() {
+  CLI::App& app = AddCommand("profile", Profile,
+                             "Time each step of a model, with no server",
+                             "model.onnx --batch 8 --trace trace.json");
+  AddModelPath(app);
+  AddSeededInputs(app);
+  AddThreads(app);
+  app.add_option("--runs", options_.runs, "How many runs to time (default: 20)")
+      ->option_text("N")
+      ->check(CLI::Range(1, 10000));
+  app.add_option("--trace", options_.trace,
+                 "Write a trace for Perfetto or chrome://tracing")
+      ->option_text("FILE")
+      ->check(CheckFile);
+}
+
+void CommandLine::AddBench() {
+  CLI::App& app = AddCommand(
+      "bench", Bench,
+      "Measure a model's latency and throughput, here or on a server",
+      "resnet-50 --server 127.0.0.1:8001 --image cat.jpg --rate 20");
+  app.add_option("MODEL", options_.model,
+                 "A model's file or folder; with --server, its name")
+      ->type_name("")
+      ->required();
+  CLI::Option* const server =
+      app.add_option("--server", options_.server,
+                     "The server's gRPC address (default: run the model here)")
+          ->option_text("HOST:PORT")
+          ->check(CheckAddress)
+          ->each([this](const std::string&) { options_.remote = true; });
+  app.add_option(
+         "--concurrency", options_.concurrency,
+         "Requests in flight (default: 1; with --server and --rate, up to 64)")
+      ->option_text("N")
+      ->check(CLI::Range(1, 1024));
+  app.add_option("--rate", options_.rate,
+                 "Open loop: R requests fall due each second, and latency "
+                 "counts from then (default: closed loop)")
+      ->option_text("R")
+      ->check(NumberFrom(0.001, 1e6));
+  app.add_option("--seconds", options_.seconds,
+                 "How long to send requests (default: 5)")
+      ->option_text("S")
+      ->check(NumberFrom(0.001, 86400));
+  AddSeededInputs(app);
+  app.add_option_function<std::string>(
+         "--image",
+         [this](const std::string& path) { options_.images = {path}; },
+         "Have the server detect or classify this picture, not run tensors")
+      ->option_text("FILE")
+      ->check(CheckFile)
+      ->needs(server)
+      ->excludes("--input", "--batch", "--size", "--shape");
+  app.add_option_function<double>(
+         "--timeout",
+         [this](double seconds) {
+           options_.timeout = std::chrono::duration<double>(seconds);
+         },
+         "Seconds before a request to the server fails (default: 30)")
+      ->option_text("S")
+      ->check(NumberFrom(0.001, 86400))
+      ->needs(server);
+  AddThreads(app)->excludes(server);
+  app.add_flag("--json", options_.json, "Print the result as a line of JSON");
 }
 
 int CommandLine::Execute(int argc, char** argv) {

@@ -14,7 +14,8 @@ namespace inferry {
 
 class Client::Connection {
  public:
-  explicit Connection(std::string address) : address_(std::move(address)) {
+  Connection(std::string address, Timeout timeout)
+      : address_(std::move(address)), timeout_(timeout) {
     grpc::ChannelArguments arguments;
     // gRPC's own limit of 4 MiB is less than many a model's output.
     arguments.SetMaxReceiveMessageSize(-1);
@@ -29,6 +30,11 @@ class Client::Connection {
       const Request& request) const {
     Stub stub(channel_);
     grpc::ClientContext context;
+    if (timeout_) {
+      using Clock = std::chrono::system_clock;
+      context.set_deadline(Clock::now() +
+                           std::chrono::ceil<Clock::duration>(*timeout_));
+    }
     Response response;
     const grpc::Status status = (stub.*method)(&context, request, &response);
     if (status.ok()) return response;
@@ -44,11 +50,12 @@ class Client::Connection {
 
  private:
   std::string address_;
+  Timeout timeout_;
   std::shared_ptr<grpc::Channel> channel_;
 };
 
-Client::Client(const std::string& address)
-    : connection_(std::make_unique<Connection>(address)) {}
+Client::Client(const std::string& address, Timeout timeout)
+    : connection_(std::make_unique<Connection>(address, timeout)) {}
 
 Client::~Client() = default;
 

@@ -4,7 +4,9 @@
 #ifndef CLIENTS_CPP_CLIENT_H_
 #define CLIENTS_CPP_CLIENT_H_
 
+#include <chrono>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "absl/status/statusor.h"
@@ -18,8 +20,11 @@ namespace inferry {
 // error has the call's gRPC status code; Unavailable also names the address.
 class Client {
  public:
-  // `address` is HOST:PORT. The first call connects.
-  explicit Client(const std::string& address);
+  using Timeout = std::optional<std::chrono::duration<double>>;
+
+  // `address` is HOST:PORT. The first call connects. A call that outlasts
+  // `timeout` gives DeadlineExceeded.
+  explicit Client(const std::string& address, Timeout timeout = std::nullopt);
   ~Client();
 
   absl::StatusOr<v1::PredictResponse> Predict(

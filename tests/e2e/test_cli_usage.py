@@ -8,7 +8,7 @@ import pytest
 from tests.e2e.cli_process import cli, failure
 from tests.e2e.server_process import ROOT
 
-COMMANDS = ["detect", "classify", "predict", "models", "run", "inspect"]
+COMMANDS = ["detect", "classify", "predict", "models", "run", "inspect", "profile", "bench"]
 
 
 def test_help_lists_the_commands_and_exit_codes():

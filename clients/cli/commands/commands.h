@@ -4,6 +4,8 @@
 #ifndef CLIENTS_CLI_COMMANDS_COMMANDS_H_
 #define CLIENTS_CLI_COMMANDS_COMMANDS_H_
 
+#include <chrono>
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
@@ -11,6 +13,12 @@
 #include "absl/status/status.h"
 
 namespace inferry::cli {
+
+// The whole shape of one seeded input.
+struct InputShape {
+  std::string name;  // May be empty if the model has one input.
+  std::vector<int64_t> sizes;
+};
 
 // The command line. Each command reads the options that it offers.
 struct Options {
@@ -27,6 +35,20 @@ struct Options {
   std::string output_dir;
   std::string context = "cpu";
   int threads = 0;  // 0 takes every core.
+
+  // The open sizes of seeded inputs.
+  int batch = 1;
+  int size = 128;
+  std::vector<InputShape> shapes;
+
+  int runs = 20;
+  std::string trace;
+
+  bool remote = false;  // Whether `bench` was given a server.
+  int concurrency = 0;  // 0 leaves it to the kind of load.
+  double rate = 0;      // 0 is a closed loop.
+  double seconds = 5;
+  std::chrono::duration<double> timeout{30};
 };
 
 // Through a server.
@@ -34,10 +56,14 @@ absl::Status Detect(const Options& options);
 absl::Status Classify(const Options& options);
 absl::Status Predict(const Options& options);
 absl::Status ListModels(const Options& options);
+absl::Status BenchPicture(const Options& options);
+absl::Status BenchTensors(const Options& options);
 
 // In this process.
 absl::Status Run(const Options& options);
 absl::Status Inspect(const Options& options);
+absl::Status Profile(const Options& options);
+absl::Status BenchLocally(const Options& options);
 
 }  // namespace inferry::cli
 

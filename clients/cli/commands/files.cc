@@ -1,8 +1,10 @@
 #include "clients/cli/commands/files.h"
 
+#include <algorithm>
 #include <filesystem>
 #include <iostream>
 #include <optional>
+#include <random>
 #include <utility>
 
 #include "absl/strings/match.h"
@@ -57,6 +59,31 @@ absl::StatusOr<Tensor> ReadInput(const std::string& path,
   return tensor;
 }
 
+Shape SeededShape(const DataDesc& input, const Options& options) {
+  const size_t channels = input.layout == Layout::kNCHW   ? 1
+                          : input.layout == Layout::kNHWC ? 3
+                                                          : kMaxRank;
+  Shape shape = input.shape;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (shape[axis] != kOpenSize) continue;
+    shape[axis] = axis == 0          ? options.batch
+                  : axis == channels ? 3
+                                     : options.size;
+  }
+  return shape;
+}
+
+// Ones suit a mask, a token and an index alike.
+absl::StatusOr<Tensor> SeededTensor(DType dtype, const Shape& shape,
+                                    std::minstd_rand& random) {
+  ASSIGN_OR_RETURN(Tensor tensor, Tensor::Uninitialized(DType::kF32, shape));
+  std::uniform_real_distribution<float> uniform;
+  for (float& value : tensor.mutable_values<float>()) {
+    value = IsFloat(dtype) ? uniform(random) : 1;
+  }
+  return ConvertTo(dtype, tensor);
+}
+
 }  // namespace
 
 absl::Status MakeFolder(const std::string& folder) {
@@ -85,6 +112,51 @@ absl::StatusOr<std::vector<Tensor>> ReadInputs(
     ASSIGN_OR_RETURN(tensors.emplace_back(), ReadInput(paths[i], inputs[i]));
   }
   return tensors;
+}
+
+absl::StatusOr<std::vector<Tensor>> ReadOrSeedInputs(
+    const Options& options, std::span<const DataDesc> inputs) {
+  if (!options.inputs.empty()) return ReadInputs(options.inputs, inputs);
+  if (options.batch != 1 &&
+      std::ranges::none_of(inputs, [](const DataDesc& input) {
+        return !input.shape.empty() && input.shape[0] == kOpenSize;
+      })) {
+    return Invalid("--batch needs an input whose first size is open; ",
+                   WhatTheModelTakes(inputs));
+  }
+  std::vector<Shape> shapes;
+  for (const DataDesc& input : inputs) {
+    shapes.push_back(SeededShape(input, options));
+  }
+  for (const InputShape& given : options.shapes) {
+    const auto input =
+        given.name.empty() && inputs.size() == 1
+            ? inputs.begin()
+            : std::ranges::find(inputs, given.name, &DataDesc::name);
+    if (input == inputs.end()) {
+      return Invalid("--shape names no input with \"", given.name, "\"; ",
+                     WhatTheModelTakes(inputs));
+    }
+    shapes[input - inputs.begin()] = given.sizes;
+  }
+  std::minstd_rand random;
+  std::vector<Tensor> tensors;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    ASSIGN_OR_RETURN(tensors.emplace_back(),
+                     Annotate(SeededTensor(inputs[i].dtype, shapes[i], random),
+                              absl::StrCat("input \"", inputs[i].name, "\"")));
+  }
+  return tensors;
+}
+
+std::string DescribeInputs(std::span<const DataDesc> inputs,
+                           std::span<const Tensor> tensors) {
+  std::string text;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    absl::StrAppend(&text, i == 0 ? "" : ", ", inputs[i].name, " ",
+                    TypeString(tensors[i]));
+  }
+  return inputs.empty() ? "no inputs" : text;
 }
 
 absl::Status WriteOutputs(std::span<const Output> outputs,

@@ -1,4 +1,5 @@
-// The files behind --input, --output-dir and --draw. All are thread-safe.
+// The files behind --input, --output-dir and --draw, and the seeded inputs that
+// stand in for --input. All are thread-safe.
 
 #ifndef CLIENTS_CLI_COMMANDS_FILES_H_
 #define CLIENTS_CLI_COMMANDS_FILES_H_
@@ -8,6 +9,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "clients/cli/commands/commands.h"
 #include "engine/tensor/data_desc.h"
 #include "engine/tensor/tensor.h"
 
@@ -21,6 +23,15 @@ absl::Status MakeFolder(const std::string& folder);
 // no bf16, an f32 file is rounded for such an input.
 absl::StatusOr<std::vector<Tensor>> ReadInputs(
     std::span<const std::string> arguments, std::span<const DataDesc> inputs);
+
+// ReadInputs if `options` name any file. Otherwise floats are seeded values
+// from 0 to 1, the rest are ones, and open sizes are as `options` say.
+absl::StatusOr<std::vector<Tensor>> ReadOrSeedInputs(
+    const Options& options, std::span<const DataDesc> inputs);
+
+// "x f32[1, 4], mask bool[1]", for the `tensors` of `inputs`.
+std::string DescribeInputs(std::span<const DataDesc> inputs,
+                           std::span<const Tensor> tensors);
 
 struct Output {
   std::string name;

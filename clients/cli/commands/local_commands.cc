@@ -1,5 +1,6 @@
-// `inferry run` and `inferry inspect`.
+// `inferry run`, `inspect`, `profile`, and `bench` without a server.
 
+#include <algorithm>
 #include <iostream>
 #include <map>
 #include <utility>
@@ -7,7 +8,10 @@
 #include "absl/strings/str_format.h"
 #include "clients/cli/commands/commands.h"
 #include "clients/cli/commands/files.h"
+#include "clients/cli/commands/load.h"
+#include "clients/cli/commands/step_times.h"
 #include "clients/cli/output/text.h"
+#include "engine/base/file.h"
 #include "engine/base/status.h"
 #include "engine/import/load_model.h"
 #include "engine/model/warnings.h"
@@ -86,11 +90,12 @@ Rows SettingRows(std::span<const Setting> settings) {
 }
 
 Rows PlanRows(std::span<const StepReport> steps) {
-  Rows rows = {{"step", "segment", "back end", "operation", "output", "node"}};
+  Rows rows = {
+      {"step", "segment", "back end", "operation", "output", "node", "method"}};
   for (size_t i = 0; i < steps.size(); ++i) {
     const StepReport& step = steps[i];
     rows.push_back({absl::StrCat(i), absl::StrCat(step.segment), step.backend,
-                    step.operation, step.output, step.node});
+                    step.operation, step.output, step.node, step.method});
   }
   return rows;
 }
@@ -139,6 +144,46 @@ absl::Status Inspect(const Options& options) {
   PrintSection("Plan", PlanRows(steps));
   PrintSection("On the reference back end", FallbackRows(steps));
   return absl::OkStatus();
+}
+
+absl::Status Profile(const Options& options) {
+  ASSIGN_OR_RETURN(const LocalModel local, Load(options, /*warm_up=*/true));
+  const Network& network = *local.network;
+  ASSIGN_OR_RETURN(const std::vector<Tensor> inputs,
+                   ReadOrSeedInputs(options, network.inputs()));
+  // The first run of a size plans it.
+  RETURN_IF_ERROR(network.Run(inputs).status());
+  StepTimes times;
+  Trace trace;
+  for (int i = 0; i < options.runs; ++i) {
+    ASSIGN_OR_RETURN(const std::vector<StepTiming> run,
+                     network.Profile(inputs));
+    times.AddRun(run);
+    if (!options.trace.empty()) trace.AddRun(run);
+  }
+  std::cout << Printable(local.model.name) << "\n"
+            << Table({{"Inputs", DescribeInputs(network.inputs(), inputs)},
+                      {"Threads", absl::StrCat(local.context->pool().size())},
+                      {"Runs", absl::StrCat(options.runs)}});
+  PrintSection("Steps", times.ByStep());
+  PrintSection("Operations", times.ByOperation());
+  if (options.trace.empty()) return absl::OkStatus();
+  return WriteFile(options.trace, trace.Json());
+}
+
+absl::Status BenchLocally(const Options& options) {
+  ASSIGN_OR_RETURN(const LocalModel local, Load(options, /*warm_up=*/true));
+  const Network& network = *local.network;
+  ASSIGN_OR_RETURN(const std::vector<Tensor> inputs,
+                   ReadOrSeedInputs(options, network.inputs()));
+  // Runs that overlap share the threads out.
+  const int width = std::max(
+      1, local.context->pool().size() / std::max(1, options.concurrency));
+  return MeasureLoad(
+      options,
+      absl::StrCat(DescribeInputs(network.inputs(), inputs), " on ", width,
+                   width == 1 ? " thread" : " threads"),
+      [&] { return network.Run(inputs, width).status(); });
 }
 
 }  // namespace inferry::cli

@@ -1,10 +1,14 @@
-// `inferry detect` and `inferry classify`.
+// `inferry detect`, `classify`, and `bench` with a picture.
+
+#include <algorithm>
+#include <limits>
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "clients/cli/commands/commands.h"
 #include "clients/cli/commands/each_picture.h"
 #include "clients/cli/commands/files.h"
+#include "clients/cli/commands/load.h"
 #include "clients/cli/output/draw.h"
 #include "clients/cli/output/text.h"
 #include "clients/cpp/client.h"
@@ -147,6 +151,26 @@ absl::Status Classify(const Options& options) {
                         : AsText(image, best.classes());
   };
   return ForEachPicture(options.images, classify);
+}
+
+absl::Status BenchPicture(const Options& options) {
+  const std::string& path = options.images.front();
+  // No protobuf message is longer.
+  ASSIGN_OR_RETURN(const std::string bytes,
+                   ReadFile(path, std::numeric_limits<int32_t>::max()));
+  const Client client(options.server, options.timeout);
+  ASSIGN_OR_RETURN(const v1::ModelInfo model,
+                   client.DescribeModel(options.model));
+  if (std::ranges::count(model.tasks(), "detect") > 0) {
+    const auto request = RequestFor<v1::DetectRequest>(options, bytes);
+    return MeasureLoad(options, "detect " + path, [&] {
+      return OnlyResult(client.Detect(request)).status();
+    });
+  }
+  const auto request = RequestFor<v1::ClassifyRequest>(options, bytes);
+  return MeasureLoad(options, "classify " + path, [&] {
+    return OnlyResult(client.Classify(request)).status();
+  });
 }
 
 }  // namespace inferry::cli

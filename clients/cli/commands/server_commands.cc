@@ -1,4 +1,4 @@
-// `inferry predict` and `inferry models`.
+// `inferry predict`, `models`, and `bench` with tensors.
 
 #include <iostream>
 #include <utility>
@@ -7,6 +7,7 @@
 #include "absl/strings/str_split.h"
 #include "clients/cli/commands/commands.h"
 #include "clients/cli/commands/files.h"
+#include "clients/cli/commands/load.h"
 #include "clients/cli/output/text.h"
 #include "clients/cpp/client.h"
 #include "engine/base/status.h"
@@ -23,6 +24,10 @@ absl::StatusOr<DataDesc> ToDesc(const v1::TensorInfo& info) {
       .shape = {info.shape().begin(), info.shape().end()},
       .size_names = {info.size_names().begin(), info.size_names().end()}};
   desc.size_names.resize(desc.shape.size());
+  for (const Layout layout :
+       {Layout::kNCHW, Layout::kNHWC, Layout::kCHW, Layout::kHWC}) {
+    if (NameOf(layout) == info.layout()) desc.layout = layout;
+  }
   ASSIGN_OR_RETURN(desc.dtype, FromProto(info.dtype()));
   return desc;
 }
@@ -54,12 +59,9 @@ absl::StatusOr<std::string> Summarize(const v1::ModelInfo& model) {
   return absl::StrCat(Printable(title), "\n", Table(rows));
 }
 
-}  // namespace
-
-absl::Status Predict(const Options& options) {
-  const Client client(options.server);
-  ASSIGN_OR_RETURN(const v1::ModelInfo model,
-                   client.DescribeModel(options.model));
+absl::StatusOr<std::vector<DataDesc>> InputsOf(const Client& client,
+                                               const std::string& name) {
+  ASSIGN_OR_RETURN(const v1::ModelInfo model, client.DescribeModel(name));
   if (!model.ready()) {
     return absl::FailedPreconditionError(absl::StrCat(
         "model \"", model.name(), "\" is not ready: ", model.error()));
@@ -68,14 +70,36 @@ absl::Status Predict(const Options& options) {
   for (const v1::TensorInfo& info : model.inputs()) {
     ASSIGN_OR_RETURN(descs.emplace_back(), ToDesc(info));
   }
-  ASSIGN_OR_RETURN(const std::vector<Tensor> inputs,
-                   ReadInputs(options.inputs, descs));
+  return descs;
+}
 
+v1::PredictRequest RequestFor(const std::string& model,
+                              std::span<const DataDesc> descs,
+                              std::span<const Tensor> inputs) {
   v1::PredictRequest request;
-  request.set_model(options.model);
+  request.set_model(model);
   for (size_t i = 0; i < inputs.size(); ++i) {
     *request.add_inputs() = ToProto(descs[i].name, inputs[i]);
   }
+  return request;
+}
+
+}  // namespace
+
+absl::Status BenchTensors(const Options& options) {
+  const Client client(options.server, options.timeout);
+  ASSIGN_OR_RETURN(const auto descs, InputsOf(client, options.model));
+  ASSIGN_OR_RETURN(const auto inputs, ReadOrSeedInputs(options, descs));
+  const v1::PredictRequest request = RequestFor(options.model, descs, inputs);
+  return MeasureLoad(options, "predict " + DescribeInputs(descs, inputs),
+                     [&] { return client.Predict(request).status(); });
+}
+
+absl::Status Predict(const Options& options) {
+  const Client client(options.server);
+  ASSIGN_OR_RETURN(const auto descs, InputsOf(client, options.model));
+  ASSIGN_OR_RETURN(const auto inputs, ReadInputs(options.inputs, descs));
+  const v1::PredictRequest request = RequestFor(options.model, descs, inputs);
   ASSIGN_OR_RETURN(const v1::PredictResponse response, client.Predict(request));
 
   std::vector<Output> outputs;
