@@ -9,6 +9,7 @@ PATHS ?= .
 INSTALL := deploy/install-packages.sh
 NINJA := ninja -C build -j$(JOBS)
 VENV := .venv/installed
+BENCH_PEERS := .venv/bench-installed
 VENV_PYTHON := .venv/bin/python
 
 # With paths relative to the checkout, every checkout shares one compiler cache.
@@ -41,9 +42,9 @@ format: $(VENV) ## Format the C++ and Python code in place
 demo: build $(VENV) ## Detect and classify a photograph with two Hugging Face models
 	$(VENV_PYTHON) -m scripts.demo
 
-bench: build $(VENV) ## Time Inferry beside ONNX Runtime
+bench: configure $(BENCH_PEERS) ## Time Inferry beside other runtimes; BENCH=... passes options
 	$(NINJA) inferry_bench_runner
-	$(VENV_PYTHON) -m tests.bench.compare
+	$(VENV_PYTHON) -m tests.bench.compare $(BENCH)
 
 image: $(VENV) ## Build the container image and send it a request
 	scripts/image.sh $(IMAGE)
@@ -68,4 +69,8 @@ $(VENV): requirements-dev.txt clients/python/pyproject.toml
 	@echo "Installing into .venv: $$(grep -o '^[A-Za-z][^=]*' requirements-dev.txt | xargs)"
 	$(PYTHON) -m venv .venv
 	$(VENV_PYTHON) -m pip install --quiet -r requirements-dev.txt -e clients/python
+	@touch $@
+
+$(BENCH_PEERS): requirements-bench.txt $(VENV)
+	$(VENV_PYTHON) -m pip install --quiet --no-deps -r requirements-bench.txt
 	@touch $@

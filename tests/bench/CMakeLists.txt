@@ -1,5 +1,10 @@
-add_executable(inferry_bench_runner EXCLUDE_FROM_ALL runner.cc)
-target_link_libraries(inferry_bench_runner PRIVATE inferry_import inferry_runtime)
+find_package(hwy CONFIG REQUIRED)
+
+add_executable(inferry_bench_runner EXCLUDE_FROM_ALL fma_peak.cc runner.cc)
+target_link_libraries(inferry_bench_runner PRIVATE inferry_import inferry_runtime hwy::hwy)
+# The instruction sets of the CPU back end.
+target_compile_definitions(inferry_bench_runner PRIVATE
+  "HWY_DISABLED_TARGETS=(~(HWY_AVX2|HWY_AVX3|HWY_NEON|HWY_EMU128|HWY_SCALAR))")
 set_target_properties(inferry_bench_runner
   PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 # test_compare.py runs it.

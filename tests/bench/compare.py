@@ -1,106 +1,109 @@
-"""Times Inferry beside ONNX Runtime on the same files, threads and precision."""
+"""Times Inferry beside other runtimes on the same files, threads and precision."""
 
 import argparse
+import contextlib
+import importlib.metadata
+import json
 import os
-import statistics
-import subprocess
 import sys
 import tempfile
-import time
+from collections import defaultdict
 from pathlib import Path
+from statistics import median
 
+import huggingface_hub
 import numpy as np
 import onnx
-import onnxruntime
 
+from tests.bench import results
+from tests.bench.contestants import INFERRY, ROOT, TITLES, BenchError, Contestant, Split
 from tests.bench.networks import NETWORKS
 
-ROOT = Path(__file__).resolve().parents[2]
-RUNNER = ROOT / "build/tests/inferry_bench_runner"
 SHARED = Path(os.environ.get("INFERRY_SHARED_DIR", ROOT.parent / "shared"))
+SHARED_MODELS = {
+    "yolox-nano": SHARED / "models/onnx/yolox-nano/yolox_nano.onnx",
+    "ultraface": SHARED / "models/onnx/ultraface-rfb320/version-RFB-320.onnx",
+}
+MINILM = "Xenova/all-MiniLM-L6-v2"
+MINILM_TOKENS = {"minilm-16": 16, "minilm-128": 128}
+MODELS = [*NETWORKS, *SHARED_MODELS, *MINILM_TOKENS]
 
+ORACLE = "onnxruntime"
+DEFAULT_PEERS = [ORACLE, "openvino", "mnn"]
 MAX_ERROR = 1e-4
-ROUND_SECONDS = 0.25
-MIN_RUNS = 3
-INPUT_TYPES = {"tensor(float)": "float32", "tensor(double)": "float64"}
+TURN_SECONDS = 0.2
+TRIAL_ROUNDS = 2
+# Larger batches of a heavy network would take minutes.
+MAX_BATCH_FLOPS = 150e9
 
 
-class BenchError(Exception):
-    pass
+class Unavailable(Exception):
+    """A public model is not to be had here."""
 
 
-class OnnxRuntime:
-    def __init__(self, path, arguments):
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = arguments.threads
-        options.log_severity_level = 3
-        self._session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
-        random = np.random.default_rng(0)
-        self.inputs = {
-            port.name: make_input(port, random, arguments) for port in self._session.get_inputs()
-        }
-        self.outputs = self._session.run(None, self.inputs)
-
-    def time(self, runs):
-        seconds = []
-        for _ in range(runs):
-            start = time.perf_counter()
-            self._session.run(None, self.inputs)
-            seconds.append(time.perf_counter() - start)
-        return seconds
+def find_model(name):
+    if name in NETWORKS:
+        return NETWORKS[name]()
+    if name in MINILM_TOKENS:
+        try:
+            return onnx.load(huggingface_hub.hf_hub_download(MINILM, "onnx/model.onnx"))
+        except OSError as error:
+            raise Unavailable(f"cannot download {MINILM}") from error
+    path = SHARED_MODELS.get(name, Path(name))
+    if path.is_file():
+        return onnx.load(path)
+    if name in SHARED_MODELS:
+        raise Unavailable(f"{path} is absent; set INFERRY_SHARED_DIR")
+    raise BenchError(f"expected an ONNX file or one of {', '.join(MODELS)}")
 
 
-class Inferry:
-    """Talks to a running inferry_bench_runner."""
+def write_model(model, folder):
+    """Returns the inputs.
 
-    def __init__(self, process):
-        self._process = process
-        self.reference_steps = int(self._read_line())
-
-    def time(self, runs):
-        print(runs, file=self._process.stdin, flush=True)
-        return [float(word) for word in self._read_line().split()]
-
-    def _read_line(self):
-        line = self._process.stdout.readline()
-        if not line:
-            raise BenchError(f"Inferry stopped with status {self._process.wait()}")
-        return line
-
-
-def make_input(port, random, arguments):
-    """Noise for floats. Ones for the rest, which are valid as masks, tokens and sizes."""
-    shape = [
-        size if isinstance(size, int) else arguments.batch if axis == 0 else arguments.size
-        for axis, size in enumerate(port.shape)
-    ]
-    if len(shape) == 4 and not isinstance(port.shape[1], int):
-        shape[1] = 3  # Some exporters leave the colour channels open too.
-    dtype = np.dtype(INPUT_TYPES.get(port.type, port.type.removeprefix("tensor(")[:-1]))
-    values = random.standard_normal(shape) if dtype.kind == "f" else np.ones(shape)
-    return values.astype(dtype)
-
-
-def with_constant_weights(path, folder):
-    """The file, or a copy that does not list weights as inputs.
-
-    ONNX Runtime optimises far less around weights that a caller could replace.
+    Weights are no longer listed among them, since runtimes optimise far less around weights that a
+    caller could replace.
     """
-    graph = onnx.load(path, load_external_data=False).graph
-    weights = {tensor.name for tensor in graph.initializer}
-    inputs = [port for port in graph.input if port.name not in weights]
-    if len(inputs) == len(graph.input):
-        return path
-    model = onnx.load(path)
+    weights = {tensor.name for tensor in model.graph.initializer}
+    inputs = [port for port in model.graph.input if port.name not in weights]
     del model.graph.input[:]
     model.graph.input.extend(inputs)
     model.ir_version = max(model.ir_version, 4)
-    onnx.save(model, folder / path.name)
-    return folder / path.name
+    onnx.save(model, folder / "model.onnx")
+    ports = {"inputs": inputs, "outputs": model.graph.output}
+    names = {role: [port.name for port in group] for role, group in ports.items()}
+    (folder / "ports.json").write_text(json.dumps(names))
+    return inputs
+
+
+def sizes_of(port):
+    """None stands for an open size."""
+    return [dim.dim_value if dim.dim_value > 0 else None for dim in port.type.tensor_type.shape.dim]
+
+
+def write_inputs(ports, rows, size, folder):
+    """Noise for floats. Ones for the rest, which are valid as masks, tokens and sizes."""
+    random = np.random.default_rng(0)
+    for index, port in enumerate(ports):
+        sizes = sizes_of(port)
+        shape = [fixed or (size if axis else rows) for axis, fixed in enumerate(sizes)]
+        if len(shape) == 4 and not sizes[1]:
+            shape[1] = 3  # Some exporters leave the colour channels open too.
+        dtype = onnx.helper.tensor_dtype_to_np_dtype(port.type.tensor_type.elem_type)
+        values = random.standard_normal(shape) if dtype.kind == "f" else np.ones(shape)
+        np.save(folder / f"input{index}x{rows}.npy", values.astype(dtype))
+
+
+def choose_splits(threads, batch):
+    """The first is the one for latency."""
+    splits = [Split(1, threads, 1), Split(threads, 1, 1)]
+    splits += [Split(1, threads, batch), Split(threads, 1, max(1, batch // threads))]
+    return list(dict.fromkeys(splits))
 
 
 def check_agreement(actual, expected):
     """The largest relative L2 error among the outputs."""
+    if len(actual) != len(expected):
+        raise BenchError(f"outputs number {len(actual)}, not {len(expected)}")
     errors = []
     for index, (ours, theirs) in enumerate(zip(actual, expected, strict=True)):
         if ours.shape != theirs.shape:
@@ -112,65 +115,106 @@ def check_agreement(actual, expected):
     return max(errors)
 
 
-def await_quiet():
-    """Returns once ONNX Runtime's threads, which spin after a run, have gone to sleep.
+class Race:
+    """The contestants on one model. A peer that fails leaves; Inferry or the oracle ends it."""
 
-    Inferry's stop within the first pause.
-    """
-    pause = 0.02
-    while True:
-        used = time.process_time()
-        time.sleep(pause)
-        if time.process_time() - used < pause / 10:
-            return
+    def __init__(self, result, contestants, splits):
+        self._result = result
+        self._contestants = contestants
+        # ncnn has no batch axis.
+        self._splits = {
+            name: [split for split in splits if name != "ncnn" or split.rows == 1]
+            for name in contestants
+        }
+
+    def check(self):
+        expected = {}
+        with self._may_fail(ORACLE):
+            for split in self._splits[ORACLE]:
+                expected[split] = self._contestants[ORACLE].outputs(split)
+        for name in [name for name in self._splits if name != ORACLE]:
+            with self._may_fail(name):
+                for split in self._splits[name]:
+                    error = check_agreement(self._contestants[name].outputs(split), expected[split])
+                    if name == INFERRY:
+                        self._result.error = max(self._result.error, error)
+
+    def run(self, rounds, threads):
+        """Trials pick each contestant's best split. Only the rounds after them count."""
+        _, trials = self._take_turns(min(rounds, TRIAL_ROUNDS))
+        for name, (first, *others) in self._splits.items():
+            best = sorted(others, key=lambda split, name=name: max(trials[name, split]))[-1:]
+            self._splits[name] = [first, *best]
+
+        def measure_peak():
+            self._result.peaks += self._contestants[INFERRY].ask("peak", threads, TURN_SECONDS / 2)
+
+        speeds, rates = self._take_turns(rounds, measure_peak)
+        for name, splits in self._splits.items():
+            best = max(splits, key=lambda split, name=name: median(rates[name, split]))
+            score = results.Score(speeds[name, splits[0]], rates[name, best], best)
+            self._result.scores[name] = score
+
+    def _take_turns(self, rounds, after_round=lambda: None):
+        """For each name and split, each round's 1 / median run, and its rows a second."""
+        speeds, rates = defaultdict(list), defaultdict(list)
+        for index in range(rounds):
+            # Turns that are compared lie next to each other.
+            for place in range(max(map(len, self._splits.values()))):
+                for name in list(self._splits)[:: -1 if index % 2 else 1]:
+                    for split in self._splits[name][place : place + 1]:
+                        with self._may_fail(name):
+                            seconds, rate = self._contestants[name].time(split, TURN_SECONDS)
+                            speeds[name, split].append(1 / seconds)
+                            rates[name, split].append(rate)
+            after_round()
+        return speeds, rates
+
+    @contextlib.contextmanager
+    def _may_fail(self, name):
+        try:
+            yield
+        except BenchError as error:
+            if name in (INFERRY, ORACLE):
+                raise BenchError(f"{TITLES[name]}: {error}") from error
+            self._result.faults[name] = str(error)
+            self._contestants[name].close()
+            del self._splits[name]
 
 
-def race(contestants, rounds):
-    """For each contestant, the median time of a run in each round."""
-    runs = max(MIN_RUNS, round(ROUND_SECONDS / min(contestants[0].time(MIN_RUNS))))
-    medians = {contestant: [] for contestant in contestants}
-    for index in range(rounds):
-        for contestant in contestants[:: -1 if index % 2 else 1]:
-            await_quiet()
-            # The first run wakes threads and refills caches.
-            medians[contestant].append(statistics.median(contestant.time(1 + runs)[1:]))
-    return medians.values()
+def compare(model, arguments):
+    result = results.Result(model if model in MODELS else Path(model).stem)
+    with contextlib.ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        ports = write_model(find_model(model), folder)
+        contestants = {
+            name: stack.enter_context(
+                contextlib.closing(Contestant(name, folder, arguments.threads))
+            )
+            for name in [INFERRY, *arguments.peers]
+        }
+        size = MINILM_TOKENS.get(model, arguments.size)
+        write_inputs(ports, 1, size, folder)
+        result.flops, slow_steps = contestants[INFERRY].ask("describe")
+        result.slow_steps = int(slow_steps)
+
+        batch = arguments.batch if all(sizes_of(port)[:1] == [None] for port in ports) else 1
+        while batch > 1 and batch * result.flops > MAX_BATCH_FLOPS:
+            batch //= 2
+        splits = choose_splits(arguments.threads, batch)
+        for rows in {split.rows for split in splits}:
+            write_inputs(ports, rows, size, folder)
+        race = Race(result, contestants, splits)
+        race.check()
+        race.run(arguments.rounds, arguments.threads)
+    return result
 
 
-def compare(model, arguments, folder):
-    """The cells of one row of the table, after the name."""
-    path = Path(model)
-    if model in NETWORKS:
-        path = folder / f"{model}.onnx"
-        onnx.save(NETWORKS[model](), path)
-    elif path.is_file():
-        path = with_constant_weights(path, folder)
-    else:
-        raise BenchError(f"expected an ONNX file or one of {', '.join(NETWORKS)}")
-    peer = OnnxRuntime(path, arguments)
-    for index, array in enumerate(peer.inputs.values()):
-        np.save(folder / f"input{index}.npy", array)
-    command = [RUNNER, path, str(arguments.threads), folder]
-    with subprocess.Popen(
-        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
-    ) as process:
-        inferry = Inferry(process)
-        outputs = [np.load(folder / f"output{index}.npy") for index in range(len(peer.outputs))]
-        error = check_agreement(outputs, peer.outputs)
-        ours, theirs = race([inferry, peer], arguments.rounds)
-    ratios = [their_time / our_time for our_time, their_time in zip(ours, theirs, strict=True)]
-    return [
-        f"{statistics.median(ours) * 1e3:.2f}",
-        f"{statistics.median(theirs) * 1e3:.2f}",
-        f"{statistics.median(ratios):.2f}x",
-        f"{min(ratios):.2f} to {max(ratios):.2f}",
-        f"{error:.0e}",
-        inferry.reference_steps,
-    ]
-
-
-def print_row(name, cells):
-    print(f"{name:<24}" + "".join(f"{cell:>14}" for cell in cells), flush=True)
+def describe(peer):
+    try:
+        return f"{TITLES[peer]} {importlib.metadata.version(peer)}"
+    except importlib.metadata.PackageNotFoundError:
+        return f"{TITLES[peer]} (not installed: `make bench` installs it)"
 
 
 def positive(text):
@@ -179,40 +223,70 @@ def positive(text):
     return int(text)
 
 
+def peer_list(text):
+    peers = list(dict.fromkeys([ORACLE, *text.split(",")]))
+    known = [name for name in TITLES if name != INFERRY]
+    if not set(peers) <= set(known):
+        raise argparse.ArgumentTypeError(f"expected some of {','.join(known)}, not {text}")
+    return peers
+
+
 def parse_arguments(argv):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
         "models",
         nargs="*",
         metavar="MODEL",
-        default=[*NETWORKS, *map(str, sorted(SHARED.glob("models/onnx/*/*.onnx")))],
-        help=f"an ONNX file or one of {', '.join(NETWORKS)} (all these and the public models)",
+        default=MODELS,
+        help=f"an ONNX file or one of {', '.join(MODELS)} (all these)",
     )
     for name, default, meaning in [
         ("--threads", len(os.sched_getaffinity(0)), "threads for each runtime"),
-        ("--batch", 1, "the first size of an input, where it is open"),
+        ("--batch", 8, "the largest batch to try, where the first size of each input is open"),
         ("--size", 128, "every other open size, such as a sequence length"),
-        ("--rounds", 11, "turns that each runtime takes"),
+        ("--rounds", 5, "turns that count for each runtime"),
     ]:
         parser.add_argument(name, type=positive, default=default, help=f"{meaning} ({default})")
-    return parser.parse_args(argv)
+    parser.add_argument(
+        "--peers",
+        type=peer_list,
+        default=",".join(DEFAULT_PEERS),
+        help="of openvino, mnn and ncnn; onnxruntime always runs (%(default)s)",
+    )
+    for name, meaning in [("--table", "the tables as Markdown"), ("--chart", "a chart as SVG")]:
+        parser.add_argument(name, type=Path, metavar="FILE", help=f"write {meaning}")
+    arguments = parser.parse_args(argv)
+    for path in filter(None, [arguments.table, arguments.chart]):
+        if path.is_dir() or not path.parent.is_dir():
+            parser.error(f"cannot write {path}: expected a file in a folder that exists")
+    return arguments
 
 
 def main(argv=None):
     arguments = parse_arguments(argv)
-    print(
-        f"ONNX Runtime {onnxruntime.__version__}, f32, {arguments.threads} threads, "
-        f"batch {arguments.batch}, {arguments.rounds} rounds. Above 1x, Inferry is faster."
-    )
-    print_row("Model", ["Inferry, ms", "Peer, ms", "Speed", "By round", "Error", "Slow steps"])
     status = 0
+    done = []
     for model in arguments.models:
-        with tempfile.TemporaryDirectory() as folder:
-            try:
-                print_row(Path(model).stem, compare(model, arguments, Path(folder)))
-            except BenchError as error:
-                print(f"{model}: {error}", file=sys.stderr)
-                status = 1
+        print(f"Timing {model}", file=sys.stderr)
+        try:
+            done.append(compare(model, arguments))
+        except Unavailable as error:
+            print(f"{model}: skipped: {error}", file=sys.stderr)
+        except BenchError as error:
+            print(f"{model}: {error}", file=sys.stderr)
+            status = 1
+    if not done:
+        return status
+    report = (
+        f"{', '.join(map(describe, arguments.peers))}; f32, {arguments.threads} threads, "
+        f"{arguments.rounds} rounds.\nAbove 1x, Inferry is faster. "
+        "A split is streams x threads for each x batch.\n\n"
+    ) + results.markdown(done, arguments.peers)
+    print(report, end="")
+    if arguments.table:
+        arguments.table.write_text(report)
+    if arguments.chart:
+        arguments.chart.write_text(results.chart(done, arguments.peers))
     return status
 
 
