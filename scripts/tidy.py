@@ -8,9 +8,9 @@ import functools
 import hashlib
 import json
 import os
+import re
 import subprocess
 import sys
-import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -18,6 +18,9 @@ from pathlib import Path
 
 # The flags are g++'s, and clang does not know them all.
 CLANG_TIDY = ["clang-tidy-22", "--quiet", "--extra-arg=-Wno-unknown-warning-option"]
+PRECOMPILED_HEADER = re.compile(r" -Winvalid-pch -include .*?cmake_pch\.hxx\"?")
+# The build's commands as clang can take them.
+DATABASE = Path("build/lint/compile_commands.json")
 SCAN_DEPS = ["clang-scan-deps-22", "-format=experimental-full"]
 
 
@@ -52,14 +55,15 @@ def _scan(root: Path, jobs: int) -> list[Unit]:
     """The build's own sources. One that cannot be preprocessed is left out."""
     entries = json.loads((root / "build/compile_commands.json").read_text())
     ours = {e["file"]: e for e in entries if not Path(e["file"]).is_relative_to(root / "build")}
-    with tempfile.NamedTemporaryFile("w", suffix=".json") as database:
-        json.dump(list(ours.values()), database)
-        database.flush()
-        scan = subprocess.run(
-            [*SCAN_DEPS, "-j", str(jobs), f"-compilation-database={database.name}"],
-            stdout=subprocess.PIPE,
-            check=False,
-        )
+    for entry in ours.values():
+        entry["command"] = PRECOMPILED_HEADER.sub("", entry["command"])
+    (root / DATABASE).parent.mkdir(exist_ok=True)
+    (root / DATABASE).write_text(json.dumps(list(ours.values())))
+    scan = subprocess.run(
+        [*SCAN_DEPS, "-j", str(jobs), f"-compilation-database={root / DATABASE}"],
+        stdout=subprocess.PIPE,
+        check=False,
+    )
     return [
         Unit(
             source=Path(scanned["input-file"]),
@@ -102,7 +106,7 @@ def _key(root: Path, unit: Unit, tool: str) -> str:
 def _run(root: Path, unit: Unit, mark: Path) -> bool:
     start = time.monotonic()
     result = subprocess.run(
-        [*CLANG_TIDY, "-p", root / "build", unit.source],
+        [*CLANG_TIDY, "-p", root / DATABASE.parent, unit.source],
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,

@@ -23,4 +23,5 @@ target_compile_definitions(inferry-server PRIVATE INFERRY_VERSION="${PROJECT_VER
 target_link_libraries(inferry-server PRIVATE inferry_grpc CLI11::CLI11)
 
 # Parsing flags and answering probes take no time, but optimising them does.
-set_source_files_properties(options.cc http/http_server.cc PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(options.cc http/http_server.cc
+  PROPERTIES COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)
