@@ -113,7 +113,7 @@ def test_inspect_shows_tensors_settings_and_the_optimised_plan(repository):
     assert shown["Inputs"] == [["pixels", "f32[batch, 3, 32, 32]", "NCHW"]]
     assert shown["Outputs"] == [["logits", "f32[batch, 10]"]]
     assert ["image.resize", "stretch", "from inferry.json"] in shown["Settings"]
-    [convolution] = [row for row in shown["Plan"] if row[3].startswith("Conv")]
+    [convolution] = [row for row in shown["Plan"] if "Conv" in row[3]]
     assert convolution[2] == "cpu"
     assert "relu" in convolution[3].lower()
 

@@ -165,9 +165,10 @@ class WinogradLaunch {
 
   // Spares each tile the divisions above.
   Corner After(Corner corner) const {
-    if ((corner.x += layer_.m) < across_.output) return corner;
-    if ((corner.y += layer_.m) < down_.output) return {corner.map, corner.y, 0};
-    return {corner.map + 1, 0, 0};
+    const auto [map, y, x] = corner;
+    if (x + layer_.m < across_.output) return {map, y, x + layer_.m};
+    if (y + layer_.m < down_.output) return {map, y + layer_.m, 0};
+    return {map + 1, 0, 0};
   }
 
   // Filters that fit the cache leave room for few tiles. Others are fetched
