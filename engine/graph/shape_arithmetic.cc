@@ -32,7 +32,7 @@ Dim DivideTowardsZero(const Dim& a, const Dim& b) {
 Dim ComputeBinary(BinaryKind kind, DType dtype, const Dim& a, const Dim& b) {
   if (!a.known() || !b.known()) return Dim::Unknown();
   if (dtype == DType::kBool && kind < BinaryKind::kEqual) return Dim::Unknown();
-  const Dim gap = a - b;
+  Dim gap = a - b;
   switch (kind) {
     case BinaryKind::kAdd:
       return a + b;
@@ -164,7 +164,7 @@ Dims WholeElements(const Tensor& tensor) {
   for (const double value : ToVector<double>(tensor)) {
     // Minus zero would come back as zero.
     const bool whole =
-        value == std::floor(value) && !(value == 0 && std::signbit(value)) &&
+        value == std::floor(value) && (value != 0 || !std::signbit(value)) &&
         (!IsFloat(tensor.dtype()) || std::abs(value) <= kLargestExactFloat);
     elements.push_back(followed && whole ? static_cast<int64_t>(value)
                                          : Dim::Unknown());
