@@ -27,8 +27,9 @@ class Maps {
                   double* sums) const {
     for (const double row : {std::floor(y), std::floor(y) + 1}) {
       for (const double column : {std::floor(x), std::floor(x) + 1}) {
-        if (!(row >= 0 && row < height() && column >= 0 && column < width()))
-          continue;
+        const bool inside =
+            row >= 0 && row < height() && column >= 0 && column < width();
+        if (!inside) continue;
         const double share =
             weight * (1 - std::abs(y - row)) * (1 - std::abs(x - column));
         const int64_t pixel =
