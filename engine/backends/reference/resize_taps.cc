@@ -85,7 +85,9 @@ absl::StatusOr<ResizeTaps> TapsForAxis(const op::Resize& op, int64_t from,
   const auto input = static_cast<float>(from);
   const auto output = static_cast<float>(to);
   const float ratio = scale.value_or(output / input);
-  if (!(ratio * input >= output / 2 && ratio * input <= 2 * output + 1)) {
+  const bool fits =
+      ratio * input >= output / 2 && ratio * input <= 2 * output + 1;
+  if (!fits) {
     return Invalid("scale ", ratio, " does not turn size ", from, " into ", to);
   }
   ResizeTaps taps;

@@ -34,8 +34,9 @@ std::vector<int64_t> KeepBest(const float* boxes, std::span<const float> scores,
   for (int64_t i = 0; i < std::ssize(scores); ++i) {
     if (scores[i] > thresholds.score) candidates.push_back(i);
   }
-  std::stable_sort(candidates.begin(), candidates.end(),
-                   [&](int64_t a, int64_t b) { return scores[a] > scores[b]; });
+  std::sort(candidates.begin(), candidates.end(), [&](int64_t a, int64_t b) {
+    return scores[a] != scores[b] ? scores[a] > scores[b] : a < b;
+  });
   std::vector<int64_t> kept;
   for (const int64_t candidate : candidates) {
     if (std::ssize(kept) >= thresholds.most) break;
