@@ -12,8 +12,9 @@
 namespace inferry::cpu {
 namespace {
 
-// Each group of rows reads all of the weights, so they must stay in cache.
-constexpr int64_t kMaxWeights = int64_t{1} << 17;
+// Each group of rows reads all of the weights, so those of both pointwise
+// layers must stay in cache. This bounds each.
+constexpr int64_t kMaxWeights = int64_t{1} << 16;
 // The pixels that one product should have.
 constexpr int64_t kGroupPixels = 48;
 // Bands of rows compute their shared edges twice, so none is thinner than this.
@@ -169,7 +170,7 @@ class SeparableLaunch {
 bool IsSmallPointwise(const Graph& graph, const Node* node) {
   return node != nullptr && DenseLayer::Runs(graph, *node) &&
          ElementCount(node->as<op::Conv>()->window.strides) == 1 &&
-         graph.constant(node->inputs[1])->size() <= kMaxWeights / 2;
+         graph.constant(node->inputs[1])->size() <= kMaxWeights;
 }
 
 bool IsPlainDepthwise(const Graph& graph, const Node* node) {

@@ -290,10 +290,10 @@ class WinogradLaunch {
 Prepared PrepareWinogradConv(const Graph& graph, const Node& node) {
   const op::Conv& op = *node.as<op::Conv>();
   const Tensor& filters = *graph.constant(node.inputs[1]);
-  const Tensor* bias = graph.constant(node.inputs[2]);
+  const Tensor& bias = *graph.constant(node.inputs[2]);
   const int64_t channels = filters.shape().back();
   if (op.window.size != Shape{3, 3} || op.window.strides != Shape{1, 1} ||
-      op.window.dilations != Shape{1, 1} || op.groups != 1 || bias == nullptr ||
+      op.window.dilations != Shape{1, 1} || op.groups != 1 ||
       channels < kMinChannels) {
     return std::nullopt;
   }
@@ -301,7 +301,7 @@ Prepared PrepareWinogradConv(const Graph& graph, const Node& node) {
                  .tail = simd::Tail(op)};
   if (layer.m == 0) return std::nullopt;
   ASSIGN_OR_RETURN(layer.filters, TransformFilters(layer.m, filters));
-  ASSIGN_OR_RETURN(layer.bias, PackedMatrix::OfFilters(*bias));
+  ASSIGN_OR_RETURN(layer.bias, PackedMatrix::OfFilters(bias));
   ASSIGN_OR_RETURN(layer.zeros, PackedMatrix::Zeros(1, channels));
   return Kernel{
       .bind = [layer](const BindArgs& args) -> absl::StatusOr<Launch> {
