@@ -27,8 +27,8 @@ Rewritten Optimize(std::shared_ptr<const Graph> graph) {
   for (const auto pass :
        {OptimizeBranches, WidenHalves, DropIdentityGathers,
         RecognizeActivations, RecognizeLayerNorm, SinkTransposes,
-        RecognizeLayerNorm, FoldAffine, FoldPads, MergeSlices, SeparatePools,
-        FuseTails, ReshapeIdleTransposes}) {
+        RecognizeLayerNorm, FoldAffine, FoldPads, MergeSlices, FoldSpaceToDepth,
+        SeparatePools, FuseTails, ReshapeIdleTransposes}) {
     ASSIGN_OR_RETURN(graph, pass(*graph));
   }
   return graph;

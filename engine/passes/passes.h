@@ -48,6 +48,10 @@ Rewritten FoldPads(const Graph& graph);
 // Makes one slice of two that cut different axes.
 Rewritten MergeSlices(const Graph& graph);
 
+// Folds the stacking of 2x2 squares of pixels along the channels, as in YOLO's
+// "Focus" layer, into the convolution that follows, whose window doubles.
+Rewritten FoldSpaceToDepth(const Graph& graph);
+
 // Takes the maximum of a large window along each axis in turn.
 Rewritten SeparatePools(const Graph& graph);
 

@@ -212,6 +212,28 @@ TEST(Optimize, MergesSlicesOfDifferentAxesOnly) {
   EXPECT_EQ(Optimized({7, 5}, twice(0)), (Names{"Slice", "Slice"}));
 }
 
+TEST(Optimize, FoldsStackedSquaresOfPixelsIntoTheConvolution) {
+  using Corners = std::vector<std::pair<int64_t, int64_t>>;
+  const auto focus = [](const Corners& corners) {
+    return [=](Builder& b, Value x) {
+      Values parts;
+      for (const auto& [top, left] : corners) {
+        const Value rows = SliceAxis(b, x, 2, top, 3, 2);
+        parts.push_back(SliceAxis(b, rows, 3, left, 4, 2));
+      }
+      return ToChannelsLast(b, ConvChannelsFirst(b, Concat(b, parts, 1), 5));
+    };
+  };
+  const Corners all = {{0, 0}, {1, 0}, {1, 1}, {0, 1}};
+  EXPECT_EQ(Optimized({2, 3, 6, 8}, focus(all)),
+            (Names{"Transpose", "Conv 6x6 /2x2"}));
+  // Here the larger window would read pixels that the model leaves out.
+  EXPECT_EQ(Optimized({2, 3, 7, 8}, focus(all)).back(), "Conv 3x3");
+  EXPECT_EQ(
+      Optimized({2, 3, 6, 8}, focus({{0, 0}, {1, 0}, {1, 0}, {0, 1}})).back(),
+      "Conv 3x3");
+}
+
 TEST(Optimize, SeparatesALargeMaximumPool) {
   EXPECT_EQ(Optimized({1, 6, 11, 2},
                       [](Builder& b, Value x) {
