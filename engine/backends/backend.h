@@ -5,6 +5,7 @@
 #define ENGINE_BACKENDS_BACKEND_H_
 
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <optional>
 #include <span>
@@ -25,6 +26,9 @@ struct Buffer {
   }
 
   void* handle = nullptr;
+  // Elements from one line of the last axis to the next, where the tensor is
+  // part of a wider one; else 0. Only a kernel that allows it is given one.
+  int64_t pitch = 0;
 };
 
 struct RunArgs {
@@ -65,6 +69,12 @@ struct Kernel {
   std::optional<int> overwritable_input;
   // Its algorithm, where the back end has several for the operation.
   const char* method = "";
+  // Whether its inputs' buffers, and its output's, may have a pitch.
+  bool reads_pitched = false;
+  bool writes_pitched = false;
+  // For a Concat or a Slice: whether a plan may save it work by placing one
+  // tensor inside another. The buffer of an operand that is in place is null.
+  bool may_alias = false;
 };
 
 // Nodes that one kernel runs together, where the last of them stood. No other

@@ -8,23 +8,13 @@
 #include "engine/base/status.h"
 #include "engine/graph/infer_types.h"
 #include "engine/memory/arena_layout.h"
+#include "engine/runtime/aliases.h"
 
 namespace inferry {
 namespace {
 
 // About what a launch's closure holds where it reports nothing.
 constexpr size_t kClosureBytes = 256;
-
-size_t BytesOf(const TensorType& type) {
-  return ElementCount(type.shape) * SizeOf(type.dtype);
-}
-
-// A node with every size constant.
-struct SizedNode {
-  Op op;
-  std::vector<TensorType> inputs;
-  std::vector<TensorType> outputs;
-};
 
 double FlopsOf(const SizedNode& node) {
   if (!IsAnyOf<op::Conv, op::MatMul>(node.op)) return 0;
@@ -48,12 +38,14 @@ class Plan::Planner {
                              SymbolValues& symbols, size_t max_run_bytes) && {
     for (size_t i = 0; i < imports.size(); ++i) {
       const Value value = segment_.imports[i];
-      slots_[value.id] = {
-          {imports[i].dtype(), imports[i].shape()}, value, {Place::kImport, i}};
+      slots_[value.id] = {{imports[i].dtype(), imports[i].shape()},
+                          {Place::kImport, i}};
     }
     for (int i = 0; i < std::ssize(segment_.steps); ++i) {
       RETURN_IF_ERROR(InferShapes(i, symbols));
     }
+    aliases_.emplace(segment_, sized_);
+    FindLastSteps();
     PlaceExports();
     PlaceInArena();
     RETURN_IF_ERROR(CheckRunBytes(plan_.run_bytes_, max_run_bytes));
@@ -68,9 +60,8 @@ class Plan::Planner {
  private:
   struct Slot {
     TensorType type;
-    Value owner;  // Of its memory: itself, unless it is a view.
-    // These hold for an owner. Until the arena is laid out, a place in it is
-    // the index of a lifetime.
+    // These hold for a value that lies in no other. Until the arena is laid
+    // out, a place in it is the index of a lifetime.
     Place place;
     int last_step = 0;
   };
@@ -81,15 +72,22 @@ class Plan::Planner {
     if (added) {
       const Type& type = program_.types[value.id];
       entry->second = {{type.dtype, ConstantShape(type.dims).value_or(Shape{})},
-                       value,
                        {Place::kConstant, static_cast<size_t>(value.id)}};
     }
     return entry->second;
   }
-  Slot& OwnerOf(Value value) { return SlotOf(SlotOf(value).owner); }
+  Slot& OwnerOf(Value value) { return SlotOf(aliases_->Resolve(value).whole); }
+
+  Place PlaceOf(Value value) {
+    const Alias alias = aliases_->Resolve(value);
+    Place place = SlotOf(alias.whole).place;
+    place.offset += alias.offset;
+    place.pitch = alias.pitch;
+    return place;
+  }
 
   // Gives the node's outputs their slots, and returns it with constant sizes.
-  absl::StatusOr<SizedNode> InferShapes(const Node& node, int index,
+  absl::StatusOr<SizedNode> InferShapes(const Node& node,
                                         SymbolValues& symbols) {
     SizedNode sized = {node.op};
     ForEachSize(sized.op, [&](Dim& size) { size = symbols.Evaluate(size); });
@@ -97,7 +95,6 @@ class Plan::Planner {
     for (const Value input : node.inputs) {
       const TensorType& type = sized.inputs.emplace_back(SlotOf(input).type);
       operands.push_back({type.dtype, ToDims(type.shape)});
-      OwnerOf(input).last_step = index;
     }
     ASSIGN_OR_RETURN(const std::vector<Type> results,
                      InferTypes(sized.op, operands));
@@ -105,11 +102,7 @@ class Plan::Planner {
       const std::optional<Shape> shape = ConstantShape(results[i].dims);
       if (!shape) return absl::InternalError("an output's size is still open");
       sized.outputs.push_back({results[i].dtype, *shape});
-      const Value output = node.outputs[i];
-      const Value owner = segment_.steps[index].is_view()
-                              ? SlotOf(node.inputs[0]).owner
-                              : output;
-      slots_[output.id] = {sized.outputs.back(), owner, {}, index};
+      slots_[node.outputs[i].id] = {sized.outputs.back()};
     }
     return sized;
   }
@@ -119,11 +112,19 @@ class Plan::Planner {
     std::vector<SizedNode>& nodes = sized_.emplace_back();
     for (size_t i = 0; i <= step.earlier.size(); ++i) {
       const Node& node = i < step.earlier.size() ? step.earlier[i] : step.node;
-      absl::StatusOr<SizedNode> sized = InferShapes(node, index, symbols);
+      absl::StatusOr<SizedNode> sized = InferShapes(node, symbols);
       if (!sized.ok()) return Annotate(sized.status(), node.Label());
       nodes.push_back(*std::move(sized));
     }
     return absl::OkStatus();
+  }
+
+  void FindLastSteps() {
+    for (int i = 0; i < std::ssize(segment_.steps); ++i) {
+      const Step& step = segment_.steps[i];
+      for (const Value value : step.operands) OwnerOf(value).last_step = i;
+      for (const Value value : step.node.outputs) OwnerOf(value).last_step = i;
+    }
   }
 
   void PlaceExports() {
@@ -150,6 +151,8 @@ class Plan::Planner {
     const auto shares = [&](Value input) { return &OwnerOf(input) == &owner; };
     if (owner.place.kind != Place::kArena || owner.last_step != index ||
         from.dtype != to.dtype || from.shape != to.shape ||
+        BytesOf(from) != BytesOf(owner.type) ||
+        BytesOf(to) != BytesOf(OwnerOf(step.node.outputs[0]).type) ||
         std::count_if(inputs.begin(), inputs.end(), shares) != 1) {
       return std::nullopt;
     }
@@ -159,22 +162,22 @@ class Plan::Planner {
   void PlaceInArena() {
     std::vector<Lifetime> lifetimes;
     for (int i = 0; i < std::ssize(segment_.steps); ++i) {
-      if (segment_.steps[i].is_view()) continue;
       for (const Value output : segment_.steps[i].node.outputs) {
-        Slot& slot = SlotOf(output);
+        Slot& slot = OwnerOf(output);
         if (slot.place.kind != Place::kNowhere) continue;
         slot.place =
             ReusablePlace(i).value_or(Place{Place::kArena, lifetimes.size()});
-        if (slot.place.at == lifetimes.size()) {
+        if (slot.place.index == lifetimes.size()) {
           lifetimes.push_back({BytesOf(slot.type), i, i});
         }
-        lifetimes[slot.place.at].last_step = slot.last_step;
+        lifetimes[slot.place.index].last_step = slot.last_step;
       }
     }
     const ArenaLayout layout = LayOutArena(lifetimes);
     for (auto& [id, slot] : slots_) {
       Place& place = slot.place;
-      if (place.kind == Place::kArena) place.at = layout.offsets[place.at];
+      if (place.kind == Place::kArena)
+        place.offset = layout.offsets[place.index];
     }
     plan_.arena_bytes_ = layout.bytes;
     plan_.run_bytes_ += layout.bytes;
@@ -183,16 +186,16 @@ class Plan::Planner {
   absl::Status Bind(int index) {
     const Step& step = segment_.steps[index];
     const Node& node = step.node;
-    if (step.is_view() || BytesOf(SlotOf(node.outputs[0]).type) == 0) {
+    if (aliases_->IsIdle(index) || BytesOf(SlotOf(node.outputs[0]).type) == 0) {
       return absl::OkStatus();
     }
     BoundStep bound = {.step = &step, .output = SlotOf(node.outputs[0]).type};
     for (int i = 0; i < std::ssize(step.operands); ++i) {
-      bound.places.push_back(step.Reads(i) ? OwnerOf(step.operands[i]).place
-                                           : Place{});
+      const bool is_read = step.Reads(i) && !aliases_->IsInPlace(index, i);
+      bound.places.push_back(is_read ? PlaceOf(step.operands[i]) : Place{});
     }
     for (const Value output : node.outputs) {
-      bound.places.push_back(SlotOf(output).place);
+      bound.places.push_back(PlaceOf(output));
     }
     std::vector<BindArgs> parts;
     for (const SizedNode& part : sized_[index]) {
@@ -213,6 +216,7 @@ class Plan::Planner {
   Plan plan_;
   std::unordered_map<int, Slot> slots_;
   std::vector<std::vector<SizedNode>> sized_;  // By step.
+  std::optional<Aliases> aliases_;
 };
 
 absl::StatusOr<Plan> Plan::Create(const Program& program,
@@ -231,15 +235,17 @@ absl::StatusOr<std::vector<Tensor>> Plan::Run(
                      Tensor::Uninitialized(type.dtype, type.shape));
   }
   const auto tensor_at = [&](const Place& place) -> const Tensor& {
-    if (place.kind == Place::kImport) return imports[place.at];
-    if (place.kind == Place::kResult) return results[place.at];
-    return program_->constants.at(static_cast<int>(place.at));
+    if (place.kind == Place::kImport) return imports[place.index];
+    if (place.kind == Place::kResult) return results[place.index];
+    return program_->constants.at(static_cast<int>(place.index));
   };
   const auto buffer_at = [&](const Place& place) -> Buffer {
     if (place.kind == Place::kNowhere) return {};
-    if (place.kind == Place::kArena) return {arena + place.at};
     // A buffer has no const form, and kernels only read their inputs.
-    return {const_cast<std::byte*>(tensor_at(place).bytes())};
+    std::byte* memory = place.kind == Place::kArena
+                            ? arena
+                            : const_cast<std::byte*>(tensor_at(place).bytes());
+    return {memory + place.offset, place.pitch};
   };
 
   std::vector<Buffer> buffers;

@@ -44,10 +44,11 @@ class Plan {
   // Where a tensor is during a run.
   struct Place {
     enum Kind : uint8_t { kNowhere, kArena, kImport, kResult, kConstant };
-    bool operator==(const Place&) const = default;
 
     Kind kind = kNowhere;
-    size_t at = 0;  // An offset in the arena, or else an index.
+    size_t index = 0;  // Among those of its kind, but for the arena.
+    size_t offset = 0;
+    int64_t pitch = 0;
   };
 
   struct BoundStep {

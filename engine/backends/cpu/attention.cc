@@ -31,12 +31,13 @@ Head HeadOf(const MatrixStack& stack, const Shape& heads, int64_t index,
           stack.strides[heads.size()], stack.strides.back()};
 }
 
-// A right operand in scratch memory, in panels of full width.
+// A right operand in scratch memory, in panels as a PackedMatrix has them.
 class Panels {
  public:
   Panels(int64_t depth, int64_t columns)
       : depth_(depth),
         columns_(columns),
+        lanes_(simd::RegistersInUse().lanes),
         width_(simd::RegistersInUse().panel_columns) {}
 
   int64_t size() const { return CeilDiv(columns_, width_) * width_ * depth_; }
@@ -45,8 +46,9 @@ class Panels {
     data_ = memory;
     for (int64_t first = 0; first < columns_; first += width_) {
       const int64_t count = std::min(width_, columns_ - first);
-      const simd::Matrix to = {data_ + first * depth_, width_};
-      if (count < width_) std::fill_n(to.data, depth_ * width_, 0);
+      const simd::Matrix to = {data_ + first * depth_,
+                               CeilDiv(count, lanes_) * lanes_};
+      if (count < to.stride) std::fill_n(to.data, depth_ * to.stride, 0);
       const float* source = from.data + first * from.column_stride;
       if (from.column_stride == 1 && scale == 1) {
         for (int64_t k = 0; k < depth_; ++k) {
@@ -70,7 +72,7 @@ class Panels {
                            .columns = std::min(width_, columns_ - first),
                            .depth = depth_,
                            .left = left,
-                           .right = {data_ + first * depth_, width_},
+                           .right = data_ + first * depth_,
                            .out = out.from(0, first),
                            .residual = added.from(0, first)});
     }
@@ -79,6 +81,7 @@ class Panels {
  private:
   int64_t depth_;
   int64_t columns_;
+  int64_t lanes_;
   int64_t width_;
   float* data_ = nullptr;
 };

@@ -22,7 +22,7 @@ struct Strided {
 };
 
 struct Block {
-  static constexpr int kMaxInputs = 3;
+  static constexpr int kMaxInputs = 6;
 
   int64_t rows;
   int64_t columns;

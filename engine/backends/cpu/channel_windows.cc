@@ -5,6 +5,7 @@
 
 #include "absl/container/inlined_vector.h"
 #include "engine/backends/cpu/kernels.h"
+#include "engine/backends/cpu/packed_matrix.h"
 #include "engine/backends/cpu/simd/simd.h"
 #include "engine/backends/cpu/tasks.h"
 #include "engine/base/status.h"
@@ -23,10 +24,10 @@ class RowLoop {
     row_count_ = ElementCount(args.outputs[0].shape) / row_size_;
   }
 
-  int64_t row_size() const { return row_size_; }
+  // Is given a row, and the number of its first pixel.
+  using Body = absl::FunctionRef<void(const simd::WindowRow&, int64_t)>;
 
-  absl::Status Run(const RunArgs& run,
-                   absl::FunctionRef<void(const simd::WindowRow&)> body) const {
+  absl::Status Run(const RunArgs& run, Body body) const {
     return RunRanges(run, row_count_, 2 * row_size_,
                      [&](int64_t begin, int64_t end) {
                        for (int64_t i = begin; i < end; ++i)
@@ -38,12 +39,13 @@ class RowLoop {
  private:
   using Sources = absl::InlinedVector<simd::SourceRow, 16>;
 
-  void RunRow(const RunArgs& run, int64_t index,
-              absl::FunctionRef<void(const simd::WindowRow&)> body) const {
-    float* y = run.outputs[0].host<float>() + index * row_size_;
+  void RunRow(const RunArgs& run, int64_t index, Body body) const {
+    const int64_t pixel = index * axes_.back().output;
+    const simd::ConstMatrix x = LinesOf(run.inputs[0], channels_);
+    const simd::Matrix y = OutputLines(run, channels_);
     Sources sources = {{0, 0}};
     int64_t padded_sources = 1;
-    int64_t stride = axes_.back().input * channels_;
+    int64_t stride = axes_.back().input * x.stride;
     int64_t tap_stride = axes_.back().size;
     for (auto axis = axes_.rbegin() + 1; axis != axes_.rend(); ++axis) {
       const int64_t position = index % axis->output;
@@ -61,7 +63,8 @@ class RowLoop {
       tap_stride *= axis->size;
     }
     body({axes_.back(), channels_, sources, padded_sources,
-          run.inputs[0].host<float>() + index * stride, y});
+          x.data + index * stride, x.stride, y.row(pixel), y.stride},
+         pixel);
   }
 
   WindowAxes axes_;
@@ -74,8 +77,8 @@ absl::StatusOr<Launch> BindPool(const BindArgs& args) {
   const auto& op = std::get<op::Pool>(args.op);
   return Launch{
       [loop = RowLoop(op.window, args), kind = op.kind](const RunArgs& run) {
-        return loop.Run(
-            run, [&](const simd::WindowRow& row) { simd::Pool(kind, row); });
+        return loop.Run(run, [&](const simd::WindowRow& row,
+                                 int64_t /*pixel*/) { simd::Pool(kind, row); });
       },
       sizeof(RowLoop)};
 }
@@ -83,26 +86,27 @@ absl::StatusOr<Launch> BindPool(const BindArgs& args) {
 // `filters` is [taps, channels].
 Launch DepthwiseLaunch(const Tensor& filters, const BindArgs& args) {
   const auto& op = std::get<op::Conv>(args.op);
-  return {[filters, loop = RowLoop(op.window, args), tail = simd::Tail(op),
-           has_residual = op.residual](const RunArgs& run) {
-            const auto* weights =
-                reinterpret_cast<const float*>(filters.bytes());
-            return loop.Run(run, [&](const simd::WindowRow& row) {
-              const int64_t offset = row.y - run.outputs[0].host<float>();
-              const float* residual =
-                  has_residual ? run.inputs[3].host<float>() + offset : nullptr;
-              simd::Depthwise(row, weights, run.inputs[2].host<float>(), tail,
-                              residual);
-            });
-          },
-          sizeof(RowLoop) + sizeof(simd::Tail)};
+  return {
+      [filters, loop = RowLoop(op.window, args), tail = simd::Tail(op),
+       has_residual = op.residual](const RunArgs& run) {
+        const auto* weights = reinterpret_cast<const float*>(filters.bytes());
+        return loop.Run(run, [&](const simd::WindowRow& row, int64_t pixel) {
+          const simd::ConstMatrix residual =
+              has_residual ? LinesOf(run.inputs[3], row.channels).from(pixel, 0)
+                           : simd::ConstMatrix{};
+          simd::Depthwise(row, weights, run.inputs[2].host<float>(), tail,
+                          residual);
+        });
+      },
+      sizeof(RowLoop) + sizeof(simd::Tail)};
 }
 
 }  // namespace
 
 Prepared PreparePool(const Graph& graph, const Node& node) {
   if (!IsAllF32(graph, node)) return std::nullopt;
-  return Kernel{BindPool};
+  return Kernel{
+      .bind = BindPool, .reads_pitched = true, .writes_pitched = true};
 }
 
 bool IsDepthwise(const Graph& graph, const Node& node) {
@@ -132,7 +136,9 @@ Prepared PrepareDepthwiseConv(const Graph& graph, const Node& node) {
         return DepthwiseLaunch(packed, args);
       },
       .absorbed_inputs = {1},
-      .weight_bytes = packed.byte_size()};
+      .weight_bytes = packed.byte_size(),
+      .reads_pitched = true,
+      .writes_pitched = true};
 }
 
 }  // namespace inferry::cpu

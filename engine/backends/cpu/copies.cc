@@ -95,8 +95,10 @@ Launch CopyLaunch(std::vector<Part> parts, DType dtype) {
       WithWordOf(dtype, []<typename Word>(Word) { return &CopyBlock<Word>; });
   return Launch{
       [parts = std::move(parts), copy](const RunArgs& run) {
-        for (const auto& [input, loop] : parts)
+        for (const auto& [input, loop] : parts) {
+          if (run.inputs[input].handle == nullptr) continue;  // In place.
           RETURN_IF_ERROR(loop.Run(run, run.inputs.subspan(input, 1), copy));
+        }
         return absl::OkStatus();
       },
       bytes};
@@ -137,7 +139,7 @@ absl::StatusOr<Launch> BindCopy(const BindArgs& args) {
 Fused FuseCopies(const FusionSite& site) {
   const Node& last = site.last;
   const bool joins = IsAnyOf<op::Concat>(last.op);
-  Fusion fusion = {.kernel = {.method = "one copy"}};
+  Fusion fusion = {.kernel = {.method = "one copy", .may_alias = joins}};
   std::vector<size_t> lengths;
   for (const Value input : last.inputs) {
     std::vector<const Node*> chain = MovementsBefore(

@@ -20,7 +20,7 @@ class CpuBackend : public Backend {
     if (IsAnyOf<op::Select>(op)) return PrepareSelect(graph, node);
     if (IsAnyOf<op::Cast>(op)) return PrepareCast(graph, node);
     if (IsAnyOf<op::Transpose, op::Slice, op::Broadcast, op::Concat>(op))
-      return Kernel{BindCopy};
+      return Kernel{.bind = BindCopy, .may_alias = true};
     if (IsAnyOf<op::Pad>(op)) return Kernel{BindPad};
     if (IsAnyOf<op::Gather>(op)) return Kernel{BindGather};
     if (IsAnyOf<op::Resize>(op)) return PrepareResize(graph, node);
@@ -32,12 +32,12 @@ class CpuBackend : public Backend {
 
   Fused Fuse(const FusionSite& site) const override {
     const Op& op = site.last.op;
-    const bool is_conv = IsAnyOf<op::Conv>(op);
-    Fused fusion = is_conv ? FuseSeparableConv(site) : FuseAttention(site);
+    Fused fusion =
+        IsAnyOf<op::Conv, op::Pool>(op) ? FuseRows(site) : FuseAttention(site);
     if (!fusion.ok() || fusion->has_value()) return fusion;
     if (IsAnyOf<op::Concat, op::Transpose, op::Slice>(op))
       return FuseCopies(site);
-    return is_conv ? FusePlanarConv(site) : std::nullopt;
+    return IsAnyOf<op::Conv>(op) ? FusePlanarConv(site) : FuseElementwise(site);
   }
 
  private:

@@ -178,10 +178,22 @@ BlockFunction CastFor(DType from, DType to) {
 
 }  // namespace
 
+bool IsVectorArithmetic(const Graph& graph, const Node& node) {
+  if (!IsAllF32(graph, node)) return false;
+  if (const auto* unary = node.as<op::Unary>()) {
+    return !std::isnan(unary->alpha) && !std::isnan(unary->beta);
+  }
+  const auto* binary = node.as<op::Binary>();
+  if (binary == nullptr) return false;
+  using enum BinaryKind;
+  const BinaryKind kind = binary->kind;
+  return kind == kAdd || kind == kSub || kind == kMul || kind == kDiv ||
+         kind == kMin || kind == kMax;
+}
+
 Prepared PrepareUnary(const Graph& graph, const Node& node) {
+  if (!IsVectorArithmetic(graph, node)) return std::nullopt;
   const op::Unary op = *node.as<op::Unary>();
-  if (!IsAllF32(graph, node) || std::isnan(op.alpha) || std::isnan(op.beta))
-    return std::nullopt;
   // Both tensors are dense, so every block is one row.
   return ElementwiseKernel(graph, node, [op](const Block& block) {
     simd::Unary(op, block.in[0].row<float>(0), block.out.row<float>(0),
@@ -191,11 +203,7 @@ Prepared PrepareUnary(const Graph& graph, const Node& node) {
 
 Prepared PrepareBinary(const Graph& graph, const Node& node) {
   const BinaryKind kind = node.as<op::Binary>()->kind;
-  const bool vectorised =
-      kind == BinaryKind::kAdd || kind == BinaryKind::kSub ||
-      kind == BinaryKind::kMul || kind == BinaryKind::kDiv ||
-      kind == BinaryKind::kMin || kind == BinaryKind::kMax;
-  if (vectorised && IsAllF32(graph, node)) {
+  if (IsVectorArithmetic(graph, node)) {
     return ElementwiseKernel(
         graph, node, [kind](const Block& block) { simd::Binary(kind, block); });
   }

@@ -18,6 +18,8 @@ class FilterStore;
 using Prepared = absl::StatusOr<std::optional<Kernel>>;
 
 // elementwise.cc
+// Whether simd::Unary or simd::Binary computes `node`.
+bool IsVectorArithmetic(const Graph& graph, const Node& node);
 Prepared PrepareUnary(const Graph& graph, const Node& node);
 Prepared PrepareBinary(const Graph& graph, const Node& node);
 Prepared PrepareSelect(const Graph& graph, const Node& node);
@@ -63,8 +65,10 @@ Fused FuseCopies(const FusionSite& site);
 Fused FuseAttention(const FusionSite& site);
 // windowed_conv.cc
 Fused FusePlanarConv(const FusionSite& site);
-// separable_conv.cc
-Fused FuseSeparableConv(const FusionSite& site);
+// fuse_elementwise.cc
+Fused FuseElementwise(const FusionSite& site);
+// fuse_rows.cc
+Fused FuseRows(const FusionSite& site);
 
 inline bool IsAllF32(const Graph& graph, const Node& node) {
   for (const Value input : node.inputs) {

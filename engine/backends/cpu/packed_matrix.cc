@@ -15,6 +15,15 @@ int64_t SliceCount(int64_t depth) {
   return CeilDiv(depth, kMaxSliceDepth);
 }
 
+// Slices hold whole lines of the cache, and start where a Scatter may.
+Range SliceOf(int64_t depth, int64_t slices, int64_t index) {
+  constexpr int64_t kUnit = 48;
+  // Dividing takes as long as a tile of a small layer.
+  if (slices == 1) return {0, depth};
+  const Range units = PartOf(CeilDiv(depth, kUnit), slices, index);
+  return {units.begin * kUnit, std::min(units.end * kUnit, depth)};
+}
+
 }  // namespace
 
 absl::StatusOr<PackedMatrix> PackedMatrix::Zeros(int64_t depth,
@@ -59,10 +68,14 @@ bool DenseLayer::Runs(const Graph& graph, const Node& node) {
 
 absl::StatusOr<DenseLayer> DenseLayer::Of(const Graph& graph,
                                           const Node& node) {
+  return Of(graph, node, *graph.constant(node.inputs[1]));
+}
+
+absl::StatusOr<DenseLayer> DenseLayer::Of(const Graph& graph, const Node& node,
+                                          const Tensor& filters) {
   const op::Conv& op = *node.as<op::Conv>();
   DenseLayer layer = {.tail = simd::Tail(op), .has_residual = op.residual};
-  ASSIGN_OR_RETURN(layer.weights,
-                   PackedMatrix::OfFilters(*graph.constant(node.inputs[1])));
+  ASSIGN_OR_RETURN(layer.weights, PackedMatrix::OfFilters(filters));
   ASSIGN_OR_RETURN(layer.bias,
                    PackedMatrix::OfFilters(*graph.constant(node.inputs[2])));
   return layer;
@@ -79,10 +92,9 @@ void DenseLayer::Multiply(int64_t rows, Range panels, const LeftOperand& x,
   const int64_t slices = SliceCount(weights.depth());
   const int64_t width = weights.Panel(0).stride;
   const bool in_registers = tail.FitsInRegisters(residual.data != nullptr);
+  const bool is_scattered = x.scatter.depth_offsets != nullptr;
   for (int64_t slice = 0; slice < slices; ++slice) {
-    // Dividing takes as long as a tile of a small layer.
-    const Range depth = slices == 1 ? Range{0, weights.depth()}
-                                    : PartOf(weights.depth(), slices, slice);
+    const Range depth = SliceOf(weights.depth(), slices, slice);
     for (int64_t panel = panels.begin; panel < panels.end; ++panel) {
       const Range columns = weights.ColumnsOf(panel);
       const simd::ConstMatrix right = weights.Panel(panel).from(depth.begin, 0);
@@ -92,13 +104,13 @@ void DenseLayer::Multiply(int64_t rows, Range panels, const LeftOperand& x,
           rows,
           columns.size(),
           depth.size(),
-          x.matrix.from(0, x.depth_offsets == nullptr ? depth.begin : 0),
-          right,
+          x.matrix.from(0, is_scattered ? 0 : depth.begin),
+          right.data,
           slice == 0 ? simd::ConstMatrix{bias.Panel(panel).data, 0}
                      : simd::ConstMatrix{unfinished, width}};
-      if (x.depth_offsets != nullptr) {
-        product.row_offsets = x.row_offsets;
-        product.depth_offsets = x.depth_offsets + depth.begin;
+      if (is_scattered) {
+        product.scatter = x.scatter;
+        product.scatter.depth_offsets += depth.begin;
       }
       if (panel + 1 < panels.end) {
         product.upcoming = weights.Panel(panel + 1).row(depth.begin);
@@ -122,8 +134,8 @@ void DenseLayer::Multiply(int64_t rows, Range panels, const LeftOperand& x,
       } else {
         product.out = {scratch, columns.size()};
         simd::MultiplyPanel(product);
-        simd::ApplyTail(tail, {rows, columns.size(), scratch, added.data,
-                               target.data, target.stride});
+        simd::ApplyTail(tail,
+                        {rows, columns.size(), product.out, added, target});
       }
     }
   }

@@ -10,6 +10,7 @@
 #include <memory>
 
 #include "absl/status/statusor.h"
+#include "engine/backends/backend.h"
 #include "engine/backends/cpu/simd/products.h"
 #include "engine/backends/cpu/simd/simd.h"
 #include "engine/graph/graph.h"
@@ -26,6 +27,14 @@ struct Range {
 // Part `index` of [0, count) cut into `parts` nearly equal ones.
 inline Range PartOf(int64_t count, int64_t parts, int64_t index) {
   return {count * index / parts, count * (index + 1) / parts};
+}
+
+// An f32 buffer as the lines of its last axis, which has `length` elements.
+inline simd::ConstMatrix LinesOf(Buffer buffer, int64_t length) {
+  return {buffer.host<float>(), buffer.pitch > 0 ? buffer.pitch : length};
+}
+inline simd::Matrix OutputLines(const RunArgs& run, int64_t length) {
+  return {run.outputs[0].host<float>(), LinesOf(run.outputs[0], length).stride};
 }
 
 // A depth x columns matrix cut into panels of columns, each stored row by row
@@ -69,8 +78,7 @@ class PackedMatrix {
 // A matrix, or one scattered over a map as simd::PanelProduct allows.
 struct LeftOperand {
   simd::ConstMatrix matrix;
-  const int32_t* row_offsets = nullptr;
-  const int32_t* depth_offsets = nullptr;
+  simd::Scatter scatter;
 };
 
 // A convolution as one product, with its fused tail. Thread-safe.
@@ -80,6 +88,9 @@ struct DenseLayer {
   static bool Runs(const Graph& graph, const Node& node);
   // For any ungrouped Conv with such weights.
   static absl::StatusOr<DenseLayer> Of(const Graph& graph, const Node& node);
+  // With its filters in another order.
+  static absl::StatusOr<DenseLayer> Of(const Graph& graph, const Node& node,
+                                       const Tensor& filters);
 
   size_t bytes() const { return weights.bytes() + bias.bytes(); }
   // Floats of scratch for Multiply.

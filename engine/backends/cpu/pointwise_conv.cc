@@ -55,10 +55,11 @@ Cut ChooseCut(const PackedMatrix& weights, int64_t rows, int width) {
 absl::Status RunLayer(const DenseLayer& layer, int64_t rows,
                       const RunArgs& run) {
   const PackedMatrix& weights = layer.weights;
-  const simd::ConstMatrix x = {run.inputs[0].host<float>(), weights.depth()};
-  const simd::Matrix y = {run.outputs[0].host<float>(), weights.columns()};
-  const simd::ConstMatrix residual = {
-      layer.has_residual ? run.inputs[3].host<float>() : nullptr, y.stride};
+  const simd::ConstMatrix x = LinesOf(run.inputs[0], weights.depth());
+  const simd::Matrix y = OutputLines(run, weights.columns());
+  const simd::ConstMatrix residual =
+      layer.has_residual ? LinesOf(run.inputs[3], weights.columns())
+                         : simd::ConstMatrix{};
   const Cut cut = ChooseCut(weights, rows, run.width);
   return RunProductTasks(run, cut.blocks * cut.groups, [&](int64_t task) {
     const Range tiles =
@@ -96,7 +97,9 @@ Prepared PreparePointwiseConv(const Graph& graph, const Node& node) {
       .absorbed_inputs = {1, 2},
       .weight_bytes = layer.bytes(),
       .overwritable_input = op.residual ? std::optional(3) : std::nullopt,
-      .method = "packed"};
+      .method = "packed",
+      .reads_pitched = ElementCount(op.window.strides) == 1,
+      .writes_pitched = true};
 }
 
 }  // namespace inferry::cpu

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <numeric>
 
 #include "engine/backends/cpu/kernels.h"
 #include "engine/backends/cpu/simd/simd.h"
@@ -27,11 +28,12 @@ size_t ChangedRank(const std::vector<Map>& maps) {
   return rank;
 }
 
-// Copies the runs of `length` words that map[0, count) names. A null `x` fills.
+// Copies the runs of `length` words that map[0, count) names, to places `pitch`
+// apart. A null `x` fills.
 template <typename Word>
 void CopyRuns(const int32_t* map, int64_t count, int64_t length, const Word* x,
-              const Word* fill, Word* y) {
-  for (int64_t i = 0; i < count; ++i, y += length) {
+              const Word* fill, Word* y, int64_t pitch) {
+  for (int64_t i = 0; i < count; ++i, y += pitch) {
     if (x == nullptr || map[i] == kFill) {
       std::fill_n(y, length, *fill);
     } else if (length == 1) {
@@ -74,6 +76,7 @@ struct Remap {
   absl::Status Run(const RunArgs& run) const {
     const size_t last = maps.size() - 1;
     const int64_t length = Product(output, last + 1, output.size());
+    const int64_t pitch = std::max(run.outputs[0].pitch, length);
     const Word* x = run.inputs[0].host<Word>();
     const Word* fill = run.inputs.back().host<Word>();
     const auto copy = [&](int64_t row, int64_t first, int64_t count) {
@@ -81,7 +84,8 @@ struct Remap {
       CopyRuns(
           maps[last].data() + first, count, length,
           source == kFill ? nullptr : x + source * input[last] * length, fill,
-          run.outputs[0].host<Word>() + (row * output[last] + first) * length);
+          run.outputs[0].host<Word>() + (row * output[last] + first) * pitch,
+          pitch);
     };
     return RunRanges(run, Product(output, 0, last + 1), length,
                      [&](int64_t begin, int64_t end) {
@@ -263,6 +267,12 @@ absl::StatusOr<Launch> ResizeLaunch(const op::Resize& op,
     for (const auto& sources : taps[axis])
       maps[axis].push_back(sources[0].index);
   }
+  if (const size_t rank = maps.size();
+      rank > 1 && maps[rank - 1].empty() && maps[rank - 2].empty()) {
+    // So that a run is one line of the last axis, which may have a pitch.
+    maps[rank - 2].resize(output.shape[rank - 2]);
+    std::iota(maps[rank - 2].begin(), maps[rank - 2].end(), 0);
+  }
   return RemapLaunch(input, output, std::move(maps));
 }
 
@@ -313,10 +323,9 @@ absl::StatusOr<Launch> BindGather(const BindArgs& args) {
 }
 
 Prepared PrepareResize(const Graph& graph, const Node& node) {
-  if (node.as<op::Resize>()->interpolation != Interpolation::kNearest &&
-      !IsAllF32(graph, node)) {
-    return std::nullopt;
-  }
+  const op::Resize& op = *node.as<op::Resize>();
+  const bool is_nearest = op.interpolation == Interpolation::kNearest;
+  if (!is_nearest && !IsAllF32(graph, node)) return std::nullopt;
   std::vector<float> scales;
   if (node.inputs.size() > 1) {
     const Tensor* constant = graph.constant(node.inputs[1]);
@@ -324,11 +333,18 @@ Prepared PrepareResize(const Graph& graph, const Node& node) {
     const std::span<const float> values = constant->values<float>();
     scales.assign(values.begin(), values.end());
   }
-  return Kernel{[scales](const BindArgs& args) {
-    return ResizeLaunch(std::get<op::Resize>(args.op), args.inputs[0],
-                        args.outputs[0],
-                        scales.empty() ? nullptr : scales.data());
-  }};
+  const bool keeps_lines =
+      op.dims.size() > 1 && op.dims.back().is_constant() &&
+      op.dims.back() == graph.type(node.inputs[0]).dims.back() &&
+      (scales.empty() || scales.back() == 1);
+  return Kernel{.bind =
+                    [scales](const BindArgs& args) {
+                      return ResizeLaunch(
+                          std::get<op::Resize>(args.op), args.inputs[0],
+                          args.outputs[0],
+                          scales.empty() ? nullptr : scales.data());
+                    },
+                .writes_pitched = is_nearest && keeps_lines};
 }
 
 }  // namespace inferry::cpu

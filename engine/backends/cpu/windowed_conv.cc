@@ -6,8 +6,9 @@
 #include <array>
 
 #include "engine/backends/cpu/kernels.h"
-#include "engine/backends/cpu/packed_matrix.h"
+#include "engine/backends/cpu/row_stage.h"
 #include "engine/backends/cpu/tasks.h"
+#include "engine/backends/reference/evaluate.h"
 #include "engine/base/status.h"
 
 namespace inferry::cpu {
@@ -19,125 +20,211 @@ constexpr int64_t kMaxPlanes = 16;
 constexpr int64_t kBandPixels = 256;
 constexpr int64_t kGroupColumns = 256;
 
-class WindowedLaunch {
+// Copies the rows that a band reads, with their padding, and multiplies those.
+class WindowedStage final : public RowStage {
  public:
-  WindowedLaunch(DenseLayer layer, const BindArgs& conv, bool planar)
-      : layer_(std::move(layer)),
-        maps_(conv.outputs[0].shape.front()),
-        planes_(planar ? conv.inputs[0].shape.back() : 1),
-        pixel_size_(planar ? 1 : conv.inputs[0].shape.back()) {
-    const WindowAxes axes = AxesOf(std::get<op::Conv>(conv.op).window,
-                                   conv.inputs[0].shape, conv.outputs[0].shape);
-    down_ = axes[0];
-    across_ = axes[1];
-    row_size_ = (across_.before + across_.input + across_.after) * pixel_size_;
-    band_rows_ = std::min(CeilDiv(kBandPixels, across_.output), down_.output);
+  WindowedStage(DenseLayer layer, const BindArgs& conv, bool planar)
+      : RowStage(std::get<op::Conv>(conv.op).window, conv),
+        layer_(std::move(layer)),
+        planes_(planar ? input_channels() : 1),
+        pixel_size_(planar ? 1 : input_channels()),
+        is_planar_(planar),
+        row_size_((across().before + across().input + across().after) *
+                  pixel_size_),
+        plane_size_(InputRowsFor(RowsOfAbout(kBandPixels)) * row_size_) {}
+
+  // Call it once, before any run.
+  absl::Status LayOutWindows() {
+    RETURN_IF_ERROR(Annotate(CheckedElementCount({StagedSize()}).status(),
+                             "the padded input"));
+    const WindowAxis& tall = down();
+    const WindowAxis& wide = across();
+    for (int64_t y = 0; y < GroupRows(); ++y) {
+      for (int64_t x = 0; x < wide.output; ++x) {
+        by_pixel_.push_back(y * tall.stride * row_size_ +
+                            x * wide.stride * pixel_size_);
+      }
+    }
+    for (int64_t plane = 0; plane < planes_; ++plane) {
+      for (int64_t y = 0; y < tall.size; ++y) {
+        for (int64_t x = 0; x < wide.size; ++x) {
+          const int64_t tap = plane * plane_size_ +
+                              y * tall.dilation * row_size_ +
+                              x * wide.dilation * pixel_size_;
+          for (int64_t c = 0; c < pixel_size_; ++c)
+            by_depth_.push_back(tap + c);
+        }
+      }
+    }
+    return absl::OkStatus();
   }
 
-  // The floats in the padded copy of one band.
-  int64_t StagedSize() const { return planes_ * PlaneSize(); }
+  const DenseLayer& layer() const { return layer_; }
+  size_t bytes() const override {
+    return sizeof(*this) +
+           (by_pixel_.capacity() + by_depth_.capacity()) * sizeof(int32_t);
+  }
+  int64_t GroupRows() const override { return RowsOfAbout(kBandPixels); }
 
-  absl::Status operator()(const RunArgs& run) const {
-    const int64_t panels = layer_.weights.panel_count();
-    int64_t bands = CeilDiv(down_.output, band_rows_);
-    const int64_t groups =
-        std::clamp(CeilDiv(run.width, maps_ * bands),
-                   CeilDiv(layer_.weights.columns(), kGroupColumns), panels);
-    bands = std::min(CeilDiv(bands * groups * maps_, run.width) * run.width /
-                         (groups * maps_),
-                     down_.output);
-    return RunProductTasks(run, maps_ * bands * groups, [&](int64_t task) {
-      const int64_t band = task / groups;
-      return RunBand(band / bands, PartOf(down_.output, bands, band % bands),
-                     PartOf(panels, groups, task % groups), run);
-    });
+  size_t ScratchBytes(int64_t rows) const override {
+    return ScratchBytes(rows, layer_.weights.panel_count());
+  }
+  size_t ScratchBytes(int64_t rows, int64_t panels) const {
+    return StagedBytes() +
+           layer_.ScratchSize(rows * across().output, panels) * sizeof(float);
+  }
+
+  void Run(const MapRows& x, Range rows, simd::ConstMatrix residual,
+           simd::Matrix out, std::byte* scratch) const override {
+    Run(x, rows, {0, layer_.weights.panel_count()}, residual, out, scratch);
+  }
+  void Run(const MapRows& x, Range rows, Range panels,
+           simd::ConstMatrix residual, simd::Matrix out,
+           std::byte* scratch) const {
+    auto* staged = reinterpret_cast<float*>(scratch);
+    Stage(x, rows, staged);
+    layer_.Multiply(
+        rows.size() * across().output, panels,
+        {{staged}, {by_pixel_.data(), by_depth_.data(), RunOfDepth()}},
+        residual, out, reinterpret_cast<float*>(scratch + StagedBytes()));
   }
 
  private:
   int64_t InputRowsFor(int64_t rows) const {
-    return (rows - 1) * down_.stride + down_.extent();
+    return (rows - 1) * down().stride + down().extent();
   }
-  int64_t PlaneSize() const { return InputRowsFor(band_rows_) * row_size_; }
+  // The floats in the padded copy for one group of rows.
+  int64_t StagedSize() const { return planes_ * plane_size_; }
+  size_t StagedBytes() const { return AlignUp(StagedSize() * sizeof(float)); }
 
-  void Stage(const float* map, Range band, float* staged) const {
-    const int64_t before = across_.before * pixel_size_;
-    const int64_t inside = across_.input * pixel_size_;
+  int64_t RunOfDepth() const {
+    return pixel_size_ * (across().dilation == 1 ? across().size : 1);
+  }
+
+  void CopyRow(const MapRows& x, int64_t plane, int64_t row, float* to) const {
+    if (is_planar_) {
+      std::copy_n(x.data + (plane * down().input + row) * x.width, x.width, to);
+      return;
+    }
+    const float* from = x.data + x.offset(row);
+    if (x.pitch == pixel_size_) {
+      std::copy_n(from, x.width * pixel_size_, to);
+      return;
+    }
+    for (int64_t i = 0; i < x.width; ++i) {
+      std::copy_n(from + i * x.pitch, pixel_size_, to + i * pixel_size_);
+    }
+  }
+
+  void Stage(const MapRows& x, Range rows, float* staged) const {
+    const int64_t before = across().before * pixel_size_;
+    const int64_t inside = across().input * pixel_size_;
     for (int64_t plane = 0; plane < planes_; ++plane) {
-      for (int64_t i = 0; i < InputRowsFor(band.size()); ++i) {
-        const int64_t row = down_.start(band.begin) + i;
-        float* to = staged + plane * PlaneSize() + i * row_size_;
-        if (row < 0 || row >= down_.input) {
+      float* to = staged + plane * plane_size_;
+      for (int64_t i = 0; i < InputRowsFor(rows.size()); ++i, to += row_size_) {
+        const int64_t row = down().start(rows.begin) + i;
+        if (row < 0 || row >= down().input) {
           std::fill_n(to, row_size_, 0);
           continue;
         }
         std::fill_n(to, before, 0);
-        std::copy_n(map + (plane * down_.input + row) * inside, inside,
-                    to + before);
+        CopyRow(x, plane, row, to + before);
         std::fill(to + before + inside, to + row_size_, 0);
       }
     }
   }
 
-  void FillOffsets(int64_t rows, int32_t* by_pixel, int32_t* by_depth) const {
-    for (int64_t y = 0; y < rows; ++y) {
-      for (int64_t x = 0; x < across_.output; ++x) {
-        *by_pixel++ =
-            y * down_.stride * row_size_ + x * across_.stride * pixel_size_;
-      }
-    }
-    const int64_t channel_step = planes_ > 1 ? PlaneSize() : 1;
-    for (int64_t y = 0; y < down_.size; ++y) {
-      for (int64_t x = 0; x < across_.size; ++x) {
-        const int64_t tap =
-            y * down_.dilation * row_size_ + x * across_.dilation * pixel_size_;
-        for (int64_t c = 0; c < planes_ * pixel_size_; ++c) {
-          *by_depth++ = tap + c * channel_step;
-        }
-      }
-    }
-  }
-
-  absl::Status RunBand(int64_t map, Range band, Range panels,
-                       const RunArgs& run) const {
-    const int64_t pixels = band.size() * across_.output;
-    const size_t staged_at =
-        AlignUp(layer_.ScratchSize(pixels, panels.size()) * sizeof(float));
-    const size_t offsets_at = staged_at + StagedSize() * sizeof(float);
-    ASSIGN_OR_RETURN(
-        std::byte* const memory,
-        ThreadScratch(offsets_at +
-                      (pixels + layer_.weights.depth()) * sizeof(int32_t)));
-    auto* staged = reinterpret_cast<float*>(memory + staged_at);
-    auto* offsets = reinterpret_cast<int32_t*>(memory + offsets_at);
-    Stage(run.inputs[0].host<float>() +
-              map * planes_ * down_.input * across_.input * pixel_size_,
-          band, staged);
-    FillOffsets(band.size(), offsets, offsets + pixels);
-
-    const int64_t first = (map * down_.output + band.begin) * across_.output;
-    const simd::Matrix y = {run.outputs[0].host<float>(),
-                            layer_.weights.columns()};
-    const simd::ConstMatrix residual = {
-        layer_.has_residual ? run.inputs.back().host<float>() : nullptr,
-        y.stride};
-    layer_.Multiply(pixels, panels, {{staged}, offsets, offsets + pixels},
-                    residual.from(first, 0), y.from(first, 0),
-                    reinterpret_cast<float*>(memory));
-    return absl::OkStatus();
-  }
-
   DenseLayer layer_;
-  int64_t maps_;
   // One of these is the channels, and the other 1.
   int64_t planes_;
   int64_t pixel_size_;
-  WindowAxis down_;
-  WindowAxis across_;
+  bool is_planar_;
   int64_t row_size_;  // With its padding.
-  int64_t band_rows_;
+  int64_t plane_size_;
+  std::vector<int32_t> by_pixel_;
+  std::vector<int32_t> by_depth_;
 };
 
-bool Suits(const op::Conv& op) {
+using StagePtr = std::shared_ptr<const WindowedStage>;
+
+absl::StatusOr<StagePtr> BindStage(const DenseLayer& layer,
+                                   const BindArgs& args, bool planar) {
+  const auto stage = std::make_shared<WindowedStage>(layer, args, planar);
+  RETURN_IF_ERROR(stage->LayOutWindows());
+  return stage;
+}
+
+// By itself, a layer is also cut across its output channels.
+absl::Status RunAlone(const WindowedStage& stage, int64_t maps,
+                      const RunArgs& run) {
+  const DenseLayer& layer = stage.layer();
+  const int64_t height = stage.down().output;
+  const int64_t columns = layer.weights.columns();
+  const int64_t panel_count = layer.weights.panel_count();
+  int64_t bands = CeilDiv(height, stage.GroupRows());
+  const int64_t groups =
+      std::clamp(CeilDiv(run.width, maps * bands),
+                 CeilDiv(columns, kGroupColumns), panel_count);
+  bands = std::min(
+      CeilDiv(bands * groups * maps, run.width) * run.width / (groups * maps),
+      height);
+  const simd::ConstMatrix x = LinesOf(run.inputs[0], stage.input_channels());
+  const simd::ConstMatrix residual = layer.has_residual
+                                         ? LinesOf(run.inputs.back(), columns)
+                                         : simd::ConstMatrix{};
+  return RunProductTasks(run, maps * bands * groups, [&](int64_t task) {
+    const int64_t map = task / groups / bands;
+    const Range rows = PartOf(height, bands, task / groups % bands);
+    const Range panels = PartOf(panel_count, groups, task % groups);
+    ASSIGN_OR_RETURN(
+        std::byte* const scratch,
+        ThreadScratch(stage.ScratchBytes(rows.size(), panels.size())));
+    const int64_t width = stage.across().input;
+    const int64_t pixel = (map * height + rows.begin) * stage.across().output;
+    stage.Run({x.row(map * stage.down().input * width), width, x.stride}, rows,
+              panels, residual.from(pixel, 0),
+              OutputLines(run, columns).from(pixel, 0), scratch);
+    return absl::OkStatus();
+  });
+}
+
+// The depth goes in the order of the input, so that neighbours stay together.
+absl::StatusOr<DenseLayer> LayerOf(const Graph& graph, const Node& node,
+                                   bool planar) {
+  const Tensor& filters = *graph.constant(node.inputs[1]);
+  if (!planar) return DenseLayer::Of(graph, node);
+  ASSIGN_OR_RETURN(
+      const std::vector<Tensor> turned,
+      reference::Evaluate(op::Transpose{{0, 3, 1, 2}}, {&filters, 1}));
+  return DenseLayer::Of(graph, node, turned[0]);
+}
+
+// With `planar`, the first input is that of a transposition before `node`.
+absl::StatusOr<Kernel> KernelFor(const Graph& graph, const Node& node,
+                                 bool planar) {
+  ASSIGN_OR_RETURN(const DenseLayer layer, LayerOf(graph, node, planar));
+  const int first = planar ? 1 : 0;
+  return Kernel{
+      .bind = [layer, planar](const BindArgs& args) -> absl::StatusOr<Launch> {
+        ASSIGN_OR_RETURN(const StagePtr stage, BindStage(layer, args, planar));
+        return Launch{
+            [stage, maps = args.outputs[0].shape.front()](const RunArgs& run) {
+              return RunAlone(*stage, maps, run);
+            },
+            stage->bytes()};
+      },
+      .absorbed_inputs = {first + 1, first + 2},
+      .weight_bytes = layer.bytes(),
+      .overwritable_input =
+          layer.has_residual ? std::optional(first + 3) : std::nullopt,
+      .method = "windowed",
+      .reads_pitched = !planar,
+      .writes_pitched = true};
+}
+
+}  // namespace
+
+bool SuitsWindowedConv(const op::Conv& op) {
   const Window& window = op.window;
   if (window.rank() != 2 || op.groups != 1) return false;
   return std::ranges::all_of(std::array{0, 1}, [&](int axis) {
@@ -148,43 +235,36 @@ bool Suits(const op::Conv& op) {
   });
 }
 
-// With `planar`, the first input is that of a transposition before `node`.
-absl::StatusOr<Kernel> KernelFor(const Graph& graph, const Node& node,
-                                 bool planar) {
-  ASSIGN_OR_RETURN(const DenseLayer layer, DenseLayer::Of(graph, node));
-  const int first = planar ? 1 : 0;
-  return Kernel{
-      .bind = [layer, planar](const BindArgs& args) -> absl::StatusOr<Launch> {
-        WindowedLaunch launch(layer, args, planar);
-        RETURN_IF_ERROR(
-            Annotate(CheckedElementCount({launch.StagedSize()}).status(),
-                     "the padded input"));
-        return Launch{std::move(launch), sizeof(launch)};
+absl::StatusOr<RowLayer> WindowedRows(const Graph& graph, const Node& node,
+                                      bool planar) {
+  ASSIGN_OR_RETURN(const DenseLayer layer, LayerOf(graph, node, planar));
+  return RowLayer{
+      [layer, planar](const BindArgs& args) {
+        return absl::StatusOr<RowStagePtr>(BindStage(layer, args, planar));
       },
-      .absorbed_inputs = {first + 1, first + 2},
-      .weight_bytes = layer.bytes(),
-      .overwritable_input =
-          layer.has_residual ? std::optional(first + 3) : std::nullopt,
-      .method = "windowed"};
+      layer.bytes()};
 }
 
-}  // namespace
+const Node* PlanarSource(const FusionSite& site, const Node& conv) {
+  const Node* before = site.SoleProducer(conv.inputs[0]);
+  const bool suits =
+      before != nullptr && before->op == Op(op::Transpose{{0, 2, 3, 1}}) &&
+      HasConstantWeights(site.graph, conv) &&
+      SuitsWindowedConv(*conv.as<op::Conv>()) &&
+      site.graph.constant(conv.inputs[1])->shape().back() <= kMaxPlanes;
+  return suits ? before : nullptr;
+}
 
 Prepared PrepareWindowedConv(const Graph& graph, const Node& node) {
-  if (!Suits(*node.as<op::Conv>())) return std::nullopt;
+  if (!SuitsWindowedConv(*node.as<op::Conv>())) return std::nullopt;
   return KernelFor(graph, node, false);
 }
 
 Fused FusePlanarConv(const FusionSite& site) {
-  const Node& conv = site.last;
-  const Node* before = site.SoleProducer(conv.inputs[0]);
-  if (before == nullptr || before->op != Op(op::Transpose{{0, 2, 3, 1}}) ||
-      !HasConstantWeights(site.graph, conv) || !Suits(*conv.as<op::Conv>()) ||
-      site.graph.constant(conv.inputs[1])->shape().back() > kMaxPlanes) {
-    return std::nullopt;
-  }
-  ASSIGN_OR_RETURN(Kernel kernel, KernelFor(site.graph, conv, true));
-  return Fusion{{before, &conv}, std::move(kernel)};
+  const Node* before = PlanarSource(site, site.last);
+  if (before == nullptr) return std::nullopt;
+  ASSIGN_OR_RETURN(Kernel kernel, KernelFor(site.graph, site.last, true));
+  return Fusion{{before, &site.last}, std::move(kernel)};
 }
 
 }  // namespace inferry::cpu

@@ -16,8 +16,9 @@
 namespace inferry::cpu {
 namespace {
 
+using simd::kLineFloats;
+
 constexpr int kMaxSide = 6;
-constexpr int64_t kLineFloats = 16;
 
 // With fewer, the transforms cost more than they save.
 constexpr int64_t kMinChannels = 16;
@@ -180,7 +181,7 @@ class WinogradLaunch {
     return (layer_.m == 4 ? 5 : 9) * simd::kTileRows;
   }
 
-  void TransformInputs(Range tiles, const float* x, int64_t tile_stride,
+  void TransformInputs(Range tiles, simd::ConstMatrix x, int64_t tile_stride,
                        simd::Matrix points) const {
     const int side = layer_.m + 2;
     std::array<const float*, kMaxSide * kMaxSide> pixels;
@@ -193,9 +194,8 @@ class WinogradLaunch {
         const int64_t width = row >= 0 && row < down_.input ? across_.input : 0;
         const int64_t first = (corner.map * down_.input + row) * width + left;
         for (int dx = 0; dx < side; ++dx) {
-          pixels[dy * side + dx] = left + dx >= 0 && left + dx < width
-                                       ? x + (first + dx) * channels_
-                                       : zeros;
+          pixels[dy * side + dx] =
+              left + dx >= 0 && left + dx < width ? x.row(first + dx) : zeros;
         }
       }
       simd::TransformInput(layer_.m, {channels_, pixels.data(),
@@ -206,36 +206,36 @@ class WinogradLaunch {
   void TransformOutput(Corner corner, int64_t panel, simd::ConstMatrix points,
                        const RunArgs& run) const {
     const Range columns = layer_.filters.ColumnsOf(panel);
-    const int64_t row_stride = across_.output * outputs_;
-    const int64_t at = (corner.map * down_.output + corner.y) * row_stride +
-                       corner.x * outputs_ + columns.begin;
-    const simd::Matrix out = {run.outputs[0].host<float>() + at, row_stride};
-    const simd::ConstMatrix residual = {
-        run.inputs.size() > 3 ? run.inputs[3].host<float>() + at : nullptr,
-        row_stride};
+    const int64_t pixel =
+        (corner.map * down_.output + corner.y) * across_.output + corner.x;
+    const simd::Matrix out =
+        OutputLines(run, outputs_).from(pixel, columns.begin);
+    const simd::ConstMatrix residual =
+        run.inputs.size() > 3
+            ? LinesOf(run.inputs[3], outputs_).from(pixel, columns.begin)
+            : simd::ConstMatrix{};
     simd::OutputTile job = {
         columns.size(), points, layer_.bias.Panel(panel).data,
         std::min<int64_t>(layer_.m, down_.output - corner.y),
         std::min<int64_t>(layer_.m, across_.output - corner.x)};
     if (layer_.tail.FitsInRegisters(residual.data != nullptr)) {
-      job.row_stride = row_stride;
-      job.pixel_stride = outputs_;
-      job.out = out.data;
+      job.map_width = across_.output;
+      job.out = out;
+      job.residual = residual;
       job.first = simd::Clamp::Of(layer_.tail.activation);
-      job.residual = residual.data;
       job.last = simd::Clamp::Of(layer_.tail.final_activation);
       simd::TransformOutput(layer_.m, job);
       return;
     }
     std::array<float, simd::kMaxPanelColumns * 4 * 4> sums;
-    job.row_stride = job.width * job.channels;
-    job.pixel_stride = job.channels;
-    job.out = sums.data();
+    job.map_width = job.width;
+    job.out = {sums.data(), job.channels};
     simd::TransformOutput(layer_.m, job);
     for (int64_t y = 0; y < job.height; ++y) {
       simd::ApplyTail(layer_.tail,
-                      {job.width, job.channels, &sums[y * job.row_stride],
-                       residual.from(y, 0).data, out.row(y), outputs_});
+                      {job.width, job.channels, job.out.from(y * job.width, 0),
+                       residual.from(y * across_.output, 0),
+                       out.from(y * across_.output, 0)});
     }
   }
 
@@ -253,7 +253,8 @@ class WinogradLaunch {
                                  input_stride};
     const simd::Matrix sums = {inputs.row(points_), sum_stride};
 
-    TransformInputs(tiles, run.inputs[0].host<float>(), input_width, inputs);
+    TransformInputs(tiles, LinesOf(run.inputs[0], channels_), input_width,
+                    inputs);
     for (int64_t panel = panels.begin; panel < panels.end; ++panel) {
       const simd::ConstMatrix filters = layer_.filters.Panel(panel);
       for (int64_t point = 0; point < points_; ++point) {
@@ -261,7 +262,7 @@ class WinogradLaunch {
                              .columns = filters.stride,
                              .depth = channels_,
                              .left = {inputs.row(point), input_width},
-                             .right = filters.from(point * channels_, 0),
+                             .right = filters.row(point * channels_),
                              .out = {sums.row(point), sum_width},
                              .upcoming = filters.row((point + 1) * channels_)});
       }
@@ -310,7 +311,9 @@ Prepared PrepareWinogradConv(const Graph& graph, const Node& node) {
       .absorbed_inputs = {1, 2},
       .weight_bytes = layer.filters.bytes() + layer.bias.bytes(),
       .overwritable_input = op.residual ? std::optional(3) : std::nullopt,
-      .method = layer.m == 2 ? "Winograd 2x2" : "Winograd 4x4"};
+      .method = layer.m == 2 ? "Winograd 2x2" : "Winograd 4x4",
+      .reads_pitched = true,
+      .writes_pitched = true};
 }
 
 }  // namespace inferry::cpu

@@ -56,7 +56,7 @@ TEST(Fusion, SeparableConvolutions) {
     const int64_t channels = random.Pick({3, 16, 21});
     const Shape shape = {random.Int(1, 3), random.Int(9, 30), random.Int(9, 26),
                          channels};
-    ExpectOneStep("separable", {random.Values(shape)}, random.Coin(),
+    ExpectOneStep("row by row", {random.Values(shape)}, random.Coin(),
                   [&](Builder& b, const Values& in) {
                     const int64_t parts = random.Int(1, 3);
                     const Window pixel = SquareWindow(1, 1, 0);
@@ -78,11 +78,77 @@ TEST(Fusion, SeparableConvolutions) {
 TEST(Fusion, AnInvertedBottleneckWithItsResidual) {
   OnEachTarget(4, [](Random& random) {
     ExpectOneStep(
-        "separable", {random.Values({2, 14, 9, 24})}, random.Coin(),
+        "row by row", {random.Values({2, 14, 9, 24})}, random.Coin(),
         [&](Builder& b, const Values& in) {
           Value x = Layer(b, random, in[0], 40, SquareWindow(1, 1, 0));
           x = Layer(b, random, x, 40, SquareWindow(3, 1, 1), 40);
           return b.Add(Layer(b, random, x, 24, SquareWindow(1, 1, 0)), in[0]);
+        });
+  });
+}
+
+// An open height counts as a large map.
+TEST(Fusion, AStemWithTheLayersThatShrinkItsMap) {
+  OnEachTarget(30, [](Random& random) {
+    const Shape shape = {random.Int(1, 2), random.Int(12, 70),
+                         random.Pick({9, 40, 135}), random.Pick({1, 3})};
+    ExpectOneStep(
+        "row by row", {random.Values(shape)}, true,
+        [&](Builder& b, const Values& in) {
+          const int64_t wide = random.Pick({16, 21});
+          Value x = Layer(b, random, in[0], wide,
+                          SquareWindow(random.Pick({3, 6}), 2, 2));
+          if (random.Coin()) {
+            return b.Emit(
+                op::Pool{random.Pick({op::Pool::kMax, op::Pool::kAverage,
+                                      op::Pool::kAverageWithPadding}),
+                         SquareWindow(3, 2, 1), random.Coin()},
+                {x});
+          }
+          for (const int64_t stride : {1, 2}) {
+            x = Layer(b, random, x, wide, SquareWindow(3, stride, 1), wide);
+            x = Layer(b, random, x, wide, SquareWindow(1, 1, 0));
+          }
+          return x;
+        });
+  });
+}
+
+TEST(Fusion, AChannelsFirstStemOfALargeMapWithItsPool) {
+  OnEachTarget(1, [](Random& random) {
+    ExpectOneStep("row by row", {random.Values({1, 3, 113, 110})}, false,
+                  [&](Builder& b, const Values& x) {
+                    const Value y = Layer(b, random, ToChannelsLast(b, x[0]),
+                                          67, SquareWindow(3, 2, 1));
+                    return b.Emit(
+                        op::Pool{op::Pool::kMax, SquareWindow(3, 2, 1)}, {y});
+                  });
+  });
+}
+
+TEST(Fusion, ElementwiseChainsInOnePass) {
+  OnEachTarget(60, [](Random& random) {
+    using enum BinaryKind;
+    const Shape shape = random.AnyShape(random.Int(2, 4));
+    ExpectOneStep(
+        "one pass",
+        {random.Values(shape), random.Values(random.Narrowed(shape)),
+         random.Values(random.Narrowed(shape))},
+        false, [&](Builder& b, const Values& x) {
+          Values made = {x[0], x[1], x[2], Weights(b, random.Narrowed(shape))};
+          Value y = b.Sub(x[1], x[0]);
+          for (int64_t count = random.Int(1, 8); count > 0; --count) {
+            made.push_back(y);
+            const Value other = made[random.Int(0, std::ssize(made) - 2)];
+            const BinaryKind kind = random.Pick({kAdd, kMul, kMin, kMax});
+            if (random.Int(0, 2) == 0) {
+              y = b.Apply(random.Pick({UnaryKind::kTanh, UnaryKind::kSin}), y);
+            } else {
+              y = random.Coin() ? b.Apply(kind, y, other)
+                                : b.Apply(kind, other, y);
+            }
+          }
+          return y;
         });
   });
 }
@@ -96,8 +162,8 @@ TEST(Fusion, AConvolutionOfAChannelsFirstPicture) {
                     return Layer(
                         b, random, ToChannelsLast(b, x[0]),
                         random.Pick({16, 21}),
-                        SquareWindow(random.Pick({3, 7}), random.Int(1, 2),
-                                     random.Int(0, 3)));
+                        SquareWindow(random.Pick({3, 4, 6, 7}),
+                                     random.Int(1, 2), random.Int(0, 3)));
                   });
   });
 }

@@ -116,7 +116,7 @@ TEST(Conv, PackedProductOverSlicesOfDepthAndPanels) {
 }
 
 TEST(Conv, Windowed) {
-  OnEachTarget(25, [](Random& random) {
+  OnEachTarget(40, [](Random& random) {
     Sliding sliding = AnySliding(random, 2, random.Coin());
     sliding.window.size[0] = 2;
     for (const int axis : {0, 1}) {
@@ -125,9 +125,9 @@ TEST(Conv, Windowed) {
           std::min(sliding.window.strides[axis], extent);
       sliding.input[axis + 1] += extent;
     }
-    ExpectMethodAgrees("windowed",
-                       ConvCase(random, sliding, random.Pick({2, 3, 50}),
-                                random.Pick({5, 16, 67})));
+    ExpectMethodAgrees(
+        "windowed", ConvCase(random, sliding, random.Pick({2, 3, 8, 50, 132}),
+                             random.Pick({5, 16, 29, 40, 67})));
   });
 }
 
@@ -171,12 +171,16 @@ TEST(Conv, Depthwise) {
 }
 
 TEST(Conv, DepthwiseSquares) {
-  OnEachTarget(20, [](Random& random) {
+  OnEachTarget(80, [](Random& random) {
     const int64_t channels = random.Pick({16, 24, 37});
-    ExpectAgrees(ConvCase(random,
-                          Square({1, random.Int(1, 9), random.Int(1, 9)},
-                                 random.Pick({3, 5}), random.Int(1, 2)),
-                          1, channels, channels));
+    const int64_t size = random.Pick({3, 5});
+    Sliding sliding = Square({1, random.Int(1, 9), random.Int(1, 20)}, size,
+                             random.Int(1, 2));
+    const int64_t before = random.Int(0, size);
+    sliding.window.pad_before[1] = before;
+    sliding.window.pad_after[1] =
+        std::max(random.Int(0, size), size - before - sliding.input[2]);
+    ExpectAgrees(ConvCase(random, sliding, 1, channels, channels));
   });
 }
 

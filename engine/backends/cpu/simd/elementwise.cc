@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "engine/backends/cpu/simd/simd.h"
 
@@ -14,8 +15,27 @@ HWY_BEFORE_NAMESPACE();
 namespace inferry::cpu::simd::HWY_NAMESPACE {
 namespace {
 
+// 1 + exp(-x), in as few instructions as may be: networks spend more time here
+// than on any other function.
+HWY_INLINE Vector SigmoidDivisor(Vector x) {
+  const Vector rounder = Splat(0x1.8p23F + 127);
+  const Vector clipped = Clip(x, Splat(-89), Splat(87));
+  const Vector shifted = hn::MulAdd(clipped, Splat(-1.44269504F), rounder);
+  const Vector power = hn::Sub(shifted, rounder);
+  Vector rest = hn::MulAdd(power, Splat(0.693359375F), clipped);
+  rest = hn::MulAdd(power, Splat(-2.12194440e-4F), rest);
+  // The fit of PositiveExponential, at -rest. A scale of 2^128 is infinite.
+  const Vector series = Polynomial(rest, 1, -0.99999971, 0.499991494,
+                                   -0.166676363, 0.0418979525, -0.00829032415);
+  const hn::RebindToSigned<Wide> integers;
+  return hn::MulAdd(
+      series,
+      hn::BitCast(Wide(), hn::ShiftLeft<23>(hn::BitCast(integers, shifted))),
+      Splat(1));
+}
+
 HWY_INLINE Vector Sigmoid(Vector x) {
-  return hn::Div(Splat(1), hn::Add(Splat(1), PositiveExponential(hn::Neg(x))));
+  return hn::Div(Splat(1), SigmoidDivisor(x));
 }
 
 // Near zero the closed forms below cancel, so a series takes over.
@@ -45,9 +65,7 @@ HWY_INLINE Vector Erf(Vector x) {
                   hn::CopySign(hn::Sub(Splat(1), ErfcOfAbs(x)), x));
 }
 
-HWY_INLINE Vector Silu(Vector x) {
-  return hn::Div(x, hn::Add(Splat(1), PositiveExponential(hn::Neg(x))));
-}
+HWY_INLINE Vector Silu(Vector x) { return hn::Div(x, SigmoidDivisor(x)); }
 
 // max(x, 0) - |x| * P(-|x|). The logarithm of the normal distribution P is a
 // minimax fit that keeps the result within 2e-7.
@@ -86,28 +104,52 @@ HWY_INLINE Vector ExpMinusOne(Vector x) {
                   hn::Sub(Exponential(x), Splat(1)));
 }
 
+// `count` floats, whose vectors lie so many floats apart.
+struct Strip {
+  const float* x;
+  float* y;
+  int64_t count;
+  int64_t x_step = kLanes;
+  int64_t y_step = kLanes;
+};
+
 template <typename Function>
-HWY_INLINE void Map(const float* x, float* y, int64_t count, Function f) {
-  int64_t i = 0;
-  for (; i + kLanes <= count; i += kLanes) Write(f(Read(x + i)), y + i);
-  if (i < count) WriteUpTo(count - i, f(ReadUpTo(count - i, x + i)), y + i);
+HWY_INLINE void Map(Strip strip, Function f) {
+  auto [x, y, count, x_step, y_step] = strip;
+  // One vector's steps all wait on each other, so several go side by side.
+  constexpr int kAtOnce = 4;
+  for (; count >= kAtOnce * kLanes; count -= kAtOnce * kLanes) {
+    Vector v[kAtOnce];
+    INFERRY_EACH(k, kAtOnce) v[k] = f(Read(x + k * x_step));
+    INFERRY_EACH(k, kAtOnce) Write(v[k], y + k * y_step);
+    x += kAtOnce * x_step;
+    y += kAtOnce * y_step;
+  }
+  for (; count > 0; count -= kLanes, x += x_step, y += y_step) {
+    WriteUpTo(count, f(ReadUpTo(count, x)), y);
+  }
+}
+
+void MapEach(Strip strip, float (*f)(float)) {
+  for (; strip.count > 0; strip.count -= kLanes) {
+    std::transform(strip.x, strip.x + std::min(strip.count, kLanes), strip.y,
+                   f);
+    strip.x += strip.x_step;
+    strip.y += strip.y_step;
+  }
 }
 
 // Inlined whole, so that constants stay in registers across the loop.
-#define INFERRY_MAP(expression)                                            \
-  Map(x, y, count, [&](Vector v) HWY_ATTR __attribute__((always_inline)) { \
-    return expression;                                                     \
-  });                                                                      \
+#define INFERRY_MAP(expression)                               \
+  Map(strip, [&](Vector v) HWY_ATTR                           \
+      __attribute__((always_inline)) { return expression; }); \
   break
 
-void UnaryLoop(const op::Unary& op, const float* x, float* y, int64_t count) {
+void MapStrip(const op::Unary& op, const Strip& strip) {
   const Vector alpha = Splat(op.alpha);
   const Vector beta = Splat(op.beta);
   const Vector zero = Splat(0);
   const Vector one = Splat(1);
-  const auto each = [&](float (*f)(float)) {
-    std::transform(x, x + count, y, f);
-  };
   switch (op.kind) {
     case UnaryKind::kAbs:
       INFERRY_MAP(hn::Abs(v));
@@ -147,29 +189,33 @@ void UnaryLoop(const op::Unary& op, const float* x, float* y, int64_t count) {
       INFERRY_MAP(GeluTanh(v));
     // Networks apply the rest to few elements.
     case UnaryKind::kFloor:
-      return each(floorf);
+      return MapEach(strip, floorf);
     case UnaryKind::kCeil:
-      return each(ceilf);
+      return MapEach(strip, ceilf);
     case UnaryKind::kRound:
-      return each(nearbyintf);
+      return MapEach(strip, nearbyintf);
     case UnaryKind::kLog:
-      return each(logf);
+      return MapEach(strip, logf);
     case UnaryKind::kSin:
-      return each(sinf);
+      return MapEach(strip, sinf);
     case UnaryKind::kCos:
-      return each(cosf);
+      return MapEach(strip, cosf);
     case UnaryKind::kTan:
-      return each(tanf);
+      return MapEach(strip, tanf);
     case UnaryKind::kAsin:
-      return each(asinf);
+      return MapEach(strip, asinf);
     case UnaryKind::kAcos:
-      return each(acosf);
+      return MapEach(strip, acosf);
     case UnaryKind::kAtan:
-      return each(atanf);
+      return MapEach(strip, atanf);
   }
 }
 
 #undef INFERRY_MAP
+
+void UnaryLoop(const op::Unary& op, const float* x, float* y, int64_t count) {
+  MapStrip(op, {x, y, count});
+}
 
 template <BinaryKind kKind, typename V>
 HWY_INLINE V Combine(V a, V b) {
@@ -242,48 +288,61 @@ void ClampAddClamp(const Bounds& first, const Bounds& last, TailBlock block) {
   const bool clamp_first = first.clamps;
   const bool clamp_last = last.clamps;
   for (int64_t row = 0; row < block.rows; ++row) {
-    const float* sums = block.sums + row * block.columns;
-    const int64_t start = row * block.row_stride;
+    const float* sums = block.sums.row(row);
+    float* out = block.out.row(row);
     for (int64_t i = 0; i < block.columns; i += kLanes) {
       const int64_t left = block.columns - i;
       Vector v = ReadUpTo(left, sums + i);
       if (clamp_first) v = Clip(v, first_low, first_high);
       if constexpr (kResidual)
-        v = hn::Add(v, ReadUpTo(left, block.residual + start + i));
+        v = hn::Add(v, ReadUpTo(left, block.residual.row(row) + i));
       if (clamp_last) v = Clip(v, last_low, last_high);
-      WriteUpTo(left, v, block.out + start + i);
+      WriteUpTo(left, v, out + i);
     }
   }
 }
 
-void TailLoop(const Tail& tail, TailBlock block) {
-  const int64_t count = block.rows * block.columns;
-  if (block.columns == block.row_stride) {
-    block.rows = 1;
-    block.columns = count;
+void UnaryRows(const op::Unary& op, const TailBlock& block, Matrix x,
+               Matrix y) {
+  if (x.stride == block.columns && y.stride == block.columns) {
+    return UnaryLoop(op, x.data, y.data, block.rows * block.columns);
   }
-  const Bounds first(tail.activation);
-  const Bounds last(tail.final_activation);
-  if (tail.activation && !first.clamps && block.residual == nullptr &&
-      !tail.final_activation &&
-      (block.rows == 1 || block.columns >= 4 * kLanes)) {
-    for (int64_t row = 0; row < block.rows; ++row) {
-      UnaryLoop(*tail.activation, block.sums + row * block.columns,
-                block.out + row * block.row_stride, block.columns);
+  if (block.columns % kLanes == 0 && block.columns < 4 * kLanes) {
+    for (int64_t c = 0; c < block.columns; c += kLanes) {
+      MapStrip(op, {x.data + c, y.data + c, block.rows * kLanes, x.stride,
+                    y.stride});
     }
     return;
   }
-  if (tail.activation && !first.clamps)
-    UnaryLoop(*tail.activation, block.sums, block.sums, count);
-  if (block.residual != nullptr) {
+  for (int64_t row = 0; row < block.rows; ++row) {
+    UnaryLoop(op, x.row(row), y.row(row), block.columns);
+  }
+}
+
+void TailLoop(const Tail& tail, TailBlock block) {
+  const bool has_residual = block.residual.data != nullptr;
+  const Bounds first(tail.activation);
+  const Bounds last(tail.final_activation);
+  if (tail.activation && !first.clamps) {
+    // Ragged rows are faster done together, and then copied.
+    const bool ends_here =
+        !has_residual && !tail.final_activation &&
+        (block.out.stride == block.columns || block.columns % kLanes == 0);
+    UnaryRows(*tail.activation, block, block.sums,
+              ends_here ? block.out : block.sums);
+    if (ends_here) return;
+  }
+  if (block.sums.stride == block.columns && block.out.stride == block.columns &&
+      (!has_residual || block.residual.stride == block.columns)) {
+    block.columns *= std::exchange(block.rows, 1);
+  }
+  if (has_residual) {
     ClampAddClamp<true>(first, last, block);
-  } else if (first.clamps || last.clamps || block.out != block.sums) {
+  } else if (first.clamps || last.clamps || block.out.data != block.sums.data) {
     ClampAddClamp<false>(first, last, block);
   }
-  if (!tail.final_activation || last.clamps) return;
-  for (int64_t row = 0; row < block.rows; ++row) {
-    float* y = block.out + row * block.row_stride;
-    UnaryLoop(*tail.final_activation, y, y, block.columns);
+  if (tail.final_activation && !last.clamps) {
+    UnaryRows(*tail.final_activation, block, block.out, block.out);
   }
 }
 

@@ -1,4 +1,6 @@
 #include <algorithm>
+#include <array>
+#include <utility>
 
 #include "engine/backends/cpu/simd/products.h"
 
@@ -16,17 +18,16 @@ namespace {
 // A tile's sums take three quarters of the registers.
 constexpr int kPanelVectors =
     HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_NEON ? 4 : 2;
-constexpr int64_t kLineFloats = 16;
+
+// Narrow tiles are taller, to have enough sums to hide the latency of each.
+constexpr int TallestTile(int vectors) {
+  return vectors < kPanelVectors ? 8 : kTileRows;
+}
 
 #define INFERRY_EACH_SUM INFERRY_EACH(r, kRows) INFERRY_EACH(v, kVectors)
 
-template <int kRows, int kVectors>
-HWY_INLINE void ClampAll(const Clamp& clamp, Vector (&sums)[kRows][kVectors]) {
-  if (!clamp.applies) return;
-  const Vector low = Splat(clamp.low);
-  const Vector high = Splat(clamp.high);
-  INFERRY_EACH_SUM sums[r][v] = Clip(sums[r][v], low, high);
-}
+// The processor fetches the other line of a pair by itself.
+constexpr int64_t kFetchedFloats = 2 * kLineFloats;
 
 // Spreads the fetching of the next weights over the steps of a product.
 struct Fetcher {
@@ -34,73 +35,124 @@ struct Fetcher {
   int64_t step;
 };
 
+// The sums of kRows rows of one panel, held in registers.
 template <int kRows, int kVectors>
-HWY_INLINE void Accumulate(const float* (&left)[kRows], int64_t at,
-                           const float* right, Fetcher& fetcher,
-                           Vector (&sums)[kRows][kVectors]) {
-  // Narrower tiles have no loads to spare, and their weights are few.
-  if constexpr (2 * kVectors > kPanelVectors) {
-    __builtin_prefetch(fetcher.next, 0, 2);
-    fetcher.next += fetcher.step;
-    INFERRY_EACH(line, kVectors * kLanes / kLineFloats) {
-      __builtin_prefetch(right + 8 * kVectors * kLanes + line * kLineFloats);
+class Tile {
+ public:
+  HWY_INLINE void Start(ConstMatrix start) {
+    if (start.data == nullptr) {
+      INFERRY_EACH_SUM sums_[r][v] = Splat(0);
+    } else if (start.stride == 0) {
+      INFERRY_EACH_SUM sums_[r][v] = Read(start.data + v * kLanes);
+    } else {
+      INFERRY_EACH_SUM sums_[r][v] = Read(start.row(r) + v * kLanes);
     }
   }
-  Vector weights[kVectors];
-  INFERRY_EACH(v, kVectors) weights[v] = Read(right + v * kLanes);
-  INFERRY_EACH(r, kRows) {
-    const Vector x = Splat(left[r][at]);
-    INFERRY_EACH(v, kVectors)
-    sums[r][v] = hn::MulAdd(x, weights[v], sums[r][v]);
-  }
-}
 
-template <int kRows, int kVectors>
-HWY_INLINE void MultiplyTile(const PanelProduct& p, int64_t row,
+  HWY_INLINE void Accumulate(const PanelProduct& p, int64_t row,
                              Fetcher& fetcher) {
-  Vector sums[kRows][kVectors];
-  if (p.start.data == nullptr) {
-    INFERRY_EACH_SUM sums[r][v] = Splat(0);
-  } else {
-    INFERRY_EACH_SUM sums[r][v] = Read(p.start.row(row + r) + v * kLanes);
-  }
-  const float* left[kRows];
-  const float* right = p.right.data;
-  const int64_t right_stride = p.right.stride;
-  const int64_t depth = p.depth;
-  if (const int32_t* offsets = p.depth_offsets; offsets == nullptr) {
-    INFERRY_EACH(r, kRows) left[r] = p.left.row(row + r);
-    for (int64_t k = 0; k < depth; ++k, right += right_stride) {
-      Accumulate(left, k, right, fetcher, sums);
+    const int32_t* offsets = p.scatter.depth_offsets;
+    const int64_t depth = p.depth;
+    right_ = p.right;
+    // With few tiles, the next weights need a fetch in every step.
+    const bool unrolls =
+        kIsTall && (!kFetches || kUnrolled * fetcher.step <= kFetchedFloats);
+    int64_t k = 0;
+    if (offsets == nullptr) {
+      INFERRY_EACH(r, kRows) left_[r] = p.left.row(row + r);
+      for (; unrolls && k + kUnrolled <= depth; k += kUnrolled) {
+        Steps<kUnrolled>(k, fetcher);
+      }
+      for (; k < depth; ++k) Steps<1>(k, fetcher);
+      return;
     }
-  } else {
-    INFERRY_EACH(r, kRows) left[r] = p.left.data + p.row_offsets[row + r];
-    for (int64_t k = 0; k < depth; ++k, right += right_stride) {
-      Accumulate(left, offsets[k], right, fetcher, sums);
+    const int32_t* rows = p.scatter.row_offsets + row;
+    INFERRY_EACH(r, kRows) left_[r] = p.left.data + rows[r];
+    const int64_t run = unrolls ? p.scatter.run : 1;
+    if (run % kUnrolled == 0) {
+      for (; k < depth; k += kUnrolled) Steps<kUnrolled>(offsets[k], fetcher);
+    } else if (kVectors == 1 && run % 6 == 0) {
+      for (; k < depth; k += 6) Steps<6>(offsets[k], fetcher);
+    } else if (kVectors <= 2 && run % 3 == 0) {
+      for (; k < depth; k += 3) Steps<3>(offsets[k], fetcher);
+    } else {
+      for (; k < depth; ++k) Steps<1>(offsets[k], fetcher);
     }
   }
 
-  // Only the last vector may be partial.
-  const int64_t rest = p.columns - (kVectors - 1) * kLanes;
-  ClampAll(p.first, sums);
-  if (p.residual.data != nullptr) {
+  HWY_INLINE void Apply(const Clamp& clamp) {
+    if (!clamp.applies) return;
+    const Vector low = Splat(clamp.low);
+    INFERRY_EACH_SUM sums_[r][v] = AtLeast(sums_[r][v], low);
+    if (clamp.high == kInfinity) return;
+    const Vector high = Splat(clamp.high);
+    INFERRY_EACH_SUM sums_[r][v] = AtMost(sums_[r][v], high);
+  }
+
+  // The last vector has `rest` columns.
+  HWY_INLINE void Add(ConstMatrix residual, int64_t rest) {
     INFERRY_EACH_SUM {
-      sums[r][v] =
-          hn::Add(sums[r][v], ReadUpTo(v + 1 < kVectors ? kLanes : rest,
-                                       p.residual.row(row + r) + v * kLanes));
+      sums_[r][v] =
+          hn::Add(sums_[r][v], ReadUpTo(v + 1 < kVectors ? kLanes : rest,
+                                        residual.row(r) + v * kLanes));
     }
-    ClampAll(p.last, sums);
   }
-  const Matrix out = {p.out.row(row), p.out.stride};
-  if (rest == kLanes) {
-    INFERRY_EACH_SUM Write(sums[r][v], out.row(r) + v * kLanes);
-    return;
+
+  HWY_INLINE void Store(Matrix out, int64_t rest) const {
+    INFERRY_EACH_SUM {
+      WriteUpTo(v + 1 < kVectors ? kLanes : rest, sums_[r][v],
+                out.row(r) + v * kLanes);
+    }
   }
-  INFERRY_EACH_SUM {
-    WriteUpTo(v + 1 < kVectors ? kLanes : rest, sums[r][v],
-              out.row(r) + v * kLanes);
+
+ private:
+  static constexpr int64_t kWidth = kVectors * kLanes;
+  // Short tiles do little of the work, and are not unrolled.
+  static constexpr bool kIsTall = kRows + 1 >= TallestTile(kVectors);
+  // Every instruction saved counts where another thread shares the core.
+  static constexpr int kUnrolled = 8 / kVectors;
+  // Narrower tiles have no loads to spare, and their weights are few.
+  static constexpr bool kFetches = 2 * kVectors > kPanelVectors;
+
+  // Takes kCount steps of the depth, whose left operands lie together.
+  template <int kCount>
+  HWY_INLINE void Steps(int64_t at, Fetcher& fetcher) {
+    if constexpr (kFetches) {
+      __builtin_prefetch(fetcher.next, 0, 2);
+      fetcher.next += kCount * fetcher.step;
+    }
+    // The empty statements keep the compiler from undoing these two choices.
+    if constexpr (kVectors == 1 && kCount > 1) {
+      // Each multiply-add reads memory here, which with an index in the address
+      // is two instructions on x86. So the rows move instead.
+      const int64_t move = at - std::exchange(moved_, at);
+      INFERRY_EACH(r, kRows) {
+        left_[r] += move;
+        asm("" : "+r"(left_[r]));
+      }
+      at = 0;
+    } else {
+      at -= moved_;
+      asm("" : "+r"(at));
+    }
+    INFERRY_EACH(k, kCount) {
+      Vector weights[kVectors];
+      INFERRY_EACH(v, kVectors) weights[v] = Read(right_ + v * kLanes);
+      INFERRY_EACH(r, kRows) {
+        const Vector x = Splat((left_[r] + at)[k]);
+        INFERRY_EACH(v, kVectors) {
+          sums_[r][v] = hn::MulAdd(x, weights[v], sums_[r][v]);
+        }
+      }
+      right_ += kWidth;
+    }
   }
-}
+
+  Vector sums_[kRows][kVectors];
+  const float* left_[kRows];
+  int64_t moved_ = 0;  // How far along the depth `left_` is.
+  const float* right_;
+};
 
 #undef INFERRY_EACH_SUM
 
@@ -108,31 +160,47 @@ template <int kRows, int kVectors>
 HWY_NOINLINE void MultiplyTiles(const PanelProduct& p, int64_t row,
                                 int64_t count, Fetcher& shared) {
   Fetcher fetcher = shared;
+  const int64_t rest = p.columns - (kVectors - 1) * kLanes;
   for (; count > 0; --count, row += kRows) {
-    MultiplyTile<kRows, kVectors>(p, row, fetcher);
+    Tile<kRows, kVectors> tile;
+    tile.Start(p.start.from(row, 0));
+    tile.Accumulate(p, row, fetcher);
+    tile.Apply(p.first);
+    if (p.residual.data != nullptr) {
+      tile.Add({p.residual.row(row), p.residual.stride}, rest);
+      tile.Apply(p.last);
+    }
+    const Matrix out = {p.out.row(row), p.out.stride};
+    if (rest == kLanes) {
+      tile.Store(out, kLanes);
+    } else {
+      tile.Store(out, rest);
+    }
   }
   shared = fetcher;
 }
 
+template <int kVectors, int... kLess>
+constexpr auto LoopsByHeight(std::integer_sequence<int, kLess...> /*heights*/) {
+  return std::array{MultiplyTiles<kLess + 1, kVectors>...};
+}
+
 template <int kVectors>
 void MultiplyRows(const PanelProduct& p) {
-  using Loop = void (*)(const PanelProduct&, int64_t, int64_t, Fetcher&);
-  static constexpr Loop kLoops[kTileRows] = {
-      MultiplyTiles<1, kVectors>, MultiplyTiles<2, kVectors>,
-      MultiplyTiles<3, kVectors>, MultiplyTiles<4, kVectors>,
-      MultiplyTiles<5, kVectors>, MultiplyTiles<6, kVectors>};
-  const int64_t tiles = CeilDiv(p.rows, kTileRows);
+  constexpr int kTallest = TallestTile(kVectors);
+  static constexpr auto kLoops =
+      LoopsByHeight<kVectors>(std::make_integer_sequence<int, kTallest>());
+  const int64_t tiles = CeilDiv(p.rows, kTallest);
   if (tiles == 0) return;
-  Fetcher fetcher = {p.right.data, 0};
+  Fetcher fetcher = {p.right, 0};
   if (p.upcoming != nullptr) {
-    // The processor fetches the other line of a pair by itself.
-    const auto share = static_cast<uint32_t>(p.right.stride + tiles - 1) /
+    const auto share = static_cast<uint32_t>(kVectors * kLanes + tiles - 1) /
                        static_cast<uint32_t>(tiles);
-    fetcher = {p.upcoming, std::min<int64_t>(share, 2 * kLineFloats)};
+    fetcher = {p.upcoming, std::min<int64_t>(share, kFetchedFloats)};
   }
   // Several tiles lose a row each, since a short one would wait on its own
   // sums.
-  int64_t height = kTileRows;
+  int64_t height = kTallest;
   while (tiles * (height - 1) >= p.rows) --height;
   const int64_t short_tiles = tiles * height - p.rows;
   kLoops[height - 1](p, 0, tiles - short_tiles, fetcher);

@@ -10,21 +10,6 @@
 
 namespace inferry::cpu::simd {
 
-// Rows that lie `stride` floats apart. A stride of 0 repeats one row.
-template <typename T>
-struct MatrixOf {
-  T* row(int64_t index) const { return data + index * stride; }
-  MatrixOf from(int64_t first_row, int64_t first_column) const {
-    return {data == nullptr ? nullptr : row(first_row) + first_column, stride};
-  }
-
-  T* data = nullptr;
-  int64_t stride = 0;
-};
-
-using Matrix = MatrixOf<float>;
-using ConstMatrix = MatrixOf<const float>;
-
 // Of the instruction set in use.
 struct Registers {
   int64_t lanes;
@@ -33,8 +18,19 @@ struct Registers {
 
 Registers RegistersInUse();
 
+inline constexpr int64_t kLineFloats = 16;  // In one line of the cache.
 inline constexpr int64_t kTileRows = 6;
 inline constexpr int64_t kMaxPanelColumns = 64;
+
+// A left operand that is not a plain matrix, such as the windows of a map:
+// element (r, k) is at row_offsets[r] + depth_offsets[k].
+struct Scatter {
+  const int32_t* row_offsets = nullptr;
+  const int32_t* depth_offsets = nullptr;  // Null for a plain matrix.
+  // The depth comes in runs of so many neighbours. It may start and end
+  // within one, at a multiple of 24.
+  int64_t run = 1;
+};
 
 // out = first(start + left x right), and with a residual last(that + residual).
 struct PanelProduct {
@@ -42,18 +38,16 @@ struct PanelProduct {
   int64_t columns;
   int64_t depth;
   ConstMatrix left;
-  // The rows of these two are read in whole vectors.
-  ConstMatrix right;
+  // The rows of these two are padded to whole vectors.
+  const float* right;
   ConstMatrix start;  // Zeros if null.
   Matrix out;         // May be `start` or `residual`.
   Clamp first;
   ConstMatrix residual;  // May be null.
   Clamp last;
-  // The next dense `right`, to be fetched meanwhile. May be null.
+  // The next `right`, to be fetched meanwhile. May be null.
   const float* upcoming = nullptr;
-  // If set, element (r, k) of `left` is at row_offsets[r] + depth_offsets[k].
-  const int32_t* row_offsets = nullptr;
-  const int32_t* depth_offsets = nullptr;
+  Scatter scatter;
 };
 
 void MultiplyPanel(const PanelProduct& product);
@@ -83,12 +77,10 @@ struct OutputTile {
   // The part of the tile that lies inside the map.
   int64_t height;
   int64_t width;
-  // Of `out` and `residual`.
-  int64_t row_stride;
-  int64_t pixel_stride;
-  float* out;
+  int64_t map_width;  // Pixels from one row of the next two to another.
+  Matrix out;
+  ConstMatrix residual;  // May be null, or `out`.
   Clamp first;
-  const float* residual;  // May be null, or `out`.
   Clamp last;
 };
 

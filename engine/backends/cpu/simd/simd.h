@@ -15,6 +15,21 @@
 
 namespace inferry::cpu::simd {
 
+// Rows that lie `stride` floats apart. A stride of 0 repeats one row.
+template <typename T>
+struct MatrixOf {
+  T* row(int64_t index) const { return data + index * stride; }
+  MatrixOf from(int64_t first_row, int64_t first_column) const {
+    return {data == nullptr ? nullptr : row(first_row) + first_column, stride};
+  }
+
+  T* data = nullptr;
+  int64_t stride = 0;
+};
+
+using Matrix = MatrixOf<float>;
+using ConstMatrix = MatrixOf<const float>;
+
 // Elementwise. An output may be exactly one of the inputs.
 
 void Unary(const op::Unary& op, const float* x, float* y, int64_t count);
@@ -57,10 +72,9 @@ struct Tail {
 struct TailBlock {
   int64_t rows;
   int64_t columns;
-  float* sums;            // Dense, and used as working space.
-  const float* residual;  // May be null.
-  float* out;             // May be `residual`, or `sums` if it is dense.
-  int64_t row_stride;     // Of `residual` and `out`.
+  Matrix sums;           // Used as working space.
+  ConstMatrix residual;  // May be null.
+  Matrix out;            // May be `sums` or `residual`.
 };
 
 void ApplyTail(const Tail& tail, const TailBlock& block);
@@ -106,12 +120,14 @@ struct WindowRow {
   std::span<const SourceRow> sources;
   int64_t padded_sources;  // Their number with the rows of padding.
   const float* x;
+  int64_t x_pitch;  // From one pixel to the next.
   float* y;
+  int64_t y_pitch;
 };
 
 // `filters` is [taps, channels]. `residual` may be null.
 void Depthwise(const WindowRow& row, const float* filters, const float* bias,
-               const Tail& tail, const float* residual);
+               const Tail& tail, ConstMatrix residual);
 void Pool(op::Pool::Kind kind, const WindowRow& row);
 
 }  // namespace inferry::cpu::simd

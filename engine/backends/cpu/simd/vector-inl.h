@@ -34,6 +34,15 @@ HWY_INLINE Vector Splat(float value) { return hn::Set(Wide(), value); }
 HWY_INLINE Vector Read(const float* from) { return hn::LoadU(Wide(), from); }
 HWY_INLINE void Write(Vector v, float* to) { hn::StoreU(v, Wide(), to); }
 
+// For a vector with several uses, each of which GCC would have read it again.
+HWY_INLINE Vector ReadOnce(const float* from) {
+  Vector v = Read(from);
+#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
+  asm("" : "+v"(v.raw));
+#endif
+  return v;
+}
+
 // The first `count` lanes, or all if there are no more than that. The rest read
 // as `fill`.
 HWY_INLINE Vector ReadUpTo(int64_t count, const float* from, float fill = 0) {
@@ -73,16 +82,29 @@ HWY_INLINE V Smaller(V a, V b) {
   return hn::IfThenElse(hn::Or(hn::Lt(a, b), hn::IsNaN(a)), a, b);
 }
 
-// Keeps a NaN in `x`.
+// These three keep a NaN in `x`. The x86 instructions give their second operand
+// if either is NaN.
 template <typename V>
-HWY_INLINE V Clip(V x, V low, V high) {
+HWY_INLINE V AtLeast(V x, V low) {
 #if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
-  // These instructions give their second operand if either is NaN.
-  return hn::Min(high, hn::Max(low, x));
+  return hn::Max(low, x);
 #else
-  x = hn::IfThenElse(hn::Lt(x, low), low, x);
+  return hn::IfThenElse(hn::Lt(x, low), low, x);
+#endif
+}
+
+template <typename V>
+HWY_INLINE V AtMost(V x, V high) {
+#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
+  return hn::Min(high, x);
+#else
   return hn::IfThenElse(hn::Gt(x, high), high, x);
 #endif
+}
+
+template <typename V>
+HWY_INLINE V Clip(V x, V low, V high) {
+  return AtMost(AtLeast(x, low), high);
 }
 
 // first + x * (second + x * (...)).

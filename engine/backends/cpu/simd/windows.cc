@@ -62,12 +62,13 @@ HWY_INLINE void SlidePixels(D d, Rule rule, const WindowRow& row,
   const auto lanes = static_cast<int64_t>(hn::Lanes(d));
   const int64_t first_tap = axis.TapsBefore(pixel, 0);
   const int64_t taps = axis.TapsBefore(pixel, axis.input) - first_tap;
-  const int64_t pixel_step = axis.stride * channels;
-  const int64_t tap_step = axis.dilation * channels;
-  const int64_t start = axis.start(pixel) * channels + first_tap * tap_step;
+  const int64_t pixel_step = axis.stride * row.x_pitch;
+  const int64_t tap_step = axis.dilation * row.x_pitch;
+  const int64_t start = axis.start(pixel) * row.x_pitch + first_tap * tap_step;
   const std::span<const SourceRow> sources = row.sources;
   const float* input = row.x;
-  float* y = row.y + pixel * channels;
+  float* y = row.y + pixel * row.y_pitch;
+  const int64_t y_pitch = row.y_pitch;
   for (int64_t next = 0; next < channels; next += lanes) {
     // The last vector overlaps the one before, rather than run past the end.
     const int64_t channel = std::min(next, channels - lanes);
@@ -89,7 +90,7 @@ HWY_INLINE void SlidePixels(D d, Rule rule, const WindowRow& row,
     }
 #pragma GCC unroll 8
     for (int i = 0; i < kPixels; ++i)
-      hn::StoreU(totals[i], d, y + i * channels + channel);
+      hn::StoreU(totals[i], d, y + i * y_pitch + channel);
   }
 }
 
@@ -127,61 +128,120 @@ void Slide(Rule rule, const WindowRow& row) {
   }
 }
 
-// The common windows, with their weights held in registers along the row.
-template <int kRows, int kTaps>
-void SlideFilter(const WindowRow& row, Filter filter, const Clamp& clamp) {
-  const WindowAxis axis = row.axis;
-  const int64_t channels = row.channels;
-  const Vector low = Splat(clamp.applies ? clamp.low : -kInfinity);
-  const Vector high = Splat(clamp.applies ? clamp.high : kInfinity);
-  for (int64_t next = 0; next < channels; next += kLanes) {
-    const int64_t channel = std::min(next, channels - kLanes);
-    const Vector bias = Read(filter.bias + channel);
-    Vector weights[kRows][kTaps];
-    const float* lines[kRows];
+// One vector of channels of a common window, as it moves along a row with its
+// weights in registers. Each pixel is read once, and added to every output that
+// is under way.
+template <int kRows, int kTaps, int kStride>
+class MovingFilter {
+ public:
+  static constexpr int kUnderWay = CeilDiv(kTaps, kStride);
+
+  HWY_INLINE MovingFilter(const WindowRow& row, Filter filter, int64_t channel)
+      : bias_(Read(filter.bias + channel)),
+        pitch_(row.x_pitch),
+        at_(-row.axis.before * pitch_),
+        end_(row.axis.input * pitch_) {
     INFERRY_EACH(r, kRows) {
       const SourceRow& source = row.sources[r];
-      lines[r] = row.x + source.offset + channel;
+      lines_[r] = row.x + source.offset + channel;
       INFERRY_EACH(k, kTaps) {
-        weights[r][k] =
-            Read(filter.filters + (source.first_tap + k) * channels + channel);
+        weights_[r][k] = Read(filter.filters +
+                              (source.first_tap + k) * row.channels + channel);
       }
     }
-    float* y = row.y + channel;
-    int64_t start = -axis.before;
-    for (int64_t pixel = 0; pixel < axis.output;
-         ++pixel, start += axis.stride, y += channels) {
-      const bool is_inside = start >= 0 && start + kTaps <= axis.input;
-      Vector total = bias;
-      if (HWY_LIKELY(is_inside)) {
-        INFERRY_EACH(k, kTaps) INFERRY_EACH(r, kRows) {
-          total = hn::MulAdd(Read(lines[r] + (start + k) * channels),
-                             weights[r][k], total);
-        }
-      } else {
-        INFERRY_EACH(k, kTaps) {
-          if (start + k < 0 || start + k >= axis.input) continue;
-          INFERRY_EACH(r, kRows) {
-            total = hn::MulAdd(Read(lines[r] + (start + k) * channels),
-                               weights[r][k], total);
+    INFERRY_EACH(j, kUnderWay) totals_[j] = bias_;
+  }
+
+  // Takes kStride more pixels, and returns the output that they complete.
+  template <bool kMayBePadding>
+  HWY_INLINE Vector Advance() {
+    INFERRY_EACH(phase, kStride) {
+      if (!kMayBePadding || (at_ >= 0 && at_ < end_)) {
+        INFERRY_EACH(r, kRows) {
+          const Vector x = ReadOnce(lines_[r] + at_);
+          INFERRY_EACH(j, kUnderWay) {
+            const int tap = j * kStride + phase;
+            if (tap < kTaps) {
+              totals_[j] = hn::MulAdd(x, weights_[r][tap], totals_[j]);
+            }
           }
         }
       }
-      Write(Clip(total, low, high), y);
+      at_ += pitch_;
     }
+    const Vector oldest = totals_[kUnderWay - 1];
+    INFERRY_EACH(j, kUnderWay - 1) {
+      totals_[kUnderWay - 1 - j] = totals_[kUnderWay - 2 - j];
+    }
+    totals_[0] = bias_;
+    return oldest;
   }
+
+ private:
+  Vector bias_;
+  Vector weights_[kRows][kTaps];
+  Vector totals_[kUnderWay];  // The newest first.
+  const float* lines_[kRows];
+  int64_t pitch_;
+  int64_t at_;
+  int64_t end_;
+};
+
+// The padding before the row is less than a window.
+template <int kRows, int kTaps, int kStride, bool kClamps>
+void SlideFilter(const WindowRow& row, Filter filter, const Clamp& clamp) {
+  using Moving = MovingFilter<kRows, kTaps, kStride>;
+  const WindowAxis axis = row.axis;
+  const int64_t y_pitch = row.y_pitch;
+  const Vector low = Splat(clamp.low);
+  const Vector high = Splat(clamp.high);
+  // The outputs whose last step lies inside the row.
+  const int64_t inside =
+      std::min((axis.before + axis.input) / kStride + 1 - Moving::kUnderWay,
+               axis.output);
+  for (int64_t next = 0; next < row.channels; next += kLanes) {
+    const int64_t channel = std::min(next, row.channels - kLanes);
+    Moving moving(row, filter, channel);
+    float* y = row.y + channel;
+    const auto put = [&](Vector total) HWY_ATTR {
+      Write(kClamps ? Clip(total, low, high) : total, y);
+      y += y_pitch;
+    };
+    for (int j = 1; j < Moving::kUnderWay; ++j) moving.template Advance<true>();
+    int64_t pixel = 0;
+    for (; pixel + Moving::kUnderWay <= inside; pixel += Moving::kUnderWay) {
+      INFERRY_EACH(j, Moving::kUnderWay) put(moving.template Advance<false>());
+    }
+    for (; pixel < axis.output; ++pixel) put(moving.template Advance<true>());
+  }
+}
+
+using FilterLoop = void (*)(const WindowRow&, Filter, const Clamp&);
+
+// Null if there is none for the row's window.
+template <int kStride, bool kClamps>
+FilterLoop LoopFor(const WindowRow& row) {
+  const int64_t taps = row.axis.size;
+  const int64_t rows = std::ssize(row.sources);
+  if (taps == 3 && rows == 2) return SlideFilter<2, 3, kStride, kClamps>;
+  if (taps == 3 && rows == 3) return SlideFilter<3, 3, kStride, kClamps>;
+  if (taps == 5 && rows == 3) return SlideFilter<3, 5, kStride, kClamps>;
+  if (taps == 5 && rows == 4) return SlideFilter<4, 5, kStride, kClamps>;
+  if (taps == 5 && rows == 5) return SlideFilter<5, 5, kStride, kClamps>;
+  return nullptr;
 }
 
 // Returns whether it has applied `clamp`.
 bool DepthwiseLoop(const WindowRow& row, const float* filters,
                    const float* bias, const Clamp& clamp) {
-  using Loop = void (*)(const WindowRow&, Filter, const Clamp&);
-  const int64_t rows = std::ssize(row.sources);
-  Loop loop = nullptr;
-  if (row.axis.size == 3 && rows == 2) loop = SlideFilter<2, 3>;
-  if (row.axis.size == 3 && rows == 3) loop = SlideFilter<3, 3>;
-  if (row.axis.size == 5 && rows == 5) loop = SlideFilter<5, 5>;
-  if (loop == nullptr || row.axis.dilation != 1 || row.channels < kLanes) {
+  FilterLoop loop = nullptr;
+  if (row.axis.stride == 1) {
+    loop = clamp.applies ? LoopFor<1, true>(row) : LoopFor<1, false>(row);
+  } else if (row.axis.stride == 2) {
+    loop = clamp.applies ? LoopFor<2, true>(row) : LoopFor<2, false>(row);
+  }
+  if (loop == nullptr || row.axis.dilation != 1 || row.channels < kLanes ||
+      row.axis.before >= row.axis.size) {
     Slide(Filter{filters, bias}, row);
     return false;
   }
@@ -203,7 +263,7 @@ void PoolLoop(op::Pool::Kind kind, const WindowRow& row) {
                   axis.TapsBefore(pixel, axis.input + axis.after)
             : std::ssize(row.sources) * (axis.TapsBefore(pixel, axis.input) -
                                          axis.TapsBefore(pixel, 0)));
-    float* y = row.y + pixel * row.channels;
+    float* y = row.y + pixel * row.y_pitch;
     for (int64_t i = 0; i < row.channels; i += kLanes) {
       const int64_t left = row.channels - i;
       WriteUpTo(left, hn::Div(ReadUpTo(left, y + i), count), y + i);
@@ -222,13 +282,14 @@ HWY_EXPORT(DepthwiseLoop);
 HWY_EXPORT(PoolLoop);
 
 void Depthwise(const WindowRow& row, const float* filters, const float* bias,
-               const Tail& tail, const float* residual) {
-  const bool only_clamps = residual == nullptr && tail.FitsInRegisters(false);
+               const Tail& tail, ConstMatrix residual) {
+  const bool only_clamps =
+      residual.data == nullptr && tail.FitsInRegisters(false);
   const bool clamped = HWY_DYNAMIC_DISPATCH(DepthwiseLoop)(
       row, filters, bias, only_clamps ? Clamp::Of(tail.activation) : Clamp{});
   if (only_clamps && clamped) return;
-  const int64_t size = row.axis.output * row.channels;
-  ApplyTail(tail, {1, size, row.y, residual, row.y, size});
+  const Matrix y = {row.y, row.y_pitch};
+  ApplyTail(tail, {row.axis.output, row.channels, y, residual, y});
 }
 
 void Pool(op::Pool::Kind kind, const WindowRow& row) {

@@ -121,13 +121,14 @@ void Output(const OutputTile tile) {
       FromPoints(line, result);
       INFERRY_EACH(y, kOutputs) {
         if (y == tile.height) break;
-        const int64_t at = y * tile.row_stride + x * tile.pixel_stride + c;
+        const int64_t pixel = y * tile.map_width + x;
         Vector value = Clamped(tile.first, hn::Add(result[y], bias));
-        if (tile.residual != nullptr) {
-          value = Clamped(tile.last,
-                          hn::Add(value, ReadUpTo(count, tile.residual + at)));
+        if (tile.residual.data != nullptr) {
+          value = Clamped(
+              tile.last,
+              hn::Add(value, ReadUpTo(count, tile.residual.row(pixel) + c)));
         }
-        WriteUpTo(count, value, tile.out + at);
+        WriteUpTo(count, value, tile.out.row(pixel) + c);
       }
     }
   }
