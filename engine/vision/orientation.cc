@@ -43,6 +43,12 @@ void Mirror(Extent& extent, int pixels) {
   extent.begin = pixels - extent.begin - extent.length;
 }
 
+void CopyPixels(const uint8_t* from, int64_t step, int64_t count, uint8_t* to) {
+#pragma GCC unroll 4
+  for (int64_t x = 0; x < count; ++x)
+    std::memcpy(to + 3 * x, from + x * step, 3);
+}
+
 Picture TurnPixels(const Picture& rgb, int orientation) {
   const uint8_t* origin = rgb.pixels.data();
   int64_t step_x = 3;
@@ -63,10 +69,8 @@ Picture TurnPixels(const Picture& rgb, int orientation) {
     for (int64_t left = 0; left < width; left += kTile) {
       const int64_t right = std::min<int64_t>(left + kTile, width);
       for (int y = top; y < std::min(top + kTile, height); ++y) {
-        uint8_t* row = upright.row(y);
-        for (int64_t x = left; x < right; ++x) {
-          std::memcpy(row + 3 * x, origin + y * step_y + x * step_x, 3);
-        }
+        CopyPixels(origin + y * step_y + left * step_x, step_x, right - left,
+                   upright.row(y) + 3 * left);
       }
     }
   }

@@ -11,6 +11,3 @@ target_compile_definitions(inferry_cpu PUBLIC
   "HWY_DISABLED_TARGETS=(~(HWY_AVX2|HWY_AVX3|HWY_NEON|HWY_EMU128|HWY_SCALAR))")
 # Copies and selections handle elements of every type as integers.
 target_compile_options(inferry_cpu PRIVATE -fno-strict-aliasing)
-# GCC interleaves independent chains of instructions only when it is asked to.
-set_source_files_properties(simd/elementwise.cc simd/lines.cc PROPERTIES
-  COMPILE_OPTIONS "$<$<CXX_COMPILER_ID:GNU>:-fschedule-insns;-fsched-pressure>")

@@ -16,26 +16,54 @@ namespace inferry::cpu::simd::HWY_NAMESPACE {
 namespace {
 
 // 1 + exp(-x), in as few instructions as may be: networks spend more time here
-// than on any other function.
-HWY_INLINE Vector SigmoidDivisor(Vector x) {
+// than on any other function. One vector's steps all wait on each other, so
+// each step is taken for several.
+template <int kCount>
+HWY_INLINE void SigmoidDivisors(const Vector (&x)[kCount],
+                                Vector (&divisors)[kCount]) {
   const Vector rounder = Splat(0x1.8p23F + 127);
-  const Vector clipped = Clip(x, Splat(-89), Splat(87));
-  const Vector shifted = hn::MulAdd(clipped, Splat(-1.44269504F), rounder);
-  const Vector power = hn::Sub(shifted, rounder);
-  Vector rest = hn::MulAdd(power, Splat(0.693359375F), clipped);
-  rest = hn::MulAdd(power, Splat(-2.12194440e-4F), rest);
-  // The fit of PositiveExponential, at -rest. A scale of 2^128 is infinite.
-  const Vector series = Polynomial(rest, 1, -0.99999971, 0.499991494,
-                                   -0.166676363, 0.0418979525, -0.00829032415);
-  const hn::RebindToSigned<Wide> integers;
-  return hn::MulAdd(
-      series,
-      hn::BitCast(Wide(), hn::ShiftLeft<23>(hn::BitCast(integers, shifted))),
-      Splat(1));
+  Vector rest[kCount];
+  Vector shifted[kCount];
+  INFERRY_EACH(k, kCount) rest[k] = Clip(x[k], Splat(-89), Splat(87));
+  INFERRY_EACH(k, kCount) {
+    shifted[k] = hn::MulAdd(rest[k], Splat(-1.44269504F), rounder);
+  }
+  INFERRY_EACH(k, kCount) {
+    const Vector power = hn::Sub(shifted[k], rounder);
+    rest[k] = hn::MulAdd(power, Splat(-2.12194440e-4F),
+                         hn::MulAdd(power, Splat(0.693359375F), rest[k]));
+  }
+  // The fit of PositiveExponential, at -rest.
+  constexpr float kSeries[] = {0.0418979525F, -0.166676363F, 0.499991494F,
+                               -0.99999971F, 1};
+  INFERRY_EACH(k, kCount) divisors[k] = Splat(-0.00829032415F);
+  INFERRY_EACH(term, 5) INFERRY_EACH(k, kCount) {
+    divisors[k] = hn::MulAdd(divisors[k], rest[k], Splat(kSeries[term]));
+  }
+  INFERRY_EACH(k, kCount) {
+    // A scale of 2^128 comes out as infinity.
+    const auto scale =
+        hn::ShiftLeft<23>(hn::BitCast(hn::RebindToSigned<Wide>(), shifted[k]));
+    divisors[k] = hn::MulAdd(divisors[k], hn::BitCast(Wide(), scale), Splat(1));
+  }
 }
 
+// The sigmoid in place, or `x` times it.
+template <bool kTimesX>
+struct Sigmoids {
+  template <int kCount>
+  HWY_INLINE void operator()(Vector (&x)[kCount]) const {
+    Vector divisors[kCount];
+    SigmoidDivisors(x, divisors);
+    INFERRY_EACH(k, kCount)
+    x[k] = hn::Div(kTimesX ? x[k] : Splat(1), divisors[k]);
+  }
+};
+
 HWY_INLINE Vector Sigmoid(Vector x) {
-  return hn::Div(Splat(1), SigmoidDivisor(x));
+  Vector one[] = {x};
+  Sigmoids<false>()(one);
+  return one[0];
 }
 
 // Near zero the closed forms below cancel, so a series takes over.
@@ -64,8 +92,6 @@ HWY_INLINE Vector Erf(Vector x) {
   return NearZero(x, 0.5F, hn::Mul(hn::Mul(x, Splat(1.12837917F)), series),
                   hn::CopySign(hn::Sub(Splat(1), ErfcOfAbs(x)), x));
 }
-
-HWY_INLINE Vector Silu(Vector x) { return hn::Div(x, SigmoidDivisor(x)); }
 
 // max(x, 0) - |x| * P(-|x|). The logarithm of the normal distribution P is a
 // minimax fit that keeps the result within 2e-7.
@@ -113,20 +139,22 @@ struct Strip {
   int64_t y_step = kLanes;
 };
 
-template <typename Function>
+// `f` changes an array of vectors in place.
+template <int kAtOnce, typename Function>
 HWY_INLINE void Map(Strip strip, Function f) {
   auto [x, y, count, x_step, y_step] = strip;
-  // One vector's steps all wait on each other, so several go side by side.
-  constexpr int kAtOnce = 4;
   for (; count >= kAtOnce * kLanes; count -= kAtOnce * kLanes) {
     Vector v[kAtOnce];
-    INFERRY_EACH(k, kAtOnce) v[k] = f(Read(x + k * x_step));
+    INFERRY_EACH(k, kAtOnce) v[k] = ReadOnce(x + k * x_step);
+    f(v);
     INFERRY_EACH(k, kAtOnce) Write(v[k], y + k * y_step);
     x += kAtOnce * x_step;
     y += kAtOnce * y_step;
   }
   for (; count > 0; count -= kLanes, x += x_step, y += y_step) {
-    WriteUpTo(count, f(ReadUpTo(count, x)), y);
+    Vector v[] = {ReadUpTo(count, x)};
+    f(v);
+    WriteUpTo(count, v[0], y);
   }
 }
 
@@ -140,9 +168,11 @@ void MapEach(Strip strip, float (*f)(float)) {
 }
 
 // Inlined whole, so that constants stay in registers across the loop.
-#define INFERRY_MAP(expression)                               \
-  Map(strip, [&](Vector v) HWY_ATTR                           \
-      __attribute__((always_inline)) { return expression; }); \
+#define INFERRY_MAP(expression)                                                \
+  Map<1>(strip, [&](Vector(&all)[1]) HWY_ATTR __attribute__((always_inline)) { \
+    const Vector v = all[0];                                                   \
+    all[0] = expression;                                                       \
+  });                                                                          \
   break
 
 void MapStrip(const op::Unary& op, const Strip& strip) {
@@ -169,7 +199,7 @@ void MapStrip(const op::Unary& op, const Strip& strip) {
     case UnaryKind::kTanh:
       INFERRY_MAP(Tanh(v));
     case UnaryKind::kSigmoid:
-      INFERRY_MAP(Sigmoid(v));
+      return Map<4>(strip, Sigmoids<false>());
     case UnaryKind::kSoftplus:
       INFERRY_MAP(Softplus(v));
     case UnaryKind::kLeakyRelu:
@@ -182,7 +212,7 @@ void MapStrip(const op::Unary& op, const Strip& strip) {
     case UnaryKind::kHardSwish:
       INFERRY_MAP(hn::Mul(v, Clip(hn::MulAdd(alpha, v, beta), zero, one)));
     case UnaryKind::kSilu:
-      INFERRY_MAP(Silu(v));
+      return Map<4>(strip, Sigmoids<true>());
     case UnaryKind::kGelu:
       INFERRY_MAP(Gelu(v));
     case UnaryKind::kGeluTanh:
