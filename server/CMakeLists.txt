@@ -20,7 +20,7 @@ inferry_library(inferry_grpc DIRS grpc
 
 add_executable(inferry-server main.cc options.cc server.cc stop_signal.cc)
 target_compile_definitions(inferry-server PRIVATE INFERRY_VERSION="${PROJECT_VERSION}")
-target_link_libraries(inferry-server PRIVATE inferry_grpc CLI11::CLI11)
+target_link_libraries(inferry-server PRIVATE inferry_grpc absl::synchronization CLI11::CLI11)
 
 # Parsing flags and answering probes take no time, but optimising them does.
 set_source_files_properties(options.cc http/http_server.cc

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "absl/strings/str_split.h"
+#include "absl/synchronization/mutex.h"
 #include "engine/base/status.h"
 #include "server/base/log.h"
 #include "server/options.h"
@@ -25,6 +26,8 @@ void ReturnLargeBlocksToTheSystem() {
 
 absl::Status ServeUntilStopped(const ServerOptions& options) {
   ReturnLargeBlocksToTheSystem();
+  // Debian's Abseil would put each of gRPC's locks through one global graph.
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   ExitOnStopSignal();
   ASSIGN_OR_RETURN(std::unique_ptr<Server> server, Server::Start(options));
   KeepStopSignal();

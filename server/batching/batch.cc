@@ -29,8 +29,9 @@ int64_t RowCount(std::span<const Part> parts) {
 
 class Batch {
  public:
-  Batch(std::span<Slice> slices, BatchTarget& target, Workers& workers)
-      : target_(target), workers_(workers) {
+  Batch(std::span<Slice> slices, BatchTarget& target, int width,
+        Workers& workers)
+      : target_(target), width_(width), workers_(workers) {
     for (Slice& slice : slices) {
       parts_.push_back({&slice, slice.rows, rows_});
       rows_ += slice.rows.count;
@@ -83,7 +84,7 @@ class Batch {
       return;
     }
     const absl::StatusOr<std::vector<Tensor>> outputs = CatchExceptions(
-        [&] { return target_.Run(InputsOf(parts), RowCount(parts)); });
+        [&] { return target_.Run(InputsOf(parts), RowCount(parts), width_); });
     if (outputs.ok()) {
       Deliver(parts, *outputs);
     } else if (parts.size() > 1) {
@@ -131,6 +132,7 @@ class Batch {
   }
 
   BatchTarget& target_;
+  const int width_;
   Workers& workers_;
   std::vector<Part> parts_;
   int64_t rows_ = 0;
@@ -139,9 +141,10 @@ class Batch {
 
 }  // namespace
 
-void RunBatch(std::span<Slice> slices, BatchTarget& target, Workers& workers) {
+void RunBatch(std::span<Slice> slices, BatchTarget& target, int width,
+              Workers& workers) {
   const absl::Status status = CatchExceptions(
-      [&] { return Batch(slices, target, workers).GatherAndRun(); });
+      [&] { return Batch(slices, target, width, workers).GatherAndRun(); });
   for (Slice& slice : slices) slice.status.Update(status);
 }
 

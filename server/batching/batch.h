@@ -32,9 +32,10 @@ class BatchTarget {
  public:
   virtual ~BatchTarget() = default;
 
-  // `rows` counts the rows that belong to requests.
+  // `rows` counts the rows that belong to requests. `width` is the most threads
+  // to use, or 0 for all that are idle.
   virtual absl::StatusOr<std::vector<Tensor>> Run(
-      std::span<const Tensor> inputs, int64_t rows) = 0;
+      std::span<const Tensor> inputs, int64_t rows, int width) = 0;
 
   // For the metrics. Called under the batcher's lock.
   virtual void OnQueueDepth(int64_t requests) = 0;
@@ -52,7 +53,8 @@ struct Slice {
 // Gathers the inputs, runs them, gives each job's sink its outputs, and sets
 // each slice's status. The slices' groups have one key. A slice fails only for
 // a fault of its own: if the run fails, it is repeated in smaller parts.
-void RunBatch(std::span<Slice> slices, BatchTarget& target, Workers& workers);
+void RunBatch(std::span<Slice> slices, BatchTarget& target, int width,
+              Workers& workers);
 
 // The most rows of this size that go in one batch.
 int64_t RowsPerBatch(size_t row_bytes);

@@ -8,9 +8,6 @@
 namespace inferry {
 namespace {
 
-// The first run of a size also plans it.
-constexpr size_t kEnoughSamples = 2;
-constexpr size_t kMaxShapes = 1024;
 // A larger batch keeps its first request waiting, so it must save this much.
 constexpr double kMargin = 1.02;
 // The machine and the traffic change, so a neighbour gets one turn in this
@@ -25,12 +22,6 @@ int LevelOf(int64_t rows) {
 
 }  // namespace
 
-std::optional<double> BatchCosts::Samples::Cost() const {
-  if (count_ < kEnoughSamples) return std::nullopt;
-  return *std::min_element(latest_.begin(),
-                           latest_.begin() + std::min(count_, latest_.size()));
-}
-
 int64_t BatchCosts::NextSize(const std::string& key, int64_t limit) {
   const auto found = shapes_.find(key);
   if (found == shapes_.end()) return FirstSize(limit);
@@ -42,13 +33,9 @@ int64_t BatchCosts::NextSize(const std::string& key, int64_t limit) {
 void BatchCosts::Record(const std::string& key, int64_t rows,
                         Clock::duration cost) {
   if (cost <= Clock::duration::zero() || LevelOf(rows) >= kLevels) return;
-  if (shapes_.size() >= kMaxShapes && !shapes_.contains(key)) {
-    // The shape with the least traffic has the least to lose.
-    shapes_.erase(std::ranges::min_element(
-        shapes_, {}, [](const auto& entry) { return entry.second.turns; }));
-  }
-  shapes_[key].levels[LevelOf(rows)].Add(Seconds(cost) /
-                                         static_cast<double>(rows));
+  AmongBusiest(shapes_, key)
+      .levels[LevelOf(rows)]
+      .Add(Seconds(cost) / static_cast<double>(rows));
 }
 
 int64_t BatchCosts::FirstSize(int64_t limit) const {

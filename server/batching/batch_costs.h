@@ -4,13 +4,13 @@
 #define SERVER_BATCHING_BATCH_COSTS_H_
 
 #include <array>
-#include <cstddef>
 #include <cstdint>
 #include <map>
 #include <optional>
 #include <string>
 
 #include "server/base/clock.h"
+#include "server/batching/latest_costs.h"
 
 namespace inferry {
 
@@ -31,21 +31,8 @@ class BatchCosts {
   // Level n stands for batches of more than 2^(n-1) rows, up to 2^n.
   static constexpr int kLevels = 6;
 
-  // The latest costs of a row at one level.
-  class Samples {
-   public:
-    void Add(double seconds) { latest_[count_++ % latest_.size()] = seconds; }
-    // The least of them, since a disturbance only ever adds time. Nothing until
-    // there are enough.
-    std::optional<double> Cost() const;
-
-   private:
-    std::array<double, 5> latest_ = {};
-    size_t count_ = 0;
-  };
-
   struct Shape {
-    std::array<Samples, kLevels> levels;
+    std::array<LatestCosts, kLevels> levels;  // Of one row.
     int64_t turns = 0;
   };
 

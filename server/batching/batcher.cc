@@ -8,6 +8,7 @@
 
 #include "engine/base/status.h"
 #include "server/batching/batch_costs.h"
+#include "server/batching/width_costs.h"
 
 namespace inferry {
 namespace {
@@ -22,10 +23,11 @@ class TimedTarget final : public BatchTarget {
       : target_(target), time_(time) {}
 
   absl::StatusOr<std::vector<Tensor>> Run(std::span<const Tensor> inputs,
-                                          int64_t rows) override {
+                                          int64_t rows, int width) override {
     const bool is_first = !std::exchange(has_run_, true);
     const Clock::duration start = time_();
-    absl::StatusOr<std::vector<Tensor>> outputs = target_.Run(inputs, rows);
+    absl::StatusOr<std::vector<Tensor>> outputs =
+        target_.Run(inputs, rows, width);
     if (is_first && outputs.ok()) cost_ = time_() - start;
     return outputs;
   }
@@ -52,6 +54,7 @@ struct Batcher::Queue {
   BatchTarget& target;
   const Clock::duration row_cost;
   BatchCosts costs;
+  WidthCosts widths;
   std::list<EntryPtr> waiting;
   int64_t rows = 0;  // Waiting or running.
   size_t bytes = 0;
@@ -89,6 +92,13 @@ struct Batcher::Turn {
   int64_t rows = 0;
   std::vector<Slice> slices;
   Entries entries;
+  int width = 0;
+
+  // Runs compare only under an even load: every worker with a batch of its own,
+  // or none but this one. The count that shows a change is noted at the start.
+  enum class Load : uint8_t { kUneven, kFull, kAlone };
+  Load load = Load::kUneven;
+  uint64_t changes = 0;
 };
 
 Batcher::Batcher(Workers& workers, BatcherOptions options)
@@ -102,8 +112,8 @@ Batcher::~Batcher() = default;
 Batcher::Queue& Batcher::AddQueue(BatchTarget& target,
                                   Clock::duration row_cost) {
   const std::lock_guard lock(mutex_);
-  return *queues_.emplace_back(
-      std::make_unique<Queue>(Queue{target, row_cost, BatchCosts(row_cost)}));
+  return *queues_.emplace_back(std::make_unique<Queue>(Queue{
+      target, row_cost, BatchCosts(row_cost), WidthCosts(workers_.size())}));
 }
 
 void Batcher::Submit(Queue& queue, Job job) {
@@ -149,27 +159,15 @@ void Batcher::Work(std::unique_lock<std::mutex> lock) {
   Entries ended;
   Turn turn = TakeTurn(ended);
   const bool wake_another = ClaimWorker();
-  // Idle workers join a run, so only with none do runs compare. That is also
-  // the only load under which the size of a batch matters.
-  const bool timed = !turn.key.empty() && busy_workers_ == workers_.size();
-  const uint64_t idle_spells = idle_spells_;
+  ChooseWidth(turn);
   lock.unlock();
   if (wake_another) ScheduleWork();
   Finish(ended);
 
-  Clock::duration cost = {};
-  if (timed) {
-    TimedTarget target(turn.queue->target, options_.thread_time);
-    RunBatch(turn.slices, target, workers_);
-    cost = target.cost();
-  } else if (!turn.slices.empty()) {
-    RunBatch(turn.slices, turn.queue->target, workers_);
-  }
+  const Clock::duration cost = Run(turn);
 
   lock.lock();
-  if (timed && idle_spells == idle_spells_) {
-    turn.queue->costs.Record(turn.key, turn.rows, cost);
-  }
+  Learn(turn, cost);
   for (size_t i = 0; i < turn.slices.size(); ++i) {
     turn.queue->rows -= turn.slices[i].rows.count;
     --turn.entries[i]->running_slices;
@@ -186,6 +184,40 @@ void Batcher::Work(std::unique_lock<std::mutex> lock) {
   } else {
     ++idle_spells_;
     if (busy_workers_ == 0) idle_.notify_all();
+  }
+}
+
+void Batcher::ChooseWidth(Turn& turn) {
+  ++turns_;
+  turn.width = options_.fixed_width;
+  if (turn.key.empty()) return;
+  if (busy_workers_ == workers_.size()) {
+    turn.load = Turn::Load::kFull;
+    turn.changes = idle_spells_;
+  } else if (busy_workers_ == 1 && turn.width == 0) {
+    turn.load = Turn::Load::kAlone;
+    turn.changes = turns_;
+    turn.width = turn.queue->widths.NextWidth(turn.key, turn.rows);
+  }
+}
+
+Clock::duration Batcher::Run(Turn& turn) {
+  if (turn.slices.empty()) return {};
+  const std::function<Clock::duration()> elapsed = [this] {
+    return options_.now().time_since_epoch();
+  };
+  TimedTarget target(turn.queue->target, turn.load == Turn::Load::kFull
+                                             ? options_.thread_time
+                                             : elapsed);
+  RunBatch(turn.slices, target, turn.width, workers_);
+  return target.cost();
+}
+
+void Batcher::Learn(const Turn& turn, Clock::duration cost) {
+  if (turn.load == Turn::Load::kFull && turn.changes == idle_spells_) {
+    turn.queue->costs.Record(turn.key, turn.rows, cost);
+  } else if (turn.load == Turn::Load::kAlone && turn.changes == turns_) {
+    turn.queue->widths.Record(turn.key, turn.rows, turn.width, cost);
   }
 }
 

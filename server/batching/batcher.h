@@ -3,7 +3,8 @@
 // Each worker runs one batch at a time. A job that finds a worker free starts
 // at once; nothing waits for a batch to fill. A worker that comes free takes
 // the oldest job of the next model in turn, with as many waiting rows of the
-// same shapes as pay, and no more than its share of them.
+// same shapes as pay, and no more than its share of them. A batch that has the
+// server to itself takes as many threads as pay.
 
 #ifndef SERVER_BATCHING_BATCHER_H_
 #define SERVER_BATCHING_BATCHER_H_
@@ -48,9 +49,6 @@ class Batcher {
   // row, or zero if that is not known.
   Queue& AddQueue(BatchTarget& target, Clock::duration row_cost = {});
 
-  // The most threads that a run should take, or 0 for all that are idle.
-  int run_width() const { return options_.fixed_width; }
-
   // Never waits, but on an idle server runs a job of microseconds itself. The
   // job finishes on a worker, or in a call of Submit: with ResourceExhausted if
   // the queue is full, Unavailable after Drain, and DeadlineExceeded or
@@ -68,6 +66,7 @@ class Batcher {
 
   // One turn of one worker, which has been claimed. `lock` holds mutex_.
   void Work(std::unique_lock<std::mutex> lock);
+  Clock::duration Run(Turn& turn);
   static bool IsTrivial(const Queue& queue, const Entry& entry);
   void ScheduleWork();
 
@@ -79,6 +78,8 @@ class Batcher {
   bool DropIfAbandoned(const EntryPtr& entry, Entries& ended);
   Turn TakeTurn(Entries& ended);
   void FillBatch(Queue& queue, Turn& turn, Entries& ended);
+  void ChooseWidth(Turn& turn);
+  void Learn(const Turn& turn, Clock::duration cost);
   int64_t RoomFor(Queue& queue, const RowGroup& group) const;
   void TakeRows(const EntryPtr& entry, int64_t count, Turn& turn);
   void Settle(const EntryPtr& entry, const absl::Status& status,
@@ -97,6 +98,7 @@ class Batcher {
   std::deque<Queue*> rota_;  // Every queue with waiting jobs is in it.
   int busy_workers_ = 0;
   uint64_t idle_spells_ = 0;  // How often a worker has found nothing to do.
+  uint64_t turns_ = 0;        // How many have started.
   size_t bytes_ = 0;
   bool draining_ = false;
 };

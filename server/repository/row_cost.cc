@@ -1,5 +1,7 @@
 #include "server/repository/row_cost.h"
 
+#include <algorithm>
+#include <chrono>
 #include <cstdint>
 #include <utility>
 #include <vector>
@@ -24,9 +26,16 @@ absl::StatusOr<Clock::duration> TimeZeros(const Network& network) {
     ASSIGN_OR_RETURN(row.emplace_back(),
                      Tensor::Zeros(desc.dtype, std::move(shape)));
   }
-  const Clock::duration start = ThreadCpuTime();
-  RETURN_IF_ERROR(network.Run(row, /*width=*/1).status());
-  return ThreadCpuTime() - start;
+  // A short run is mostly cold caches at first, and cheap to repeat.
+  constexpr int kMostRuns = 8;
+  constexpr std::chrono::milliseconds kShortRun(1);
+  Clock::duration least = Clock::duration::max();
+  for (int run = 0; run < kMostRuns && (run == 0 || least < kShortRun); ++run) {
+    const Clock::duration start = ThreadCpuTime();
+    RETURN_IF_ERROR(network.Run(row, /*width=*/1).status());
+    least = std::min(least, ThreadCpuTime() - start);
+  }
+  return least;
 }
 
 }  // namespace

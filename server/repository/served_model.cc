@@ -75,10 +75,9 @@ void ServedModel::Submit(Job job) const {
 }
 
 absl::StatusOr<std::vector<Tensor>> ServedModel::Run(
-    std::span<const Tensor> inputs, int64_t rows) {
+    std::span<const Tensor> inputs, int64_t rows, int width) {
   const Clock::time_point start = Clock::now();
-  absl::StatusOr<std::vector<Tensor>> outputs =
-      network_->Run(inputs, batcher_.run_width());
+  absl::StatusOr<std::vector<Tensor>> outputs = network_->Run(inputs, width);
   metrics_.ObserveRun(rows, Clock::now() - start);
   return outputs;
 }

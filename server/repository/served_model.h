@@ -57,7 +57,7 @@ class ServedModel final : private BatchTarget {
               const ServingResources& resources);
 
   absl::StatusOr<std::vector<Tensor>> Run(std::span<const Tensor> inputs,
-                                          int64_t rows) override;
+                                          int64_t rows, int width) override;
   void OnQueueDepth(int64_t requests) override;
   void OnWaitEnded(Clock::duration waited) override;
 

@@ -248,6 +248,16 @@ TEST_F(BatcherTest, SettlesOnTheBatchSizeThatRunsCheapest) {
   EXPECT_GE(std::ranges::count(engine.batches, 4, &Values::size), 40);
 }
 
+TEST_F(TwoWorkerTest, NarrowsALoneRunThatMoreThreadsSlowDown) {
+  engine.during_run = [this] { now += milliseconds(engine.widths.back()); };
+  for (int round = 0; round < 300; ++round) {
+    Submit(Values{round});
+    workers.StepUntilIdle();
+  }
+  EXPECT_EQ(engine.widths.front(), 2);
+  EXPECT_EQ(engine.widths.back(), 1);
+}
+
 TEST_F(BatcherTest, StartsACostlyModelWithSmallBatches) {
   Submit(batcher.AddQueue(engine, seconds(1)),
          SourceOfRows({RowsOf(Sequence(6))}), 6);

@@ -56,11 +56,12 @@ class FakeWorkers : public Workers {
 class FakeEngine : public BatchTarget {
  public:
   absl::StatusOr<std::vector<Tensor>> Run(std::span<const Tensor> inputs,
-                                          int64_t rows) override {
+                                          int64_t rows, int width) override {
     Values values = ToVector<int64_t>(inputs[0]);
     {
       const std::lock_guard lock(mutex_);
       batches.push_back(values);
+      widths.push_back(width);
       last_input = inputs[0].bytes();
     }
     if (during_run) during_run();
@@ -81,6 +82,7 @@ class FakeEngine : public BatchTarget {
   std::function<void()> during_run;
 
   std::vector<Values> batches;
+  std::vector<int> widths;
   const std::byte* last_input = nullptr;
   int64_t depth = 0;
   std::vector<Clock::duration> waits;
