@@ -15,12 +15,12 @@ VENV_PYTHON := .venv/bin/python
 # With paths relative to the checkout, every checkout shares one compiler cache.
 export CCACHE_BASEDIR := $(CURDIR)
 
-.PHONY: help build test lint format demo bench image stubs clean configure
+.PHONY: help build test lint format demo bench bench-serving image stubs clean configure
 # Ninja, pip and apt each take the whole machine or a lock.
 .NOTPARALLEL:
 
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-7s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-13s %s\n", $$1, $$2 }' Makefile
 
 build: configure ## Build inferry-server and inferry into build/bin
 	$(NINJA) inferry-server inferry
@@ -45,6 +45,9 @@ demo: build $(VENV) ## Detect and classify a photograph with two Hugging Face mo
 bench: configure $(BENCH_PEERS) ## Time Inferry beside other runtimes; BENCH=... passes options
 	$(NINJA) inferry_bench_runner
 	$(VENV_PYTHON) -m tests.bench.compare $(BENCH)
+
+bench-serving: build $(VENV) ## Time the server beside Triton and a bare echo; BENCH=... passes options
+	$(VENV_PYTHON) -m tests.bench.serving $(BENCH)
 
 image: $(VENV) ## Build the container image and send it a request
 	scripts/image.sh $(IMAGE)

@@ -29,7 +29,7 @@ MINILM_TOKENS = {"minilm-16": 16, "minilm-128": 128}
 MODELS = [*NETWORKS, *SHARED_MODELS, *MINILM_TOKENS]
 
 ORACLE = "onnxruntime"
-DEFAULT_PEERS = [ORACLE, "openvino", "mnn"]
+DEFAULT_PEERS = [ORACLE, "openvino", "mnn", "ncnn"]
 MAX_ERROR = 1e-4
 TURN_SECONDS = 0.2
 TRIAL_ROUNDS = 2
@@ -244,7 +244,7 @@ def parse_arguments(argv):
         ("--threads", len(os.sched_getaffinity(0)), "threads for each runtime"),
         ("--batch", 8, "the largest batch to try, where the first size of each input is open"),
         ("--size", 128, "every other open size, such as a sequence length"),
-        ("--rounds", 5, "turns that count for each runtime"),
+        ("--rounds", 9, "turns that count for each runtime"),
     ]:
         parser.add_argument(name, type=positive, default=default, help=f"{meaning} ({default})")
     parser.add_argument(

@@ -22,14 +22,14 @@ PARTS = {
 }
 
 
-def parse_arguments():
+def parse_arguments(argv):
     parser = argparse.ArgumentParser(prog="python -m tests.bench.serving", description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"{', '.join(PARTS)} (all)")
     parser.add_argument("--rounds", type=int, default=5, help="turns that each side takes (5)")
     parser.add_argument("--seconds", type=float, default=1.5, help="the length of a turn (1.5)")
     parser.add_argument("--minilm", metavar="FILE", help="its ONNX file (default: download it)")
     parser.add_argument("--no-build", action="store_true", help="use the programs as they are")
-    arguments = parser.parse_args()
+    arguments = parser.parse_args(argv)
     if not set(arguments.parts) <= set(PARTS):
         parser.error(f"a PART is one of {', '.join(PARTS)}")
     if arguments.rounds < 1 or not 0 < arguments.seconds <= 30:
@@ -37,9 +37,8 @@ def parse_arguments():
     return arguments
 
 
-def main():
-    arguments = parse_arguments()
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the servers stop too.
+def main(argv=None):
+    arguments = parse_arguments(argv)
     if not arguments.no_build:
         subprocess.check_call(["ninja", "-C", BIN.parent, "inferry-server", WIRE.name, ENGINE.name])
     print(f"{CORES} cores. Each figure is the median of the rounds, with their range.")
@@ -58,4 +57,5 @@ def main():
 
 
 if __name__ == "__main__":
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the servers stop too.
     sys.exit(main())

@@ -35,6 +35,8 @@ CLIENTS = 12 * CORES
 # Rows in a batch, and threads for each.
 SWEEP = [(rows, width) for rows in (1, 2, 4, 8) for width in sorted({1, max(CORES // 2, 1), CORES})]
 MB = 1e6
+# Planning is the same work for any length, but a long run's own noise would hide it.
+SHORT_LENGTH = 64
 
 
 def expected_output(path, inputs):
@@ -154,7 +156,7 @@ def lengths(_folder, arguments):
         wire.predictor(server).Predict(request)
         return (time.perf_counter() - start) * 1e3
 
-    extra = []
+    extra = {}
     with ServerProcess(path) as server:
         (name,) = re.findall(r'inferry_queue_depth\{model="(.*?)"', server.metrics_text())
         report("Resident when ready", memory(server, "VmRSS") / MB, "MB", 0)
@@ -162,12 +164,13 @@ def lengths(_folder, arguments):
         for count, length in enumerate(random.permutation(512) + 1, start=1):
             request = wire.predict_request(name, **sentence(length))
             first = milliseconds(request)
-            if count % 4 == 0:
-                extra.append(first - milliseconds(request))
+            if count % 4 == 0 or length <= SHORT_LENGTH:
+                extra[length] = first - milliseconds(request)
             if count in (128, 256, 512):
                 report(f"Resident after {count} lengths", memory(server, "VmRSS") / MB, "MB", 0)
         inputs = sentence(77)
         actual = predict(server, wire.predict_request(name, **inputs))
     check_agreement(actual, expected_output(path, inputs))
-    report("An unseen length's extra time, median", np.median(extra), "ms")
-    report("  95th percentile, noise included", np.percentile(extra, 95), "ms")
+    report("An unseen length's extra time, median", np.median(list(extra.values())), "ms")
+    worst = max(cost for length, cost in extra.items() if length <= SHORT_LENGTH)
+    report(f"  The worst of lengths 1 to {SHORT_LENGTH}", worst, "ms")
