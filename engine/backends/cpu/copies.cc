@@ -18,7 +18,7 @@ using Operand = StridedLoop::Operand;
 constexpr int64_t kShortRow = 8;
 
 template <typename Word>
-void CopyBlock(const Block& block) {
+void CopyWords(const Block& block) {
   Strided from = block.in[0];
   Strided to = block.out;
   int64_t rows = block.rows;
@@ -92,7 +92,7 @@ Launch CopyLaunch(std::vector<Part> parts, DType dtype) {
   size_t bytes = 0;
   for (const Part& part : parts) bytes += part.loop.bytes();
   const auto copy =
-      WithWordOf(dtype, []<typename Word>(Word) { return &CopyBlock<Word>; });
+      WithWordOf(dtype, []<typename Word>(Word) { return &CopyWords<Word>; });
   return Launch{
       [parts = std::move(parts), copy](const RunArgs& run) {
         for (const auto& [input, loop] : parts) {
@@ -132,6 +132,11 @@ absl::StatusOr<Launch> BindFusedCopy(const std::vector<size_t>& lengths,
 
 }  // namespace
 
+void CopyBlock(DType dtype, const Block& block) {
+  WithWordOf(dtype,
+             []<typename Word>(Word) { return &CopyWords<Word>; })(block);
+}
+
 absl::StatusOr<Launch> BindCopy(const BindArgs& args) {
   return CopyLaunch(PartsOf(args), args.outputs[0].dtype);
 }
@@ -142,13 +147,7 @@ Fused FuseCopies(const FusionSite& site) {
   Fusion fusion = {.kernel = {.method = "one copy", .may_alias = joins}};
   std::vector<size_t> lengths;
   for (const Value input : last.inputs) {
-    std::vector<const Node*> chain = MovementsBefore(
-        site, input, [](const Node&) { return false; },
-        [](const StridedView&) { return true; });
-    // A reshape is free as it is.
-    while (!chain.empty() && IsAnyOf<op::Reshape>(chain[0]->op)) {
-      chain.erase(chain.begin());
-    }
+    const std::vector<const Node*> chain = MovementsTo(site, input);
     fusion.nodes.insert(fusion.nodes.end(), chain.begin(), chain.end());
     lengths.push_back(chain.size() + (joins ? 0 : 1));
   }

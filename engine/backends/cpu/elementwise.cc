@@ -63,7 +63,8 @@ void Combine(const Block& block) {
 }
 
 struct Power {
-  float operator()(float base, float exponent) const {
+  template <typename T>
+  T operator()(T base, T exponent) const {
     return exponent == 2 ? base * base : std::pow(base, exponent);
   }
 };
@@ -102,6 +103,9 @@ BlockFunction ScalarFunctionFor(BinaryKind kind, DType dtype) {
     case DType::kF32:
       if (kind == BinaryKind::kPow) return Combine<float, float, Power>;
       return ComparisonFor<float>(kind);
+    case DType::kF64:
+      if (kind == BinaryKind::kPow) return Combine<double, double, Power>;
+      return ComparisonFor<double>(kind);
     case DType::kI32:
       return IntegerFunctionFor<int32_t>(kind);
     case DType::kI64:
@@ -147,6 +151,8 @@ BlockFunction CastFrom(DType to) {
   switch (to) {
     case DType::kF32:
       return Cast<From, float>;
+    case DType::kF64:
+      return Cast<From, double>;
     case DType::kI32:
       return Cast<From, int32_t>;
     case DType::kI64:
@@ -164,6 +170,8 @@ BlockFunction CastFor(DType from, DType to) {
   switch (from) {
     case DType::kF32:
       return CastFrom<float>(to);
+    case DType::kF64:
+      return CastFrom<double>(to);
     case DType::kI32:
       return CastFrom<int32_t>(to);
     case DType::kI64:
@@ -179,7 +187,7 @@ BlockFunction CastFor(DType from, DType to) {
 }  // namespace
 
 bool IsVectorArithmetic(const Graph& graph, const Node& node) {
-  if (!IsAllF32(graph, node)) return false;
+  if (!IsAllF32OrF64(graph, node)) return false;
   if (const auto* unary = node.as<op::Unary>()) {
     return !std::isnan(unary->alpha) && !std::isnan(unary->beta);
   }
@@ -192,7 +200,8 @@ bool IsVectorArithmetic(const Graph& graph, const Node& node) {
 }
 
 Prepared PrepareUnary(const Graph& graph, const Node& node) {
-  if (!IsVectorArithmetic(graph, node)) return std::nullopt;
+  if (!IsVectorArithmetic(graph, node) || !IsAllF32(graph, node))
+    return std::nullopt;
   const op::Unary op = *node.as<op::Unary>();
   // Both tensors are dense, so every block is one row.
   return ElementwiseKernel(graph, node, [op](const Block& block) {
@@ -203,9 +212,10 @@ Prepared PrepareUnary(const Graph& graph, const Node& node) {
 
 Prepared PrepareBinary(const Graph& graph, const Node& node) {
   const BinaryKind kind = node.as<op::Binary>()->kind;
-  if (IsVectorArithmetic(graph, node)) {
-    return ElementwiseKernel(
-        graph, node, [kind](const Block& block) { simd::Binary(kind, block); });
+  if (IsVectorArithmetic(graph, node) && IsAllF32(graph, node)) {
+    return ElementwiseKernel(graph, node, [kind](const Block& block) {
+      simd::Binary(kind, DType::kF32, block);
+    });
   }
   const DType dtype = graph.type(node.inputs[0]).dtype;
   if (graph.type(node.inputs[1]).dtype != dtype) return std::nullopt;

@@ -1,112 +1,42 @@
-// Activations and arithmetic that feed one another, in one pass over memory:
-// each piece of the output goes through all of them while it is in cache.
+// Finds chains of activations and arithmetic, with the movements before them
+// and a reduction after them, as in a distance between two slices.
 
 #include <algorithm>
-#include <array>
 #include <map>
 
+#include "engine/backends/cpu/elementwise_chain.h"
 #include "engine/backends/cpu/kernels.h"
-#include "engine/backends/cpu/simd/simd.h"
-#include "engine/backends/cpu/strided_loop.h"
+#include "engine/backends/cpu/strided_view.h"
+#include "engine/base/status.h"
+#include "engine/tensor/convert.h"
 
 namespace inferry::cpu {
 namespace {
 
-constexpr size_t kMaxNodes = 12;
-constexpr int64_t kPieceFloats = 512;
-
-// Operands are numbered with the chain's inputs first, then each result.
-struct Instruction {
-  std::variant<op::Unary, op::Binary> op;
-  std::array<int, 2> operands;
+// Where an input of the chain comes from, among the fusion's nodes.
+struct Source {
+  size_t node;       // The first movement, or else the node that reads it.
+  size_t operand;    // Of that node.
+  size_t movements;  // Nodes in a row.
 };
 
-struct Recipe {
-  std::vector<int> inputs;  // Among the fusion's operands.
-  std::vector<Instruction> instructions;
-};
-
-Strided From(const Strided& operand, int64_t row, int64_t column) {
-  float* start = operand.row<float>(row) + column * operand.column_stride;
-  return {reinterpret_cast<std::byte*>(start), operand.row_stride,
-          operand.column_stride};
+bool IsSquare(const Graph& graph, const Node& node) {
+  if (node.op != Op(op::Binary{BinaryKind::kPow}) ||
+      !IsAllF32OrF64(graph, node)) {
+    return false;
+  }
+  const Tensor* exponent = graph.constant(node.inputs[1]);
+  return exponent != nullptr && exponent->size() == 1 &&
+         ToVector<double>(*exponent)[0] == 2;
 }
 
-void ApplyUnary(const op::Unary& op, const Block& block) {
-  const Strided& x = block.in[0];
-  const bool is_dense = x.column_stride == 1 && x.row_stride == block.columns &&
-                        block.out.row_stride == block.columns;
-  const int64_t count = is_dense ? block.rows * block.columns : block.columns;
-  for (int64_t row = 0; row < (is_dense ? 1 : block.rows); ++row) {
-    auto* y = block.out.row<float>(row);
-    simd::Unary(op, x.row<float>(row), y, x.column_stride == 0 ? 1 : count);
-    if (x.column_stride == 0) std::fill_n(y + 1, count - 1, *y);
-  }
+bool IsLink(const Graph& graph, const Node& node) {
+  return IsVectorArithmetic(graph, node) || IsSquare(graph, node);
 }
 
-void RunPiece(const Recipe& recipe, const Block& piece) {
-  alignas(kTensorAlignment) float results[kMaxNodes - 1][kPieceFloats];
-  std::array<Strided, Block::kMaxInputs + kMaxNodes> operands;
-  std::copy_n(piece.in.begin(), recipe.inputs.size(), operands.begin());
-  Block step = {piece.rows, piece.columns};
-  for (size_t i = 0; i < recipe.instructions.size(); ++i) {
-    const auto& [op, sources] = recipe.instructions[i];
-    step.out = i + 1 == recipe.instructions.size()
-                   ? piece.out
-                   : Strided{reinterpret_cast<std::byte*>(results[i]),
-                             piece.columns, 1};
-    step.in[0] = operands[sources[0]];
-    step.in[1] = operands[sources[1]];
-    if (const auto* unary = std::get_if<op::Unary>(&op)) {
-      ApplyUnary(*unary, step);
-    } else {
-      simd::Binary(std::get<op::Binary>(op).kind, step);
-    }
-    operands[recipe.inputs.size() + i] = step.out;
-  }
-}
-
-void RunBlock(const Recipe& recipe, const Block& block) {
-  const int64_t columns = std::min(block.columns, kPieceFloats);
-  const int64_t rows = kPieceFloats / columns;
-  for (int64_t row = 0; row < block.rows; row += rows) {
-    for (int64_t column = 0; column < block.columns; column += columns) {
-      Block piece = {std::min(rows, block.rows - row),
-                     std::min(columns, block.columns - column),
-                     From(block.out, row, column)};
-      for (size_t i = 0; i < recipe.inputs.size(); ++i) {
-        piece.in[i] = From(block.in[i], row, column);
-      }
-      RunPiece(recipe, piece);
-    }
-  }
-}
-
-Launch Bind(const Recipe& recipe, const BindArgs& args) {
-  std::vector<const TensorType*> types;
-  for (const BindArgs& part : args.parts) {
-    for (const TensorType& input : part.inputs) types.push_back(&input);
-  }
-  std::vector operands = {StridedLoop::Broadcasting(args.outputs[0])};
-  for (const int input : recipe.inputs) {
-    operands.push_back(StridedLoop::Broadcasting(*types[input]));
-  }
-  const StridedLoop loop(args.outputs[0].shape, operands);
-  return {[recipe, loop](const RunArgs& run) {
-            std::array<Buffer, Block::kMaxInputs> inputs;
-            for (size_t i = 0; i < recipe.inputs.size(); ++i) {
-              inputs[i] = run.inputs[recipe.inputs[i]];
-            }
-            return loop.Run(
-                run, std::span(inputs).first(recipe.inputs.size()),
-                [&](const Block& block) { RunBlock(recipe, block); });
-          },
-          loop.bytes() + recipe.instructions.size() * sizeof(Instruction)};
-}
-
-// The nodes before `site` that only the chain needs, in the order they run in.
-// One with fewer elements than the output stays out, or it would be repeated.
-std::vector<const Node*> ChainAt(const FusionSite& site) {
+// The last node and those before it that only they need, in the order they run
+// in. One with fewer elements than `whole` stays out, or it would be repeated.
+std::vector<const Node*> LinksAt(const FusionSite& site, const Type& whole) {
   const Graph& graph = site.graph;
   std::vector<const Node*> nodes;
   std::map<int, int> inputs;  // By value id: the chain's uses of it.
@@ -117,10 +47,10 @@ std::vector<const Node*> ChainAt(const FusionSite& site) {
     node = nullptr;
     for (const auto& [id, uses] : inputs) {
       const Node* before = site.SoleProducer({id}, uses);
-      if (before != nullptr && IsVectorArithmetic(graph, *before) &&
-          graph.type({id}) == graph.type(site.last.outputs[0]) &&
+      if (before != nullptr && IsLink(graph, *before) &&
+          graph.type({id}) == whole &&
           inputs.size() - 1 + before->inputs.size() <= Block::kMaxInputs &&
-          nodes.size() < kMaxNodes) {
+          nodes.size() < ElementwiseChain::kMaxInstructions) {
         node = before;
       }
     }
@@ -129,48 +59,135 @@ std::vector<const Node*> ChainAt(const FusionSite& site) {
   return nodes;
 }
 
+absl::StatusOr<StridedLoop::Operand> OperandOf(const Source& source,
+                                               const BindArgs& args) {
+  const TensorType& type = args.parts[source.node].inputs[source.operand];
+  ASSIGN_OR_RETURN(const StridedView view,
+                   ViewThrough(type.shape, args.parts.subspan(
+                                               source.node, source.movements)));
+  StridedLoop::Operand operand = {SizeOf(type.dtype),
+                                  ConstantShape(view.strides).value(),
+                                  view.offset.value()};
+  for (size_t axis = 0; axis < view.dims.size(); ++axis) {
+    if (view.dims[axis] == 1) operand.strides[axis] = 0;
+  }
+  return operand;
+}
+
+absl::StatusOr<Launch> Bind(const ElementwiseChain& chain,
+                            std::span<const Source> sources,
+                            const BindArgs& args) {
+  std::vector operands = {StridedLoop::Broadcasting(args.outputs[0])};
+  for (const Source& source : sources) {
+    ASSIGN_OR_RETURN(operands.emplace_back(), OperandOf(source, args));
+  }
+  if (const auto* reduce = std::get_if<op::Reduce>(&args.op)) {
+    return ReductionLaunch(*reduce, chain, args.inputs[0].shape,
+                           std::span(operands).subspan(1));
+  }
+  const StridedLoop loop(args.outputs[0].shape, operands);
+  return Launch{
+      [chain, loop](const RunArgs& run) {
+        const auto buffers = chain.BuffersOf(run);
+        return loop.Run(run, std::span(buffers).first(chain.inputs.size()),
+                        [&](const Block& block) { chain.Run(block); });
+      },
+      loop.bytes() +
+          chain.instructions.size() * sizeof(ElementwiseChain::Instruction)};
+}
+
+// Lays out a fusion: first the movements to each input, then the links.
+class ChainMaker {
+ public:
+  ChainMaker(const FusionSite& site, const Type& whole)
+      : site_(site), links_(LinksAt(site, whole)), chain_{whole.dtype} {
+    for (const Node* link : links_) {
+      for (const Value input : link->inputs) {
+        const bool is_inner =
+            std::ranges::count(links_, site.graph.producer(input)) > 0;
+        if (!is_inner && NumberOf(input) == std::ssize(numbered_)) {
+          AddInput(input);
+        }
+      }
+    }
+    for (const Node* link : links_) AddLink(*link);
+  }
+
+  Fusion Finish() && {
+    fusion_.kernel.bind = [chain = chain_,
+                           sources = sources_](const BindArgs& args) {
+      return Bind(chain, sources, args);
+    };
+    return std::move(fusion_);
+  }
+
+ private:
+  int NumberOf(Value value) const {
+    return static_cast<int>(std::ranges::find(numbered_, value) -
+                            numbered_.begin());
+  }
+
+  void AddInput(Value input) {
+    const std::vector<const Node*> movements = MovementsTo(site_, input);
+    numbered_.push_back(input);
+    sources_.push_back({fusion_.nodes.size(), 0, movements.size()});
+    chain_.inputs.push_back(operand_count_);
+    fusion_.nodes.insert(fusion_.nodes.end(), movements.begin(),
+                         movements.end());
+    operand_count_ += static_cast<int>(movements.size());
+  }
+
+  void AddLink(const Node& link) {
+    const Graph& graph = site_.graph;
+    for (size_t i = 0; i < link.inputs.size(); ++i, ++operand_count_) {
+      const Value input = link.inputs[i];
+      const size_t number = NumberOf(input);
+      if (number >= sources_.size() || sources_[number].movements > 0) continue;
+      sources_[number] = {fusion_.nodes.size(), i, 0};
+      chain_.inputs[number] = operand_count_;
+      if (IsElementwise(site_.last.op) && graph.constant(input) == nullptr &&
+          graph.type(input) == graph.type(site_.last.outputs[0])) {
+        fusion_.kernel.overwritable_input = operand_count_;
+      }
+    }
+    fusion_.nodes.push_back(&link);
+    numbered_.push_back(link.outputs[0]);
+    const int first = NumberOf(link.inputs.front());
+    if (IsSquare(graph, link)) {
+      chain_.instructions.push_back(
+          {op::Binary{BinaryKind::kMul}, {first, first}});
+    } else if (const auto* binary = link.as<op::Binary>()) {
+      chain_.instructions.push_back(
+          {*binary, {first, NumberOf(link.inputs.back())}});
+    } else if (const auto* unary = link.as<op::Unary>()) {
+      chain_.instructions.push_back({*unary, {first, first}});
+    }
+  }
+
+  const FusionSite& site_;
+  const std::vector<const Node*> links_;
+  ElementwiseChain chain_;
+  std::vector<Source> sources_;
+  Values numbered_;
+  int operand_count_ = 0;
+  Fusion fusion_ = {.kernel = {.method = "one pass"}};
+};
+
 }  // namespace
 
 Fused FuseElementwise(const FusionSite& site) {
   const Graph& graph = site.graph;
-  if (!IsVectorArithmetic(graph, site.last)) return std::nullopt;
-  Fusion fusion = {ChainAt(site), {.method = "one pass"}};
-  if (fusion.nodes.size() == 1) return std::nullopt;
-
-  Recipe recipe;
-  Values numbered;
-  const auto number_of = [&](Value value) {
-    return static_cast<int>(std::ranges::find(numbered, value) -
-                            numbered.begin());
-  };
-  int operand = 0;
-  for (const Node* node : fusion.nodes) {
-    for (const Value input : node->inputs) {
-      const bool is_inner =
-          std::ranges::count(fusion.nodes, graph.producer(input)) > 0;
-      if (!is_inner && number_of(input) == std::ssize(numbered)) {
-        numbered.push_back(input);
-        recipe.inputs.push_back(operand);
-        if (!fusion.kernel.overwritable_input &&
-            graph.constant(input) == nullptr &&
-            graph.type(input) == graph.type(site.last.outputs[0])) {
-          fusion.kernel.overwritable_input = operand;
-        }
-      }
-      ++operand;
-    }
+  const Node& last = site.last;
+  const bool reduces =
+      IsAnyOf<op::Reduce>(last.op) && IsAllF32OrF64(graph, last);
+  if (!reduces && !IsLink(graph, last)) return std::nullopt;
+  const Type& whole = graph.type(reduces ? last.inputs[0] : last.outputs[0]);
+  Fusion fusion = ChainMaker(site, whole).Finish();
+  // One f32 operation needs no pieces.
+  if (fusion.nodes.size() == 1 &&
+      (reduces || (whole.dtype == DType::kF32 && !IsSquare(graph, last)))) {
+    return std::nullopt;
   }
-  for (const Node* node : fusion.nodes) {
-    Instruction& next = recipe.instructions.emplace_back();
-    next.operands = {number_of(node->inputs.front()),
-                     number_of(node->inputs.back())};
-    if (const auto* unary = node->as<op::Unary>()) next.op = *unary;
-    if (const auto* binary = node->as<op::Binary>()) next.op = *binary;
-    numbered.push_back(node->outputs[0]);
-  }
-  fusion.kernel.bind = [recipe](const BindArgs& args) {
-    return Bind(recipe, args);
-  };
   return fusion;
 }
 

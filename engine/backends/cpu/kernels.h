@@ -10,6 +10,7 @@
 
 #include "absl/status/statusor.h"
 #include "engine/backends/backend.h"
+#include "engine/backends/cpu/block.h"
 
 namespace inferry::cpu {
 
@@ -27,14 +28,17 @@ Prepared PrepareCast(const Graph& graph, const Node& node);
 
 // copies.cc: Transpose, Slice, Broadcast and Concat.
 absl::StatusOr<Launch> BindCopy(const BindArgs& args);
+void CopyBlock(DType dtype, const Block& block);
 
 // remap.cc
 absl::StatusOr<Launch> BindPad(const BindArgs& args);
 absl::StatusOr<Launch> BindGather(const BindArgs& args);
 Prepared PrepareResize(const Graph& graph, const Node& node);
 
-// lines.cc
+// reduce.cc
 Prepared PrepareReduce(const Graph& graph, const Node& node);
+
+// lines.cc
 Prepared PrepareSoftmax(const Graph& graph, const Node& node);
 Prepared PrepareLayerNorm(const Graph& graph, const Node& node);
 
@@ -70,11 +74,16 @@ Fused FuseElementwise(const FusionSite& site);
 // fuse_rows.cc
 Fused FuseRows(const FusionSite& site);
 
+inline bool IsAll(DType dtype, const Graph& graph, const Node& node) {
+  return std::ranges::all_of(node.inputs, [&](Value input) {
+    return graph.type(input).dtype == dtype;
+  });
+}
 inline bool IsAllF32(const Graph& graph, const Node& node) {
-  for (const Value input : node.inputs) {
-    if (graph.type(input).dtype != DType::kF32) return false;
-  }
-  return true;
+  return IsAll(DType::kF32, graph, node);
+}
+inline bool IsAllF32OrF64(const Graph& graph, const Node& node) {
+  return IsAllF32(graph, node) || IsAll(DType::kF64, graph, node);
 }
 
 // For a Conv: whether another uses the same filters.

@@ -45,11 +45,15 @@ StridedLoop::StridedLoop(const Shape& shape,
 
   // In a transposition, rows run along the input so that both sides use whole
   // cache lines.
+  size_t input = 1;
+  while (input + 1 < operands.size() && axes_.back().strides[input] <= 1) {
+    ++input;
+  }
   const auto along_input =
       std::find_if(axes_.begin(), axes_.end() - 1,
-                   [](const Axis& axis) { return axis.strides[1] == 1; });
+                   [&](const Axis& axis) { return axis.strides[input] == 1; });
   const bool transposes =
-      axes_.back().strides[1] > 1 && along_input != axes_.end() - 1;
+      axes_.back().strides[input] > 1 && along_input != axes_.end() - 1;
   if (transposes) std::rotate(along_input, along_input + 1, axes_.end() - 1);
   Axis& columns = axes_.back();
   Axis& rows = axes_[axes_.size() - 2];

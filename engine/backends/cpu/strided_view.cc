@@ -48,6 +48,13 @@ std::optional<StridedView> StridedView::After(const Op& op) const {
     }
     return result;
   }
+  if (const auto* broadcast = std::get_if<op::Broadcast>(&op)) {
+    for (size_t axis = 0; axis < dims.size(); ++axis) {
+      if (dims[axis] == 1) result.strides[axis] = 0;
+    }
+    result.dims = broadcast->dims;
+    return result;
+  }
   const auto* slice = std::get_if<op::Slice>(&op);
   if (slice == nullptr) return std::nullopt;
   result.dims = slice->sizes;
@@ -82,6 +89,17 @@ std::vector<const Node*> MovementsBefore(
       if (view && !IsElementwise(node->op)) view = view->After(node->op);
     }
     if (view && suits(*view)) break;
+  }
+  return chain;
+}
+
+std::vector<const Node*> MovementsTo(const FusionSite& site, Value value) {
+  std::vector<const Node*> chain = MovementsBefore(
+      site, value,
+      [](const Node& node) { return IsAnyOf<op::Broadcast>(node.op); },
+      [](const StridedView&) { return true; });
+  while (!chain.empty() && IsAnyOf<op::Reshape>(chain[0]->op)) {
+    chain.erase(chain.begin());
   }
   return chain;
 }

@@ -16,7 +16,8 @@ namespace inferry::cpu {
 struct StridedView {
   static StridedView Dense(const Dims& dims);
 
-  // The view after a Transpose, a Slice, or a Reshape that only splits axes.
+  // The view after a Transpose, a Slice, a Broadcast, or a Reshape that only
+  // splits axes.
   std::optional<StridedView> After(const Op& op) const;
 
   Dims dims;
@@ -31,6 +32,10 @@ std::vector<const Node*> MovementsBefore(
     const FusionSite& site, Value value,
     absl::FunctionRef<bool(const Node&)> passes,
     absl::FunctionRef<bool(const StridedView&)> suits);
+
+// Such a chain of movements alone, with any view. It does not start with a
+// Reshape, which is free as it is.
+std::vector<const Node*> MovementsTo(const FusionSite& site, Value value);
 
 // The view of a tensor of `shape` after such a chain, with every size constant.
 absl::StatusOr<StridedView> ViewThrough(const Shape& shape,

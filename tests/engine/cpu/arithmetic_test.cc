@@ -84,9 +84,9 @@ TEST(Select, AnyTypeWithBroadcasting) {
 
 TEST(Cast, SaturatesAndWraps) {
   using enum DType;
-  for (const DType from : {kF32, kI32, kI64, kU8, kBool}) {
+  for (const DType from : {kF32, kF64, kI32, kI64, kU8, kBool}) {
     const Tensor x = ConvertTo(from, EveryMagnitude()).value();
-    for (const DType to : {kF32, kI32, kI64, kU8, kBool})
+    for (const DType to : {kF32, kF64, kI32, kI64, kU8, kBool})
       ExpectAgrees({op::Cast{to}, {x}});
   }
 }

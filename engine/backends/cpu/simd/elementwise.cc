@@ -158,10 +158,12 @@ HWY_INLINE void Map(Strip strip, Function f) {
   }
 }
 
-void MapEach(Strip strip, float (*f)(float)) {
+void MapRare(Strip strip, UnaryKind kind) {
+  if (strip.x_step == kLanes && strip.y_step == kLanes) {
+    return RareUnary(kind, strip.x, strip.y, strip.count);
+  }
   for (; strip.count > 0; strip.count -= kLanes) {
-    std::transform(strip.x, strip.x + std::min(strip.count, kLanes), strip.y,
-                   f);
+    RareUnary(kind, strip.x, strip.y, std::min(strip.count, kLanes));
     strip.x += strip.x_step;
     strip.y += strip.y_step;
   }
@@ -217,27 +219,17 @@ void MapStrip(const op::Unary& op, const Strip& strip) {
       INFERRY_MAP(Gelu(v));
     case UnaryKind::kGeluTanh:
       INFERRY_MAP(GeluTanh(v));
-    // Networks apply the rest to few elements.
     case UnaryKind::kFloor:
-      return MapEach(strip, floorf);
     case UnaryKind::kCeil:
-      return MapEach(strip, ceilf);
     case UnaryKind::kRound:
-      return MapEach(strip, nearbyintf);
     case UnaryKind::kLog:
-      return MapEach(strip, logf);
     case UnaryKind::kSin:
-      return MapEach(strip, sinf);
     case UnaryKind::kCos:
-      return MapEach(strip, cosf);
     case UnaryKind::kTan:
-      return MapEach(strip, tanf);
     case UnaryKind::kAsin:
-      return MapEach(strip, asinf);
     case UnaryKind::kAcos:
-      return MapEach(strip, acosf);
     case UnaryKind::kAtan:
-      return MapEach(strip, atanf);
+      return MapRare(strip, op.kind);
   }
 }
 
@@ -245,55 +237,6 @@ void MapStrip(const op::Unary& op, const Strip& strip) {
 
 void UnaryLoop(const op::Unary& op, const float* x, float* y, int64_t count) {
   MapStrip(op, {x, y, count});
-}
-
-template <BinaryKind kKind, typename V>
-HWY_INLINE V Combine(V a, V b) {
-  if constexpr (kKind == BinaryKind::kAdd) return hn::Add(a, b);
-  if constexpr (kKind == BinaryKind::kSub) return hn::Sub(a, b);
-  if constexpr (kKind == BinaryKind::kMul) return hn::Mul(a, b);
-  if constexpr (kKind == BinaryKind::kDiv) return hn::Div(a, b);
-  if constexpr (kKind == BinaryKind::kMin) return Smaller(a, b);
-  if constexpr (kKind == BinaryKind::kMax) return Larger(a, b);
-}
-
-template <BinaryKind kKind>
-void CombineBlock(const Block& block) {
-  const int64_t columns = block.columns;
-  const int64_t a_step = block.in[0].column_stride;
-  const int64_t b_step = block.in[1].column_stride;
-  for (int64_t row = 0; row < block.rows; ++row) {
-    const float* a = block.in[0].row<float>(row);
-    const float* b = block.in[1].row<float>(row);
-    auto* y = block.out.row<float>(row);
-    int64_t i = 0;
-    for (; i + kLanes <= columns; i += kLanes) {
-      Write(Combine<kKind>(a_step == 0 ? Splat(*a) : Read(a + i),
-                           b_step == 0 ? Splat(*b) : Read(b + i)),
-            y + i);
-    }
-    for (; i < columns; ++i) {
-      y[i] = hn::GetLane(Combine<kKind>(hn::Set(Single(), a[i * a_step]),
-                                        hn::Set(Single(), b[i * b_step])));
-    }
-  }
-}
-
-void BinaryLoop(BinaryKind kind, const Block& block) {
-  switch (kind) {
-    case BinaryKind::kAdd:
-      return CombineBlock<BinaryKind::kAdd>(block);
-    case BinaryKind::kSub:
-      return CombineBlock<BinaryKind::kSub>(block);
-    case BinaryKind::kMul:
-      return CombineBlock<BinaryKind::kMul>(block);
-    case BinaryKind::kDiv:
-      return CombineBlock<BinaryKind::kDiv>(block);
-    case BinaryKind::kMin:
-      return CombineBlock<BinaryKind::kMin>(block);
-    default:
-      return CombineBlock<BinaryKind::kMax>(block);
-  }
 }
 
 // An activation as a clamp, which the tail's one pass can apply. Any other kind
@@ -384,15 +327,10 @@ HWY_AFTER_NAMESPACE();
 namespace inferry::cpu::simd {
 
 HWY_EXPORT(UnaryLoop);
-HWY_EXPORT(BinaryLoop);
 HWY_EXPORT(TailLoop);
 
 void Unary(const op::Unary& op, const float* x, float* y, int64_t count) {
   HWY_DYNAMIC_DISPATCH(UnaryLoop)(op, x, y, count);
-}
-
-void Binary(BinaryKind kind, const Block& block) {
-  HWY_DYNAMIC_DISPATCH(BinaryLoop)(kind, block);
 }
 
 void ApplyTail(const Tail& tail, const TailBlock& block) {

@@ -120,68 +120,17 @@ void SoftmaxLoop(bool log, const Lines& lines, const float* x, float* y) {
   }
 }
 
-template <ReduceKind kKind>
-struct Reduction {
-  static constexpr float kIdentity = kKind == ReduceKind::kProduct ? 1
-                                     : kKind == ReduceKind::kMin   ? kInfinity
-                                     : kKind == ReduceKind::kMax   ? -kInfinity
-                                                                   : 0;
-
-  template <typename V>
-  static HWY_INLINE V Combine(V a, V b) {
-    if constexpr (kKind == ReduceKind::kSum) return hn::Add(a, b);
-    if constexpr (kKind == ReduceKind::kProduct) return hn::Mul(a, b);
-    if constexpr (kKind == ReduceKind::kMin) return Smaller(a, b);
-    if constexpr (kKind == ReduceKind::kMax) return Larger(a, b);
+// Lane by lane.
+HWY_INLINE Vector TotalOf(Line line, const float* x) {
+  const int64_t steps = line.steps();
+  Vector total = Splat(0);
+  for (int64_t i = 0; i < steps;) {
+    Vector part = Splat(0);
+    for (const int64_t end = std::min(steps, i + kStretch); i < end; ++i)
+      part = hn::Add(part, line.Get(x, i, 0));
+    total = hn::Add(total, part);
   }
-
-  // Lane by lane.
-  template <typename Walk>
-  static HWY_INLINE Vector Total(Walk walk, const float* x) {
-    const int64_t steps = walk.steps();
-    Vector total = Splat(kIdentity);
-    for (int64_t i = 0; i < steps;) {
-      Vector part = Splat(kIdentity);
-      for (const int64_t end = std::min(steps, i + kStretch); i < end; ++i)
-        part = Combine(part, walk.Get(x, i, kIdentity));
-      total = Combine(total, part);
-    }
-    return total;
-  }
-
-  static void Run(const Lines& lines, const float* x, float* y) {
-    const auto [count, length, step] = lines;
-    if (step != 1) {
-      for (int64_t i = 0; i < count; i += kLanes) {
-        WriteUpTo(count - i, Total(Columns{count - i, length, step}, x + i),
-                  y + i);
-      }
-      return;
-    }
-    for (int64_t i = 0; i < count; ++i) {
-      float lanes[kLanes];
-      Write(Total(Line{length}, x + i * length), lanes);
-      auto total = hn::Set(Single(), kIdentity);
-      for (int64_t k = 0; k < std::min(length, kLanes); ++k)
-        total = Combine(total, hn::Set(Single(), lanes[k]));
-      y[i] = hn::GetLane(total);
-    }
-  }
-};
-
-void ReduceLoop(ReduceKind kind, const Lines& lines, const float* x, float* y) {
-  switch (kind) {
-    case ReduceKind::kProduct:
-      return Reduction<ReduceKind::kProduct>::Run(lines, x, y);
-    case ReduceKind::kMin:
-      return Reduction<ReduceKind::kMin>::Run(lines, x, y);
-    case ReduceKind::kMax:
-      return Reduction<ReduceKind::kMax>::Run(lines, x, y);
-    default:
-      Reduction<ReduceKind::kSum>::Run(lines, x, y);
-  }
-  if (kind != ReduceKind::kMean) return;
-  for (int64_t i = 0; i < lines.count; ++i) y[i] /= lines.length;
+  return total;
 }
 
 void LayerNormLoop(float epsilon, const Lines& lines, const float* x,
@@ -191,8 +140,7 @@ void LayerNormLoop(float epsilon, const Lines& lines, const float* x,
   const Vector length = Splat(line.length);
   for (int64_t row = 0; row < lines.count;
        ++row, x += line.length, y += line.length) {
-    const Vector mean =
-        hn::Div(SumOf(Reduction<ReduceKind::kSum>::Total(line, x)), length);
+    const Vector mean = hn::Div(SumOf(TotalOf(line, x)), length);
     const float fill = hn::GetLane(mean);
     Vector squares = Splat(0);
     for (int64_t i = 0; i < steps;) {
@@ -235,7 +183,6 @@ namespace inferry::cpu::simd {
 
 HWY_EXPORT(SoftmaxLoop);
 HWY_EXPORT(LayerNormLoop);
-HWY_EXPORT(ReduceLoop);
 HWY_EXPORT(WeightedSumLoop);
 
 void Softmax(bool log, const Lines& lines, const float* x, float* y) {
@@ -245,10 +192,6 @@ void Softmax(bool log, const Lines& lines, const float* x, float* y) {
 void LayerNorm(float epsilon, const Lines& lines, const float* x,
                const float* scale, const float* shift, float* y) {
   HWY_DYNAMIC_DISPATCH(LayerNormLoop)(epsilon, lines, x, scale, shift, y);
-}
-
-void Reduce(ReduceKind kind, const Lines& lines, const float* x, float* y) {
-  HWY_DYNAMIC_DISPATCH(ReduceLoop)(kind, lines, x, y);
 }
 
 void WeightedSum(std::span<const Term> terms, const float* x, float* y,

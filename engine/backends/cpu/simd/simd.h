@@ -1,11 +1,13 @@
-// The vectorised inner loops on f32. Each picks the widest instruction set of
-// the processor as it runs, needs no alignment, and touches nothing outside its
-// operands. NaN spreads as in the reference back end. Thread-safe.
+// The vectorised inner loops, on f32 unless they say otherwise. Each picks the
+// widest instruction set of the processor as it runs, needs no alignment, and
+// touches nothing outside its operands. NaN spreads as in the reference back
+// end. Thread-safe.
 
 #ifndef ENGINE_BACKENDS_CPU_SIMD_SIMD_H_
 #define ENGINE_BACKENDS_CPU_SIMD_SIMD_H_
 
 #include <cstdint>
+#include <limits>
 #include <optional>
 #include <span>
 
@@ -33,10 +35,13 @@ using ConstMatrix = MatrixOf<const float>;
 // Elementwise. An output may be exactly one of the inputs.
 
 void Unary(const op::Unary& op, const float* x, float* y, int64_t count);
+void Unary(const op::Unary& op, const double* x, double* y, int64_t count);
+// What the first leaves to it: rounding, the logarithm and trigonometry.
+void RareUnary(UnaryKind kind, const float* x, float* y, int64_t count);
 
-// For add, subtract, multiply, divide, minimum and maximum. Column strides are
-// 1, or 0 for an input.
-void Binary(BinaryKind kind, const Block& block);
+// For add, subtract, multiply, divide, minimum and maximum of f32 or f64.
+// Column strides are 1, or 0 for an input.
+void Binary(BinaryKind kind, DType dtype, const Block& block);
 
 // An activation that the inner loops can apply in registers.
 struct Clamp {
@@ -94,8 +99,21 @@ void Softmax(bool log, const Lines& lines, const float* x, float* y);
 // For a step of 1. `y` may be `x`.
 void LayerNorm(float epsilon, const Lines& lines, const float* x,
                const float* scale, const float* shift, float* y);
-// Writes one element for each line.
-void Reduce(ReduceKind kind, const Lines& lines, const float* x, float* y);
+
+// The reduction of no elements. A mean counts as a sum, here and below.
+constexpr double IdentityOf(ReduceKind kind) {
+  constexpr double kInfinity = std::numeric_limits<double>::infinity();
+  if (kind == ReduceKind::kMin) return kInfinity;
+  if (kind == ReduceKind::kMax) return -kInfinity;
+  return kind == ReduceKind::kProduct ? 1 : 0;
+}
+
+// Writes one element for each row, or else for each column. A sum is rounded at
+// every step, so it should have no more than some thousand terms.
+void Reduce(ReduceKind kind, bool along_rows, int64_t rows, int64_t columns,
+            ConstMatrix x, float* y);
+void Reduce(ReduceKind kind, bool along_rows, int64_t rows, int64_t columns,
+            MatrixOf<const double> x, double* y);
 
 struct Term {
   int64_t offset;

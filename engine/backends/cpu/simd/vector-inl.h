@@ -11,6 +11,7 @@
 
 #include <cstdint>
 #include <limits>
+#include <type_traits>
 
 #include "hwy/highway.h"
 
@@ -27,12 +28,25 @@ using Wide = hn::ScalableTag<float>;
 using Single = hn::CappedTag<float, 1>;
 using Vector = hn::Vec<Wide>;
 
-inline constexpr int64_t kLanes = hn::MaxLanes(Wide());
+template <typename T>
+using VectorOf = hn::Vec<hn::ScalableTag<T>>;
+
+template <typename T>
+inline constexpr int64_t kLanesOf = hn::MaxLanes(hn::ScalableTag<T>());
+inline constexpr int64_t kLanes = kLanesOf<float>;
 inline constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
 HWY_INLINE Vector Splat(float value) { return hn::Set(Wide(), value); }
-HWY_INLINE Vector Read(const float* from) { return hn::LoadU(Wide(), from); }
-HWY_INLINE void Write(Vector v, float* to) { hn::StoreU(v, Wide(), to); }
+
+template <typename T>
+HWY_INLINE VectorOf<T> Read(const T* from) {
+  return hn::LoadU(hn::ScalableTag<T>(), from);
+}
+
+template <typename V, typename T>
+HWY_INLINE void Write(V v, T* to) {
+  hn::StoreU(v, hn::ScalableTag<T>(), to);
+}
 
 // For a vector with several uses, each of which GCC would have read it again.
 HWY_INLINE Vector ReadOnce(const float* from) {
@@ -45,29 +59,34 @@ HWY_INLINE Vector ReadOnce(const float* from) {
 
 // The first `count` lanes, or all if there are no more than that. The rest read
 // as `fill`.
-HWY_INLINE Vector ReadUpTo(int64_t count, const float* from, float fill = 0) {
-  if (HWY_LIKELY(count >= kLanes)) return Read(from);
+template <typename T>
+HWY_INLINE VectorOf<T> ReadUpTo(int64_t count, const T* from,
+                                std::type_identity_t<T> fill = 0) {
+  if (HWY_LIKELY(count >= kLanesOf<T>)) return Read(from);
 #if HWY_MEM_OPS_MIGHT_FAULT
-  float lanes[kLanes];
-  for (int i = 0; i < kLanes; ++i) lanes[i] = i < count ? from[i] : fill;
+  T lanes[kLanesOf<T>];
+  for (int i = 0; i < kLanesOf<T>; ++i) lanes[i] = i < count ? from[i] : fill;
   return Read(lanes);
 #else
-  const auto mask = hn::FirstN(Wide(), count);
-  return hn::IfThenElse(mask, hn::MaskedLoad(mask, Wide(), from), Splat(fill));
+  const hn::ScalableTag<T> d;
+  const auto mask = hn::FirstN(d, count);
+  return hn::IfThenElse(mask, hn::MaskedLoad(mask, d, from), hn::Set(d, fill));
 #endif
 }
 
-HWY_INLINE void WriteUpTo(int64_t count, Vector v, float* to) {
-  if (HWY_LIKELY(count >= kLanes)) {
+template <typename V, typename T>
+HWY_INLINE void WriteUpTo(int64_t count, V v, T* to) {
+  if (HWY_LIKELY(count >= kLanesOf<T>)) {
     Write(v, to);
     return;
   }
+  const hn::ScalableTag<T> d;
 #if HWY_MEM_OPS_MIGHT_FAULT
-  float lanes[kLanes];
+  T lanes[kLanesOf<T>];
   Write(v, lanes);
-  hn::SafeCopyN(count, Wide(), lanes, to);
+  hn::SafeCopyN(count, d, lanes, to);
 #else
-  hn::BlendedStore(v, hn::FirstN(Wide(), count), Wide(), to);
+  hn::BlendedStore(v, hn::FirstN(d, count), d, to);
 #endif
 }
 
