@@ -32,6 +32,9 @@ class UnaryCall : public grpc::ServerUnaryReactor, public OpenCall {
 
   void OnPhase(Phase /*phase*/) override {}
   void OnDone() override { calls_.Remove(this); }
+  // As gRPC's own default reactor does. OnDone never waits, and otherwise each
+  // call would wake another thread just for it.
+  bool InternalInlineable() override { return true; }
 
  private:
   OpenCalls& calls_;
