@@ -33,7 +33,8 @@ bool DoesNothing(const Op& op, const Type& input, const Type& result) {
   }
   if (const auto* pad = std::get_if<op::Pad>(&op))
     return pad->before == Dims(input.rank(), 0);
-  return IsAnyOf<op::Reshape, op::Cast, op::Broadcast, op::Concat>(op);
+  return IsAnyOf<op::Reshape, op::Cast, op::Reinterpret, op::Broadcast,
+                 op::Concat>(op);
 }
 
 uint64_t HashOf(const Op& op, const Values& inputs) {
@@ -121,6 +122,11 @@ Values Builder::EmitAll(Op op, const Values& inputs) {
 std::optional<Value> Builder::Simplify(const Op& op, const Values& inputs,
                                        const Type& result) {
   if (inputs.empty()) return std::nullopt;
+  if (IsAnyOf<op::Check>(op)) {
+    const Dims conditions = KnownElements(inputs[1]);
+    if (!conditions.empty() && conditions == Dims(conditions.size(), 1))
+      return inputs[0];
+  }
   const bool single = inputs.size() == 1 || IsAnyOf<op::Pad>(op);
   if (single && DoesNothing(op, graph_.type(inputs[0]), result))
     return inputs[0];
@@ -139,7 +145,8 @@ std::optional<Value> Builder::Simplify(const Op& op, const Values& inputs,
 
 std::optional<Values> Builder::Fold(const Op& op, const Values& inputs,
                                     const std::vector<Type>& results) {
-  if (IsAnyOf<op::If, op::ReadSizes>(op) || !ConstantShape(SizesOf(op)))
+  if (IsAnyOf<op::If, op::Loop, op::ReadSizes, op::Random>(op) ||
+      !ConstantShape(SizesOf(op)))
     return std::nullopt;
   std::vector<Tensor> operands;
   int64_t elements = 0;

@@ -34,12 +34,15 @@ class Builder {
  public:
   explicit Builder(Evaluator evaluator) : evaluator_(evaluator) {}
 
+  Evaluator evaluator() const { return evaluator_; }
+
   const absl::Status& status() const { return status_; }
   // Records `error` unless there is one already. Returns an invalid Value.
   Value Fail(absl::Status error);
 
   // Names the nodes that follow, for messages and `inferry inspect`.
   void SetName(std::string name) { name_ = std::move(name); }
+  const std::string& name() const { return name_; }
 
   // Each open size of an input must be one bare symbol.
   Value Input(std::string name, Type type);

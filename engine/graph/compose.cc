@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <limits>
 #include <numeric>
+#include <random>
+#include <utility>
 
 #include "engine/base/status.h"
 
@@ -194,6 +196,22 @@ Value AlongAxis(Builder& b, Value vector, Value x, int64_t axis) {
   Dims dims(b.rank(x), 1);
   dims[*at] = Product(b.dims(vector));
   return b.Reshape(vector, dims);
+}
+
+Value Checked(Builder& b, Value x, Value conditions, std::string message) {
+  return b.Emit(op::Check{std::move(message)}, {x, conditions});
+}
+
+Value Draw(Builder& b, op::Random::Kind kind, DType dtype, const Dims& dims,
+           std::optional<uint64_t> seed, Value parameter) {
+  if (!seed) {
+    std::random_device device;
+    seed = std::uniform_int_distribution<uint64_t>()(device);
+  }
+  const op::Random random = {kind, dtype, dims, *seed,
+                             std::make_shared<std::atomic<uint64_t>>(0)};
+  if (!parameter.valid()) return b.Emit(random, {});
+  return b.Emit(random, {Expand(b, parameter, dims)});
 }
 
 }  // namespace inferry

@@ -5,6 +5,8 @@
 #define ENGINE_GRAPH_COMPOSE_H_
 
 #include <cstdint>
+#include <optional>
+#include <string>
 
 #include "absl/status/statusor.h"
 #include "engine/graph/builder.h"
@@ -67,6 +69,16 @@ Value BatchNorm(Builder& b, Value x, int64_t axis,
 
 // `vector` shaped to broadcast along `axis` of `x`.
 Value AlongAxis(Builder& b, Value vector, Value x, int64_t axis);
+
+// `x`, unless one of the bool `conditions` is false, which fails the run with
+// `message`, or the load if both are constants. Use the result, or the check is
+// dropped.
+Value Checked(Builder& b, Value x, Value conditions, std::string message);
+
+// Random numbers of f32 or f64. With a seed, the n-th run after loading always
+// gives the same ones. The `parameter` of kGamma or kPoisson is broadcast.
+Value Draw(Builder& b, op::Random::Kind kind, DType dtype, const Dims& dims,
+           std::optional<uint64_t> seed, Value parameter = {});
 
 }  // namespace inferry
 

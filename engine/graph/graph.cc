@@ -83,11 +83,8 @@ std::vector<SymbolId> SymbolsUsedBy(const Op& op) {
     used.insert(used.end(), symbols.begin(), symbols.end());
   };
   for (const Dim& size : SizesOf(op)) add(size.symbols());
-  if (const auto* branch = std::get_if<op::If>(&op)) {
-    for (const Graph* graph :
-         {branch->then_branch.get(), branch->else_branch.get()}) {
-      for (const Node& node : graph->nodes()) add(SymbolsUsedBy(node.op));
-    }
+  for (const Graph* graph : SubgraphsOf(op)) {
+    for (const Node& node : graph->nodes()) add(SymbolsUsedBy(node.op));
   }
   return used;
 }

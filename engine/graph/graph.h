@@ -76,7 +76,7 @@ class Graph {
   std::vector<ValueInfo> values_;
 };
 
-// The symbols whose values `op` needs, in an If's branches too. May repeat.
+// The symbols whose values `op` needs, in its subgraphs too. May repeat.
 std::vector<SymbolId> SymbolsUsedBy(const Op& op);
 
 }  // namespace inferry

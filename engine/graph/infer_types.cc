@@ -72,6 +72,8 @@ Inferred Infer(const op::Unary& op, Inputs in) {
 
 Inferred Infer(const op::Binary& op, Inputs in) {
   if (!Alike(in)) return Invalid("the element types must be equal");
+  if (op.kind == BinaryKind::kBitAnd && !IsInteger(in[0].dtype))
+    return Invalid("expected integers");
   ASSIGN_OR_RETURN(Dims dims, BroadcastDims(in[0].dims, in[1].dims));
   return Type{op.kind >= BinaryKind::kEqual ? DType::kBool : in[0].dtype,
               std::move(dims)};
@@ -88,6 +90,20 @@ Inferred Infer(const op::Select& /*op*/, Inputs in) {
 
 Inferred Infer(const op::Cast& op, Inputs in) {
   return Type{op.to, in[0].dims};
+}
+
+Inferred Infer(const op::Reinterpret& op, Inputs in) {
+  // Only 0 and 1 are bools.
+  if (SizeOf(op.to) != SizeOf(in[0].dtype) ||
+      (op.to == DType::kBool && in[0].dtype != DType::kBool)) {
+    return Invalid("its bytes cannot be read as ", NameOf(op.to));
+  }
+  return Type{op.to, in[0].dims};
+}
+
+Inferred Infer(const op::Check& /*op*/, Inputs in) {
+  if (in[1].dtype != DType::kBool) return Invalid("expected bool conditions");
+  return in[0];
 }
 
 Inferred Infer(const op::Reshape& op, Inputs in) {
@@ -277,6 +293,12 @@ Inferred Infer(const op::LayerNorm& /*op*/, Inputs in) {
   return in[0];
 }
 
+Inferred Infer(const op::Fourier& /*op*/, Inputs in) {
+  if (!AllFloat(in) || in[0].rank() < 2 || Differ(in[0].dims.back(), 2))
+    return Invalid("expected floats [..., length, 2]");
+  return in[0];
+}
+
 Inferred Infer(const op::MatMul& /*op*/, Inputs in) {
   const Dims& a = in[0].dims;
   const Dims& b = in[1].dims;
@@ -376,26 +398,49 @@ Inferred Infer(const op::Resize& op, Inputs in) {
 }
 
 bool IsFeatureMap(const Type& x) {
-  return IsFloat(x.dtype) && x.rank() == 4 && x.dims[1] != 0 && x.dims[2] != 0;
+  return IsFloat(x.dtype) && x.rank() >= 3 &&
+         Product(x.dims, 1, x.dims.size() - 1) != 0;
 }
 
 Inferred Infer(const op::GridSample& /*op*/, Inputs in) {
   const Dims& grid = in[1].dims;
-  if (!IsFeatureMap(in[0]) || grid.size() != 4 ||
-      Differ(grid[0], in[0].dims[0]) || Differ(grid[3], 2)) {
-    return Invalid("expected 2-D feature maps and a grid of points for each");
+  if (!IsFeatureMap(in[0]) || in[1].rank() != in[0].rank() ||
+      Differ(grid[0], in[0].dims[0]) || Differ(grid.back(), in[0].rank() - 2)) {
+    return Invalid("expected feature maps and a grid of points for each");
   }
-  return Type{in[0].dtype, {in[0].dims[0], grid[1], grid[2], in[0].dims[3]}};
+  Type out = in[0];
+  std::copy(grid.begin() + 1, grid.end() - 1, out.dims.begin() + 1);
+  return out;
 }
 
 Inferred Infer(const op::RoiAlign& op, Inputs in) {
-  if (!IsFeatureMap(in[0]) || in[2].rank() != 1 || in[2].dtype != DType::kI64 ||
-      Differ(in[1].dims, {in[2].dims[0], 4}) || op.height < 1 || op.width < 1 ||
-      op.samples < 0) {
+  if (!IsFeatureMap(in[0]) || in[0].rank() != 4 || in[2].rank() != 1 ||
+      in[2].dtype != DType::kI64 || Differ(in[1].dims, {in[2].dims[0], 4}) ||
+      op.height < 1 || op.width < 1 || op.samples < 0) {
     return Invalid(
         "expected 2-D feature maps, boxes and a picture index for each box");
   }
   return Type{in[0].dtype, {in[1].dims[0], op.height, op.width, in[0].dims[3]}};
+}
+
+Inferred Infer(const op::RoiPool& op, Inputs in) {
+  return Infer(op::RoiAlign{op.height, op.width, 0, op.scale, false}, in);
+}
+
+Inferred Infer(const op::Survivors& /*op*/, Inputs in) {
+  if (in[1].rank() != 2 || in[1].dtype != DType::kI64 ||
+      Differ(in[0].dims, {in[1].dims[0], in[1].dims[1], 4})) {
+    return Invalid("expected boxes [N, B, 4] and i64 groups [N, B]");
+  }
+  return Type{DType::kBool, in[1].dims};
+}
+
+Inferred Infer(const op::Random& op, Inputs in) {
+  if ((op.dtype != DType::kF32 && op.dtype != DType::kF64) ||
+      (!in.empty() && Differ(in[0].dims, op.dims))) {
+    return Invalid("expected f32 or f64, and a parameter for each element");
+  }
+  return Type{op.dtype, op.dims};
 }
 
 Inferred Infer(const op::Iota& op, Inputs /*in*/) {
@@ -438,7 +483,18 @@ Inferred Infer(const op::If& /*op*/, Inputs in) {
   return in[0];
 }
 
+// Likewise.
+Inferred Infer(const op::Loop& /*op*/, Inputs in) {
+  if (in[0] != Type{DType::kI64, {}} || in[1] != Type{DType::kBool, {}})
+    return Invalid("expected one i64 count and one bool condition");
+  return in[1];
+}
+
 bool TakesOperands(const Op& op, size_t count) {
+  if (const auto* loop = std::get_if<op::Loop>(&op))
+    return count == 1 + loop->body->inputs().size();
+  if (const auto* random = std::get_if<op::Random>(&op))
+    return count == (random->kind >= op::Random::kGamma ? 1 : 0);
   if (const auto* conv = std::get_if<op::Conv>(&op))
     return count == (conv->residual ? 4 : 3);
   if (const auto* branch = std::get_if<op::If>(&op)) {
@@ -450,10 +506,10 @@ bool TakesOperands(const Op& op, size_t count) {
   if (IsAnyOf<op::Iota, op::SizeValues>(op)) return count == 0;
   if (IsAnyOf<op::NonMaxSuppression>(op)) return count == 5;
   if (IsAnyOf<op::Select, op::ScatterElements, op::ScatterNd, op::LayerNorm,
-              op::RoiAlign>(op))
+              op::RoiAlign, op::RoiPool>(op))
     return count == 3;
   if (IsAnyOf<op::Binary, op::Pad, op::Gather, op::GatherElements, op::GatherNd,
-              op::MatMul, op::GridSample>(op)) {
+              op::MatMul, op::GridSample, op::Check, op::Survivors>(op)) {
     return count == 2;
   }
   return count == 1;
@@ -480,6 +536,11 @@ absl::StatusOr<std::vector<Type>> InferChecked(const Op& op, Inputs in) {
                  op));
   RETURN_IF_ERROR(CheckSizes(out.dims));
   if (const auto* branch = std::get_if<op::If>(&op)) return branch->results;
+  if (const auto* loop = std::get_if<op::Loop>(&op)) {
+    for (const Type& result : loop->results)
+      RETURN_IF_ERROR(CheckSizes(result.dims));
+    return loop->results;
+  }
   std::vector<Type> types;
   if (!IsAnyOf<op::ReadSizes>(op)) types.push_back(out);
   if (IsAnyOf<op::TopK>(op)) types.push_back({DType::kI64, out.dims});
@@ -496,7 +557,8 @@ absl::StatusOr<std::vector<Type>> InferTypes(const Op& op,
     *out += ToString(type);
   };
   const bool channels_last =
-      IsAnyOf<op::Conv, op::Pool, op::GridSample, op::RoiAlign>(op);
+      IsAnyOf<op::Conv, op::Pool, op::GridSample, op::RoiAlign, op::RoiPool>(
+          op);
   return Invalid(types.status().message(), "; got ",
                  absl::StrJoin(inputs.begin(), inputs.end(), ", ", print),
                  channels_last ? " (channels last)" : "");

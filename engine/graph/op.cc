@@ -19,8 +19,8 @@ constexpr std::array kUnaryNames = {
 static_assert(kUnaryNames.size() ==
               static_cast<size_t>(UnaryKind::kGeluTanh) + 1);
 constexpr std::array kBinaryNames = {
-    "Add",       "Sub", "Mul", "Div",   "Pow",  "Mod",
-    "Remainder", "Min", "Max", "Equal", "Less", "LessOrEqual"};
+    "Add", "Sub", "Mul",    "Div",   "Pow",  "Mod",        "Remainder",
+    "Min", "Max", "BitAnd", "Equal", "Less", "LessOrEqual"};
 static_assert(kBinaryNames.size() ==
               static_cast<size_t>(BinaryKind::kLessOrEqual) + 1);
 constexpr std::array kReduceNames = {"Sum", "Mean", "Product", "Min", "Max"};
@@ -55,7 +55,14 @@ constexpr std::array kOpNames = {"Unary",
                                  "ReadSizes",
                                  "NonZero",
                                  "NonMaxSuppression",
-                                 "If"};
+                                 "If",
+                                 "Loop",
+                                 "Random",
+                                 "Reinterpret",
+                                 "Check",
+                                 "Fourier",
+                                 "Survivors",
+                                 "RoiPool"};
 static_assert(kOpNames.size() == std::variant_size_v<Op>);
 
 std::string DescribeUnary(const op::Unary& unary) {
@@ -123,7 +130,22 @@ Dims SizesOf(Op op) {
   return sizes;
 }
 
+std::vector<std::shared_ptr<const Graph>*> SubgraphsOf(Op& op) {
+  if (auto* loop = std::get_if<op::Loop>(&op)) return {&loop->body};
+  if (auto* choice = std::get_if<op::If>(&op))
+    return {&choice->then_branch, &choice->else_branch};
+  return {};
+}
+
+std::vector<const Graph*> SubgraphsOf(const Op& op) {
+  if (const auto* loop = std::get_if<op::Loop>(&op)) return {loop->body.get()};
+  if (const auto* choice = std::get_if<op::If>(&op))
+    return {choice->then_branch.get(), choice->else_branch.get()};
+  return {};
+}
+
 Dims SymbolsDefinedBy(const Op& op) {
+  if (const auto* loop = std::get_if<op::Loop>(&op)) return loop->symbols;
   if (const auto* read = std::get_if<op::ReadSizes>(&op)) return read->symbols;
   if (const auto* branch = std::get_if<op::If>(&op)) return branch->symbols;
   if (const auto* found = std::get_if<op::NonZero>(&op)) return {found->count};

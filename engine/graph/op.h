@@ -8,6 +8,7 @@
 #ifndef ENGINE_GRAPH_OP_H_
 #define ENGINE_GRAPH_OP_H_
 
+#include <atomic>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -79,6 +80,7 @@ enum class BinaryKind : uint8_t {
   kRemainder,  // Takes the sign of the dividend.
   kMin,
   kMax,
+  kBitAnd,  // On integers.
   // These give bool.
   kEqual,
   kLess,
@@ -129,6 +131,19 @@ struct Select {
 struct Cast {
   bool operator==(const Cast&) const = default;
   DType to;
+};
+
+// The same bytes, as another element type of the same size.
+struct Reinterpret {
+  bool operator==(const Reinterpret&) const = default;
+  DType to;
+};
+
+// (x, bool conditions of any shape) to x. Fails the run with `message` unless
+// all the conditions hold. It copies x, so give it a small one.
+struct Check {
+  bool operator==(const Check&) const = default;
+  std::string message;
 };
 
 // Movement.
@@ -186,9 +201,11 @@ struct GatherElements {
   int axis;
 };
 
+// With `combine`, each update is combined with what is in its place.
 struct ScatterElements {
   bool operator==(const ScatterElements&) const = default;
   int axis;
+  std::optional<ReduceKind> combine;  // Not kMean.
 };
 
 // The last axis of the indices holds leading coordinates, after `batch_axes`
@@ -200,6 +217,7 @@ struct GatherNd {
 
 struct ScatterNd {
   bool operator==(const ScatterNd&) const = default;
+  std::optional<ReduceKind> combine;
 };
 
 // Along axes.
@@ -234,6 +252,11 @@ struct Softmax {
 struct LayerNorm {
   bool operator==(const LayerNorm&) const = default;
   double epsilon;
+};
+
+// The discrete Fourier transform of complex numbers [..., length, 2].
+struct Fourier {
+  bool operator==(const Fourier&) const = default;
 };
 
 // Products and feature maps.
@@ -291,7 +314,8 @@ struct Resize {
   bool antialias = false;
 };
 
-// (x[N, H, W, C], grid[N, h, w, 2] of x and y in [-1, 1]), nearest or linear.
+// (x[N, H, W, C], grid[N, h, w, 2] of x and y in [-1, 1]), and likewise for
+// other numbers of axes.
 struct GridSample {
   bool operator==(const GridSample&) const = default;
   Interpolation interpolation;
@@ -308,6 +332,27 @@ struct RoiAlign {
   int64_t samples;
   double scale;
   bool half_pixel;
+  // In place of the average, the largest weighted pixel of any point.
+  bool largest = false;
+};
+
+// The same operands, to the maximum of each bin's whole pixels. A bin that is
+// off the map, or whose picture does not exist, gives 0.
+struct RoiPool {
+  bool operator==(const RoiPool&) const = default;
+  int64_t height;
+  int64_t width;
+  float scale;
+};
+
+// (corners[N, B, 4] of low x, low y, high x and high y, best first; i64
+// groups[N, B]) to bool[N, B]. A box survives unless its group is negative, it
+// overlaps an earlier survivor of its group by more than `overlap`, or `most`
+// have survived.
+struct Survivors {
+  bool operator==(const Survivors&) const = default;
+  float overlap;
+  int64_t most = kMaxElements;
 };
 
 // Tensors from sizes.
@@ -323,6 +368,26 @@ struct SizeValues {
   DType dtype;
   Shape shape;
   Dims values;
+};
+
+// New random numbers, f32 or f64, each time that it runs. Never folded, merged
+// or batched. Made by Draw, in graph/compose.h.
+struct Random {
+  enum Kind : uint8_t {
+    kUniform,  // In [0, 1).
+    kNormal,   // With mean 0 and variance 1.
+    // These take an operand of the result's sizes.
+    kGamma,    // (shapes), with scale 1.
+    kPoisson,  // (rates)
+  };
+  bool operator==(const Random&) const = default;
+
+  Kind kind;
+  DType dtype;
+  Dims dims;
+  uint64_t seed;
+  // How often it has run, which with the seed decides the numbers.
+  std::shared_ptr<std::atomic<uint64_t>> runs;
 };
 
 // Sizes from data. Each gives values to symbols of its own.
@@ -356,17 +421,30 @@ struct If {
   Dims symbols;  // Those result sizes that depend on the branch taken.
 };
 
+// (i64 most iterations, bool condition, the body's inputs after its first).
+// The body takes the iteration's number first, and gives the next condition,
+// the next carried values, and values to collect. The results are the last
+// carried values, then each collected one stacked on a new first axis. The body
+// sees the symbols of the graph around it. Made by a LoopBuilder.
+struct Loop {
+  bool operator==(const Loop&) const = default;
+  std::shared_ptr<const Graph> body;
+  std::vector<int> carried;  // Which of the body's inputs.
+  std::vector<Type> results;
+  Dims symbols;  // Those result sizes that the iterations decide.
+};
+
 }  // namespace op
 
-using Op =
-    std::variant<op::Unary, op::Binary, op::Select, op::Cast, op::Reshape,
-                 op::Transpose, op::Slice, op::Concat, op::Broadcast, op::Pad,
-                 op::Gather, op::GatherElements, op::ScatterElements,
-                 op::GatherNd, op::ScatterNd, op::Reduce, op::CumulativeSum,
-                 op::TopK, op::Softmax, op::LayerNorm, op::MatMul, op::Conv,
-                 op::Pool, op::Resize, op::GridSample, op::RoiAlign, op::Iota,
-                 op::SizeValues, op::ReadSizes, op::NonZero,
-                 op::NonMaxSuppression, op::If>;
+using Op = std::variant<
+    op::Unary, op::Binary, op::Select, op::Cast, op::Reshape, op::Transpose,
+    op::Slice, op::Concat, op::Broadcast, op::Pad, op::Gather,
+    op::GatherElements, op::ScatterElements, op::GatherNd, op::ScatterNd,
+    op::Reduce, op::CumulativeSum, op::TopK, op::Softmax, op::LayerNorm,
+    op::MatMul, op::Conv, op::Pool, op::Resize, op::GridSample, op::RoiAlign,
+    op::Iota, op::SizeValues, op::ReadSizes, op::NonZero, op::NonMaxSuppression,
+    op::If, op::Loop, op::Random, op::Reinterpret, op::Check, op::Fourier,
+    op::Survivors, op::RoiPool>;
 
 template <typename... Ops>
 bool IsAnyOf(const Op& op) {
@@ -379,10 +457,15 @@ inline bool IsElementwise(const Op& op) {
 
 // Whether sizes after `op` are known only once it has run.
 inline bool IsDataDependent(const Op& op) {
-  return IsAnyOf<op::ReadSizes, op::NonZero, op::NonMaxSuppression, op::If>(op);
+  return IsAnyOf<op::ReadSizes, op::NonZero, op::NonMaxSuppression, op::If,
+                 op::Loop>(op);
 }
 
-// Visits the sizes that `op` needs before it can run, an If's branches aside.
+// An If's branches or a Loop's body; none for any other operation.
+std::vector<std::shared_ptr<const Graph>*> SubgraphsOf(Op& op);
+std::vector<const Graph*> SubgraphsOf(const Op& op);
+
+// Visits the sizes that `op` needs before it can run, its subgraphs aside.
 void ForEachSize(Op& op, const std::function<void(Dim&)>& visit);
 Dims SizesOf(Op op);
 

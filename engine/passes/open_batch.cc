@@ -81,6 +81,14 @@ std::optional<int> AxisForRows(const Dims& dims, const Dim& outside) {
   return std::nullopt;
 }
 
+// Rows would share the numbers, or get them by their place in the batch.
+bool DrawsRandomNumbers(const Node& node) {
+  return IsAnyOf<op::Random>(node.op) ||
+         std::ranges::any_of(SubgraphsOf(node.op), [](const Graph* graph) {
+           return std::ranges::any_of(graph->nodes(), DrawsRandomNumbers);
+         });
+}
+
 class BatchOpener {
  public:
   BatchOpener(const Graph& graph, const Dim& first_size)
@@ -92,11 +100,7 @@ class BatchOpener {
 
   Rewritten Run() && {
     for (const Port& port : graph_.inputs()) rows_[port.value.id] = RowAxis{};
-    for (const Node& node : graph_.nodes()) {
-      if (!Add(node)) {
-        return Unsupported(node.Label(), " does not keep rows apart");
-      }
-    }
+    RETURN_IF_ERROR(AddNodes());
     for (const Port& port : graph_.outputs()) {
       if (rows_[port.value.id] != RowAxis{} ||
           r_.dim(r_.Map(port.value), 0) != batch_) {
@@ -108,6 +112,78 @@ class BatchOpener {
   }
 
  private:
+  // For the body of a loop in the graph of `outer`.
+  BatchOpener(const BatchOpener& outer, const Graph& body,
+              const std::vector<Type>& inputs)
+      : graph_(body),
+        opens_(outer.opens_),
+        in_loop_(true),
+        batch_(outer.batch_),
+        r_(body, inputs),
+        rows_(body.value_count()) {}
+
+  absl::Status AddNodes() {
+    for (const Node& node : graph_.nodes()) {
+      if (DrawsRandomNumbers(node) || !Add(node)) {
+        return Unsupported(node.Label(), " does not keep rows apart");
+      }
+    }
+    return absl::OkStatus();
+  }
+
+  RowOperand Output(size_t index) {
+    const Value old = graph_.outputs()[index].value;
+    return {r_.type(r_.Map(old)), rows_[old.id]};
+  }
+
+  // A loop keeps rows apart if it runs as often for all, and its body does so
+  // and leaves the rows of each carried value where they were. `repeated` says
+  // that shared first values have been given rows.
+  bool AddLoop(const Node& node, Values inputs,
+               std::vector<RowOperand> operands, bool repeated = false) {
+    op::Loop loop = *node.as<op::Loop>();
+    // Trying nested loops twice each would take exponential time.
+    if (in_loop_ || !loop.symbols.empty()) return false;
+    std::vector<Type> types = {operands[0].type};
+    for (size_t i = 2; i < operands.size(); ++i)
+      types.push_back(operands[i].type);
+    BatchOpener body(*this, *loop.body, types);
+    for (size_t i = 1; i < types.size(); ++i)
+      body.rows_[loop.body->inputs()[i].value.id] = operands[i + 1].rows;
+    if (!body.AddNodes().ok()) return false;
+
+    bool settled = true;
+    for (size_t i = 0; i < loop.results.size(); ++i) {
+      RowOperand result = body.Output(i + 1);
+      if (i < loop.carried.size()) {
+        const int index = loop.carried[i] + 1;
+        RowOperand& first = operands[index];
+        settled =
+            settled && first.rows == result.rows && first.type == result.type;
+        if (result.rows && !first.rows) {
+          inputs[index] = Expand(r_, inputs[index], result.type.dims);
+          first = {r_.type(inputs[index]), result.rows};
+        }
+      } else {
+        result.type.dims.insert(result.type.dims.begin(),
+                                loop.results[i].dims[0]);
+        if (result.rows) ++result.rows->axis;
+      }
+      loop.results[i] = result.type;
+      rows_[node.outputs[i].id] = result.rows;
+    }
+    if (!settled)
+      return opens_ && !repeated && AddLoop(node, inputs, operands, true);
+
+    const Rewritten opened = std::move(body.r_).FinishOutputs();
+    if (!opened.ok()) return false;
+    loop.body = *opened;
+    const Values outputs = r_.EmitAll(loop, inputs);
+    for (size_t i = 0; i < outputs.size(); ++i)
+      r_.Replace(node.outputs[i], outputs[i]);
+    return r_.status().ok();
+  }
+
   // Puts the batch into the sizes that `op` spells out for a batch of 1.
   void OpenSizes(const RowOperand& x, Op& op) const {
     if (!x.rows) return;
@@ -131,8 +207,9 @@ class BatchOpener {
   // `op` does not broadcast by itself.
   void RepeatShared(const Op& op, const RowOperand& with_rows, Values& inputs,
                     std::vector<RowOperand>& operands) {
-    if (!with_rows.rows || !IsAnyOf<op::Concat, op::GatherElements,
-                                    op::ScatterElements, op::GridSample>(op)) {
+    if (!with_rows.rows ||
+        !IsAnyOf<op::Concat, op::GatherElements, op::ScatterElements,
+                 op::GridSample, op::Survivors>(op)) {
       return;
     }
     const int axis = with_rows.rows->axis;
@@ -165,6 +242,8 @@ class BatchOpener {
           {r_.type(inputs[i]), rows_[old.id], graph_.constant(old)});
       if (rows_[old.id]) with_rows = operands.back();
     }
+    if (with_rows.rows && IsAnyOf<op::Loop>(op))
+      return AddLoop(node, inputs, operands);
     if (opens_ && with_rows.rows) {
       OpenSizes(operands[0], op);
       RepeatShared(op, with_rows, inputs, operands);
@@ -186,6 +265,7 @@ class BatchOpener {
 
   const Graph& graph_;
   const bool opens_;
+  const bool in_loop_ = false;
   const Dim batch_;
   Rewriter r_;
   std::vector<std::optional<RowAxis>> rows_;  // By the source's value ids.

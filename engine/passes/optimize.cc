@@ -6,11 +6,9 @@
 namespace inferry {
 namespace {
 
-Rewritten OptimizeBranches(const Graph& graph) {
+Rewritten OptimizeSubgraphs(const Graph& graph) {
   return Rewrite(graph, [](Rewriter& r, const Node&, Op& op, Values&) {
-    auto* choice = std::get_if<op::If>(&op);
-    if (choice == nullptr) return Value{};
-    for (auto* branch : {&choice->then_branch, &choice->else_branch}) {
+    for (std::shared_ptr<const Graph>* branch : SubgraphsOf(op)) {
       Rewritten optimized = Optimize(*branch);
       if (!optimized.ok()) return r.Fail(optimized.status());
       *branch = *std::move(optimized);
@@ -25,7 +23,7 @@ Rewritten Optimize(std::shared_ptr<const Graph> graph) {
   // Patterns are found before folding takes their constants away. A layer norm
   // over the channels of a feature map shows only once those come last.
   for (const auto pass :
-       {OptimizeBranches, WidenHalves, DropIdentityGathers,
+       {OptimizeSubgraphs, WidenHalves, DropIdentityGathers,
         RecognizeActivations, RecognizeLayerNorm, SinkTransposes,
         RecognizeLayerNorm, FoldAffine, FoldPads, MergeSlices, FoldSpaceToDepth,
         SeparatePools, FuseTails, ReshapeIdleTransposes}) {

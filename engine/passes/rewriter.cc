@@ -6,16 +6,31 @@
 #include "engine/base/status.h"
 
 namespace inferry {
+namespace {
+
+std::vector<Type> InputTypes(const Graph& graph,
+                             const std::optional<Dim>& first_size) {
+  std::vector<Type> types;
+  for (const Port& port : graph.inputs()) {
+    types.push_back(graph.type(port.value));
+    if (first_size) types.back().dims[0] = *first_size;
+  }
+  return types;
+}
+
+}  // namespace
 
 Rewriter::Rewriter(const Graph& source, const std::optional<Dim>& first_size)
+    : Rewriter(source, InputTypes(source, first_size)) {}
+
+Rewriter::Rewriter(const Graph& source, const std::vector<Type>& inputs)
     : Builder(reference::Evaluate),
       source_(source),
       use_counts_(source.UseCounts()),
       mapped_(source.value_count()) {
-  for (const Port& port : source.inputs()) {
-    Type type = source.type(port.value);
-    if (first_size) type.dims[0] = *first_size;
-    Replace(port.value, Input(port.name, std::move(type)));
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const Port& port = source.inputs()[i];
+    Replace(port.value, Input(port.name, inputs[i]));
   }
 }
 

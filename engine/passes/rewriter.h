@@ -21,6 +21,9 @@ class Rewriter : public Builder {
   explicit Rewriter(const Graph& source,
                     const std::optional<Dim>& first_size = std::nullopt);
 
+  // With other types for the inputs.
+  Rewriter(const Graph& source, const std::vector<Type>& inputs);
+
   const Graph& source() const { return source_; }
 
   // The new value for one of the source.

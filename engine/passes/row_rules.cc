@@ -131,7 +131,8 @@ Rows AfterKeepingSize(const Op& op, Operands in) {
   if (const auto* gather = std::get_if<op::GatherNd>(&op)) {
     return Before(gather->batch_axes, EqualRows(in));
   }
-  if (IsAnyOf<op::GridSample>(op)) return Before(1, EqualRows(in));
+  if (IsAnyOf<op::GridSample, op::Survivors>(op))
+    return Before(1, EqualRows(in));
   if (in.empty() || !AreShared(in.subspan(1))) return std::nullopt;
   const Rows& rows = in[0].rows;
   return rows ? AfterSingle(op, in, *rows) : std::nullopt;

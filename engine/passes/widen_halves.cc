@@ -7,8 +7,8 @@ Value Widen(Rewriter& r, const Node& node, Op& op, Values& inputs) {
   for (size_t i = 0; i < inputs.size(); ++i) {
     const DType dtype = r.source().type(node.inputs[i]).dtype;
     if (dtype != DType::kF16 && dtype != DType::kBF16) continue;
-    if (IsAnyOf<op::If>(op)) {
-      // Its branches keep the types of their inputs.
+    if (IsAnyOf<op::If, op::Loop, op::Reinterpret>(op)) {
+      // These depend on the types of their operands.
       inputs[i] = r.Cast(inputs[i], dtype);
     } else {
       inputs[i] = r.Cast(inputs[i], DType::kF32);

@@ -1,12 +1,15 @@
 #include "engine/runtime/execute.h"
 
+#include <algorithm>
 #include <chrono>
 #include <unordered_map>
 #include <utility>
 
 #include "engine/backends/reference/evaluate.h"
 #include "engine/base/status.h"
+#include "engine/graph/subgraph.h"
 #include "engine/runtime/arena_pool.h"
+#include "engine/tensor/convert.h"
 
 namespace inferry {
 namespace {
@@ -51,6 +54,19 @@ class LiveTensors {
   std::unordered_map<int, Tensor> tensors_;
   size_t bytes_ = 0;
 };
+
+// Fails if the carried value `index` changed a size that may not vary.
+absl::Status CheckCarried(const op::Loop& loop, size_t index,
+                          const Tensor& before, const Tensor& after) {
+  for (int axis = 0; axis < before.rank(); ++axis) {
+    if (before.shape()[axis] != after.shape()[axis] &&
+        std::ranges::count(loop.symbols, loop.results[index].dims[axis]) == 0) {
+      return Invalid("an iteration turns ", TypeString(before), " into ",
+                     TypeString(after));
+    }
+  }
+  return absl::OkStatus();
+}
 
 class Execution {
  public:
@@ -122,8 +138,9 @@ class Execution {
                           LiveTensors& live) {
     const Tensors imports = live.Get(segment.imports);
     ASSIGN_OR_RETURN(const auto plan, PlanFor(program, segment, imports));
-    RETURN_IF_ERROR(CheckRunBytes(live.bytes() + plan->run_bytes(),
-                                  context_.options().max_run_bytes));
+    RETURN_IF_ERROR(
+        CheckRunBytes(held_bytes_ + live.bytes() + plan->run_bytes(),
+                      context_.options().max_run_bytes));
     ASSIGN_OR_RETURN(std::byte* const arena,
                      arena_.Reserve(plan->arena_bytes()));
     ASSIGN_OR_RETURN(
@@ -141,10 +158,15 @@ class Execution {
       }
       return Tensors{};
     }
-    if (step.branches.empty()) {
+    if (!IsAnyOf<op::If>(step.node.op)) {
       const auto start = std::chrono::steady_clock::now();
+      // A loop is timed as one step.
+      std::vector<StepTiming>* const timings = std::exchange(timings_, nullptr);
       ASSIGN_OR_RETURN(Tensors outputs,
-                       reference::Evaluate(step.node.op, inputs));
+                       step.branches.empty()
+                           ? reference::Evaluate(step.node.op, inputs)
+                           : RunLoop(step, inputs));
+      timings_ = timings;
       if (timings_ != nullptr) {
         const auto duration = std::chrono::steady_clock::now() - start;
         timings_->push_back(
@@ -160,12 +182,75 @@ class Execution {
                            : inputs.last(count));
   }
 
+  absl::StatusOr<Tensors> RunLoop(const Step& step,
+                                  std::span<const Tensor> inputs) {
+    const op::Loop& loop = *step.node.as<op::Loop>();
+    const Program& body = step.branches[0];
+    const size_t carried = loop.carried.size();
+    const int64_t most = inputs[0].values<int64_t>()[0];
+    bool going = inputs[1].values<uint8_t>()[0] != 0;
+    Tensors arguments(inputs.begin() + 1, inputs.end());
+    std::vector<Tensors> collected(loop.results.size() - carried);
+    // The body's own symbols take new values in each iteration.
+    const SymbolValues outside = symbols_;
+    const size_t held_outside = held_bytes_;
+    for (int64_t i = 0; i < most && going; ++i) {
+      if (++iterations_ > kMaxLoopIterations) {
+        return absl::ResourceExhaustedError(
+            absl::StrCat("these inputs need more than ", kMaxLoopIterations,
+                         " iterations, the limit for one run"));
+      }
+      ASSIGN_OR_RETURN(arguments[0], MakeTensor<int64_t>(DType::kI64, {}, {i}));
+      for (const int index : loop.carried)
+        LearnSizes(body.types[body.inputs[index].id], arguments[index]);
+      ASSIGN_OR_RETURN(const Tensors outputs, Run(body, arguments));
+      symbols_ = outside;
+      going = outputs[0].values<uint8_t>()[0] != 0;
+      for (size_t k = 0; k < carried; ++k) {
+        Tensor& argument = arguments[loop.carried[k]];
+        RETURN_IF_ERROR(CheckCarried(loop, k, argument, outputs[1 + k]));
+        argument = outputs[1 + k];
+      }
+      for (size_t k = 0; k < collected.size(); ++k) {
+        const Tensor& row = outputs[1 + carried + k];
+        Shape shape = row.shape();
+        shape.insert(shape.begin(), 1);
+        collected[k].push_back(row.Reshaped(std::move(shape)));
+        // Once as it is and once stacked.
+        held_bytes_ += 2 * row.byte_size();
+      }
+      RETURN_IF_ERROR(
+          CheckRunBytes(held_bytes_, context_.options().max_run_bytes));
+    }
+    held_bytes_ = held_outside;
+    Tensors results;
+    for (const int index : loop.carried) results.push_back(arguments[index]);
+    for (const Tensors& rows : collected) {
+      ASSIGN_OR_RETURN(
+          results.emplace_back(),
+          rows.empty() ? NoRows(loop.results[results.size()]) : JoinRows(rows));
+    }
+    return results;
+  }
+
+  // A size that only an iteration could tell is 0.
+  absl::StatusOr<Tensor> NoRows(const Type& type) {
+    Shape shape = {0};
+    for (int axis = 1; axis < type.rank(); ++axis) {
+      const Dim size = symbols_.Evaluate(type.dims[axis]);
+      shape.push_back(size.is_constant() ? size.value() : 0);
+    }
+    return Tensor::Zeros(type.dtype, shape);
+  }
+
   const Context& context_;
   PlanCache& plans_;
   const int width_;
-  std::vector<StepTiming>* const timings_;
+  std::vector<StepTiming>* timings_;
   ArenaLease arena_;
   SymbolValues symbols_;
+  int64_t iterations_ = 0;
+  size_t held_bytes_ = 0;  // What running loops have collected.
 };
 
 }  // namespace

@@ -14,15 +14,12 @@ using Backends = std::span<const std::unique_ptr<Backend>>;
 absl::StatusOr<Step> CompileNode(const Graph& graph, const Node& node,
                                  Backends backends) {
   Step step = {node, "reference", {}, node.inputs};
-  if (auto* choice = std::get_if<op::If>(&step.node.op)) {
-    step.backend = "control";
-    for (auto* branch : {&choice->then_branch, &choice->else_branch}) {
-      ASSIGN_OR_RETURN(step.branches.emplace_back(),
-                       Compile(**branch, backends));
-      branch->reset();
-    }
+  for (std::shared_ptr<const Graph>* branch : SubgraphsOf(step.node.op)) {
+    ASSIGN_OR_RETURN(step.branches.emplace_back(), Compile(**branch, backends));
+    branch->reset();
   }
-  if (IsAnyOf<op::ReadSizes>(node.op)) step.backend = "control";
+  if (IsAnyOf<op::ReadSizes, op::If, op::Loop>(node.op))
+    step.backend = "control";
   if (step.is_view()) step.backend = "view";
   if (step.is_view() || IsDataDependent(node.op)) return step;
   for (const std::unique_ptr<Backend>& backend : backends) {
@@ -181,8 +178,9 @@ void Report(const Program& program, const std::string& prefix, int& segment,
     const std::vector<Program>& branches = part.closing_step->branches;
     for (size_t i = 0; i < branches.size(); ++i) {
       ++segment;
-      Report(branches[i], prefix + (i == 0 ? "then: " : "else: "), segment,
-             reports);
+      const char* branch = i == 0 ? "then: " : "else: ";
+      Report(branches[i], prefix + (branches.size() == 1 ? "body: " : branch),
+             segment, reports);
     }
     ++segment;
   }

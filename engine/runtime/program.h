@@ -34,7 +34,7 @@ struct Step {
   Values operands;
   // Empty for a view and for a step that ends a segment.
   Kernel kernel;
-  // An If's two branches, which replace the graphs in its node.
+  // An If's two branches or a Loop's body, in place of the graphs in its node.
   std::vector<Program> branches;
 };
 
@@ -65,7 +65,7 @@ struct Program {
 absl::StatusOr<Program> Compile(
     const Graph& graph, std::span<const std::unique_ptr<Backend>> backends);
 
-// The steps in order, with those of an If's branches after it.
+// The steps in order, with those of its subgraphs after an If or a Loop.
 std::vector<StepReport> ReportSteps(const Program& program);
 
 }  // namespace inferry

@@ -10,7 +10,7 @@ from tests.parity.runner import CONTEXTS, run, run_oracle
 def make_model(text, opset=17, **constants):
     """Each constant is an array, a list of numbers, or a tuple: the shape of random weights."""
     model = onnx.parser.parse_model(
-        f'<ir_version: 10, opset_import: ["" : {opset}, "local" : 1]> g {text}'
+        f'<ir_version: 10, opset_import: ["" : {opset}, "local" : 1, "com.microsoft" : 1]> g {text}'
     )
     rng = np.random.default_rng(1)
     for name, value in constants.items():

@@ -47,12 +47,15 @@ def test_truncated_file(tmp_path):
 
 def test_unsupported_operators_are_listed_at_once(tmp_path):
     model = make_model("""(float[2, 2] x, bool c) => (float[] y) {
-      a = Det(x)
+      a = SequenceConstruct(x)
       b = local.Mystery(a)
-      y = If(c) <then_branch = t () => (float[] p) { p = Bernoulli(b) },
-                 else_branch = e () => (float[] q) { q = Det(b) }>
+      y = If(c) <then_branch = t () => (float[] p) { p = ImageDecoder(b) },
+                 else_branch = e () => (float[] q) { q = SequenceConstruct(b) }>
     }""")
-    assert_refused(save(model, tmp_path), 'Bernoulli (node "p"), Det (node "a"), local.Mystery')
+    assert_refused(
+        save(model, tmp_path),
+        'ImageDecoder (node "p"), SequenceConstruct (node "a"), local.Mystery',
+    )
 
 
 @pytest.mark.parametrize("opset", [6, 99])
@@ -88,7 +91,8 @@ def test_opset_out_of_range(tmp_path, opset):
         ("y = Add(x, w)", ["(Add)", "do not broadcast"]),
         ("y, a, b = Split<axis = 1>(x)", ["cannot split"]),
         ('y = Einsum<equation = "ab,cd">(x, w)', ["ab,cd"]),
-        ("y = ReduceSum(x, axes)", ['"axes"', "constant"]),
+        ("y = ReduceSum(x, axes)", ["(ReduceSum)", "fixed shape"]),
+        ('y = RNN<activations = ["Wave"]>(x, w, w)', ["(RNN)", '"Wave"']),
         (
             """y = If(c) <then_branch = t () => (float[] p) { p = Flatten(x) },
                           else_branch = e () => (float[] q) { q = Neg(x) }>""",
@@ -97,7 +101,7 @@ def test_opset_out_of_range(tmp_path, opset):
     ],
 )
 def test_bad_node(tmp_path, nodes, words):
-    text = f"(float[1, 4, 5, 5] x, int64[1] axes, bool c) => (float[] y) {{ {nodes} }}"
+    text = f"(float[1, 4, 5, 5] x, int64[k] axes, bool c) => (float[] y) {{ {nodes} }}"
     assert_refused(save(make_model(text, w=(2, 4, 3, 3), s=[7, -1]), tmp_path), *words)
 
 

@@ -1,6 +1,5 @@
 """ONNX's own node tests, from the installed package: each passes or is refused by name."""
 
-import functools
 import os
 import re
 from concurrent.futures import ThreadPoolExecutor
@@ -11,10 +10,10 @@ import onnx
 import pytest
 from onnx import TensorProto, numpy_helper
 
-from tests.e2e.server_process import ROOT
-from tests.parity.runner import CONTEXTS, Refused, run, run_oracle
+from tests.parity.runner import CONTEXTS, Refused, run
 
 CASES = Path(onnx.__file__).parent / "backend/test/data/node"
+NAMES = sorted(path.name.removeprefix("test_") for path in CASES.iterdir())
 
 TYPES = {
     getattr(TensorProto, name)
@@ -22,43 +21,21 @@ TYPES = {
     for name in (f"INT{bits}", f"UINT{bits}", "FLOAT", "DOUBLE", "FLOAT16", "BFLOAT16", "BOOL")
 }
 
-# Inputs that decide a rank or a stride. The cases feed them; models hold them as constants.
-CONSTANT_INPUTS = {
-    "CumSum": [1],
-    "Dropout": [1, 2],
-    "Pad": [3],
-    "Reduce": [1],
-    "Slice": [3, 4],
-    "Squeeze": [1],
-    "Unsqueeze": [1],
-}
-
-# Cases of supported operators that are refused, and what the refusal must name.
+COUNTED = 1502
+PASSING = 1484
+# The counted cases that are refused, and what the refusal must name.
 REFUSED = {
     r"affine_grid_3d_align_corners_expanded": "rank",
-    r"batchnorm_.*training_mode": "training_mode",
-    r"training_dropout(_default)?(_mask)?$": "training_mode",
-    r"gridsample_bicubic": 'mode="cubic"',
-    r"gridsample_volumetric": "2-D",
-    r"maxpool_with_argmax": "output 1",
-    r"resize_tf_crop_and_resize": "tf_crop_and_resize",
-    r"roialign_mode_max": 'mode="max"',
-    r"scatter(_elements_with_(duplicate|reduction)|nd_(add|multiply|max|min))": "reduction",
+    r"image_decoder_": "ImageDecoder",
+    r"maxunpool_export_with_output_shape": "output_shape",
+    r"not_\dd": "opset 1 ",
+    r"resize_downsample_scales_(cubic|linear)_align_corners": "align_corners",
 }
-
-# These align corners by a fractional output size. ONNX Runtime, like PyTorch, takes the whole
-# size, and is their oracle instead.
-DISPUTED = (
-    "resize_downsample_scales_cubic_align_corners",
-    "resize_downsample_scales_linear_align_corners",
-)
-
-
-@functools.cache
-def documented_operators():
-    section = (ROOT / "docs/operators.md").read_text().split("## Supported operators")[1]
-    rows = re.findall(r"^\|.*\|(.*)\|$", section.split("\n## ")[0], re.MULTILINE)
-    return {name.strip() for row in rows[2:] for name in row.split(",")}
+# Their stored values are one draw of another generator.
+RANDOM = "bernoulli"
+# These store 1.9e-7, the noise of an f32 transform, where the answer is 0. They are not counted
+# as passing, and NumPy's f64 transform is their oracle.
+NOISY = ("dft_inverse", "dft_inverse_opset19")
 
 
 def all_nodes(graph):
@@ -68,17 +45,29 @@ def all_nodes(graph):
             yield from all_nodes(attribute.g)
 
 
+def port_types(model):
+    return {port.type.tensor_type.elem_type for port in [*model.graph.input, *model.graph.output]}
+
+
+def is_counted(name, model):
+    """On plain numeric or boolean tensors; not training, random or of another domain."""
+    return (
+        port_types(model) <= TYPES - {TensorProto.BFLOAT16}
+        and not any(node.domain for node in all_nodes(model.graph))
+        and "training" not in name
+        and not name.startswith(RANDOM)
+    )
+
+
 def refusal_for(name, model):
     """Words that the refusal must hold; none if the case must pass."""
-    used = {".".join(filter(None, [n.domain, n.op_type])) for n in all_nodes(model.graph)}
-    if missing := used - documented_operators():
-        return sorted(missing)
-    ports = [*model.graph.input, *model.graph.output]
-    if any(port.type.tensor_type.elem_type not in TYPES for port in ports):
+    if is_counted(name, model):
+        return [word for pattern, word in REFUSED.items() if re.match(pattern, name)]
+    if foreign := [node.op_type for node in all_nodes(model.graph) if node.domain]:
+        return foreign
+    if not port_types(model) <= TYPES:
         return ["supported"]
-    if model.opset_import[0].version < 7:
-        return ["opset"]
-    return [word for pattern, word in REFUSED.items() if re.match(pattern, name)]
+    return ["training_mode"] if re.match(r"training_dropout(?!_zero)", name) else []
 
 
 def read_arrays(folder, prefix):
@@ -90,24 +79,14 @@ def for_npy(array):
     return array.astype(np.float32) if array.dtype.name == "bfloat16" else array
 
 
-def freeze_inputs(model, inputs):
-    """Moves those of CONSTANT_INPUTS from `inputs` into the model."""
-    for node in model.graph.node:
-        for index in CONSTANT_INPUTS.get(re.sub("^Reduce.*", "Reduce", node.op_type), []):
-            if index < len(node.input) and (name := node.input[index]) in inputs:
-                model.graph.initializer.append(numpy_helper.from_array(inputs.pop(name), name))
-
-
-def check_case(name, path):
+def check_case(name):
     folder = CASES / f"test_{name}"
-    model = onnx.load(folder / "model.onnx")
+    path = folder / "model.onnx"
+    model = onnx.load(path)
     inputs = {}
     if all(port.type.tensor_type.elem_type in TYPES for port in model.graph.input):
-        arrays = read_arrays(folder / "test_data_set_0", "input")
+        arrays = map(for_npy, read_arrays(folder / "test_data_set_0", "input"))
         inputs = dict(zip([port.name for port in model.graph.input], arrays, strict=True))
-    freeze_inputs(model, inputs)
-    inputs = {key: for_npy(array) for key, array in inputs.items()}
-    onnx.save(model, path)
 
     if words := refusal_for(name, model):
         with pytest.raises(Refused, match="supported") as refusal:
@@ -116,11 +95,15 @@ def check_case(name, path):
         return
 
     expected = read_arrays(folder / "test_data_set_0", "output")
-    if name in DISPUTED:
-        expected = run_oracle(path, inputs)
+    if name in NOISY:
+        y = np.fft.ifft(inputs["x"].astype(np.float64) @ [1, 1j], axis=1)
+        expected = [np.stack([y.real, y.imag], -1).astype(np.float32)]
     for context in CONTEXTS:
         for ours, theirs in zip(run(path, inputs, context), expected, strict=True):
-            if for_npy(theirs).dtype.kind == "f":
+            if name.startswith(RANDOM):
+                assert (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape)
+                assert set(ours.flat) <= {0, 1}
+            elif for_npy(theirs).dtype.kind == "f":
                 # The tolerances of ONNX's own runner.
                 rtol = 2**-6 if theirs.dtype.name == "bfloat16" else 1e-3
                 np.testing.assert_allclose(
@@ -131,18 +114,23 @@ def check_case(name, path):
 
 
 @pytest.fixture(scope="module")
-def outcomes(request, tmp_path_factory):
+def outcomes(request):
     """Runs the selected cases ahead, side by side: most of their time is starting processes."""
-    folder = tmp_path_factory.mktemp("node_cases")
-    items = [item for item in request.session.items if item.module is request.module]
+    items = [item for item in request.session.items if item.originalname == "test_node_case"]
     names = [item.callspec.params["name"] for item in items]
     pool = ThreadPoolExecutor(len(os.sched_getaffinity(0)))
-    yield {name: pool.submit(check_case, name, folder / f"{name}.onnx") for name in names}
+    yield {name: pool.submit(check_case, name) for name in names}
     pool.shutdown(cancel_futures=True)
 
 
-@pytest.mark.parametrize(
-    "name", sorted(path.name.removeprefix("test_") for path in CASES.iterdir())
-)
+def test_the_count_of_cases_that_must_pass():
+    models = {name: onnx.load(CASES / f"test_{name}/model.onnx") for name in NAMES}
+    counted = [name for name, model in models.items() if is_counted(name, model)]
+    assert len(counted) == COUNTED
+    passing = {name for name in counted if not refusal_for(name, models[name])} - set(NOISY)
+    assert len(passing) == PASSING
+
+
+@pytest.mark.parametrize("name", NAMES)
 def test_node_case(name, outcomes):
     outcomes[name].result()

@@ -8,6 +8,8 @@
 #include <cstdint>
 #include <type_traits>
 
+#include "engine/graph/op.h"
+
 namespace inferry::reference {
 
 template <typename T>
@@ -39,6 +41,20 @@ T Smaller(T a, T b) {
 template <typename T>
 T Larger(T a, T b) {
   return a > b || std::isnan(a) ? a : b;
+}
+
+template <typename T>
+T Combine(ReduceKind kind, T total, T value) {
+  switch (kind) {
+    case ReduceKind::kProduct:
+      return Times(total, value);
+    case ReduceKind::kMin:
+      return Smaller(total, value);
+    case ReduceKind::kMax:
+      return Larger(total, value);
+    default:
+      return Plus(total, value);
+  }
 }
 
 // Ascending order, with NaN above every number.

@@ -155,6 +155,9 @@ T Apply(BinaryKind kind, T a, T b) {
       return Smaller(a, b);
     case BinaryKind::kMax:
       return Larger(a, b);
+    case BinaryKind::kBitAnd:
+      if constexpr (std::is_integral_v<T>) return a & b;
+      break;
     case BinaryKind::kEqual:
       return a == b;
     case BinaryKind::kLess:
@@ -221,6 +224,18 @@ absl::Status Run(const op::Cast& /*op*/, In in, Out out) {
     Store<T>(ToVector<T>(in[0]), out[0]);
     return absl::OkStatus();
   });
+}
+
+absl::Status Run(const op::Reinterpret& /*op*/, In in, Out out) {
+  Copier(in[0], out[0])(0, 0, out[0].size());
+  return absl::OkStatus();
+}
+
+absl::Status Run(const op::Check& op, In in, Out out) {
+  if (std::ranges::count(in[1].values<uint8_t>(), 0) > 0)
+    return Invalid(op.message);
+  Copier(in[0], out[0])(0, 0, out[0].size());
+  return absl::OkStatus();
 }
 
 }  // namespace inferry::reference

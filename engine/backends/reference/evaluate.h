@@ -14,7 +14,7 @@
 namespace inferry::reference {
 
 // Checks the operands and returns new outputs. Every size in `op` must be
-// constant. If and ReadSizes are the runtime's to run.
+// constant. If, Loop and ReadSizes are the runtime's to run.
 absl::StatusOr<std::vector<Tensor>> Evaluate(const Op& op,
                                              std::span<const Tensor> inputs);
 

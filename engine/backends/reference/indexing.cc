@@ -1,7 +1,9 @@
 #include "engine/backends/index.h"
+#include "engine/backends/reference/arithmetic.h"
 #include "engine/backends/reference/operations.h"
 #include "engine/backends/reference/walk.h"
 #include "engine/base/status.h"
+#include "engine/tensor/convert.h"
 
 namespace inferry::reference {
 namespace {
@@ -53,8 +55,24 @@ absl::Status GatherFrom(const absl::StatusOr<Places>& places, In in, Out out) {
   return absl::OkStatus();
 }
 
-absl::Status ScatterTo(const absl::StatusOr<Places>& places, In in, Out out) {
+absl::Status CombineAt(const Places& places, ReduceKind kind, In in, Out out) {
+  return WithWideType(in[0].dtype(), [&]<typename T>(T) {
+    std::vector<T> values = ToVector<T>(in[0]);
+    const std::vector<T> updates = ToVector<T>(in[2]);
+    const T* update = updates.data();
+    for (const int64_t offset : places.offsets) {
+      for (int64_t i = offset; i < offset + places.length; ++i)
+        values[i] = Combine(kind, values[i], *update++);
+    }
+    Store<T>(values, out[0]);
+    return absl::OkStatus();
+  });
+}
+
+absl::Status ScatterTo(const absl::StatusOr<Places>& places,
+                       std::optional<ReduceKind> combine, In in, Out out) {
   RETURN_IF_ERROR(places.status());
+  if (combine) return CombineAt(*places, *combine, in, out);
   Copier(in[0], out[0])(0, 0, out[0].size());
   const Copier update(in[2], out[0]);
   for (int64_t i = 0; i < std::ssize(places->offsets); ++i)
@@ -81,7 +99,8 @@ absl::Status Run(const op::GatherElements& op, In in, Out out) {
 }
 
 absl::Status Run(const op::ScatterElements& op, In in, Out out) {
-  return ScatterTo(ElementPlaces(in[0].shape(), in[1], op.axis), in, out);
+  return ScatterTo(ElementPlaces(in[0].shape(), in[1], op.axis), op.combine, in,
+                   out);
 }
 
 absl::Status Run(const op::GatherNd& op, In in, Out out) {
@@ -89,8 +108,9 @@ absl::Status Run(const op::GatherNd& op, In in, Out out) {
                     out);
 }
 
-absl::Status Run(const op::ScatterNd& /*op*/, In in, Out out) {
-  return ScatterTo(CoordinatePlaces(in[0].shape(), in[1], 0), in, out);
+absl::Status Run(const op::ScatterNd& op, In in, Out out) {
+  return ScatterTo(CoordinatePlaces(in[0].shape(), in[1], 0), op.combine, in,
+                   out);
 }
 
 }  // namespace inferry::reference

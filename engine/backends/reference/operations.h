@@ -20,6 +20,8 @@ absl::Status Run(const op::Unary& op, In in, Out out);
 absl::Status Run(const op::Binary& op, In in, Out out);
 absl::Status Run(const op::Select& op, In in, Out out);
 absl::Status Run(const op::Cast& op, In in, Out out);
+absl::Status Run(const op::Reinterpret& op, In in, Out out);
+absl::Status Run(const op::Check& op, In in, Out out);
 
 // movement.cc
 absl::Status Run(const op::Reshape& op, In in, Out out);
@@ -52,10 +54,21 @@ absl::Status Run(const op::Pool& op, In in, Out out);
 
 // sampling.cc
 absl::Status Run(const op::Resize& op, In in, Out out);
-absl::Status Run(const op::GridSample& op, In in, Out out);
 absl::Status Run(const op::RoiAlign& op, In in, Out out);
+absl::Status Run(const op::RoiPool& op, In in, Out out);
 
-// selection.cc: the output's size depends on the data.
+// grid_sample.cc
+absl::Status Run(const op::GridSample& op, In in, Out out);
+
+// fourier.cc
+absl::Status Run(const op::Fourier& op, In in, Out out);
+
+// random.cc
+absl::Status Run(const op::Random& op, In in, Out out);
+
+// selection.cc
+absl::Status Run(const op::Survivors& op, In in, Out out);
+// The size of these outputs depends on the data.
 absl::StatusOr<Tensor> FindNonZero(const Tensor& x);
 absl::StatusOr<Tensor> SuppressOverlaps(In in);
 

@@ -29,20 +29,6 @@ T Identity(ReduceKind kind, DType dtype) {
 }
 
 template <typename T>
-T Combine(ReduceKind kind, T total, T value) {
-  switch (kind) {
-    case ReduceKind::kProduct:
-      return Times(total, value);
-    case ReduceKind::kMin:
-      return Smaller(total, value);
-    case ReduceKind::kMax:
-      return Larger(total, value);
-    default:
-      return Plus(total, value);
-  }
-}
-
-template <typename T>
 std::vector<int64_t> RankLine(const op::TopK& op, const std::vector<T>& line) {
   std::vector<int64_t> order(line.size());
   std::iota(order.begin(), order.end(), 0);

@@ -44,14 +44,6 @@ double Round(op::Resize::Rounding rounding, double x) {
   return std::floor(x);
 }
 
-double FilterAt(const op::Resize& op, double distance) {
-  const double d = std::abs(distance);
-  const double a = op.cubic_a;
-  if (op.interpolation == Interpolation::kLinear) return std::max(1 - d, 0.0);
-  if (d <= 1) return ((a + 2) * d - (a + 3)) * d * d + 1;
-  return d < 2 ? ((d - 5) * d + 8) * d * a - 4 * a : 0;
-}
-
 std::vector<ResizeTap> TapsAround(const op::Resize& op, double source,
                                   int64_t size, double scale) {
   const auto clamp = [size](int64_t index) {
@@ -69,7 +61,8 @@ std::vector<ResizeTap> TapsAround(const op::Resize& op, double source,
   for (auto index = static_cast<int64_t>(std::ceil(source - reach));
        index <= last; ++index) {
     const double weight =
-        FilterAt(op, (static_cast<double>(index) - source) * squeeze);
+        FilterAt(op.interpolation,
+                 (static_cast<double>(index) - source) * squeeze, op.cubic_a);
     if (weight == 0 || (op.exclude_outside && clamp(index) != index)) continue;
     taps.push_back({clamp(index), weight});
     total += weight;
@@ -79,6 +72,13 @@ std::vector<ResizeTap> TapsAround(const op::Resize& op, double source,
 }
 
 }  // namespace
+
+double FilterAt(Interpolation interpolation, double distance, double a) {
+  const double d = std::abs(distance);
+  if (interpolation == Interpolation::kLinear) return std::max(1 - d, 0.0);
+  if (d <= 1) return ((a + 2) * d - (a + 3)) * d * d + 1;
+  return d < 2 ? ((d - 5) * d + 8) * d * a - 4 * a : 0;
+}
 
 absl::StatusOr<ResizeTaps> TapsForAxis(const op::Resize& op, int64_t from,
                                        int64_t to, std::optional<float> scale) {

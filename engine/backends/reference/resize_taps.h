@@ -21,6 +21,9 @@ struct ResizeTap {
 // For each output position, the input positions that make it.
 using ResizeTaps = std::vector<std::vector<ResizeTap>>;
 
+// The weight of a pixel at `distance`: linear, or cubic with coefficient `a`.
+double FilterAt(Interpolation interpolation, double distance, double a);
+
 // Both sizes are positive. Fails on a scale that does not give about `to`.
 absl::StatusOr<ResizeTaps> TapsForAxis(const op::Resize& op, int64_t from,
                                        int64_t to, std::optional<float> scale);

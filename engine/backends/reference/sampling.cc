@@ -1,5 +1,7 @@
 #include <algorithm>
 #include <cmath>
+#include <limits>
+#include <utility>
 
 #include "engine/backends/reference/lines.h"
 #include "engine/backends/reference/operations.h"
@@ -22,21 +24,29 @@ class Maps {
   double height() const { return static_cast<double>(shape_[1]); }
   double width() const { return static_cast<double>(shape_[2]); }
 
-  // Adds `weight` times the bilinear sample to `sums`. Outside the map is zero.
+  // Adds `weight` times the bilinear sample to `sums`, or keeps the `largest`
+  // of its four terms. Outside the map is zero.
   void Accumulate(int64_t picture, double y, double x, double weight,
-                  double* sums) const {
+                  bool largest, double* sums) const {
     for (const double row : {std::floor(y), std::floor(y) + 1}) {
       for (const double column : {std::floor(x), std::floor(x) + 1}) {
         const bool inside =
             row >= 0 && row < height() && column >= 0 && column < width();
-        if (!inside) continue;
+        if (!inside) {
+          for (int64_t c = 0; c < shape_[3] && largest; ++c)
+            sums[c] = std::max(sums[c], 0.0);
+          continue;
+        }
         const double share =
             weight * (1 - std::abs(y - row)) * (1 - std::abs(x - column));
         const int64_t pixel =
             (picture * shape_[1] + static_cast<int64_t>(row)) * shape_[2] +
             static_cast<int64_t>(column);
-        for (int64_t c = 0; c < shape_[3]; ++c)
-          sums[c] += share * values_[pixel * shape_[3] + c];
+        const double* values = &values_[pixel * shape_[3]];
+        for (int64_t c = 0; c < shape_[3] && largest; ++c)
+          sums[c] = std::max(sums[c], share * values[c]);
+        for (int64_t c = 0; c < shape_[3] && !largest; ++c)
+          sums[c] += share * values[c];
       }
     }
   }
@@ -45,18 +55,6 @@ class Maps {
   Shape shape_;
   std::vector<double> values_;
 };
-
-double GridToPixel(const op::GridSample& op, double point, double size) {
-  const double low = op.align_corners ? 0 : -0.5;
-  const double span = op.align_corners ? size - 1 : size;
-  double pixel = low + (point + 1) / 2 * span;
-  if (op.outside == PadMode::kReflect && span > 0)
-    pixel = low + std::abs(std::remainder(pixel - low, 2 * span));
-  if (op.outside != PadMode::kConstant)
-    pixel = std::clamp(pixel, 0.0, size - 1);
-  return op.interpolation == Interpolation::kNearest ? std::nearbyint(pixel)
-                                                     : pixel;
-}
 
 // How one axis of a box divides into bins and sample points.
 struct Bins {
@@ -86,6 +84,21 @@ struct Bins {
   double size;
   double samples;
 };
+
+// The pixels [first, second) of one bin. In f32, whose rounding moves borders.
+std::pair<int64_t, int64_t> PixelsOfBin(float from, float to, float scale,
+                                        int64_t bin, int64_t bins,
+                                        int64_t extent) {
+  const float start = std::round(from * scale);
+  const float size = std::max(std::round(to * scale) - start + 1, 1.0F) /
+                     static_cast<float>(bins);
+  const auto inside = [&](float at) {
+    return static_cast<int64_t>(std::fmin(std::fmax(double{start + at}, 0.0),
+                                          static_cast<double>(extent)));
+  };
+  return {inside(std::floor(static_cast<float>(bin) * size)),
+          inside(std::ceil(static_cast<float>(bin + 1) * size))};
+}
 
 }  // namespace
 
@@ -118,21 +131,6 @@ absl::Status Run(const op::Resize& op, In in, Out out) {
   return absl::OkStatus();
 }
 
-absl::Status Run(const op::GridSample& op, In in, Out out) {
-  const Maps maps(in[0]);
-  const std::vector<double> grid = ToVector<double>(in[1]);
-  const int64_t channels = out[0].shape()[3];
-  const int64_t points = Product(out[0].shape(), 1, 3);
-  std::vector<double> results(out[0].size());
-  for (int64_t i = 0; i < std::ssize(grid) / 2; ++i) {
-    maps.Accumulate(i / points, GridToPixel(op, grid[2 * i + 1], maps.height()),
-                    GridToPixel(op, grid[2 * i], maps.width()), 1,
-                    &results[i * channels]);
-  }
-  Store<double>(results, out[0]);
-  return absl::OkStatus();
-}
-
 absl::Status Run(const op::RoiAlign& op, In in, Out out) {
   const Maps maps(in[0]);
   const std::vector<double> boxes = ToVector<double>(in[1]);
@@ -152,10 +150,50 @@ absl::Status Run(const op::RoiAlign& op, In in, Out out) {
          ++bin, result += in[0].shape()[3]) {
       const std::vector<double> xs =
           columns.Points(bin % op.width, maps.width());
-      for (const double y : rows.Points(bin / op.width, maps.height())) {
-        for (const double x : xs)
-          maps.Accumulate(picture, y, x, 1 / (rows.samples * columns.samples),
-                          result);
+      const std::vector<double> ys = rows.Points(bin / op.width, maps.height());
+      const double samples = rows.samples * columns.samples;
+      // A point off the map counts as zero.
+      if (op.largest && samples > 0 &&
+          static_cast<double>(xs.size() * ys.size()) == samples) {
+        std::fill_n(result, in[0].shape()[3],
+                    -std::numeric_limits<double>::infinity());
+      }
+      for (const double y : ys) {
+        for (const double x : xs) {
+          maps.Accumulate(picture, y, x, op.largest ? 1 : 1 / samples,
+                          op.largest, result);
+        }
+      }
+    }
+    box += 4;
+  }
+  Store<double>(results, out[0]);
+  return absl::OkStatus();
+}
+
+absl::Status Run(const op::RoiPool& op, In in, Out out) {
+  const Shape& shape = in[0].shape();
+  const std::vector<double> maps = ToVector<double>(in[0]);
+  const std::vector<float> boxes = ToVector<float>(in[1]);
+  std::vector<double> results(out[0].size());
+  double* result = results.data();
+  const float* box = boxes.data();
+  for (const int64_t picture : in[2].values<int64_t>()) {
+    for (int64_t bin = 0; bin < op.height * op.width;
+         ++bin, result += shape[3]) {
+      if (picture < 0 || picture >= shape[0]) continue;
+      const auto [top, bottom] = PixelsOfBin(
+          box[1], box[3], op.scale, bin / op.width, op.height, shape[1]);
+      const auto [left, right] = PixelsOfBin(
+          box[0], box[2], op.scale, bin % op.width, op.width, shape[2]);
+      for (int64_t y = top; y < bottom; ++y) {
+        for (int64_t x = left; x < right; ++x) {
+          const double* pixel =
+              &maps[((picture * shape[1] + y) * shape[2] + x) * shape[3]];
+          for (int64_t c = 0; c < shape[3]; ++c)
+            result[c] = y == top && x == left ? pixel[c]
+                                              : std::max(result[c], pixel[c]);
+        }
       }
     }
     box += 4;

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <span>
+#include <unordered_map>
 
 #include "engine/backends/reference/operations.h"
 #include "engine/tensor/convert.h"
@@ -85,6 +86,34 @@ absl::StatusOr<Tensor> SuppressOverlaps(In in) {
     }
   }
   return MakeTensor(DType::kI64, {std::ssize(rows) / 3, 3}, rows);
+}
+
+absl::Status Run(const op::Survivors& op, In in, Out out) {
+  const std::vector<float> boxes = ToVector<float>(in[0]);
+  const std::span<const int64_t> groups = in[1].values<int64_t>();
+  const std::span<uint8_t> survives = out[0].mutable_values<uint8_t>();
+  std::ranges::fill(survives, 0);
+  const int64_t count = in[1].shape()[1];
+  for (int64_t first = 0; first < std::ssize(groups); first += count) {
+    std::unordered_map<int64_t, std::vector<const float*>> kept;
+    int64_t total = 0;
+    for (int64_t i = first; i < first + count && total < op.most; ++i) {
+      const float* box = &boxes[4 * i];
+      if (groups[i] < 0) continue;
+      // A box that is inside out overlaps nothing.
+      if (box[0] <= box[2] && box[1] <= box[3]) {
+        std::vector<const float*>& rivals = kept[groups[i]];
+        const auto covers = [&](const float* rival) {
+          return Overlap(rival, box) > op.overlap;
+        };
+        if (std::ranges::any_of(rivals, covers)) continue;
+        rivals.push_back(box);
+      }
+      survives[i] = 1;
+      ++total;
+    }
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace inferry::reference

@@ -184,6 +184,9 @@ Attribute TakeAttribute(onnx::AttributeProto& proto,
       return Shape(proto.ints().begin(), proto.ints().end());
     case onnx::AttributeProto::FLOATS:
       return std::vector<float>(proto.floats().begin(), proto.floats().end());
+    case onnx::AttributeProto::STRINGS:
+      return std::vector<std::string>(proto.strings().begin(),
+                                      proto.strings().end());
     case onnx::AttributeProto::TENSOR: {
       absl::StatusOr<Tensor> tensor = TakeTensor(*proto.mutable_t(), folder);
       if (!tensor.ok()) return tensor.status();

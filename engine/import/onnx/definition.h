@@ -28,8 +28,8 @@ struct AttributeReference {
 // A Status says why the value cannot be read, which matters only if it is used.
 using Attribute =
     std::variant<absl::Status, int64_t, float, std::string, Shape,
-                 std::vector<float>, Tensor, std::shared_ptr<const GraphDef>,
-                 AttributeReference>;
+                 std::vector<float>, std::vector<std::string>, Tensor,
+                 std::shared_ptr<const GraphDef>, AttributeReference>;
 using Attributes = std::map<std::string, Attribute>;
 
 struct NodeDef {

@@ -123,6 +123,12 @@ std::vector<float> NodeView::Floats(const char* name) {
   return value != nullptr ? *value : std::vector<float>();
 }
 
+std::vector<std::string> NodeView::Strings(const char* name) {
+  const auto* value =
+      Find<std::vector<std::string>>(name, "a list of strings", true);
+  return value != nullptr ? *value : std::vector<std::string>();
+}
+
 Tensor NodeView::TensorValue(const char* name) {
   const auto* value = Find<Tensor>(name, "a tensor", true);
   return value != nullptr ? *value : Tensor();

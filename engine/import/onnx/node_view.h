@@ -30,6 +30,7 @@ class NodeView {
   Value Input(int index);
   Value OptionalInput(int index);  // Invalid if it is left out.
   Values AllInputs();
+  int input_count() const { return static_cast<int>(inputs_.size()); }
   // An input's one element, with rank 0.
   Value ScalarInput(int index);
   // The whole numbers of an input that must be known at load, if it is there.
@@ -48,6 +49,7 @@ class NodeView {
   std::string String(const char* name, const char* otherwise = nullptr);
   Shape Ints(const char* name, Shape otherwise = {});
   std::vector<float> Floats(const char* name);
+  std::vector<std::string> Strings(const char* name);
   Tensor TensorValue(const char* name);
   const GraphDef* Subgraph(const char* name);
   DType TypeCode(const char* name, DType otherwise);

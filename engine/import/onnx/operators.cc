@@ -5,9 +5,12 @@ namespace inferry::onnx_import {
 Lowering FindLowering(const std::string& type) {
   for (const Operators family :
        {ActivationOperators(), ArithmeticOperators(), AttentionOperators(),
-        GeneratorOperators(), IndexingOperators(), MatrixOperators(),
-        MovementOperators(), NormalizationOperators(), ReductionOperators(),
-        ReshapingOperators(), SamplingOperators(), WindowOperators()}) {
+        CountingOperators(), GeneratorOperators(), IndexingOperators(),
+        LossOperators(), MatrixOperators(), MicrosoftOperators(),
+        MovementOperators(), NormalizationOperators(), QuantizedOperators(),
+        RandomOperators(), RecurrentOperators(), ReductionOperators(),
+        ReshapingOperators(), SamplingOperators(), SignalOperators(),
+        WindowOperators()}) {
     for (const Operator& entry : family) {
       if (type == entry.type) return entry.lower;
     }

@@ -25,15 +25,30 @@ using Operators = std::span<const Operator>;
 Operators ActivationOperators();
 Operators ArithmeticOperators();
 Operators AttentionOperators();
+Operators CountingOperators();
 Operators GeneratorOperators();
 Operators IndexingOperators();
+Operators LossOperators();
 Operators MatrixOperators();
+Operators MicrosoftOperators();
 Operators MovementOperators();
 Operators NormalizationOperators();
+Operators QuantizedOperators();
+Operators RandomOperators();
+Operators RecurrentOperators();
 Operators ReductionOperators();
 Operators ReshapingOperators();
 Operators SamplingOperators();
+Operators SignalOperators();
 Operators WindowOperators();
+
+// A channels-first convolution by the attributes of `node`, which the quantised
+// forms share. The bias may be invalid.
+Value ConvolveAsStated(Builder& b, NodeView& node, Value x, Value filters,
+                       Value bias);
+
+// Attention's scores times `scale`, or if that is 0, over the root of `size`.
+Value ScaledScores(Builder& b, Value scores, double scale, const Dim& size);
 
 // Null if no family has it.
 Lowering FindLowering(const std::string& type);

@@ -4,7 +4,7 @@
 #include <limits>
 
 #include "engine/graph/compose.h"
-#include "engine/import/onnx/idioms.h"
+#include "engine/graph/idioms.h"
 #include "engine/import/onnx/operators.h"
 
 namespace inferry::onnx_import {

@@ -5,7 +5,8 @@
 
 #include "engine/base/status.h"
 #include "engine/graph/compose.h"
-#include "engine/import/onnx/idioms.h"
+#include "engine/graph/formulas.h"
+#include "engine/graph/idioms.h"
 #include "engine/import/onnx/operators.h"
 #include "engine/tensor/convert.h"
 
@@ -48,38 +49,9 @@ Value Reciprocal(Builder& b, NodeView& n) {
   return b.Div(b.ScalarLike(n.Input(0), 1), n.Input(0));
 }
 
-// These formulas cancel digits, so they are worked out in f64.
 template <Value (*kFormula)(Builder&, Value)>
-Value Hyperbolic(Builder& b, NodeView& n) {
-  const Value x = n.Input(0);
-  return b.Cast(kFormula(b, b.Cast(x, DType::kF64)), b.dtype(x));
-}
-
-Value Cosh(Builder& b, Value x) {
-  const Value falling = b.Apply(UnaryKind::kExp, b.Apply(UnaryKind::kNeg, x));
-  return Scaled(b, b.Add(b.Apply(UnaryKind::kExp, x), falling), 0.5);
-}
-
-Value Sinh(Builder& b, Value x) {
-  return b.Mul(b.Apply(UnaryKind::kTanh, x), Cosh(b, x));
-}
-
-// log(x + sqrt(x * x + offset))
-Value LogOfRootSum(Builder& b, Value x, double offset) {
-  const Value root = b.Apply(UnaryKind::kSqrt, Shifted(b, b.Mul(x, x), offset));
-  return b.Apply(UnaryKind::kLog, b.Add(x, root));
-}
-
-Value Acosh(Builder& b, Value x) { return LogOfRootSum(b, x, -1); }
-
-Value Asinh(Builder& b, Value x) {
-  return b.Mul(b.Apply(UnaryKind::kSign, x),
-               LogOfRootSum(b, b.Apply(UnaryKind::kAbs, x), 1));
-}
-
-Value Atanh(Builder& b, Value x) {
-  const Value ratio = b.Div(Shifted(b, x, 1), b.Sub(b.ScalarLike(x, 1), x));
-  return Scaled(b, b.Apply(UnaryKind::kLog, ratio), 0.5);
+Value Formula(Builder& b, NodeView& n) {
+  return kFormula(b, n.Input(0));
 }
 
 Value Pow(Builder& b, NodeView& n) {
@@ -115,10 +87,6 @@ Value Clip(Builder& b, NodeView& n) {
     return b.Apply(UnaryKind::kClamp, x, bounds[0], bounds[1]);
   if (limits[0].valid()) x = b.Apply(BinaryKind::kMax, x, limits[0]);
   return limits[1].valid() ? b.Apply(BinaryKind::kMin, x, limits[1]) : x;
-}
-
-Value IsNan(Builder& b, NodeView& n) {
-  return Not(b, Equal(b, n.Input(0), n.Input(0)));
 }
 
 Value IsInf(Builder& b, NodeView& n) {
@@ -170,24 +138,41 @@ Value CastLike(Builder& b, NodeView& n) {
   return CastTo(b, n, b.dtype(n.Input(1)));
 }
 
+Value BitCast(Builder& b, NodeView& n) {
+  if (!n.Has("to")) return b.Fail(Invalid("attribute \"to\" is missing"));
+  return b.Emit(op::Reinterpret{n.TypeCode("to", DType::kF32)}, {n.Input(0)});
+}
+
+// A sum counts the bits that both have twice: an or wants them once, and an
+// exclusive or not at all.
+template <int kExcess>
+Value SumOfBits(Builder& b, NodeView& n) {
+  const Value both = Binary<BinaryKind::kBitAnd>(b, n);
+  return b.Sub(Binary<BinaryKind::kAdd>(b, n), Scaled(b, both, kExcess));
+}
+
 constexpr auto kOperators = std::to_array<Operator>({
     {"Abs", Unary<UnaryKind::kAbs>},
     {"Acos", Unary<UnaryKind::kAcos>},
-    {"Acosh", Hyperbolic<Acosh>},
+    {"Acosh", Formula<Acosh>},
     {"Add", Binary<BinaryKind::kAdd>},
     {"And", Binary<BinaryKind::kMul>},
     {"Asin", Unary<UnaryKind::kAsin>},
-    {"Asinh", Hyperbolic<Asinh>},
+    {"Asinh", Formula<Asinh>},
     {"Atan", Unary<UnaryKind::kAtan>},
-    {"Atanh", Hyperbolic<Atanh>},
+    {"Atanh", Formula<Atanh>},
+    {"BitCast", BitCast},
     {"BitShift", BitShift},
+    {"BitwiseAnd", Binary<BinaryKind::kBitAnd>},
     {"BitwiseNot", BitwiseNot},
+    {"BitwiseOr", SumOfBits<1>},
+    {"BitwiseXor", SumOfBits<2>},
     {"Cast", Cast},
     {"CastLike", CastLike},
     {"Ceil", Unary<UnaryKind::kCeil>},
     {"Clip", Clip},
     {"Cos", Unary<UnaryKind::kCos>},
-    {"Cosh", Hyperbolic<Cosh>},
+    {"Cosh", Formula<Cosh>},
     {"Div", Binary<BinaryKind::kDiv>},
     {"Equal", Binary<BinaryKind::kEqual>},
     {"Erf", Unary<UnaryKind::kErf>},
@@ -196,7 +181,7 @@ constexpr auto kOperators = std::to_array<Operator>({
     {"Greater", Swapped<BinaryKind::kLess>},
     {"GreaterOrEqual", Swapped<BinaryKind::kLessOrEqual>},
     {"IsInf", IsInf},
-    {"IsNaN", IsNan},
+    {"IsNaN", Formula<IsNan>},
     {"Less", Binary<BinaryKind::kLess>},
     {"LessOrEqual", Binary<BinaryKind::kLessOrEqual>},
     {"Log", Unary<UnaryKind::kLog>},
@@ -214,7 +199,7 @@ constexpr auto kOperators = std::to_array<Operator>({
     {"Sigmoid", Unary<UnaryKind::kSigmoid>},
     {"Sign", Unary<UnaryKind::kSign>},
     {"Sin", Unary<UnaryKind::kSin>},
-    {"Sinh", Hyperbolic<Sinh>},
+    {"Sinh", Formula<Sinh>},
     {"Softplus", Unary<UnaryKind::kSoftplus>},
     {"Sqrt", Unary<UnaryKind::kSqrt>},
     {"Sub", Binary<BinaryKind::kSub>},

@@ -3,10 +3,12 @@
 #include <array>
 #include <cmath>
 #include <limits>
+#include <utility>
 
 #include "engine/base/status.h"
 #include "engine/graph/compose.h"
-#include "engine/import/onnx/idioms.h"
+#include "engine/graph/idioms.h"
+#include "engine/graph/subgraph.h"
 #include "engine/import/onnx/operators.h"
 
 namespace inferry::onnx_import {
@@ -147,12 +149,71 @@ Value RotaryEmbedding(Builder& b, NodeView& n) {
   return JoinHeads(b, Concat(b, parts, 3), n.Input(0));
 }
 
+// Keeps a state [N, heads, key size, value size], which each step decays, adds
+// its key and value to, and reads with its queries.
+Value LinearAttention(Builder& b, NodeView& n) {
+  n.Ignore({"chunk_size"});  // A hint for speed.
+  const auto [gated, corrected] = n.Choice<std::pair<bool, bool>>(
+      "update_rule", {{"gated_delta", {true, true}},
+                      {"linear", {false, false}},
+                      {"gated", {true, false}},
+                      {"delta", {false, true}}});
+  if (gated != n.OptionalInput(4).valid() ||
+      corrected != n.OptionalInput(5).valid())
+    b.Fail(Invalid("the decay and beta inputs do not fit the update_rule"));
+  const Value query = n.Input(0);
+  const Dim heads = n.Int("kv_num_heads");
+  const Dim sharing = FloorDiv(n.Int("q_num_heads"), heads);
+  const Dim key_size = FloorDiv(b.dim(n.Input(1), 2), heads);
+  const Dim value_size = FloorDiv(b.dim(n.Input(2), 2), heads);
+  const Dim batch = b.dim(query, 0);
+  const Dim steps = b.dim(query, 1);
+  const Value past = n.OptionalInput(3);
+
+  LoopBuilder loop(b, steps);
+  Builder& body = loop.body();
+  const auto now = [&](int index, const Dim& x, const Dim& y, const Dim& z) {
+    const Value all =
+        b.Reshape(Widened(b, n.Input(index)), {batch, steps, x, y, z});
+    return loop.Row(b.Transpose(all, {1, 0, 2, 3, 4}));
+  };
+  Value state = loop.Carry(
+      Expand(b, Widened(b, past.valid() ? past : b.ScalarLike(query, 0)),
+             {batch, heads, key_size, value_size}));
+  if (gated) {
+    const Value decay = now(4, heads, FloorDiv(b.dim(n.Input(4), 2), heads), 1);
+    state = body.Mul(state, body.Apply(UnaryKind::kExp, decay));
+  }
+  const Value key = now(1, heads, 1, key_size);
+  Value value = now(2, heads, 1, value_size);
+  if (corrected) {
+    value = body.Mul(now(5, b.dim(n.Input(5), 2), 1, 1),
+                     body.Sub(value, MatMul(body, key, state)));
+  }
+  state = body.Add(state, body.Mul(body.Transpose(key, {0, 1, 3, 2}), value));
+  const Value read = MatMul(body, now(0, heads, sharing, key_size), state);
+  const Values results = loop.Finish({state}, {FlattenFrom(body, read, 1)});
+
+  n.SetOutput(1, b.Cast(results[0], b.dtype(past.valid() ? past : query)));
+  const Value y = b.Transpose(results[1], {1, 0, 2});
+  return b.Cast(ScaledScores(b, y, n.Float("scale", 0), key_size),
+                b.dtype(query));
+}
+
 constexpr auto kOperators = std::to_array<Operator>({
     {"Attention", Attention},
+    {"LinearAttention", LinearAttention},
     {"RotaryEmbedding", RotaryEmbedding},
 });
 
 }  // namespace
+
+Value ScaledScores(Builder& b, Value scores, double scale, const Dim& size) {
+  if (scale != 0) return Scaled(b, scores, scale);
+  const Value root =
+      b.Apply(UnaryKind::kSqrt, b.Cast(b.FromSizes({size}), b.dtype(scores)));
+  return b.Mul(scores, b.Div(b.ScalarLike(scores, 1), root));
+}
 
 Operators AttentionOperators() { return kOperators; }
 

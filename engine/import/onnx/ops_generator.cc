@@ -5,7 +5,7 @@
 
 #include "engine/base/status.h"
 #include "engine/graph/compose.h"
-#include "engine/import/onnx/idioms.h"
+#include "engine/graph/idioms.h"
 #include "engine/import/onnx/operators.h"
 #include "engine/tensor/convert.h"
 

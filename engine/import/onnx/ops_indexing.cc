@@ -6,7 +6,7 @@
 
 #include "engine/base/status.h"
 #include "engine/graph/compose.h"
-#include "engine/import/onnx/idioms.h"
+#include "engine/graph/idioms.h"
 #include "engine/import/onnx/operators.h"
 #include "engine/import/onnx/plain_gather.h"
 
@@ -46,15 +46,23 @@ Value GatherNd(Builder& b, NodeView& n) {
                        : b.Emit(op::GatherNd{batch_axes}, {data, indices});
 }
 
+std::optional<ReduceKind> ScatterReduction(NodeView& n) {
+  return n.Choice<std::optional<ReduceKind>>("reduction",
+                                             {{"none", std::nullopt},
+                                              {"add", ReduceKind::kSum},
+                                              {"mul", ReduceKind::kProduct},
+                                              {"min", ReduceKind::kMin},
+                                              {"max", ReduceKind::kMax}});
+}
+
 Value ScatterElements(Builder& b, NodeView& n) {
-  n.Require("reduction", "none");
-  return b.Emit(op::ScatterElements{DataAxis(b, n)},
+  return b.Emit(op::ScatterElements{DataAxis(b, n), ScatterReduction(n)},
                 {n.Input(0), Indices(b, n), n.Input(2)});
 }
 
 Value ScatterNd(Builder& b, NodeView& n) {
-  n.Require("reduction", "none");
-  return b.Emit(op::ScatterNd{}, {n.Input(0), Indices(b, n), n.Input(2)});
+  return b.Emit(op::ScatterNd{ScatterReduction(n)},
+                {n.Input(0), Indices(b, n), n.Input(2)});
 }
 
 Value CoordinatesOfNonZero(Builder& b, Value x) {
@@ -131,6 +139,22 @@ Value NonMaxSuppression(Builder& b, NodeView& n) {
        limit(4, DType::kF32, -std::numeric_limits<double>::infinity())});
 }
 
+Value TensorScatter(Builder& b, NodeView& n) {
+  const Value cache = n.Input(0);
+  const Value update = n.Input(1);
+  const int axis = n.Axis("axis", -2, b.rank(cache));
+  if (axis == 0) b.Fail(Invalid("attribute \"axis\" must not be the batch"));
+  Value places = Positions(b, b.dim(update, axis), axis, b.rank(cache));
+  if (n.OptionalInput(2).valid())
+    places = b.Add(places, AlongAxis(b, n.Input(2), cache, 0));
+  if (n.Choice<bool>("mode", {{"linear", false}, {"circular", true}})) {
+    places =
+        b.Apply(BinaryKind::kMod, places, b.FromSizes({b.dim(cache, axis)}));
+  }
+  return b.Emit(op::ScatterElements{axis},
+                {cache, Expand(b, places, b.dims(update)), update});
+}
+
 constexpr auto kOperators = std::to_array<Operator>({
     {"Compress", Compress},
     {"Gather", GatherSlices},
@@ -143,6 +167,7 @@ constexpr auto kOperators = std::to_array<Operator>({
     {"Scatter", ScatterElements},
     {"ScatterElements", ScatterElements},
     {"ScatterND", ScatterNd},
+    {"TensorScatter", TensorScatter},
     {"TopK", TopK},
 });
 

@@ -8,7 +8,8 @@
 #include "absl/strings/str_split.h"
 #include "engine/base/status.h"
 #include "engine/graph/compose.h"
-#include "engine/import/onnx/idioms.h"
+#include "engine/graph/idioms.h"
+#include "engine/graph/subgraph.h"
 #include "engine/import/onnx/operators.h"
 
 namespace inferry::onnx_import {
@@ -191,7 +192,45 @@ Value Einsum(Builder& b, NodeView& n) {
   return Arranged(b, total, result);
 }
 
+// Gaussian elimination with partial pivoting, one column an iteration.
+Value Det(Builder& outer, NodeView& n) {
+  const Value x = n.Input(0);
+  if (!CheckRank(outer, x, 2)) return {};
+  Dims batch = outer.dims(x);
+  const Dim size = batch.back();
+  batch.resize(batch.size() - 2);
+  const Dims dims = {Product(batch), size, size};
+  LoopBuilder loop(outer, size);
+  Value a = loop.Carry(outer.Reshape(outer.Cast(x, DType::kF64), dims));
+  const Value product =
+      loop.Carry(Expand(outer, outer.Scalar(DType::kF64, 1), {dims[0], 1, 1}));
+
+  Builder& b = loop.body();
+  const Value k = b.WithRank(loop.iteration(), 1);
+  const Value rows = Positions(b, size, 1, 3);
+  const Value zero = b.ScalarLike(a, 0);
+  const Value best =
+      IndexOfExtreme(b,
+                     b.Select(Less(b, rows, k), b.ScalarLike(a, -1),
+                              b.Apply(UnaryKind::kAbs, Gather(b, a, k, 2))),
+                     1, true);
+  const Value swapped = b.Select(Equal(b, rows, k), best,
+                                 b.Select(Equal(b, rows, best), k, rows));
+  a = b.Emit(op::GatherElements{1}, {a, Expand(b, swapped, dims)});
+  const Value row = Gather(b, a, k, 1);
+  const Value pivot = Gather(b, row, k, 2);
+  const Value factors =
+      b.Select(b.Mul(Less(b, k, rows), Not(b, Equal(b, pivot, zero))),
+               b.Div(Gather(b, a, k, 2), pivot), zero);
+  const Value signed_pivot =
+      b.Select(Equal(b, best, k), pivot, b.Apply(UnaryKind::kNeg, pivot));
+  const Values last = loop.Finish(
+      {b.Sub(a, b.Mul(factors, row)), b.Mul(product, signed_pivot)});
+  return outer.Cast(outer.Reshape(last[1], batch), outer.dtype(x));
+}
+
 constexpr auto kOperators = std::to_array<Operator>({
+    {"Det", Det},
     {"Einsum", Einsum},
     {"Gemm", Gemm},
     {"MatMul", MatrixProduct},

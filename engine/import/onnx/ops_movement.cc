@@ -5,7 +5,8 @@
 
 #include "engine/base/status.h"
 #include "engine/graph/compose.h"
-#include "engine/import/onnx/idioms.h"
+#include "engine/graph/idioms.h"
+#include "engine/import/onnx/axes.h"
 #include "engine/import/onnx/operators.h"
 
 namespace inferry::onnx_import {
@@ -65,7 +66,50 @@ Dim FromFront(Dim bound, const Dim& size, int64_t lowest) {
   return IfNegative(bound, Max(bound + size, lowest), bound);
 }
 
+// Gathers along each axis, since the steps of an op::Slice are fixed.
+Value SliceAtRunTime(Builder& b, NodeView& n) {
+  Value x = n.Input(0);
+  const int rank = b.rank(x);
+  const Value zero = b.Scalar(DType::kI64, 0);
+  const Value one = b.Scalar(DType::kI64, 1);
+  const auto clamp = [&](Value value, Value low, Value high) {
+    return b.Apply(BinaryKind::kMin, b.Apply(BinaryKind::kMax, value, low),
+                   high);
+  };
+  const RunTimeAxes axes(b,
+                         n.OptionalInput(3).valid()
+                             ? n.Input(3)
+                             : Positions(b, b.dim(n.Input(1), 0), 0, 1),
+                         rank);
+  const Value sizes = b.FromSizes(b.dims(x));
+  Value steps = axes.Spread(n.OptionalInput(4).valid() ? n.Input(4) : one, one);
+  steps =
+      Checked(b, b.Apply(UnaryKind::kClamp, steps, -kMaxElements, kMaxElements),
+              Not(b, Equal(b, steps, zero)), "a step must not be 0");
+  const Value backwards = b.Cast(Less(b, steps, zero), DType::kI64);
+  const auto bound = [&](Value at, Value lowest) {
+    return clamp(b.Select(Less(b, at, zero), b.Add(at, sizes), at), lowest,
+                 b.Sub(sizes, backwards));
+  };
+  const Value starts = bound(axes.Spread(n.Input(1), zero), zero);
+  const Value ends =
+      bound(axes.Spread(n.Input(2), sizes), b.Sub(zero, backwards));
+  // Rounds up, in either direction.
+  const Value span = b.Sub(b.Add(b.Sub(ends, starts), steps),
+                           b.Apply(UnaryKind::kSign, steps));
+  const Dims counts = b.ToSizes(clamp(b.Div(span, steps), zero, sizes));
+  for (int i = 0; i < rank && n.ok(); ++i) {
+    const Value offsets =
+        b.Mul(Positions(b, counts[i], 0, 1), SliceAxis(b, steps, 0, i, 1));
+    x = Gather(b, x, b.Add(offsets, SliceAxis(b, starts, 0, i, 1)), i);
+  }
+  return x;
+}
+
 Value Slice(Builder& b, NodeView& n) {
+  if (IsRunTimeList(b, n.OptionalInput(3)) ||
+      IsRunTimeList(b, n.OptionalInput(4)))
+    return SliceAtRunTime(b, n);
   const Value x = n.Input(0);
   const std::optional<Dims> starts = n.IntsOrSizesInput("starts", 1);
   const std::optional<Dims> ends = n.IntsOrSizesInput("ends", 2);
@@ -132,14 +176,28 @@ Value Tile(Builder& b, NodeView& n) {
                    dims);
 }
 
+// The pads of listed axes, as those of all.
+Dims PadsOfRunTimeAxes(Builder& b, NodeView& n, int rank) {
+  const RunTimeAxes axes(b, n.Input(3), rank);
+  const Value pads = b.Reshape(n.Input(1), {2, Product(b.dims(n.Input(3)))});
+  const auto side = [&](int index) {
+    return axes.Spread(FlattenFrom(b, SliceAxis(b, pads, 0, index, 1), 0),
+                       b.Scalar(DType::kI64, 0));
+  };
+  return b.ToSizes(Concat(b, {side(0), side(1)}, 0));
+}
+
 Value Pad(Builder& b, NodeView& n) {
   const Value x = n.Input(0);
   const int rank = b.rank(x);
-  const Dims pads = n.IntsOrSizesInput("pads", 1).value_or(Dims());
+  const bool spread = IsRunTimeList(b, n.OptionalInput(3));
+  const Dims pads = spread ? PadsOfRunTimeAxes(b, n, rank)
+                           : n.IntsOrSizesInput("pads", 1).value_or(Dims());
   const Value fill = n.OptionalInput(2).valid()
                          ? n.ScalarInput(2)
                          : b.ScalarLike(x, n.Float("value", 0));
-  const Shape listed = n.ConstantInput(3, "axes").value_or(AxisRange(0, rank));
+  const Shape all = AxisRange(0, rank);
+  const Shape listed = spread ? all : n.ConstantInput(3, "axes").value_or(all);
   const Axes axes = ListedAxes(b, listed, rank, listed.size());
   if (pads.size() != 2 * listed.size()) {
     return b.Fail(

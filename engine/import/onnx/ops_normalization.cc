@@ -5,7 +5,8 @@
 
 #include "engine/base/status.h"
 #include "engine/graph/compose.h"
-#include "engine/import/onnx/idioms.h"
+#include "engine/graph/formulas.h"
+#include "engine/graph/idioms.h"
 #include "engine/import/onnx/operators.h"
 
 namespace inferry::onnx_import {
@@ -17,31 +18,36 @@ Value MeanOf(Builder& b, Value x, const Shape& axes) {
   return Reduce(b, ReduceKind::kMean, x, axes);
 }
 
-Value RootMeanSquare(Builder& b, Value x, const Shape& axes, double epsilon) {
-  return b.Apply(UnaryKind::kSqrt,
-                 Shifted(b, MeanOf(b, b.Mul(x, x), axes), epsilon));
-}
-
-Value Centred(Builder& b, Value x, const Shape& axes) {
-  return b.Sub(x, MeanOf(b, x, axes));
-}
-
-// To mean 0 and variance 1 over the axes from `axis` on.
-Value Standardized(Builder& b, Value x, int axis, double epsilon) {
-  const Shape axes = AxisRange(axis, b.rank(x));
-  const Value centred = Centred(b, Widened(b, x), axes);
-  return b.Cast(b.Div(centred, RootMeanSquare(b, centred, axes, epsilon)),
-                b.dtype(x));
-}
-
 // Inputs 1 and 2 as a scale and a shift along axis 1.
 Value ScaledByChannel(Builder& b, NodeView& n, Value x) {
   return b.Add(b.Mul(x, AlongAxis(b, n.Input(1), x, 1)),
                AlongAxis(b, n.Input(2), x, 1));
 }
 
+// By the statistics of the batch, which also update the running ones.
+Value NormalizedByBatch(Builder& b, NodeView& n) {
+  const Value x = Widened(b, n.Input(0));
+  if (!CheckRank(b, x, 2)) return {};
+  Shape axes = AxisRange(1, b.rank(x));
+  axes[0] = 0;
+  const Value centred = Centred(b, x, axes);
+  const Values statistics = {
+      FlattenFrom(b, MeanOf(b, x, axes), 0),
+      FlattenFrom(b, MeanOf(b, b.Mul(centred, centred), axes), 0)};
+  const double momentum = n.Float("momentum", 0.9F);
+  for (int i = 0; i < 2; ++i) {
+    const Value running = n.Input(3 + i);
+    const Value latest = b.Cast(statistics[i], b.dtype(running));
+    n.SetOutput(1 + i, b.Add(Scaled(b, running, momentum),
+                             Scaled(b, latest, 1 - momentum)));
+  }
+  const Value unit =
+      b.Div(centred, RootMeanSquare(b, centred, axes, Epsilon(n)));
+  return ScaledByChannel(b, n, b.Cast(unit, b.dtype(n.Input(0))));
+}
+
 Value BatchNormalization(Builder& b, NodeView& n) {
-  n.Require("training_mode", int64_t{0});
+  if (n.Flag("training_mode")) return NormalizedByBatch(b, n);
   n.Ignore({"momentum"});
   if (n.output_count() > 1)
     return b.Fail(Unsupported("training outputs are not supported"));
@@ -134,19 +140,9 @@ Value LpNormalization(Builder& b, NodeView& n) {
 }
 
 Value Lrn(Builder& b, NodeView& n) {
-  const Value x = Widened(b, n.Input(0));
-  const int64_t size = n.Int("size");
-  // As a 1-D channels-last map, [N, C, rest] is pooled along C.
-  const Window window = {
-      {size}, {1}, {1}, {FloorDiv(Dim(size) - 1, 2)}, {FloorDiv(size, 2)}};
-  const Value means = b.Emit(op::Pool{op::Pool::kAverageWithPadding, window},
-                             {FlattenFrom(b, b.Mul(x, x), 2)});
-  const Value base = Shifted(
-      b, Scaled(b, b.Reshape(means, b.dims(x)), n.Float("alpha", 1e-4F)),
-      n.Float("bias", 1));
-  const Value power = b.ScalarLike(x, n.Float("beta", 0.75F));
-  return b.Cast(b.Div(x, b.Apply(BinaryKind::kPow, base, power)),
-                b.dtype(n.Input(0)));
+  return LocalResponseNorm(b, n.Input(0), n.Int("size"),
+                           n.Float("alpha", 1e-4F), n.Float("beta", 0.75F),
+                           n.Float("bias", 1));
 }
 
 constexpr auto kOperators = std::to_array<Operator>({
@@ -158,6 +154,7 @@ constexpr auto kOperators = std::to_array<Operator>({
     {"LpNormalization", LpNormalization},
     {"MeanVarianceNormalization", MeanVarianceNormalization},
     {"RMSNormalization", RmsNormalization},
+    {"SimplifiedLayerNormalization", RmsNormalization},
 });
 
 }  // namespace

@@ -1,10 +1,13 @@
 // Reductions and running totals.
 
 #include <array>
+#include <utility>
 
 #include "engine/base/status.h"
 #include "engine/graph/compose.h"
-#include "engine/import/onnx/idioms.h"
+#include "engine/graph/idioms.h"
+#include "engine/graph/subgraph.h"
+#include "engine/import/onnx/axes.h"
 #include "engine/import/onnx/operators.h"
 
 namespace inferry::onnx_import {
@@ -50,9 +53,39 @@ Value LogSumExp(Builder& b, Value x, const Shape& axes) {
                offset);
 }
 
-template <Value (*kFormula)(Builder&, Value, const Shape&)>
+using Formula = Value (*)(Builder&, Value, const Shape&);
+
+// Each axis becomes a kept one and a reduced one, of which one has size 1.
+Value ReduceRunTimeAxes(Builder& b, NodeView& n, Formula formula) {
+  n.Ignore({"noop_with_empty_axes"});  // They are not empty.
+  const Value x = n.Input(0);
+  const int rank = b.rank(x);
+  const RunTimeAxes axes(b, n.Input(1), rank);
+  const Value sizes = b.FromSizes(b.dims(x));
+  const Value one = b.ScalarLike(sizes, 1);
+  const Dims pairs =
+      b.ToSizes(Concat(b,
+                       {Unsqueeze(b, b.Select(axes.Flags(), one, sizes), {1}),
+                        Unsqueeze(b, b.Select(axes.Flags(), sizes, one), {1})},
+                       1));
+  if (!n.ok()) return {};
+  Shape reduced;
+  Dims kept;
+  for (int i = 0; i < rank; ++i) {
+    kept.push_back(pairs[2 * i]);
+    reduced.push_back(2 * i + 1);
+  }
+  const Value total =
+      b.Cast(formula(b, b.Reshape(x, pairs), reduced), b.dtype(x));
+  return b.Reshape(total,
+                   n.Flag("keepdims", true) ? kept : axes.Without(b.dims(x)));
+}
+
+template <Formula kFormula>
 Value Reduction(Builder& b, NodeView& n) {
   const Value x = n.Input(0);
+  if (IsRunTimeList(b, n.OptionalInput(1)))
+    return ReduceRunTimeAxes(b, n, kFormula);
   Shape axes = n.IntsOrConstantInput("axes", 1).value_or(Shape());
   if (!n.Flag("noop_with_empty_axes") && axes.empty())
     axes = AxisRange(0, b.rank(x));
@@ -72,23 +105,49 @@ Value ArgExtreme(Builder& b, NodeView& n) {
   return n.Flag("keepdims", true) ? index : Squeeze(b, index, {axis});
 }
 
-Value CumSum(Builder& b, NodeView& n) {
+Value RunningSum(Builder& b, Value x, int axis, bool exclusive) {
+  x = b.Emit(op::CumulativeSum{axis}, {x});
+  return exclusive ? PadAxis(b, x, axis, 1, -1) : x;
+}
+
+Value RunningProduct(Builder& b, Value x, int axis, bool exclusive) {
+  Axes swap = ListedAxes(b, std::nullopt, b.rank(x), b.rank(x));
+  if (!b.status().ok()) return {};
+  std::swap(swap[0], swap[axis]);
+  const Value rows = b.Transpose(Widened(b, x), swap);
+  const Dims dims = b.dims(rows);
+  LoopBuilder loop(b, b.dim(rows, 0));
+  if (!b.status().ok()) return {};
+  const Value before = loop.Carry(
+      Expand(b, b.ScalarLike(rows, 1), {dims.begin() + 1, dims.end()}));
+  const Value after = loop.body().Mul(before, loop.Row(rows));
+  const Value all = loop.Finish({after}, {exclusive ? before : after})[1];
+  return b.Cast(b.Transpose(all, swap), b.dtype(x));
+}
+
+template <Value (*kRunning)(Builder&, Value, int, bool)>
+Value Cumulative(Builder& b, NodeView& n) {
   Value x = n.Input(0);
-  const Axes axes =
-      ListedAxes(b, n.ConstantInput(1, "axis").value_or(Shape()), b.rank(x), 1);
+  const Dims dims = b.dims(x);
+  Axes axes = {1};
+  if (IsRunTimeList(b, n.Input(1))) {
+    x = b.Reshape(x, RunTimeAxes(b, n.Input(1), b.rank(x)).Around(dims));
+  } else {
+    axes = ListedAxes(b, n.ConstantInput(1, "axis"), b.rank(x), 1);
+  }
   if (!n.ok()) return {};
   const int axis = axes[0];
   const bool reversed = n.Flag("reverse");
   if (reversed) x = Reverse(b, x, axis);
-  x = b.Emit(op::CumulativeSum{axis}, {x});
-  if (n.Flag("exclusive")) x = PadAxis(b, x, axis, 1, -1);
-  return reversed ? Reverse(b, x, axis) : x;
+  x = kRunning(b, x, axis, n.Flag("exclusive"));
+  return b.Reshape(reversed ? Reverse(b, x, axis) : x, dims);
 }
 
 constexpr auto kOperators = std::to_array<Operator>({
     {"ArgMax", ArgExtreme<true>},
     {"ArgMin", ArgExtreme<false>},
-    {"CumSum", CumSum},
+    {"CumProd", Cumulative<RunningProduct>},
+    {"CumSum", Cumulative<RunningSum>},
     {"ReduceL1", Reduction<L1>},
     {"ReduceL2", Reduction<L2>},
     {"ReduceLogSum", Reduction<LogSum>},

@@ -5,7 +5,8 @@
 
 #include "engine/base/status.h"
 #include "engine/graph/compose.h"
-#include "engine/import/onnx/idioms.h"
+#include "engine/graph/idioms.h"
+#include "engine/import/onnx/axes.h"
 #include "engine/import/onnx/operators.h"
 
 namespace inferry::onnx_import {
@@ -14,11 +15,14 @@ namespace {
 Value Identity(Builder& /*b*/, NodeView& n) { return n.Input(0); }
 
 Value Dropout(Builder& b, NodeView& n) {
-  const Value x = n.Input(0);
+  Value x = n.Input(0);
   n.Ignore({"ratio", "seed"});
-  if (n.ConstantInput(2, "training_mode").value_or(Shape{0}) != Shape{0} &&
-      SingleConstant(b, n.OptionalInput(1)) != 0.0) {
-    return b.Fail(Unsupported("training_mode is not supported"));
+  if (n.OptionalInput(2).valid() && SingleConstant(b, n.Input(2)) != 0.0) {
+    Value idle = Not(b, n.Input(2));
+    if (n.OptionalInput(1).valid()) idle = b.Add(idle, Not(b, n.Input(1)));
+    constexpr const char* kRefusal = "training_mode is not supported";
+    if (SingleConstant(b, idle) == 0.0) return b.Fail(Unsupported(kRefusal));
+    x = Checked(b, x, idle, kRefusal);
   }
   const DType mask = n.opset() < 10 ? b.dtype(x) : DType::kBool;
   if (n.output_count() > 1)
@@ -88,6 +92,9 @@ Value Flatten(Builder& b, NodeView& n) {
 
 Value RemoveAxes(Builder& b, NodeView& n) {
   const Value x = n.Input(0);
+  if (IsRunTimeList(b, n.OptionalInput(1)))
+    return b.Reshape(x,
+                     RunTimeAxes(b, n.Input(1), b.rank(x)).Without(b.dims(x)));
   Shape axes = n.IntsOrConstantInput("axes", 1).value_or(Shape());
   if (axes.empty()) {
     for (int i = 0; i < b.rank(x); ++i) {
@@ -97,16 +104,34 @@ Value RemoveAxes(Builder& b, NodeView& n) {
   return Squeeze(b, x, axes);
 }
 
+Value InsertRunTimeAxes(Builder& b, Value x, Value listed) {
+  const int rank = b.rank(x) + static_cast<int>(b.KnownElements(listed).size());
+  const Value sizes =
+      b.Emit(op::ScatterElements{0},
+             {b.FromSizes(Dims(rank, 1)),
+              RunTimeAxes(b, listed, rank).Unlisted(), b.FromSizes(b.dims(x))});
+  return b.Reshape(x, b.ToSizes(sizes));
+}
+
 Value InsertAxes(Builder& b, NodeView& n) {
+  if (IsRunTimeList(b, n.OptionalInput(1)))
+    return InsertRunTimeAxes(b, n.Input(0), n.Input(1));
   const std::optional<Shape> axes = n.IntsOrConstantInput("axes", 1);
   if (!axes) return b.Fail(Invalid("the axes are missing"));
   return Unsqueeze(b, n.Input(0), *axes);
+}
+
+// An optional that holds a tensor is that tensor.
+Value OptionalHasElement(Builder& b, NodeView& n) {
+  return b.Scalar(DType::kBool, n.OptionalInput(0).valid() ? 1 : 0);
 }
 
 constexpr auto kOperators = std::to_array<Operator>({
     {"Dropout", Dropout},
     {"Flatten", Flatten},
     {"Identity", Identity},
+    {"OptionalGetElement", Identity},
+    {"OptionalHasElement", OptionalHasElement},
     {"Reshape", Reshape},
     {"Squeeze", RemoveAxes},
     {"Unsqueeze", InsertAxes},

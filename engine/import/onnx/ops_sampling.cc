@@ -7,7 +7,9 @@
 
 #include "engine/base/status.h"
 #include "engine/graph/compose.h"
-#include "engine/import/onnx/idioms.h"
+#include "engine/graph/idioms.h"
+#include "engine/import/onnx/axes.h"
+#include "engine/import/onnx/crop_axis.h"
 #include "engine/import/onnx/operators.h"
 #include "engine/tensor/convert.h"
 
@@ -16,6 +18,9 @@ namespace {
 
 // A multiple of one over this scales an open size by whole-number arithmetic.
 constexpr int64_t kScaleSteps = 64;
+
+constexpr const char* kCoordinates = "coordinate_transformation_mode";
+constexpr const char* kCropAndResize = "tf_crop_and_resize";
 
 Interpolation InterpolationOf(NodeView& n) {
   return n.Choice<Interpolation>("mode", {{"nearest", Interpolation::kNearest},
@@ -44,12 +49,29 @@ Dim ScaledSize(Builder& b, const Dim& size, Value scale) {
   return scaled.empty() ? size : scaled[0];
 }
 
+// Where a scaled size is not whole, ONNX aligns corners by the fraction, and
+// the frameworks by the whole size. Constant scales come from a framework's
+// export; of others there is no telling which is meant.
+Value GivingWholeSizes(Builder& b, Value scales, Value x, const Axes& axes) {
+  Dims from;
+  for (const int axis : axes) from.push_back(b.dim(x, axis));
+  const Value sizes = b.Mul(b.Cast(b.FromSizes(from), DType::kF32), scales);
+  return Checked(
+      b, scales, Equal(b, sizes, b.Apply(UnaryKind::kFloor, sizes)),
+      "align_corners is not supported with run-time scales that give "
+      "fractional sizes; give sizes instead");
+}
+
 // `scales` has one element for each of `axes`.
 Value ResizeByScales(Builder& b, op::Resize resize, Value x, const Axes& axes,
                      Value scales, const Dims* sizes = nullptr) {
   if (b.type(scales) != Type{DType::kF32, {std::ssize(axes)}}) {
     return b.Fail(Invalid("expected ", axes.size(), " f32 scales, not ",
                           ToString(b.type(scales))));
+  }
+  if (resize.coordinates == op::Resize::kAlignCorners && sizes == nullptr &&
+      !b.constant(scales)) {
+    scales = GivingWholeSizes(b, scales, x, axes);
   }
   resize.dims = b.dims(x);
   Values all(b.rank(x), b.WithRank(b.Scalar(DType::kF32, 1), 1));
@@ -113,23 +135,47 @@ Value FirstResize(Builder& b, NodeView& n) {
 op::Resize ResizeAttributes(NodeView& n) {
   using Resize = op::Resize;
   n.Ignore({"extrapolation_value"});  // Only for tf_crop_and_resize.
-  return {.interpolation = InterpolationOf(n),
-          .coordinates = n.Choice<Resize::Coordinates>(
-              "coordinate_transformation_mode",
-              {{"half_pixel", Resize::kHalfPixel},
-               {"half_pixel_symmetric", Resize::kHalfPixelSymmetric},
-               {"pytorch_half_pixel", Resize::kHalfPixelOrFirst},
-               {"tf_half_pixel_for_nn", Resize::kHalfPixelUnshifted},
-               {"align_corners", Resize::kAlignCorners},
-               {"asymmetric", Resize::kAsymmetric}}),
-          .rounding = n.Choice<Resize::Rounding>(
-              "nearest_mode", {{"round_prefer_floor", Resize::kHalfDown},
-                               {"round_prefer_ceil", Resize::kHalfUp},
-                               {"floor", Resize::kDown},
-                               {"ceil", Resize::kUp}}),
-          .cubic_a = n.Float("cubic_coeff_a", -0.75F),
-          .exclude_outside = n.Flag("exclude_outside"),
-          .antialias = n.Flag("antialias")};
+  return {
+      .interpolation = InterpolationOf(n),
+      .coordinates = n.Choice<Resize::Coordinates>(
+          kCoordinates, {{"half_pixel", Resize::kHalfPixel},
+                         {"half_pixel_symmetric", Resize::kHalfPixelSymmetric},
+                         {"pytorch_half_pixel", Resize::kHalfPixelOrFirst},
+                         {"tf_half_pixel_for_nn", Resize::kHalfPixelUnshifted},
+                         {"align_corners", Resize::kAlignCorners},
+                         {"asymmetric", Resize::kAsymmetric},
+                         {kCropAndResize, Resize::kAlignCorners}}),
+      .rounding = n.Choice<Resize::Rounding>(
+          "nearest_mode", {{"round_prefer_floor", Resize::kHalfDown},
+                           {"round_prefer_ceil", Resize::kHalfUp},
+                           {"floor", Resize::kDown},
+                           {"ceil", Resize::kUp}}),
+      .cubic_a = n.Float("cubic_coeff_a", -0.75F),
+      .exclude_outside = n.Flag("exclude_outside"),
+      .antialias = n.Flag("antialias")};
+}
+
+// `sizes` may be empty, to go by the scales.
+Value CropAndResize(Builder& b, NodeView& n, const op::Resize& resize,
+                    const Axes& axes, const Dims& sizes) {
+  n.Require("antialias", int64_t{0});
+  n.Require("exclude_outside", int64_t{0});
+  n.Require("keep_aspect_ratio_policy", "stretch");
+  Value x = n.Input(0);
+  const Value box =
+      b.Reshape(b.Cast(n.Input(1), DType::kF32), {2, std::ssize(axes)});
+  Value inside = b.Scalar(DType::kBool, 1);
+  for (int i = 0; i < std::ssize(axes); ++i) {
+    const Dim size = sizes.empty()
+                         ? ScaledSize(b, b.dim(x, axes[i]),
+                                      SliceAxis(b, n.Input(2), 0, i, 1))
+                         : sizes[i];
+    x = CropAxis(b, resize, x, axes[i],
+                 Squeeze(b, SliceAxis(b, box, 1, i, 1), {1}), size, inside);
+  }
+  return b.Cast(
+      b.Select(inside, x, b.ScalarLike(x, n.Float("extrapolation_value", 0))),
+      b.dtype(n.Input(0)));
 }
 
 Value Resize(Builder& b, NodeView& n) {
@@ -143,11 +189,13 @@ Value Resize(Builder& b, NodeView& n) {
                                    {"not_larger", ReduceKind::kMin},
                                    {"not_smaller", ReduceKind::kMax}});
   const Dims sizes = n.IntsOrSizesInput("sizes", 3).value_or(Dims());
-  if (sizes.empty()) return ResizeByScales(b, resize, x, axes, n.Input(2));
-  if (sizes.size() != axes.size()) {
+  if (!sizes.empty() && sizes.size() != axes.size()) {
     return b.Fail(
         Invalid("expected ", axes.size(), " sizes, not ", ToString(sizes)));
   }
+  if (n.String(kCoordinates, "") == kCropAndResize)
+    return CropAndResize(b, n, resize, axes, sizes);
+  if (sizes.empty()) return ResizeByScales(b, resize, x, axes, n.Input(2));
   if (aspect) return ResizeKeepingAspect(b, resize, x, axes, sizes, *aspect);
   resize.dims = b.dims(x);
   for (size_t i = 0; i < axes.size(); ++i) resize.dims[axes[i]] = sizes[i];
@@ -155,12 +203,12 @@ Value Resize(Builder& b, NodeView& n) {
 }
 
 Value GridSample(Builder& b, NodeView& n) {
-  if (b.rank(n.Input(0)) != 4)
-    return b.Fail(Unsupported("only 2-D feature maps are supported"));
   const op::GridSample sample = {
       n.Choice<Interpolation>("mode", {{"linear", Interpolation::kLinear},
                                        {"bilinear", Interpolation::kLinear},
-                                       {"nearest", Interpolation::kNearest}}),
+                                       {"nearest", Interpolation::kNearest},
+                                       {"cubic", Interpolation::kCubic},
+                                       {"bicubic", Interpolation::kCubic}}),
       n.Choice<PadMode>("padding_mode", {{"zeros", PadMode::kConstant},
                                          {"border", PadMode::kEdge},
                                          {"reflection", PadMode::kReflect}}),
@@ -201,24 +249,39 @@ Value AffineGrid(Builder& b, NodeView& n) {
 }
 
 Value RoiAlign(Builder& b, NodeView& n) {
-  n.Require("mode", "avg");
-  constexpr const char* kCoordinates = "coordinate_transformation_mode";
   const bool half_pixel =
       n.Has(kCoordinates)
           ? n.Choice<bool>(kCoordinates,
                            {{"half_pixel", true}, {"output_half_pixel", false}})
           : n.opset() >= 16;
   const op::RoiAlign align = {
-      n.Int("output_height", 1), n.Int("output_width", 1),
-      n.Int("sampling_ratio", 0), n.Float("spatial_scale", 1), half_pixel};
+      n.Int("output_height", 1),
+      n.Int("output_width", 1),
+      n.Int("sampling_ratio", 0),
+      n.Float("spatial_scale", 1),
+      half_pixel,
+      n.Choice<bool>("mode", {{"avg", false}, {"max", true}})};
   return ToChannelsFirst(
       b, b.Emit(align, {ToChannelsLast(b, n.Input(0)), n.Input(1),
                         b.Cast(n.Input(2), DType::kI64)}));
 }
 
+Value MaxRoiPool(Builder& b, NodeView& n) {
+  const Shape size = n.Ints("pooled_shape");
+  if (size.size() != 2)
+    return b.Fail(Invalid("attribute \"pooled_shape\" must hold 2 sizes"));
+  const Value boxes = b.Reshape(n.Input(1), {b.dim(n.Input(1), 0), 5});
+  const Value pictures = Squeeze(b, SliceAxis(b, boxes, 1, 0, 1), {1});
+  return ToChannelsFirst(
+      b, b.Emit(op::RoiPool{size[0], size[1], n.Float("spatial_scale", 1)},
+                {ToChannelsLast(b, n.Input(0)), SliceAxis(b, boxes, 1, 1, 4),
+                 b.Cast(pictures, DType::kI64)}));
+}
+
 constexpr auto kOperators = std::to_array<Operator>({
     {"AffineGrid", AffineGrid},
     {"GridSample", GridSample},
+    {"MaxRoiPool", MaxRoiPool},
     {"Resize", Resize},
     {"RoiAlign", RoiAlign},
     {"Upsample", Upsample},

@@ -5,7 +5,9 @@
 
 #include "engine/base/status.h"
 #include "engine/graph/compose.h"
-#include "engine/import/onnx/idioms.h"
+#include "engine/graph/formulas.h"
+#include "engine/graph/idioms.h"
+#include "engine/graph/windows.h"
 #include "engine/import/onnx/operators.h"
 
 namespace inferry::onnx_import {
@@ -79,12 +81,12 @@ Window WindowOver(Builder& b, NodeView& n, Value x, const Shape& size) {
   return window;
 }
 
-// The spatial sizes of the filters, which are input 1.
-Shape KernelOfFilters(Builder& b, NodeView& n) {
+// The spatial sizes of the filters for input 0.
+Shape KernelOfFilters(Builder& b, NodeView& n, Value filters) {
   const int rank = b.rank(n.Input(0));
-  if (!CheckRank(b, n.Input(0), 3) || !CheckRank(b, n.Input(1), rank, rank))
+  if (!CheckRank(b, n.Input(0), 3) || !CheckRank(b, filters, rank, rank))
     return {};
-  const Dims dims = b.dims(n.Input(1));
+  const Dims dims = b.dims(filters);
   const std::optional<Shape> actual =
       ConstantShape({dims.begin() + 2, dims.end()});
   if (!actual && !n.Has("kernel_shape"))
@@ -100,71 +102,7 @@ Shape KernelOfFilters(Builder& b, NodeView& n) {
 }
 
 Value Conv(Builder& b, NodeView& n) {
-  const Value x = n.Input(0);
-  const Window window = WindowOver(b, n, x, KernelOfFilters(b, n));
-  return ToChannelsFirst(
-      b, Convolve(b, ToChannelsLast(b, x), ToChannelsLast(b, n.Input(1)),
-                  n.OptionalInput(2), window, n.Int("group", 1)));
-}
-
-// `axis` as two axes, of which the second has size `inner`.
-Value SplitAxis(Builder& b, Value x, int axis, const Dim& inner) {
-  if (!CheckRank(b, x, axis + 1)) return {};
-  Dims dims = b.dims(x);
-  dims[axis] = FloorDiv(dims[axis], inner);
-  dims.insert(dims.begin() + axis + 1, inner);
-  return b.Reshape(x, dims);
-}
-
-// With stride s, output q * s + r sums x[q - j] * w[j * s + r] over j. So each
-// phase r is an ordinary convolution. Turns filters [C, M, k...] into those of
-// all phases, [groups * phases * M, j..., C / groups].
-Value PhaseFilters(Builder& b, Value filters, const Window& window,
-                   int64_t groups, const Shape& taps) {
-  const Dim depth = FloorDiv(b.dim(filters, 0), groups);
-  const Dim outputs = b.dim(filters, 1) * groups;
-  for (int i = window.rank(); i-- > 0;) {
-    const int axis = i + 2;
-    const Value spaced = PadAxis(b, SplitAxis(b, filters, axis, 1), axis + 1, 0,
-                                 window.dilations[i] - 1);
-    if (!b.status().ok()) return {};
-    Dims dims = b.dims(filters);
-    dims[axis] = dims[axis] * window.dilations[i];
-    const Value whole = PadAxis(b, b.Reshape(spaced, dims), axis, 0,
-                                taps[i] * window.strides[i] - dims[axis]);
-    filters = Reverse(b, SplitAxis(b, whole, axis, window.strides[i]), axis);
-  }
-  // The axes are now [groups, C / groups, M, j, r, j, r, ...].
-  filters = SplitAxis(b, filters, 0, depth);
-  Axes order = {0};
-  for (int i = 0; i < window.rank(); ++i) order.push_back(4 + 2 * i);
-  order.push_back(2);
-  for (int i = 0; i < window.rank(); ++i) order.push_back(3 + 2 * i);
-  order.push_back(1);
-  Dims dims = ToDims(taps);
-  dims.insert(dims.begin(), outputs * Product(ToDims(window.strides)));
-  dims.push_back(depth);
-  return b.Reshape(b.Transpose(filters, order), dims);
-}
-
-// [N, q..., groups * phases * M] to [N, q * stride..., groups * M].
-Value InterleavePhases(Builder& b, Value x, const Shape& strides,
-                       const Dim& groups, const Dim& per_group) {
-  if (!b.status().ok()) return {};
-  const auto rank = static_cast<int>(strides.size());
-  Dims merged = b.dims(x);
-  Dims split = merged;
-  split.back() = groups;
-  Axes order = {0};
-  for (int i = 0; i < rank; ++i) {
-    split.emplace_back(strides[i]);
-    order.insert(order.end(), {1 + i, rank + 2 + i});
-    merged[i + 1] = merged[i + 1] * strides[i];
-  }
-  split.push_back(per_group);
-  order.insert(order.end(), {rank + 1, 2 * rank + 2});
-  merged.back() = groups * per_group;
-  return b.Reshape(b.Transpose(b.Reshape(x, split), order), merged);
+  return ConvolveAsStated(b, n, n.Input(0), n.Input(1), n.OptionalInput(2));
 }
 
 // The output's spatial sizes. Sets the padding that they imply.
@@ -197,29 +135,51 @@ Dims TransposedSizes(Builder& b, NodeView& n, Window& window) {
 }
 
 Value ConvTranspose(Builder& b, NodeView& n) {
-  Window window = StatedWindow(b, n, KernelOfFilters(b, n));
+  Window window = StatedWindow(b, n, KernelOfFilters(b, n, n.Input(1)));
   const Dims sizes = TransposedSizes(b, n, window);
   const int64_t groups = n.Int("group", 1);
   if (groups < 1) b.Fail(Invalid("attribute \"group\" must be positive"));
+  return ConvolveTransposed(b, n.Input(0), n.Input(1), n.OptionalInput(2),
+                            window, groups, sizes);
+}
+
+Value DeformConv(Builder& b, NodeView& n) {
+  const Window window = StatedWindow(b, n, KernelOfFilters(b, n, n.Input(1)));
+  return ConvolveDeformed(b, n.Input(0), n.Input(1), n.OptionalInput(3),
+                          n.Input(2), n.OptionalInput(4), window,
+                          n.Int("group", 1), n.Int("offset_group", 1));
+}
+
+Value Col2Im(Builder& b, NodeView& n) {
+  const Dims sizes = b.ToSizes(n.Input(1));
+  const Dims block = b.ToSizes(n.Input(2));
+  return ColumnsToMap(b, n.Input(0), StatedWindow(b, n, Shape(block.size(), 1)),
+                      sizes, block);
+}
+
+Value CausalConvWithState(Builder& b, NodeView& n) {
+  const Value x = n.Input(0);
+  if (!CheckRank(b, x, 3, 3)) return {};
+  const Shape size = KernelOfFilters(b, n, n.Input(1));
+  const Dim channels = b.dim(n.Input(1), 0);
+  if (!channels.is_constant())
+    b.Fail(Unsupported("filters of open size are not supported"));
   if (!n.ok()) return {};
-  const int rank = window.rank();
-  Window phases = {{}, Shape(rank, 1), Shape(rank, 1)};
-  for (int i = 0; i < rank; ++i) {
-    phases.size.push_back(CeilDiv(window.extent(i), window.strides[i]));
-    phases.pad_before.emplace_back(phases.size[i] - 1);
-  }
-  phases.pad_after = phases.pad_before;
-  const Value filters =
-      PhaseFilters(b, n.Input(1), window, groups, phases.size);
-  Value y =
-      Convolve(b, ToChannelsLast(b, n.Input(0)), filters, {}, phases, groups);
-  y = InterleavePhases(b, y, window.strides, groups, b.dim(n.Input(1), 1));
-  for (int i = 0; i < rank; ++i) {
-    y = PadAxis(b, y, i + 1, 0 - window.pad_before[i],
-                sizes[i] + window.pad_before[i] - b.dim(y, i + 1));
-  }
-  if (n.OptionalInput(2).valid()) y = b.Add(y, n.Input(2));
-  return ToChannelsFirst(b, y);
+  const int64_t kept = size[0] - 1;
+  const Value past = n.OptionalInput(3);
+  const Value all =
+      past.valid()
+          ? Concat(b, {b.Reshape(past, {b.dim(x, 0), channels, kept}), x}, 2)
+          : PadAxis(b, x, 2, kept, 0);
+  n.SetOutput(1, SliceAxis(b, all, 2, b.dim(x, 2), kept));
+  const Value y = ToChannelsFirst(
+      b, Convolve(b, ToChannelsLast(b, all), ToChannelsLast(b, n.Input(1)),
+                  n.OptionalInput(2), {size, {1}, {1}, {0}, {0}},
+                  channels.value()));
+  return n.Choice<bool>("activation",
+                        {{"none", false}, {"silu", true}, {"swish", true}})
+             ? b.Apply(UnaryKind::kSilu, y)
+             : y;
 }
 
 Value Pool(Builder& b, NodeView& n, Value x, op::Pool::Kind kind) {
@@ -232,9 +192,80 @@ Value Pool(Builder& b, NodeView& n, Value x, op::Pool::Kind kind) {
   return ToChannelsFirst(b, b.Emit(pool, {ToChannelsLast(b, x)}));
 }
 
+// The index into the flattened `x` of the first largest tap of each window.
+Value IndicesOfMaxima(Builder& b, NodeView& n, Value x, Value maxima) {
+  if (!n.ok()) return {};
+  const Window window = WindowOver(
+      b, n, x, WindowNumbers(b, n, "kernel_shape", b.rank(x) - 2, 1));
+  const int rank = window.rank();
+  const Dims dims = b.dims(x);
+  const Dims pooled = b.dims(maxima);
+  const Dims counts(pooled.begin() + 2, pooled.end());
+  const bool by_columns = n.Flag("storage_order");
+  Value inside = b.Scalar(DType::kBool, 1);
+  Value places = b.Scalar(DType::kI64, 0);
+  Value indices = places;
+  for (int i = 0; i < rank; ++i) {
+    const Value at = TapCoordinates(b, window, ToDims(window.size), counts, i);
+    const Value nearest =
+        b.Apply(BinaryKind::kMin, Relu(b, at), b.FromSizes({dims[i + 2] - 1}));
+    inside = b.Mul(inside, Equal(b, at, nearest));
+    const auto step = [&](size_t from, size_t to) {
+      return b.Mul(nearest, b.FromSizes({Product(dims, from, to)}));
+    };
+    places = b.Add(places, step(i + 3, dims.size()));
+    indices =
+        b.Add(indices, by_columns ? step(2, i + 2) : step(i + 3, dims.size()));
+  }
+  // From here on the axes are [N, C, taps, positions].
+  const Dims flat = {1, 1, ElementCount(window.size), Product(counts)};
+  const Value taps =
+      Gather(b, FlattenFrom(b, x, 2), b.Reshape(places, {flat[2], flat[3]}), 2);
+  const Value wins =
+      b.Mul(b.Reshape(inside, flat),
+            b.Add(Equal(b, taps, Unsqueeze(b, FlattenFrom(b, maxima, 2), {2})),
+                  IsNan(b, taps)));
+  const Value chosen = b.Emit(
+      op::GatherElements{2}, {Expand(b, b.Reshape(indices, flat), b.dims(taps)),
+                              IndexOfExtreme(b, wins, 2, true)});
+  const Value maps = b.Reshape(Positions(b, dims[0] * dims[1], 0, 1),
+                               {dims[0], dims[1], 1, 1});
+  return b.Reshape(
+      b.Add(chosen, b.Mul(maps, b.FromSizes({Product(dims, 2, dims.size())}))),
+      pooled);
+}
+
 Value MaxPool(Builder& b, NodeView& n) {
-  n.Ignore({"storage_order"});  // Of the indices, which are refused if used.
-  return Pool(b, n, n.Input(0), op::Pool::kMax);
+  n.Ignore({"storage_order"});  // Of the indices.
+  const Value maxima = Pool(b, n, n.Input(0), op::Pool::kMax);
+  if (n.output_count() > 1)
+    n.SetOutput(1, IndicesOfMaxima(b, n, n.Input(0), maxima));
+  return maxima;
+}
+
+Value MaxUnpool(Builder& b, NodeView& n) {
+  const Value x = n.Input(0);
+  if (!n.Has("kernel_shape"))
+    b.Fail(Invalid("attribute \"kernel_shape\" is missing"));
+  if (!CheckRank(b, x, 3)) return {};
+  const Window window =
+      StatedWindow(b, n, WindowNumbers(b, n, "kernel_shape", b.rank(x) - 2, 1));
+  Dims dims = b.dims(x);
+  for (int i = 0; i < window.rank(); ++i) {
+    dims[i + 2] = (dims[i + 2] - 1) * window.strides[i] + window.extent(i) -
+                  window.pad_before[i] - window.pad_after[i];
+  }
+  Value indices = FlattenFrom(b, n.Input(1), 0);
+  // Runtimes disagree on which of the two shapes the indices count in.
+  if (n.OptionalInput(2).valid()) {
+    indices = Checked(b, indices, Equal(b, n.Input(2), b.FromSizes(dims)),
+                      "an output_shape other than the one that the window "
+                      "implies is not supported");
+  }
+  return b.Reshape(b.Emit(op::ScatterElements{0},
+                          {Expand(b, b.ScalarLike(x, 0), {Product(dims)}),
+                           indices, FlattenFrom(b, x, 0)}),
+                   dims);
 }
 
 Value AveragePool(Builder& b, NodeView& n) {
@@ -288,16 +319,28 @@ Value GlobalLpPool(Builder& b, NodeView& n) {
 
 constexpr auto kOperators = std::to_array<Operator>({
     {"AveragePool", AveragePool},
+    {"CausalConvWithState", CausalConvWithState},
+    {"Col2Im", Col2Im},
     {"Conv", Conv},
     {"ConvTranspose", ConvTranspose},
+    {"DeformConv", DeformConv},
     {"GlobalAveragePool", GlobalPool<ReduceKind::kMean>},
     {"GlobalLpPool", GlobalLpPool},
     {"GlobalMaxPool", GlobalPool<ReduceKind::kMax>},
     {"LpPool", LpPool},
     {"MaxPool", MaxPool},
+    {"MaxUnpool", MaxUnpool},
 });
 
 }  // namespace
+
+Value ConvolveAsStated(Builder& b, NodeView& n, Value x, Value filters,
+                       Value bias) {
+  const Window window = WindowOver(b, n, x, KernelOfFilters(b, n, filters));
+  return ToChannelsFirst(
+      b, Convolve(b, ToChannelsLast(b, x), ToChannelsLast(b, filters), bias,
+                  window, n.Int("group", 1)));
+}
 
 Operators WindowOperators() { return kOperators; }
 

@@ -1,4 +1,4 @@
-// Lowers ONNX graphs, with their branches and functions, into a builder.
+// Lowers ONNX graphs, with their subgraphs and functions, into a builder.
 
 #ifndef ENGINE_IMPORT_ONNX_SCOPE_H_
 #define ENGINE_IMPORT_ONNX_SCOPE_H_
@@ -9,6 +9,7 @@
 
 #include "absl/status/statusor.h"
 #include "engine/graph/builder.h"
+#include "engine/graph/subgraph.h"
 #include "engine/import/onnx/definition.h"
 #include "engine/import/onnx/node_view.h"
 
@@ -20,7 +21,7 @@ struct Import {
   int64_t nodes_lowered = 0;
 };
 
-// The names of one graph, branch or function call. Not thread-safe.
+// The names of one graph, subgraph or function call. Not thread-safe.
 class Scope {
  public:
   Scope(Import& import, Builder& builder)
@@ -42,7 +43,26 @@ class Scope {
   Attributes AttributesOf(const NodeDef& node) const;
   absl::StatusOr<Values> Call(const FunctionDef& function, const Values& inputs,
                               Attributes attributes);
+
+  // control_flow.cc has the rest.
+  using ControlFlow = absl::Status (Scope::*)(NodeView& node);
+  // Null unless the operator has subgraphs.
+  static ControlFlow FindControlFlow(const std::string& type);
   absl::Status LowerIf(NodeView& node);
+  absl::Status LowerLoop(NodeView& node);
+  absl::Status LowerScan(NodeView& node);
+  // A scope for the body of `loop`, which sees what `body` captures.
+  absl::StatusOr<Scope> Inside(LoopBuilder& loop, const GraphDef& body);
+  // Returns the outputs of `body`, given its inputs in the loop's body.
+  absl::StatusOr<Values> LowerBody(LoopBuilder& loop, const GraphDef& body,
+                                   const Values& inputs);
+  // The last states, then the collected outputs. Sequences go by their first
+  // axis.
+  absl::StatusOr<Values> Scan(const GraphDef& body, const Values& states,
+                              const Values& sequences);
+  // The same for each row of a batch, as in opset 8.
+  absl::StatusOr<Values> ScanRows(const GraphDef& body, const Values& states,
+                                  const Values& sequences);
   absl::StatusOr<Values> Inline(const GraphDef& branch);
   // Adds the values that the branch takes as inputs to `operands`.
   absl::StatusOr<std::shared_ptr<const Graph>> BuildBranch(

@@ -1,5 +1,6 @@
 #include <thread>
 
+#include "engine/graph/subgraph.h"
 #include "engine/tensor/convert.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
@@ -47,6 +48,42 @@ TEST(Network, PlansWhatFollowsSuppressionForEachCount) {
   EXPECT_THAT(sums({0.7, 0.6, 0.9}), ElementsAre(100, 18));
   EXPECT_THAT(sums({0.6, 0.7, 0}), ElementsAre(17));
   EXPECT_THAT(sums({0, 0, 0}), ElementsAre());
+}
+
+TEST(Network, DrawsAnewInEachIterationAndRunButAlikeAfterEachLoad) {
+  const auto load = [] {
+    return Load(MakeGraph(Dims{1, 1}, [](Builder& b, Value x) {
+      LoopBuilder loop(b, 2);
+      const Value noise =
+          Draw(loop.body(), op::Random::kUniform, DType::kF32, {}, 7);
+      return b.Add(x, loop.Finish({}, {noise})[0]);
+    }));
+  };
+  const auto network = load();
+  EXPECT_FALSE(network->batchable());
+  const Tensors zero = {Floats({1, 1}, {0})};
+  const std::vector<float> first = FirstOutput(*network, zero);
+  EXPECT_NE(first[0], first[1]);
+  EXPECT_NE(FirstOutput(*network, zero), first);
+  EXPECT_EQ(FirstOutput(*load(), zero), first);
+}
+
+TEST(Network, LoopsOverAnOpenLengthThatMayBeZero) {
+  const auto network = Load(MakeGraph(
+      {{DType::kF32, {Dim::Symbol("length"), 2}}},
+      [](Builder& b, const Values& x) {
+        LoopBuilder loop(b, b.dim(x[0], 0));
+        const Value before = loop.Carry(b.Constant(Floats({2}, {10, 20})));
+        const Value sum = loop.body().Add(before, loop.Row(x[0]));
+        return loop.Finish({sum}, {sum});
+      }));
+  EXPECT_FALSE(network->batchable());
+  const Tensors two = Must(network->Run(Tensors{Floats({2, 2}, {1, 2, 3, 4})}));
+  EXPECT_THAT(ToVector<float>(two[0]), ElementsAre(14, 26));
+  EXPECT_THAT(ToVector<float>(two[1]), ElementsAre(11, 22, 14, 26));
+  const Tensors none = Must(network->Run(Tensors{Floats({0, 2}, {})}));
+  EXPECT_THAT(ToVector<float>(none[0]), ElementsAre(10, 20));
+  EXPECT_THAT(none[1].shape(), ElementsAre(0, 2));
 }
 
 TEST(Network, TakesEitherBranchWithItsOwnSize) {

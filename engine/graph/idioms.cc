@@ -1,30 +1,15 @@
-#include "engine/import/onnx/idioms.h"
+#include "engine/graph/idioms.h"
 
 #include "engine/base/status.h"
 #include "engine/graph/compose.h"
 #include "engine/tensor/convert.h"
 
-namespace inferry::onnx_import {
+namespace inferry {
 
 Shape AxisRange(int64_t begin, int64_t end) {
   Shape axes;
   for (int64_t axis = begin; axis < end; ++axis) axes.push_back(axis);
   return axes;
-}
-
-Axes ListedAxes(Builder& b, const std::optional<Shape>& axes, int rank,
-                size_t count) {
-  const Shape listed = axes ? *axes : AxisRange(0, static_cast<int64_t>(count));
-  b.Fail(ResolveAxes(listed, rank).status());
-  if (listed.size() != count) {
-    b.Fail(
-        Invalid("expected values for ", listed.size(), " axes, not ", count));
-  }
-  if (!b.status().ok()) return {};
-  Axes resolved;
-  for (const int64_t axis : listed)
-    resolved.push_back(*ResolveAxis(axis, rank));
-  return resolved;
 }
 
 bool CheckRank(Builder& b, Value x, int lowest, int highest) {
@@ -101,4 +86,4 @@ Value IndexOfExtreme(Builder& b, Value x, int axis, bool largest) {
   return best.size() == 2 ? best[1] : Value{};
 }
 
-}  // namespace inferry::onnx_import
+}  // namespace inferry

@@ -1,22 +1,17 @@
-// Small steps that lowerings of several families share. Errors stick to the
-// builder.
+// Small steps that importers share. Errors stick to the builder.
 
-#ifndef ENGINE_IMPORT_ONNX_IDIOMS_H_
-#define ENGINE_IMPORT_ONNX_IDIOMS_H_
+#ifndef ENGINE_GRAPH_IDIOMS_H_
+#define ENGINE_GRAPH_IDIOMS_H_
 
 #include <cstdint>
 #include <optional>
 
 #include "engine/graph/builder.h"
 
-namespace inferry::onnx_import {
+namespace inferry {
 
 // begin, begin + 1, ..., end - 1.
 Shape AxisRange(int64_t begin, int64_t end);
-// Each as an index into `rank` axes, in the order given; by default the first
-// `count`. Empty after an error, such as a number of them other than `count`.
-Axes ListedAxes(Builder& b, const std::optional<Shape>& axes, int rank,
-                size_t count);
 // Fails unless the rank of `x` is from `lowest` to `highest`.
 bool CheckRank(Builder& b, Value x, int lowest, int highest = kMaxRank);
 
@@ -42,6 +37,6 @@ Value Positions(Builder& b, const Dim& count, int axis, int rank);
 // The i64 index of the first largest or smallest value, keeping the axis.
 Value IndexOfExtreme(Builder& b, Value x, int axis, bool largest);
 
-}  // namespace inferry::onnx_import
+}  // namespace inferry
 
-#endif  // ENGINE_IMPORT_ONNX_IDIOMS_H_
+#endif  // ENGINE_GRAPH_IDIOMS_H_
