@@ -26,9 +26,10 @@ void AddPort(CLI::App& app, const std::string& flag, int& port,
 }
 
 void AddOptions(CLI::App& app, ServerOptions& options) {
-  app.add_option("PATH", options.paths,
-                 "A model file or folder, served under the file's stem or the "
-                 "folder's name")
+  app.add_option(
+         "PATH", options.paths,
+         "A model file, folder or MXNet prefix, served under the file's "
+         "stem, the folder's name or the prefix")
       ->type_name("");
   app.add_option("--model-repository", options.model_repository,
                  "Also serve each model file or folder inside DIR")

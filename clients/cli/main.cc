@@ -175,7 +175,8 @@ void CommandLine::AddModelName(CLI::App& app) {
 }
 
 void CommandLine::AddModelPath(CLI::App& app) {
-  app.add_option("PATH", options_.model, "A model's file or folder")
+  app.add_option("PATH", options_.model,
+                 "A model's file or folder, or an MXNet prefix")
       ->type_name("")
       ->required();
 }

@@ -5,6 +5,8 @@ inferry_library(inferry_onnx DIRS onnx
 # It runs once for each node of a model, so quick to build counts for more.
 target_compile_options(inferry_onnx PRIVATE -O1)
 
-inferry_library(inferry_import DIRS . hub
+find_package(LibArchive REQUIRED)
+inferry_library(inferry_import DIRS . hub mxnet
   PUBLIC inferry_model
-  PRIVATE inferry_model_proto inferry_onnx inferry_graph inferry_reference)
+  PRIVATE inferry_model_proto inferry_onnx inferry_graph inferry_reference LibArchive::LibArchive)
+target_compile_options(inferry_import PRIVATE -O1)

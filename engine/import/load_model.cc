@@ -11,6 +11,8 @@
 #include "engine/import/hub/checkpoint.h"
 #include "engine/import/hub/hub_settings.h"
 #include "engine/import/model_files.h"
+#include "engine/import/mxnet/file_names.h"
+#include "engine/import/mxnet/mxnet_importer.h"
 #include "engine/import/onnx/onnx_importer.h"
 #include "engine/import/ultralytics.h"
 #include "engine/model/config_file.h"
@@ -59,7 +61,14 @@ fs::path ConfigFolderIn(const fs::path& folder) {
   return is_below ? folder / "onnx" : folder;
 }
 
-absl::StatusOr<Source> Locate(const fs::path& path) {
+// A .params file that is asked for by name decides the epoch.
+void TakeEpochOf(const fs::path& path, config::ModelConfig& stated) {
+  if (const auto params = mxnet_import::ParseParamsName(path.filename()))
+    stated.set_epoch(params->epoch);
+}
+
+absl::StatusOr<Source> Locate(const fs::path& given) {
+  const fs::path path = FollowPrefix(given);
   const bool is_folder = IsFolder(path);
   if (!is_folder) RETURN_IF_ERROR(CheckFileKind(path));
   Source source = {.folder = is_folder ? ConfigFolderIn(FollowHubCache(path))
@@ -74,9 +83,11 @@ absl::StatusOr<Source> Locate(const fs::path& path) {
         const fs::path named,
         Annotate(PathInside(source.folder, source.stated.model_file()),
                  (source.folder / kConfigFileName).string() + ": model_file"));
-    if (is_folder) source.file = named;
+    if (is_folder) source.file = FollowPrefix(named);
+    TakeEpochOf(named, source.stated);
     // The config describes a neighbour of the file that was asked for.
-    if (Normalized(named) != Normalized(source.file)) source.stated.Clear();
+    if (Normalized(FollowPrefix(named)) != Normalized(source.file))
+      source.stated.Clear();
   } else if (is_folder) {
     ASSIGN_OR_RETURN(source.file, FindModelFile(source.folder));
     // The folder may itself be onnx/, below its config.
@@ -84,6 +95,7 @@ absl::StatusOr<Source> Locate(const fs::path& path) {
       return Locate(source.file);
   }
   if (is_folder) RETURN_IF_ERROR(CheckFileKind(source.file));
+  TakeEpochOf(given, source.stated);
   return source;
 }
 
@@ -101,35 +113,67 @@ absl::StatusOr<OnnxFile> Import(const fs::path& file) {
   return OnnxFile{.graph = std::move(graph)};
 }
 
-absl::StatusOr<Model> Load(const std::string& path) {
-  ASSIGN_OR_RETURN(const Source source, Locate(path));
+// Each of these sets a model's graph, inputs and outputs, and returns what its
+// own files say.
+using OwnFiles = absl::StatusOr<std::vector<ConfigLayer>>;
+
+OwnFiles LoadOnnxOrHub(const Source& source, Model& model) {
   ASSIGN_OR_RETURN(OnnxFile imported, Import(source.file));
-  Model model = {.name = ModelNameOf(path), .graph = std::move(imported.graph)};
+  model.graph = std::move(imported.graph);
   model.inputs = DescribeInputs(*model.graph);
   model.outputs = DescribeOutputs(*model.graph);
-  std::vector<FinalActivation> activations(model.outputs.size());
-  for (int i = 0; i < std::ssize(activations); ++i) {
-    activations[i] = FinalActivationOf(*model.graph, i);
-  }
   std::vector<ConfigLayer> own_files =
       ReadHubSettings(HubFolderOf(source.file));
   own_files.push_back(
       ReadUltralyticsSettings(imported.metadata, model.outputs));
+  return own_files;
+}
+
+OwnFiles LoadMxnet(Source& source, std::span<const DataDesc> request,
+                   Model& model) {
+  ASSIGN_OR_RETURN(MxnetCheckpoint imported,
+                   ImportMxnet(source.file, source.stated, request));
+  model = std::move(imported.model);
+  source.stated.clear_epoch();
+  source.stated.clear_inputs();
+  source.stated.clear_random_seed();
+  return std::move(imported.own_files);
+}
+
+absl::StatusOr<Model> Load(const std::string& path,
+                           std::span<const DataDesc> request) {
+  ASSIGN_OR_RETURN(Source source, Locate(path));
+  Model model;
+  ASSIGN_OR_RETURN(const std::vector<ConfigLayer> own_files,
+                   IsMxnetFile(source.file) ? LoadMxnet(source, request, model)
+                                            : LoadOnnxOrHub(source, model));
+  model.name = ModelNameOf(path);
+  std::vector<FinalActivation> activations(model.outputs.size());
+  for (int i = 0; i < std::ssize(activations); ++i) {
+    activations[i] = FinalActivationOf(*model.graph, i);
+  }
   RETURN_IF_ERROR(
       Annotate(Configure(own_files, source.stated, activations, model),
                (source.folder / kConfigFileName).string()));
   return model;
 }
 
+std::string StemOf(const fs::path& file) {
+  const std::string name = file.filename();
+  return mxnet_import::PrefixOfSymbol(name).value_or(
+      mxnet_import::StemOfArchive(name).value_or(file.stem()));
+}
+
 }  // namespace
 
-absl::StatusOr<Model> LoadModel(const std::string& path) {
-  return CatchExceptions([&] { return Load(path); });
+absl::StatusOr<Model> LoadModel(const std::string& path,
+                                std::span<const DataDesc> request) {
+  return CatchExceptions([&] { return Load(path, request); });
 }
 
 std::string ModelNameOf(const std::string& path) {
   const fs::path normal = Normalized(path);
-  if (!IsFolder(normal)) return normal.stem();
+  if (!IsFolder(normal)) return StemOf(FollowPrefix(normal));
   // The cache has models--OWNER--NAME/snapshots/COMMIT.
   const bool is_snapshot = normal.parent_path().filename() == "snapshots";
   const std::string repository =
@@ -139,7 +183,7 @@ std::string ModelNameOf(const std::string& path) {
 }
 
 bool LooksLikeModel(const std::string& path) {
-  if (!IsFolder(path)) return HasExtension(path, ".onnx");
+  if (!IsFolder(path)) return HasExtension(path, ".onnx") || IsMxnetFile(path);
   const fs::path folder = FollowHubCache(path);
   return FileSize(folder / kConfigFileName).ok() ||
          !absl::IsNotFound(FindModelFile(folder).status());

@@ -3,6 +3,7 @@
 #ifndef ENGINE_IMPORT_LOAD_MODEL_H_
 #define ENGINE_IMPORT_LOAD_MODEL_H_
 
+#include <span>
 #include <string>
 
 #include "absl/status/statusor.h"
@@ -10,12 +11,16 @@
 
 namespace inferry {
 
-// `path` is an ONNX file or a model's folder. Errors name the file at fault and
-// say what to change.
-absl::StatusOr<Model> LoadModel(const std::string& path);
+// `path` is an ONNX file; an MXNet prefix, symbol, .params file or archive; or
+// a model's folder. Errors name the file at fault and say what to change.
+//
+// A caller with only one `request` to run may describe it. That then decides
+// the inputs of a model whose files do not.
+absl::StatusOr<Model> LoadModel(const std::string& path,
+                                std::span<const DataDesc> request = {});
 
-// The folder's name or the file's stem; the repository's name for a snapshot in
-// the Hugging Face cache.
+// The folder's name, the file's stem or the MXNet prefix; the repository's name
+// for a snapshot in the Hugging Face cache.
 std::string ModelNameOf(const std::string& path);
 
 // Whether `path` is a model's file or folder, rather than something else that

@@ -9,6 +9,7 @@
 #include "absl/strings/str_join.h"
 #include "engine/base/file.h"
 #include "engine/base/status.h"
+#include "engine/import/mxnet/file_names.h"
 
 namespace inferry {
 namespace {
@@ -18,6 +19,7 @@ namespace fs = std::filesystem;
 constexpr uint64_t kSniffedBytes = 64;
 constexpr uint64_t kMaxRefBytes = 256;
 constexpr size_t kMaxListedFiles = 20;
+constexpr absl::string_view kGzipSignature = "\x1F\x8B\x08";
 
 struct ForeignKind {
   size_t offset;
@@ -25,7 +27,7 @@ struct ForeignKind {
   const char* description;
 };
 
-// No ONNX or safetensors file starts like any of these.
+// No ONNX, safetensors or MXNet file starts like any of these.
 constexpr auto kForeignKinds = std::to_array<ForeignKind>({
     {0, "version https://git-lfs",
      "a Git LFS pointer; fetch the real file with `git lfs pull`"},
@@ -37,7 +39,7 @@ constexpr auto kForeignKinds = std::to_array<ForeignKind>({
     {0, "\x89HDF", "a Keras HDF5 file; export the model to ONNX"},
     {4, "TFL3", "a TFLite model; export the model to ONNX"},
     {0, "GGUF", "a GGUF file; export the model to ONNX"},
-    {0, "\x1F\x8B\x08", "a gzip archive; unpack it first"},
+    {0, kGzipSignature, "a gzip archive; unpack it first"},
     {0, "<!DOCTYPE", "a web page; download the raw file instead"},
     {0, "<!doctype", "a web page; download the raw file instead"},
     {0, "<html", "a web page; download the raw file instead"},
@@ -77,15 +79,55 @@ absl::Status NoModelIn(const fs::path& folder) {
   const std::vector<fs::path> files = FilesIn(folder);
   return absl::NotFoundError(absl::StrCat(
       folder.string(),
-      " holds no model: expected an .onnx file, or config.json with "
-      "model.safetensors, but ",
+      " holds no model: expected an .onnx file, config.json with "
+      "model.safetensors, PREFIX-symbol.json or model.tar.gz, but ",
       files.empty() ? "it is empty" : "it has " + Listing(files, folder)));
+}
+
+absl::StatusOr<fs::path> FindMxnetFile(const fs::path& folder) {
+  const std::vector<std::string> names = NamesIn(folder);
+  const absl::StatusOr<std::string> symbol = mxnet_import::ChooseSymbol(names);
+  if (symbol.ok()) return folder / *symbol;
+  if (!absl::IsNotFound(symbol.status())) {
+    return Invalid(folder.string(), " ", symbol.status().message(),
+                   "; give the path of one, or name it as model_file in "
+                   "inferry.json");
+  }
+  for (const std::string& name : names) {
+    const std::string stem = mxnet_import::StemOfArchive(name).value_or("");
+    if (absl::EqualsIgnoreCase(stem, "model")) return folder / name;
+  }
+  return NoModelIn(folder);
 }
 
 }  // namespace
 
 bool HasExtension(const fs::path& file, const char* extension) {
   return absl::EqualsIgnoreCase(file.extension().string(), extension);
+}
+
+std::vector<std::string> NamesIn(const fs::path& folder) {
+  std::vector<std::string> names;
+  for (const fs::path& file : FilesIn(folder.empty() ? "." : folder))
+    names.push_back(file.filename());
+  return names;
+}
+
+bool IsMxnetFile(const fs::path& file) {
+  return mxnet_import::PrefixOfSymbol(file.filename()) ||
+         mxnet_import::StemOfArchive(file.filename());
+}
+
+fs::path FollowPrefix(const fs::path& path) {
+  const auto params = mxnet_import::ParseParamsName(path.filename());
+  std::error_code error;
+  if (!params && fs::exists(fs::symlink_status(path, error))) return path;
+  const std::string prefix = params ? params->prefix : path.filename().string();
+  const fs::path folder = path.parent_path();
+  for (const std::string& name : NamesIn(folder)) {
+    if (mxnet_import::PrefixOfSymbol(name) == prefix) return folder / name;
+  }
+  return params ? folder / (prefix + mxnet_import::kSymbolSuffix) : path;
 }
 
 std::vector<fs::path> OnnxFilesIn(const fs::path& folder) {
@@ -122,7 +164,7 @@ absl::StatusOr<fs::path> FindModelFile(const fs::path& folder) {
   fs::path checkpoint = folder / "model.safetensors";
   std::error_code error;
   if (fs::exists(fs::symlink_status(checkpoint, error))) return checkpoint;
-  return NoModelIn(folder);
+  return FindMxnetFile(folder);
 }
 
 absl::Status CheckFileKind(const fs::path& file) {
@@ -138,6 +180,10 @@ absl::Status CheckFileKind(const fs::path& file) {
   std::string start(std::min(size, kSniffedBytes), '\0');
   RETURN_IF_ERROR(
       ReadFileRange(file, 0, std::as_writable_bytes(std::span(start))));
+  if (mxnet_import::StemOfArchive(file.filename()) &&
+      absl::StartsWith(start, kGzipSignature)) {
+    return absl::OkStatus();
+  }
   for (const ForeignKind& kind : kForeignKinds) {
     if (absl::StartsWith(absl::ClippedSubstr(start, kind.offset),
                          kind.signature)) {
@@ -146,11 +192,13 @@ absl::Status CheckFileKind(const fs::path& file) {
                      kind.description);
     }
   }
-  if (HasExtension(file, ".onnx") || HasExtension(file, ".safetensors"))
+  if (HasExtension(file, ".onnx") || HasExtension(file, ".safetensors") ||
+      IsMxnetFile(file) || mxnet_import::ParseParamsName(file.filename())) {
     return absl::OkStatus();
+  }
   return Invalid(file.string(),
-                 " is not a model that Inferry reads: expected an .onnx file "
-                 "or a model's folder");
+                 " is not a model that Inferry reads: expected an .onnx file, "
+                 "an MXNet prefix or .tar.gz, or a model's folder");
 }
 
 }  // namespace inferry

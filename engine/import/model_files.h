@@ -14,6 +14,9 @@ namespace inferry {
 // In any letter case. `extension` has its dot.
 bool HasExtension(const std::filesystem::path& file, const char* extension);
 
+// The names of the entries of `folder`: sorted, and without hidden ones.
+std::vector<std::string> NamesIn(const std::filesystem::path& folder);
+
 // Sorted, and without hidden ones.
 std::vector<std::filesystem::path> OnnxFilesIn(
     const std::filesystem::path& folder);
@@ -22,8 +25,14 @@ std::vector<std::filesystem::path> OnnxFilesIn(
 // cache; any other folder is itself.
 std::filesystem::path FollowHubCache(const std::filesystem::path& folder);
 
-// The ONNX or safetensors file to load from `folder`. NotFound if there is
-// none, and InvalidArgument if there is a choice to make.
+// Whether the name is that of an MXNet symbol or of an archive.
+bool IsMxnetFile(const std::filesystem::path& file);
+
+// The symbol for an MXNet prefix or .params file; any other path is itself.
+std::filesystem::path FollowPrefix(const std::filesystem::path& path);
+
+// The ONNX, safetensors or MXNet file to load from `folder`. NotFound if there
+// is none, and InvalidArgument if there is a choice to make.
 absl::StatusOr<std::filesystem::path> FindModelFile(
     const std::filesystem::path& folder);
 

@@ -94,6 +94,11 @@ absl::Status Configure(std::span<const ConfigLayer> own_files,
                        const config::ModelConfig& stated,
                        std::span<const FinalActivation> activations,
                        Model& model) {
+  if (stated.has_epoch() || stated.inputs_size() > 0 ||
+      stated.has_random_seed()) {
+    return Invalid(
+        "epoch, inputs and random_seed are only for MXNet checkpoints");
+  }
   LayeredConfig layers;
   for (const ConfigLayer& layer : own_files) {
     layers.Add(layer);
@@ -105,7 +110,8 @@ absl::Status Configure(std::span<const ConfigLayer> own_files,
   model.labels.assign(merged.label_names().begin(), merged.label_names().end());
   RETURN_IF_ERROR(ConfigureInputs(stated, merged, model));
   RETURN_IF_ERROR(ConfigureHeads(stated, activations, merged, model));
-  model.settings = layers.Settings();
+  const std::vector<Setting> in_force = layers.Settings();
+  model.settings.insert(model.settings.end(), in_force.begin(), in_force.end());
   return CheckAllInForce(top, model.settings);
 }
 

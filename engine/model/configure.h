@@ -18,7 +18,8 @@ namespace inferry {
 // `stated`, the user's config, overrides `own_files` key by key. A section of
 // it that does not suit the model is an error. One that only the model's own
 // files have is left out, with the reason in Model::unusable_settings, because
-// the network can still serve tensors.
+// the network can still serve tensors. The keys that an importer reads must
+// have been taken out of it.
 absl::Status Configure(std::span<const ConfigLayer> own_files,
                        const config::ModelConfig& stated,
                        std::span<const FinalActivation> activations,

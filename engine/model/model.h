@@ -3,6 +3,7 @@
 #ifndef ENGINE_MODEL_MODEL_H_
 #define ENGINE_MODEL_MODEL_H_
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -25,6 +26,11 @@ struct Setting {
   std::string source;  // "inferry.json", "ONNX metadata", "default", ...
 };
 
+// Makes the graph for a request's inputs, given in the model's order. It may
+// take other sizes too. Thread-safe.
+using Specializer = std::function<absl::StatusOr<std::shared_ptr<const Graph>>(
+    std::span<const DataDesc> request)>;
+
 struct Model {
   std::string name;
   std::string version = "1";
@@ -33,6 +39,11 @@ struct Model {
   // As the file declares them. A Network may open their first sizes.
   std::vector<DataDesc> inputs;
   std::vector<DataDesc> outputs;
+  // Set where the files leave the inputs' ranks open, so that those above are
+  // only the likeliest.
+  Specializer specialize;
+  // Whether a request may give one sample as a flat array for each input.
+  bool takes_flat_arrays = false;
 
   std::vector<std::string> labels;  // Valid UTF-8, by class id. May be empty.
   std::optional<ImageSpec> image;

@@ -64,15 +64,24 @@ class OutputPicker {
 
   // Unless `name` is set, takes the only output whose name has one of `words`.
   void TakeByWord(const std::vector<const char*>& words, std::string& name) {
-    if (!name.empty()) return;
-    const auto has_word = [&](const DataDesc& output) {
+    TakeOnly(name, [&](const DataDesc& output) {
       return std::ranges::any_of(words, [&](const char* word) {
         return absl::StrContains(absl::AsciiStrToLower(output.name), word);
       });
-    };
-    if (std::ranges::count_if(free_, has_word) != 1) return;
-    name = std::ranges::find_if(free_, has_word)->name;
-    Take(name);
+    });
+  }
+
+  // For exports whose names say nothing: labels are the only integers, and
+  // boxes have more axes than any other output.
+  void TakeByType(std::string& labels, std::string& boxes) {
+    TakeOnly(labels,
+             [](const DataDesc& output) { return IsInteger(output.dtype); });
+    size_t rank = 0;
+    for (const DataDesc& output : free_)
+      rank = std::max(rank, output.shape.size());
+    TakeOnly(boxes, [&](const DataDesc& output) {
+      return output.shape.size() == rank;
+    });
   }
 
   // The place of the output `name`, or else of the only one left.
@@ -89,6 +98,14 @@ class OutputPicker {
   }
 
  private:
+  // Unless `name` is set, takes the only output that `fits`.
+  template <typename Predicate>
+  void TakeOnly(std::string& name, const Predicate& fits) {
+    if (!name.empty() || std::ranges::count_if(free_, fits) != 1) return;
+    name = std::ranges::find_if(free_, fits)->name;
+    Take(name);
+  }
+
   bool Take(const std::string& name) {
     return std::erase_if(free_, [&](const DataDesc& output) {
              return output.name == name;
@@ -134,6 +151,10 @@ absl::Status ResolveOutputs(Detector& detector, int needed, const Model& model,
   for (const Role& role : roles)
     RETURN_IF_ERROR(picker.TakeStated(role.key, *role.name));
   for (const Role& role : roles) picker.TakeByWord(role.words, *role.name);
+  if (needed > 2) {
+    picker.TakeByType(*detector.mutable_labels_output(),
+                      *detector.mutable_boxes_output());
+  }
   if (detector.count_output().empty()) {
     detector.clear_count_output();
     roles.erase(roles.begin());

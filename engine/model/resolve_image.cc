@@ -170,8 +170,8 @@ absl::Status ResolveResizedSize(Image& image) {
       return Invalid("image.resize short_side needs image.short_side");
     image.set_short_side(std::max(image.width(), image.height()));
   }
-  RETURN_IF_ERROR(CheckRange("short_side", image.short_side(), crops ? 0 : 1,
-                             kMaxInputSide));
+  RETURN_IF_ERROR(
+      CheckRange("short_side", image.short_side(), 0, kMaxInputSide));
   return CheckRange("max_long_side", image.max_long_side(), 0, kMaxInputSide);
 }
 

@@ -63,7 +63,8 @@ struct ImageSpec {
   int width = 0;
   int height = 0;
   // For kShortSide and kCenterCrop. Without a short side, kCenterCrop stretches
-  // to stretch_width x stretch_height, or else does not resize.
+  // to stretch_width x stretch_height, or else does not resize, and kShortSide
+  // only shrinks to max_long_side.
   int short_side = 0;
   int max_long_side = 0;  // 0 is no cap.
   int stretch_width = 0;

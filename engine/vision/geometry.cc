@@ -51,6 +51,10 @@ Size ResizedSize(const ImageSpec& spec, Size picture) {
       if (spec.short_side > 0) {
         return ScaleShortSide(picture, spec.short_side, spec.max_long_side);
       }
+      if (spec.resize == ResizeMode::kShortSide) {
+        return ScaleShortSide(picture, std::min(picture.width, picture.height),
+                              spec.max_long_side);
+      }
       if (spec.stretch_width > 0)
         return {spec.stretch_width, spec.stretch_height};
   }

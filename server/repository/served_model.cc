@@ -64,8 +64,12 @@ ServedModel::ServedModel(std::string name, const Model& model,
       outputs_(WithValidNames(network->outputs())),
       labels_(model.labels),
       fixed_batch_size_(FixedBatchSize(model)),
+      takes_flat_arrays_(model.takes_flat_arrays),
       vision_(std::move(vision)),
       network_(std::move(network)),
+      specialized_(model.specialize ? std::make_unique<SpecializedNetworks>(
+                                          model, resources.context)
+                                    : nullptr),
       metrics_(resources.metrics.AddModel(name_)),
       batcher_(resources.batcher),
       queue_(batcher_.AddQueue(*this, TimeOneRow(*network_))) {}
@@ -76,8 +80,13 @@ void ServedModel::Submit(Job job) const {
 
 absl::StatusOr<std::vector<Tensor>> ServedModel::Run(
     std::span<const Tensor> inputs, int64_t rows, int width) {
+  std::shared_ptr<const Network> special;
+  if (specializes() && !network_->CheckInputs(inputs).ok()) {
+    ASSIGN_OR_RETURN(special, specialized_->For(inputs));
+  }
+  const Network& network = special != nullptr ? *special : *network_;
   const Clock::time_point start = Clock::now();
-  absl::StatusOr<std::vector<Tensor>> outputs = network_->Run(inputs, width);
+  absl::StatusOr<std::vector<Tensor>> outputs = network.Run(inputs, width);
   metrics_.ObserveRun(rows, Clock::now() - start);
   return outputs;
 }

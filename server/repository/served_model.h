@@ -15,6 +15,7 @@
 #include "engine/vision/vision_model.h"
 #include "server/batching/batcher.h"
 #include "server/metrics/metrics.h"
+#include "server/repository/specialized_networks.h"
 
 namespace inferry {
 
@@ -48,6 +49,10 @@ class ServedModel final : private BatchTarget {
   }
   int64_t fixed_batch_size() const { return fixed_batch_size_; }
 
+  bool takes_flat_arrays() const { return takes_flat_arrays_; }
+  // Whether a run may have inputs that network() does not take.
+  bool specializes() const { return specialized_ != nullptr; }
+
   // As Batcher::Submit.
   void Submit(Job job) const;
 
@@ -67,8 +72,10 @@ class ServedModel final : private BatchTarget {
   const std::vector<DataDesc> outputs_;
   const std::vector<std::string> labels_;
   const int64_t fixed_batch_size_;
+  const bool takes_flat_arrays_;
   const VisionModel vision_;
   const std::unique_ptr<Network> network_;
+  const std::unique_ptr<SpecializedNetworks> specialized_;
   const ModelMetrics metrics_;
   Batcher& batcher_;
   Batcher::Queue& queue_;

@@ -1,11 +1,13 @@
 #include <algorithm>
 #include <map>
 #include <mutex>
+#include <optional>
 #include <utility>
 
 #include "engine/base/status.h"
 #include "server/base/text.h"
 #include "server/batching/tensor_source.h"
+#include "server/tasks/flat_arrays.h"
 #include "server/tasks/named_inputs.h"
 #include "server/tasks/picture_source.h"
 #include "server/tasks/prepared.h"
@@ -111,19 +113,39 @@ bool HaveEqualRows(const std::vector<Tensor>& inputs) {
          });
 }
 
+absl::StatusOr<Prepared<NamedTensor>> PrepareRun(const ServedModel& model,
+                                                 std::vector<Tensor> inputs) {
+  const absl::Status fit = model.network().CheckInputs(inputs);
+  if (!fit.ok() && !model.specializes()) return fit;
+  if (fit.ok() && model.network().batchable() && HaveEqualRows(inputs)) {
+    return JoinOutputsOf(SourceOfRows(std::move(inputs)), model, Share::kRows);
+  }
+  return JoinOutputsOf(SourceOfRuns({std::move(inputs)}), model, Share::kWhole);
+}
+
 absl::StatusOr<Prepared<NamedTensor>> PrepareTensors(const ServedModel& model,
                                                      Request& request) {
+  if (model.takes_flat_arrays()) NameByPlace(model.inputs(), request.inputs);
   const auto all = [](int /*input*/) { return true; };
   ASSIGN_OR_RETURN(auto placed,
                    PlaceInputs(model.inputs(), all, std::move(request.inputs)));
   std::vector<Tensor> inputs;
   inputs.reserve(placed.size());
   for (auto& tensor : placed) inputs.push_back(*std::move(tensor));
-  RETURN_IF_ERROR(model.network().CheckInputs(inputs));
-  if (model.network().batchable() && HaveEqualRows(inputs)) {
-    return JoinOutputsOf(SourceOfRows(std::move(inputs)), model, Share::kRows);
+  std::optional<DType> flat;
+  if (model.takes_flat_arrays() && !model.network().CheckInputs(inputs).ok()) {
+    ASSIGN_OR_RETURN(flat, ShapeFlatArrays(model.inputs(), inputs));
   }
-  return JoinOutputsOf(SourceOfRuns({std::move(inputs)}), model, Share::kWhole);
+  ASSIGN_OR_RETURN(auto prepared, PrepareRun(model, std::move(inputs)));
+  if (!flat) return prepared;
+  prepared.collect = [collect = std::move(prepared.collect),
+                      dtype =
+                          *flat]() -> absl::StatusOr<std::vector<NamedTensor>> {
+    ASSIGN_OR_RETURN(std::vector<NamedTensor> outputs, collect());
+    RETURN_IF_ERROR(Flatten(dtype, outputs));
+    return outputs;
+  };
+  return prepared;
 }
 
 Share ShareOfPictures(const ServedModel& model, const RowSource& source) {

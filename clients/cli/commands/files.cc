@@ -114,6 +114,20 @@ absl::StatusOr<std::vector<Tensor>> ReadInputs(
   return tensors;
 }
 
+std::vector<DataDesc> PeekAtInputs(std::span<const std::string> arguments) {
+  std::vector<DataDesc> inputs;
+  for (const std::string& argument : arguments) {
+    const size_t equals = argument.find('=');
+    const bool is_named = equals != std::string::npos;
+    const absl::StatusOr<Tensor> tensor =
+        ReadNpy(is_named ? argument.substr(equals + 1) : argument);
+    if (!tensor.ok()) continue;
+    inputs.push_back({is_named ? argument.substr(0, equals) : "",
+                      tensor->dtype(), tensor->shape()});
+  }
+  return inputs;
+}
+
 absl::StatusOr<std::vector<Tensor>> ReadOrSeedInputs(
     const Options& options, std::span<const DataDesc> inputs) {
   if (!options.inputs.empty()) return ReadInputs(options.inputs, inputs);

@@ -24,6 +24,10 @@ absl::Status MakeFolder(const std::string& folder);
 absl::StatusOr<std::vector<Tensor>> ReadInputs(
     std::span<const std::string> arguments, std::span<const DataDesc> inputs);
 
+// What those arguments hold, before there is a model to check them against. It
+// leaves out the ones that cannot be read, which ReadInputs reports.
+std::vector<DataDesc> PeekAtInputs(std::span<const std::string> arguments);
+
 // ReadInputs if `options` name any file. Otherwise floats are seeded values
 // from 0 to 1, the rest are ones, and open sizes are as `options` say.
 absl::StatusOr<std::vector<Tensor>> ReadOrSeedInputs(

@@ -34,7 +34,8 @@ absl::StatusOr<LocalModel> Load(const Options& options, bool warm_up) {
   ASSIGN_OR_RETURN(
       local.context,
       Context::Create({.name = options.context, .threads = options.threads}));
-  ASSIGN_OR_RETURN(local.model, LoadModel(options.model));
+  ASSIGN_OR_RETURN(local.model,
+                   LoadModel(options.model, PeekAtInputs(options.inputs)));
   NetworkOptions network_options{.warm_up = warm_up};
   if (warm_up) {
     network_options.example_inputs = VisionModel(local.model).ExampleInputs();

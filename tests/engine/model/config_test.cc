@@ -163,6 +163,25 @@ TEST(Configure, SoftmaxOnlyWhereTheGraphLacksIt) {
   EXPECT_EQ(activation(sigmoid, FinalActivation::kSigmoid), Activation::kNone);
 }
 
+TEST(Configure, OutputsWithNumericNamesAreFoundByType) {
+  const DetectorSpec spec =
+      Configured(R"({"detector": {"head": "boxes_scores_labels",
+                                  "box_units": "input_pixels"}})",
+                 {.outputs = {{"31", DType::kF32, {kOpenSize}},
+                              {"32", DType::kI64, {kOpenSize}},
+                              {"33", DType::kF32, {kOpenSize, kOpenSize}}}})
+          .value()
+          .detector.value();
+  EXPECT_EQ(spec.scores_output, 0);
+  EXPECT_EQ(spec.labels_output, 1);
+  EXPECT_EQ(spec.boxes_output, 2);
+}
+
+TEST(Configure, CheckpointKeysAreRefusedForOtherModels) {
+  EXPECT_THAT(Configured(R"({"inputs": [{"name": "image"}]})"),
+              FailsWith("only for MXNet"));
+}
+
 TEST(Configure, DetectorLabelsMustFit) {
   EXPECT_THAT(
       Configured(
