@@ -29,6 +29,17 @@ DETR = {
     "encoder_ffn_dim": 24,
     "decoder_ffn_dim": 20,
 }
+VIT = {
+    **NAMES,
+    "model_type": "vit",
+    "architectures": ["ViTForImageClassification"],
+    "hidden_size": 24,
+    "intermediate_size": 20,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 3,
+    "image_size": 32,
+    "patch_size": 8,
+}
 CHECKPOINTS = {
     "resnet_bottleneck": RESNET,
     "resnet_basic": {
@@ -46,6 +57,15 @@ CHECKPOINTS = {
     },
     "detr_timm": {**DETR, "backbone": "resnet18", "activation_function": "gelu"},
     "detr_timm_dilated": {**DETR, "backbone": "resnet26", "dilation": True},
+    "vit": VIT,
+    "vit_oblong": {
+        **VIT,
+        "image_size": [20, 35],
+        "patch_size": [4, 8],
+        "qkv_bias": False,
+        "hidden_act": "silu",
+        "layer_norm_eps": 0.1,
+    },
 }
 
 PICTURE_SIZES = [(67, 45), (30, 101), (24, 24)]
@@ -99,7 +119,7 @@ PROCESSORS = {
     "siglip": {"image_processor_type": "SiglipImageProcessor", "size": {"height": 9, "width": 12}},
 }
 
-PUBLIC_MODELS = ["microsoft/resnet-50", "facebook/detr-resnet-50"]
+PUBLIC_MODELS = ["microsoft/resnet-50", "facebook/detr-resnet-50", "google/vit-base-patch16-224"]
 # From scikit-image, which gives them as CC0 or in the public domain.
 PHOTOGRAPHS = ["chelsea", "coffee", "astronaut"]
 
@@ -121,7 +141,8 @@ def write_checkpoint(folder, config, shapes):
 
 def network_inputs(config):
     """Two pictures, of which the second is padded."""
-    inputs = {"pixel_values": np.random.default_rng(4).standard_normal((2, 3, 70, 97), np.float32)}
+    size = np.broadcast_to(config.get("image_size", (70, 97)), 2)
+    inputs = {"pixel_values": np.random.default_rng(4).standard_normal((2, 3, *size), np.float32)}
     if config["model_type"] == "detr":
         inputs["pixel_mask"] = np.zeros((2, 70, 97), np.int64)
         inputs["pixel_mask"][0] = inputs["pixel_mask"][1, :40, :60] = 1

@@ -1,4 +1,4 @@
-"""ResNet and DETR from safetensors, against what transformers gave for the same seeded weights."""
+"""Checkpoints from safetensors, against what transformers gave for the same seeded weights."""
 
 import gzip
 import json
@@ -68,7 +68,10 @@ def test_half_precision_weights_are_widened(tmp_path):
         ("resnet_basic", {"depths": [10**9]}, "resnet.encoder.stages.0.layers.1.layer.0"),
         ("resnet_basic", {"depths": "deep"}, "depths must be a whole number"),
         ("resnet_basic", {"hidden_act": "mish"}, '"mish" is not supported'),
-        ("resnet_basic", {"architectures": ["ViTForImageClassification"]}, "an ONNX export"),
+        ("resnet_basic", {"architectures": ["SwinForImageClassification"]}, "an ONNX export"),
+        ("vit", {"num_attention_heads": 5}, "num_attention_heads is 5, which does not divide"),
+        ("vit", {"image_size": 48}, "makes 37 tokens, but position_embeddings has 17"),
+        ("vit", {"image_size": -1}, "which no picture can be"),
         ("detr_own_backbone", {"encoder_attention_heads": 3}, "does not divide"),
         ("detr_own_backbone", {"position_embedding_type": "learned"}, "only sine"),
         ("detr_own_backbone", {"backbone_config": {"model_type": "swin"}}, '"swin"'),

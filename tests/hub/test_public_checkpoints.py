@@ -1,4 +1,4 @@
-"""The two public checkpoints from picture to answer, against what transformers gave."""
+"""Public checkpoints from picture to answer, against what transformers gave."""
 
 import json
 

@@ -8,6 +8,7 @@
 #include "engine/base/status.h"
 #include "engine/import/hub/detr.h"
 #include "engine/import/hub/resnet.h"
+#include "engine/import/hub/vit.h"
 
 namespace inferry {
 namespace {
@@ -24,10 +25,13 @@ absl::StatusOr<BuildFunction> BuilderFor(const Json& config) {
   if (name == "ResNetForImageClassification" || name == "resnet")
     return BuildResNetClassifier;
   if (name == "DetrForObjectDetection" || name == "detr") return BuildDetr;
+  if (name == "ViTForImageClassification" || name == "vit")
+    return BuildVitClassifier;
   return Unsupported(
       "the architecture \"", name,
-      "\" does not load from safetensors (only ResNetForImageClassification "
-      "and DetrForObjectDetection do); put an ONNX export of it in the folder");
+      "\" does not load from safetensors (only ResNetForImageClassification, "
+      "ViTForImageClassification and DetrForObjectDetection do); put an ONNX "
+      "export of it in the folder");
 }
 
 }  // namespace

@@ -103,7 +103,7 @@ class Transformer {
         activation_(config["activation_function"].String("relu")) {}
 
   Sequence Encode(Sequence picture) {
-    const int64_t heads = Heads("encoder_attention_heads");
+    const char* heads = "encoder_attention_heads";
     const int64_t count = config_["encoder_layers"].Int(kDefaultLayers);
     for (int64_t i = 0; i < count && layers_.ok(); ++i) {
       const std::string name = absl::StrCat("model.encoder.layers.", i, ".");
@@ -114,7 +114,7 @@ class Transformer {
   }
 
   Value Decode(const Sequence& picture) {
-    const int64_t heads = Heads("decoder_attention_heads");
+    const char* heads = "decoder_attention_heads";
     const int64_t count = config_["decoder_layers"].Int(kDefaultLayers);
     Sequence queries = {.positions =
                             layers_.Weight("model.query_position_embeddings")};
@@ -131,40 +131,14 @@ class Transformer {
   }
 
  private:
-  int64_t Heads(const char* key) {
-    const int64_t heads = config_[key].Int(kDefaultHeads);
-    if (heads > 0 && width_ % heads == 0) return heads;
-    b_.Fail(Invalid(key, " is ", heads, ", which does not divide d_model, ",
-                    width_));
-    return 1;
-  }
-
-  Value SplitHeads(Value x, int64_t heads, const Axes& order) {
-    return b_.Transpose(
-        b_.Reshape(x, {b_.dim(x, 0), b_.dim(x, 1), heads, width_ / heads}),
-        order);
-  }
-
   // With the residual and the layer norm after it.
   Value Attend(const Sequence& from, const Sequence& to,
-               const std::string& name, int64_t heads) {
-    const Value scale =
-        b_.Scalar(DType::kF32, std::sqrt(static_cast<double>(heads) / width_));
-    const Value query = b_.Mul(
-        layers_.Linear(b_.Add(from.tokens, from.positions), name + ".q_proj"),
-        scale);
-    const Value key =
-        layers_.Linear(b_.Add(to.tokens, to.positions), name + ".k_proj");
-    const Value value = layers_.Linear(to.tokens, name + ".v_proj");
-    b_.SetName(name);
-    const Value queries = SplitHeads(query, heads, {0, 2, 1, 3});
-    Value scores = MatMul(b_, queries, SplitHeads(key, heads, {0, 2, 3, 1}));
-    if (to.padding.valid()) scores = b_.Add(scores, to.padding);
-    const Value shares = Softmax(b_, scores, -1);
-    const Value mixed =
-        MatMul(b_, shares, SplitHeads(value, heads, {0, 2, 1, 3}));
-    const Value joined =
-        b_.Reshape(b_.Transpose(mixed, {0, 2, 1, 3}), b_.dims(query));
+               const std::string& name, const char* heads_key) {
+    const Value joined = layers_.Attend(
+        {layers_.Linear(b_.Add(from.tokens, from.positions), name + ".q_proj"),
+         layers_.Linear(b_.Add(to.tokens, to.positions), name + ".k_proj"),
+         layers_.Linear(to.tokens, name + ".v_proj"), to.padding},
+        name, config_[heads_key].Int(kDefaultHeads), heads_key);
     const Value update = layers_.Linear(
         joined, layers_.Either(name + ".out_proj", name + ".o_proj"));
     return layers_.LayerNorm(b_.Add(update, from.tokens), name + "_layer_norm");

@@ -1,14 +1,11 @@
 #include "engine/import/hub/layers.h"
 
+#include <cmath>
+
 #include "engine/base/status.h"
 #include "engine/graph/compose.h"
 
 namespace inferry {
-namespace {
-
-constexpr double kEpsilon = 1e-5;
-
-}  // namespace
 
 Value Layers::Weight(const std::string& name, const char* part) {
   if (!ok()) return {};
@@ -39,14 +36,39 @@ Value Layers::BatchNorm(Value x, const std::string& name) {
        Weight(name, "running_var"), kEpsilon});
 }
 
-Value Layers::LayerNorm(Value x, const std::string& name) {
+Value Layers::LayerNorm(Value x, const std::string& name, double epsilon) {
   const Value scale = Weight(name);
-  return inferry::LayerNorm(builder_, x, scale, Weight(name, "bias"), kEpsilon);
+  return inferry::LayerNorm(builder_, x, scale, Weight(name, "bias"), epsilon);
 }
 
 Value Layers::Linear(Value x, const std::string& name) {
   const Value weights = Weight(name);
   return Dense(builder_, x, weights, OptionalBias(name));
+}
+
+Value Layers::Attend(const Projections& in, const std::string& name,
+                     int64_t heads, const char* heads_key) {
+  Builder& b = builder_;
+  b.SetName(name);
+  const Dim width = b.dim(in.queries, -1);
+  if (!ok()) return {};
+  if (heads < 1 || width.value() % heads != 0) {
+    return b.Fail(Invalid(heads_key, " is ", heads,
+                          ", which does not divide the model's width, ",
+                          width.value()));
+  }
+  const int64_t depth = width.value() / heads;
+  const auto split = [&](Value x, const Axes& order) {
+    return b.Transpose(b.Reshape(x, {b.dim(x, 0), b.dim(x, 1), heads, depth}),
+                       order);
+  };
+  const Value scale = b.Scalar(DType::kF32, 1 / std::sqrt(depth));
+  const Value queries = split(b.Mul(in.queries, scale), {0, 2, 1, 3});
+  Value scores = MatMul(b, queries, split(in.keys, {0, 2, 3, 1}));
+  if (in.padding.valid()) scores = b.Add(scores, in.padding);
+  const Value shares = Softmax(b, scores, -1);
+  const Value mixed = MatMul(b, shares, split(in.values, {0, 2, 1, 3}));
+  return b.Reshape(b.Transpose(mixed, {0, 2, 1, 3}), b.dims(in.queries));
 }
 
 Value Layers::Activate(Value x, const std::string& function) {

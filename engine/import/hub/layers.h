@@ -15,6 +15,16 @@ namespace inferry {
 // Maps are channels-last. Errors stick to the builder. Not thread-safe.
 class Layers {
  public:
+  static constexpr double kEpsilon = 1e-5;  // PyTorch's default.
+
+  // Each is [batch, length, width].
+  struct Projections {
+    Value queries;
+    Value keys;
+    Value values;
+    Value padding;  // Added to the scores, if it is valid.
+  };
+
   Layers(Builder& builder, const Safetensors& weights)
       : builder_(builder), weights_(weights) {}
 
@@ -34,8 +44,11 @@ class Layers {
   Value Conv(Value x, const std::string& name, int64_t stride = 1,
              int64_t dilation = 1);
   Value BatchNorm(Value x, const std::string& name);
-  Value LayerNorm(Value x, const std::string& name);
+  Value LayerNorm(Value x, const std::string& name, double epsilon = kEpsilon);
   Value Linear(Value x, const std::string& name);
+  // Scaled dot-product attention. `heads_key` is the config's name for `heads`.
+  Value Attend(const Projections& in, const std::string& name, int64_t heads,
+               const char* heads_key);
   // By the name that a config gives it, such as "relu".
   Value Activate(Value x, const std::string& function);
 
