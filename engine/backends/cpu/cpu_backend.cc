@@ -24,6 +24,7 @@ class CpuBackend : public Backend {
     if (IsAnyOf<op::Pad>(op)) return Kernel{BindPad};
     if (IsAnyOf<op::Gather>(op)) return Kernel{BindGather};
     if (IsAnyOf<op::Resize>(op)) return PrepareResize(graph, node);
+    if (IsAnyOf<op::RoiAlign>(op)) return PrepareRoiAlign(graph, node);
     if (IsAnyOf<op::Reduce>(op)) return PrepareReduce(graph, node);
     if (IsAnyOf<op::Softmax>(op)) return PrepareSoftmax(graph, node);
     if (IsAnyOf<op::LayerNorm>(op)) return PrepareLayerNorm(graph, node);
@@ -35,6 +36,7 @@ class CpuBackend : public Backend {
     Fused fusion =
         IsAnyOf<op::Conv, op::Pool>(op) ? FuseRows(site) : FuseAttention(site);
     if (!fusion.ok() || fusion->has_value()) return fusion;
+    if (IsAnyOf<op::ScatterElements>(op)) return FuseScatterRows(site);
     if (IsAnyOf<op::Concat, op::Transpose, op::Slice>(op))
       return FuseCopies(site);
     return IsAnyOf<op::Conv>(op) ? FusePlanarConv(site) : FuseElementwise(site);

@@ -42,6 +42,9 @@ Prepared PrepareReduce(const Graph& graph, const Node& node);
 Prepared PrepareSoftmax(const Graph& graph, const Node& node);
 Prepared PrepareLayerNorm(const Graph& graph, const Node& node);
 
+// roi_align.cc
+Prepared PrepareRoiAlign(const Graph& graph, const Node& node);
+
 // matmul.cc
 Prepared PrepareMatMul(const Graph& graph, const Node& node);
 
@@ -71,6 +74,8 @@ Fused FuseAttention(const FusionSite& site);
 Fused FusePlanarConv(const FusionSite& site);
 // fuse_elementwise.cc
 Fused FuseElementwise(const FusionSite& site);
+// scatter_rows.cc
+Fused FuseScatterRows(const FusionSite& site);
 // fuse_rows.cc
 Fused FuseRows(const FusionSite& site);
 

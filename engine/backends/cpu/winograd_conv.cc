@@ -2,6 +2,8 @@
 // multiplications. A task transforms a block of tiles, multiplies it point by
 // point with a panel of filters, and transforms back, all while it is in cache.
 //
+// A dilated window reads every so many pixels, so its tiles interleave.
+//
 // An infinity or a NaN in the input spreads to its whole tile, as NaN.
 
 #include <algorithm>
@@ -22,8 +24,15 @@ constexpr int kMaxSide = 6;
 
 // With fewer, the transforms cost more than they save.
 constexpr int64_t kMinChannels = 16;
+// Beyond this, most of a tile lies outside a typical map.
+constexpr int64_t kMaxDilation = 4;
 // Stands in for an open height or width, at 64 channels.
 constexpr double kTypicalSide = 96;
+
+// The tiles along `size` outputs. Some of a dilated window's may be empty.
+int64_t TilesAlong(int64_t size, int m, int64_t dilation) {
+  return CeilDiv(size, m * dilation) * dilation;
+}
 
 // The transformed filter of one axis, from its three taps.
 std::array<float, kMaxSide> FilterPoints(int m, float a, float b, float c) {
@@ -84,16 +93,20 @@ absl::StatusOr<PackedMatrix> TransformFilters(int m, const Tensor& filters) {
 // The size of tile that should run one map fastest; 0 for direct convolution.
 // Large filters on a small map wait for memory, and a larger tile makes them
 // larger still.
-int ChooseTile(const Dims& output, int64_t channels) {
+int ChooseTile(const Dims& output, int64_t channels, int64_t dilation) {
   // In multiplications: fetching a weight, and transforming an element.
   constexpr double kFetchCost = 22;
   constexpr double kTransformCost = 52;
   const auto inputs = static_cast<double>(channels);
   const auto outputs = static_cast<double>(output[3].value());
   const auto tiles_along = [&](int axis, int m) {
-    return output[axis].is_constant()
-               ? static_cast<double>(CeilDiv(output[axis].value(), m))
-               : std::max(kTypicalSide * 64 / inputs, 4.0) / m;
+    if (output[axis].is_constant()) {
+      return static_cast<double>(
+          TilesAlong(output[axis].value(), m, m == 1 ? 1 : dilation));
+    }
+    // Dilation stands in for a stride, so the map is larger by as much.
+    return std::max(kTypicalSide * 64 / inputs, 4.0) *
+           static_cast<double>(dilation) / m;
   };
   int best = 0;
   double lowest = 9 * inputs * outputs *
@@ -131,8 +144,9 @@ class WinogradLaunch {
                                    args.inputs[0].shape, output);
     down_ = axes[0];
     across_ = axes[1];
-    tiles_across_ = CeilDiv(across_.output, layer_.m);
-    tiles_per_map_ = tiles_across_ * CeilDiv(down_.output, layer_.m);
+    tiles_across_ = TilesAlong(across_.output, layer_.m, across_.dilation);
+    tiles_per_map_ =
+        tiles_across_ * TilesAlong(down_.output, layer_.m, down_.dilation);
     tiles_ = tiles_per_map_ * output[0];
   }
 
@@ -159,17 +173,36 @@ class WinogradLaunch {
   };
 
   Corner CornerOf(int64_t tile) const {
+    const int64_t step = down_.dilation;
+    const auto start = [&](int64_t i) {
+      return i / step * step * layer_.m + i % step;
+    };
     const int64_t within = tile % tiles_per_map_;
-    return {tile / tiles_per_map_, within / tiles_across_ * layer_.m,
-            within % tiles_across_ * layer_.m};
+    return {tile / tiles_per_map_, start(within / tiles_across_),
+            start(within % tiles_across_)};
+  }
+
+  // The next tile's start on one axis, or 0 after the last.
+  int64_t NextStart(int64_t start, const WindowAxis& axis) const {
+    const int64_t step = axis.dilation;
+    if (step > 1 && (start + 1) % step != 0) return start + 1;
+    const int64_t next = start + 1 + (layer_.m - 1) * step;
+    return next < axis.output ? next : 0;
   }
 
   // Spares each tile the divisions above.
   Corner After(Corner corner) const {
-    const auto [map, y, x] = corner;
-    if (x + layer_.m < across_.output) return {map, y, x + layer_.m};
-    if (y + layer_.m < down_.output) return {map, y + layer_.m, 0};
-    return {map + 1, 0, 0};
+    const int64_t x = NextStart(corner.x, across_);
+    if (x > 0) return {corner.map, corner.y, x};
+    const int64_t y = NextStart(corner.y, down_);
+    return {y > 0 ? corner.map : corner.map + 1, y, 0};
+  }
+
+  // How many of a tile's outputs lie in the next `pixels` of an axis.
+  int64_t OutputsWithin(int64_t pixels) const {
+    return pixels >= layer_.m * down_.dilation
+               ? layer_.m
+               : CeilDiv(pixels, down_.dilation);
   }
 
   // Filters that fit the cache leave room for few tiles. Others are fetched
@@ -189,13 +222,15 @@ class WinogradLaunch {
     Corner corner = CornerOf(tiles.begin);
     for (int64_t i = 0; i < tiles.size(); ++i, corner = After(corner)) {
       const int64_t left = across_.start(corner.x);
+      const int64_t step = down_.dilation;
       for (int dy = 0; dy < side; ++dy) {
-        const int64_t row = down_.start(corner.y) + dy;
+        const int64_t row = down_.start(corner.y) + dy * step;
         const int64_t width = row >= 0 && row < down_.input ? across_.input : 0;
-        const int64_t first = (corner.map * down_.input + row) * width + left;
+        const int64_t first = (corner.map * down_.input + row) * width;
         for (int dx = 0; dx < side; ++dx) {
+          const int64_t column = left + dx * step;
           pixels[dy * side + dx] =
-              left + dx >= 0 && left + dx < width ? x.row(first + dx) : zeros;
+              column >= 0 && column < width ? x.row(first + column) : zeros;
         }
       }
       simd::TransformInput(layer_.m, {channels_, pixels.data(),
@@ -205,19 +240,22 @@ class WinogradLaunch {
 
   void TransformOutput(Corner corner, int64_t panel, simd::ConstMatrix points,
                        const RunArgs& run) const {
+    if (corner.y >= down_.output || corner.x >= across_.output) return;
+    const int64_t step = down_.dilation;
     const Range columns = layer_.filters.ColumnsOf(panel);
     const int64_t pixel =
         (corner.map * down_.output + corner.y) * across_.output + corner.x;
-    const simd::Matrix out =
-        OutputLines(run, outputs_).from(pixel, columns.begin);
-    const simd::ConstMatrix residual =
+    simd::Matrix out = OutputLines(run, outputs_).from(pixel, columns.begin);
+    simd::ConstMatrix residual =
         run.inputs.size() > 3
             ? LinesOf(run.inputs[3], outputs_).from(pixel, columns.begin)
             : simd::ConstMatrix{};
-    simd::OutputTile job = {
-        columns.size(), points, layer_.bias.Panel(panel).data,
-        std::min<int64_t>(layer_.m, down_.output - corner.y),
-        std::min<int64_t>(layer_.m, across_.output - corner.x)};
+    out.stride *= step;
+    residual.stride *= step;
+    simd::OutputTile job = {columns.size(), points,
+                            layer_.bias.Panel(panel).data,
+                            OutputsWithin(down_.output - corner.y),
+                            OutputsWithin(across_.output - corner.x)};
     if (layer_.tail.FitsInRegisters(residual.data != nullptr)) {
       job.map_width = across_.output;
       job.out = out;
@@ -293,13 +331,15 @@ Prepared PrepareWinogradConv(const Graph& graph, const Node& node) {
   const Tensor& filters = *graph.constant(node.inputs[1]);
   const Tensor& bias = *graph.constant(node.inputs[2]);
   const int64_t channels = filters.shape().back();
+  const int64_t dilation = op.window.rank() > 0 ? op.window.dilations[0] : 0;
   if (op.window.size != Shape{3, 3} || op.window.strides != Shape{1, 1} ||
-      op.window.dilations != Shape{1, 1} || op.groups != 1 ||
-      channels < kMinChannels) {
+      op.window.dilations != Shape{dilation, dilation} ||
+      dilation > kMaxDilation || op.groups != 1 || channels < kMinChannels) {
     return std::nullopt;
   }
-  Layer layer = {.m = ChooseTile(graph.type(node.outputs[0]).dims, channels),
-                 .tail = simd::Tail(op)};
+  Layer layer = {
+      .m = ChooseTile(graph.type(node.outputs[0]).dims, channels, dilation),
+      .tail = simd::Tail(op)};
   if (layer.m == 0) return std::nullopt;
   ASSIGN_OR_RETURN(layer.filters, TransformFilters(layer.m, filters));
   ASSIGN_OR_RETURN(layer.bias, PackedMatrix::OfFilters(bias));

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <span>
+#include <tuple>
 #include <unordered_map>
 
 #include "engine/backends/reference/operations.h"
@@ -8,19 +9,33 @@
 namespace inferry::reference {
 namespace {
 
-// Each box is two opposite corners, in either order.
-float Overlap(const float* a, const float* b) {
-  float shared = 1;
-  float area_a = 1;
-  float area_b = 1;
-  for (int axis = 0; axis < 2; ++axis) {
-    const auto [a_low, a_high] = std::minmax(a[axis], a[axis + 2]);
-    const auto [b_low, b_high] = std::minmax(b[axis], b[axis + 2]);
-    shared *= std::max(std::min(a_high, b_high) - std::max(a_low, b_low), 0.0F);
-    area_a *= a_high - a_low;
-    area_b *= b_high - b_low;
+struct Box {
+  // From two opposite corners, in either order.
+  explicit Box(const float* corners) {
+    for (int axis = 0; axis < 2; ++axis) {
+      std::tie(low[axis], high[axis]) =
+          std::minmax(corners[axis], corners[axis + 2]);
+      area *= high[axis] - low[axis];
+    }
   }
-  return shared > 0 ? shared / (area_a + area_b - shared) : 0;
+
+  float low[2];
+  float high[2];
+  float area = 1;
+};
+
+// Whether any of `rivals` overlaps `box` by more than `limit`.
+bool IsCovered(const Box& box, const std::vector<Box>& rivals, float limit) {
+  return std::ranges::any_of(rivals, [&](const Box& rival) {
+    const auto common = [&](int axis) {
+      return std::min(rival.high[axis], box.high[axis]) -
+             std::max(rival.low[axis], box.low[axis]);
+    };
+    // Most pairs are apart, and one test for both axes is easy to predict.
+    if (!(std::min(common(0), common(1)) > 0)) return 0 > limit;
+    const float shared = common(0) * common(1);
+    return (shared > 0 ? shared / (rival.area + box.area - shared) : 0) > limit;
+  });
 }
 
 struct Thresholds {
@@ -39,14 +54,13 @@ std::vector<int64_t> KeepBest(const float* boxes, std::span<const float> scores,
     return scores[a] != scores[b] ? scores[a] > scores[b] : a < b;
   });
   std::vector<int64_t> kept;
+  std::vector<Box> rivals;
   for (const int64_t candidate : candidates) {
     if (std::ssize(kept) >= thresholds.most) break;
-    const auto covers = [&](int64_t better) {
-      return Overlap(boxes + 4 * better, boxes + 4 * candidate) >
-             thresholds.overlap;
-    };
-    if (std::none_of(kept.begin(), kept.end(), covers))
-      kept.push_back(candidate);
+    const Box box(boxes + 4 * candidate);
+    if (IsCovered(box, rivals, thresholds.overlap)) continue;
+    rivals.push_back(box);
+    kept.push_back(candidate);
   }
   return kept;
 }
@@ -95,19 +109,16 @@ absl::Status Run(const op::Survivors& op, In in, Out out) {
   std::ranges::fill(survives, 0);
   const int64_t count = in[1].shape()[1];
   for (int64_t first = 0; first < std::ssize(groups); first += count) {
-    std::unordered_map<int64_t, std::vector<const float*>> kept;
+    std::unordered_map<int64_t, std::vector<Box>> kept;
     int64_t total = 0;
     for (int64_t i = first; i < first + count && total < op.most; ++i) {
       const float* box = &boxes[4 * i];
       if (groups[i] < 0) continue;
       // A box that is inside out overlaps nothing.
       if (box[0] <= box[2] && box[1] <= box[3]) {
-        std::vector<const float*>& rivals = kept[groups[i]];
-        const auto covers = [&](const float* rival) {
-          return Overlap(rival, box) > op.overlap;
-        };
-        if (std::ranges::any_of(rivals, covers)) continue;
-        rivals.push_back(box);
+        std::vector<Box>& rivals = kept[groups[i]];
+        if (IsCovered(Box(box), rivals, op.overlap)) continue;
+        rivals.emplace_back(box);
       }
       survives[i] = 1;
       ++total;

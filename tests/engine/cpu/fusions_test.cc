@@ -236,6 +236,20 @@ TEST(Fusion, AttentionBetweenOperandsThatBroadcast) {
   });
 }
 
+TEST(Fusion, AScatterOfWholeRows) {
+  Repeat(10, [](Random& random) {
+    const int64_t count = random.Int(2, 30);
+    ExpectOneStep(
+        "by rows",
+        {random.Values({10, 3, 5}), random.Values({count, 1, 1}, DType::kI64),
+         random.Values({count, 3, 5})},
+        false, [&](Builder& b, const Values& x) {
+          return b.Emit(op::ScatterElements{0},
+                        {x[0], Expand(b, x[1], {count, 3, 5}), x[2]});
+        });
+  });
+}
+
 TEST(Fusion, SlicesJoinedInOneCopy) {
   Repeat(6, [](Random& random) {
     ExpectOneStep("one copy", {random.Values({2, 3, 8, 6})}, random.Coin(),

@@ -103,6 +103,40 @@ TEST(Gather, RefusesAnIndexOutOfRange) {
   }
 }
 
+TEST(RoiAlign, BoxesOfAnySizeOnAndOffTheMap) {
+  OnEachTarget(40, [](Random& random) {
+    const int64_t boxes = random.Int(1, 6);
+    std::vector<int64_t> pictures(boxes);
+    for (int64_t& picture : pictures) picture = random.Int(0, 1);
+    ExpectAgrees(
+        {.op =
+             op::RoiAlign{random.Int(1, 7), random.Int(1, 4), random.Int(0, 3),
+                          random.Pick({1.0, 0.25}), random.Coin()},
+         .inputs = {random.Values({2, random.Int(1, 12), random.Int(1, 12),
+                                   random.Pick({1, 16, 37})}),
+                    random.Values({boxes, 4}, DType::kF32, 20),
+                    MakeTensor(DType::kI64, {boxes}, pictures).value()},
+         .tolerance = 2e-6});
+  });
+}
+
+TEST(RoiAlign, RefusesAMissingPictureAndABoundlessBox) {
+  Random random;
+  for (const auto& [picture, corner] :
+       {std::pair<int64_t, float>{2, 1}, {-1, 1}, {0, 1e9}, {0, NAN}}) {
+    EXPECT_EQ(
+        StatusOfRun(
+            {op::RoiAlign{2, 2, 0, 1, true},
+             {random.Values({2, 4, 4, 3}),
+              MakeTensor(DType::kF32, {1, 4},
+                         std::vector<float>{0, 0, corner, corner})
+                  .value(),
+              MakeTensor(DType::kI64, {1}, std::vector{picture}).value()}})
+            .code(),
+        absl::StatusCode::kInvalidArgument);
+  }
+}
+
 TEST(Resize, EveryFilterAndRule) {
   OnEachTarget(60, [](Random& random) {
     const int rank = random.Int(1, 4);

@@ -152,6 +152,20 @@ TEST(Conv, WinogradWithOddChannelsAndEdges) {
   });
 }
 
+TEST(Conv, WinogradWithDilation) {
+  OnEachTarget(5, [](Random& random) {
+    const int64_t dilation = random.Int(2, 4);
+    Sliding sliding =
+        Square({random.Int(1, 2), random.Int(21, 27), random.Int(21, 27)}, 3);
+    sliding.window.dilations = {dilation, dilation};
+    sliding.window.pad_before = {dilation, random.Int(0, 5)};
+    sliding.window.pad_after = {random.Int(0, 5), dilation};
+    Case test = ConvCase(random, sliding, 47, 53);
+    test.open = true;
+    ExpectMethodAgrees("Winograd 4x4", test);
+  });
+}
+
 TEST(Conv, Groups) {
   Repeat(80, [](Random& random) {
     const int64_t groups = random.Pick({2, 3, 8});
