@@ -1,5 +1,7 @@
 #include "engine/graph/idioms.h"
 
+#include <algorithm>
+
 #include "engine/base/status.h"
 #include "engine/graph/compose.h"
 #include "engine/tensor/convert.h"
@@ -46,6 +48,20 @@ Value Equal(Builder& b, Value left, Value right) {
 Value Widened(Builder& b, Value x) {
   const bool narrow = b.dtype(x) == DType::kF16 || b.dtype(x) == DType::kBF16;
   return narrow ? b.Cast(x, DType::kF32) : x;
+}
+
+// Cancelling first keeps the quotient simple, and defined when a size is 0.
+Dim RemainingSize(Dims whole, const Dims& parts) {
+  Dim divisor = 1;
+  for (const Dim& part : parts) {
+    const auto same = std::find(whole.begin(), whole.end(), part);
+    if (same != whole.end()) {
+      whole.erase(same);
+    } else {
+      divisor = divisor * part;
+    }
+  }
+  return FloorDiv(Product(whole), divisor);
 }
 
 Value FlattenFrom(Builder& b, Value x, int axis) {

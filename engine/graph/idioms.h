@@ -26,6 +26,8 @@ Value Equal(Builder& b, Value left, Value right);
 // 16-bit floats as f32, for steps that would overflow or lose too much.
 Value Widened(Builder& b, Value x);
 
+// The size that a reshape's -1 stands for, beside its other `parts`.
+Dim RemainingSize(Dims whole, const Dims& parts);
 // `x` with all axes from `axis` on, which is not negative, made one.
 Value FlattenFrom(Builder& b, Value x, int axis);
 Value Reverse(Builder& b, Value x, int64_t axis);

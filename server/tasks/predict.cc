@@ -115,7 +115,7 @@ bool HaveEqualRows(const std::vector<Tensor>& inputs) {
 
 absl::StatusOr<Prepared<NamedTensor>> PrepareRun(const ServedModel& model,
                                                  std::vector<Tensor> inputs) {
-  const absl::Status fit = model.network().CheckInputs(inputs);
+  absl::Status fit = model.network().CheckInputs(inputs);
   if (!fit.ok() && !model.specializes()) return fit;
   if (fit.ok() && model.network().batchable() && HaveEqualRows(inputs)) {
     return JoinOutputsOf(SourceOfRows(std::move(inputs)), model, Share::kRows);

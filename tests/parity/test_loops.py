@@ -109,7 +109,8 @@ def test_loop_that_grows_a_value_until_a_condition_fails(check):
 def test_nested_loops_with_sizes_from_data(check):
     check(
         """(float[n, 4] x, int64 most) => (float[] y) {
-          y = Loop(most, yes, zero) <body = a (int64 i, bool go, float total) => (bool on, float t) {
+          y = Loop(most, yes, zero) <body = a (int64 i, bool go, float total)
+                                        => (bool on, float t) {
             on = Identity(go)
             row = Gather(x, i)
             high = Greater(row, zero)
@@ -146,7 +147,8 @@ def test_scan_axes_and_directions(check):
 
 
 ENDLESS = """(float[k] x, int64 most) => (float[] y, float[] all) {
-  y, all = Loop(%s, , x) <body = s (int64 i, bool go, float[] v) => (bool on, float[] w, float[] u) {
+  y, all = Loop(%s, , x) <body = s (int64 i, bool go, float[] v)
+                                => (bool on, float[] w, float[] u) {
     on = Identity(go)
     w = Identity(v)
     u = Identity(%s)

@@ -30,20 +30,6 @@ Value Dropout(Builder& b, NodeView& n) {
   return x;
 }
 
-// Cancelling first keeps the quotient simple, and defined when a size is 0.
-Dim RemainingSize(Dims whole, const Dims& parts) {
-  Dim divisor = 1;
-  for (const Dim& part : parts) {
-    const auto same = std::find(whole.begin(), whole.end(), part);
-    if (same != whole.end()) {
-      whole.erase(same);
-    } else {
-      divisor = divisor * part;
-    }
-  }
-  return FloorDiv(Product(whole), divisor);
-}
-
 // Whether `size` is read at run time, and may turn out to be 0 or -1.
 bool MayBeShorthand(const Dim& size, const Dims& from) {
   return size.HasSignedSymbol() && size.lowest() < 0 &&
