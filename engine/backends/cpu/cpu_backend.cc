@@ -51,8 +51,8 @@ class CpuBackend : public Backend {
     if (IsDepthwise(graph, node)) return PrepareDepthwiseConv(graph, node);
     // Only the oneDNN path packs shared filters once.
     if (HasConstantWeights(graph, node) && !SharesFilters(graph, node)) {
-      for (const auto prepare :
-           {PreparePointwiseConv, PrepareWinogradConv, PrepareWindowedConv}) {
+      for (const auto prepare : {PreparePointwiseConv, PrepareWinogradConv,
+                                 PrepareTapwiseConv, PrepareWindowedConv}) {
         Prepared kernel = prepare(graph, node);
         if (!kernel.ok() || kernel->has_value()) return kernel;
       }

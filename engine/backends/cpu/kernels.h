@@ -60,6 +60,7 @@ absl::StatusOr<Tensor> PackDepthwise(const Tensor& filters);
 Prepared PrepareDepthwiseConv(const Graph& graph, const Node& node);
 Prepared PreparePointwiseConv(const Graph& graph, const Node& node);
 Prepared PrepareWinogradConv(const Graph& graph, const Node& node);
+Prepared PrepareTapwiseConv(const Graph& graph, const Node& node);
 Prepared PrepareWindowedConv(const Graph& graph, const Node& node);
 Prepared PrepareDirectConv(const Graph& graph, const Node& node,
                            FilterStore& store);

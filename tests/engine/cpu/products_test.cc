@@ -166,6 +166,26 @@ TEST(Conv, WinogradWithDilation) {
   });
 }
 
+TEST(Conv, TapByTapWhereManyTapsAreInThePadding) {
+  OnEachTarget(15, [](Random& random) {
+    Sliding sliding = {.input = {random.Int(1, 2)}};
+    Window& window = sliding.window;
+    for (const int axis : {0, 1}) {
+      window.size.push_back(random.Pick({2, 3, 3}));
+      window.strides.push_back(random.Pick({1, 1, 2}));
+      window.dilations.push_back(random.Pick({5, 12, 36}));
+      const int64_t before = random.Int(0, window.extent(axis) + 1);
+      window.pad_before.emplace_back(before);
+      window.pad_after.emplace_back(
+          std::max<int64_t>(window.extent(axis) - 1 - before, 0));
+      sliding.input.push_back(random.Int(1, 24));
+    }
+    ExpectMethodAgrees("tap by tap",
+                       ConvCase(random, sliding, random.Pick({32, 39, 262}),
+                                random.Pick({5, 67})));
+  });
+}
+
 TEST(Conv, Groups) {
   Repeat(80, [](Random& random) {
     const int64_t groups = random.Pick({2, 3, 8});
