@@ -2,18 +2,25 @@
 
     python3 -m venv build/torch
     build/torch/bin/pip install torch torchvision transformers onnxscript -r requirements-dev.txt
+    build/torch/bin/pip install ./clients/python
     build/torch/bin/python -m tests.parity.exported_models build/exports [NAME...]
 
 Weights are seeded, except all-MiniLM-L6-v2's, which come from the hub. Exports are kept and reused.
+A detector that takes one picture of rank 3 is also asked through a server's `Detect`.
 """
 
 import argparse
+import io
+import json
 import shutil
 import sys
+import tempfile
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
+from tests.e2e.server_process import PATIENCE, ServerProcess
 from tests.parity.runner import CONTEXTS, Refused, relative_l2, run, run_oracle
 
 TOLERANCE = 1e-4
@@ -22,6 +29,10 @@ TOLERANCE = 1e-4
 def pictures(*sizes):
     rng = np.random.default_rng(0)
     return [{"pixels": rng.random((n, 3, h, w), np.float32)} for n, h, w in sizes]
+
+
+def one_picture(*sizes):
+    return [{"pixels": feed["pixels"][0]} for feed in pictures(*((1, *size) for size in sizes))]
 
 
 def sentences(*sizes):
@@ -50,6 +61,7 @@ def calibrate(network, example):
     for parameter in network.parameters():
         if not parameter.any():
             parameter.normal_(0, 0.02)
+    example = [each[None] if each.ndim == 3 else each for each in example]
     network(*(torch.cat([each, each.flip(-1), each.flip(-2)]) for each in example))
     network.eval()
 
@@ -64,7 +76,7 @@ def export(network, path, feeds, dynamo, opset):
             self.network = network
 
         def forward(self, *inputs):
-            result = self.network(*inputs)
+            result = self.network(*([each] if each.ndim == 3 else each for each in inputs))
             result = result[0] if isinstance(result, list) else result
             return tuple(result.values()) if isinstance(result, dict) else result
 
@@ -102,7 +114,13 @@ def vision(name, dynamo=False, opset=17, **options):
         import torchvision
 
         torch.manual_seed(0)
-        export(torchvision.models.get_model(name, **options), path, feeds, dynamo, opset)
+        network = torchvision.models.get_model(name, **options)
+        if name.startswith("retinanet"):
+            # Its own seeding leaves every score at the prior, where rounding decides the order.
+            for weights in network.head.classification_head.parameters():
+                if weights.ndim == 4:
+                    torch.nn.init.kaiming_normal_(weights)
+        export(network, path, feeds, dynamo, opset)
 
     return make
 
@@ -130,6 +148,7 @@ def download(repository):
 
 ANY_SIZE = pictures((2, 224, 224), (1, 161, 200))
 ANY_BATCH = pictures((2, 224, 224), (1, 224, 224))
+ANY_PICTURE = one_picture((320, 320), (240, 300))
 ANY_LENGTH = sentences((2, 16), (1, 37))
 SMALL_BERT = {"num_hidden_layers": 2, "use_cache": False}
 DETECTOR = {"weights_backbone": None, "num_classes": 5}
@@ -147,11 +166,11 @@ MODELS = {
     "convnext_tiny": (vision("convnext_tiny", opset=13), ANY_SIZE),
     "swin_t": (vision("swin_t"), ANY_BATCH),
     "lraspp": (vision("lraspp_mobilenet_v3_large", opset=11, **DETECTOR), ANY_SIZE),
-    "ssdlite": (vision("ssdlite320_mobilenet_v3_large", **DETECTOR), pictures((1, 320, 320))),
-    "faster_rcnn": (
-        vision("fasterrcnn_mobilenet_v3_large_320_fpn", **DETECTOR),
-        pictures((1, 320, 320), (1, 240, 300)),
-    ),
+    "regnet_y_800mf": (vision("regnet_y_800mf"), ANY_SIZE),
+    "deeplabv3": (vision("deeplabv3_resnet50", **DETECTOR), ANY_SIZE),
+    "ssdlite": (vision("ssdlite320_mobilenet_v3_large", **DETECTOR), ANY_PICTURE),
+    "retinanet": (vision("retinanet_resnet50_fpn", min_size=320, **DETECTOR), ANY_PICTURE),
+    "faster_rcnn": (vision("fasterrcnn_mobilenet_v3_large_320_fpn", **DETECTOR), ANY_PICTURE),
     "bert": (transformer("BertModel", opset=14, **SMALL_BERT), ANY_LENGTH),
     "bert-dynamo": (transformer("BertModel", True, 18, **SMALL_BERT), ANY_LENGTH),
     "bert-dynamo-opset23": (transformer("BertModel", True, 23, **SMALL_BERT), ANY_LENGTH),
@@ -164,6 +183,37 @@ def compare(path, feeds, context):
     return np.max(
         [relative_l2(run(path, feed, context, 1800), run_oracle(path, feed)) for feed in feeds]
     )
+
+
+def compare_detections(path, pixels):
+    """The relative L2 error of the boxes that `Detect` gives for `pixels` as a PNG file."""
+    import inferry
+
+    levels = (pixels * 255).astype(np.uint8)
+    outputs = run_oracle(path, {"pixels": levels / np.float32(255)})
+    # Boxes have two axes, and labels are integers.
+    scores, labels, boxes = sorted(outputs, key=lambda output: (output.ndim, output.dtype.kind))
+    file = io.BytesIO()
+    Image.fromarray(levels.transpose(1, 2, 0)).save(file, "PNG")
+    detector = {"head": "boxes_scores_labels", "box_units": "input_pixels", "min_score": 1e-6}
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name) / "detector"
+        folder.mkdir()
+        shutil.copy(path, folder)
+        config = {"image": {"std": 255}, "detector": detector}
+        (folder / "inferry.json").write_text(json.dumps(config))
+        with (
+            ServerProcess(folder) as server,
+            inferry.Client(server.address, timeout=PATIENCE) as client,
+        ):
+            found = client.detect("detector", file.getvalue(), top_k=len(scores))
+    assert len(scores) > 0
+    assert sorted(each.class_id for each in found) == sorted(labels)
+    ours = np.array([[each.probability, *each.box] for each in found], np.float32)
+    theirs = np.column_stack([scores, boxes])
+    nearest = np.abs(ours[:, None] - theirs).sum(-1).argmin(0)
+    assert [found[i].class_id for i in nearest] == list(labels)
+    return relative_l2([ours[nearest, 0], ours[nearest, 1:]], [scores, boxes])
 
 
 def main():
@@ -181,6 +231,8 @@ def main():
             make(path, feeds)
         try:
             error = compare(path, feeds, arguments.context)
+            if feeds is ANY_PICTURE:
+                error = max(error, compare_detections(path, feeds[-1]["pixels"]))
             print(f"{name:24} {error:.1e}", flush=True)
             agreed &= bool(error <= TOLERANCE)
         except Refused as refusal:
