@@ -53,8 +53,8 @@ std::vector<OperatorFamily> OperatorFamilies() {
 }
 
 absl::StatusOr<const Operator*> FindOperator(const std::string& op) {
-  static const OperatorsByName& kIndex = *new OperatorsByName(IndexOperators());
-  if (const auto found = kIndex.find(op); found != kIndex.end())
+  static const auto* const kIndex = new OperatorsByName(IndexOperators());
+  if (const auto found = kIndex->find(op); found != kIndex->end())
     return found->second;
   return Unsupported("operator \"", op, "\" is ",
                      IsTrainingOnly(op) ? "training-only" : "not supported");

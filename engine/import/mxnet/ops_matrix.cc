@@ -141,7 +141,8 @@ bool PacksUpper(NodeView& n) {
 Value BelowDiagonal(Builder& b, const Dim& size, int64_t gap) {
   const Value column = Shifted(b, Positions(b, size, 1, 2), gap);
   return FlattenFrom(
-      b, b.Apply(BinaryKind::kLessOrEqual, column, Positions(b, size, 0, 2)), 0);
+      b, b.Apply(BinaryKind::kLessOrEqual, column, Positions(b, size, 0, 2)),
+      0);
 }
 
 Value MakeTriangle(Builder& b, NodeView& n) {
@@ -154,7 +155,8 @@ Value MakeTriangle(Builder& b, NodeView& n) {
     return b.Fail(Invalid(count.value(), " elements do not make a triangle"));
   const int64_t gap = std::abs(n.Int("offset", 0));
   const Value inside = BelowDiagonal(b, side + gap, gap);
-  const Value seen = b.Emit(op::CumulativeSum{0}, {b.Cast(inside, DType::kI64)});
+  const Value seen =
+      b.Emit(op::CumulativeSum{0}, {b.Cast(inside, DType::kI64)});
   const Value flat =
       ZeroUnless(b, inside, Gather(b, x, Relu(b, Shifted(b, seen, -1)), -1));
   if (!n.ok()) return {};
@@ -172,9 +174,8 @@ Value ExtractTriangle(Builder& b, NodeView& n) {
   const Dim side = size - gap;
   if (side.highest() < 1) return n.Refuse("offset", "one inside the matrix");
   // Ties keep their order, so the places inside come first, row by row.
-  Values places =
-      b.EmitAll(op::TopK{0, FloorDiv(side * (side + 1), 2)},
-                {b.Cast(BelowDiagonal(b, size, gap), DType::kF32)});
+  Values places = b.EmitAll(op::TopK{0, FloorDiv(side * (side + 1), 2)},
+                            {b.Cast(BelowDiagonal(b, size, gap), DType::kF32)});
   places.resize(2);
   return Gather(b, FlattenFrom(b, x, b.rank(x) - 2), places[1], -1);
 }

@@ -67,9 +67,9 @@ Dim ScaledSize(Builder& b, NodeView& n, const char* name, const Dim& size) {
 Dim ResizedSize(Builder& b, NodeView& n, int axis) {
   const char* scale = axis == 2 ? "scale_height" : "scale_width";
   const std::string mode = n.String("mode", "size");
-  const Dim size = b.dim(n.Input(0), axis);
-  const Dim even_below = FloorDiv(size, 2) * 2;
-  const Dim even_above = FloorDiv(size + 1, 2) * 2;
+  Dim size = b.dim(n.Input(0), axis);
+  Dim even_below = FloorDiv(size, 2) * 2;
+  Dim even_above = FloorDiv(size + 1, 2) * 2;
   if (mode == "size") {
     return n.Has("scale_height")
                ? ScaledSize(b, n, scale, size)

@@ -37,8 +37,11 @@ HWY_INLINE void SigmoidDivisors(const Vector (&x)[kCount],
   constexpr float kSeries[] = {0.0418979525F, -0.166676363F, 0.499991494F,
                                -0.99999971F, 1};
   INFERRY_EACH(k, kCount) divisors[k] = Splat(-0.00829032415F);
-  INFERRY_EACH(term, 5) INFERRY_EACH(k, kCount) {
-    divisors[k] = hn::MulAdd(divisors[k], rest[k], Splat(kSeries[term]));
+#pragma GCC unroll 8
+  for (const float term : kSeries) {
+    INFERRY_EACH(k, kCount) {
+      divisors[k] = hn::MulAdd(divisors[k], rest[k], Splat(term));
+    }
   }
   INFERRY_EACH(k, kCount) {
     // A scale of 2^128 comes out as infinity.
