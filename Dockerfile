@@ -1,4 +1,4 @@
-# inferry-server and the inferry CLI. See docs/docker.md.
+# inferry-server and the inferry CLI. `--target cuda` adds the CUDA driver. See docs/docker.md.
 
 ARG BASE=docker.io/library/debian:13-slim
 
@@ -12,7 +12,14 @@ RUN cmake -S . -B build -G Ninja -DINFERRY_BUILD_TESTS=OFF \
     && strip build/bin/* \
     && deploy/library-packages.sh build/bin/* >build/library-packages.txt
 
-FROM ${BASE}
+FROM build AS cuda-build
+RUN deploy/install-packages.sh python && deploy/install-cuda.sh /opt/cuda
+RUN cmake -S . -B build -DINFERRY_CUDA=ON -DCUDAToolkit_ROOT=/opt/cuda \
+    && ninja -C build -j"$(nproc)" inferry_cuda \
+    && strip build/bin/inferry-cuda.so \
+    && rm -r /opt/cuda/lib/stubs
+
+FROM ${BASE} AS cpu
 COPY --from=build /src/deploy/packages.txt /src/deploy/install-packages.sh \
     /src/build/library-packages.txt /tmp/setup/
 RUN apt-get update -qq \
@@ -22,7 +29,8 @@ RUN apt-get update -qq \
     && apt-get clean && rm -r /var/lib/apt/lists/* /tmp/setup \
     && useradd --uid 10001 --user-group --no-create-home --shell /usr/sbin/nologin inferry \
     && mkdir /models
-COPY --from=build /src/build/bin/inferry-server /src/build/bin/inferry /usr/local/bin/
+COPY --from=build /src/build/bin/inferry-server /src/build/bin/inferry \
+    /src/build/bin/inferry-opencl.so /usr/local/bin/
 COPY deploy/health-check.sh /usr/local/bin/inferry-health-check
 COPY LICENSE /usr/share/doc/inferry/
 
@@ -33,3 +41,16 @@ EXPOSE 8000 8001 8002
 HEALTHCHECK --interval=10s --timeout=3s --start-period=5m CMD ["inferry-health-check"]
 ENTRYPOINT ["inferry-server", "--host", "0.0.0.0"]
 CMD ["--model-repository", "/models"]
+
+FROM cpu AS cuda
+COPY --from=cuda-build /opt/cuda/lib /opt/cuda/lib
+COPY --from=cuda-build /opt/cuda/licenses /usr/share/doc/cuda
+COPY --from=cuda-build /src/build/bin/inferry-cuda.so /usr/local/bin/
+# NVRTC and cuDNN load their parts by name. Some clusters mount the driver at
+# /usr/local/nvidia; elsewhere NVIDIA's container runtime adds it.
+ENV LD_LIBRARY_PATH=/opt/cuda/lib:/usr/local/nvidia/lib64 \
+    NVIDIA_VISIBLE_DEVICES=all NVIDIA_DRIVER_CAPABILITIES=compute,utility
+CMD ["--model-repository", "/models", "--context", "cuda:0"]
+
+# The last stage is the default.
+FROM cpu

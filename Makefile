@@ -10,12 +10,13 @@ INSTALL := deploy/install-packages.sh
 NINJA := ninja -C build -j$(JOBS)
 VENV := .venv/installed
 BENCH_PEERS := .venv/bench-installed
+MXNET := build/mxnet/installed
 VENV_PYTHON := .venv/bin/python
 
 # With paths relative to the checkout, every checkout shares one compiler cache.
 export CCACHE_BASEDIR := $(CURDIR)
 
-.PHONY: help build test lint format demo bench bench-serving image stubs clean configure
+.PHONY: help build test lint format demo bench bench-mxnet bench-serving gpu-bundle image stubs clean configure
 # Ninja, pip and apt each take the whole machine or a lock.
 .NOTPARALLEL:
 
@@ -45,9 +46,18 @@ demo: build $(VENV) ## Detect and classify a photograph with two Hugging Face mo
 bench: configure $(BENCH_PEERS) ## Time Inferry beside other runtimes; BENCH=... passes options
 	$(NINJA) inferry_bench_runner
 	$(VENV_PYTHON) -m tests.bench.compare $(BENCH)
+	$(if $(BENCH),,-$(MAKE) bench-mxnet)
+
+bench-mxnet: configure $(MXNET) ## Time an SSD beside MXNet, which needs Python 3.11 or older
+	$(NINJA) inferry_bench_runner
+	build/mxnet/bin/python -m tests.bench.mxnet_ssd $(BENCH)
 
 bench-serving: build $(VENV) ## Time the server beside Triton and a bare echo; BENCH=... passes options
 	$(VENV_PYTHON) -m tests.bench.serving $(BENCH)
+
+gpu-bundle: configure ## Pack the CUDA tests and benchmark for a GPU host; needs the CUDA toolkit
+	$(NINJA) inferry inferry_cuda inferry_opencl cuda_driver_test gpu_test
+	scripts/gpu_bundle.sh build
 
 image: $(VENV) ## Build the container image and send it a request
 	scripts/image.sh $(IMAGE)
@@ -76,4 +86,11 @@ $(VENV): requirements-dev.txt clients/python/pyproject.toml
 
 $(BENCH_PEERS): requirements-bench.txt $(VENV)
 	$(VENV_PYTHON) -m pip install --quiet --no-deps -r requirements-bench.txt
+	@touch $@
+
+# MXNet needs an old NumPy, and so an environment of its own.
+$(MXNET): tests/mxnet/requirements.txt
+	@$(INSTALL) python
+	$(PYTHON) -m venv build/mxnet
+	build/mxnet/bin/pip install --quiet --only-binary :all: --constraint $< mxnet
 	@touch $@

@@ -18,6 +18,7 @@ inferry_library(inferry_cli_commands DIRS cli/commands
   PRIVATE inferry_client inferry_import inferry_proto_convert inferry_runtime inferry_vision)
 
 add_executable(inferry cli/main.cc)
+add_dependencies(inferry inferry_gpu_drivers)
 target_compile_definitions(inferry PRIVATE INFERRY_VERSION="${PROJECT_VERSION}")
 # Parsing a command line is not worth the time that optimising CLI11 takes.
 target_compile_options(inferry PRIVATE -O0)

@@ -23,6 +23,13 @@ def list_files(paths: list[Path]) -> list[Path]:
     return sorted({Path(name) for name in names.split("\0") if Path(name).is_file()})
 
 
+def compilable(files: list[Path]) -> list[Path]:
+    """Leaves out the CUDA driver and its tests if the build found no toolkit."""
+    if "/gpu/cuda/" in Path("build/compile_commands.json").read_text():
+        return files
+    return [file for file in files if "cuda" not in file.parts]
+
+
 def run(command: list[str], files: list[Path]) -> bool:
     """Whether `command` accepts `files`. With none, the tools would take the whole tree."""
     return not files or subprocess.run([*command, *files], check=False).returncode == 0
@@ -57,7 +64,7 @@ def main() -> int:
             "ruff format": run([*RUFF, "format", "--check"], python),
             "ruff check": run([*RUFF, "check"], python),
             "mypy": run(MYPY, typed),
-            "clang-tidy": not cpp or tidy.check(ROOT, cpp, arguments.jobs),
+            "clang-tidy": not cpp or tidy.check(ROOT, compilable(cpp), arguments.jobs),
         }
     failed = [tool for tool, ok in passed.items() if not ok]
     if failed:

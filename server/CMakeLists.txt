@@ -19,6 +19,7 @@ inferry_library(inferry_grpc DIRS grpc
   PRIVATE inferry_health_proto inferry_proto_convert gRPC::grpc++_reflection)
 
 add_executable(inferry-server main.cc options.cc server.cc stop_signal.cc)
+add_dependencies(inferry-server inferry_gpu_drivers)
 target_compile_definitions(inferry-server PRIVATE INFERRY_VERSION="${PROJECT_VERSION}")
 target_link_libraries(inferry-server PRIVATE inferry_grpc absl::synchronization CLI11::CLI11)
 

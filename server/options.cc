@@ -34,10 +34,20 @@ void AddOptions(CLI::App& app, ServerOptions& options) {
   app.add_option("--model-repository", options.model_repository,
                  "Also serve each model file or folder inside DIR")
       ->type_name("DIR");
-  app.add_option("--context", options.context,
-                 "Where models run: cpu, or reference to check an answer")
+  app.add_option(
+         "--context", options.context,
+         "Where models run, unless their config says: cpu, gpu:N, cuda:N, "
+         "opencl:N, or reference to check an answer")
       ->type_name("NAME")
       ->capture_default_str();
+  app.add_option_function<std::string>(
+         "--precision",
+         [&](const std::string& name) {
+           options.precision = *PrecisionNamed(name);
+         },
+         "A GPU's precision, unless a model's config says (default: f32)")
+      ->transform(CLI::IsMember(kPrecisionNames, CLI::ignore_case))
+      ->type_name("P");
   app.add_option("--threads", options.threads,
                  "Threads for all models and for decoding pictures (default: "
                  "every core that the process may use)")

@@ -7,6 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "engine/tensor/precision.h"
+
 namespace inferry {
 
 inline constexpr const char* kVersion = INFERRY_VERSION;
@@ -15,6 +17,7 @@ struct ServerOptions {
   std::vector<std::string> paths;
   std::string model_repository;
   std::string context = "cpu";
+  Precision precision = Precision::kF32;
   int threads = 0;
   int fixed_batch_size = 0;
   int fixed_batch_threads = 0;

@@ -37,25 +37,28 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(
     const ServerOptions& options) {
   ASSIGN_OR_RETURN(const ModelPaths paths,
                    DiscoverModels(options.paths, options.model_repository));
-  ASSIGN_OR_RETURN(
-      std::unique_ptr<Context> context,
-      Context::Create({.name = options.context, .threads = options.threads}));
-  std::unique_ptr<Server> server(new Server(std::move(context), options));
+  ASSIGN_OR_RETURN(std::unique_ptr<Contexts> contexts,
+                   Contexts::Create(options.threads));
+  ASSIGN_OR_RETURN(const Context* const context,
+                   contexts->Open(options.context));
+  std::unique_ptr<Server> server(new Server(std::move(contexts), options));
   RETURN_IF_ERROR(server->Listen(options));
   LogInfo(absl::StrCat("inferry-server ", kVersion, ", context ",
-                       options.context, ", threads ", server->workers_.size()));
+                       context->name(), ", threads ", server->workers_.size()));
   LogInfo(absl::StrCat("listening: ", server->addresses_));
   RETURN_IF_ERROR(server->repository_.Load(
-      paths, {*server->context_, server->batcher_, server->metrics_}));
+      paths, {*server->contexts_, server->batcher_, server->executors_,
+              server->metrics_, context->name(), options.precision}));
   return server;
 }
 
-Server::Server(std::unique_ptr<Context> context, const ServerOptions& options)
-    : context_(std::move(context)),
-      workers_(context_->pool()),
+Server::Server(std::unique_ptr<Contexts> contexts, const ServerOptions& options)
+    : contexts_(std::move(contexts)),
+      workers_(contexts_->cpu().pool()),
       metrics_(kVersion),
       batcher_(workers_, {.fixed_rows = options.fixed_batch_size,
                           .fixed_width = options.fixed_batch_threads}),
+      executors_(batcher_),
       tasks_(repository_, metrics_),
       grpc_(tasks_, repository_, calls_) {}
 
@@ -113,9 +116,11 @@ HttpRoutes Server::HealthRoutes() const {
   return {{"/v2/health/live", live}, {"/v2/health/ready", ready}};
 }
 
-HttpRoutes Server::MetricsRoutes() const {
+HttpRoutes Server::MetricsRoutes() {
   const auto scrape = [this] {
     repository_.UpdateMemoryMetrics();
+    for (const DeviceReport& device : contexts_->Report())
+      metrics_.SetDevice(device);
     return HttpReply{200, metrics_.Serialize(),
                      "text/plain; version=0.0.4; charset=utf-8"};
   };

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "engine/runtime/context.h"
+#include "engine/runtime/contexts.h"
 #include "server/batching/batcher.h"
 #include "server/batching/pool_workers.h"
 #include "server/grpc/grpc_server.h"
@@ -37,17 +37,18 @@ class Server {
   void Serve();
 
  private:
-  Server(std::unique_ptr<Context> context, const ServerOptions& options);
+  Server(std::unique_ptr<Contexts> contexts, const ServerOptions& options);
 
   absl::Status Listen(const ServerOptions& options);
   HttpRoutes HealthRoutes() const;
-  HttpRoutes MetricsRoutes() const;
+  HttpRoutes MetricsRoutes();
 
   // Each may use those above it.
-  const std::unique_ptr<Context> context_;
+  const std::unique_ptr<Contexts> contexts_;
   PoolWorkers workers_;
   Metrics metrics_;
   Batcher batcher_;
+  Executors executors_;
   Repository repository_;
   const Tasks tasks_;
   OpenCalls calls_;

@@ -12,6 +12,7 @@
 #include "clients/cli/output/text.h"
 #include "engine/base/status.h"
 #include "engine/parallel/thread_pool.h"
+#include "engine/tensor/precision.h"
 
 namespace inferry::cli {
 namespace {
@@ -110,6 +111,7 @@ class CommandLine {
   CLI::Option* AddInputs(CLI::App& app);
   void AddSeededInputs(CLI::App& app);
   void AddTensors(CLI::App& app);
+  void AddContext(CLI::App& app);
   CLI::Option* AddThreads(CLI::App& app);
   void AddDetect();
   void AddRun();
@@ -142,12 +144,16 @@ CommandLine::CommandLine() {
                        "List a server's models, their inputs and outputs",
                        "--server 127.0.0.1:8001"));
   AddRun();
-  AddModelPath(AddCommand(
+  CLI::App& inspect = AddCommand(
       "inspect", Inspect,
       "Show a model's inputs, outputs, settings and plan, with no server",
-      "model.onnx"));
+      "model.onnx");
+  AddModelPath(inspect);
+  AddContext(inspect);
   AddProfile();
   AddBench();
+  AddCommand("contexts", ListContexts,
+             "List the CPU and the GPUs that models can run on", "");
 }
 
 CLI::App& CommandLine::AddCommand(const std::string& name, Command command,
@@ -254,10 +260,20 @@ void CommandLine::AddRun() {
                  "model.onnx --input images=x.npy --output-dir out");
   AddModelPath(app);
   AddTensors(app);
-  app.add_option("--context", options_.context,
-                 "cpu (default), or reference: slow, plain and unoptimised")
-      ->option_text("C");
+  AddContext(app);
   AddThreads(app);
+}
+
+void CommandLine::AddContext(CLI::App& app) {
+  app.add_option("--context", options_.context,
+                 "cpu, gpu:N, cuda:N, opencl:N, or reference: slow, plain and "
+                 "unoptimised (default: the config's first, or cpu)")
+      ->option_text("C");
+  app.add_option(
+         "--precision", options_.precision,
+         "On a GPU: f32, tf32, f16 or bf16 (default: the config's, or f32)")
+      ->option_text("P")
+      ->transform(CLI::IsMember(kPrecisionNames, CLI::ignore_case));
 }
 
 CLI::Option* CommandLine::AddThreads(CLI::App& app) {
@@ -274,6 +290,7 @@ void CommandLine::AddProfile() {
                              "model.onnx --batch 8 --trace trace.json");
   AddModelPath(app);
   AddSeededInputs(app);
+  AddContext(app);
   AddThreads(app);
   app.add_option("--runs", options_.runs, "How many runs to time (default: 20)")
       ->option_text("N")
@@ -331,6 +348,8 @@ void CommandLine::AddBench() {
       ->option_text("S")
       ->check(NumberFrom(0.001, 86400))
       ->needs(server);
+  AddContext(app);
+  server->excludes("--context", "--precision");
   AddThreads(app)->excludes(server);
   app.add_flag("--json", options_.json, "Print the result as a line of JSON");
 }

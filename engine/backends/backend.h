@@ -16,6 +16,9 @@
 #include "engine/parallel/thread_pool.h"
 
 namespace inferry {
+namespace gpu {
+struct StepRun;
+}  // namespace gpu
 
 // A tensor's memory during a run. What the handle means is up to the back end
 // that owns the memory; on the host it is the address.
@@ -29,6 +32,7 @@ struct Buffer {
   // Elements from one line of the last axis to the next, where the tensor is
   // part of a wider one; else 0. Only a kernel that allows it is given one.
   int64_t pitch = 0;
+  size_t offset = 0;  // On a device: bytes from the start of `handle`.
 };
 
 struct RunArgs {
@@ -36,12 +40,19 @@ struct RunArgs {
   std::span<const Buffer> outputs;
   ThreadPool& pool;
   int width;
+  const gpu::StepRun* device = nullptr;  // Set for a GPU's kernels.
 };
 
-// Immutable, so overlapping runs may share it.
+// Immutable, so overlapping runs may share it. On a device, `run` only
+// enqueues.
 struct Launch {
   std::function<absl::Status(const RunArgs&)> run;
   size_t bytes = 0;  // What it holds, for the plan cache's bound.
+
+  // On a device: the memory that it needs while it runs and, if it checks
+  // indices, the size of the axis that they address.
+  size_t scratch_bytes = 0;
+  int64_t indexed_size = 0;
 };
 
 struct TensorType {
@@ -109,7 +120,8 @@ class Backend {
       const Graph& graph, const Node& node) const = 0;
 
   // The fusion that ends at `site`, if there is one. Sites are offered from the
-  // end of the graph, so a fusion may take any node that only it needs.
+  // end of the graph, so a fusion may take any node that only it needs. A
+  // device's back end gives every step this way, even of one node.
   virtual absl::StatusOr<std::optional<Fusion>> Fuse(
       const FusionSite& /*site*/) const {
     return std::nullopt;

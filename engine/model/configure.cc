@@ -108,6 +108,9 @@ absl::Status Configure(std::span<const ConfigLayer> own_files,
   layers.Add(top);
   config::ModelConfig& merged = layers.merged();
   model.labels.assign(merged.label_names().begin(), merged.label_names().end());
+  model.contexts.assign(stated.contexts().begin(), stated.contexts().end());
+  if (stated.has_precision())
+    model.precision = static_cast<Precision>(stated.precision());
   RETURN_IF_ERROR(ConfigureInputs(stated, merged, model));
   RETURN_IF_ERROR(ConfigureHeads(stated, activations, merged, model));
   const std::vector<Setting> in_force = layers.Settings();

@@ -1,5 +1,6 @@
 #include "engine/model/layered_config.h"
 
+#include <google/protobuf/reflection.h>
 #include <google/protobuf/util/json_util.h>
 
 #include <algorithm>
@@ -37,7 +38,9 @@ std::string ListText(const Message& message, const FieldDescriptor& field) {
   const Reflection& reflection = *message.GetReflection();
   const int size = reflection.FieldSize(message, &field);
   if (field.type() == FieldDescriptor::TYPE_STRING) {
-    return absl::StrCat(size, " names");
+    if (field.name() != "contexts") return absl::StrCat(size, " names");
+    return absl::StrJoin(
+        reflection.GetRepeatedFieldRef<std::string>(message, &field), ", ");
   }
   std::vector<double> numbers(size);
   for (int i = 0; i < size; ++i) {

@@ -14,6 +14,7 @@
 #include "absl/strings/string_view.h"
 #include "engine/model/specs.h"
 #include "engine/tensor/data_desc.h"
+#include "engine/tensor/precision.h"
 
 namespace inferry {
 
@@ -53,6 +54,10 @@ struct Model {
   // Why an ImageSpec or a head is missing although the model's files speak of
   // it: "its Ultralytics task is \"pose\"". May be empty.
   std::string unusable_settings;
+
+  // Where and how to run it, if its config says.
+  std::vector<std::string> contexts;
+  std::optional<Precision> precision;
 
   std::vector<Setting> settings;
 

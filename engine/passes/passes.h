@@ -58,6 +58,12 @@ Rewritten SeparatePools(const Graph& graph);
 // Fuses activations and residual additions into the convolution before them.
 Rewritten FuseTails(const Graph& graph);
 
+// Not part of Optimize, and it rounds: gives f32 products, and what lies
+// between them, operands of the 16-bit type `narrow`. What follows the last
+// product, such as the decoding of boxes, stays f32, as does what could
+// overflow.
+Rewritten NarrowProducts(const Graph& graph, DType narrow);
+
 // Turns a transposition that moves only axes of size 1 into a reshape.
 Rewritten ReshapeIdleTransposes(const Graph& graph);
 

@@ -9,6 +9,8 @@
 #include "engine/base/status.h"
 #include "engine/graph/subgraph.h"
 #include "engine/runtime/arena_pool.h"
+#include "engine/runtime/device/audit.h"
+#include "engine/runtime/device/device_plan.h"
 #include "engine/tensor/convert.h"
 
 namespace inferry {
@@ -93,15 +95,9 @@ class Execution {
       if (!segment.steps.empty()) {
         RETURN_IF_ERROR(RunPlanned(program, segment, live));
       }
-      if (!segment.closing_step) break;
-      const Node& node = segment.closing_step->node;
-      const absl::StatusOr<Tensors> outputs =
-          RunDataDependent(*segment.closing_step, live.Get(node.inputs));
-      if (!outputs.ok()) return Annotate(outputs.status(), node.Label());
-      for (size_t i = 0; i < outputs->size(); ++i) {
-        LearnSizes(program.types[node.outputs[i].id], (*outputs)[i]);
+      if (segment.closing_step) {
+        RETURN_IF_ERROR(RunClosing(program, *segment.closing_step, live));
       }
-      live.Add(node.outputs, *outputs);
       live.Drop(segment.dead_afterwards);
     }
     return live.Get(program.outputs);
@@ -141,12 +137,46 @@ class Execution {
     RETURN_IF_ERROR(
         CheckRunBytes(held_bytes_ + live.bytes() + plan->run_bytes(),
                       context_.options().max_run_bytes));
-    ASSIGN_OR_RETURN(std::byte* const arena,
-                     arena_.Reserve(plan->arena_bytes()));
-    ASSIGN_OR_RETURN(
-        const Tensors exports,
-        plan->Run(imports, arena, context_.pool(), width_, timings_));
+    ASSIGN_OR_RETURN(const Tensors exports,
+                     segment.on_device() ? RunOnDevice(segment, *plan, imports)
+                                         : RunOnHost(*plan, imports));
     live.Add(segment.exports, exports);
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<Tensors> RunOnHost(const Plan& plan, const Tensors& imports) {
+    ASSIGN_OR_RETURN(std::byte* const arena,
+                     arena_.Reserve(plan.arena_bytes()));
+    return plan.Run(imports, arena, context_.pool(), width_, timings_);
+  }
+
+  absl::StatusOr<Tensors> RunOnDevice(const Segment& segment, const Plan& plan,
+                                      const Tensors& imports) {
+    if (segment.device->awaits_audit) {
+      absl::StatusOr<Tensors> exports =
+          RunAudited(segment, plan, imports, symbols_, context_);
+      if (timings_ == nullptr || !exports.ok()) return exports;
+    }
+    const DevicePlan::Watcher timer = {
+        .on_step = [this](const Plan::BoundStep& bound, auto start,
+                          const Tensor&) {
+          timings_->push_back(bound.TimeSince(start));
+          return absl::OkStatus();
+        }};
+    return plan.device()->Run(plan, imports, context_.pool(),
+                              timings_ != nullptr ? &timer : nullptr);
+  }
+
+  absl::Status RunClosing(const Program& program, const Step& step,
+                          LiveTensors& live) {
+    const Node& node = step.node;
+    const absl::StatusOr<Tensors> outputs =
+        RunDataDependent(step, live.Get(node.inputs));
+    if (!outputs.ok()) return Annotate(outputs.status(), node.Label());
+    for (size_t i = 0; i < outputs->size(); ++i) {
+      LearnSizes(program.types[node.outputs[i].id], (*outputs)[i]);
+    }
+    live.Add(node.outputs, *outputs);
     return absl::OkStatus();
   }
 

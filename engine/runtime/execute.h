@@ -13,8 +13,8 @@
 
 namespace inferry {
 
-// `inputs` must fit the program's types. Adds each step to `timings` unless
-// that is null. Thread-safe.
+// `inputs` must fit the program's types, or be levels where it accepts them.
+// Adds each step to `timings` unless that is null. Thread-safe.
 absl::StatusOr<std::vector<Tensor>> Execute(const Program& program,
                                             std::span<const Tensor> inputs,
                                             const Context& context,

@@ -6,9 +6,11 @@
 #include <unordered_map>
 #include <utility>
 
+#include "engine/backends/gpu/gpu_backend.h"
 #include "engine/base/status.h"
 #include "engine/graph/describe.h"
 #include "engine/passes/passes.h"
+#include "engine/runtime/device/device_segment.h"
 #include "engine/runtime/execute.h"
 #include "engine/runtime/warm_up.h"
 
@@ -61,8 +63,11 @@ absl::Status Network::Initialize(std::shared_ptr<const Graph> graph,
   if (context_.optimizes()) {
     ASSIGN_OR_RETURN(graph, Optimize(std::move(graph)));
   }
-  ASSIGN_OR_RETURN(Program program, Compile(*graph, context_.backends()));
-  graph.reset();
+  ASSIGN_OR_RETURN(Program program,
+                   context_.gpu() != nullptr
+                       ? CompileForDevice(std::move(graph), options)
+                       : Compile(*graph, context_.backends()));
+  graph = nullptr;
   program_ = std::make_unique<Program>(std::move(program));
   // The allocator would keep the pages of the original weights.
   malloc_trim(0);
@@ -75,6 +80,25 @@ absl::Status Network::Initialize(std::shared_ptr<const Graph> graph,
     outputs_ = given_outputs;
   }
   return absl::OkStatus();
+}
+
+absl::StatusOr<Program> Network::CompileForDevice(
+    std::shared_ptr<const Graph> graph, const NetworkOptions& options) {
+  const Precision precision = options.precision;
+  if (precision == Precision::kF16 || precision == Precision::kBF16) {
+    ASSIGN_OR_RETURN(graph, NarrowProducts(*graph, precision == Precision::kF16
+                                                       ? DType::kF16
+                                                       : DType::kBF16));
+  }
+  gpu::Gpu& gpu = *context_.gpu();
+  ASSIGN_OR_RETURN(Program program,
+                   Compile(*graph, context_.backends(),
+                           gpu::MakeBackend(gpu, precision).get()));
+  RETURN_IF_ERROR(MoveToDevice(program, gpu, precision));
+  if (options.levels && AcceptLevels(program, *options.levels)) {
+    levels_input_ = options.levels->input;
+  }
+  return program;
 }
 
 absl::Status Network::CheckInputs(std::span<const Tensor> inputs) const {
@@ -108,11 +132,26 @@ absl::Status Network::CheckInputs(std::span<const Tensor> inputs) const {
 
 absl::StatusOr<std::vector<Tensor>> Network::Run(std::span<const Tensor> inputs,
                                                  int width) const {
+  RETURN_IF_ERROR(CheckInputs(inputs));
+  return Run(inputs, width, nullptr);
+}
+
+absl::StatusOr<std::vector<Tensor>> Network::RunOnLevels(
+    std::span<const Tensor> inputs, int width) const {
+  if (!levels_input_ || *levels_input_ >= std::ssize(inputs) ||
+      inputs[*levels_input_].dtype() != DType::kU8) {
+    return absl::InternalError("the network takes no such levels");
+  }
+  std::vector<Tensor> types(inputs.begin(), inputs.end());
+  types[*levels_input_] = {DType::kF32, inputs[*levels_input_].shape(),
+                           nullptr};
+  RETURN_IF_ERROR(CheckInputs(types));
   return Run(inputs, width, nullptr);
 }
 
 absl::StatusOr<std::vector<StepTiming>> Network::Profile(
     std::span<const Tensor> inputs, int width) const {
+  RETURN_IF_ERROR(CheckInputs(inputs));
   std::vector<StepTiming> timings;
   RETURN_IF_ERROR(Run(inputs, width, &timings).status());
   return timings;
@@ -121,7 +160,6 @@ absl::StatusOr<std::vector<StepTiming>> Network::Profile(
 absl::StatusOr<std::vector<Tensor>> Network::Run(
     std::span<const Tensor> inputs, int width,
     std::vector<StepTiming>* timings) const {
-  RETURN_IF_ERROR(CheckInputs(inputs));
   const int threads = context_.pool().size();
   return CatchExceptions([&] {
     return Execute(*program_, inputs, context_, *plans_,
@@ -131,6 +169,15 @@ absl::StatusOr<std::vector<Tensor>> Network::Run(
 
 std::vector<StepReport> Network::steps() const {
   return ReportSteps(*program_);
+}
+
+std::optional<std::string> Network::WarnIfIdleDevice() const {
+  if (context_.gpu() == nullptr ||
+      std::ranges::count(steps(), context_.name(), &StepReport::backend) > 0) {
+    return std::nullopt;
+  }
+  return absl::StrCat("no step has a kernel on ", context_.name(),
+                      ", so all run on the CPU");
 }
 
 MemoryReport Network::memory() const {

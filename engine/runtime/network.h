@@ -5,13 +5,16 @@
 
 #include <cstddef>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "engine/runtime/picture_levels.h"
 #include "engine/runtime/report.h"
 #include "engine/tensor/data_desc.h"
+#include "engine/tensor/precision.h"
 #include "engine/tensor/tensor.h"
 
 namespace inferry {
@@ -31,17 +34,23 @@ struct NetworkOptions {
   // Every request has their sizes, so a network that cannot take them is
   // refused.
   bool example_sizes_are_fixed = false;
+  // These two are for a GPU.
+  Precision precision = Precision::kF32;
+  std::optional<PictureLevels> levels;
 };
 
 // Immutable once created, and thread-safe: runs may overlap.
 class Network {
  public:
   // Optimises `graph` and packs its weights. Move the last reference in, so
-  // that the original weights are released.
+  // that the original weights are released. A GPU's first run, in the warm-up
+  // or else later, gives DataLoss unless it agrees with the CPU.
   static absl::StatusOr<std::unique_ptr<Network>> Create(
       std::shared_ptr<const Graph> graph, const Context& context,
       const NetworkOptions& options = {});
   ~Network();
+
+  const Context& context() const { return context_; }
 
   // In the model's order. A batchable network's first sizes are open even if
   // its file fixed them at 1.
@@ -64,6 +73,12 @@ class Network {
   absl::StatusOr<std::vector<Tensor>> Run(std::span<const Tensor> inputs,
                                           int width = 0) const;
 
+  // Whether the device normalises the picture, as the options' `levels` say. If
+  // so, this runs with that input as u8, which is a quarter as much to copy.
+  bool takes_levels() const { return levels_input_.has_value(); }
+  absl::StatusOr<std::vector<Tensor>> RunOnLevels(
+      std::span<const Tensor> inputs, int width = 0) const;
+
   // Runs likewise, and gives the steps that did any work, in order.
   absl::StatusOr<std::vector<StepTiming>> Profile(
       std::span<const Tensor> inputs, int width = 0) const;
@@ -71,6 +86,8 @@ class Network {
   // The optimised graph, in the order it runs.
   std::vector<StepReport> steps() const;
   MemoryReport memory() const;
+  // Set if the context is a GPU that has been given no step.
+  std::optional<std::string> WarnIfIdleDevice() const;
 
  private:
   explicit Network(const Context& context);
@@ -78,6 +95,10 @@ class Network {
   absl::Status Initialize(std::shared_ptr<const Graph> graph,
                           const NetworkOptions& options);
 
+  absl::StatusOr<Program> CompileForDevice(std::shared_ptr<const Graph> graph,
+                                           const NetworkOptions& options);
+
+  // Does not check the inputs.
   absl::StatusOr<std::vector<Tensor>> Run(
       std::span<const Tensor> inputs, int width,
       std::vector<StepTiming>* timings) const;
@@ -86,6 +107,7 @@ class Network {
   std::vector<DataDesc> inputs_;
   std::vector<DataDesc> outputs_;
   std::string unbatchable_reason_;
+  std::optional<int> levels_input_;
   std::unique_ptr<Program> program_;
   std::unique_ptr<PlanCache> plans_;
 };

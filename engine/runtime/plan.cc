@@ -9,6 +9,7 @@
 #include "engine/graph/infer_types.h"
 #include "engine/memory/arena_layout.h"
 #include "engine/runtime/aliases.h"
+#include "engine/runtime/device/device_plan.h"
 
 namespace inferry {
 namespace {
@@ -38,7 +39,7 @@ class Plan::Planner {
                              SymbolValues& symbols, size_t max_run_bytes) && {
     for (size_t i = 0; i < imports.size(); ++i) {
       const Value value = segment_.imports[i];
-      slots_[value.id] = {{imports[i].dtype(), imports[i].shape()},
+      slots_[value.id] = {{program_.types[value.id].dtype, imports[i].shape()},
                           {Place::kImport, i}};
     }
     for (int i = 0; i < std::ssize(segment_.steps); ++i) {
@@ -53,6 +54,11 @@ class Plan::Planner {
       if (const absl::Status status = Bind(i); !status.ok()) {
         return Annotate(status, segment_.steps[i].node.Label());
       }
+    }
+    if (segment_.on_device()) {
+      ASSIGN_OR_RETURN(plan_.device_,
+                       DevicePlan::Create(plan_, *segment_.device, imports));
+      plan_.run_bytes_ = plan_.device_->run_bytes();
     }
     return std::move(plan_);
   }
@@ -226,25 +232,53 @@ absl::StatusOr<Plan> Plan::Create(const Program& program,
   return Planner(program, segment).Build(imports, symbols, max_run_bytes);
 }
 
-absl::StatusOr<std::vector<Tensor>> Plan::Run(
-    std::span<const Tensor> imports, std::byte* arena, ThreadPool& pool,
-    int width, std::vector<StepTiming>* timings) const {
+StepTiming Plan::BoundStep::TimeSince(
+    std::chrono::steady_clock::time_point start) const {
+  const auto duration = std::chrono::steady_clock::now() - start;
+  return {
+      step->Report(absl::StrCat(NameOf(output.dtype), ToString(output.shape))),
+      flops, start, duration};
+}
+
+absl::StatusOr<std::vector<Tensor>> Plan::AllocateResults() const {
   std::vector<Tensor> results;
   for (const TensorType& type : results_) {
     ASSIGN_OR_RETURN(results.emplace_back(),
                      Tensor::Uninitialized(type.dtype, type.shape));
   }
-  const auto tensor_at = [&](const Place& place) -> const Tensor& {
-    if (place.kind == Place::kImport) return imports[place.index];
-    if (place.kind == Place::kResult) return results[place.index];
-    return program_->constants.at(static_cast<int>(place.index));
-  };
+  return results;
+}
+
+const Tensor& Plan::TensorAt(const Place& place,
+                             std::span<const Tensor> imports,
+                             std::span<const Tensor> results) const {
+  if (place.kind == Place::kImport) return imports[place.index];
+  if (place.kind == Place::kResult) return results[place.index];
+  return program_->constants.at(static_cast<int>(place.index));
+}
+
+std::vector<Tensor> Plan::Exports(std::span<const Tensor> imports,
+                                  std::span<const Tensor> results) const {
+  std::vector<Tensor> exports;
+  exports.reserve(exports_.size());
+  for (const Export& one : exports_) {
+    exports.push_back(
+        TensorAt(one.place, imports, results).Reshaped(one.shape));
+  }
+  return exports;
+}
+
+absl::StatusOr<std::vector<Tensor>> Plan::Run(
+    std::span<const Tensor> imports, std::byte* arena, ThreadPool& pool,
+    int width, std::vector<StepTiming>* timings) const {
+  ASSIGN_OR_RETURN(const std::vector<Tensor> results, AllocateResults());
   const auto buffer_at = [&](const Place& place) -> Buffer {
     if (place.kind == Place::kNowhere) return {};
     // A buffer has no const form, and kernels only read their inputs.
-    std::byte* memory = place.kind == Place::kArena
-                            ? arena
-                            : const_cast<std::byte*>(tensor_at(place).bytes());
+    std::byte* memory =
+        place.kind == Place::kArena
+            ? arena
+            : const_cast<std::byte*>(TensorAt(place, imports, results).bytes());
     return {memory + place.offset, place.pitch};
   };
 
@@ -259,20 +293,9 @@ absl::StatusOr<std::vector<Tensor>> Plan::Run(
     const absl::Status status =
         bound.launch.run({all.first(inputs), all.subspan(inputs), pool, width});
     if (!status.ok()) return Annotate(status, bound.step->node.Label());
-    if (timings == nullptr) continue;
-    const Clock::duration duration = Clock::now() - start;
-    timings->push_back(
-        {bound.step->Report(absl::StrCat(NameOf(bound.output.dtype),
-                                         ToString(bound.output.shape))),
-         bound.flops, start, duration});
+    if (timings != nullptr) timings->push_back(bound.TimeSince(start));
   }
-
-  std::vector<Tensor> exports;
-  exports.reserve(exports_.size());
-  for (const Export& one : exports_) {
-    exports.push_back(tensor_at(one.place).Reshaped(one.shape));
-  }
-  return exports;
+  return Exports(imports, results);
 }
 
 absl::Status CheckRunBytes(size_t bytes, size_t limit) {

@@ -4,8 +4,10 @@
 #ifndef ENGINE_RUNTIME_PLAN_H_
 #define ENGINE_RUNTIME_PLAN_H_
 
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <span>
 #include <vector>
 
@@ -15,9 +17,31 @@
 
 namespace inferry {
 
+class DevicePlan;
+
 // Immutable and thread-safe. Its program must outlive it.
 class Plan {
  public:
+  // Where a tensor is during a run.
+  struct Place {
+    enum Kind : uint8_t { kNowhere, kArena, kImport, kResult, kConstant };
+
+    Kind kind = kNowhere;
+    size_t index = 0;  // Among those of its kind, but for the arena.
+    size_t offset = 0;
+    int64_t pitch = 0;
+  };
+
+  struct BoundStep {
+    StepTiming TimeSince(std::chrono::steady_clock::time_point start) const;
+
+    const Step* step;
+    Launch launch;
+    std::vector<Place> places;  // Inputs, then outputs.
+    TensorType output;
+    double flops = 0;
+  };
+
   // InvalidArgument, naming the node, if the segment cannot take `imports`.
   // ResourceExhausted, before any kernel is bound, past `max_run_bytes`.
   static absl::StatusOr<Plan> Create(const Program& program,
@@ -32,8 +56,19 @@ class Plan {
   // What the plan itself holds.
   size_t bytes() const { return bytes_; }
 
-  // Returns the segment's exports, none of which lies in `arena`. Adds each
-  // step to `timings` unless that is null.
+  // Those that do any work.
+  const std::vector<BoundStep>& steps() const { return steps_; }
+  // The tensors that outlive a run, and the exports among them and the imports.
+  const std::vector<TensorType>& results() const { return results_; }
+  absl::StatusOr<std::vector<Tensor>> AllocateResults() const;
+  std::vector<Tensor> Exports(std::span<const Tensor> imports,
+                              std::span<const Tensor> results) const;
+
+  // What runs it, if its segment is on a device; else null.
+  const DevicePlan* device() const { return device_.get(); }
+
+  // On the host. Returns the segment's exports, none of which lies in `arena`.
+  // Adds each step to `timings` unless that is null.
   absl::StatusOr<std::vector<Tensor>> Run(
       std::span<const Tensor> imports, std::byte* arena, ThreadPool& pool,
       int width, std::vector<StepTiming>* timings) const;
@@ -41,32 +76,17 @@ class Plan {
  private:
   class Planner;
 
-  // Where a tensor is during a run.
-  struct Place {
-    enum Kind : uint8_t { kNowhere, kArena, kImport, kResult, kConstant };
-
-    Kind kind = kNowhere;
-    size_t index = 0;  // Among those of its kind, but for the arena.
-    size_t offset = 0;
-    int64_t pitch = 0;
-  };
-
-  struct BoundStep {
-    const Step* step;
-    Launch launch;
-    std::vector<Place> places;  // Inputs, then outputs.
-    TensorType output;
-    double flops = 0;
-  };
-
   struct Export {
     Place place;
     Shape shape;
   };
 
+  const Tensor& TensorAt(const Place& place, std::span<const Tensor> imports,
+                         std::span<const Tensor> results) const;
+
   const Program* program_ = nullptr;
+  std::shared_ptr<const DevicePlan> device_;
   std::vector<BoundStep> steps_;
-  // Allocated anew in each run, because they outlive it.
   std::vector<TensorType> results_;
   std::vector<Export> exports_;
   size_t arena_bytes_ = 0;

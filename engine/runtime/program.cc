@@ -5,17 +5,26 @@
 #include <utility>
 
 #include "engine/base/status.h"
+#include "engine/runtime/partition.h"
 
 namespace inferry {
 namespace {
 
 using Backends = std::span<const std::unique_ptr<Backend>>;
 
+absl::StatusOr<Program> CompileGraph(const Graph& graph, Backends backends,
+                                     const Backend* device,
+                                     bool is_whole_model);
+
+// On the host, except for the branches of an If.
 absl::StatusOr<Step> CompileNode(const Graph& graph, const Node& node,
-                                 Backends backends) {
+                                 Backends backends, const Backend* device) {
   Step step = {node, "reference", {}, node.inputs};
   for (std::shared_ptr<const Graph>* branch : SubgraphsOf(step.node.op)) {
-    ASSIGN_OR_RETURN(step.branches.emplace_back(), Compile(**branch, backends));
+    ASSIGN_OR_RETURN(
+        step.branches.emplace_back(),
+        CompileGraph(**branch, backends,
+                     IsAnyOf<op::If>(node.op) ? device : nullptr, false));
     branch->reset();
   }
   if (IsAnyOf<op::ReadSizes, op::If, op::Loop>(node.op))
@@ -49,16 +58,32 @@ Step FusedStep(Fusion fusion, const char* backend) {
   return step;
 }
 
-// The step that ends at `site`. Adds the nodes that it fuses to `taken`.
+// The step that ends at `site`, if `backend` fuses one. Adds its nodes to
+// `taken`.
+absl::StatusOr<std::optional<Step>> FuseAt(
+    const FusionSite& site, const Backend& backend,
+    std::unordered_set<const Node*>& taken) {
+  ASSIGN_OR_RETURN(std::optional<Fusion> fusion, backend.Fuse(site));
+  if (!fusion) return std::nullopt;
+  taken.insert(fusion->nodes.begin(), fusion->nodes.end());
+  return FusedStep(*std::move(fusion), backend.name());
+}
+
 absl::StatusOr<Step> CompileSite(const FusionSite& site, Backends backends,
+                                 const Backend* device, bool is_worth_device,
                                  std::unordered_set<const Node*>& taken) {
-  for (const std::unique_ptr<Backend>& backend : backends) {
-    ASSIGN_OR_RETURN(std::optional<Fusion> fusion, backend->Fuse(site));
-    if (!fusion) continue;
-    taken.insert(fusion->nodes.begin(), fusion->nodes.end());
-    return FusedStep(*std::move(fusion), backend->name());
+  if (device != nullptr && is_worth_device) {
+    ASSIGN_OR_RETURN(std::optional<Step> step, FuseAt(site, *device, taken));
+    if (step) step->on_device = true;
+    if (step) return *std::move(step);
+    // A fusion on the host would take nodes that the device can run.
+    return CompileNode(site.graph, site.last, backends, device);
   }
-  return CompileNode(site.graph, site.last, backends);
+  for (const std::unique_ptr<Backend>& backend : backends) {
+    ASSIGN_OR_RETURN(std::optional<Step> step, FuseAt(site, *backend, taken));
+    if (step) return *std::move(step);
+  }
+  return CompileNode(site.graph, site.last, backends, device);
 }
 
 // Builds a program step by step, working out what crosses between segments.
@@ -86,8 +111,20 @@ class Assembler {
       program_.segments.emplace_back();
       return;
     }
+    if (const Segment& open = program_.segments.back();
+        !open.steps.empty() && open.on_device() != step.on_device) {
+      program_.segments.emplace_back();
+    }
     for (int i = 0; i < std::ssize(step.operands); ++i) {
-      if (step.Reads(i)) ReadInPlan(step.operands[i]);
+      if (!step.Reads(i)) continue;
+      const Value operand = step.operands[i];
+      if (const Tensor* constant = graph_.constant(operand);
+          constant != nullptr && step.on_device) {
+        program_.segments.back().device_constants.emplace(operand.id,
+                                                          *constant);
+      } else {
+        ReadInPlan(operand);
+      }
     }
     for (const Value output : step.node.outputs) {
       crossings_[output.id].planned_in = current();
@@ -162,6 +199,30 @@ class Assembler {
   std::vector<Crossing> crossings_;
 };
 
+absl::StatusOr<Program> CompileGraph(const Graph& graph, Backends backends,
+                                     const Backend* device,
+                                     bool is_whole_model) {
+  const std::vector<int> use_counts = graph.UseCounts();
+  const std::vector<bool> worth = WorthADevice(graph, is_whole_model);
+  std::unordered_set<const Node*> taken;
+  std::vector<Step> steps;
+  for (size_t i = graph.nodes().size(); i-- > 0;) {
+    const Node& node = graph.nodes()[i];
+    if (taken.contains(&node)) continue;
+    absl::StatusOr<Step> step = CatchExceptions([&] {
+      return CompileSite({graph, use_counts, node}, backends, device, worth[i],
+                         taken);
+    });
+    if (!step.ok()) return Annotate(step.status(), node.Label());
+    steps.push_back(*std::move(step));
+  }
+  std::ranges::reverse(steps);
+  if (device != nullptr) GroupBySide(graph, steps);
+  Assembler assembler(graph);
+  for (Step& step : steps) assembler.Add(std::move(step));
+  return std::move(assembler).Finish();
+}
+
 void Report(const Program& program, const std::string& prefix, int& segment,
             std::vector<StepReport>& reports) {
   const auto add = [&](const Step& step) {
@@ -173,7 +234,7 @@ void Report(const Program& program, const std::string& prefix, int& segment,
   };
   for (const Segment& part : program.segments) {
     for (const Step& step : part.steps) add(step);
-    if (!part.closing_step) break;
+    if (!part.closing_step) continue;
     add(*part.closing_step);
     const std::vector<Program>& branches = part.closing_step->branches;
     for (size_t i = 0; i < branches.size(); ++i) {
@@ -203,23 +264,9 @@ StepReport Step::Report(std::string output) const {
       backend, kernel.method};
 }
 
-absl::StatusOr<Program> Compile(const Graph& graph, Backends backends) {
-  const std::vector<int> use_counts = graph.UseCounts();
-  std::unordered_set<const Node*> taken;
-  std::vector<Step> steps;
-  for (size_t i = graph.nodes().size(); i-- > 0;) {
-    const Node& node = graph.nodes()[i];
-    if (taken.contains(&node)) continue;
-    absl::StatusOr<Step> step = CatchExceptions([&] {
-      return CompileSite({graph, use_counts, node}, backends, taken);
-    });
-    if (!step.ok()) return Annotate(step.status(), node.Label());
-    steps.push_back(*std::move(step));
-  }
-  Assembler assembler(graph);
-  for (; !steps.empty(); steps.pop_back())
-    assembler.Add(std::move(steps.back()));
-  return std::move(assembler).Finish();
+absl::StatusOr<Program> Compile(const Graph& graph, Backends backends,
+                                const Backend* device) {
+  return CompileGraph(graph, backends, device, true);
 }
 
 std::vector<StepReport> ReportSteps(const Program& program) {

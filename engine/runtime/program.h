@@ -19,6 +19,7 @@
 
 namespace inferry {
 
+struct DeviceSegment;
 struct Program;
 
 struct Step {
@@ -36,16 +37,25 @@ struct Step {
   Kernel kernel;
   // An If's two branches or a Loop's body, in place of the graphs in its node.
   std::vector<Program> branches;
+  bool on_device = false;
 };
 
-// Steps whose sizes are all known before the first of them runs.
+// Steps whose sizes are all known before the first of them runs, and that all
+// run on the host or all on a device. Between segments, tensors are on the
+// host.
 struct Segment {
+  bool on_device() const { return !steps.empty() && steps.front().on_device; }
+
   std::vector<Step> steps;
   Values imports;  // What they read from before, constants aside.
   Values exports;  // What they make that is needed later.
   std::vector<SymbolId> symbols;
 
-  // The data-dependent step that follows them, except in the last segment.
+  // On a device: its constants by value id, until MoveToDevice sets `device`.
+  std::unordered_map<int, Tensor> device_constants;
+  std::shared_ptr<DeviceSegment> device;
+
+  // The data-dependent step that follows them, if that is why they end.
   std::optional<Step> closing_step;
   Values dead_afterwards;
 };
@@ -56,14 +66,16 @@ struct Program {
   Values outputs;
   std::vector<Segment> segments;
   std::vector<Type> types;  // By value id.
-  // By value id. Lacks those that kernels have taken in.
+  // By value id. Those that the host reads, and that no kernel has taken in.
   std::unordered_map<int, Tensor> constants;
   size_t weight_bytes = 0;
 };
 
-// Gives each node to the first of `backends` that takes it.
+// Gives each node to `device`, if there is one and it takes the node, or else
+// to the first of the host's `backends` that does. Loops stay on the host.
 absl::StatusOr<Program> Compile(
-    const Graph& graph, std::span<const std::unique_ptr<Backend>> backends);
+    const Graph& graph, std::span<const std::unique_ptr<Backend>> backends,
+    const Backend* device = nullptr);
 
 // The steps in order, with those of its subgraphs after an If or a Loop.
 std::vector<StepReport> ReportSteps(const Program& program);

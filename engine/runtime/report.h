@@ -10,14 +10,14 @@
 namespace inferry {
 
 struct StepReport {
-  // Steps of one segment are planned together. A new segment starts after a
-  // step whose output sizes depend on data.
+  // The next number starts after a step whose output sizes depend on data.
   int segment = 0;
   std::string node;       // Its name in the model's file.
   std::string operation;  // "Conv 3x3 /2 +residual +relu".
   std::string output;     // "f32[batch, 56, 56, 64]".
-  // "cpu" or "reference"; "view" for a step that moves no data, and "control"
-  // for one that only reads sizes or chooses a branch.
+  // "cpu", "reference" or a device, as in "cuda:0"; "view" for a step that
+  // moves no data, and "control" for one that only reads sizes or chooses a
+  // branch.
   std::string backend;
   std::string method;  // "Winograd 4x4", where the back end has a choice.
 };
@@ -35,6 +35,17 @@ struct MemoryReport {
   size_t weight_bytes = 0;  // Packed weights and other constants.
   size_t plan_bytes = 0;    // The plan cache.
   size_t arena_bytes = 0;   // The largest arena that a cached plan needs.
+};
+
+struct DeviceReport {
+  std::string context;      // "cuda:0".
+  std::string description;  // "NVIDIA H100 80GB HBM3".
+  int lanes = 0;            // How many runs may overlap.
+  size_t capacity_bytes = 0;
+  // What this process holds, the libraries' own memory aside.
+  size_t weight_bytes = 0;
+  size_t working_bytes = 0;
+  std::chrono::steady_clock::duration busy_time;  // With a run in progress.
 };
 
 }  // namespace inferry

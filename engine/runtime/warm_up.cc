@@ -5,6 +5,7 @@
 #include <random>
 
 #include "engine/base/status.h"
+#include "engine/runtime/context.h"
 #include "engine/tensor/convert.h"
 
 namespace inferry {
@@ -16,6 +17,8 @@ using Random = std::minstd_rand;
 // Kernels may sum in another order for another batch size. Rows that mix are
 // wrong by far more.
 constexpr double kRelativeTolerance = 1e-2;
+// With fewer bits, that order moves the result further.
+constexpr double kRoundedTolerance = 1e-1;
 
 // Floats lie in [0, 1). Integers are 1, which suits a mask and an index alike.
 absl::StatusOr<Tensor> SeededTensor(DType dtype, const Shape& shape,
@@ -52,6 +55,25 @@ absl::StatusOr<Tensors> SeededInputs(const Network& network, int64_t size,
   return inputs;
 }
 
+// `example` with noise on its pictures: on an even grey one, a kernel that
+// reads the wrong pixel would still be right.
+absl::StatusOr<Tensors> Roughened(Tensors example, Random& random) {
+  constexpr int kPictureRank = 3;
+  for (Tensor& tensor : example) {
+    if (tensor.rank() < kPictureRank ||
+        !(IsFloat(tensor.dtype()) || tensor.dtype() == DType::kU8)) {
+      continue;
+    }
+    std::vector<float> values = ToVector<float>(tensor);
+    std::uniform_real_distribution<float> noise(-0.5, 0.5);
+    for (float& value : values)
+      value += noise(random) * std::max(std::abs(value), 1.0F);
+    ASSIGN_OR_RETURN(tensor,
+                     MakeTensor(tensor.dtype(), tensor.shape(), values));
+  }
+  return example;
+}
+
 // For a batchable network.
 bool HasOpenRowSizes(const Network& network) {
   return std::ranges::any_of(network.inputs(), [](const DataDesc& desc) {
@@ -59,7 +81,7 @@ bool HasOpenRowSizes(const Network& network) {
   });
 }
 
-bool Agree(const Tensor& actual, const Tensor& expected) {
+bool Agree(const Tensor& actual, const Tensor& expected, double tolerance) {
   if (actual.shape() != expected.shape()) return false;
   const std::vector<double> a = ToVector<double>(actual);
   const std::vector<double> b = ToVector<double>(expected);
@@ -70,7 +92,7 @@ bool Agree(const Tensor& actual, const Tensor& expected) {
     if (a[i] == b[i] || (std::isnan(a[i]) && std::isnan(b[i]))) continue;
     error += (a[i] - b[i]) * (a[i] - b[i]);
   }
-  return error <= kRelativeTolerance * kRelativeTolerance * norm;
+  return error <= tolerance * tolerance * norm;
 }
 
 // Whether `status` may be the fault of the inputs.
@@ -82,6 +104,7 @@ bool BlamesInputs(const absl::Status& status) {
 absl::StatusOr<std::string> CompareBatchWithRows(const Network& network,
                                                  const Tensors& first,
                                                  const Tensors& first_outputs,
+                                                 double tolerance,
                                                  Random& random) {
   Tensors second = first;
   Tensors both;
@@ -103,8 +126,9 @@ absl::StatusOr<std::string> CompareBatchWithRows(const Network& network,
   RETURN_IF_ERROR(together.status());
   for (size_t i = 0; i < together->size(); ++i) {
     const Tensor& rows = (*together)[i];
-    if (rows.shape()[0] != 2 || !Agree(rows.Rows(0, 1), first_outputs[i]) ||
-        !Agree(rows.Rows(1, 1), (*second_outputs)[i])) {
+    if (rows.shape()[0] != 2 ||
+        !Agree(rows.Rows(0, 1), first_outputs[i], tolerance) ||
+        !Agree(rows.Rows(1, 1), (*second_outputs)[i], tolerance)) {
       return absl::StrCat("output \"", network.outputs()[i].name,
                           "\" differs between a batch and its single rows");
     }
@@ -116,13 +140,16 @@ absl::StatusOr<std::string> CompareBatchWithRows(const Network& network,
 
 absl::StatusOr<std::string> WarmUp(const Network& network,
                                    const NetworkOptions& options) {
-  const Tensors& example = options.example_inputs;
+  // Seeded, so that every load decides alike.
+  Random random(1);
+  const bool is_on_gpu = network.context().gpu() != nullptr;
+  ASSIGN_OR_RETURN(const Tensors example,
+                   is_on_gpu ? Roughened(options.example_inputs, random)
+                             : options.example_inputs);
   // After a data-dependent step, the example's values may be at fault instead.
   const std::vector<StepReport> steps = network.steps();
   const bool must_run = options.example_sizes_are_fixed && !example.empty() &&
                         !steps.empty() && steps.back().segment == 0;
-  // Seeded, so that every load decides alike.
-  Random random(1);
   Tensors inputs;
   Tensors outputs;
   // 0 stands for the example. Most networks take one of the other sizes.
@@ -130,6 +157,12 @@ absl::StatusOr<std::string> WarmUp(const Network& network,
     ASSIGN_OR_RETURN(const Tensors tried,
                      size == 0 ? example : SeededInputs(network, size, random));
     const absl::StatusOr<Tensors> answer = network.Run(tried);
+    // What a device cannot do with one row, it cannot do at all.
+    if (is_on_gpu && !absl::IsInvalidArgument(answer.status()) &&
+        (size == 0 || !absl::IsResourceExhausted(answer.status()) ||
+         !HasOpenRowSizes(network))) {
+      RETURN_IF_ERROR(answer.status());
+    }
     if (size == 0 && must_run && !answer.ok()) {
       return Annotate(answer.status(),
                       "the network cannot take a picture of the configured "
@@ -143,7 +176,10 @@ absl::StatusOr<std::string> WarmUp(const Network& network,
     if (size > 0 || !network.batchable() || !HasOpenRowSizes(network)) break;
   }
   if (!network.batchable() || inputs.empty()) return "";
-  return CompareBatchWithRows(network, inputs, outputs, random);
+  const bool rounds = is_on_gpu && options.precision != Precision::kF32;
+  return CompareBatchWithRows(network, inputs, outputs,
+                              rounds ? kRoundedTolerance : kRelativeTolerance,
+                              random);
 }
 
 }  // namespace inferry

@@ -136,7 +136,7 @@ absl::Status VisionModel::AllocateAuxiliary(Size size, int64_t rows,
 }
 
 absl::StatusOr<std::vector<Tensor>> VisionModel::AllocateInputs(
-    Size size, int64_t rows) const {
+    Size size, int64_t rows, bool as_levels) const {
   if (!model_.image) return CanTakePictures();
   const DataDesc& desc = model_.inputs[model_.image->input];
   if (rows < 1 || (rows > 1 && !has_batch_axis())) {
@@ -146,9 +146,9 @@ absl::StatusOr<std::vector<Tensor>> VisionModel::AllocateInputs(
   const int64_t all_rows = has_batch_axis() ? std::max(rows, desc.shape[0]) : 1;
   const auto allocate = all_rows > rows ? Tensor::Zeros : Tensor::Uninitialized;
   std::vector<Tensor> inputs(model_.inputs.size());
-  ASSIGN_OR_RETURN(
-      inputs[model_.image->input],
-      allocate(desc.dtype, ImageShape(*model_.image, size, all_rows)));
+  ASSIGN_OR_RETURN(inputs[model_.image->input],
+                   allocate(as_levels ? DType::kU8 : desc.dtype,
+                            ImageShape(*model_.image, size, all_rows)));
   RETURN_IF_ERROR(AllocateAuxiliary(size, all_rows, inputs));
   return inputs;
 }
@@ -157,8 +157,12 @@ absl::Status VisionModel::FillRow(absl::string_view encoded,
                                   const Geometry& geometry, int64_t row,
                                   std::span<Tensor> inputs) const {
   if (!model_.image) return CanTakePictures();
-  const ImageSpec& spec = *model_.image;
+  ImageSpec spec = *model_.image;
   const Tensor& all = inputs[spec.input];
+  if (all.dtype() != model_.inputs[spec.input].dtype) {
+    spec.mean = {0, 0, 0};
+    spec.std = {1, 1, 1};
+  }
   const int64_t rows = has_batch_axis() ? all.shape()[0] : 1;
   if (row < 0 || row >= rows ||
       all.shape() != ImageShape(spec, geometry.input, rows)) {

@@ -60,8 +60,9 @@ class VisionModel {
   // is `size`. Inputs that are not filled in here are left as Tensor(). Ask for
   // several rows only if the network is batchable and has_batch_axis(). A batch
   // size that the file fixes above 1 is made up with rows of zeros.
-  absl::StatusOr<std::vector<Tensor>> AllocateInputs(Size size,
-                                                     int64_t rows) const;
+  // `as_levels` makes the image u8, which FillRow then leaves unnormalised.
+  absl::StatusOr<std::vector<Tensor>> AllocateInputs(
+      Size size, int64_t rows, bool as_levels = false) const;
 
   // Decodes, resizes and normalises a picture into `row` of `inputs`, auxiliary
   // inputs included. Different rows may be filled at once. A corrupt picture

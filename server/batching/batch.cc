@@ -154,4 +154,14 @@ int64_t RowsPerBatch(size_t row_bytes) {
       std::bit_floor(std::clamp(fit, kMinBatchRows, kMaxBatchRows)));
 }
 
+int64_t DeviceBatchSize(int64_t rows, int64_t rows_per_batch) {
+  constexpr int64_t kMostRows = 64;
+  constexpr int64_t kTimesTheCpus = 16;
+  const int64_t most =
+      std::min({rows, rows_per_batch * kTimesTheCpus, kMostRows});
+  // 1, 2, 3, 4, 6, 8, 12, ...
+  const auto power = static_cast<int64_t>(std::bit_floor<uint64_t>(most));
+  return power + (most & power / 2);
+}
+
 }  // namespace inferry

@@ -59,6 +59,11 @@ void RunBatch(std::span<Slice> slices, BatchTarget& target, int width,
 // The most rows of this size that go in one batch.
 int64_t RowsPerBatch(size_t row_bytes);
 
+// How many of `rows` a device takes, where the CPU takes up to
+// `rows_per_batch`. Each size needs a plan, which on a device is slow to make,
+// so they are few.
+int64_t DeviceBatchSize(int64_t rows, int64_t rows_per_batch);
+
 }  // namespace inferry
 
 #endif  // SERVER_BATCHING_BATCH_H_

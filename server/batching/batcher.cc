@@ -2,12 +2,15 @@
 
 #include <algorithm>
 #include <chrono>
+#include <cmath>
 #include <list>
+#include <set>
 #include <string>
 #include <utility>
 
 #include "engine/base/status.h"
 #include "server/batching/batch_costs.h"
+#include "server/batching/finish_times.h"
 #include "server/batching/width_costs.h"
 
 namespace inferry {
@@ -15,6 +18,8 @@ namespace {
 
 // Waking a worker takes longer than such a run.
 constexpr std::chrono::microseconds kTrivialRunTime(50);
+// A broken device fails at once, which would look like finishing first.
+constexpr std::chrono::seconds kRestAfterFailure(5);
 
 // Times the run of a batch that succeeds in one piece.
 class TimedTarget final : public BatchTarget {
@@ -29,6 +34,8 @@ class TimedTarget final : public BatchTarget {
     absl::StatusOr<std::vector<Tensor>> outputs =
         target_.Run(inputs, rows, width);
     if (is_first && outputs.ok()) cost_ = time_() - start;
+    is_broken_ |= absl::IsInternal(outputs.status()) ||
+                  absl::IsDataLoss(outputs.status());
     return outputs;
   }
   void OnQueueDepth(int64_t requests) override {
@@ -40,23 +47,45 @@ class TimedTarget final : public BatchTarget {
 
   // Zero if there was no such run.
   Clock::duration cost() const { return cost_; }
+  // Whether a run failed for no fault of its inputs.
+  bool is_broken() const { return is_broken_; }
 
  private:
   BatchTarget& target_;
   const std::function<Clock::duration()>& time_;
   bool has_run_ = false;
+  bool is_broken_ = false;
   Clock::duration cost_ = {};
 };
 
 }  // namespace
 
-struct Batcher::Queue {
-  BatchTarget& target;
-  const Clock::duration row_cost;
+struct Batcher::Executor {
+  Workers& workers;
+  const bool is_device;
+  const int max_busy_workers;
+  int busy_workers = 0;
+  uint64_t idle_spells = 0;  // How often a worker has found nothing to do.
+  uint64_t turns = 0;        // How many have started.
+  // When each batch that is running should end.
+  std::multiset<Clock::time_point> due;
+};
+
+// A placement, with what has been measured of it.
+struct Batcher::Route : Placement {
   BatchCosts costs;
   WidthCosts widths;
+  RunTimes times;
+  int64_t last_rows = 1;
+  Clock::time_point rests_until;
+};
+
+struct Batcher::Queue {
+  BatchTarget& target;
+  std::vector<Route> routes;
   std::list<EntryPtr> waiting;
   int64_t rows = 0;  // Waiting or running.
+  int64_t running_rows = 0;
   size_t bytes = 0;
   bool in_rota = false;
 };
@@ -88,6 +117,7 @@ struct Batcher::Entry {
 // A batch, and the owner of each of its slices.
 struct Batcher::Turn {
   Queue* queue = nullptr;
+  Route* route = nullptr;
   std::string key;
   int64_t rows = 0;
   std::vector<Slice> slices;
@@ -99,21 +129,40 @@ struct Batcher::Turn {
   enum class Load : uint8_t { kUneven, kFull, kAlone };
   Load load = Load::kUneven;
   uint64_t changes = 0;
+
+  Clock::time_point start;
+  Clock::time_point due;
+  Clock::duration cost = {};  // Zero unless it succeeded in one piece.
+  bool found_broken = false;
 };
 
 Batcher::Batcher(Workers& workers, BatcherOptions options)
-    : workers_(workers),
-      options_(std::move(options)),
-      max_busy_workers_(
-          std::max(workers.size() / std::max(options_.fixed_width, 1), 1)) {}
+    : options_(std::move(options)),
+      host_(*executors_.emplace_back(std::make_unique<Executor>(Executor{
+          workers, false,
+          std::max(workers.size() / std::max(options_.fixed_width, 1), 1)}))) {}
 
 Batcher::~Batcher() = default;
 
+Batcher::Executor& Batcher::AddDevice(Workers& workers) {
+  const std::lock_guard lock(mutex_);
+  return *executors_.emplace_back(
+      std::make_unique<Executor>(Executor{workers, true, workers.size()}));
+}
+
+Batcher::Queue& Batcher::AddQueue(const std::vector<Placement>& placements) {
+  auto queue = std::make_unique<Queue>(Queue{placements.front().target});
+  for (const Placement& placement : placements) {
+    queue->routes.push_back({placement, BatchCosts(placement.row_cost),
+                             WidthCosts(placement.executor.workers.size())});
+  }
+  const std::lock_guard lock(mutex_);
+  return *queues_.emplace_back(std::move(queue));
+}
+
 Batcher::Queue& Batcher::AddQueue(BatchTarget& target,
                                   Clock::duration row_cost) {
-  const std::lock_guard lock(mutex_);
-  return *queues_.emplace_back(std::make_unique<Queue>(Queue{
-      target, row_cost, BatchCosts(row_cost), WidthCosts(workers_.size())}));
+  return AddQueue({{host_, target, row_cost}});
 }
 
 void Batcher::Submit(Queue& queue, Job job) {
@@ -130,13 +179,13 @@ void Batcher::Submit(Queue& queue, Job job) {
   std::unique_lock lock(mutex_);
   entry->status = Admit(queue, entry, ended);
   if (!entry->status.ok()) ended.push_back(entry);
-  const bool wake = entry->status.ok() && ClaimWorker();
-  if (wake && is_trivial && busy_workers_ == 1) {
+  Executor* const claimed = entry->status.ok() ? ClaimWorker() : nullptr;
+  if (claimed == &host_ && is_trivial && busy_workers_ == 1) {
     // Nothing else waits, and with the lock kept the turn is this job's.
-    Work(std::move(lock));
+    Work(host_, std::move(lock));
   } else {
     lock.unlock();
-    if (wake) ScheduleWork();
+    ScheduleWork(claimed);
   }
   Finish(ended);
 }
@@ -149,27 +198,31 @@ void Batcher::Drain() {
 
 bool Batcher::IsTrivial(const Queue& queue, const Entry& entry) {
   const RowGroup& group = entry.groups.front();
+  const Clock::duration row_cost = queue.routes.front().row_cost;
   // Rows that cannot be borrowed, such as pictures, have a cost of their own.
-  return queue.row_cost > Clock::duration::zero() && !group.key.empty() &&
-         group.rows <= kTrivialRunTime / queue.row_cost &&
+  return queue.routes.size() == 1 && row_cost > Clock::duration::zero() &&
+         !group.key.empty() && group.rows <= kTrivialRunTime / row_cost &&
          entry.job.source->Borrow({0, group.rows}).has_value();
 }
 
-void Batcher::Work(std::unique_lock<std::mutex> lock) {
+void Batcher::Work(Executor& executor, std::unique_lock<std::mutex> lock) {
   Entries ended;
-  Turn turn = TakeTurn(ended);
-  const bool wake_another = ClaimWorker();
-  ChooseWidth(turn);
+  Turn turn = TakeTurn(executor, ended);
+  const bool has_batch = !turn.slices.empty();
+  if (has_batch) NoteStart(turn);
+  Executor* const another = ClaimWorker();
+  if (has_batch && !executor.is_device) ChooseWidth(turn);
   lock.unlock();
-  if (wake_another) ScheduleWork();
+  ScheduleWork(another);
   Finish(ended);
 
-  const Clock::duration cost = Run(turn);
+  if (has_batch) Run(turn);
 
   lock.lock();
-  Learn(turn, cost);
+  if (has_batch) Learn(turn);
   for (size_t i = 0; i < turn.slices.size(); ++i) {
     turn.queue->rows -= turn.slices[i].rows.count;
+    turn.queue->running_rows -= turn.slices[i].rows.count;
     --turn.entries[i]->running_slices;
     Settle(turn.entries[i], turn.slices[i].status, ended);
   }
@@ -178,51 +231,70 @@ void Batcher::Work(std::unique_lock<std::mutex> lock) {
 
   lock.lock();
   --busy_workers_;
-  if (ClaimWorker()) {
-    lock.unlock();
-    ScheduleWork();
-  } else {
-    ++idle_spells_;
-    if (busy_workers_ == 0) idle_.notify_all();
-  }
+  --executor.busy_workers;
+  Executor* const next = ClaimWorker();
+  if (next != &executor) ++executor.idle_spells;
+  if (busy_workers_ == 0) idle_.notify_all();
+  lock.unlock();
+  ScheduleWork(next);
+}
+
+void Batcher::NoteStart(Turn& turn) {
+  Route& route = *turn.route;
+  turn.start = options_.now();
+  const std::chrono::duration<double> expected(
+      route.times.Estimate(turn.key, turn.rows, turn.start));
+  turn.due = turn.start + std::chrono::duration_cast<Clock::duration>(expected);
+  route.executor.due.insert(turn.due);
+  route.last_rows = turn.rows;
+  if (turn.queue->routes.size() > 1) route.times.OnStart(turn.key, turn.start);
 }
 
 void Batcher::ChooseWidth(Turn& turn) {
-  ++turns_;
+  ++host_.turns;
   turn.width = options_.fixed_width;
   if (turn.key.empty()) return;
-  if (busy_workers_ == workers_.size()) {
+  if (host_.busy_workers == host_.workers.size()) {
     turn.load = Turn::Load::kFull;
-    turn.changes = idle_spells_;
-  } else if (busy_workers_ == 1 && turn.width == 0) {
+    turn.changes = host_.idle_spells;
+  } else if (host_.busy_workers == 1 && turn.width == 0) {
     turn.load = Turn::Load::kAlone;
-    turn.changes = turns_;
-    turn.width = turn.queue->widths.NextWidth(turn.key, turn.rows);
+    turn.changes = host_.turns;
+    turn.width = turn.route->widths.NextWidth(turn.key, turn.rows);
   }
 }
 
-Clock::duration Batcher::Run(Turn& turn) {
-  if (turn.slices.empty()) return {};
+void Batcher::Run(Turn& turn) {
   const std::function<Clock::duration()> elapsed = [this] {
     return options_.now().time_since_epoch();
   };
-  TimedTarget target(turn.queue->target, turn.load == Turn::Load::kFull
+  TimedTarget target(turn.route->target, turn.load == Turn::Load::kFull
                                              ? options_.thread_time
                                              : elapsed);
-  RunBatch(turn.slices, target, turn.width, workers_);
-  return target.cost();
+  RunBatch(turn.slices, target, turn.width, turn.route->executor.workers);
+  turn.cost = target.cost();
+  turn.found_broken = target.is_broken();
 }
 
-void Batcher::Learn(const Turn& turn, Clock::duration cost) {
-  if (turn.load == Turn::Load::kFull && turn.changes == idle_spells_) {
-    turn.queue->costs.Record(turn.key, turn.rows, cost);
-  } else if (turn.load == Turn::Load::kAlone && turn.changes == turns_) {
-    turn.queue->widths.Record(turn.key, turn.rows, turn.width, cost);
+void Batcher::Learn(const Turn& turn) {
+  Route& route = *turn.route;
+  route.executor.due.erase(route.executor.due.find(turn.due));
+  if (turn.load == Turn::Load::kFull && turn.changes == host_.idle_spells) {
+    route.costs.Record(turn.key, turn.rows, turn.cost);
+  } else if (turn.load == Turn::Load::kAlone && turn.changes == host_.turns) {
+    route.widths.Record(turn.key, turn.rows, turn.width, turn.cost);
   }
+  if (turn.queue->routes.size() == 1) return;
+  const Clock::time_point now = options_.now();
+  if (turn.found_broken) route.rests_until = now + kRestAfterFailure;
+  if (turn.cost > Clock::duration::zero())
+    route.times.Record(turn.key, turn.rows, now - turn.start);
 }
 
-void Batcher::ScheduleWork() {
-  workers_.Schedule([this] { Work(std::unique_lock(mutex_)); });
+void Batcher::ScheduleWork(Executor* executor) {
+  if (executor == nullptr) return;
+  executor->workers.Schedule(
+      [this, executor] { Work(*executor, std::unique_lock(mutex_)); });
 }
 
 absl::Status Batcher::Admit(Queue& queue, const EntryPtr& entry,
@@ -281,12 +353,40 @@ bool Batcher::DropIfAbandoned(const EntryPtr& entry, Entries& ended) {
   return !entry->waiting();
 }
 
-Batcher::Turn Batcher::TakeTurn(Entries& ended) {
+// Claims play no part, so that a claimed worker comes to the same choice.
+Batcher::Route& Batcher::ChooseRoute(Queue& queue) const {
+  if (queue.routes.size() == 1 || queue.waiting.empty()) return queue.routes[0];
+  const std::string& key = queue.waiting.front()->groups.front().key;
+  const Clock::time_point now = options_.now();
+  const int64_t rows = queue.rows - queue.running_rows;
+  std::vector<Offer> offers;
+  for (const Route& route : queue.routes) {
+    const Executor& executor = route.executor;
+    Offer& offer = offers.emplace_back(Offer{
+        .is_free = std::ssize(executor.due) < executor.max_busy_workers,
+        .next_batch =
+            route.times.Estimate(key, std::min(rows, route.last_rows), now),
+        .all_rows = route.times.Estimate(key, rows, now)});
+    // A batch that is late may well be as late again.
+    if (!offer.is_free)
+      offer.wait = std::abs(Seconds(*executor.due.begin() - now));
+    if (now < route.rests_until) offer.next_batch = offer.all_rows = INFINITY;
+  }
+  return queue.routes[ChooseOffer(offers)];
+}
+
+Batcher::Turn Batcher::TakeTurn(Executor& executor, Entries& ended) {
   Turn turn;
-  while (turn.slices.empty() && !rota_.empty()) {
-    Queue& queue = *rota_.front();
-    rota_.pop_front();
+  for (size_t i = 0; turn.slices.empty() && i < rota_.size();) {
+    Queue& queue = *rota_[i];
+    Route& route = ChooseRoute(queue);
+    if (&route.executor != &executor) {
+      ++i;
+      continue;
+    }
+    rota_.erase(rota_.begin() + i);
     turn.queue = &queue;
+    turn.route = &route;
     FillBatch(queue, turn, ended);
     queue.in_rota = !queue.waiting.empty();
     if (queue.in_rota) rota_.push_back(&queue);
@@ -297,7 +397,7 @@ Batcher::Turn Batcher::TakeTurn(Entries& ended) {
 void Batcher::FillBatch(Queue& queue, Turn& turn, Entries& ended) {
   // Taking more jobs than this would leave other workers without any.
   const int64_t share =
-      (queue.rows + max_busy_workers_ - 1) / max_busy_workers_;
+      CeilDiv(queue.rows, turn.route->executor.max_busy_workers);
   int64_t room = 1;
   for (auto next = queue.waiting.begin();
        next != queue.waiting.end() && room > 0 && turn.rows < share;) {
@@ -307,7 +407,8 @@ void Batcher::FillBatch(Queue& queue, Turn& turn, Entries& ended) {
     if (DropIfAbandoned(entry, ended)) continue;
     if (turn.slices.empty()) {
       turn.key = group.key;
-      room = RoomFor(queue, group);
+      room = RoomFor(*turn.route, group,
+                     std::min(share, queue.rows - queue.running_rows));
     }
     const int64_t count = std::min(room, group.rows);
     TakeRows(entry, count, turn);
@@ -321,10 +422,13 @@ void Batcher::FillBatch(Queue& queue, Turn& turn, Entries& ended) {
   }
 }
 
-int64_t Batcher::RoomFor(Queue& queue, const RowGroup& group) const {
+int64_t Batcher::RoomFor(Route& route, const RowGroup& group,
+                         int64_t share) const {
   if (group.key.empty()) return group.rows_per_batch;
   if (options_.fixed_rows > 0) return options_.fixed_rows;
-  return queue.costs.NextSize(group.key, group.rows_per_batch);
+  if (route.executor.is_device)
+    return DeviceBatchSize(share, group.rows_per_batch);
+  return route.costs.NextSize(group.key, group.rows_per_batch);
 }
 
 void Batcher::TakeRows(const EntryPtr& entry, int64_t count, Turn& turn) {
@@ -337,6 +441,7 @@ void Batcher::TakeRows(const EntryPtr& entry, int64_t count, Turn& turn) {
                          .independent_rows = !group.key.empty()});
   turn.entries.push_back(entry);
   turn.rows += count;
+  turn.queue->running_rows += count;
   ++entry->running_slices;
   entry->next_row += count;
   group.rows -= count;
@@ -354,10 +459,19 @@ void Batcher::Settle(const EntryPtr& entry, const absl::Status& status,
   ended.push_back(entry);
 }
 
-bool Batcher::ClaimWorker() {
-  if (rota_.empty() || busy_workers_ >= max_busy_workers_) return false;
-  ++busy_workers_;
-  return true;
+Batcher::Executor* Batcher::ClaimWorker() {
+  const auto has_room = [](const auto& executor) {
+    return executor->busy_workers < executor->max_busy_workers;
+  };
+  if (std::ranges::none_of(executors_, has_room)) return nullptr;
+  for (Queue* queue : rota_) {
+    Executor* const executor = &ChooseRoute(*queue).executor;
+    if (!has_room(executor)) continue;
+    ++executor->busy_workers;
+    ++busy_workers_;
+    return executor;
+  }
+  return nullptr;
 }
 
 void Batcher::Finish(Entries& ended) {

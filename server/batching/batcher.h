@@ -5,6 +5,9 @@
 // the oldest job of the next model in turn, with as many waiting rows of the
 // same shapes as pay, and no more than its share of them. A batch that has the
 // server to itself takes as many threads as pay.
+//
+// The CPU and each device have an executor, with workers of its own. A model
+// that is on several gives each batch to the one where it will finish first.
 
 #ifndef SERVER_BATCHING_BATCHER_H_
 #define SERVER_BATCHING_BATCHER_H_
@@ -40,13 +43,28 @@ struct BatcherOptions {
 // Thread-safe. Call Drain before destroying it, its workers or its targets.
 class Batcher {
  public:
+  struct Executor;
   struct Queue;
 
+  // A model on one executor. `row_cost` is one core's time for a row, or zero
+  // if that is not known.
+  struct Placement {
+    Executor& executor;
+    BatchTarget& target;
+    Clock::duration row_cost = {};
+  };
+
+  // `workers` are the host's.
   explicit Batcher(Workers& workers, BatcherOptions options = {});
   ~Batcher();
 
-  // The queue lives as long as the batcher. `row_cost` is one core's time for a
-  // row, or zero if that is not known.
+  // Executors and queues live as long as the batcher.
+  Executor& host() { return host_; }
+  Executor& AddDevice(Workers& workers);
+  // At least one, each on another executor. The first's target hears of the
+  // queue's depth and waits.
+  Queue& AddQueue(const std::vector<Placement>& placements);
+  // On the host alone.
   Queue& AddQueue(BatchTarget& target, Clock::duration row_cost = {});
 
   // Never waits, but on an idle server runs a job of microseconds itself. The
@@ -62,13 +80,15 @@ class Batcher {
   struct Entry;
   using EntryPtr = std::shared_ptr<Entry>;
   using Entries = std::vector<EntryPtr>;
+  struct Route;
   struct Turn;
 
   // One turn of one worker, which has been claimed. `lock` holds mutex_.
-  void Work(std::unique_lock<std::mutex> lock);
-  Clock::duration Run(Turn& turn);
+  void Work(Executor& executor, std::unique_lock<std::mutex> lock);
+  void Run(Turn& turn);
   static bool IsTrivial(const Queue& queue, const Entry& entry);
-  void ScheduleWork();
+  // Does nothing for null.
+  void ScheduleWork(Executor* executor);
 
   // These need mutex_. They add to `ended` the jobs that are now over, for the
   // caller to finish once it has unlocked.
@@ -76,29 +96,30 @@ class Batcher {
   absl::Status CheckRoom(const Queue& queue, size_t bytes) const;
   void DropAbandoned(Queue& queue, Entries& ended);
   bool DropIfAbandoned(const EntryPtr& entry, Entries& ended);
-  Turn TakeTurn(Entries& ended);
+  Route& ChooseRoute(Queue& queue) const;
+  Turn TakeTurn(Executor& executor, Entries& ended);
   void FillBatch(Queue& queue, Turn& turn, Entries& ended);
   void ChooseWidth(Turn& turn);
-  void Learn(const Turn& turn, Clock::duration cost);
-  int64_t RoomFor(Queue& queue, const RowGroup& group) const;
+  void NoteStart(Turn& turn);
+  void Learn(const Turn& turn);
+  int64_t RoomFor(Route& route, const RowGroup& group, int64_t share) const;
   void TakeRows(const EntryPtr& entry, int64_t count, Turn& turn);
   void Settle(const EntryPtr& entry, const absl::Status& status,
               Entries& ended);
-  bool ClaimWorker();
+  // The executor, if there is one, that has a free worker and a job for it.
+  Executor* ClaimWorker();
 
   static void Finish(Entries& ended);
 
-  Workers& workers_;
   const BatcherOptions options_;
-  const int max_busy_workers_;
+  std::vector<std::unique_ptr<Executor>> executors_;
+  Executor& host_;
 
   std::mutex mutex_;
   std::condition_variable idle_;
   std::vector<std::unique_ptr<Queue>> queues_;
   std::deque<Queue*> rota_;  // Every queue with waiting jobs is in it.
-  int busy_workers_ = 0;
-  uint64_t idle_spells_ = 0;  // How often a worker has found nothing to do.
-  uint64_t turns_ = 0;        // How many have started.
+  int busy_workers_ = 0;     // Of all executors.
   size_t bytes_ = 0;
   bool draining_ = false;
 };

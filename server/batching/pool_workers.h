@@ -13,12 +13,15 @@ namespace inferry {
 
 class PoolWorkers : public Workers {
  public:
-  explicit PoolWorkers(ThreadPool& pool) : pool_(pool) {}
+  explicit PoolWorkers(ThreadPool& pool) : PoolWorkers(pool, pool) {}
+  // Batches run on `threads`, and share out their loops to `pool`.
+  PoolWorkers(ThreadPool& threads, ThreadPool& pool)
+      : threads_(threads), pool_(pool) {}
 
-  int size() const override { return pool_.size(); }
+  int size() const override { return threads_.size(); }
 
   void Schedule(std::function<void()> work) override {
-    pool_.Schedule(std::move(work));
+    threads_.Schedule(std::move(work));
   }
 
   void ParallelFor(int64_t count,
@@ -27,6 +30,7 @@ class PoolWorkers : public Workers {
   }
 
  private:
+  ThreadPool& threads_;
   ThreadPool& pool_;
 };
 

@@ -1,5 +1,7 @@
 #include "server/metrics/metrics.h"
 
+#include <mutex>
+
 #include "prometheus/counter.h"
 #include "prometheus/family.h"
 #include "prometheus/gauge.h"
@@ -47,6 +49,16 @@ struct Metrics::Families {
   Family<Gauge>& memory =
       Add(BuildGauge(), "inferry_model_memory_bytes",
           "A model's memory: its weights, its plans and its largest arena.");
+  Family<Counter>& context_rows =
+      Add(BuildCounter(), "inferry_context_rows_total",
+          "Rows or pictures that ran, by model and context.");
+  Family<Gauge>& device_memory =
+      Add(BuildGauge(), "inferry_device_memory_bytes",
+          "A GPU's memory: its capacity, and what weights and runs hold.");
+  Family<Counter>& device_busy_time =
+      Add(BuildCounter(), "inferry_device_busy_seconds_total",
+          "Time during which a GPU had a run in progress.");
+  std::mutex device_mutex;  // A counter can only be advanced, not set.
   Family<Gauge>& build_info = Add(BuildGauge(), "inferry_build_info",
                                   "Always 1. The labels describe the build.");
 };
@@ -78,6 +90,10 @@ void ModelMetrics::SetMemory(const MemoryReport& memory) const {
   arena_bytes_->Set(static_cast<double>(memory.arena_bytes));
 }
 
+void ContextMetrics::CountRows(int64_t rows) const {
+  rows_->Increment(static_cast<double>(rows));
+}
+
 Metrics::Metrics(const std::string& version)
     : families_(std::make_unique<Families>()) {
   families_->build_info.Add({{"version", version}, {"compiler", __VERSION__}})
@@ -106,6 +122,26 @@ ModelMetrics Metrics::AddModel(const std::string& model) {
   series.plan_bytes_ = memory("plans");
   series.arena_bytes_ = memory("arena");
   return series;
+}
+
+ContextMetrics Metrics::AddContext(const std::string& model,
+                                   const std::string& context) {
+  return ContextMetrics(
+      families_->context_rows.Add({{"model", model}, {"context", context}}));
+}
+
+void Metrics::SetDevice(const DeviceReport& device) {
+  const auto set_memory = [&](const char* kind, size_t bytes) {
+    families_->device_memory.Add({{"context", device.context}, {"kind", kind}})
+        .Set(static_cast<double>(bytes));
+  };
+  set_memory("capacity", device.capacity_bytes);
+  set_memory("weights", device.weight_bytes);
+  set_memory("working", device.working_bytes);
+  const std::lock_guard lock(families_->device_mutex);
+  Counter& busy =
+      families_->device_busy_time.Add({{"context", device.context}});
+  busy.Increment(Seconds(device.busy_time) - busy.Value());
 }
 
 void Metrics::CountRequest(const std::string& model, const std::string& task,

@@ -12,6 +12,7 @@
 #include "server/base/clock.h"
 
 namespace prometheus {
+class Counter;
 class Gauge;
 class Histogram;
 }  // namespace prometheus
@@ -44,6 +45,19 @@ class ModelMetrics {
   prometheus::Gauge* arena_bytes_ = nullptr;
 };
 
+// One model's series on one context. Valid as long as the Metrics that made it.
+class ContextMetrics {
+ public:
+  void CountRows(int64_t rows) const;
+
+ private:
+  friend class Metrics;
+
+  explicit ContextMetrics(prometheus::Counter& rows) : rows_(&rows) {}
+
+  prometheus::Counter* rows_;
+};
+
 // A series lives for ever, so a `model` must be a name from the repository, or
 // empty, and never a name from a request.
 class Metrics {
@@ -52,6 +66,10 @@ class Metrics {
   ~Metrics();
 
   ModelMetrics AddModel(const std::string& model);
+  ContextMetrics AddContext(const std::string& model,
+                            const std::string& context);
+
+  void SetDevice(const DeviceReport& device);
 
   void CountRequest(const std::string& model, const std::string& task,
                     absl::StatusCode code);

@@ -25,8 +25,8 @@ absl::StatusOr<std::unique_ptr<ServedModel>> LoadOne(
                      return ServedModel::Load(name, paths.front(), resources);
                    }));
   const Network& network = model->network();
-  LogInfo(absl::StrFormat("loaded %s in %.2f s%s%s", Quoted(name),
-                          Seconds(Clock::now() - start),
+  LogInfo(absl::StrFormat("loaded %s in %.2f s on %s%s%s", Quoted(name),
+                          Seconds(Clock::now() - start), model->ListContexts(),
                           network.batchable() ? "" : "; it is not batched: ",
                           network.unbatchable_reason()));
   return model;
@@ -85,7 +85,7 @@ absl::StatusOr<const ServedModel*> Repository::Find(
 void Repository::UpdateMemoryMetrics() const {
   if (!loaded_) return;
   for (const auto& [name, model] : index_) {
-    if (model.ok()) (*model)->metrics().SetMemory((*model)->network().memory());
+    if (model.ok()) (*model)->metrics().SetMemory((*model)->memory());
   }
 }
 

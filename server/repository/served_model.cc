@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "absl/strings/str_join.h"
 #include "engine/base/status.h"
 #include "engine/import/load_model.h"
 #include "engine/model/warnings.h"
@@ -34,69 +35,119 @@ int64_t FixedBatchSize(const Model& model) {
   return shape.size() == 4 ? std::max<int64_t>(shape.front(), 1) : 1;
 }
 
+NetworkOptions OptionsFor(const Model& model, const VisionModel& vision,
+                          Precision precision) {
+  NetworkOptions options = {
+      .example_inputs = vision.ExampleInputs(),
+      .example_sizes_are_fixed = model.image && model.image->width > 0,
+      .precision = precision};
+  // A model that specialises takes a request's own u8 tensor as it is.
+  if (model.image && !model.specialize) {
+    const ImageSpec& image = *model.image;
+    const int channels = image.channel_count();
+    options.levels = {image.input,
+                      AxesOf(image.layout).channel,
+                      {image.mean.begin(), image.mean.begin() + channels},
+                      {image.std.begin(), image.std.begin() + channels}};
+  }
+  return options;
+}
+
+// If one network cannot be batched, no request may count on it.
+const Network* LeastCapable(
+    const std::vector<std::unique_ptr<Network>>& networks) {
+  return std::ranges::min_element(networks, {}, &Network::batchable)->get();
+}
+
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<ServedModel>> ServedModel::Load(
     const std::string& name, const std::string& path,
     const ServingResources& resources) {
-  ASSIGN_OR_RETURN(Model model, LoadModel(path));
-  for (const std::string& warning : WarningsAbout(model)) {
+  const auto warn = [&](const std::string& warning) {
     LogWarning(absl::StrCat("model ", Quoted(name), ": ", warning));
-  }
+  };
+  ASSIGN_OR_RETURN(Model model, LoadModel(path));
+  std::ranges::for_each(WarningsAbout(model), warn);
+  if (model.contexts.empty()) model.contexts = {resources.default_context};
+  ASSIGN_OR_RETURN(const Contexts::Opened opened,
+                   Annotate(resources.contexts.OpenAll(model.contexts), path));
+  std::ranges::for_each(opened.warnings, warn);
+
   VisionModel vision(model);
-  ASSIGN_OR_RETURN(
-      std::unique_ptr<Network> network,
-      Annotate(Network::Create(std::move(model.graph), resources.context,
-                               {.example_inputs = vision.ExampleInputs(),
-                                .example_sizes_are_fixed =
-                                    model.image && model.image->width > 0}),
-               path));
-  return std::unique_ptr<ServedModel>(new ServedModel(
-      name, model, std::move(vision), std::move(network), resources));
+  const Precision precision =
+      model.precision.value_or(resources.default_precision);
+  const NetworkOptions options = OptionsFor(model, vision, precision);
+  Networks networks;
+  std::vector<Batcher::Executor*> executors;
+  for (const Context* context : opened.contexts) {
+    auto graph = model.graph;
+    if (context == opened.contexts.back()) model.graph = nullptr;
+    ASSIGN_OR_RETURN(
+        networks.emplace_back(),
+        Annotate(Network::Create(std::move(graph), *context, options), path));
+    if (const auto warning = networks.back()->WarnIfIdleDevice())
+      warn(*warning);
+    ASSIGN_OR_RETURN(executors.emplace_back(),
+                     resources.executors.For(*context));
+  }
+
+  std::unique_ptr<ServedModel> served(
+      new ServedModel(name, model, std::move(vision), networks, resources));
+  std::vector<Batcher::Placement> placements;
+  for (size_t i = 0; i < networks.size(); ++i) {
+    const Context& context = *opened.contexts[i];
+    const Clock::duration row_cost = context.gpu() == nullptr
+                                         ? TimeOneRow(*networks[i])
+                                         : Clock::duration::zero();
+    served->replicas_.push_back(std::make_unique<Replica>(
+        model, precision, std::move(networks[i]),
+        served->takes_levels_ ? std::optional(model.image->input)
+                              : std::nullopt,
+        served->metrics_, resources.metrics.AddContext(name, context.name())));
+    placements.push_back({*executors[i], *served->replicas_.back(), row_cost});
+  }
+  served->queue_ = &resources.batcher.AddQueue(placements);
+  return served;
 }
 
 ServedModel::ServedModel(std::string name, const Model& model,
-                         VisionModel vision, std::unique_ptr<Network> network,
+                         VisionModel vision, const Networks& networks,
                          const ServingResources& resources)
     : name_(std::move(name)),
       version_(ValidUtf8(model.version)),
-      inputs_(InputsOf(model, *network)),
-      outputs_(WithValidNames(network->outputs())),
+      network_(LeastCapable(networks)),
+      inputs_(InputsOf(model, *network_)),
+      outputs_(WithValidNames(network_->outputs())),
       labels_(model.labels),
       fixed_batch_size_(FixedBatchSize(model)),
       takes_flat_arrays_(model.takes_flat_arrays),
+      specializes_(model.specialize != nullptr),
+      takes_levels_(std::ranges::all_of(networks, &Network::takes_levels)),
       vision_(std::move(vision)),
-      network_(std::move(network)),
-      specialized_(model.specialize ? std::make_unique<SpecializedNetworks>(
-                                          model, resources.context)
-                                    : nullptr),
       metrics_(resources.metrics.AddModel(name_)),
-      batcher_(resources.batcher),
-      queue_(batcher_.AddQueue(*this, TimeOneRow(*network_))) {}
+      batcher_(resources.batcher) {}
+
+std::string ServedModel::ListContexts() const {
+  return absl::StrJoin(replicas_, ", ",
+                       [](std::string* out, const auto& replica) {
+                         out->append(replica->network().context().name());
+                       });
+}
+
+MemoryReport ServedModel::memory() const {
+  MemoryReport total;
+  for (const std::unique_ptr<Replica>& replica : replicas_) {
+    const MemoryReport part = replica->network().memory();
+    total.weight_bytes += part.weight_bytes;
+    total.plan_bytes += part.plan_bytes;
+    total.arena_bytes += part.arena_bytes;
+  }
+  return total;
+}
 
 void ServedModel::Submit(Job job) const {
-  batcher_.Submit(queue_, std::move(job));
-}
-
-absl::StatusOr<std::vector<Tensor>> ServedModel::Run(
-    std::span<const Tensor> inputs, int64_t rows, int width) {
-  std::shared_ptr<const Network> special;
-  if (specializes() && !network_->CheckInputs(inputs).ok()) {
-    ASSIGN_OR_RETURN(special, specialized_->For(inputs));
-  }
-  const Network& network = special != nullptr ? *special : *network_;
-  const Clock::time_point start = Clock::now();
-  absl::StatusOr<std::vector<Tensor>> outputs = network.Run(inputs, width);
-  metrics_.ObserveRun(rows, Clock::now() - start);
-  return outputs;
-}
-
-void ServedModel::OnQueueDepth(int64_t requests) {
-  metrics_.SetQueueDepth(requests);
-}
-
-void ServedModel::OnWaitEnded(Clock::duration waited) {
-  metrics_.ObserveQueueTime(waited);
+  batcher_.Submit(*queue_, std::move(job));
 }
 
 }  // namespace inferry

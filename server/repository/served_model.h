@@ -10,24 +10,29 @@
 
 #include "absl/status/statusor.h"
 #include "engine/model/model.h"
-#include "engine/runtime/context.h"
+#include "engine/runtime/contexts.h"
 #include "engine/runtime/network.h"
 #include "engine/vision/vision_model.h"
 #include "server/batching/batcher.h"
 #include "server/metrics/metrics.h"
-#include "server/repository/specialized_networks.h"
+#include "server/repository/executors.h"
+#include "server/repository/replica.h"
 
 namespace inferry {
 
 // What all models share. Each must outlive them.
 struct ServingResources {
-  const Context& context;
+  Contexts& contexts;
   Batcher& batcher;
+  Executors& executors;
   Metrics& metrics;
+  // For a model whose config does not say.
+  std::string default_context;
+  Precision default_precision;
 };
 
 // Thread-safe. All its text is valid UTF-8.
-class ServedModel final : private BatchTarget {
+class ServedModel {
  public:
   static absl::StatusOr<std::unique_ptr<ServedModel>> Load(
       const std::string& name, const std::string& path,
@@ -38,7 +43,12 @@ class ServedModel final : private BatchTarget {
   const std::vector<DataDesc>& inputs() const { return inputs_; }
   const std::vector<DataDesc>& outputs() const { return outputs_; }
   const std::vector<std::string>& labels() const { return labels_; }
+  // Its inputs and outputs hold for all of the model's contexts.
   const Network& network() const { return *network_; }
+  // "cuda:0, cpu".
+  std::string ListContexts() const;
+  // Over all its contexts.
+  MemoryReport memory() const;
   const VisionModel& vision() const { return vision_; }
   const ModelMetrics& metrics() const { return metrics_; }
 
@@ -51,34 +61,34 @@ class ServedModel final : private BatchTarget {
 
   bool takes_flat_arrays() const { return takes_flat_arrays_; }
   // Whether a run may have inputs that network() does not take.
-  bool specializes() const { return specialized_ != nullptr; }
+  bool specializes() const { return specializes_; }
+  // Whether pictures go to the network as levels, for the device to normalise.
+  bool takes_levels() const { return takes_levels_; }
 
   // As Batcher::Submit.
   void Submit(Job job) const;
 
  private:
-  ServedModel(std::string name, const Model& model, VisionModel vision,
-              std::unique_ptr<Network> network,
-              const ServingResources& resources);
+  using Networks = std::vector<std::unique_ptr<Network>>;
 
-  absl::StatusOr<std::vector<Tensor>> Run(std::span<const Tensor> inputs,
-                                          int64_t rows, int width) override;
-  void OnQueueDepth(int64_t requests) override;
-  void OnWaitEnded(Clock::duration waited) override;
+  ServedModel(std::string name, const Model& model, VisionModel vision,
+              const Networks& networks, const ServingResources& resources);
 
   const std::string name_;
   const std::string version_;
+  const Network* const network_;
   const std::vector<DataDesc> inputs_;
   const std::vector<DataDesc> outputs_;
   const std::vector<std::string> labels_;
   const int64_t fixed_batch_size_;
   const bool takes_flat_arrays_;
+  const bool specializes_;
+  const bool takes_levels_;
   const VisionModel vision_;
-  const std::unique_ptr<Network> network_;
-  const std::unique_ptr<SpecializedNetworks> specialized_;
   const ModelMetrics metrics_;
   Batcher& batcher_;
-  Batcher::Queue& queue_;
+  std::vector<std::unique_ptr<Replica>> replicas_;
+  Batcher::Queue* queue_ = nullptr;
 };
 
 }  // namespace inferry

@@ -13,8 +13,12 @@ constexpr size_t kMaxNetworks = 4;
 }  // namespace
 
 SpecializedNetworks::SpecializedNetworks(const Model& model,
-                                         const Context& context)
-    : specialize_(model.specialize), inputs_(model.inputs), context_(context) {}
+                                         const Context& context,
+                                         Precision precision)
+    : specialize_(model.specialize),
+      inputs_(model.inputs),
+      context_(context),
+      precision_(precision) {}
 
 absl::StatusOr<std::shared_ptr<const Network>> SpecializedNetworks::For(
     std::span<const Tensor> inputs) {
@@ -34,7 +38,8 @@ absl::StatusOr<std::shared_ptr<const Network>> SpecializedNetworks::For(
                    CatchExceptions([&] { return specialize_(request); }));
   ASSIGN_OR_RETURN(
       std::shared_ptr<const Network> network,
-      Network::Create(std::move(graph), context_, {.warm_up = false}));
+      Network::Create(std::move(graph), context_,
+                      {.warm_up = false, .precision = precision_}));
   networks_.push_front(network);
   if (networks_.size() > kMaxNetworks) networks_.pop_back();
   return network;

@@ -21,7 +21,8 @@ namespace inferry {
 class SpecializedNetworks {
  public:
   // `model` has a specializer. `context` must outlive this.
-  SpecializedNetworks(const Model& model, const Context& context);
+  SpecializedNetworks(const Model& model, const Context& context,
+                      Precision precision);
 
   // One that takes `inputs`, which are in the model's order.
   absl::StatusOr<std::shared_ptr<const Network>> For(
@@ -31,6 +32,7 @@ class SpecializedNetworks {
   const Specializer specialize_;
   const std::vector<DataDesc> inputs_;
   const Context& context_;
+  const Precision precision_;
   std::mutex mutex_;
   std::list<std::shared_ptr<const Network>> networks_;  // Latest first.
 };

@@ -58,9 +58,9 @@ class PictureRows : public RowSource {
 
   absl::StatusOr<std::vector<Tensor>> Allocate(int64_t row,
                                                int64_t count) const override {
-    ASSIGN_OR_RETURN(
-        std::vector<Tensor> batch,
-        model_.vision().AllocateInputs(geometries_[row].input, count));
+    ASSIGN_OR_RETURN(std::vector<Tensor> batch,
+                     model_.vision().AllocateInputs(
+                         geometries_[row].input, count, model_.takes_levels()));
     for (size_t i = 0; i < others_.size(); ++i) {
       if (!others_[i]) continue;
       ASSIGN_OR_RETURN(batch[i], batchable_

@@ -7,3 +7,4 @@ set_target_properties(engine_test_support PROPERTIES EXCLUDE_FROM_ALL ON)
 inferry_test(engine_test DIRS tensor parallel graph memory passes runtime
   LIBS engine_test_support inferry_memory inferry_passes)
 add_subdirectory(cpu)
+add_subdirectory(gpu)

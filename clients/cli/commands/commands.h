@@ -33,7 +33,9 @@ struct Options {
 
   std::vector<std::string> inputs;  // NAME=FILE.npy
   std::string output_dir;
-  std::string context = "cpu";
+  // These two are empty to leave them to the model's config.
+  std::string context;
+  std::string precision;
   int threads = 0;  // 0 takes every core.
 
   // The open sizes of seeded inputs.
@@ -64,6 +66,7 @@ absl::Status Run(const Options& options);
 absl::Status Inspect(const Options& options);
 absl::Status Profile(const Options& options);
 absl::Status BenchLocally(const Options& options);
+absl::Status ListContexts(const Options& options);
 
 }  // namespace inferry::cli
 

@@ -15,7 +15,7 @@
 #include "engine/base/status.h"
 #include "engine/import/load_model.h"
 #include "engine/model/warnings.h"
-#include "engine/runtime/context.h"
+#include "engine/runtime/contexts.h"
 #include "engine/runtime/network.h"
 #include "engine/vision/vision_model.h"
 
@@ -25,27 +25,45 @@ namespace {
 // A model compiled in this process.
 struct LocalModel {
   Model model;
-  std::unique_ptr<Context> context;
+  std::unique_ptr<Contexts> contexts;
   std::unique_ptr<Network> network;
+  Precision precision = Precision::kF32;
 };
+
+void Warn(const std::string& warning) {
+  std::cerr << "warning: " << Printable(warning) << "\n";
+}
 
 absl::StatusOr<LocalModel> Load(const Options& options, bool warm_up) {
   LocalModel local;
-  ASSIGN_OR_RETURN(
-      local.context,
-      Context::Create({.name = options.context, .threads = options.threads}));
+  ASSIGN_OR_RETURN(local.contexts, Contexts::Create(options.threads));
+  // A missing device is told before a large model has been read.
+  if (!options.context.empty())
+    RETURN_IF_ERROR(local.contexts->Open(options.context).status());
   ASSIGN_OR_RETURN(local.model,
                    LoadModel(options.model, PeekAtInputs(options.inputs)));
-  NetworkOptions network_options{.warm_up = warm_up};
+  std::vector<std::string> names = local.model.contexts;
+  if (!options.context.empty()) names = {options.context};
+  if (names.empty()) names = {"cpu"};
+  ASSIGN_OR_RETURN(const Contexts::Opened opened,
+                   Annotate(local.contexts->OpenAll(names), options.model));
+  for (const std::string& warning : opened.warnings) Warn(warning);
+  local.precision =
+      PrecisionNamed(options.precision)
+          .value_or(local.model.precision.value_or(Precision::kF32));
+  NetworkOptions network_options{.warm_up = warm_up,
+                                 .precision = local.precision};
   if (warm_up) {
     network_options.example_inputs = VisionModel(local.model).ExampleInputs();
     network_options.example_sizes_are_fixed =
         local.model.image && local.model.image->width > 0;
   }
-  ASSIGN_OR_RETURN(local.network,
-                   Annotate(Network::Create(std::move(local.model.graph),
-                                            *local.context, network_options),
-                            options.model));
+  ASSIGN_OR_RETURN(
+      local.network,
+      Annotate(Network::Create(std::move(local.model.graph),
+                               *opened.contexts.front(), network_options),
+               options.model));
+  if (const auto warning = local.network->WarnIfIdleDevice()) Warn(*warning);
   return local;
 }
 
@@ -55,12 +73,23 @@ void PrintSection(absl::string_view title, const Rows& rows) {
             << Table(rows.empty() ? Rows{{"none"}} : rows);
 }
 
-Rows SummaryRows(const Model& model, const Network& network) {
+// "cpu", or "cuda:0 (NVIDIA L4), f16".
+std::string DescribeContext(const LocalModel& local) {
+  const Context& context = local.network->context();
+  if (context.gpu() == nullptr) return context.name();
+  return absl::StrCat(context.name(), " (", context.ReportDevice().description,
+                      "), ", NameOf(local.precision));
+}
+
+Rows SummaryRows(const LocalModel& local) {
+  const Model& model = local.model;
+  const Network& network = *local.network;
   const VisionModel vision(model);
   Rows rows = {
       {"Tasks",
        absl::StrCat("predict", vision.CanClassify().ok() ? ", classify" : "",
                     vision.CanDetect().ok() ? ", detect" : "")},
+      {"Context", DescribeContext(local)},
       {"Batches",
        network.batchable() ? "yes" : "no: " + network.unbatchable_reason()},
       {"Weights",
@@ -101,11 +130,13 @@ Rows PlanRows(std::span<const StepReport> steps) {
   return rows;
 }
 
-// How many steps of each operation run on the reference back end.
-Rows FallbackRows(std::span<const StepReport> steps) {
+// How many steps of each operation run on one of `backends`.
+Rows FallbackRows(std::span<const StepReport> steps,
+                  const std::vector<std::string>& backends) {
   std::map<std::string, int> counts;
   for (const StepReport& step : steps) {
-    if (step.backend == "reference") ++counts[step.operation];
+    if (std::ranges::count(backends, step.backend) > 0)
+      ++counts[step.operation];
   }
   Rows rows;
   for (const auto& [operation, count] : counts) {
@@ -137,13 +168,15 @@ absl::Status Inspect(const Options& options) {
   ASSIGN_OR_RETURN(const LocalModel local, Load(options, /*warm_up=*/true));
   const Network& network = *local.network;
   const std::vector<StepReport> steps = network.steps();
-  std::cout << Printable(local.model.name) << "\n"
-            << Table(SummaryRows(local.model, network));
+  std::cout << Printable(local.model.name) << "\n" << Table(SummaryRows(local));
   PrintSection("Inputs", TensorRows(network.inputs()));
   PrintSection("Outputs", TensorRows(network.outputs()));
   PrintSection("Settings", SettingRows(local.model.settings));
   PrintSection("Plan", PlanRows(steps));
-  PrintSection("On the reference back end", FallbackRows(steps));
+  if (network.context().gpu() != nullptr) {
+    PrintSection("On the CPU", FallbackRows(steps, {"cpu", "reference"}));
+  }
+  PrintSection("On the reference back end", FallbackRows(steps, {"reference"}));
   return absl::OkStatus();
 }
 
@@ -163,9 +196,10 @@ absl::Status Profile(const Options& options) {
     if (!options.trace.empty()) trace.AddRun(run);
   }
   std::cout << Printable(local.model.name) << "\n"
-            << Table({{"Inputs", DescribeInputs(network.inputs(), inputs)},
-                      {"Threads", absl::StrCat(local.context->pool().size())},
-                      {"Runs", absl::StrCat(options.runs)}});
+            << Table(
+                   {{"Inputs", DescribeInputs(network.inputs(), inputs)},
+                    {"Threads", absl::StrCat(network.context().pool().size())},
+                    {"Runs", absl::StrCat(options.runs)}});
   PrintSection("Steps", times.ByStep());
   PrintSection("Operations", times.ByOperation());
   if (options.trace.empty()) return absl::OkStatus();
@@ -179,11 +213,14 @@ absl::Status BenchLocally(const Options& options) {
                    ReadOrSeedInputs(options, network.inputs()));
   // Runs that overlap share the threads out.
   const int width = std::max(
-      1, local.context->pool().size() / std::max(1, options.concurrency));
+      1, network.context().pool().size() / std::max(1, options.concurrency));
   return MeasureLoad(
       options,
-      absl::StrCat(DescribeInputs(network.inputs(), inputs), " on ", width,
-                   width == 1 ? " thread" : " threads"),
+      absl::StrCat(
+          DescribeInputs(network.inputs(), inputs), " on ",
+          network.context().gpu() != nullptr
+              ? DescribeContext(local)
+              : absl::StrCat(width, width == 1 ? " thread" : " threads")),
       [&] { return network.Run(inputs, width).status(); });
 }
 

@@ -4,7 +4,7 @@ find_package(OpenMP REQUIRED COMPONENTS CXX)
 
 # OpenMP is linked only to tell oneDNN to use one thread.
 inferry_library(inferry_cpu DIRS . onednn simd
-  PUBLIC inferry_graph inferry_parallel
+  PUBLIC inferry_fusion
   PRIVATE inferry_memory inferry_reference DNNL::dnnl hwy::hwy ${OpenMP_CXX_LIBRARIES})
 # Each further instruction set would compile the vector loops once more.
 target_compile_definitions(inferry_cpu PUBLIC

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "engine/backends/cpu/kernels.h"
 #include "engine/backends/cpu/packed_matrix.h"
 #include "engine/backends/cpu/tasks.h"
 #include "engine/base/status.h"
@@ -143,6 +144,14 @@ absl::Status Attention::operator()(const RunArgs& run) const {
     return RunHead(*this, task / parts,
                    PartOf(query_count, parts, task % parts), run);
   });
+}
+
+Fused FuseAttention(const FusionSite& site) {
+  return MatchAttention(
+      site, [](DType dtype) { return dtype == DType::kF32; },
+      [](const AttentionLayout& layout, const BindArgs&) {
+        return Launch{Attention{layout}, 2 * sizeof(layout)};
+      });
 }
 
 }  // namespace inferry::cpu

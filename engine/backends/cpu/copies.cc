@@ -5,8 +5,8 @@
 
 #include "engine/backends/cpu/kernels.h"
 #include "engine/backends/cpu/strided_loop.h"
-#include "engine/backends/cpu/strided_view.h"
 #include "engine/backends/cpu/words.h"
+#include "engine/backends/fusion/strided_view.h"
 #include "engine/base/status.h"
 
 namespace inferry::cpu {

@@ -2,13 +2,12 @@
 // and a reduction after them, as in a distance between two slices.
 
 #include <algorithm>
-#include <map>
 
 #include "engine/backends/cpu/elementwise_chain.h"
 #include "engine/backends/cpu/kernels.h"
-#include "engine/backends/cpu/strided_view.h"
+#include "engine/backends/fusion/links.h"
+#include "engine/backends/fusion/strided_view.h"
 #include "engine/base/status.h"
-#include "engine/tensor/convert.h"
 
 namespace inferry::cpu {
 namespace {
@@ -20,43 +19,18 @@ struct Source {
   size_t movements;  // Nodes in a row.
 };
 
-bool IsSquare(const Graph& graph, const Node& node) {
-  if (node.op != Op(op::Binary{BinaryKind::kPow}) ||
-      !IsAllF32OrF64(graph, node)) {
-    return false;
-  }
-  const Tensor* exponent = graph.constant(node.inputs[1]);
-  return exponent != nullptr && exponent->size() == 1 &&
-         ToVector<double>(*exponent)[0] == 2;
-}
-
 bool IsLink(const Graph& graph, const Node& node) {
-  return IsVectorArithmetic(graph, node) || IsSquare(graph, node);
+  return IsVectorArithmetic(graph, node) ||
+         (IsSquare(graph, node) && IsAllF32OrF64(graph, node));
 }
 
-// The last node and those before it that only they need, in the order they run
-// in. One with fewer elements than `whole` stays out, or it would be repeated.
-std::vector<const Node*> LinksAt(const FusionSite& site, const Type& whole) {
-  const Graph& graph = site.graph;
-  std::vector<const Node*> nodes;
-  std::map<int, int> inputs;  // By value id: the chain's uses of it.
-  for (const Node* node = &site.last; node != nullptr;) {
-    nodes.push_back(node);
-    inputs.erase(node->outputs[0].id);
-    for (const Value input : node->inputs) ++inputs[input.id];
-    node = nullptr;
-    for (const auto& [id, uses] : inputs) {
-      const Node* before = site.SoleProducer({id}, uses);
-      if (before != nullptr && IsLink(graph, *before) &&
-          graph.type({id}) == whole &&
-          inputs.size() - 1 + before->inputs.size() <= Block::kMaxInputs &&
-          nodes.size() < ElementwiseChain::kMaxInstructions) {
-        node = before;
-      }
-    }
-  }
-  std::ranges::reverse(nodes);
-  return nodes;
+// A node with fewer elements than `whole` stays out, or it would be repeated.
+std::vector<const Node*> LinksOf(const FusionSite& site, const Type& whole) {
+  return LinksAt(site, {Block::kMaxInputs, ElementwiseChain::kMaxInstructions},
+                 [&](const Node& node) {
+                   return IsLink(site.graph, node) &&
+                          site.graph.type(node.outputs[0]) == whole;
+                 });
 }
 
 absl::StatusOr<StridedLoop::Operand> OperandOf(const Source& source,
@@ -100,7 +74,7 @@ absl::StatusOr<Launch> Bind(const ElementwiseChain& chain,
 class ChainMaker {
  public:
   ChainMaker(const FusionSite& site, const Type& whole)
-      : site_(site), links_(LinksAt(site, whole)), chain_{whole.dtype} {
+      : site_(site), links_(LinksOf(site, whole)), chain_{whole.dtype} {
     for (const Node* link : links_) {
       for (const Value input : link->inputs) {
         const bool is_inner =

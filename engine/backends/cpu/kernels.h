@@ -69,7 +69,7 @@ using Fused = absl::StatusOr<std::optional<Fusion>>;
 
 // copies.cc: a Concat, Transpose or Slice with the movements before it.
 Fused FuseCopies(const FusionSite& site);
-// fuse_attention.cc
+// attention.cc
 Fused FuseAttention(const FusionSite& site);
 // windowed_conv.cc
 Fused FusePlanarConv(const FusionSite& site);

@@ -1,6 +1,6 @@
-#include "engine/backends/cpu/strided_view.h"
+#include "engine/backends/fusion/strided_view.h"
 
-namespace inferry::cpu {
+namespace inferry {
 namespace {
 
 constexpr size_t kMaxMovements = 5;
@@ -118,4 +118,4 @@ absl::StatusOr<StridedView> ViewThrough(const Shape& shape,
   return *std::move(view);
 }
 
-}  // namespace inferry::cpu
+}  // namespace inferry

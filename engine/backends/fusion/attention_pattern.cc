@@ -1,16 +1,14 @@
-// Finds attention in a graph, with the movements that split and join its heads.
+#include "engine/backends/fusion/attention_pattern.h"
 
 #include <algorithm>
 #include <array>
 #include <cmath>
 
-#include "engine/backends/cpu/attention.h"
-#include "engine/backends/cpu/kernels.h"
-#include "engine/backends/cpu/strided_view.h"
+#include "engine/backends/fusion/strided_view.h"
 #include "engine/base/status.h"
 #include "engine/tensor/convert.h"
 
-namespace inferry::cpu {
+namespace inferry {
 namespace {
 
 // An input of the fusion: of which node, and which of that node's inputs.
@@ -47,9 +45,10 @@ absl::StatusOr<MatrixStack> StackOf(const Pattern& pattern,
   return stack;
 }
 
-absl::StatusOr<Launch> Bind(const Pattern& pattern, const BindArgs& args) {
+absl::StatusOr<AttentionLayout> LayoutOf(const Pattern& pattern,
+                                         const BindArgs& args) {
   const Shape& result = args.parts[pattern.last_product].outputs[0].shape;
-  Attention attention = {
+  AttentionLayout attention = {
       .heads = {result.begin(), result.end() - 2},
       .query_count = result[result.size() - 2],
       .key_count = args.parts[pattern.softmax].outputs[0].shape.back(),
@@ -74,7 +73,7 @@ absl::StatusOr<Launch> Bind(const Pattern& pattern, const BindArgs& args) {
       attention.output.strides[joins->order[axis]] = strides[axis];
     }
   }
-  return Launch{attention, 2 * sizeof(attention)};
+  return attention;
 }
 
 bool Is(const Node* node, BinaryKind kind) {
@@ -85,13 +84,14 @@ class Matcher {
  public:
   explicit Matcher(const FusionSite& site) : site_(site), graph_(site.graph) {}
 
-  std::optional<Fusion> Match() && {
+  std::optional<Fusion> Match(absl::FunctionRef<bool(DType)> suits,
+                              const AttentionBinder& binder) && {
     const auto* joins = site_.last.as<op::Transpose>();
     const Node* product = joins != nullptr
                               ? site_.SoleProducer(site_.last.inputs[0])
                               : &site_.last;
     if (product == nullptr || !IsAnyOf<op::MatMul>(product->op) ||
-        !IsAllF32(graph_, *product) ||
+        !suits(graph_.type(product->outputs[0]).dtype) ||
         (joins != nullptr &&
          joins->order.back() != std::ssize(joins->order) - 1) ||
         !MatchWeights(product->inputs[0])) {
@@ -103,8 +103,10 @@ class Matcher {
       pattern_.sources[2].node = pattern_.last_product;
     }
     if (joins != nullptr) Take(&site_.last);
-    const auto bind = [pattern = pattern_](const BindArgs& args) {
-      return Bind(pattern, args);
+    const auto bind = [pattern = pattern_,
+                       binder](const BindArgs& args) -> absl::StatusOr<Launch> {
+      ASSIGN_OR_RETURN(const AttentionLayout layout, LayoutOf(pattern, args));
+      return binder(layout, args);
     };
     return Fusion{nodes_, {.bind = bind, .method = "attention"}};
   }
@@ -222,6 +224,10 @@ class Matcher {
 
 }  // namespace
 
-Fused FuseAttention(const FusionSite& site) { return Matcher(site).Match(); }
+std::optional<Fusion> MatchAttention(const FusionSite& site,
+                                     absl::FunctionRef<bool(DType)> suits,
+                                     const AttentionBinder& bind) {
+  return Matcher(site).Match(suits, bind);
+}
 
-}  // namespace inferry::cpu
+}  // namespace inferry

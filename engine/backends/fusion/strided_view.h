@@ -1,7 +1,7 @@
 // Reading a tensor through movements, without making them. Thread-safe.
 
-#ifndef ENGINE_BACKENDS_CPU_STRIDED_VIEW_H_
-#define ENGINE_BACKENDS_CPU_STRIDED_VIEW_H_
+#ifndef ENGINE_BACKENDS_FUSION_STRIDED_VIEW_H_
+#define ENGINE_BACKENDS_FUSION_STRIDED_VIEW_H_
 
 #include <optional>
 #include <span>
@@ -10,7 +10,7 @@
 #include "absl/functional/function_ref.h"
 #include "engine/backends/backend.h"
 
-namespace inferry::cpu {
+namespace inferry {
 
 // Where the elements of a tensor lie within another, counted in elements.
 struct StridedView {
@@ -41,6 +41,6 @@ std::vector<const Node*> MovementsTo(const FusionSite& site, Value value);
 absl::StatusOr<StridedView> ViewThrough(const Shape& shape,
                                         std::span<const BindArgs> chain);
 
-}  // namespace inferry::cpu
+}  // namespace inferry
 
-#endif  // ENGINE_BACKENDS_CPU_STRIDED_VIEW_H_
+#endif  // ENGINE_BACKENDS_FUSION_STRIDED_VIEW_H_

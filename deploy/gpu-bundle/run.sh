@@ -1,0 +1,41 @@
+#!/bin/sh
+# Usage: run.sh [all | tests | bench] [BENCHMARK_OPTION...]
+# Runs the CUDA tests and the benchmark on cuda:0. A part that fails does not
+# stop the others. PYTHON names the interpreter that has PyTorch.
+set -u
+cd "$(dirname "$0")" || exit
+
+what=all
+case ${1:-} in
+  all | tests | bench) what=$1 && shift ;;
+  '' | -*) ;;
+  *) echo "Usage: $0 [all | tests | bench] [BENCHMARK_OPTION...]" >&2 && exit 2 ;;
+esac
+
+failed=
+part() {
+  printf '\n== %s\n' "$1"
+  title=$1
+  shift
+  "$@" || failed="$failed, $title"
+}
+
+if [ "$what" != bench ]; then
+  export INFERRY_REQUIRE_GPU=1 INFERRY_TEST_CONTEXT=cuda:0
+  # Without the device, every test would fail in the same words.
+  bin/cuda_driver_test --gtest_brief=1 --gtest_filter=DeviceTest.IsAsListed || exit
+  # A fault in a kernel breaks the whole process, so each suite has its own.
+  for suite in DeviceTest StreamTest ProductTest ConvolutionTest AttentionTest; do
+    part $suite bin/cuda_driver_test --gtest_brief=1 --gtest_filter="$suite.*"
+  done
+  part gpu_test bin/gpu_test --gtest_brief=1
+fi
+if [ "$what" != tests ]; then
+  part benchmark "${PYTHON:-python3}" -m tests.bench.gpu --inferry bin/inferry "$@"
+fi
+
+if [ -n "$failed" ]; then
+  printf '\nFailed: %s\n' "${failed#, }" >&2
+  exit 1
+fi
+printf '\nAll passed.\n'

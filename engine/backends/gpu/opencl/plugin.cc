@@ -1,0 +1,84 @@
+// The OpenCL driver's entry point: the devices of every platform.
+
+#include <CL/cl_ext.h>
+
+#include <algorithm>
+#include <utility>
+#include <vector>
+
+#include "engine/backends/gpu/opencl/device.h"
+#include "engine/base/status.h"
+
+namespace inferry::gpu::opencl {
+namespace {
+
+struct Found {
+  cl_device_id id;
+  DeviceInfo info;
+};
+
+absl::Status AddDevices(cl_platform_id platform, std::vector<Found>& found) {
+  cl_uint count = 0;
+  const cl_int code =
+      clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, 0, nullptr, &count);
+  // A vendor's driver may be installed without its hardware.
+  if (code == CL_DEVICE_NOT_FOUND) return absl::OkStatus();
+  RETURN_IF_ERROR(Check(code, "clGetDeviceIDs"));
+  std::vector<cl_device_id> ids(count);
+  RETURN_IF_ERROR(Check(
+      clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, count, ids.data(), nullptr),
+      "clGetDeviceIDs"));
+  for (cl_device_id id : ids) {
+    ASSIGN_OR_RETURN(DeviceInfo info, Describe(id));
+    found.push_back({id, std::move(info)});
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::vector<Found>> FindDevices() {
+  cl_uint count = 0;
+  const cl_int code = clGetPlatformIDs(0, nullptr, &count);
+  if (code == CL_PLATFORM_NOT_FOUND_KHR || (code == CL_SUCCESS && count == 0)) {
+    return absl::FailedPreconditionError(
+        "no OpenCL platform is installed; install your GPU vendor's, which "
+        "registers itself in /etc/OpenCL/vendors");
+  }
+  RETURN_IF_ERROR(Check(code, "clGetPlatformIDs"));
+  std::vector<cl_platform_id> platforms(count);
+  RETURN_IF_ERROR(Check(clGetPlatformIDs(count, platforms.data(), nullptr),
+                        "clGetPlatformIDs"));
+  std::vector<Found> found;
+  for (cl_platform_id platform : platforms) {
+    RETURN_IF_ERROR(AddDevices(platform, found));
+  }
+  std::ranges::stable_partition(
+      found, [](const Found& device) { return device.info.is_gpu; });
+  return found;
+}
+
+class OpenClDriver : public Driver {
+ public:
+  absl::StatusOr<std::vector<DeviceInfo>> List() override {
+    RETURN_IF_ERROR(found_.status());
+    std::vector<DeviceInfo> infos;
+    infos.reserve(found_->size());
+    for (const Found& device : *found_) infos.push_back(device.info);
+    return infos;
+  }
+
+  absl::StatusOr<std::unique_ptr<Device>> Open(int index) override {
+    RETURN_IF_ERROR(found_.status());
+    return OpenDevice((*found_)[index].id);
+  }
+
+ private:
+  const absl::StatusOr<std::vector<Found>> found_ = FindDevices();
+};
+
+}  // namespace
+}  // namespace inferry::gpu::opencl
+
+inferry::gpu::Driver* InferryGpuDriver1() {
+  static auto* driver = new inferry::gpu::opencl::OpenClDriver;
+  return driver;
+}

@@ -1,0 +1,46 @@
+// What a segment that runs on a GPU keeps for all its plans.
+
+#ifndef ENGINE_RUNTIME_DEVICE_DEVICE_SEGMENT_H_
+#define ENGINE_RUNTIME_DEVICE_DEVICE_SEGMENT_H_
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <unordered_map>
+
+#include "absl/status/status.h"
+#include "engine/backends/gpu/device/gpu.h"
+#include "engine/runtime/picture_levels.h"
+#include "engine/runtime/program.h"
+#include "engine/tensor/precision.h"
+
+namespace inferry {
+
+// Immutable but for its audit. Thread-safe.
+struct DeviceSegment {
+  gpu::Gpu& gpu;
+  Precision precision;
+  std::shared_ptr<const gpu::Resident> weights;
+  std::unordered_map<int, gpu::Address> constants;  // By value id.
+  // Set if an import may come as levels. Its `input` is that import's place.
+  std::optional<PictureLevels> levels;
+
+  // Until a run has agreed with the CPU, which needs the constants on the host.
+  std::atomic<bool> awaits_audit = true;
+  std::mutex audit_mutex;  // For the two below.
+  int audits = 0;
+  std::unordered_map<int, Tensor> host_constants;
+};
+
+// Uploads the constants of the segments that Compile gave to `gpu`, which must
+// outlive the program.
+absl::Status MoveToDevice(Program& program, gpu::Gpu& gpu, Precision precision);
+
+// After that, lets a run take levels for an input, if only the device reads it.
+// Returns whether it does.
+bool AcceptLevels(Program& program, const PictureLevels& levels);
+
+}  // namespace inferry
+
+#endif  // ENGINE_RUNTIME_DEVICE_DEVICE_SEGMENT_H_

@@ -1,0 +1,20 @@
+add_subdirectory(cuda)
+if(NOT TARGET inferry_opencl AND NOT TARGET inferry_cuda)
+  return()
+endif()
+
+inferry_test(gpu_test DIRS . LIBS engine_test_support inferry_gpu inferry_passes)
+add_dependencies(gpu_test inferry_gpu_drivers)
+target_compile_definitions(gpu_test PRIVATE INFERRY_PLUGIN_DIR="${PROJECT_BINARY_DIR}/bin")
+
+# The tests leave the source of every kernel that they write in a cache, and
+# NVRTC then compiles them all.
+set(kernels ${CMAKE_CURRENT_BINARY_DIR}/kernels)
+add_test(NAME gpu_test_clears_kernels COMMAND ${CMAKE_COMMAND} -E rm -rf ${kernels})
+set_tests_properties(gpu_test_clears_kernels PROPERTIES FIXTURES_SETUP no_kernels)
+set_tests_properties(gpu_test PROPERTIES
+  ENVIRONMENT INFERRY_KERNEL_CACHE=${kernels} FIXTURES_REQUIRED no_kernels FIXTURES_SETUP kernels)
+if(TARGET inferry_nvrtc_check)
+  add_test(NAME nvrtc_test COMMAND inferry_nvrtc_check ${kernels})
+  set_tests_properties(nvrtc_test PROPERTIES FIXTURES_REQUIRED kernels)
+endif()

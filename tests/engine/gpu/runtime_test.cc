@@ -1,0 +1,256 @@
+// Partitioning, memory, recordings, the kernel cache and the audit.
+
+#include <gmock/gmock.h>
+#include <unistd.h>
+
+#include <filesystem>
+#include <thread>
+
+#include "engine/backends/gpu/device/kernel_cache.h"
+#include "engine/base/file.h"
+#include "engine/tensor/convert.h"
+#include "tests/engine/gpu/harness.h"
+#include "tests/engine/gpu/test_device.h"
+
+namespace inferry::test {
+namespace {
+
+using ::testing::ContainsRegex;
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+
+std::string MessageOf(const absl::Status& status) {
+  return std::string(status.message());
+}
+
+// Two dense layers around a softmax, on any number of rows.
+GraphPtr SmallNetwork(int64_t width = 8) {
+  return MakeGraph({Dim::Symbol("rows"), width}, [&](Builder& b, Value x) {
+    x = Dense(b, x, Weights(b, {width, width}));
+    b.SetName("middle");
+    x = Softmax(b, x, 1);
+    b.SetName("last");
+    return Dense(b, x, Weights(b, {width, width}));
+  });
+}
+
+TEST(Partition, WhatHasNoKernelRunsOnTheCpuBetweenAsFewCrossingsAsPossible) {
+  const Tensors inputs = {RandomTensor({3, 8})};
+  const GraphPtr graph = GraphFor(inputs, [](Builder& b, const Values& x) {
+    const Value weights = Weights(b, {8, 8});
+    const Value first = Dense(b, x[0], weights);
+    const Value early = b.Emit(op::TopK{1, 8}, {x[0]});
+    const Value second = Dense(b, early, weights);
+    const Value sorted = b.Emit(op::TopK{1, 8}, {first});
+    const Value third = Dense(b, Relu(b, second), Weights(b, {8, 8}));
+    return Values{b.Add(b.Mul(sorted, third), first), b.Reshape(first, {24})};
+  });
+  const auto network = Load(graph);
+  const std::string gpu = GpuContext().name();
+  EXPECT_THAT(BackEndsOf(*network),
+              ElementsAre("reference", gpu, gpu, gpu, "reference", gpu));
+  ExpectClose(Must(network->Run(inputs)), Interpret(*graph, inputs), 2e-5);
+}
+
+TEST(Partition, AfterSizesFromDataOnlyProductsGoBackToTheDevice) {
+  const GraphPtr graph = MakeGraph({6}, [](Builder& b, Value x) {
+    const auto kept = [&](Value from) {
+      const Value places =
+          b.Emit(op::NonZero{Dim::Symbol("n")}, {Relu(b, from)});
+      return Gather(b, from, b.Reshape(places, {b.dim(places, 1)}), 0);
+    };
+    const Value column = Unsqueeze(b, kept(x), {1});
+    const Value scaled = Dense(b, column, b.Constant(Floats({1, 1}, {2})),
+                               b.Constant(Floats({1}, {-5})));
+    return kept(Squeeze(b, scaled, {1}));
+  });
+  const auto network = Load(graph);
+  EXPECT_EQ(BackEndsOf(*network).front(), "cpu");
+  EXPECT_THAT(BackEndsOf(*network), testing::Contains(GpuContext().name()));
+  EXPECT_EQ(BackEndsOf(*network).back(), "cpu");
+  // With no row at first, so that the audit has nothing to see.
+  ExpectClose(Must(network->Run(Tensors{Floats({6}, {0, 0, -1, 0, 0, 0})})),
+              {Floats({0}, {})}, 0);
+  ExpectClose(Must(network->Run(Tensors{Floats({6}, {1, -4, 3, 0, 2, 9})})),
+              {Floats({2}, {1, 13})}, 0);
+}
+
+TEST(Runs, OverlapAndChangeSizeWithRecordings) {
+  DeviceRig rig = {.records = true};
+  const auto rigged = ContextOn(MakeTestDevice(rig));
+  const GraphPtr graph = SmallNetwork();
+  std::vector<Tensors> inputs;
+  for (const int64_t rows : {1, 3, 1, 500, 3, 1})
+    inputs.push_back({RandomTensor({rows, 8})});
+  const auto cpu = Load(graph, CpuContext());
+  for (const Context* context :
+       std::vector<const Context*>{&GpuContext(), rigged.get()}) {
+    const auto network = Load(graph, *context);
+    // The rig's own notes of a plan are not thread-safe.
+    for (const Tensors& input : inputs) Must(network->Run(input));
+    const auto run_all = [&] {
+      for (int round = 0; round < 5; ++round) {
+        for (const Tensors& input : inputs)
+          ExpectClose(Must(network->Run(input)), Must(cpu->Run(input)), 2e-5);
+      }
+    };
+    const std::jthread second(run_all);
+    const std::jthread third(run_all);
+    run_all();
+  }
+  EXPECT_GT(rig.replays, 60);
+}
+
+TEST(Runs, ANewSizeCompilesNoKernel) {
+  DeviceRig rig;
+  const auto context = ContextOn(MakeTestDevice(rig));
+  const auto network = Load(SmallNetwork(), *context);
+  Must(network->Run(Tensors{RandomTensor({9, 8})}));
+  const int before = rig.compilations;
+  for (int64_t rows = 10; rows < 20; ++rows)
+    Must(network->Run(Tensors{RandomTensor({rows, 8})}));
+  EXPECT_EQ(rig.compilations, before);
+}
+
+TEST(Runs, AreProfiledStepByStep) {
+  const auto timings =
+      Must(Load(SmallNetwork())->Profile(Tensors{RandomTensor({2, 8})}));
+  ASSERT_EQ(timings.size(), 3);
+  EXPECT_EQ(timings[1].step.node, "middle");
+  EXPECT_EQ(timings[1].step.backend, GpuContext().name());
+  EXPECT_GT(timings[1].duration.count(), 0);
+}
+
+TEST(Levels, AreNormalisedOnTheDevice) {
+  const GraphPtr graph = MakeGraph({2, 3, 4, 4}, [](Builder& b, Value x) {
+    return ConvChannelsFirst(b, x, 4);
+  });
+  const PictureLevels levels = {0, 1, {10, 120, 200}, {50, 60, 70}};
+  const auto network = Must(Network::Create(
+      graph, GpuContext(), {.warm_up = false, .levels = levels}));
+  ASSERT_TRUE(network->takes_levels());
+  for (int run = 0; run < 3; ++run) {
+    const Tensors picture = {RandomIntegers(DType::kU8, {2, 3, 4, 4}, 0, 255)};
+    std::vector<float> values = ToVector<float>(picture[0]);
+    for (size_t i = 0; i < values.size(); ++i) {
+      values[i] =
+          (values[i] - levels.mean[i / 16 % 3]) / levels.deviation[i / 16 % 3];
+    }
+    const Tensors floats = {Floats({2, 3, 4, 4}, values)};
+    ExpectClose(Must(network->RunOnLevels(picture)), Interpret(*graph, floats),
+                2e-5);
+    ExpectClose(Must(network->Run(floats)), Interpret(*graph, floats), 2e-5);
+    EXPECT_TRUE(absl::IsInvalidArgument(network->Run(picture).status()));
+  }
+}
+
+TEST(Levels, AreNotTakenWhereTheCpuReadsThePicture) {
+  const GraphPtr graph = MakeGraph({1, 1, 4, 4}, [](Builder& b, Value x) {
+    return b.Add(ConvChannelsFirst(b, x, 1), b.Emit(op::TopK{3, 4}, {x}));
+  });
+  EXPECT_FALSE(
+      Must(Network::Create(graph, GpuContext(),
+                           {.warm_up = false, .levels = {{0, 1, {0}, {1}}}}))
+          ->takes_levels());
+}
+
+TEST(Memory, IsCountedAndReturned) {
+  DeviceRig rig;
+  const auto context = ContextOn(MakeTestDevice(rig));
+  auto network = Must(Network::Create(SmallNetwork(64), *context));
+  EXPECT_GE(context->ReportDevice().weight_bytes, sizeof(float) * 2 * 64 * 64);
+  EXPECT_GT(context->ReportDevice().working_bytes, 0);
+  EXPECT_GT(context->ReportDevice().busy_time.count(), 0);
+  network.reset();
+  EXPECT_EQ(context->ReportDevice().weight_bytes, 0);
+}
+
+TEST(Memory, RunningOutRefusesTheModelOrTheRunAlone) {
+  DeviceRig rig = {.largest_allocation = 1 << 20};
+  const auto context = ContextOn(MakeTestDevice(rig));
+  const absl::Status large =
+      Network::Create(SmallNetwork(600), *context).status();
+  EXPECT_TRUE(absl::IsResourceExhausted(large));
+  EXPECT_THAT(MessageOf(large),
+              HasSubstr(context->name() + " has no room for 3 MiB"));
+
+  const auto network = Must(Network::Create(SmallNetwork(), *context));
+  EXPECT_TRUE(absl::IsResourceExhausted(
+      network->Run(Tensors{RandomTensor({100000, 8})}).status()));
+  EXPECT_TRUE(network->Run(Tensors{RandomTensor({2, 8})}).ok());
+}
+
+TEST(Audit, RefusesAModelAtLoadAndNamesTheFirstWrongStep) {
+  DeviceRig rig = {.lost_kernel = "exp("};
+  const auto context = ContextOn(MakeTestDevice(rig));
+  const absl::Status status =
+      Network::Create(SmallNetwork(), *context).status();
+  EXPECT_TRUE(absl::IsDataLoss(status));
+  EXPECT_THAT(
+      MessageOf(status),
+      HasSubstr("disagrees with the CPU, first in node \"middle\" (Softmax"));
+}
+
+TEST(Audit, WithNoWarmUpFailsEveryRun) {
+  DeviceRig rig = {.lost_kernel = "exp("};
+  const auto context = ContextOn(MakeTestDevice(rig));
+  const auto network = Load(SmallNetwork(), *context);
+  for (int run = 0; run < 6; ++run) {
+    EXPECT_TRUE(
+        absl::IsDataLoss(network->Run(Tensors{RandomTensor({2, 8})}).status()));
+  }
+}
+
+TEST(Audit, RefusesARecordingThatDiffersFromItsSteps) {
+  DeviceRig rig = {.records = true, .loses_recordings = true};
+  const auto context = ContextOn(MakeTestDevice(rig));
+  EXPECT_THAT(MessageOf(Network::Create(SmallNetwork(), *context).status()),
+              HasSubstr("the steps, run together"));
+}
+
+TEST(Audit, RefusesF16WhereItOverflows) {
+  const GraphPtr graph = MakeGraph({1, 8}, [](Builder& b, Value x) {
+    const Value weights =
+        b.Constant(Floats({8, 8}, std::vector<float>(64, 200)));
+    x = Relu(b, Dense(b, x, weights));
+    b.SetName("second");
+    return Dense(b, x, weights);
+  });
+  const auto create = [&](Precision precision) {
+    return Network::Create(graph, GpuContext(), {.precision = precision})
+        .status();
+  };
+  EXPECT_THAT(MessageOf(create(Precision::kF16)),
+              ContainsRegex("\"second\".*overflow f16"));
+  EXPECT_TRUE(create(Precision::kBF16).ok());
+}
+
+TEST(KernelCache, KeepsKernelsOnDiskAndSurvivesDamage) {
+  const std::filesystem::path folder =
+      std::filesystem::path(testing::TempDir()) /
+      ("kernels" + std::to_string(getpid()));
+  DeviceRig rig;
+  const auto device = MakeTestDevice(rig);
+  const auto compilations_after_use = [&](const std::filesystem::path& at) {
+    gpu::KernelCache cache(*device, at);
+    const std::string source = "KERNEL run(BUFFER(p)) { ADDRESS(p)[0] = 1; }";
+    EXPECT_EQ(Must(cache.FunctionFor(source)), Must(cache.FunctionFor(source)));
+    return rig.compilations.load();
+  };
+  EXPECT_EQ(compilations_after_use(folder), 1);
+  EXPECT_EQ(compilations_after_use(folder), 1);
+  for (const auto& file : std::filesystem::directory_iterator(folder)) {
+    std::string bytes = Must(ReadFile(file.path(), 1 << 26));
+    bytes[bytes.size() / 2] ^= 1;
+    ASSERT_TRUE(WriteFile(file.path(), bytes).ok());
+  }
+  EXPECT_EQ(compilations_after_use(folder), 2);
+  EXPECT_EQ(compilations_after_use(folder), 2);
+  // A folder that cannot be made.
+  ASSERT_TRUE(WriteFile(folder / "file", "").ok());
+  EXPECT_EQ(compilations_after_use(folder / "file/kernels"), 3);
+  std::filesystem::remove_all(folder);
+}
+
+}  // namespace
+}  // namespace inferry::test

@@ -1,0 +1,38 @@
+// A real device, changed so that tests reach what it does not do itself.
+
+#ifndef TESTS_ENGINE_GPU_TEST_DEVICE_H_
+#define TESTS_ENGINE_GPU_TEST_DEVICE_H_
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "engine/backends/gpu/driver/driver.h"
+
+namespace inferry::test {
+
+// Outlives its device. Set it before a run.
+struct DeviceRig {
+  // Whether it has a routine for every spec, in plain loops on the host that
+  // follow routines.h, or for none.
+  bool has_routines = false;
+  bool records = false;
+  size_t largest_allocation = SIZE_MAX;
+  // A kernel whose source has this text is not launched.
+  std::string lost_kernel;
+  bool loses_recordings = false;
+
+  std::atomic<int> compilations = 0;
+  std::atomic<int> replays = 0;
+  std::vector<gpu::Epilogue> epilogues;
+  int attentions = 0;
+};
+
+std::unique_ptr<gpu::Device> MakeTestDevice(DeviceRig& rig);
+
+}  // namespace inferry::test
+
+#endif  // TESTS_ENGINE_GPU_TEST_DEVICE_H_

@@ -1,0 +1,129 @@
+"""A server on the device, and what users see where there is none."""
+
+import json
+import os
+import re
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import inferry
+from tests.e2e import generated_models
+from tests.e2e.cli_process import cli, failure
+from tests.e2e.oracle import Oracle, assert_classes, assert_outputs, picture
+from tests.e2e.server_process import PATIENCE, SHARED, ServerProcess, run_server
+from tests.e2e.test_known_answers import YOLOX_ANSWERS, assert_answers
+
+MISSING = "opencl:99"
+
+
+def classifier(repository, name="classifier", **settings):
+    folder = repository / name
+    generated_models.classifier(folder)
+    config = folder / "inferry.json"
+    config.write_text(json.dumps({**json.loads(config.read_text()), **settings}))
+    return folder
+
+
+def connect(server):
+    return inferry.Client(server.address, timeout=PATIENCE)
+
+
+def test_a_known_answer_through_grpc(context):
+    if not (SHARED / "models").is_dir():
+        pytest.skip(f"needs the public models in {SHARED}; set INFERRY_SHARED_DIR")
+    model = SHARED / "models/onnx/yolox-nano"
+    with ServerProcess(model, "--context", context) as server, connect(server) as client:
+        for image in ["chelsea.png", "coffee.png"]:
+            result = client.detect("yolox-nano", SHARED / "images" / image)
+            assert_answers(result, result, YOLOX_ANSWERS[image])
+
+
+def test_serves_pictures_and_tensors_and_measures_the_device(context, tmp_path):
+    folder = classifier(tmp_path)
+    oracle = Oracle(tmp_path)
+    files = [picture(seed, 32, 32) for seed in range(11)]
+    pixels = np.random.default_rng(0).random((3, 3, 32, 32), np.float32)
+    with ServerProcess(folder, "--context", context) as server, connect(server) as client:
+        busy = server.metric("inferry_device_busy_seconds_total", context=context)
+        for result, file in zip(client.classify_batch("classifier", files), files, strict=True):
+            assert_classes(result, oracle.classify(file))
+        assert_outputs(
+            client.predict("classifier", {"pixels": pixels}),
+            oracle.run("classifier", pixels=pixels),
+        )
+        # Pictures travel to the device as u8, but that is no type of the model's.
+        with pytest.raises(inferry.InferryError, match="must be f32"):
+            client.predict("classifier", {"pixels": pixels.astype(np.uint8)})
+
+        assert server.metric("inferry_context_rows_total", context=context) == 14
+        assert server.metric("inferry_device_busy_seconds_total", context=context) > busy
+        capacity, *held = (
+            server.metric("inferry_device_memory_bytes", context=context, kind=kind)
+            for kind in ["capacity", "weights", "working"]
+        )
+        assert all(0 < part < capacity for part in held)
+
+
+def test_a_model_on_two_contexts_uses_both(context, tmp_path):
+    folder = classifier(tmp_path, contexts=[context.upper(), "cpu"])
+    oracle = Oracle(tmp_path)
+    files = [picture(seed, 32, 32) for seed in range(60)]
+    with ServerProcess(folder) as server, connect(server) as client, ThreadPoolExecutor(6) as pool:
+        results = list(pool.map(lambda file: client.classify("classifier", file), files))
+        rows = [server.metric("inferry_context_rows_total", context=c) for c in [context, "cpu"]]
+        assert f"on {context}, cpu" in server.log()
+    for result, file in zip(results, files, strict=True):
+        assert_classes(result, oracle.classify(file))
+    assert sum(rows) == len(files)
+    assert min(rows) > 0
+
+
+def test_the_config_chooses_the_precision(context, tmp_path):
+    folder = classifier(tmp_path, contexts=[context], precision="BF16")
+    assert re.search(rf"{context} \(.*\), bf16", cli("inspect", folder).stdout)
+    assert " f16[" in cli("inspect", folder, "--precision", "F16").stdout
+    assert "f16[" not in cli("inspect", folder, "--context", "cpu").stdout
+    assert "expected one of f32, tf32" in failure(
+        "inspect", classifier(tmp_path, "other", precision="int8")
+    )
+
+
+def test_a_missing_device_is_replaced_only_by_a_cpu_that_is_listed(tmp_path):
+    classifier(tmp_path, "strict", contexts=[MISSING])
+    classifier(tmp_path, "lenient", contexts=[MISSING, "cpu"])
+    classifier(tmp_path, "mistyped", contexts=["gpu-0", "cpu"])
+    with ServerProcess("--model-repository", tmp_path) as server, connect(server) as client:
+        assert len(client.classify("lenient", picture(0))) == 5
+        assert f"going on without context {MISSING}" in server.log()
+        with pytest.raises(inferry.InferryError, match=f"context {MISSING}: the opencl driver"):
+            client.classify("strict", picture(0))
+        with pytest.raises(inferry.InferryError, match='unknown context "gpu-0"'):
+            client.classify("mistyped", picture(0))
+
+
+def test_a_server_does_not_start_on_a_missing_device(tmp_path):
+    process = run_server(classifier(tmp_path), "--context", MISSING)
+    assert process.returncode == 1
+    assert "see `inferry contexts`" in process.stderr
+
+
+def test_lists_the_contexts(context):
+    listing = cli("contexts").stdout
+    assert re.search(r"^ +cpu +\d+ cores?$", listing, re.MULTILINE)
+    assert re.search(rf"^ +{context} .* GiB +\S", listing, re.MULTILINE)
+
+
+def test_says_what_is_missing(tmp_path):
+    folder = classifier(tmp_path)
+
+    def refusal(name, **environment):
+        options = {"status": 1, "env": {**os.environ, **environment}}
+        return cli("inspect", folder, "--context", name, **options).stderr
+
+    message = refusal("gpu:0", INFERRY_PLUGIN_DIR=str(tmp_path))
+    assert "no GPU is found: this build has no cuda driver" in message
+    (tmp_path / "inferry-cuda.so").write_text("not a library")
+    assert "the cuda driver does not load" in refusal("cuda", INFERRY_PLUGIN_DIR=str(tmp_path))
+    assert "no OpenCL platform is installed" in refusal("opencl:0", OCL_ICD_VENDORS=str(tmp_path))
