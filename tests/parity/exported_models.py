@@ -178,11 +178,24 @@ MODELS = {
 }
 
 
+def in_order_of(expected, outputs):
+    """A detector's rows, each at the place of the nearest expected one: scores that are one
+    rounding apart may come in either order."""
+    ours, theirs = np.column_stack(outputs), np.column_stack(expected)
+    nearest = np.abs(ours[:, None] - theirs).sum(-1).argmin(0)
+    assert sorted(nearest) == list(range(len(ours)))
+    return [output[nearest] for output in outputs]
+
+
 def compare(path, feeds, context):
     """The largest relative L2 error over `feeds`."""
-    return np.max(
-        [relative_l2(run(path, feed, context, 1800), run_oracle(path, feed)) for feed in feeds]
-    )
+    errors = []
+    for feed in feeds:
+        outputs, expected = run(path, feed, context, timeout=1800), run_oracle(path, feed)
+        if feeds is ANY_PICTURE:
+            outputs = in_order_of(expected, outputs)
+        errors.append(relative_l2(outputs, expected))
+    return max(errors)
 
 
 def compare_detections(path, pixels):
