@@ -12,14 +12,18 @@ A detector that takes one picture of rank 3 is also asked through a server's `De
 import argparse
 import io
 import json
+import os
 import shutil
 import sys
 import tempfile
+import timeit
 from pathlib import Path
 
 import numpy as np
+import onnxruntime
 from PIL import Image
 
+from tests.e2e.cli_process import cli
 from tests.e2e.server_process import PATIENCE, ServerProcess
 from tests.parity.runner import CONTEXTS, Refused, relative_l2, run, run_oracle
 
@@ -229,11 +233,37 @@ def compare_detections(path, pixels):
     return relative_l2([ours[nearest, 0], ours[nearest, 1:]], [scores, boxes])
 
 
+def compare_speed(path, feed, rounds=5, seconds=1):
+    """In alternating turns on every core: both median times, and the rounds' ratios."""
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = len(os.sched_getaffinity(0))
+    options.log_severity_level = 3
+    session = onnxruntime.InferenceSession(path, options)
+    session.run(None, feed)
+    times = []
+    with tempfile.TemporaryDirectory() as folder:
+        flags = ["--seconds", seconds, "--json"]
+        for name, array in feed.items():
+            np.save(f"{folder}/{name}.npy", array)
+            flags += ["--input", f"{name}={folder}/{name}.npy"]
+        for _ in range(rounds):
+            ours = json.loads(cli("bench", path, *flags).stdout)["latency_ms"]["p50"]
+            runs = []
+            while sum(runs) < seconds:
+                runs.append(timeit.timeit(lambda: session.run(None, feed), number=1))
+            times.append((ours, 1000 * np.median(runs)))
+    ours, theirs = np.transpose(times)
+    low, middle, high = np.percentile(theirs / ours, [0, 50, 100])
+    both = f"{np.median(ours):.0f} ms beside {np.median(theirs):.0f} ms"
+    return f"{both}: {middle:.2f}x ({low:.2f} to {high:.2f})"
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path)
     parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(MODELS))
     parser.add_argument("--context", choices=CONTEXTS, default="cpu")
+    parser.add_argument("--time", action="store_true", help="also time both at batch 1")
     arguments = parser.parse_args()
     arguments.folder.mkdir(parents=True, exist_ok=True)
     agreed = True
@@ -246,7 +276,9 @@ def main():
             error = compare(path, feeds, arguments.context)
             if feeds is ANY_PICTURE:
                 error = max(error, compare_detections(path, feeds[-1]["pixels"]))
-            print(f"{name:24} {error:.1e}", flush=True)
+            first = {key: x if x.ndim == 3 else x[:1] for key, x in feeds[0].items()}
+            speed = compare_speed(path, first) if arguments.time else ""
+            print(f"{name:24} {error:.1e}  {speed}", flush=True)
             agreed &= bool(error <= TOLERANCE)
         except Refused as refusal:
             print(f"{name:24} {refusal}", flush=True)
