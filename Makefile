@@ -10,6 +10,7 @@ INSTALL := deploy/install-packages.sh
 NINJA := ninja -C build -j$(JOBS)
 VENV := .venv/installed
 BENCH_PEERS := .venv/bench-installed
+CLIENTS := .venv/clients/installed
 MXNET := build/mxnet/installed
 VENV_PYTHON := .venv/bin/python
 
@@ -26,10 +27,10 @@ help: ## List these targets
 build: configure ## Build inferry-server and inferry into build/bin
 	$(NINJA) inferry-server inferry
 
-test: build $(VENV) ## Run the C++ and Python tests
+test: build $(CLIENTS) ## Run the C++ and Python tests
 	$(NINJA) tests
 	ctest --test-dir build -j$(JOBS) --output-on-failure --no-tests=error
-	$(VENV_PYTHON) -m pytest tests
+	$(VENV_PYTHON) -m pytest --numprocesses $(JOBS) --dist loadfile tests
 
 lint: configure $(VENV) ## Check format, style and types; PATHS=... narrows it
 	@$(INSTALL) lint
@@ -52,7 +53,7 @@ bench-mxnet: configure $(MXNET) ## Time an SSD beside MXNet, which needs Python 
 	$(NINJA) inferry_bench_runner
 	build/mxnet/bin/python -m tests.bench.mxnet_ssd $(BENCH)
 
-bench-serving: build $(VENV) ## Time the server beside Triton and a bare echo; BENCH=... passes options
+bench-serving: build $(CLIENTS) ## Time the server beside Triton and a bare echo; BENCH=... passes options
 	$(VENV_PYTHON) -m tests.bench.serving $(BENCH)
 
 gpu-bundle: configure ## Pack the CUDA tests and benchmark for a GPU host; needs the CUDA toolkit
@@ -86,6 +87,11 @@ $(VENV): requirements-dev.txt clients/python/pyproject.toml
 
 $(BENCH_PEERS): requirements-bench.txt $(VENV)
 	$(VENV_PYTHON) -m pip install --quiet --no-deps -r requirements-bench.txt
+	@touch $@
+
+$(CLIENTS): tests/e2e/client-requirements.txt $(VENV)
+	rm -rf $(@D)
+	$(VENV_PYTHON) -m pip install --quiet --no-deps --no-compile --target $(@D) -r $<
 	@touch $@
 
 # MXNet needs an old NumPy, and so an environment of its own.

@@ -6,3 +6,10 @@ inferry_proto_library(inferry_health_proto GRPC IMPORT_DIR ${CMAKE_CURRENT_SOURC
   PROTOS grpc/health/v1/health.proto)
 
 inferry_library(inferry_proto_convert DIRS convert PUBLIC inferry_proto inferry_tensor)
+
+inferry_proto_library(inferry_model_config_proto IMPORT_DIR ${CMAKE_CURRENT_SOURCE_DIR}
+  PROTOS inference/model_config.proto)
+
+inferry_proto_library(inferry_inference_proto IMPORT_DIR ${CMAKE_CURRENT_SOURCE_DIR}
+  PROTOS inference/grpc_service.proto)
+target_link_libraries(inferry_inference_proto PUBLIC inferry_model_config_proto)

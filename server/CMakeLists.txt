@@ -2,6 +2,7 @@ find_package(Boost CONFIG REQUIRED)
 find_package(CLI11 CONFIG REQUIRED)
 find_package(prometheus-cpp CONFIG REQUIRED)
 find_package(spdlog CONFIG REQUIRED)
+find_package(ZLIB REQUIRED)
 
 inferry_library(inferry_server_base DIRS base
   PUBLIC inferry_tensor PRIVATE Boost::headers spdlog::spdlog)
@@ -10,19 +11,20 @@ inferry_library(inferry_metrics DIRS metrics
   PUBLIC inferry_tensor PRIVATE prometheus-cpp::core)
 inferry_library(inferry_tasks DIRS repository tasks
   PUBLIC inferry_batching inferry_metrics inferry_server_base
-         inferry_import inferry_runtime inferry_vision
+         inferry_import inferry_model_config_proto inferry_runtime inferry_vision
   PRIVATE absl::str_format)
+inferry_library(inferry_protocol DIRS protocol PUBLIC inferry_inference_proto inferry_tasks)
 inferry_library(inferry_http DIRS http
-  PUBLIC inferry_tensor PRIVATE Boost::headers Threads::Threads)
+  PUBLIC inferry_protocol PRIVATE Boost::headers Threads::Threads ZLIB::ZLIB)
 inferry_library(inferry_grpc DIRS grpc
   PUBLIC inferry_http inferry_tasks
   PRIVATE inferry_health_proto inferry_proto_convert gRPC::grpc++_reflection)
 
-add_executable(inferry-server main.cc options.cc server.cc stop_signal.cc)
+add_executable(inferry-server main.cc idle_flags.cc options.cc server.cc stop_signal.cc)
 add_dependencies(inferry-server inferry_gpu_drivers)
 target_compile_definitions(inferry-server PRIVATE INFERRY_VERSION="${PROJECT_VERSION}")
 target_link_libraries(inferry-server PRIVATE inferry_grpc absl::synchronization CLI11::CLI11)
 
-# Parsing flags and answering probes take no time, but optimising them does.
-set_source_files_properties(options.cc http/http_server.cc
+# Flags, metadata and statistics take no time, but optimising their code does.
+set_source_files_properties(options.cc grpc/protocol_service.cc protocol/control.cc
   PROPERTIES COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)

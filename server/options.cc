@@ -1,13 +1,21 @@
 #include "server/options.h"
 
+#include <algorithm>
+#include <chrono>
+#include <map>
+
 #include "CLI/CLI.hpp"
 #include "engine/parallel/thread_pool.h"
+#include "server/idle_flags.h"
 
 namespace inferry {
 namespace {
 
 constexpr int kUsageError = 2;
 constexpr int kMaxFixedBatchSize = 1024;
+constexpr int kMaxHttpThreads = 256;
+constexpr double kMinPollSeconds = 0.001;
+constexpr double kMaxPollSeconds = 1e6;
 
 constexpr const char* kFooter = R"(Examples:
   inferry-server resnet50.onnx detr-resnet-50/
@@ -15,25 +23,68 @@ constexpr const char* kFooter = R"(Examples:
 
 Port 0 picks a free port, and the log says which.
 A model that does not load is reported, and the others are served.
+A switch also takes =true or =false.
+Triton's flags that mean nothing here, such as --log-verbose, get a warning.
 SIGTERM or Ctrl-C finishes the accepted requests, then exits.)";
 
-void AddPort(CLI::App& app, const std::string& flag, int& port,
+void AddPort(CLI::App& app, const std::string& name, PortOptions& port,
              const std::string& help) {
-  app.add_option(flag, port, help)
+  app.add_option("--" + name + "-port", port.number, help)
       ->type_name("PORT")
       ->check(CLI::Range(0, 65535).description(""))
       ->capture_default_str();
+  app.add_option("--" + name + "-address", port.host,
+                 "That port's own address, instead of --host")
+      ->type_name("HOST");
+  app.add_flag("--allow-" + name, port.is_open,
+               "With =false, that port stays closed");
 }
 
-void AddOptions(CLI::App& app, ServerOptions& options) {
+void AddRepositoryOptions(CLI::App& app, RepositoryOptions& options) {
   app.add_option(
          "PATH", options.paths,
          "A model file, folder or MXNet prefix, served under the file's "
          "stem, the folder's name or the prefix")
       ->type_name("");
-  app.add_option("--model-repository", options.model_repository,
-                 "Also serve each model file or folder inside DIR")
+  app.add_option("--model-repository,--model-store", options.folders,
+                 "Also serve each model file or folder inside DIR; repeatable")
+      ->allow_extra_args(false)
       ->type_name("DIR");
+  const std::map<std::string, ControlMode> modes = {
+      {"none", ControlMode::kNone},
+      {"poll", ControlMode::kPoll},
+      {"explicit", ControlMode::kExplicit}};
+  app.add_option_function<std::string>(
+         "--model-control-mode",
+         [&, modes](const std::string& name) { options.mode = modes.at(name); },
+         "none: models load at the start; poll: they follow their files; "
+         "explicit: they load and unload on request (default: none)")
+      ->transform(CLI::IsMember(modes, CLI::ignore_case).description(""))
+      ->type_name("MODE");
+  app.add_option("--load-model", options.startup_models,
+                 "In explicit mode, load this model at the start, or all for "
+                 "'*'; repeatable")
+      ->allow_extra_args(false)
+      ->type_name("NAME");
+  app.add_option_function<double>(
+         "--repository-poll-secs",
+         [&](double seconds) {
+           // Written so that NaN fails too.
+           const bool fits =
+               seconds >= kMinPollSeconds && seconds <= kMaxPollSeconds;
+           if (!fits) {
+             throw CLI::ValidationError("--repository-poll-secs",
+                                        "must be from 0.001 to 1000000");
+           }
+           options.poll_interval = std::chrono::duration<double>(seconds);
+         },
+         "In poll mode, the time between looks at the files (default: 15)")
+      ->type_name("S");
+  app.add_flag("--exit-on-error", options.exit_on_error,
+               "Exit if any model fails to load at the start");
+}
+
+void AddEngineOptions(CLI::App& app, ServerOptions& options) {
   app.add_option(
          "--context", options.context,
          "Where models run, unless their config says: cpu, gpu:N, cuda:N, "
@@ -63,32 +114,83 @@ void AddOptions(CLI::App& app, ServerOptions& options) {
                  "(default: a batch takes the idle ones)")
       ->type_name("N")
       ->check(CLI::Range(0, ThreadPool::kMaxThreads).description(""));
+}
+
+void AddServingOptions(CLI::App& app, ServerOptions& options) {
   app.add_option("--host", options.host,
                  "The address to listen on; 0.0.0.0 lets other machines in")
       ->type_name("HOST")
       ->capture_default_str();
-  AddPort(app, "--http-port", options.http_port,
-          "For /v2/health/live and /v2/health/ready");
-  AddPort(app, "--grpc-port", options.grpc_port, "For inference");
-  AddPort(app, "--metrics-port", options.metrics_port,
-          "For Prometheus, at /metrics");
+  AddPort(app, "http", options.http, "For inference and probes over HTTP");
+  AddPort(app, "grpc", options.grpc, "For inference over gRPC");
+  AddPort(app, "metrics", options.metrics, "For Prometheus, at /metrics");
+  app.add_option("--http-thread-count", options.http_threads,
+                 "Threads for large and compressed HTTP bodies (default: "
+                 "--threads, within 2 to 8)")
+      ->type_name("N")
+      ->check(CLI::Range(1, kMaxHttpThreads).description(""));
+  app.add_flag("--allow-grpc-compression", options.grpc_compression,
+               "Take compressed gRPC requests, which inflate without a limit");
+  app.add_flag("--strict-readiness", options.strict_readiness,
+               "Be ready only while every model that should be loaded is");
+  app.add_option("--id", options.id, "The server's name in its metadata")
+      ->type_name("NAME")
+      ->capture_default_str();
+}
+
+// The arguments, last first as CLI11 wants them. Triton also takes a switch's
+// value as a word of its own, which CLI11 would read as a PATH.
+std::vector<std::string> JoinSwitches(const CLI::App& app,
+                                      const std::vector<std::string>& words) {
+  std::vector<std::string> joined;
+  for (const std::string& word : words) {
+    const bool follows_flag =
+        !joined.empty() && joined.back().starts_with("--");
+    const CLI::Option* before =
+        follows_flag ? app.get_option_no_throw(joined.back()) : nullptr;
+    if (before != nullptr && before->get_expected_min() == 0 &&
+        IsSwitchValue(word)) {
+      joined.back() += "=" + word;
+    } else {
+      joined.push_back(word);
+    }
+  }
+  std::ranges::reverse(joined);
+  return joined;
+}
+
+void CheckTogether(const ServerOptions& options) {
+  const RepositoryOptions& repository = options.repository;
+  if (repository.paths.empty() && repository.folders.empty()) {
+    throw CLI::RequiredError("A model's PATH or --model-repository");
+  }
+  if (!repository.startup_models.empty() &&
+      repository.mode != ControlMode::kExplicit) {
+    throw CLI::RequiresError("--load-model", "--model-control-mode explicit");
+  }
+  if (!options.http.is_open && !options.grpc.is_open) {
+    throw CLI::RequiredError("One of --allow-http and --allow-grpc");
+  }
 }
 
 }  // namespace
 
 std::optional<int> ParseOptions(int argc, char** argv, ServerOptions& options) {
-  CLI::App app("Serves neural networks over gRPC.", "inferry-server");
+  CLI::App app("Serves neural networks over gRPC and HTTP.", "inferry-server");
   app.set_version_flag("--version", std::string("inferry-server ") + kVersion);
   app.footer(kFooter);
-  AddOptions(app, options);
+  AddRepositoryOptions(app, options.repository);
+  AddEngineOptions(app, options);
+  AddServingOptions(app, options);
+  std::vector<std::string> words(argv + std::min(argc, 1), argv + argc);
+  options.idle_flags = TakeIdleFlags(words);
   try {
-    app.parse(argc, argv);
-    if (options.paths.empty() && options.model_repository.empty()) {
-      throw CLI::RequiredError("A model's PATH or --model-repository");
-    }
+    app.parse(JoinSwitches(app, words));
+    CheckTogether(options);
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : kUsageError;
   }
+  if (options.metrics.host.empty()) options.metrics.host = options.http.host;
   return std::nullopt;
 }
 

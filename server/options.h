@@ -8,23 +8,35 @@
 #include <vector>
 
 #include "engine/tensor/precision.h"
+#include "server/repository/repository.h"
 
 namespace inferry {
 
 inline constexpr const char* kVersion = INFERRY_VERSION;
 
+struct PortOptions {
+  int number = 0;
+  bool is_open = true;
+  std::string host;  // Empty for the server's.
+};
+
 struct ServerOptions {
-  std::vector<std::string> paths;
-  std::string model_repository;
+  RepositoryOptions repository;
+  bool strict_readiness = false;
+  std::string id = "inferry";
   std::string context = "cpu";
   Precision precision = Precision::kF32;
   int threads = 0;
   int fixed_batch_size = 0;
   int fixed_batch_threads = 0;
   std::string host = "127.0.0.1";
-  int http_port = 8000;
-  int grpc_port = 8001;
-  int metrics_port = 8002;
+  PortOptions http = {.number = 8000};
+  PortOptions grpc = {.number = 8001};
+  PortOptions metrics = {.number = 8002};
+  int http_threads = 0;  // 0 follows `threads`.
+  bool grpc_compression = false;
+  // Those of Triton's that were given, and mean nothing here.
+  std::vector<std::string> idle_flags;
 };
 
 // Fills in `options`. After printing the help, the version or a usage error, it

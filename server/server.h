@@ -9,6 +9,7 @@
 
 #include "absl/status/statusor.h"
 #include "engine/runtime/contexts.h"
+#include "server/base/alarm.h"
 #include "server/batching/batcher.h"
 #include "server/batching/pool_workers.h"
 #include "server/grpc/grpc_server.h"
@@ -16,6 +17,8 @@
 #include "server/http/http_server.h"
 #include "server/metrics/metrics.h"
 #include "server/options.h"
+#include "server/protocol/control.h"
+#include "server/protocol/inference.h"
 #include "server/repository/repository.h"
 #include "server/tasks/tasks.h"
 
@@ -37,21 +40,24 @@ class Server {
   void Serve();
 
  private:
-  Server(std::unique_ptr<Contexts> contexts, const ServerOptions& options);
+  Server(std::unique_ptr<Contexts> contexts, const Context& context,
+         const ServerOptions& options);
 
   absl::Status Listen(const ServerOptions& options);
-  HttpRoutes HealthRoutes() const;
-  HttpRoutes MetricsRoutes();
+  std::string Scrape();
 
   // Each may use those above it.
   const std::unique_ptr<Contexts> contexts_;
   PoolWorkers workers_;
   Metrics metrics_;
   Batcher batcher_;
+  Alarm batch_alarm_;  // Wakes the batcher.
   Executors executors_;
   Repository repository_;
   const Tasks tasks_;
   OpenCalls calls_;
+  const Inference inference_;
+  const Control control_;
   HttpServer http_;
   GrpcServer grpc_;
   std::string addresses_;

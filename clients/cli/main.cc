@@ -143,6 +143,12 @@ CommandLine::CommandLine() {
   AddServer(AddCommand("models", ListModels,
                        "List a server's models, their inputs and outputs",
                        "--server 127.0.0.1:8001"));
+  AddModelName(AddCommand(
+      "load", LoadOnServer,
+      "Have a server load a model of its repository, or its changed files",
+      "resnet-50"));
+  AddModelName(AddCommand("unload", UnloadOnServer,
+                          "Have a server unload a model", "resnet-50"));
   AddRun();
   CLI::App& inspect = AddCommand(
       "inspect", Inspect,

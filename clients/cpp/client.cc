@@ -85,4 +85,17 @@ absl::StatusOr<v1::ModelInfo> Client::DescribeModel(
   return connection_->Call(&v1::Models::Stub::Describe, request);
 }
 
+absl::StatusOr<v1::ModelInfo> Client::LoadModel(
+    const std::string& model) const {
+  v1::LoadModelRequest request;
+  request.set_model(model);
+  return connection_->Call(&v1::Models::Stub::Load, request);
+}
+
+absl::Status Client::UnloadModel(const std::string& model) const {
+  v1::UnloadModelRequest request;
+  request.set_model(model);
+  return connection_->Call(&v1::Models::Stub::Unload, request).status();
+}
+
 }  // namespace inferry

@@ -36,6 +36,8 @@ class Client {
 
   absl::StatusOr<v1::ListModelsResponse> ListModels() const;
   absl::StatusOr<v1::ModelInfo> DescribeModel(const std::string& model) const;
+  absl::StatusOr<v1::ModelInfo> LoadModel(const std::string& model) const;
+  absl::Status UnloadModel(const std::string& model) const;
 
  private:
   class Connection;

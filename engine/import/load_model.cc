@@ -1,5 +1,6 @@
 #include "engine/import/load_model.h"
 
+#include <algorithm>
 #include <filesystem>
 #include <utility>
 #include <vector>
@@ -140,9 +141,35 @@ OwnFiles LoadMxnet(Source& source, std::span<const DataDesc> request,
   return std::move(imported.own_files);
 }
 
+// A config from elsewhere names its model_file from where `path` is.
+absl::StatusOr<Source> Locate(const fs::path& path,
+                              std::span<const std::string> config_folders) {
+  absl::StatusOr<Source> own = Locate(path);
+  const auto outer = std::ranges::find_if(config_folders, HasConfig);
+  if (outer == config_folders.end() || HasConfig(own.ok() ? own->folder : path))
+    return own;
+  Source source = {.folder = *outer};
+  const fs::path config = source.folder / kConfigFileName;
+  ASSIGN_OR_RETURN(source.stated, ReadConfig(config));
+  if (!source.stated.has_model_file() || !IsFolder(path)) {
+    RETURN_IF_ERROR(own.status());
+    source.file = own->file;
+    if (own->stated.has_epoch()) source.stated.set_epoch(own->stated.epoch());
+    return source;
+  }
+  ASSIGN_OR_RETURN(const fs::path named,
+                   Annotate(PathInside(path, source.stated.model_file()),
+                            config.string() + ": model_file"));
+  source.file = FollowPrefix(named);
+  TakeEpochOf(named, source.stated);
+  RETURN_IF_ERROR(CheckFileKind(source.file));
+  return source;
+}
+
 absl::StatusOr<Model> Load(const std::string& path,
-                           std::span<const DataDesc> request) {
-  ASSIGN_OR_RETURN(Source source, Locate(path));
+                           std::span<const DataDesc> request,
+                           std::span<const std::string> config_folders) {
+  ASSIGN_OR_RETURN(Source source, Locate(path, config_folders));
   Model model;
   ASSIGN_OR_RETURN(const std::vector<ConfigLayer> own_files,
                    IsMxnetFile(source.file) ? LoadMxnet(source, request, model)
@@ -167,8 +194,9 @@ std::string StemOf(const fs::path& file) {
 }  // namespace
 
 absl::StatusOr<Model> LoadModel(const std::string& path,
-                                std::span<const DataDesc> request) {
-  return CatchExceptions([&] { return Load(path, request); });
+                                std::span<const DataDesc> request,
+                                std::span<const std::string> config_folders) {
+  return CatchExceptions([&] { return Load(path, request, config_folders); });
 }
 
 std::string ModelNameOf(const std::string& path) {

@@ -15,9 +15,11 @@ namespace inferry {
 // a model's folder. Errors name the file at fault and say what to change.
 //
 // A caller with only one `request` to run may describe it. That then decides
-// the inputs of a model whose files do not.
-absl::StatusOr<Model> LoadModel(const std::string& path,
-                                std::span<const DataDesc> request = {});
+// the inputs of a model whose files do not. A model with no inferry.json of its
+// own takes the first that lies in one of `config_folders`.
+absl::StatusOr<Model> LoadModel(
+    const std::string& path, std::span<const DataDesc> request = {},
+    std::span<const std::string> config_folders = {});
 
 // The folder's name, the file's stem or the MXNet prefix; the repository's name
 // for a snapshot in the Hugging Face cache.

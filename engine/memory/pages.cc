@@ -1,6 +1,7 @@
 #include "engine/memory/pages.h"
 
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <utility>
 
@@ -49,8 +50,17 @@ absl::StatusOr<std::shared_ptr<std::byte>> AllocateWeights(size_t bytes) {
     last_slab = slab = *std::move(fresh);
     used = 0;
   }
+  // A slab may outlive a model by sharing its last bytes with the next one.
   return std::shared_ptr<std::byte>(
-      slab, slab.get() + std::exchange(used, used + bytes));
+      slab.get() + std::exchange(used, used + bytes),
+      [slab, bytes](std::byte* block) {
+        const size_t page = sysconf(_SC_PAGESIZE);
+        void* start = block;
+        size_t room = bytes;
+        if (std::align(page, page, start, room) != nullptr) {
+          madvise(start, room / page * page, MADV_DONTNEED);
+        }
+      });
 }
 
 }  // namespace inferry

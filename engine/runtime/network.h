@@ -28,6 +28,7 @@ struct NetworkOptions {
   // Runs the network once, and checks that a batch agrees with its single rows.
   // Without it, batchable() rests on the analysis of the graph alone.
   bool warm_up = true;
+  int warm_up_width = 0;  // As Run's.
   // Inputs like one real request, for the warm-up. Where there are none, seeded
   // values in small shapes stand in.
   std::vector<Tensor> example_inputs;

@@ -32,6 +32,13 @@ struct StepTiming {
 };
 
 struct MemoryReport {
+  MemoryReport& operator+=(const MemoryReport& other) {
+    weight_bytes += other.weight_bytes;
+    plan_bytes += other.plan_bytes;
+    arena_bytes += other.arena_bytes;
+    return *this;
+  }
+
   size_t weight_bytes = 0;  // Packed weights and other constants.
   size_t plan_bytes = 0;    // The plan cache.
   size_t arena_bytes = 0;   // The largest arena that a cached plan needs.

@@ -61,7 +61,7 @@ absl::StatusOr<Tensors> Roughened(Tensors example, Random& random) {
   constexpr int kPictureRank = 3;
   for (Tensor& tensor : example) {
     if (tensor.rank() < kPictureRank ||
-        !(IsFloat(tensor.dtype()) || tensor.dtype() == DType::kU8)) {
+        (!IsFloat(tensor.dtype()) && tensor.dtype() != DType::kU8)) {
       continue;
     }
     std::vector<float> values = ToVector<float>(tensor);
@@ -104,7 +104,7 @@ bool BlamesInputs(const absl::Status& status) {
 absl::StatusOr<std::string> CompareBatchWithRows(const Network& network,
                                                  const Tensors& first,
                                                  const Tensors& first_outputs,
-                                                 double tolerance,
+                                                 double tolerance, int width,
                                                  Random& random) {
   Tensors second = first;
   Tensors both;
@@ -116,10 +116,10 @@ absl::StatusOr<std::string> CompareBatchWithRows(const Network& network,
     ASSIGN_OR_RETURN(both.emplace_back(),
                      JoinRows(Tensors{first[i], second[i]}));
   }
-  const absl::StatusOr<Tensors> second_outputs = network.Run(second);
+  const absl::StatusOr<Tensors> second_outputs = network.Run(second, width);
   if (BlamesInputs(second_outputs.status())) return "";
   RETURN_IF_ERROR(second_outputs.status());
-  const absl::StatusOr<Tensors> together = network.Run(both);
+  const absl::StatusOr<Tensors> together = network.Run(both, width);
   if (BlamesInputs(together.status())) {
     return absl::StrCat("two rows do not run: ", together.status().message());
   }
@@ -156,7 +156,8 @@ absl::StatusOr<std::string> WarmUp(const Network& network,
   for (const int64_t size : {0, 64, 224}) {
     ASSIGN_OR_RETURN(const Tensors tried,
                      size == 0 ? example : SeededInputs(network, size, random));
-    const absl::StatusOr<Tensors> answer = network.Run(tried);
+    const absl::StatusOr<Tensors> answer =
+        network.Run(tried, options.warm_up_width);
     // What a device cannot do with one row, it cannot do at all.
     if (is_on_gpu && !absl::IsInvalidArgument(answer.status()) &&
         (size == 0 || !absl::IsResourceExhausted(answer.status()) ||
@@ -179,7 +180,7 @@ absl::StatusOr<std::string> WarmUp(const Network& network,
   const bool rounds = is_on_gpu && options.precision != Precision::kF32;
   return CompareBatchWithRows(network, inputs, outputs,
                               rounds ? kRoundedTolerance : kRelativeTolerance,
-                              random);
+                              options.warm_up_width, random);
 }
 
 }  // namespace inferry

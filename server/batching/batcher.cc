@@ -11,6 +11,7 @@
 #include "engine/base/status.h"
 #include "server/batching/batch_costs.h"
 #include "server/batching/finish_times.h"
+#include "server/batching/timed_target.h"
 #include "server/batching/width_costs.h"
 
 namespace inferry {
@@ -20,43 +21,6 @@ namespace {
 constexpr std::chrono::microseconds kTrivialRunTime(50);
 // A broken device fails at once, which would look like finishing first.
 constexpr std::chrono::seconds kRestAfterFailure(5);
-
-// Times the run of a batch that succeeds in one piece.
-class TimedTarget final : public BatchTarget {
- public:
-  TimedTarget(BatchTarget& target, const std::function<Clock::duration()>& time)
-      : target_(target), time_(time) {}
-
-  absl::StatusOr<std::vector<Tensor>> Run(std::span<const Tensor> inputs,
-                                          int64_t rows, int width) override {
-    const bool is_first = !std::exchange(has_run_, true);
-    const Clock::duration start = time_();
-    absl::StatusOr<std::vector<Tensor>> outputs =
-        target_.Run(inputs, rows, width);
-    if (is_first && outputs.ok()) cost_ = time_() - start;
-    is_broken_ |= absl::IsInternal(outputs.status()) ||
-                  absl::IsDataLoss(outputs.status());
-    return outputs;
-  }
-  void OnQueueDepth(int64_t requests) override {
-    target_.OnQueueDepth(requests);
-  }
-  void OnWaitEnded(Clock::duration waited) override {
-    target_.OnWaitEnded(waited);
-  }
-
-  // Zero if there was no such run.
-  Clock::duration cost() const { return cost_; }
-  // Whether a run failed for no fault of its inputs.
-  bool is_broken() const { return is_broken_; }
-
- private:
-  BatchTarget& target_;
-  const std::function<Clock::duration()>& time_;
-  bool has_run_ = false;
-  bool is_broken_ = false;
-  Clock::duration cost_ = {};
-};
 
 }  // namespace
 
@@ -82,9 +46,13 @@ struct Batcher::Route : Placement {
 
 struct Batcher::Queue {
   BatchTarget& target;
+  const QueuePolicy policy;
   std::vector<Route> routes;
-  std::list<EntryPtr> waiting;
-  int64_t rows = 0;  // Waiting or running.
+  std::list<EntryPtr> waiting;  // In order of rank.
+  int running_batches = 0;
+  Clock::time_point first_timeout = Clock::time_point::max();  // Or earlier.
+  Clock::time_point wake_time;  // The last that was asked for.
+  int64_t rows = 0;             // Waiting or running.
   int64_t running_rows = 0;
   size_t bytes = 0;
   bool in_rota = false;
@@ -95,6 +63,9 @@ struct Batcher::Entry {
   Queue* queue = nullptr;
   size_t bytes = 0;
   Clock::time_point submitted;
+  uint64_t level = 0;
+  Clock::time_point timeout = Clock::time_point::max();
+  bool is_deferred = false;
 
   // The rows that no batch has taken yet.
   std::deque<RowGroup> groups;
@@ -105,6 +76,19 @@ struct Batcher::Entry {
   absl::Status status;
 
   bool waiting() const { return !groups.empty(); }
+
+  std::pair<uint64_t, bool> rank() const { return {level, is_deferred}; }
+
+  // Goes behind all of its own rank.
+  void MoveBack() const {
+    auto before = queue->waiting.end();
+    while (
+        before != queue->waiting.begin() &&
+        (std::prev(before) == place || (*std::prev(before))->rank() > rank())) {
+      --before;
+    }
+    if (before != place) queue->waiting.splice(before, queue->waiting, place);
+  }
 
   void LeaveQueue() {
     for (const RowGroup& group : groups) queue->rows -= group.rows;
@@ -134,6 +118,7 @@ struct Batcher::Turn {
   Clock::time_point due;
   Clock::duration cost = {};  // Zero unless it succeeded in one piece.
   bool found_broken = false;
+  JobTimes times;
 };
 
 Batcher::Batcher(Workers& workers, BatcherOptions options)
@@ -150,8 +135,10 @@ Batcher::Executor& Batcher::AddDevice(Workers& workers) {
       std::make_unique<Executor>(Executor{workers, true, workers.size()}));
 }
 
-Batcher::Queue& Batcher::AddQueue(const std::vector<Placement>& placements) {
-  auto queue = std::make_unique<Queue>(Queue{placements.front().target});
+Batcher::Queue& Batcher::AddQueue(const std::vector<Placement>& placements,
+                                  QueuePolicy policy) {
+  auto queue = std::make_unique<Queue>(
+      Queue{placements.front().target, std::move(policy)});
   for (const Placement& placement : placements) {
     queue->routes.push_back({placement, BatchCosts(placement.row_cost),
                              WidthCosts(placement.executor.workers.size())});
@@ -165,6 +152,12 @@ Batcher::Queue& Batcher::AddQueue(BatchTarget& target,
   return AddQueue({{host_, target, row_cost}});
 }
 
+void Batcher::RemoveQueue(Queue& queue) {
+  const std::lock_guard lock(mutex_);
+  std::erase(rota_, &queue);
+  std::erase_if(queues_, [&](const auto& own) { return own.get() == &queue; });
+}
+
 void Batcher::Submit(Queue& queue, Job job) {
   const auto entry = std::make_shared<Entry>();
   const std::vector<RowGroup> groups = job.source->Groups();
@@ -173,6 +166,12 @@ void Batcher::Submit(Queue& queue, Job job) {
   entry->job = std::move(job);
   entry->queue = &queue;
   entry->submitted = options_.now();
+  const Caller& caller = entry->job.caller;
+  entry->level = queue.policy.LevelOf(caller.priority);
+  const Clock::duration patience = queue.policy.PolicyAt(entry->level)
+                                       .TimeoutFor(caller.timeout_microseconds);
+  if (patience > Clock::duration::zero())
+    entry->timeout = entry->submitted + patience;
   const bool is_trivial = IsTrivial(queue, *entry);
 
   Entries ended;
@@ -181,7 +180,7 @@ void Batcher::Submit(Queue& queue, Job job) {
   if (!entry->status.ok()) ended.push_back(entry);
   Executor* const claimed = entry->status.ok() ? ClaimWorker() : nullptr;
   if (claimed == &host_ && is_trivial && busy_workers_ == 1) {
-    // Nothing else waits, and with the lock kept the turn is this job's.
+    // Nothing else can start, and with the lock kept the turn is this job's.
     Work(host_, std::move(lock));
   } else {
     lock.unlock();
@@ -190,9 +189,21 @@ void Batcher::Submit(Queue& queue, Job job) {
   Finish(ended);
 }
 
+void Batcher::Wake() {
+  std::unique_lock lock(mutex_);
+  Executor* const claimed = ClaimWorker();
+  lock.unlock();
+  ScheduleWork(claimed);
+}
+
 void Batcher::Drain() {
   std::unique_lock lock(mutex_);
   draining_ = true;
+  // No job waits for others any more.
+  Executor* const claimed = ClaimWorker();
+  lock.unlock();
+  ScheduleWork(claimed);
+  lock.lock();
   idle_.wait(lock, [this] { return busy_workers_ == 0; });
 }
 
@@ -224,6 +235,11 @@ void Batcher::Work(Executor& executor, std::unique_lock<std::mutex> lock) {
     turn.queue->rows -= turn.slices[i].rows.count;
     turn.queue->running_rows -= turn.slices[i].rows.count;
     --turn.entries[i]->running_slices;
+    if (JobTimes* times = turn.entries[i]->job.times) {
+      times->input += turn.times.input;
+      times->run += turn.times.run;
+      times->output += turn.times.output;
+    }
     Settle(turn.entries[i], turn.slices[i].status, ended);
   }
   lock.unlock();
@@ -247,6 +263,7 @@ void Batcher::NoteStart(Turn& turn) {
   turn.due = turn.start + std::chrono::duration_cast<Clock::duration>(expected);
   route.executor.due.insert(turn.due);
   route.last_rows = turn.rows;
+  ++turn.queue->running_batches;
   if (turn.queue->routes.size() > 1) route.times.OnStart(turn.key, turn.start);
 }
 
@@ -265,19 +282,18 @@ void Batcher::ChooseWidth(Turn& turn) {
 }
 
 void Batcher::Run(Turn& turn) {
-  const std::function<Clock::duration()> elapsed = [this] {
-    return options_.now().time_since_epoch();
-  };
-  TimedTarget target(turn.route->target, turn.load == Turn::Load::kFull
-                                             ? options_.thread_time
-                                             : elapsed);
+  TimedTarget target(
+      turn.route->target, options_.now,
+      turn.load == Turn::Load::kFull ? &options_.thread_time : nullptr);
   RunBatch(turn.slices, target, turn.width, turn.route->executor.workers);
   turn.cost = target.cost();
   turn.found_broken = target.is_broken();
+  turn.times = target.TimesSince(turn.start);
 }
 
 void Batcher::Learn(const Turn& turn) {
   Route& route = *turn.route;
+  --turn.queue->running_batches;
   route.executor.due.erase(route.executor.due.find(turn.due));
   if (turn.load == Turn::Load::kFull && turn.changes == host_.idle_spells) {
     route.costs.Record(turn.key, turn.rows, turn.cost);
@@ -300,20 +316,24 @@ void Batcher::ScheduleWork(Executor* executor) {
 absl::Status Batcher::Admit(Queue& queue, const EntryPtr& entry,
                             Entries& ended) {
   if (draining_) return ShuttingDown();
-  if (!CheckRoom(queue, entry->bytes).ok()) {
+  if (!CheckRoom(queue, *entry).ok()) {
     DropAbandoned(queue, ended);
-    RETURN_IF_ERROR(CheckRoom(queue, entry->bytes));
+    ApplyTimeouts(queue, ended);
+    RETURN_IF_ERROR(CheckRoom(queue, *entry));
   }
   bytes_ += entry->bytes;
   queue.bytes += entry->bytes;
   for (const RowGroup& group : entry->groups) queue.rows += group.rows;
   entry->place = queue.waiting.insert(queue.waiting.end(), entry);
+  entry->MoveBack();
+  queue.first_timeout = std::min(queue.first_timeout, entry->timeout);
   queue.target.OnQueueDepth(std::ssize(queue.waiting));
   if (!std::exchange(queue.in_rota, true)) rota_.push_back(&queue);
   return absl::OkStatus();
 }
 
-absl::Status Batcher::CheckRoom(const Queue& queue, size_t bytes) const {
+absl::Status Batcher::CheckRoom(const Queue& queue, const Entry& entry) const {
+  const size_t bytes = entry.bytes;
   const auto full = [](const auto&... reason) {
     return absl::ResourceExhaustedError(
         absl::StrCat("the queue is full: ", reason...,
@@ -321,6 +341,11 @@ absl::Status Batcher::CheckRoom(const Queue& queue, size_t bytes) const {
   };
   if (queue.waiting.size() >= options_.max_waiting_jobs) {
     return full(queue.waiting.size(), " requests wait for this model");
+  }
+  if (const size_t most = queue.policy.PolicyAt(entry.level).max_jobs;
+      most > 0 &&
+      std::ranges::count(queue.waiting, entry.level, &Entry::level) >= most) {
+    return full("max_queue_size is ", most);
   }
   if (queue.bytes + bytes > options_.max_bytes_per_model) {
     return full("one model's requests may hold ", options_.max_bytes_per_model,
@@ -353,6 +378,48 @@ bool Batcher::DropIfAbandoned(const EntryPtr& entry, Entries& ended) {
   return !entry->waiting();
 }
 
+void Batcher::ApplyTimeouts(Queue& queue, Entries& ended) {
+  if (queue.first_timeout == Clock::time_point::max()) return;
+  const Clock::time_point now = options_.now();
+  if (now < queue.first_timeout) return;
+  queue.first_timeout = Clock::time_point::max();
+  for (const EntryPtr& entry :
+       Entries(queue.waiting.begin(), queue.waiting.end())) {
+    if (entry->is_deferred || entry->next_row > 0) continue;
+    if (now < entry->timeout) {
+      queue.first_timeout = std::min(queue.first_timeout, entry->timeout);
+    } else if (queue.policy.PolicyAt(entry->level).defers) {
+      entry->is_deferred = true;
+      entry->MoveBack();
+    } else {
+      Settle(
+          entry,
+          absl::UnavailableError("the request's timeout expired in the queue"),
+          ended);
+    }
+  }
+}
+
+// Whether its policy keeps the next batch from starting.
+bool Batcher::IsHeld(Queue& queue) {
+  const QueuePolicy& policy = queue.policy;
+  if (queue.waiting.empty()) return false;
+  if (policy.max_running_batches > 0 &&
+      queue.running_batches >= policy.max_running_batches)
+    return true;
+  if (policy.max_delay == Clock::duration::zero() || !options_.wake_at ||
+      draining_ || queue.waiting.front()->groups.front().key.empty() ||
+      policy.Suffices(queue.rows - queue.running_rows)) {
+    return false;
+  }
+  const Clock::time_point due =
+      std::ranges::min(queue.waiting, {}, &Entry::submitted)->submitted +
+      policy.max_delay;
+  if (options_.now() >= due) return false;
+  if (std::exchange(queue.wake_time, due) != due) options_.wake_at(due);
+  return true;
+}
+
 // Claims play no part, so that a claimed worker comes to the same choice.
 Batcher::Route& Batcher::ChooseRoute(Queue& queue) const {
   if (queue.routes.size() == 1 || queue.waiting.empty()) return queue.routes[0];
@@ -380,13 +447,14 @@ Batcher::Turn Batcher::TakeTurn(Executor& executor, Entries& ended) {
   for (size_t i = 0; turn.slices.empty() && i < rota_.size();) {
     Queue& queue = *rota_[i];
     Route& route = ChooseRoute(queue);
-    if (&route.executor != &executor) {
+    if (&route.executor != &executor || IsHeld(queue)) {
       ++i;
       continue;
     }
     rota_.erase(rota_.begin() + i);
     turn.queue = &queue;
     turn.route = &route;
+    ApplyTimeouts(queue, ended);
     FillBatch(queue, turn, ended);
     queue.in_rota = !queue.waiting.empty();
     if (queue.in_rota) rota_.push_back(&queue);
@@ -395,9 +463,14 @@ Batcher::Turn Batcher::TakeTurn(Executor& executor, Entries& ended) {
 }
 
 void Batcher::FillBatch(Queue& queue, Turn& turn, Entries& ended) {
+  const QueuePolicy& policy = queue.policy;
+  const int64_t waiting_rows = queue.rows - queue.running_rows;
+  const int64_t stated = policy.BatchSizeFor(waiting_rows);
+  int workers = turn.route->executor.max_busy_workers;
+  if (policy.max_running_batches > 0)
+    workers = std::min(workers, policy.max_running_batches);
   // Taking more jobs than this would leave other workers without any.
-  const int64_t share =
-      CeilDiv(queue.rows, turn.route->executor.max_busy_workers);
+  const int64_t share = stated > 0 ? stated : CeilDiv(queue.rows, workers);
   int64_t room = 1;
   for (auto next = queue.waiting.begin();
        next != queue.waiting.end() && room > 0 && turn.rows < share;) {
@@ -407,8 +480,11 @@ void Batcher::FillBatch(Queue& queue, Turn& turn, Entries& ended) {
     if (DropIfAbandoned(entry, ended)) continue;
     if (turn.slices.empty()) {
       turn.key = group.key;
-      room = RoomFor(*turn.route, group,
-                     std::min(share, queue.rows - queue.running_rows));
+      room = stated > 0 && !group.key.empty()
+                 ? stated
+                 : RoomFor(*turn.route, group, std::min(share, waiting_rows));
+      if (policy.max_rows > 0 && !group.key.empty())
+        room = std::min(room, policy.max_rows);
     }
     const int64_t count = std::min(room, group.rows);
     TakeRows(entry, count, turn);
@@ -417,8 +493,7 @@ void Batcher::FillBatch(Queue& queue, Turn& turn, Entries& ended) {
   // A job that needs more batches goes to the back, so that a large one does
   // not hold up the small ones behind it.
   if (!turn.entries.empty() && turn.entries.front()->waiting()) {
-    queue.waiting.splice(queue.waiting.end(), queue.waiting,
-                         turn.entries.front()->place);
+    turn.entries.front()->MoveBack();
   }
 }
 
@@ -434,7 +509,9 @@ int64_t Batcher::RoomFor(Route& route, const RowGroup& group,
 void Batcher::TakeRows(const EntryPtr& entry, int64_t count, Turn& turn) {
   RowGroup& group = entry->groups.front();
   if (entry->next_row == 0) {
-    turn.queue->target.OnWaitEnded(options_.now() - entry->submitted);
+    const Clock::duration waited = options_.now() - entry->submitted;
+    turn.queue->target.OnWaitEnded(waited);
+    if (entry->job.times != nullptr) entry->job.times->queue = waited;
   }
   turn.slices.push_back({.job = &entry->job,
                          .rows = {entry->next_row, count},
@@ -466,7 +543,7 @@ Batcher::Executor* Batcher::ClaimWorker() {
   if (std::ranges::none_of(executors_, has_room)) return nullptr;
   for (Queue* queue : rota_) {
     Executor* const executor = &ChooseRoute(*queue).executor;
-    if (!has_room(executor)) continue;
+    if (!has_room(executor) || IsHeld(*queue)) continue;
     ++executor->busy_workers;
     ++busy_workers_;
     return executor;

@@ -24,6 +24,7 @@
 #include "server/base/clock.h"
 #include "server/batching/batch.h"
 #include "server/batching/job.h"
+#include "server/batching/queue_policy.h"
 
 namespace inferry {
 
@@ -38,6 +39,9 @@ struct BatcherOptions {
   int fixed_width = 0;
   std::function<Clock::time_point()> now = Clock::now;
   std::function<Clock::duration()> thread_time = ThreadCpuTime;
+  // Asks for a call of Wake at that time; without it, no job waits for others.
+  // Called under the batcher's lock.
+  std::function<void(Clock::time_point)> wake_at;
 };
 
 // Thread-safe. Call Drain before destroying it, its workers or its targets.
@@ -58,20 +62,27 @@ class Batcher {
   explicit Batcher(Workers& workers, BatcherOptions options = {});
   ~Batcher();
 
-  // Executors and queues live as long as the batcher.
+  // Executors live as long as the batcher, and queues until they are removed.
   Executor& host() { return host_; }
   Executor& AddDevice(Workers& workers);
   // At least one, each on another executor. The first's target hears of the
   // queue's depth and waits.
-  Queue& AddQueue(const std::vector<Placement>& placements);
+  Queue& AddQueue(const std::vector<Placement>& placements,
+                  QueuePolicy policy = {});
   // On the host alone.
   Queue& AddQueue(BatchTarget& target, Clock::duration row_cost = {});
 
+  // It has no job left.
+  void RemoveQueue(Queue& queue);
+
   // Never waits, but on an idle server runs a job of microseconds itself. The
   // job finishes on a worker, or in a call of Submit: with ResourceExhausted if
-  // the queue is full, Unavailable after Drain, and DeadlineExceeded or
-  // Cancelled if its caller gave up before its turn.
+  // the queue is full, Unavailable after Drain or its queue's timeout, and
+  // DeadlineExceeded or Cancelled if its caller gave up before its turn.
   void Submit(Queue& queue, Job job);
+
+  // Starts the batches that have waited long enough for more rows.
+  void Wake();
 
   // Refuses new jobs, and returns when the accepted ones have finished.
   void Drain();
@@ -93,9 +104,11 @@ class Batcher {
   // These need mutex_. They add to `ended` the jobs that are now over, for the
   // caller to finish once it has unlocked.
   absl::Status Admit(Queue& queue, const EntryPtr& entry, Entries& ended);
-  absl::Status CheckRoom(const Queue& queue, size_t bytes) const;
+  absl::Status CheckRoom(const Queue& queue, const Entry& entry) const;
   void DropAbandoned(Queue& queue, Entries& ended);
   bool DropIfAbandoned(const EntryPtr& entry, Entries& ended);
+  void ApplyTimeouts(Queue& queue, Entries& ended);
+  bool IsHeld(Queue& queue);
   Route& ChooseRoute(Queue& queue) const;
   Turn TakeTurn(Executor& executor, Entries& ended);
   void FillBatch(Queue& queue, Turn& turn, Entries& ended);

@@ -24,6 +24,17 @@ struct Caller {
   // May be empty. Called from any thread until the request has finished; it
   // must be quick and must not call the batcher.
   std::function<bool()> cancelled;
+  // What the request asks of its model's queue policy; 0 asks nothing.
+  uint64_t priority = 0;  // 1 is the most urgent.
+  uint64_t timeout_microseconds = 0;
+};
+
+// Where a job's time went, over all its batches.
+struct JobTimes {
+  Clock::duration queue = {};  // Until its first batch.
+  Clock::duration input = {};
+  Clock::duration run = {};
+  Clock::duration output = {};
 };
 
 // Rows [begin, begin + count) of a job.
@@ -78,6 +89,7 @@ struct Job {
   // Called exactly once, after the last use of the others: with OK if the sink
   // has taken every row, or else with the first error.
   std::function<void(const absl::Status&)> finish;
+  JobTimes* times = nullptr;  // If set, it is filled in before `finish`.
 };
 
 }  // namespace inferry

@@ -17,12 +17,14 @@ constexpr std::chrono::seconds kHangUpTime(1);
 
 }  // namespace
 
-GrpcServer::GrpcServer(const Tasks& tasks, const Repository& repository,
+GrpcServer::GrpcServer(const Tasks& tasks, Repository& repository,
+                       const Inference& inference, const Control& control,
                        OpenCalls& calls) {
   services_.push_back(MakePredictorService(tasks, calls));
   services_.push_back(MakeDetectorService(tasks, calls));
   services_.push_back(MakeModelsService(repository));
-  services_.push_back(MakeHealthService(calls));
+  services_.push_back(MakeProtocolService(inference, control, calls));
+  services_.push_back(MakeHealthService(control, calls));
 }
 
 GrpcServer::~GrpcServer() {
@@ -30,7 +32,8 @@ GrpcServer::~GrpcServer() {
     server_->Shutdown(std::chrono::system_clock::now() + kHangUpTime);
 }
 
-absl::StatusOr<Address> GrpcServer::Listen(const Address& address) {
+absl::StatusOr<Address> GrpcServer::Listen(const Address& address,
+                                           bool allows_compression) {
   // gRPC would not say why it cannot listen.
   RETURN_IF_ERROR(CheckCanListen(address));
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
@@ -41,9 +44,10 @@ absl::StatusOr<Address> GrpcServer::Listen(const Address& address) {
   // Otherwise a second server silently shares a port that is in use.
   builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
   builder.SetMaxReceiveMessageSize(kMaxRequestBytes);
-  // A compressed message is inflated in full before its size is checked.
-  builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_GZIP, false);
-  builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_DEFLATE, false);
+  builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_GZIP,
+                                               allows_compression);
+  builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_DEFLATE,
+                                               allows_compression);
   for (const ServicePtr& service : services_) {
     builder.RegisterService(service.get());
   }

@@ -3,49 +3,19 @@
 #include <utility>
 
 #include "engine/base/status.h"
-#include "google/protobuf/wire_format_lite.h"
-#include "grpcpp/impl/codegen/proto_utils.h"
 #include "inferry/v1/object_detector.pb.h"
 #include "inferry/v1/predictor.pb.h"
 #include "proto/convert/tensor_proto.h"
 #include "server/base/text.h"
+#include "server/grpc/messages.h"
 
 namespace inferry {
 namespace {
 
-using google::protobuf::Message;
 using google::protobuf::RepeatedPtrField;
 
-// Two bytes on the wire can parse to a hundred, so fields are counted first.
-constexpr int kMaxRequestFields = 1 << 14;
 // What a value may take in a list on the wire.
 constexpr size_t kMaxBytesPerValue = 10;
-
-bool HasTooManyFields(grpc::ByteBuffer& bytes) {
-  if (bytes.Length() <= kMaxRequestFields) return false;
-  grpc::ProtoBufferReader reader(&bytes);
-  google::protobuf::io::CodedInputStream input(&reader);
-  for (int fields = 0; fields <= kMaxRequestFields; ++fields) {
-    const uint32_t tag = input.ReadTag();
-    if (tag == 0 ||
-        !google::protobuf::internal::WireFormatLite::SkipField(&input, tag)) {
-      return false;
-    }
-  }
-  return true;
-}
-
-absl::Status Parse(grpc::ByteBuffer& bytes, Message& message) {
-  if (HasTooManyFields(bytes)) {
-    return Invalid("a request may hold ", kMaxRequestFields,
-                   " tensors, pictures and other fields in all");
-  }
-  if (!grpc::SerializationTraits<Message>::Deserialize(&bytes, &message).ok()) {
-    return Invalid("the message is not a valid ", message.GetTypeName(),
-                   ", or has text that is not UTF-8");
-  }
-  return absl::OkStatus();
-}
 
 absl::Status ReadInputs(RepeatedPtrField<v1::Tensor>& inputs,
                         Request& request) {
@@ -72,18 +42,6 @@ Request Read(grpc::ByteBuffer& bytes, Caller caller, WireRequest& message) {
     return absl::OkStatus();
   });
   return request;
-}
-
-absl::Status Serialize(const Message& message, grpc::ByteBuffer& bytes) {
-  bytes.Clear();
-  bool owned = false;
-  if (message.ByteSizeLong() > INT32_MAX ||
-      !grpc::SerializationTraits<Message>::Serialize(message, &bytes, &owned)
-           .ok()) {
-    return absl::ResourceExhaustedError(
-        "the response is too large; ask for less in each request");
-  }
-  return absl::OkStatus();
 }
 
 // A reply that responds with what write(result, response) makes of each result.

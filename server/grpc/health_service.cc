@@ -18,12 +18,12 @@ using grpc::health::v1::HealthCheckResponse;
 bool IsKnown(const std::string& service) {
   return service.empty() || service == "inferry.v1.Predictor" ||
          service == "inferry.v1.ObjectDetector" ||
-         service == "inferry.v1.Models";
+         service == "inferry.v1.Models" || service == kProtocolServiceName;
 }
 
-HealthCheckResponse::ServingStatus StatusIn(Phase phase) {
-  return phase == Phase::kServing ? HealthCheckResponse::SERVING
-                                  : HealthCheckResponse::NOT_SERVING;
+HealthCheckResponse::ServingStatus StatusOf(bool ready) {
+  return ready ? HealthCheckResponse::SERVING
+               : HealthCheckResponse::NOT_SERVING;
 }
 
 // Ends when the server stops, so that it does not hold up the exit.
@@ -55,8 +55,8 @@ class WatchCall : public grpc::ServerWriteReactor<HealthCheckResponse>,
     const std::lock_guard lock(mutex_);
     change();
     if (writing_ || finished_) return;
-    const auto status =
-        known_ ? StatusIn(phase_) : HealthCheckResponse::SERVICE_UNKNOWN;
+    const auto status = known_ ? StatusOf(phase_ == Phase::kServing)
+                               : HealthCheckResponse::SERVICE_UNKNOWN;
     if (!gone_ && status != sent_.status()) {
       writing_ = true;
       sent_.set_status(status);
@@ -79,7 +79,8 @@ class WatchCall : public grpc::ServerWriteReactor<HealthCheckResponse>,
 
 class HealthService : public grpc::health::v1::Health::CallbackService {
  public:
-  explicit HealthService(OpenCalls& calls) : calls_(calls) {}
+  HealthService(const Control& control, OpenCalls& calls)
+      : control_(control), calls_(calls) {}
 
   grpc::ServerUnaryReactor* Check(grpc::CallbackServerContext* context,
                                   const HealthCheckRequest* request,
@@ -90,7 +91,7 @@ class HealthService : public grpc::health::v1::Health::CallbackService {
                            "there is no service ", Quoted(request->service()),
                            "; leave it empty for the whole server")));
     }
-    response->set_status(StatusIn(calls_.phase()));
+    response->set_status(StatusOf(control_.IsReady()));
     return FinishNow(context, absl::OkStatus());
   }
 
@@ -104,13 +105,14 @@ class HealthService : public grpc::health::v1::Health::CallbackService {
   }
 
  private:
+  const Control& control_;
   OpenCalls& calls_;
 };
 
 }  // namespace
 
-ServicePtr MakeHealthService(OpenCalls& calls) {
-  return std::make_unique<HealthService>(calls);
+ServicePtr MakeHealthService(const Control& control, OpenCalls& calls) {
+  return std::make_unique<HealthService>(control, calls);
 }
 
 }  // namespace inferry

@@ -1,15 +1,16 @@
-// A small asynchronous HTTP server for health probes and metrics. One thread
-// serves all its ports, so an idle or slow connection blocks no other.
+// An asynchronous HTTP/1.1 server with keep-alive. A few threads serve all
+// connections and never wait, so an idle or slow one blocks no other; large and
+// compressed bodies go to helper threads.
 
 #ifndef SERVER_HTTP_HTTP_SERVER_H_
 #define SERVER_HTTP_HTTP_SERVER_H_
 
-#include <functional>
-#include <map>
 #include <memory>
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "server/base/clock.h"
+#include "server/http/dispatch.h"
 
 namespace inferry {
 
@@ -27,29 +28,29 @@ absl::StatusOr<std::string> ResolveHost(const std::string& host);
 // Why nothing can listen at the numeric `address`, or OK.
 absl::Status CheckCanListen(const Address& address);
 
-struct HttpReply {
-  int status = 200;
-  std::string body;
-  std::string content_type = "text/plain; charset=utf-8";
-};
-
-// What GET and HEAD of each path answer. Called on the server's thread.
-using HttpRoutes = std::map<std::string, std::function<HttpReply()>>;
-
-// Use it from one thread. Destroying it closes every connection.
+// Use it from one thread.
 class HttpServer {
  public:
-  HttpServer();
+  // With that many helpers, and a thread for connections for every four.
+  explicit HttpServer(int helpers);
+  // Closes every connection. Handlers that answer from threads of their own
+  // must have done so.
   ~HttpServer();
 
-  // Serves `routes` at the numeric `address`, and returns that address with the
-  // port that was chosen for 0.
-  absl::StatusOr<Address> Listen(const Address& address, HttpRoutes routes);
+  // Serves `port` at the numeric `address`, and returns that address with the
+  // port number that was chosen for 0.
+  absl::StatusOr<Address> Listen(const Address& address, HttpPort port);
+
+  // From now on, each reply ends its connection.
+  void StopKeepingAlive();
+  // Returns when every request that has begun to arrive has had its reply
+  // sent, or at `deadline`.
+  void AwaitReplies(Clock::time_point deadline);
 
  private:
-  struct Loop;
+  struct State;
 
-  std::unique_ptr<Loop> loop_;
+  std::unique_ptr<State> state_;
 };
 
 }  // namespace inferry

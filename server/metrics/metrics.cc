@@ -1,6 +1,8 @@
 #include "server/metrics/metrics.h"
 
+#include <map>
 #include <mutex>
+#include <utility>
 
 #include "prometheus/counter.h"
 #include "prometheus/family.h"
@@ -8,6 +10,7 @@
 #include "prometheus/histogram.h"
 #include "prometheus/registry.h"
 #include "prometheus/text_serializer.h"
+#include "server/metrics/version_series.h"
 
 namespace inferry {
 
@@ -59,6 +62,10 @@ struct Metrics::Families {
       Add(BuildCounter(), "inferry_device_busy_seconds_total",
           "Time during which a GPU had a run in progress.");
   std::mutex device_mutex;  // A counter can only be advanced, not set.
+  std::mutex versions_mutex;
+  std::vector<VersionReport> versions;
+  // Over each model's versions. One that is unloaded stays, with zeros.
+  std::map<std::string, VersionReport> sums;
   Family<Gauge>& build_info = Add(BuildGauge(), "inferry_build_info",
                                   "Always 1. The labels describe the build.");
 };
@@ -80,16 +87,6 @@ void ModelMetrics::ObserveRequestTime(Clock::duration time) const {
   request_time_->Observe(Seconds(time));
 }
 
-void ModelMetrics::SetQueueDepth(int64_t requests) const {
-  queue_depth_->Set(static_cast<double>(requests));
-}
-
-void ModelMetrics::SetMemory(const MemoryReport& memory) const {
-  weight_bytes_->Set(static_cast<double>(memory.weight_bytes));
-  plan_bytes_->Set(static_cast<double>(memory.plan_bytes));
-  arena_bytes_->Set(static_cast<double>(memory.arena_bytes));
-}
-
 void ContextMetrics::CountRows(int64_t rows) const {
   rows_->Increment(static_cast<double>(rows));
 }
@@ -108,19 +105,12 @@ ModelMetrics Metrics::AddModel(const std::string& model) {
       0.1,    0.25,    0.5,    1,     2.5,    5,     10,   30};
   const Histogram::BucketBoundaries rows = {1, 2, 4, 8, 16, 32};
   const prometheus::Labels labels = {{"model", model}};
-  const auto memory = [&](const char* kind) {
-    return &families_->memory.Add({{"model", model}, {"kind", kind}});
-  };
   ModelMetrics series;
   series.queue_time_ = &families_->queue_time.Add(labels, seconds);
   series.decode_time_ = &families_->decode_time.Add(labels, seconds);
   series.compute_time_ = &families_->compute_time.Add(labels, seconds);
   series.request_time_ = &families_->request_time.Add(labels, seconds);
   series.batch_size_ = &families_->batch_size.Add(labels, rows);
-  series.queue_depth_ = &families_->queue_depth.Add(labels);
-  series.weight_bytes_ = memory("weights");
-  series.plan_bytes_ = memory("plans");
-  series.arena_bytes_ = memory("arena");
   return series;
 }
 
@@ -144,6 +134,29 @@ void Metrics::SetDevice(const DeviceReport& device) {
   busy.Increment(Seconds(device.busy_time) - busy.Value());
 }
 
+void Metrics::SetVersions(std::vector<VersionReport> versions) {
+  const std::lock_guard lock(families_->versions_mutex);
+  for (auto& [model, sum] : families_->sums) sum = {};
+  for (const VersionReport& version : versions) {
+    if (!version.is_ready) continue;
+    VersionReport& sum = families_->sums[version.model];
+    sum.statistics.pending += version.statistics.pending;
+    sum.memory += version.memory;
+  }
+  for (const auto& [model, sum] : families_->sums) {
+    families_->queue_depth.Add({{"model", model}})
+        .Set(static_cast<double>(sum.statistics.pending));
+    for (const auto& [kind, bytes] :
+         {std::pair("weights", sum.memory.weight_bytes),
+          std::pair("plans", sum.memory.plan_bytes),
+          std::pair("arena", sum.memory.arena_bytes)}) {
+      families_->memory.Add({{"model", model}, {"kind", kind}})
+          .Set(static_cast<double>(bytes));
+    }
+  }
+  families_->versions = std::move(versions);
+}
+
 void Metrics::CountRequest(const std::string& model, const std::string& task,
                            absl::StatusCode code) {
   families_->requests
@@ -154,7 +167,10 @@ void Metrics::CountRequest(const std::string& model, const std::string& task,
 }
 
 std::string Metrics::Serialize() const {
-  return prometheus::TextSerializer().Serialize(families_->registry.Collect());
+  const prometheus::TextSerializer serializer;
+  const std::string own = serializer.Serialize(families_->registry.Collect());
+  const std::lock_guard lock(families_->versions_mutex);
+  return own + serializer.Serialize(VersionSeries(families_->versions));
 }
 
 }  // namespace inferry

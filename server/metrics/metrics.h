@@ -6,14 +6,15 @@
 #include <cstdint>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "engine/runtime/report.h"
 #include "server/base/clock.h"
+#include "server/metrics/statistics.h"
 
 namespace prometheus {
 class Counter;
-class Gauge;
 class Histogram;
 }  // namespace prometheus
 
@@ -26,8 +27,6 @@ class ModelMetrics {
   void ObserveDecodeTime(Clock::duration time) const;
   void ObserveRun(int64_t rows, Clock::duration time) const;
   void ObserveRequestTime(Clock::duration time) const;
-  void SetQueueDepth(int64_t requests) const;
-  void SetMemory(const MemoryReport& memory) const;
 
  private:
   friend class Metrics;
@@ -39,10 +38,6 @@ class ModelMetrics {
   prometheus::Histogram* compute_time_ = nullptr;
   prometheus::Histogram* request_time_ = nullptr;
   prometheus::Histogram* batch_size_ = nullptr;
-  prometheus::Gauge* queue_depth_ = nullptr;
-  prometheus::Gauge* weight_bytes_ = nullptr;
-  prometheus::Gauge* plan_bytes_ = nullptr;
-  prometheus::Gauge* arena_bytes_ = nullptr;
 };
 
 // One model's series on one context. Valid as long as the Metrics that made it.
@@ -58,6 +53,16 @@ class ContextMetrics {
   prometheus::Counter* rows_;
 };
 
+// One entry of the repository's index.
+struct VersionReport {
+  std::string model;
+  std::string version;
+  bool is_ready = false;
+  std::string failure;  // Why its files did not load, or empty.
+  Statistics statistics;
+  MemoryReport memory;
+};
+
 // A series lives for ever, so a `model` must be a name from the repository, or
 // empty, and never a name from a request.
 class Metrics {
@@ -70,6 +75,8 @@ class Metrics {
                             const std::string& context);
 
   void SetDevice(const DeviceReport& device);
+  // Replaces all that an earlier call gave.
+  void SetVersions(std::vector<VersionReport> versions);
 
   void CountRequest(const std::string& model, const std::string& task,
                     absl::StatusCode code);

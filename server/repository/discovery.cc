@@ -8,15 +8,16 @@
 #include "absl/strings/match.h"
 #include "engine/base/status.h"
 #include "engine/import/load_model.h"
-#include "server/base/log.h"
 #include "server/base/text.h"
+#include "server/repository/model_layout.h"
 
 namespace inferry {
 namespace {
 
 namespace fs = std::filesystem;
 
-absl::StatusOr<std::vector<std::string>> ModelsIn(const std::string& folder) {
+absl::StatusOr<std::vector<std::string>> ModelsIn(const std::string& folder,
+                                                  Discovery& found) {
   std::vector<std::string> paths;
   std::error_code error;
   for (fs::directory_iterator entry(folder, error), end; !error && entry != end;
@@ -24,19 +25,15 @@ absl::StatusOr<std::vector<std::string>> ModelsIn(const std::string& folder) {
     std::string path = entry->path().string();
     if (absl::StartsWith(entry->path().filename().string(), ".")) continue;
     std::error_code ignored;
-    if (LooksLikeModel(path)) {
+    if (LooksLikeModel(path) || HasTritonLayout(path)) {
       paths.push_back(std::move(path));
     } else if (entry->is_directory(ignored)) {
-      LogInfo(absl::StrCat("skipping ", path, ": it holds no model"));
+      found.skipped.push_back(std::move(path));
     }
   }
-  const std::string where = absl::StrCat("--model-repository ", folder);
-  if (error) return Invalid(where, ": ", error.message());
-  if (paths.empty()) {
-    return Invalid(where,
-                   ": it holds no model; put model files or model folders "
-                   "directly inside it");
-  }
+  if (error)
+    return Invalid("--model-repository ", folder, ": ", error.message());
+  if (paths.empty()) found.empty_folders.push_back(folder);
   std::ranges::sort(paths);
   return paths;
 }
@@ -48,22 +45,23 @@ bool IsSameFile(const std::string& a, const std::string& b) {
 
 }  // namespace
 
-absl::StatusOr<ModelPaths> DiscoverModels(std::vector<std::string> paths,
-                                          const std::string& repository) {
-  if (!repository.empty()) {
-    ASSIGN_OR_RETURN(const std::vector<std::string> found,
-                     ModelsIn(repository));
-    paths.insert(paths.end(), found.begin(), found.end());
+absl::StatusOr<Discovery> DiscoverModels(
+    std::vector<std::string> paths, const std::vector<std::string>& folders) {
+  Discovery found;
+  for (const std::string& folder : folders) {
+    ASSIGN_OR_RETURN(const std::vector<std::string> inside,
+                     ModelsIn(folder, found));
+    paths.insert(paths.end(), inside.begin(), inside.end());
   }
-  ModelPaths models;
   for (const std::string& path : paths) {
-    std::vector<std::string>& claims = models[ValidUtf8(ModelNameOf(path))];
+    std::vector<std::string>& claims =
+        found.models[ValidUtf8(ModelNameOf(path))];
     const auto same = [&](const std::string& other) {
       return IsSameFile(path, other);
     };
     if (std::ranges::none_of(claims, same)) claims.push_back(path);
   }
-  return models;
+  return found;
 }
 
 }  // namespace inferry

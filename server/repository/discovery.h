@@ -11,13 +11,17 @@
 
 namespace inferry {
 
-// The paths that claim each model name. More than one is a clash.
-using ModelPaths = std::map<std::string, std::vector<std::string>>;
+struct Discovery {
+  // The paths that claim each model name. More than one is a clash.
+  std::map<std::string, std::vector<std::string>> models;
+  std::vector<std::string> skipped;  // Subfolders that hold no model.
+  std::vector<std::string> empty_folders;
+};
 
-// Each of `paths`, and each model file or folder directly inside `repository`,
-// which may be empty. A path that is given twice counts once.
-absl::StatusOr<ModelPaths> DiscoverModels(std::vector<std::string> paths,
-                                          const std::string& repository);
+// Each of `paths`, and each model file or folder directly inside `folders`. A
+// path that is given twice counts once. Fails only if a folder cannot be read.
+absl::StatusOr<Discovery> DiscoverModels(
+    std::vector<std::string> paths, const std::vector<std::string>& folders);
 
 }  // namespace inferry
 

@@ -24,9 +24,14 @@ class Replica final : public BatchTarget {
   // then takes.
   Replica(const Model& model, Precision precision,
           std::unique_ptr<Network> network, std::optional<int> levels_input,
-          const ModelMetrics& metrics, ContextMetrics context_metrics);
+          const ModelMetrics& metrics, ContextMetrics context_metrics,
+          StatisticsRecorder& statistics);
 
   const Network& network() const { return *network_; }
+
+  // Leaves the metrics alone.
+  absl::StatusOr<std::vector<Tensor>> RunUncounted(
+      std::span<const Tensor> inputs, int width);
 
   absl::StatusOr<std::vector<Tensor>> Run(std::span<const Tensor> inputs,
                                           int64_t rows, int width) override;
@@ -39,6 +44,7 @@ class Replica final : public BatchTarget {
   const std::optional<int> levels_input_;
   const ModelMetrics metrics_;
   const ContextMetrics context_metrics_;
+  StatisticsRecorder& statistics_;
 };
 
 }  // namespace inferry

@@ -1,92 +1,361 @@
 #include "server/repository/repository.h"
 
+#include <algorithm>
 #include <utility>
-#include <vector>
 
-#include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "engine/base/status.h"
 #include "server/base/log.h"
 #include "server/base/text.h"
+#include "server/repository/discovery.h"
 
 namespace inferry {
 namespace {
 
-absl::StatusOr<std::unique_ptr<ServedModel>> LoadOne(
-    const std::string& name, const std::vector<std::string>& paths,
-    const ServingResources& resources) {
-  if (paths.size() > 1) {
-    return Invalid(absl::StrJoin(paths, " and "),
-                   " give the same name; rename all but one");
+// Files that have stayed the same for this long are taken to be whole.
+constexpr std::chrono::duration<double> kSettlingTime(0.5);
+constexpr size_t kMaxReasonLabelBytes = 200;
+
+std::string ReasonOf(const absl::Status& status) {
+  return status.ok() ? "" : ErrorText(status);
+}
+
+void AppendEntries(const std::string& name, const ModelVersions& model,
+                   std::vector<IndexEntry>& entries) {
+  std::map<int64_t, Version> versions = model.versions;
+  if (model.loading) versions[*model.loading];
+  for (const auto& [number, version] : versions) {
+    IndexEntry& entry = entries.emplace_back(
+        IndexEntry{name, absl::StrCat(number), IndexEntry::kReady,
+                   ReasonOf(model.error.ok() ? version.error : model.error),
+                   version.model});
+    if (version.model != nullptr) continue;
+    entry.state = model.loading == number ? IndexEntry::kLoading
+                                          : IndexEntry::kUnavailable;
+    if (entry.state == IndexEntry::kLoading) entry.reason.clear();
   }
-  LogInfo(absl::StrCat("loading ", Quoted(name), " from ", paths.front()));
-  const Clock::time_point start = Clock::now();
-  ASSIGN_OR_RETURN(std::unique_ptr<ServedModel> model, CatchExceptions([&] {
-                     return ServedModel::Load(name, paths.front(), resources);
-                   }));
-  const Network& network = model->network();
-  LogInfo(absl::StrFormat("loaded %s in %.2f s on %s%s%s", Quoted(name),
-                          Seconds(Clock::now() - start), model->ListContexts(),
-                          network.batchable() ? "" : "; it is not batched: ",
-                          network.unbatchable_reason()));
-  return model;
+  if (!versions.empty()) return;
+  entries.push_back(
+      {.name = name,
+       .reason = model.is_wanted ? ReasonOf(model.error) : "unloaded"});
+}
+
+absl::Status NotReady(const std::string& name, const absl::Status& error) {
+  return absl::FailedPreconditionError(absl::StrCat(
+      "model ", Quoted(name),
+      error.ok() ? " is not loaded" : " did not load: ", error.message()));
 }
 
 }  // namespace
 
-absl::Status Repository::Load(const ModelPaths& paths,
-                              const ServingResources& resources) {
-  bool any_loaded = false;
-  for (const auto& [name, claims] : paths) {
-    const auto& model =
-        index_.emplace(name, LoadOne(name, claims, resources)).first->second;
-    any_loaded |= model.ok();
-    if (!model.ok()) {
-      LogError(absl::StrCat("cannot load ", Quoted(name), ": ",
-                            model.status().message()));
-    }
+Repository::Repository(RepositoryOptions options, ServingResources resources)
+    : options_(std::move(options)), loader_(std::move(resources)) {}
+
+Repository::~Repository() { Stop(); }
+
+absl::Status Repository::CheckSources() const {
+  ASSIGN_OR_RETURN(const Discovery found,
+                   DiscoverModels(options_.paths, options_.folders));
+  for (const std::string& path : found.skipped) {
+    LogInfo(absl::StrCat("skipping ", path, ": it holds no model"));
   }
-  if (!any_loaded) return absl::FailedPreconditionError("no model has loaded");
-  loaded_ = true;
+  if (!options_.startup_models.empty() &&
+      options_.mode != ControlMode::kExplicit) {
+    return Invalid("--load-model needs --model-control-mode explicit");
+  }
+  for (const std::string& name : options_.startup_models) {
+    if (name == "*" || found.models.contains(name)) continue;
+    return Invalid("--load-model ", Quoted(name),
+                   ": the repository has no such model");
+  }
+  if (options_.mode != ControlMode::kNone || found.empty_folders.empty())
+    return absl::OkStatus();
+  return Invalid("--model-repository ", found.empty_folders.front(),
+                 ": it holds no model; put model files or model folders "
+                 "directly inside it");
+}
+
+absl::Status Repository::Start() {
+  RETURN_IF_ERROR(Discover());
+  std::vector<std::string> asked = options_.startup_models;
+  ASSIGN_OR_RETURN(const Discovery given, DiscoverModels(options_.paths, {}));
+  for (const auto& [name, claims] : given.models) asked.push_back(name);
+  bool any_ready = false;
+  for (auto& [name, model] : models_) {
+    model.is_wanted |=
+        std::ranges::count(asked, name) + std::ranges::count(asked, "*") > 0;
+    if (!model.is_wanted) continue;
+    if (!Update(name, /*waits_to_settle=*/false).ok() &&
+        options_.exit_on_error) {
+      return absl::FailedPreconditionError(absl::StrCat(
+          "model ", Quoted(name), " did not load, and --exit-on-error is set"));
+    }
+    any_ready |= model.Latest() != nullptr;
+  }
+  if (!any_ready && options_.mode == ControlMode::kNone) {
+    return absl::FailedPreconditionError("no model has loaded");
+  }
+  loader_.YieldToRequests();
+  started_ = true;
+  if (options_.mode == ControlMode::kPoll) control_.Soon([this] { Poll(); });
   return absl::OkStatus();
 }
 
-absl::StatusOr<const Repository::Index*> Repository::List() const {
-  if (!loaded_) {
-    return absl::UnavailableError(
-        "the server is still loading its models; wait until it is ready");
-  }
-  return &index_;
+void Repository::Stop() {
+  stopping_ = true;
+  control_.Await([] {});
 }
 
-absl::StatusOr<const Repository::Index::value_type*> Repository::FindEntry(
-    const std::string& name) const {
-  ASSIGN_OR_RETURN(const Index* index, List());
-  if (const auto entry = index->find(name); entry != index->end()) {
-    return &*entry;
+absl::Status Repository::Discover() {
+  ASSIGN_OR_RETURN(const Discovery found,
+                   DiscoverModels(options_.paths, options_.folders));
+  const std::lock_guard lock(mutex_);
+  for (auto& [name, model] : models_) {
+    // A folder that has only lost its files is a broken model, not a withdrawn
+    // one.
+    const bool is_emptied =
+        !model.claims.empty() && model.Latest() != nullptr &&
+        std::ranges::count(found.skipped, model.claims.front()) > 0;
+    if (!is_emptied) model.claims.clear();
   }
+  for (const auto& [name, claims] : found.models) {
+    ModelVersions& model = models_[name];
+    model.claims = claims;
+    model.is_wanted |= options_.mode != ControlMode::kExplicit;
+  }
+  // A loaded model outlives its files, except where the models follow those.
+  std::erase_if(models_, [&](const auto& entry) {
+    const auto& [name, model] = entry;
+    const bool serves = model.Latest() != nullptr;
+    if (!model.claims.empty() ||
+        (serves && options_.mode != ControlMode::kPoll))
+      return false;
+    if (serves)
+      LogInfo(absl::StrCat("unloading ", Quoted(name),
+                           ": it has left the repository"));
+    return true;
+  });
+  return absl::OkStatus();
+}
+
+absl::Status Repository::Update(const std::string& name, bool waits_to_settle) {
+  ModelVersions& model = models_.at(name);
+  if (model.claims.empty()) {
+    return absl::NotFoundError(
+        absl::StrCat("model ", Quoted(name), " has left the repository"));
+  }
+  const auto read_layout = [&] {
+    ModelLayout layout = ReadLayout(model.claims.front());
+    const size_t others = std::hash<std::string>()(
+        absl::StrCat(model.claims.size(), model.config_json.value_or("")));
+    layout.fingerprint ^= others;
+    for (auto& [number, files] : layout.versions) files.fingerprint ^= others;
+    return layout;
+  };
+  const ModelLayout layout = read_layout();
+  const bool has_settled =
+      std::exchange(model.seen, layout.fingerprint) == layout.fingerprint;
+  if (waits_to_settle && (layout.fingerprint == model.tried || !has_settled)) {
+    is_settling_ |= layout.fingerprint != model.tried;
+    return absl::OkStatus();
+  }
+  model.tried = layout.fingerprint;
+
+  const absl::StatusOr<ConfigPtr> config =
+      model.claims.size() > 1
+          ? Invalid(absl::StrJoin(model.claims, " and "),
+                    " give the same name; rename all but one")
+          : ReadTritonConfig(name, layout.folder, model.config_json);
+  if (!config.ok()) {
+    LogError(absl::StrCat("cannot load ", Quoted(name), ": ",
+                          config.status().message()));
+    const std::lock_guard lock(mutex_);
+    return model.error = config.status();
+  }
+  const auto load = [&](int64_t number) -> absl::StatusOr<ModelPtr> {
+    if (stopping_) return ShuttingDown();
+    {
+      const std::lock_guard lock(mutex_);
+      model.loading = number;
+    }
+    const VersionFiles& files = layout.versions.at(number);
+    ASSIGN_OR_RETURN(ModelPtr loaded,
+                     loader_.Load({name, absl::StrCat(number), files.path,
+                                   layout.folder, *config}));
+    // It could be made of parts of two versions.
+    if (started_ &&
+        read_layout().versions[number].fingerprint != files.fingerprint) {
+      LogWarning(absl::StrCat("dropping ", Quoted(name),
+                              ": its files changed while it loaded"));
+      return absl::AbortedError("its files changed while it loaded");
+    }
+    return loaded;
+  };
+  std::map<int64_t, Version> versions =
+      ChooseVersions(model.versions, layout, **config, !waits_to_settle, load);
+  const std::lock_guard lock(mutex_);
+  model.versions.swap(versions);
+  model.loading.reset();
+  model.error = model.versions.empty()
+                    ? Invalid("version_policy selects no version")
+                    : absl::OkStatus();
+  return model.FirstError();
+}
+
+void Repository::Poll() {
+  if (stopping_) return;
+  is_settling_ = false;
+  const absl::Status status = CatchExceptions([&] {
+    RETURN_IF_ERROR(Discover());
+    for (const auto& [name, model] : models_)
+      Update(name, /*waits_to_settle=*/true).IgnoreError();
+    return absl::OkStatus();
+  });
+  if (const std::string error(status.message());
+      std::exchange(last_scan_error_, error) != error && !status.ok()) {
+    LogError(absl::StrCat(error, "; the loaded models go on serving"));
+  }
+  const auto wait = is_settling_
+                        ? std::min(kSettlingTime, options_.poll_interval)
+                        : options_.poll_interval;
+  control_.At(Clock::now() + std::chrono::duration_cast<Clock::duration>(wait),
+              [this] { Poll(); });
+}
+
+void Repository::Control(std::function<absl::Status()> work, Done done) {
+  if (const absl::Status started = CheckStarted(); !started.ok())
+    return done(started);
+  if (stopping_) return done(ShuttingDown());
+  control_.Soon([this, work = std::move(work), done = std::move(done)] {
+    done(stopping_ ? ShuttingDown() : CatchExceptions(work));
+  });
+}
+
+void Repository::Rescan(Done done) {
+  // In the other modes the index is what serves. A load must not hold it up.
+  if (options_.mode != ControlMode::kExplicit || requests_ > 0)
+    return done(CheckStarted());
+  Control([this] { return Discover(); }, std::move(done));
+}
+
+void Repository::Change(const std::string& name,
+                        std::function<absl::Status(ModelVersions&)> change,
+                        Done done) {
+  if (options_.mode != ControlMode::kExplicit) {
+    return done(absl::FailedPreconditionError(
+        "loading and unloading need --model-control-mode explicit"));
+  }
+  ++requests_;
+  Control(
+      [this, name, change = std::move(change)] {
+        RETURN_IF_ERROR(Discover());
+        const auto found = models_.find(name);
+        return found == models_.end() ? UnknownModel(name)
+                                      : change(found->second);
+      },
+      [this, done = std::move(done)](const absl::Status& status) {
+        --requests_;
+        done(status);
+      });
+}
+
+void Repository::Load(const std::string& name,
+                      std::optional<std::string> config_json, Done done) {
+  const auto load = [this, name,
+                     json = std::move(config_json)](ModelVersions& model) {
+    {
+      const std::lock_guard lock(mutex_);
+      model.is_wanted = true;
+      model.config_json = json;
+    }
+    return Annotate(Update(name, /*waits_to_settle=*/false),
+                    "model " + Quoted(name));
+  };
+  Change(name, load, std::move(done));
+}
+
+void Repository::Unload(const std::string& name, Done done) {
+  const auto unload = [this, name](ModelVersions& model) {
+    LogInfo(absl::StrCat("unloading ", Quoted(name)));
+    const std::lock_guard lock(mutex_);
+    model = {.claims = model.claims};
+    return absl::OkStatus();
+  };
+  Change(name, unload, std::move(done));
+}
+
+absl::Status Repository::CheckStarted() const {
+  if (started_) return absl::OkStatus();
+  return absl::UnavailableError(
+      "the server is still loading its models; wait until it is ready");
+}
+
+absl::Status Repository::UnknownModel(const std::string& name) const {
   const std::string known = absl::StrJoin(
-      *index, ", ",
+      models_, ", ",
       [](std::string* out, const auto& entry) { out->append(entry.first); });
   if (name.empty()) return Invalid("set `model` to one of: ", known);
-  return absl::NotFoundError(absl::StrCat("there is no model ", Quoted(name),
-                                          "; this server has: ", known));
+  return absl::NotFoundError(
+      absl::StrCat("there is no model ", Quoted(name),
+                   "; this server has: ", known.empty() ? "none" : known));
 }
 
-absl::StatusOr<const ServedModel*> Repository::Find(
-    const std::string& name) const {
-  ASSIGN_OR_RETURN(const Index::value_type* entry, FindEntry(name));
-  const auto& model = entry->second;
-  if (model.ok()) return model->get();
-  return absl::FailedPreconditionError(absl::StrCat(
-      "model ", Quoted(name), " did not load: ", model.status().message()));
-}
-
-void Repository::UpdateMemoryMetrics() const {
-  if (!loaded_) return;
-  for (const auto& [name, model] : index_) {
-    if (model.ok()) (*model)->metrics().SetMemory((*model)->memory());
+absl::StatusOr<ModelPtr> Repository::Find(const std::string& name,
+                                          const std::string& version) const {
+  RETURN_IF_ERROR(CheckStarted());
+  const std::lock_guard lock(mutex_);
+  const auto found = models_.find(name);
+  if (found == models_.end()) return UnknownModel(name);
+  const ModelVersions& model = found->second;
+  ModelPtr latest = model.Latest();
+  if (latest == nullptr) return NotReady(name, model.FirstError());
+  if (version.empty()) return latest;
+  const auto asked = model.versions.find(VersionNumber(version));
+  if (asked == model.versions.end()) {
+    return absl::NotFoundError(
+        absl::StrCat("model ", Quoted(name), " serves no version ",
+                     Quoted(version), "; its latest is ", latest->version()));
   }
+  if (asked->second.model == nullptr)
+    return NotReady(name, asked->second.error);
+  return asked->second.model;
+}
+
+absl::StatusOr<std::vector<IndexEntry>> Repository::Index(
+    const std::string& name) const {
+  RETURN_IF_ERROR(CheckStarted());
+  const std::lock_guard lock(mutex_);
+  if (!name.empty() && !models_.contains(name)) return UnknownModel(name);
+  std::vector<IndexEntry> entries;
+  for (const auto& [known, model] : models_) {
+    if (name.empty() || name == known) AppendEntries(known, model, entries);
+  }
+  return entries;
+}
+
+bool Repository::AllReady() const {
+  if (!started_) return false;
+  const std::lock_guard lock(mutex_);
+  // One that is on its way in does not count against the server.
+  return std::ranges::none_of(models_, [](const auto& entry) {
+    return entry.second.Latest() == nullptr && !entry.second.FirstError().ok();
+  });
+}
+
+void Repository::UpdateMetrics() const {
+  std::vector<VersionReport> reports;
+  for (const IndexEntry& entry : Index().value_or(std::vector<IndexEntry>())) {
+    VersionReport& report =
+        reports.emplace_back(VersionReport{entry.name, entry.version});
+    if (entry.reason != "unloaded") {
+      report.failure = ValidUtf8(entry.reason.substr(0, kMaxReasonLabelBytes));
+    }
+    if (entry.model == nullptr) continue;
+    report.is_ready = true;
+    report.statistics = entry.model->statistics().Read();
+    report.memory = entry.model->memory();
+  }
+  loader_.metrics().SetVersions(std::move(reports));
 }
 
 }  // namespace inferry

@@ -1,45 +1,130 @@
-// The models that the server knows, by name.
+// The models that the server knows, by name and version, and their loading and
+// unloading while it serves.
 
 #ifndef SERVER_REPOSITORY_REPOSITORY_H_
 #define SERVER_REPOSITORY_REPOSITORY_H_
 
 #include <atomic>
+#include <chrono>
+#include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
+#include <mutex>
+#include <optional>
 #include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
-#include "server/repository/discovery.h"
+#include "server/base/alarm.h"
+#include "server/repository/loader.h"
+#include "server/repository/model_versions.h"
 #include "server/repository/served_model.h"
 
 namespace inferry {
 
-// Thread-safe. Until Load has succeeded, look-ups give Unavailable.
+enum class ControlMode : uint8_t {
+  kNone,      // Every model loads at the start, and stays.
+  kPoll,      // The models follow their files.
+  kExplicit,  // They load and unload on request.
+};
+
+struct RepositoryOptions {
+  std::vector<std::string> paths;    // Each is one model.
+  std::vector<std::string> folders;  // Each holds models.
+  ControlMode mode = ControlMode::kNone;
+  // For kExplicit: what loads at the start besides `paths`. "*" is all.
+  std::vector<std::string> startup_models;
+  std::chrono::duration<double> poll_interval{15};
+  // Whether Start fails if any model does.
+  bool exit_on_error = false;
+};
+
+// One version of a model, or a model that has none.
+struct IndexEntry {
+  enum State : uint8_t { kReady, kLoading, kUnavailable };
+
+  std::string name;
+  std::string version;  // May be empty.
+  State state = kUnavailable;
+  // Why it is unavailable, or why a ready one's changed files did not load.
+  std::string reason;
+  ModelPtr model;  // Set if it is ready.
+};
+
+// Thread-safe. Until Start has succeeded, look-ups give Unavailable.
 class Repository {
  public:
-  // Each model, or why it did not load.
-  using Index =
-      std::map<std::string, absl::StatusOr<std::unique_ptr<ServedModel>>>;
+  using Done = std::function<void(const absl::Status&)>;
 
-  // Loads and warms up every model, and logs how each went. A broken one keeps
-  // its place in the index; it is an error only if all are broken. Call it
-  // once.
-  absl::Status Load(const ModelPaths& paths, const ServingResources& resources);
+  Repository(RepositoryOptions options, ServingResources resources);
+  // No ModelPtr may outlive it.
+  ~Repository();
 
-  absl::StatusOr<const Index*> List() const;
+  // Fails if the paths and folders cannot be served at all. Cheap.
+  absl::Status CheckSources() const;
+  // Loads and warms up the first models, and logs how each went. With kNone, it
+  // is an error if all are broken. Call it once.
+  absl::Status Start();
+  // Waits for a load in progress, and refuses further ones.
+  void Stop();
 
-  // NotFound, with the known names, for any other.
-  absl::StatusOr<const Index::value_type*> FindEntry(
-      const std::string& name) const;
+  // An empty `version` takes the highest that is ready. NotFound, with the
+  // known names, for an unknown model or version; FailedPrecondition, with the
+  // reason, for one that is not loaded. The model stays usable as long as it is
+  // held.
+  absl::StatusOr<ModelPtr> Find(const std::string& name,
+                                const std::string& version = "") const;
 
-  // Also FailedPrecondition, with the reason, for a model that did not load.
-  absl::StatusOr<const ServedModel*> Find(const std::string& name) const;
+  // By name and then by version. With a `name`, only its entries, or NotFound.
+  // A model that has never been asked to load is listed from the last look at
+  // the files.
+  absl::StatusOr<std::vector<IndexEntry>> Index(
+      const std::string& name = "") const;
+  // Calls `done` at once or on another thread, after a new look at the files if
+  // that could change the index.
+  void Rescan(Done done);
+  // Whether every model that should be loaded has a version that is ready.
+  bool AllReady() const;
 
-  void UpdateMemoryMetrics() const;
+  // These need kExplicit, or give FailedPrecondition. They never wait: `done`
+  // is called once, at once or on another thread. Load also picks up changed
+  // files, and leaves what was serving if it fails. `config_json` stands in for
+  // config.pbtxt.
+  void Load(const std::string& name, std::optional<std::string> config_json,
+            Done done);
+  void Unload(const std::string& name, Done done);
+
+  // Brings the metrics that are read from the models up to date.
+  void UpdateMetrics() const;
 
  private:
-  Index index_;  // Constant once loaded_ is set.
-  std::atomic<bool> loaded_ = false;
+  using Models = std::map<std::string, ModelVersions>;
+
+  // Fails unless the index is complete.
+  absl::Status CheckStarted() const;
+  // Needs mutex_, or the control thread.
+  absl::Status UnknownModel(const std::string& name) const;
+  void Control(std::function<absl::Status()> work, Done done);
+  void Change(const std::string& name,
+              std::function<absl::Status(ModelVersions&)> change, Done done);
+
+  // These run on the control thread, or in Start.
+  absl::Status Discover();
+  absl::Status Update(const std::string& name, bool waits_to_settle);
+  void Poll();
+
+  const RepositoryOptions options_;
+  Loader loader_;
+
+  mutable std::mutex mutex_;  // Only the control thread writes under it.
+  Models models_;
+  std::atomic<bool> started_ = false;
+  std::atomic<bool> stopping_ = false;
+  std::atomic<int> requests_ = 0;  // To load or unload, not yet answered.
+  bool is_settling_ = false;
+  std::string last_scan_error_;
+  Alarm control_;  // Last, so that its work ends first.
 };
 
 }  // namespace inferry

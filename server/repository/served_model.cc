@@ -1,15 +1,21 @@
 #include "server/repository/served_model.h"
 
 #include <algorithm>
+#include <filesystem>
+#include <system_error>
 #include <utility>
 
 #include "absl/strings/str_join.h"
+#include "engine/base/file.h"
 #include "engine/base/status.h"
 #include "engine/import/load_model.h"
 #include "engine/model/warnings.h"
+#include "inference/model_config.pb.h"
 #include "server/base/log.h"
 #include "server/base/text.h"
+#include "server/repository/configured_signature.h"
 #include "server/repository/row_cost.h"
+#include "server/repository/stated_warm_up.h"
 
 namespace inferry {
 namespace {
@@ -59,63 +65,123 @@ const Network* LeastCapable(
   return std::ranges::min_element(networks, {}, &Network::batchable)->get();
 }
 
+absl::StatusOr<Model> Import(const ModelSpec& spec) {
+  std::string path = spec.path;
+  const std::string& named = spec.config->default_model_filename();
+  std::error_code ignored;
+  if (!named.empty()) {
+    ASSIGN_OR_RETURN(
+        path, Annotate(PathInside(spec.path, named), "default_model_filename"));
+  } else if (std::filesystem::is_directory(path + "/model.onnx", ignored)) {
+    // Triton's place for a model that has external data.
+    path += "/model.onnx";
+  }
+  std::vector<std::string> config_folders;
+  if (path != spec.path) config_folders.push_back(spec.path);
+  if (path != spec.folder && !spec.folder.empty())
+    config_folders.push_back(spec.folder);
+  return LoadModel(path, {}, config_folders);
+}
+
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<ServedModel>> ServedModel::Load(
-    const std::string& name, const std::string& path,
-    const ServingResources& resources) {
+    const ModelSpec& spec, const ServingResources& resources,
+    const Pace& pace) {
+  const inference::ModelConfig& config = *spec.config;
   const auto warn = [&](const std::string& warning) {
-    LogWarning(absl::StrCat("model ", Quoted(name), ": ", warning));
+    LogWarning(absl::StrCat("model ", Quoted(spec.name), ": ", warning));
   };
-  ASSIGN_OR_RETURN(Model model, LoadModel(path));
+  Model model;
+  RETURN_IF_ERROR(pace.run([&] {
+    ASSIGN_OR_RETURN(model, Import(spec));
+    return absl::OkStatus();
+  }));
   std::ranges::for_each(WarningsAbout(model), warn);
-  if (model.contexts.empty()) model.contexts = {resources.default_context};
-  ASSIGN_OR_RETURN(const Contexts::Opened opened,
-                   Annotate(resources.contexts.OpenAll(model.contexts), path));
-  std::ranges::for_each(opened.warnings, warn);
+  if (const auto unused = UnusedFields(config); !unused.empty()) {
+    warn(absl::StrCat("these fields of its config have no effect: ",
+                      absl::StrJoin(unused, ", ")));
+  }
 
-  VisionModel vision(model);
-  const Precision precision =
-      model.precision.value_or(resources.default_precision);
-  const NetworkOptions options = OptionsFor(model, vision, precision);
-  Networks networks;
+  // Not at the load's pace: a device's threads inherit their maker's priority.
+  if (model.contexts.empty())
+    model.contexts = ContextsOf(config, resources.default_context);
+  if (model.contexts.empty()) model.contexts = {resources.default_context};
+  ASSIGN_OR_RETURN(
+      const Contexts::Opened opened,
+      Annotate(resources.contexts.OpenAll(model.contexts), spec.path));
+  std::ranges::for_each(opened.warnings, warn);
   std::vector<Batcher::Executor*> executors;
   for (const Context* context : opened.contexts) {
-    auto graph = model.graph;
-    if (context == opened.contexts.back()) model.graph = nullptr;
-    ASSIGN_OR_RETURN(
-        networks.emplace_back(),
-        Annotate(Network::Create(std::move(graph), *context, options), path));
-    if (const auto warning = networks.back()->WarnIfIdleDevice())
-      warn(*warning);
     ASSIGN_OR_RETURN(executors.emplace_back(),
                      resources.executors.For(*context));
   }
 
-  std::unique_ptr<ServedModel> served(
-      new ServedModel(name, model, std::move(vision), networks, resources));
+  std::unique_ptr<ServedModel> served;
   std::vector<Batcher::Placement> placements;
-  for (size_t i = 0; i < networks.size(); ++i) {
-    const Context& context = *opened.contexts[i];
-    const Clock::duration row_cost = context.gpu() == nullptr
-                                         ? TimeOneRow(*networks[i])
-                                         : Clock::duration::zero();
-    served->replicas_.push_back(std::make_unique<Replica>(
-        model, precision, std::move(networks[i]),
-        served->takes_levels_ ? std::optional(model.image->input)
-                              : std::nullopt,
-        served->metrics_, resources.metrics.AddContext(name, context.name())));
-    placements.push_back({*executors[i], *served->replicas_.back(), row_cost});
-  }
-  served->queue_ = &resources.batcher.AddQueue(placements);
+  RETURN_IF_ERROR(pace.run([&] {
+    VisionModel vision(model);
+    const Precision precision =
+        model.precision.value_or(resources.default_precision);
+    NetworkOptions options = OptionsFor(model, vision, precision);
+    options.warm_up_width = pace.width;
+    Networks networks;
+    for (const Context* context : opened.contexts) {
+      auto graph = model.graph;
+      if (context == opened.contexts.back()) model.graph = nullptr;
+      ASSIGN_OR_RETURN(
+          networks.emplace_back(),
+          Annotate(Network::Create(std::move(graph), *context, options),
+                   spec.path));
+      if (const auto warning = networks.back()->WarnIfIdleDevice())
+        warn(*warning);
+    }
+    served.reset(
+        new ServedModel(spec, model, std::move(vision), networks, resources));
+    ASSIGN_OR_RETURN(served->signature_,
+                     Annotate(SignatureOf(config, spec.folder, model,
+                                          served->inputs_, served->outputs_),
+                              kTritonConfigName));
+    served->config_ = Completed(config, spec.name, served->signature_);
+    for (size_t i = 0; i < networks.size(); ++i) {
+      Replica& replica = served->AddReplica(
+          model, precision, std::move(networks[i]), resources.metrics);
+      RETURN_IF_ERROR(RunStatedWarmUp(config, spec.folder, served->signature_,
+                                      replica, pace.width));
+      const bool is_on_cpu = opened.contexts[i]->gpu() == nullptr;
+      placements.push_back({*executors[i], replica,
+                            is_on_cpu ? TimeOneRow(replica.network())
+                                      : Clock::duration::zero()});
+    }
+    return absl::OkStatus();
+  }));
+  served->queue_ =
+      &resources.batcher.AddQueue(placements, QueuePolicyOf(config));
   return served;
 }
 
-ServedModel::ServedModel(std::string name, const Model& model,
+Replica& ServedModel::AddReplica(const Model& model, Precision precision,
+                                 std::unique_ptr<Network> network,
+                                 Metrics& metrics) {
+  const ContextMetrics on_context =
+      metrics.AddContext(name_, network->context().name());
+  return *replicas_.emplace_back(std::make_unique<Replica>(
+      model, precision, std::move(network),
+      takes_levels_ ? std::optional(model.image->input) : std::nullopt,
+      metrics_, on_context, statistics_));
+}
+
+ServedModel::~ServedModel() {
+  if (queue_ != nullptr) batcher_.RemoveQueue(*queue_);
+}
+
+const std::string& ServedModel::platform() const { return config_->platform(); }
+
+ServedModel::ServedModel(const ModelSpec& spec, const Model& model,
                          VisionModel vision, const Networks& networks,
                          const ServingResources& resources)
-    : name_(std::move(name)),
-      version_(ValidUtf8(model.version)),
+    : name_(spec.name),
+      version_(spec.version),
       network_(LeastCapable(networks)),
       inputs_(InputsOf(model, *network_)),
       outputs_(WithValidNames(network_->outputs())),
@@ -138,10 +204,7 @@ std::string ServedModel::ListContexts() const {
 MemoryReport ServedModel::memory() const {
   MemoryReport total;
   for (const std::unique_ptr<Replica>& replica : replicas_) {
-    const MemoryReport part = replica->network().memory();
-    total.weight_bytes += part.weight_bytes;
-    total.plan_bytes += part.plan_bytes;
-    total.arena_bytes += part.arena_bytes;
+    total += replica->network().memory();
   }
   return total;
 }

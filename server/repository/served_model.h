@@ -3,6 +3,7 @@
 #ifndef SERVER_REPOSITORY_SERVED_MODEL_H_
 #define SERVER_REPOSITORY_SERVED_MODEL_H_
 
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
@@ -17,6 +18,8 @@
 #include "server/metrics/metrics.h"
 #include "server/repository/executors.h"
 #include "server/repository/replica.h"
+#include "server/repository/signature.h"
+#include "server/repository/triton_config.h"
 
 namespace inferry {
 
@@ -31,12 +34,29 @@ struct ServingResources {
   Precision default_precision;
 };
 
+// One version's files.
+struct ModelSpec {
+  std::string name;
+  std::string version;
+  std::string path;
+  std::string folder;  // The model's, above its versions. May be empty.
+  ConfigPtr config;
+};
+
+// How the costly parts of a load are run.
+struct Pace {
+  std::function<absl::Status(const std::function<absl::Status()>&)> run;
+  int width = 0;  // Of its warm-up runs.
+};
+
 // Thread-safe. All its text is valid UTF-8.
 class ServedModel {
  public:
   static absl::StatusOr<std::unique_ptr<ServedModel>> Load(
-      const std::string& name, const std::string& path,
-      const ServingResources& resources);
+      const ModelSpec& spec, const ServingResources& resources,
+      const Pace& pace);
+  // Its jobs must have finished.
+  ~ServedModel();
 
   const std::string& name() const { return name_; }
   const std::string& version() const { return version_; }
@@ -49,6 +69,11 @@ class ServedModel {
   std::string ListContexts() const;
   // Over all its contexts.
   MemoryReport memory() const;
+  // For the Open Inference Protocol.
+  const Signature& signature() const { return signature_; }
+  const inference::ModelConfig& config() const { return *config_; }
+  const std::string& platform() const;
+  StatisticsRecorder& statistics() const { return statistics_; }
   const VisionModel& vision() const { return vision_; }
   const ModelMetrics& metrics() const { return metrics_; }
 
@@ -71,8 +96,11 @@ class ServedModel {
  private:
   using Networks = std::vector<std::unique_ptr<Network>>;
 
-  ServedModel(std::string name, const Model& model, VisionModel vision,
+  ServedModel(const ModelSpec& spec, const Model& model, VisionModel vision,
               const Networks& networks, const ServingResources& resources);
+
+  Replica& AddReplica(const Model& model, Precision precision,
+                      std::unique_ptr<Network> network, Metrics& metrics);
 
   const std::string name_;
   const std::string version_;
@@ -87,9 +115,14 @@ class ServedModel {
   const VisionModel vision_;
   const ModelMetrics metrics_;
   Batcher& batcher_;
+  Signature signature_;
+  ConfigPtr config_;
+  mutable StatisticsRecorder statistics_;
   std::vector<std::unique_ptr<Replica>> replicas_;
   Batcher::Queue* queue_ = nullptr;
 };
+
+using ModelPtr = std::shared_ptr<const ServedModel>;
 
 }  // namespace inferry
 

@@ -16,7 +16,9 @@ struct Ending {
   void operator()(absl::StatusOr<std::vector<Result>> results) const {
     metrics.CountRequest(label, task, results.status().code());
     if (model == nullptr) return reply(results.status());
-    model->metrics().ObserveRequestTime(Clock::now() - arrived);
+    const Clock::duration time = Clock::now() - arrived;
+    model->metrics().ObserveRequestTime(time);
+    model->statistics().AddRequest(results.status().code(), time, *times);
     if (results.ok()) {
       return reply(
           Answer<Result>{model->name(), model->version(), *std::move(results)});
@@ -30,7 +32,8 @@ struct Ending {
   Metrics& metrics;
   const char* task;
   std::string label;  // The model's name, if the repository knows it.
-  const ServedModel* model;
+  ModelPtr model;     // Keeps this version until its job has finished.
+  std::shared_ptr<JobTimes> times = std::make_shared<JobTimes>();
   Clock::time_point arrived;
   Reply<Result> reply;
 };
@@ -40,8 +43,10 @@ struct Ending {
 template <typename Result, typename Prepare>
 void Tasks::Start(const char* task, Request request, const Prepare& prepare,
                   Reply<Result> reply) const {
-  const absl::StatusOr<const ServedModel*> model =
-      repository_.Find(request.model);
+  const absl::StatusOr<ModelPtr> model =
+      request.found != nullptr
+          ? std::move(request.found)
+          : repository_.Find(request.model, request.version);
   const bool known = model.ok() || absl::IsFailedPrecondition(model.status());
   Ending<Result> end{.metrics = metrics_,
                      .task = task,
@@ -56,6 +61,7 @@ void Tasks::Start(const char* task, Request request, const Prepare& prepare,
       CatchExceptions([&] { return prepare(**model, request); });
   if (!prepared.ok()) return end(prepared.status());
 
+  JobTimes* const times = end.times.get();
   auto finish = [end = std::move(end), collect = std::move(prepared->collect)](
                     const absl::Status& status) {
     if (!status.ok()) return end(status);
@@ -64,7 +70,8 @@ void Tasks::Start(const char* task, Request request, const Prepare& prepare,
   (*model)->Submit({.source = std::move(prepared->source),
                     .sink = std::move(prepared->sink),
                     .caller = std::move(request.caller),
-                    .finish = std::move(finish)});
+                    .finish = std::move(finish),
+                    .times = times});
 }
 
 void Tasks::Predict(Request request, Reply<NamedTensor> reply) const {

@@ -29,6 +29,10 @@ struct NamedTensor {
 // What all requests have.
 struct Request {
   std::string model;
+  std::string version;  // Empty for the highest that is ready.
+  // Set by a protocol that has looked the model up already, so that the same
+  // version answers.
+  ModelPtr found;
   std::vector<NamedTensor> inputs;
   std::vector<std::string> images;  // Encoded.
   Caller caller;

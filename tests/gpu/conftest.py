@@ -13,9 +13,12 @@ from tests.parity import runner
 def context(tmp_path_factory):
     """Afterwards, NVRTC compiles every kernel that these tests caused to be written."""
     kernels = tmp_path_factory.mktemp("kernels")
+    # PoCL would otherwise compile each kernel twice.
+    settings = {"INFERRY_KERNEL_CACHE": str(kernels), "POCL_WORK_GROUP_SPECIALIZATION": "0"}
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("INFERRY_KERNEL_CACHE", str(kernels))
-        patch.setitem(runner.ENVIRONMENT, "INFERRY_KERNEL_CACHE", str(kernels))
+        for name, setting in settings.items():
+            patch.setenv(name, setting)
+            patch.setitem(runner.ENVIRONMENT, name, setting)
         yield os.environ.get("INFERRY_TEST_CONTEXT", "opencl:0")
     checker = BIN / "inferry_nvrtc_check"
     if checker.exists() and any(kernels.iterdir()):

@@ -60,6 +60,8 @@ def test_public_mxnet_models(context, tmp_path, name):
     assert error(outputs, outputs_of(name)) < MAX_ERROR
     assert error(outputs, run(path, inputs, "cpu")) < MAX_ERROR
     if "ssd" in name:
+        # Or else the warm-up would take a far larger picture.
+        (tmp_path / "inferry.json").write_text('{"image": {"width": 64, "height": 64}}')
         assert_trunk_is_on(context, path)
 
 

@@ -25,7 +25,7 @@ from PIL import Image
 
 from tests.e2e.cli_process import cli
 from tests.e2e.server_process import PATIENCE, ServerProcess
-from tests.parity.runner import CONTEXTS, Refused, relative_l2, run, run_oracle
+from tests.parity.runner import Refused, relative_l2, run, run_oracle
 
 TOLERANCE = 1e-4
 
@@ -262,7 +262,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path)
     parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(MODELS))
-    parser.add_argument("--context", choices=CONTEXTS, default="cpu")
+    parser.add_argument("--context", default="cpu")
     parser.add_argument("--time", action="store_true", help="also time both at batch 1")
     arguments = parser.parse_args()
     arguments.folder.mkdir(parents=True, exist_ok=True)

@@ -58,6 +58,8 @@ absl::Status Detect(const Options& options);
 absl::Status Classify(const Options& options);
 absl::Status Predict(const Options& options);
 absl::Status ListModels(const Options& options);
+absl::Status LoadOnServer(const Options& options);
+absl::Status UnloadOnServer(const Options& options);
 absl::Status BenchPicture(const Options& options);
 absl::Status BenchTensors(const Options& options);
 

@@ -1,4 +1,4 @@
-// `inferry predict`, `models`, and `bench` with tensors.
+// `inferry predict`, `models`, `load`, `unload`, and `bench` with tensors.
 
 #include <iostream>
 #include <utility>
@@ -119,6 +119,18 @@ absl::Status ListModels(const Options& options) {
     std::cout << summary;
   }
   return absl::OkStatus();
+}
+
+absl::Status LoadOnServer(const Options& options) {
+  ASSIGN_OR_RETURN(const v1::ModelInfo model,
+                   Client(options.server).LoadModel(options.model));
+  ASSIGN_OR_RETURN(const std::string summary, Summarize(model));
+  std::cout << summary;
+  return absl::OkStatus();
+}
+
+absl::Status UnloadOnServer(const Options& options) {
+  return Client(options.server).UnloadModel(options.model);
 }
 
 }  // namespace inferry::cli

@@ -45,7 +45,8 @@ class BoxAxis {
     };
     for (int i = 0; i < samples_ && extent > 0; ++i) {
       const double point = start_ + bin_size_ * (bin + (i + 0.5) / samples_);
-      if (!(point >= -1 && point <= extent)) continue;
+      const bool is_near = point >= -1 && point <= extent;  // NaN is not.
+      if (!is_near) continue;
       const double inside = std::clamp<double>(point, 0, extent - 1);
       const auto pixel = static_cast<int64_t>(inside);
       add(pixel, 1 - (inside - pixel));

@@ -149,7 +149,7 @@ using StagePtr = std::shared_ptr<const WindowedStage>;
 
 absl::StatusOr<StagePtr> BindStage(const DenseLayer& layer,
                                    const BindArgs& args, bool planar) {
-  const auto stage = std::make_shared<WindowedStage>(layer, args, planar);
+  auto stage = std::make_shared<WindowedStage>(layer, args, planar);
   RETURN_IF_ERROR(stage->LayOutWindows());
   return stage;
 }

@@ -249,7 +249,9 @@ class Audit {
               ? RootMeanSquare(ToVector<float>(on_device_[inputs[0].id]))
               : 0;
       const Difference off = Compare(*output, expected, step_tolerance_, scale);
-      if (!(off.error <= step_tolerance_ || (jumps && off.outliers <= 0.01))) {
+      const bool agrees =
+          off.error <= step_tolerance_ || (jumps && off.outliers <= 0.01);
+      if (!agrees) {
         return Mismatch(step.node.Label(), off.error,
                         output->dtype() == DType::kF16 && std::isinf(off.error)
                             ? "its values overflow f16; choose bf16 or f32"

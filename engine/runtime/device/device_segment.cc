@@ -24,8 +24,7 @@ absl::Status MoveToDevice(Program& program, gpu::Gpu& gpu,
   const auto weights = std::make_shared<gpu::Resident>(std::move(uploaded));
   for (Segment& segment : program.segments) {
     if (segment.on_device()) {
-      segment.device = std::shared_ptr<DeviceSegment>(
-          new DeviceSegment{gpu, precision, weights});
+      segment.device = std::make_shared<DeviceSegment>(gpu, precision, weights);
       for (const auto& [id, tensor] : segment.device_constants) {
         segment.device->constants[id] = weights->addresses[places[id]];
       }

@@ -8,6 +8,7 @@
 #include <mutex>
 #include <optional>
 #include <unordered_map>
+#include <utility>
 
 #include "absl/status/status.h"
 #include "engine/backends/gpu/device/gpu.h"
@@ -19,6 +20,10 @@ namespace inferry {
 
 // Immutable but for its audit. Thread-safe.
 struct DeviceSegment {
+  DeviceSegment(gpu::Gpu& gpu, Precision precision,
+                std::shared_ptr<const gpu::Resident> weights)
+      : gpu(gpu), precision(precision), weights(std::move(weights)) {}
+
   gpu::Gpu& gpu;
   Precision precision;
   std::shared_ptr<const gpu::Resident> weights;

@@ -1,4 +1,4 @@
-"""Times inferry-server over gRPC on loopback. docs/serving-performance.md has the method."""
+"""Times inferry-server on loopback. docs/serving-performance.md has the method."""
 
 import argparse
 import signal
@@ -9,7 +9,7 @@ import time
 from functools import partial
 from pathlib import Path
 
-from tests.bench.serving import pictures, tensors
+from tests.bench.serving import analyzer, loading, pictures, tensors
 from tests.bench.serving.harness import CORES, ENGINE, WIRE, BenchError
 from tests.e2e.server_process import BIN
 
@@ -19,6 +19,8 @@ PARTS = {
     "resnet-50": partial(tensors.saturation, "resnet-50", with_engine=True),
     "mobilenet-v2": partial(tensors.saturation, "mobilenet-v2"),
     "minilm": tensors.lengths,
+    "perf-analyzer": analyzer.measure,
+    "loading": loading.measure,
 }
 
 

@@ -146,13 +146,19 @@ def free_port():
         return listener.getsockname()[1]
 
 
-def main(path, picture, folder):
+def prepare_process():
+    """Returns what was standard output."""
     # Triton logs its progress to standard output, and its errors to standard error.
     description = os.fdopen(os.dup(1), "w")
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
     warnings.filterwarnings("ignore", "tritonclient.grpc doesn't support timeout")
     # Triton embeds Python, and must not find the library of another installation.
     os.environ["LD_LIBRARY_PATH"] = sysconfig.get_config_var("LIBDIR")
+    return description
+
+
+def main(path, picture, folder):
+    description = prepare_process()
     cv2.setNumThreads(1)
     encoded = Path(picture).read_bytes()
     decoders = [faster_decoder(encoded, work) for work in ("full decode", "downscaling")]

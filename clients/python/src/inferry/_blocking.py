@@ -89,3 +89,5 @@ class Client:
     predict_stream = _streaming(_calls.predict_stream)
     models = _unary(_calls.models)
     describe = _unary(_calls.describe)
+    load = _unary(_calls.load)
+    unload = _unary(_calls.unload)

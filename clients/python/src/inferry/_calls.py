@@ -14,7 +14,12 @@ from inferry import _images, _results, _tensors
 from inferry._images import Image
 from inferry._results import Classifications, Detections, ModelInfo, Outputs
 from inferry._tensors import Array, Inputs
-from inferry.v1.models_pb2 import DescribeModelRequest, ListModelsRequest
+from inferry.v1.models_pb2 import (
+    DescribeModelRequest,
+    ListModelsRequest,
+    LoadModelRequest,
+    UnloadModelRequest,
+)
 from inferry.v1.object_detector_pb2 import DetectRequest
 from inferry.v1.predictor_pb2 import ClassifyRequest, PredictRequest
 
@@ -142,3 +147,13 @@ def models() -> Call[list[ModelInfo]]:
 def describe(model: str) -> Call[ModelInfo]:
     """Gives a model's inputs, outputs, tasks and labels."""
     return Call("Describe", DescribeModelRequest(model=model), _results.read_model)
+
+
+def load(model: str) -> Call[ModelInfo]:
+    """Loads a model of the server's repository, or its changed files, and describes it."""
+    return Call("Load", LoadModelRequest(model=model), _results.read_model)
+
+
+def unload(model: str) -> Call[None]:
+    """Unloads a model. The requests that it has accepted still finish."""
+    return Call("Unload", UnloadModelRequest(model=model), lambda response: None)

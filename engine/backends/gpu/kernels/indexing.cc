@@ -21,7 +21,7 @@ Code Continued(KernelWriter& k, PadMode mode, const Code& at, int64_t size) {
   }
   const Code period =
       k.Int(std::max<int64_t>(mode == PadMode::kWrap ? size : 2 * size - 2, 1));
-  const Code phase = k.Let("int", Substitute("$0 % $1", at, period));
+  Code phase = k.Let("int", Substitute("$0 % $1", at, period));
   k.Line(Substitute("if ($0 < 0) $0 += $1;", phase, period));
   if (mode == PadMode::kWrap) return phase;
   return k.Let(

@@ -94,7 +94,7 @@ void KernelWriter::Store(const Pointer& to, const Code& index,
 }
 
 Code KernelWriter::Loop(const Code& end, const Code& first, int step) {
-  const Code i = NewName();
+  Code i = NewName();
   // Unsigned, since the last step may pass the largest int.
   Line("for (int ", i, " = ", first, "; (uint)", i, " < (uint)", end, "; ", i,
        " = (int)((uint)", i, " + ", step, "u)) {");

@@ -63,7 +63,7 @@ class KernelWriter {
   // Declares a variable, and returns its name.
   template <typename... Parts>
   Code Let(const char* type, const Parts&... value) {
-    const Code name = NewName();
+    Code name = NewName();
     Line(type, " ", name, " = ", value..., ";");
     return name;
   }

@@ -126,7 +126,7 @@ class Team {
   Code Combine(ReduceKind kind,
                absl::FunctionRef<Code(const Codes& offsets)> value) {
     const Combiner combiner = CombinerOf(kind);
-    const Code total = k_.Let("float", combiner.identity);
+    Code total = k_.Let("float", combiner.identity);
     ForEachTerm([&](const Codes& offsets) {
       const Code term = k_.Let("float", value(offsets));
       k_.Line(total, " = ", absl::Substitute(combiner.pattern, total, term),

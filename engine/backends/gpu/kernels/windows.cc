@@ -51,7 +51,7 @@ Tap OpenTaps(KernelWriter& k, std::span<const SlidingAxis> axes,
 // How many taps an average counts, where the padding is among them.
 Code TapsWithinPadding(KernelWriter& k, std::span<const SlidingAxis> axes,
                        const Codes& at) {
-  const Code count = k.Let("int", "1");
+  Code count = k.Let("int", "1");
   for (size_t i = 0; i < axes.size(); ++i) {
     const Code room = k.Let("int", k.Int(axes[i].input + axes[i].after - 1),
                             " - ", PositionOf(k, axes[i], at[i + 1], "0"));

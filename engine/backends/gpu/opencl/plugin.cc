@@ -2,7 +2,6 @@
 
 #include <CL/cl_ext.h>
 
-#include <algorithm>
 #include <utility>
 #include <vector>
 
@@ -51,9 +50,13 @@ absl::StatusOr<std::vector<Found>> FindDevices() {
   for (cl_platform_id platform : platforms) {
     RETURN_IF_ERROR(AddDevices(platform, found));
   }
-  std::ranges::stable_partition(
-      found, [](const Found& device) { return device.info.is_gpu; });
-  return found;
+  std::vector<Found> ordered;
+  for (const bool is_gpu : {true, false}) {
+    for (const Found& device : found) {
+      if (device.info.is_gpu == is_gpu) ordered.push_back(device);
+    }
+  }
+  return ordered;
 }
 
 class OpenClDriver : public Driver {

@@ -24,6 +24,16 @@ class ModelsStub(object):
                 request_serializer=inferry_dot_v1_dot_models__pb2.DescribeModelRequest.SerializeToString,
                 response_deserializer=inferry_dot_v1_dot_models__pb2.ModelInfo.FromString,
                 )
+        self.Load = channel.unary_unary(
+                '/inferry.v1.Models/Load',
+                request_serializer=inferry_dot_v1_dot_models__pb2.LoadModelRequest.SerializeToString,
+                response_deserializer=inferry_dot_v1_dot_models__pb2.ModelInfo.FromString,
+                )
+        self.Unload = channel.unary_unary(
+                '/inferry.v1.Models/Unload',
+                request_serializer=inferry_dot_v1_dot_models__pb2.UnloadModelRequest.SerializeToString,
+                response_deserializer=inferry_dot_v1_dot_models__pb2.UnloadModelResponse.FromString,
+                )
 
 
 class ModelsServicer(object):
@@ -43,6 +53,21 @@ class ModelsServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Load(self, request, context):
+        """These need --model-control-mode explicit. Load also picks up changed files
+        and new versions. If it fails, what was serving goes on.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Unload(self, request, context):
+        """Requests that the model has accepted still finish.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_ModelsServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -55,6 +80,16 @@ def add_ModelsServicer_to_server(servicer, server):
                     servicer.Describe,
                     request_deserializer=inferry_dot_v1_dot_models__pb2.DescribeModelRequest.FromString,
                     response_serializer=inferry_dot_v1_dot_models__pb2.ModelInfo.SerializeToString,
+            ),
+            'Load': grpc.unary_unary_rpc_method_handler(
+                    servicer.Load,
+                    request_deserializer=inferry_dot_v1_dot_models__pb2.LoadModelRequest.FromString,
+                    response_serializer=inferry_dot_v1_dot_models__pb2.ModelInfo.SerializeToString,
+            ),
+            'Unload': grpc.unary_unary_rpc_method_handler(
+                    servicer.Unload,
+                    request_deserializer=inferry_dot_v1_dot_models__pb2.UnloadModelRequest.FromString,
+                    response_serializer=inferry_dot_v1_dot_models__pb2.UnloadModelResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -97,5 +132,39 @@ class Models(object):
         return grpc.experimental.unary_unary(request, target, '/inferry.v1.Models/Describe',
             inferry_dot_v1_dot_models__pb2.DescribeModelRequest.SerializeToString,
             inferry_dot_v1_dot_models__pb2.ModelInfo.FromString,
+            options, channel_credentials,
+            insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
+
+    @staticmethod
+    def Load(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(request, target, '/inferry.v1.Models/Load',
+            inferry_dot_v1_dot_models__pb2.LoadModelRequest.SerializeToString,
+            inferry_dot_v1_dot_models__pb2.ModelInfo.FromString,
+            options, channel_credentials,
+            insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
+
+    @staticmethod
+    def Unload(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(request, target, '/inferry.v1.Models/Unload',
+            inferry_dot_v1_dot_models__pb2.UnloadModelRequest.SerializeToString,
+            inferry_dot_v1_dot_models__pb2.UnloadModelResponse.FromString,
             options, channel_credentials,
             insecure, call_credentials, compression, wait_for_ready, timeout, metadata)

@@ -1,0 +1,26 @@
+// Between gRPC's bytes and protobuf's messages. Thread-safe.
+
+#ifndef SERVER_GRPC_MESSAGES_H_
+#define SERVER_GRPC_MESSAGES_H_
+
+#include "absl/status/status.h"
+
+namespace google::protobuf {
+class Message;
+}  // namespace google::protobuf
+
+namespace grpc {
+class ByteBuffer;
+}  // namespace grpc
+
+namespace inferry {
+
+// Refuses a message with too many fields before it takes memory for them.
+absl::Status Parse(grpc::ByteBuffer& bytes, google::protobuf::Message& message);
+
+absl::Status Serialize(const google::protobuf::Message& message,
+                       grpc::ByteBuffer& bytes);
+
+}  // namespace inferry
+
+#endif  // SERVER_GRPC_MESSAGES_H_

@@ -1,0 +1,79 @@
+#include "server/http/dispatch.h"
+
+#include <string>
+#include <utility>
+
+#include "engine/base/status.h"
+#include "server/base/text.h"
+#include "server/http/compression.h"
+
+namespace inferry {
+namespace {
+
+// As JSON, this much takes a fraction of a millisecond to parse.
+constexpr size_t kMaxInlineBodyBytes = 32 << 10;
+// A shorter reply fits one packet as it is.
+constexpr size_t kMinCompressedBytes = 1 << 10;
+
+HttpRespond Compressing(Coding coding, const Offload& offload,
+                        HttpRespond respond) {
+  if (coding == Coding::kIdentity) return respond;
+  return [coding, &offload, respond = std::move(respond)](HttpReply reply) {
+    if (reply.body.size() < kMinCompressedBytes) {
+      return respond(std::move(reply));
+    }
+    offload([coding, respond, reply = std::move(reply)]() mutable {
+      absl::StatusOr<std::string> packed =
+          CatchExceptions([&] { return Deflate(coding, reply.body); });
+      if (packed.ok()) {
+        reply.body = *std::move(packed);
+        reply.headers.emplace_back("Content-Encoding", NameOf(coding));
+        reply.headers.emplace_back("Vary", "Accept-Encoding");
+      }
+      respond(std::move(reply));
+    });
+  };
+}
+
+void Handle(HttpRequest& request, bool is_compressed, const HttpPort& port,
+            const HttpRespond& respond) {
+  const absl::Status status = CatchExceptions([&] {
+    if (is_compressed) {
+      ASSIGN_OR_RETURN(request.body,
+                       Inflate(request.body, port.max_body_bytes));
+    }
+    port.handler(std::move(request), respond);
+    return absl::OkStatus();
+  });
+  if (status.ok()) return;
+  respond(absl::IsOutOfRange(status) ? ErrorReply(413, status.message())
+                                     : ErrorReply(status));
+}
+
+}  // namespace
+
+void Dispatch(HttpRequest request, const HttpPort& port, const Offload& offload,
+              HttpRespond respond) {
+  const absl::string_view name =
+      request.Header("Content-Encoding").value_or("");
+  const std::optional<Coding> coding = CodingNamed(name);
+  if (!coding) {
+    return respond(ErrorReply(
+        415, absl::StrCat("Content-Encoding is ", Quoted(name),
+                          ", but must be gzip, deflate or identity")));
+  }
+  respond = Compressing(
+      PreferredCoding(request.Header("Accept-Encoding").value_or("")), offload,
+      std::move(respond));
+  const bool is_compressed =
+      coding != Coding::kIdentity && !request.body.empty();
+  if (!is_compressed && request.body.size() <= kMaxInlineBodyBytes) {
+    return Handle(request, false, port, respond);
+  }
+  offload([request = std::move(request), is_compressed, &port,
+           respond = std::move(respond)]() mutable {
+    Handle(request, is_compressed, port, respond);
+  });
+}
+
+}  // namespace inferry

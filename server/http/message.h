@@ -1,0 +1,58 @@
+// HTTP's requests and replies. Plain values; the functions are thread-safe.
+
+#ifndef SERVER_HTTP_MESSAGE_H_
+#define SERVER_HTTP_MESSAGE_H_
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/strings/string_view.h"
+
+namespace inferry {
+
+using HttpHeaders = std::vector<std::pair<std::string, std::string>>;
+
+struct HttpRequest {
+  // The first header of that name, in any case.
+  std::optional<absl::string_view> Header(absl::string_view name) const;
+
+  std::string method;
+  // The two halves of the target, still percent-encoded.
+  std::string path;
+  std::string query;
+  HttpHeaders headers;
+  std::string body;  // A handler gets it inflated.
+  // Whether the client has hung up. Quick, from any thread; may be empty.
+  std::function<bool()> cancelled;
+};
+
+struct HttpReply {
+  int status = 200;
+  std::string body;
+  const char* content_type = "application/json";
+  HttpHeaders headers;
+};
+
+using HttpRespond = std::function<void(HttpReply)>;
+// Calls `respond` exactly once, at once or later, on any thread. It must not
+// wait, nor throw once it has passed `respond` on.
+using HttpHandler = std::function<void(HttpRequest, const HttpRespond&)>;
+
+// {"error": "..."}
+HttpReply ErrorReply(int status, absl::string_view message);
+HttpReply ErrorReply(const absl::Status& error);
+
+// A 405 unless the request's method is `method`. HEAD counts as GET.
+std::optional<HttpReply> RefuseOtherMethods(const HttpRequest& request,
+                                            absl::string_view method);
+
+// With each %XX as its byte. A stray % stays.
+std::string PercentDecoded(absl::string_view text);
+
+}  // namespace inferry
+
+#endif  // SERVER_HTTP_MESSAGE_H_

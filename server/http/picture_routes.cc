@@ -1,0 +1,121 @@
+#include "server/http/picture_routes.h"
+
+#include <utility>
+
+#include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_split.h"
+#include "engine/base/status.h"
+#include "server/base/text.h"
+#include "server/http/json_writer.h"
+
+namespace inferry {
+namespace {
+
+absl::Status ReadQuery(absl::string_view query, bool detects,
+                       DetectOptions& options) {
+  for (const absl::string_view item :
+       absl::StrSplit(query, '&', absl::SkipEmpty())) {
+    const std::pair<absl::string_view, absl::string_view> halves =
+        absl::StrSplit(item, absl::MaxSplits('=', 1));
+    const std::string name = PercentDecoded(halves.first);
+    const std::string value = PercentDecoded(halves.second);
+    if (name == "top_k") {
+      if (absl::SimpleAtoi(value, &options.top_k)) continue;
+      return Invalid("`top_k` must be a whole number, not ", Quoted(value));
+    }
+    if (name == "min_score" && detects) {
+      if (absl::SimpleAtof(value, &options.min_score.emplace())) continue;
+      return Invalid("`min_score` must be a number, not ", Quoted(value));
+    }
+    return Invalid("unexpected query parameter ", Quoted(name),
+                   "; this path takes `top_k`",
+                   detects ? " and `min_score`" : "");
+  }
+  return absl::OkStatus();
+}
+
+Request Read(const std::string& model, const std::string& version,
+             HttpRequest http, bool detects, DetectOptions& options) {
+  Request request{.model = model,
+                  .version = version,
+                  .caller = {.cancelled = std::move(http.cancelled)},
+                  .fault = ReadQuery(http.query, detects, options)};
+  const bool is_form = absl::StartsWithIgnoreCase(
+      http.Header("Content-Type").value_or(""), "multipart/");
+  if (http.body.empty() || is_form) {
+    request.fault.Update(
+        Invalid("the body must be a JPEG, PNG or WebP file, as from curl's "
+                "--data-binary @FILE"));
+  }
+  request.images.push_back(std::move(http.body));
+  return request;
+}
+
+// Leaves the object open.
+template <typename Scored>
+void BeginClass(const Scored& scored, JsonWriter& json) {
+  json.BeginObject().Key("class_id").Value(scored.class_id);
+  json.Key("class_name").String(scored.class_name);
+  json.Key("probability").Value(scored.probability);
+}
+
+void Write(const Classes& classes, JsonWriter& json) {
+  json.Key("classes").BeginArray();
+  for (const ClassScore& scored : classes) {
+    BeginClass(scored, json);
+    json.EndObject();
+  }
+  json.EndArray();
+}
+
+void Write(const Detections& found, JsonWriter& json) {
+  json.Key("width").Value(found.picture.width);
+  json.Key("height").Value(found.picture.height);
+  json.Key("detections").BeginArray();
+  for (const Detection& detection : found.detections) {
+    const Box& box = detection.box;
+    BeginClass(detection, json);
+    json.Key("x_min").Value(box.x_min).Key("y_min").Value(box.y_min);
+    json.Key("x_max").Value(box.x_max).Key("y_max").Value(box.y_max);
+    json.EndObject();
+  }
+  json.EndArray();
+}
+
+template <typename Result>
+Reply<Result> Responding(const HttpRespond& respond) {
+  return [respond](const absl::StatusOr<Answer<Result>>& answer) {
+    HttpReply reply;
+    const absl::Status status = CatchExceptions([&] {
+      RETURN_IF_ERROR(answer.status());
+      JsonWriter json;
+      json.BeginObject().Key("model").String(answer->model);
+      json.Key("model_version").String(answer->model_version);
+      Write(answer->results.front(), json);
+      reply.body = json.EndObject().Take() + "\n";
+      return absl::OkStatus();
+    });
+    respond(status.ok() ? std::move(reply) : ErrorReply(status));
+  };
+}
+
+}  // namespace
+
+void ServeDetect(const Tasks& tasks, const std::string& model,
+                 const std::string& version, HttpRequest request,
+                 const HttpRespond& respond) {
+  DetectOptions options;
+  Request read = Read(model, version, std::move(request), true, options);
+  tasks.Detect(std::move(read), options, Responding<Detections>(respond));
+}
+
+void ServeClassify(const Tasks& tasks, const std::string& model,
+                   const std::string& version, HttpRequest request,
+                   const HttpRespond& respond) {
+  DetectOptions options;
+  Request read = Read(model, version, std::move(request), false, options);
+  tasks.Classify(std::move(read), options.top_k, Responding<Classes>(respond));
+}
+
+}  // namespace inferry

@@ -1,0 +1,26 @@
+// What each path of the HTTP ports answers. The handlers are thread-safe, and
+// what they are given must outlive them.
+
+#ifndef SERVER_HTTP_ROUTES_H_
+#define SERVER_HTTP_ROUTES_H_
+
+#include <functional>
+#include <string>
+
+#include "server/http/message.h"
+#include "server/protocol/control.h"
+#include "server/protocol/inference.h"
+#include "server/tasks/tasks.h"
+
+namespace inferry {
+
+// The Open Inference Protocol under /v2, and pictures under /v1.
+HttpHandler ApiRoutes(const Tasks& tasks, const Inference& inference,
+                      const Control& control);
+
+// /metrics, with the Prometheus text that `scrape` gives.
+HttpHandler MetricsRoutes(std::function<std::string()> scrape);
+
+}  // namespace inferry
+
+#endif  // SERVER_HTTP_ROUTES_H_

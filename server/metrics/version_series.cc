@@ -1,0 +1,67 @@
+#include "server/metrics/version_series.h"
+
+#include <algorithm>
+#include <string>
+#include <utility>
+
+namespace inferry {
+
+std::vector<prometheus::MetricFamily> VersionSeries(
+    std::span<const VersionReport> versions) {
+  using prometheus::MetricFamily;
+  using prometheus::MetricType;
+  std::vector<MetricFamily> families;
+  for (const VersionReport& report : versions) {
+    const auto add = [&](MetricType type, const char* name, const char* help,
+                         auto value, const std::string& reason = "") {
+      auto family = std::ranges::find(families, name, &MetricFamily::name);
+      if (family == families.end())
+        family = families.insert(family, {name, help, type});
+      prometheus::ClientMetric& series = family->metric.emplace_back();
+      series.label = {{"model", report.model}, {"version", report.version}};
+      if (!reason.empty()) series.label.push_back({"reason", reason});
+      series.counter.value = series.gauge.value = static_cast<double>(value);
+    };
+    add(MetricType::Gauge, "inferry_model_ready",
+        "1 if this version takes requests.", report.is_ready);
+    add(MetricType::Gauge, "inferry_model_load_failed",
+        "1, with the reason, if this version's files did not load.",
+        !report.failure.empty(), report.failure);
+    if (!report.is_ready) continue;
+
+    const Statistics& s = report.statistics;
+    const auto count = [&](const char* name, const char* help, uint64_t value,
+                           const std::string& reason = "") {
+      add(MetricType::Counter, name, help, value, reason);
+    };
+    const auto time = [&](const char* name, const char* help,
+                          Statistics::Total total) {
+      count(name, help, total.nanoseconds / 1000);
+    };
+    count("nv_inference_request_success", "Requests that succeeded.",
+          s.success.count);
+    for (const auto& [reason, failures] :
+         {std::pair("REJECTED", s.rejected), std::pair("CANCELED", s.cancelled),
+          std::pair("BACKEND", s.backend), std::pair("OTHER", s.other)}) {
+      count("nv_inference_request_failure", "Requests that failed.", failures,
+            reason);
+    }
+    count("nv_inference_count", "Rows that ran.", s.inference_count);
+    count("nv_inference_exec_count", "Batches that ran.", s.execution_count);
+    time("nv_inference_request_duration_us", "Requests' whole time.",
+         s.success);
+    time("nv_inference_queue_duration_us", "Requests' time in the queue.",
+         s.queue);
+    time("nv_inference_compute_input_duration_us",
+         "Requests' time while their batches were gathered.", s.compute_input);
+    time("nv_inference_compute_infer_duration_us",
+         "Requests' time while their batches ran.", s.compute_infer);
+    time("nv_inference_compute_output_duration_us",
+         "Requests' time while their batches were split.", s.compute_output);
+    add(MetricType::Gauge, "nv_inference_pending_request_count",
+        "Requests that wait for a batch.", s.pending);
+  }
+  return families;
+}
+
+}  // namespace inferry

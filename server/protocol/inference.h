@@ -1,0 +1,50 @@
+// Inference in the Open Inference Protocol, whether by gRPC or HTTP.
+
+#ifndef SERVER_PROTOCOL_INFERENCE_H_
+#define SERVER_PROTOCOL_INFERENCE_H_
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "server/protocol/wire_tensor.h"
+#include "server/repository/repository.h"
+#include "server/tasks/tasks.h"
+
+namespace inferry {
+
+struct AskedOutput {
+  std::string name;
+  uint64_t classes = 0;  // If above 0, it comes as that many best classes.
+};
+
+struct InferRequest {
+  Request common;  // The model, version, caller and fault.
+  std::vector<WireTensor> inputs;
+  // Instead of `inputs`: the data of the model's one input, for a batch of 1.
+  std::optional<std::string> sole_input;
+  std::vector<AskedOutput> outputs;  // None asks for all.
+};
+
+// Thread-safe, and never waits for a request to run.
+class Inference {
+ public:
+  // The arguments must outlive it.
+  Inference(const Tasks& tasks, const Repository& repository)
+      : tasks_(tasks), repository_(repository) {}
+
+  // Answers with the outputs in the order asked, or with an error in the
+  // protocol's codes.
+  void Infer(InferRequest request, Reply<WireTensor> reply) const;
+
+ private:
+  const Tasks& tasks_;
+  const Repository& repository_;
+};
+
+}  // namespace inferry
+
+#endif  // SERVER_PROTOCOL_INFERENCE_H_

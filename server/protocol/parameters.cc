@@ -1,0 +1,61 @@
+#include "server/protocol/parameters.h"
+
+#include "engine/base/status.h"
+#include "server/protocol/errors.h"
+
+namespace inferry {
+namespace {
+
+// Some clients send the parameters of sequences with every request.
+bool IsBlank(const Parameter& value) {
+  return std::visit([]<typename T>(const T& x) { return x == T(); }, value);
+}
+
+absl::Status CheckNoSharedMemory(absl::string_view name) {
+  if (name != "shared_memory_region") return absl::OkStatus();
+  return NotOffered("shared memory", "parameter `shared_memory_region`");
+}
+
+}  // namespace
+
+absl::StatusOr<uint64_t> AsCount(absl::string_view name,
+                                 const Parameter& value) {
+  if (const auto* count = std::get_if<uint64_t>(&value)) return *count;
+  const auto* count = std::get_if<int64_t>(&value);
+  if (count != nullptr && *count >= 0) return *count;
+  return Invalid("`", name, "` must be a whole number, 0 or more");
+}
+
+absl::StatusOr<bool> AsFlag(absl::string_view name, const Parameter& value) {
+  if (const auto* flag = std::get_if<bool>(&value)) return *flag;
+  return Invalid("`", name, "` must be true or false");
+}
+
+absl::Status SetRequestParameter(absl::string_view name, const Parameter& value,
+                                 InferRequest& request) {
+  Caller& caller = request.common.caller;
+  if (name == "priority") {
+    ASSIGN_OR_RETURN(caller.priority, AsCount(name, value));
+  } else if (name == "timeout") {
+    ASSIGN_OR_RETURN(caller.timeout_microseconds, AsCount(name, value));
+  } else if (name == "sequence_id" || name == "sequence_start" ||
+             name == "sequence_end") {
+    if (!IsBlank(value)) {
+      return NotOffered("sequences", absl::StrCat("parameter `", name, "`"));
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckInputParameter(absl::string_view name) {
+  return CheckNoSharedMemory(name);
+}
+
+absl::Status SetOutputParameter(absl::string_view name, const Parameter& value,
+                                AskedOutput& output) {
+  if (name != "classification") return CheckNoSharedMemory(name);
+  ASSIGN_OR_RETURN(output.classes, AsCount(name, value));
+  return absl::OkStatus();
+}
+
+}  // namespace inferry

@@ -1,0 +1,228 @@
+#include "server/repository/configured_signature.h"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "engine/base/file.h"
+#include "engine/base/status.h"
+#include "engine/model/labels.h"
+#include "inference/model_config.pb.h"
+#include "server/base/text.h"
+
+namespace inferry {
+namespace {
+
+using inference::DataType;
+using inference::ModelConfig;
+using Descs = std::vector<DataDesc>;
+
+// What a model that has a batch axis reports if no config limits it.
+constexpr int64_t kUnstatedMaxBatchSize = 1024;
+
+// In the order of DType.
+constexpr std::array kDataTypes = {
+    inference::TYPE_FP32,   inference::TYPE_FP64,   inference::TYPE_FP16,
+    inference::TYPE_BF16,   inference::TYPE_INT8,   inference::TYPE_INT16,
+    inference::TYPE_INT32,  inference::TYPE_INT64,  inference::TYPE_UINT8,
+    inference::TYPE_UINT16, inference::TYPE_UINT32, inference::TYPE_UINT64,
+    inference::TYPE_BOOL};
+
+DataType DataTypeOf(DType dtype) { return kDataTypes[static_cast<int>(dtype)]; }
+
+bool AllStartOpen(const Descs& descs) {
+  return !descs.empty() && std::ranges::all_of(descs, [](const DataDesc& desc) {
+    return !desc.shape.empty() && desc.shape[0] == kOpenSize;
+  });
+}
+
+// The product of the fixed sizes before, between and after the open ones.
+absl::StatusOr<Shape> RunsOf(const Shape& shape) {
+  std::vector<Shape> runs(1);
+  for (const int64_t size : shape) {
+    if (size == kOpenSize) {
+      runs.emplace_back();
+    } else {
+      runs.back().push_back(size);
+    }
+  }
+  Shape counts;
+  for (const Shape& run : runs) {
+    ASSIGN_OR_RETURN(counts.emplace_back(), CheckedElementCount(run));
+  }
+  return counts;
+}
+
+struct Fitting {
+  int64_t max_batch_size;
+  bool checks_shape;  // A model that specialises takes other ranks too.
+  bool takes_pictures;
+};
+
+// `stated` is a ModelInput or a ModelOutput.
+template <typename Stated>
+absl::StatusOr<WirePort> Fit(const Stated& stated, const DataDesc& desc,
+                             const Fitting& fitting) {
+  WirePort port = {.name = desc.name,
+                   .dtype = desc.dtype,
+                   .is_bytes = stated.data_type() == inference::TYPE_STRING,
+                   .shape = {stated.dims().begin(), stated.dims().end()}};
+  if (port.is_bytes ? !fitting.takes_pictures
+                    : stated.data_type() != inference::TYPE_INVALID &&
+                          stated.data_type() != DataTypeOf(desc.dtype)) {
+    return Invalid("it is ", inference::DataType_Name(stated.data_type()),
+                   ", but the model's is ",
+                   inference::DataType_Name(DataTypeOf(desc.dtype)));
+  }
+  if (port.shape.empty() && !stated.has_reshape()) {
+    port.shape = desc.shape;
+    return port;
+  }
+  ASSIGN_OR_RETURN(const Shape runs, RunsOf(port.shape));
+  if (stated.has_reshape() && !port.is_bytes) {
+    port.reshape.emplace(stated.reshape().shape().begin(),
+                         stated.reshape().shape().end());
+    if (RunsOf(*port.reshape).value_or(Shape()) != runs) {
+      return Invalid("dims ", ToString(port.shape), " and reshape ",
+                     ToString(*port.reshape), " do not hold the same elements");
+    }
+  }
+  Shape view = port.reshape.value_or(port.shape);
+  bool batch_fits = true;
+  if (fitting.max_batch_size > 0) {
+    port.shape.insert(port.shape.begin(), kOpenSize);
+    view.insert(view.begin(), kOpenSize);
+    batch_fits = !desc.shape.empty() &&
+                 (desc.shape[0] == kOpenSize ||
+                  (desc.shape[0] == 1 && fitting.max_batch_size == 1));
+  }
+  const auto agree = [](int64_t a, int64_t b) {
+    return a == b || a == kOpenSize || b == kOpenSize;
+  };
+  if (port.is_bytes || !fitting.checks_shape ||
+      (batch_fits && std::ranges::equal(view, desc.shape, agree))) {
+    return port;
+  }
+  return Invalid("with max_batch_size ", fitting.max_batch_size, " it is ",
+                 ToString(view), ", but the model's is ", TypeString(desc));
+}
+
+absl::StatusOr<std::vector<std::string>> LabelsIn(const std::string& folder,
+                                                  const std::string& file) {
+  ASSIGN_OR_RETURN(const std::string path, PathInside(folder, file));
+  return ReadLabels(path);
+}
+
+template <typename Stated>
+absl::Status FitAll(const google::protobuf::RepeatedPtrField<Stated>& all,
+                    const char* role, const Descs& descs, int picture_input,
+                    Fitting fitting, std::vector<WirePort>& ports) {
+  for (const Stated& stated : all) {
+    const std::string where = absl::StrCat(role, " ", Quoted(stated.name()));
+    const auto desc = std::ranges::find(descs, stated.name(), &DataDesc::name);
+    if (desc == descs.end()) {
+      return Invalid(where, " is not the model's, which has ", ListOf(descs));
+    }
+    if (std::ranges::count(ports, stated.name(), &WirePort::name) > 0) {
+      return Invalid(where, " is listed twice");
+    }
+    fitting.takes_pictures = desc - descs.begin() == picture_input;
+    ASSIGN_OR_RETURN(ports.emplace_back(),
+                     Annotate(Fit(stated, *desc, fitting), where));
+  }
+  return absl::OkStatus();
+}
+
+template <typename Stated>
+Stated& Complete(const WirePort& port, bool has_batch,
+                 google::protobuf::RepeatedPtrField<Stated>& all) {
+  const auto found = std::ranges::find_if(
+      all, [&](const Stated& stated) { return stated.name() == port.name; });
+  Stated& stated = found != all.end() ? *found : *all.Add();
+  stated.set_name(port.name);
+  stated.set_data_type(port.is_bytes ? inference::TYPE_STRING
+                                     : DataTypeOf(port.dtype));
+  stated.mutable_dims()->Assign(
+      port.shape.begin() + (has_batch && !port.shape.empty() ? 1 : 0),
+      port.shape.end());
+  return stated;
+}
+
+}  // namespace
+
+absl::StatusOr<Signature> SignatureOf(const ModelConfig& config,
+                                      const std::string& folder,
+                                      const Model& model, const Descs& inputs,
+                                      const Descs& outputs) {
+  const bool lists_tensors = config.input_size() + config.output_size() > 0;
+  Signature signature = {.max_batch_size = config.max_batch_size(),
+                         .limits_batch = config.max_batch_size() > 0,
+                         .limits_shapes = config.input_size() > 0};
+  // As in Triton, a batch axis is one that the file itself leaves open.
+  if (!signature.limits_batch && !lists_tensors && AllStartOpen(model.inputs) &&
+      AllStartOpen(model.outputs)) {
+    signature.max_batch_size = kUnstatedMaxBatchSize;
+  }
+  const Fitting fitting = {signature.max_batch_size,
+                           model.specialize == nullptr};
+  const int picture_input = model.image ? model.image->input : -1;
+  RETURN_IF_ERROR(FitAll(config.input(), "input", inputs, picture_input,
+                         fitting, signature.inputs));
+  RETURN_IF_ERROR(FitAll(config.output(), "output", outputs, -1, fitting,
+                         signature.outputs));
+
+  const auto unstated = [&](const DataDesc& opened, const DataDesc& declared) {
+    WirePort port = {
+        .name = opened.name, .dtype = opened.dtype, .shape = declared.shape};
+    if (signature.limits_batch && !port.shape.empty())
+      port.shape[0] = kOpenSize;
+    return port;
+  };
+  const bool takes_bytes =
+      std::ranges::any_of(signature.inputs, &WirePort::is_bytes);
+  for (int i = 0; i < std::ssize(inputs); ++i) {
+    if (signature.FindInput(inputs[i].name) != nullptr ||
+        (takes_bytes && model.IsAuxiliary(i)))
+      continue;
+    signature.inputs.push_back(unstated(inputs[i], model.inputs[i]));
+  }
+  for (size_t i = 0; i < outputs.size() && config.output().empty(); ++i) {
+    signature.outputs.push_back(unstated(outputs[i], model.outputs[i]));
+  }
+  for (int i = 0; i < std::ssize(signature.outputs); ++i) {
+    WirePort& port = signature.outputs[i];
+    if (i < config.output_size() &&
+        !config.output(i).label_filename().empty()) {
+      ASSIGN_OR_RETURN(
+          port.labels,
+          Annotate(LabelsIn(folder, config.output(i).label_filename()),
+                   "label_filename"));
+    } else if (!port.shape.empty() &&
+               port.shape.back() == std::ssize(model.labels) &&
+               !model.detector) {
+      port.labels = model.labels;
+    }
+  }
+  return signature;
+}
+
+ConfigPtr Completed(const ModelConfig& config, const std::string& name,
+                    const Signature& signature) {
+  const auto whole = std::make_shared<ModelConfig>(config);
+  whole->set_name(name);
+  if (whole->platform().empty()) whole->set_platform("inferry");
+  if (whole->backend().empty()) whole->set_backend("inferry");
+  whole->set_max_batch_size(static_cast<int32_t>(signature.max_batch_size));
+  if (!whole->has_version_policy()) {
+    whole->mutable_version_policy()->mutable_latest()->set_num_versions(1);
+  }
+  const bool has_batch = signature.max_batch_size > 0;
+  if (has_batch) whole->mutable_dynamic_batching();
+  for (const WirePort& port : signature.inputs)
+    Complete(port, has_batch, *whole->mutable_input());
+  for (const WirePort& port : signature.outputs)
+    Complete(port, has_batch, *whole->mutable_output());
+  return whole;
+}
+
+}  // namespace inferry

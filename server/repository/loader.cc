@@ -1,0 +1,71 @@
+#include "server/repository/loader.h"
+
+#include <malloc.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <memory>
+#include <utility>
+
+#include "absl/strings/str_format.h"
+#include "engine/base/status.h"
+#include "server/base/log.h"
+#include "server/base/text.h"
+
+namespace inferry {
+namespace {
+
+// A tenth of a busy core. With the least, a load under full traffic would take
+// minutes.
+constexpr int kBackgroundNiceness = 10;
+
+}  // namespace
+
+Loader::Loader(ServingResources resources) : resources_(std::move(resources)) {
+  background_.Soon([] {
+    const id_t thread = gettid();
+    setpriority(PRIO_PROCESS, thread,
+                getpriority(PRIO_PROCESS, thread) + kBackgroundNiceness);
+  });
+}
+
+absl::StatusOr<ModelPtr> Loader::Load(const ModelSpec& spec) {
+  const std::string title =
+      absl::StrCat(Quoted(spec.name), " version ", spec.version);
+  LogInfo(absl::StrCat("loading ", title, " from ", spec.path));
+  const bool yields = yields_;
+  const auto run = [&](const std::function<absl::Status()>& work) {
+    if (!yields) return work();
+    absl::Status status;
+    background_.Await([&] { status = CatchExceptions(work); });
+    return status;
+  };
+  const Clock::time_point start = Clock::now();
+  absl::StatusOr<std::unique_ptr<ServedModel>> loaded = CatchExceptions([&] {
+    return ServedModel::Load(spec, resources_, {run, yields ? 1 : 0});
+  });
+  if (!loaded.ok()) {
+    LogError(
+        absl::StrCat("cannot load ", title, ": ", loaded.status().message()));
+    return loaded.status();
+  }
+  const Network& network = (*loaded)->network();
+  LogInfo(absl::StrFormat("loaded %s in %.2f s on %s%s%s", title,
+                          Seconds(Clock::now() - start),
+                          (*loaded)->ListContexts(),
+                          network.batchable() ? "" : "; it is not batched: ",
+                          network.unbatchable_reason()));
+  return ModelPtr(loaded->release(), [this](const ServedModel* model) {
+    reaper_.Soon([this, model] {
+      delete model;
+      // Each trim walks the whole heap, so many unloads share one.
+      if (std::exchange(trim_is_due_, true)) return;
+      reaper_.Soon([this] {
+        trim_is_due_ = false;
+        malloc_trim(0);
+      });
+    });
+  });
+}
+
+}  // namespace inferry

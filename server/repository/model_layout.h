@@ -1,0 +1,40 @@
+// A model's versions on disk, and whether their files have changed.
+// Thread-safe.
+
+#ifndef SERVER_REPOSITORY_MODEL_LAYOUT_H_
+#define SERVER_REPOSITORY_MODEL_LAYOUT_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <string>
+
+namespace inferry {
+
+// Of the identity, size and times of files, through symlinks.
+using Fingerprint = size_t;
+
+struct VersionFiles {
+  std::string path;
+  // Of its own files, and of those that all versions share.
+  Fingerprint fingerprint = 0;
+};
+
+struct ModelLayout {
+  std::string folder;  // Empty for a model that is a file.
+  // A model with no numbered folders is its own version 1.
+  std::map<int64_t, VersionFiles> versions;
+  Fingerprint fingerprint = 0;  // Of everything.
+};
+
+ModelLayout ReadLayout(const std::string& path);
+
+// Whether `path` has numbered folders or a config.pbtxt.
+bool HasTritonLayout(const std::string& path);
+
+// Decimal digits with no leading zero, as a number; else -1.
+int64_t VersionNumber(const std::string& text);
+
+}  // namespace inferry
+
+#endif  // SERVER_REPOSITORY_MODEL_LAYOUT_H_

@@ -1,0 +1,55 @@
+// Which versions of one model serve, and how that follows its files.
+
+#ifndef SERVER_REPOSITORY_MODEL_VERSIONS_H_
+#define SERVER_REPOSITORY_MODEL_VERSIONS_H_
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/statusor.h"
+#include "server/repository/model_layout.h"
+#include "server/repository/served_model.h"
+
+namespace inferry {
+
+struct Version {
+  ModelPtr model;  // From the last files that loaded. May be null.
+  // Of the last files that were tried.
+  Fingerprint fingerprint = 0;
+  absl::Status error;
+};
+
+// A plain value.
+struct ModelVersions {
+  // The highest that serves, or null.
+  ModelPtr Latest() const;
+  // The model's own error, or else that of its highest broken version.
+  absl::Status FirstError() const;
+
+  std::vector<std::string> claims;  // The paths that give its name.
+  bool is_wanted = false;
+  std::optional<std::string> config_json;
+
+  std::map<int64_t, Version> versions;
+  absl::Status error;  // One that no version is to blame for.
+  std::optional<int64_t> loading;
+  // Of all its files: at the last look, and when they were last acted on.
+  Fingerprint seen = 0;
+  Fingerprint tried = 0;
+};
+
+// The versions that should serve now, by the config's version_policy. One whose
+// files have changed is loaded, as with `retries` is one that was broken. The
+// place of a broken version goes to what served before, or to the next lower.
+std::map<int64_t, Version> ChooseVersions(
+    const std::map<int64_t, Version>& before, const ModelLayout& layout,
+    const inference::ModelConfig& config, bool retries,
+    absl::FunctionRef<absl::StatusOr<ModelPtr>(int64_t version)> load);
+
+}  // namespace inferry
+
+#endif  // SERVER_REPOSITORY_MODEL_VERSIONS_H_
