@@ -1,5 +1,3 @@
-#include <malloc.h>
-
 #include <csignal>
 #include <cstdlib>
 #include <memory>
@@ -8,6 +6,7 @@
 #include "absl/strings/str_split.h"
 #include "absl/synchronization/mutex.h"
 #include "engine/base/status.h"
+#include "server/base/heap.h"
 #include "server/base/log.h"
 #include "server/options.h"
 #include "server/server.h"
@@ -15,14 +14,6 @@
 
 namespace inferry {
 namespace {
-
-// Left alone, glibc raises these limits to fit the largest block that was
-// freed, such as a layer's weights, and every thread then hoards that much.
-// Ordinary requests and batches stay below them, and so reuse their pages.
-void ReturnLargeBlocksToTheSystem() {
-  mallopt(M_MMAP_THRESHOLD, 4 << 20);
-  mallopt(M_TRIM_THRESHOLD, 16 << 20);
-}
 
 absl::Status ServeUntilStopped(const ServerOptions& options) {
   ReturnLargeBlocksToTheSystem();

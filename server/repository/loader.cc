@@ -9,6 +9,7 @@
 
 #include "absl/strings/str_format.h"
 #include "engine/base/status.h"
+#include "server/base/heap.h"
 #include "server/base/log.h"
 #include "server/base/text.h"
 
@@ -44,6 +45,7 @@ absl::StatusOr<ModelPtr> Loader::Load(const ModelSpec& spec) {
   absl::StatusOr<std::unique_ptr<ServedModel>> loaded = CatchExceptions([&] {
     return ServedModel::Load(spec, resources_, {run, yields ? 1 : 0});
   });
+  if (yields) background_.Soon(TrimOwnHeap);
   if (!loaded.ok()) {
     LogError(
         absl::StrCat("cannot load ", title, ": ", loaded.status().message()));
@@ -63,6 +65,7 @@ absl::StatusOr<ModelPtr> Loader::Load(const ModelSpec& spec) {
       reaper_.Soon([this] {
         trim_is_due_ = false;
         malloc_trim(0);
+        background_.Soon(TrimOwnHeap);
       });
     });
   });

@@ -1,0 +1,17 @@
+// When freed memory goes back to the system.
+
+#ifndef SERVER_BASE_HEAP_H_
+#define SERVER_BASE_HEAP_H_
+
+namespace inferry {
+
+// Call it once, before there are threads.
+void ReturnLargeBlocksToTheSystem();
+
+// Returns the free end of the calling thread's heap, which malloc_trim does for
+// the main thread alone. Thread-safe.
+void TrimOwnHeap();
+
+}  // namespace inferry
+
+#endif  // SERVER_BASE_HEAP_H_
