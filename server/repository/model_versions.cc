@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <ranges>
 #include <set>
 #include <utility>
 
@@ -11,16 +12,16 @@
 namespace inferry {
 
 ModelPtr ModelVersions::Latest() const {
-  for (auto next = versions.rbegin(); next != versions.rend(); ++next) {
-    if (next->second.model != nullptr) return next->second.model;
+  for (const auto& [number, version] : std::views::reverse(versions)) {
+    if (version.model != nullptr) return version.model;
   }
   return nullptr;
 }
 
 absl::Status ModelVersions::FirstError() const {
   absl::Status first = error;
-  for (auto next = versions.rbegin(); next != versions.rend(); ++next) {
-    first.Update(next->second.error);
+  for (const auto& [number, version] : std::views::reverse(versions)) {
+    first.Update(version.error);
   }
   return first;
 }

@@ -183,7 +183,7 @@ std::vector<std::string> GpusOf(const ModelInstanceGroup& group) {
 absl::StatusOr<ConfigPtr> ReadTritonConfig(
     const std::string& name, const std::string& folder,
     const std::optional<std::string>& json) {
-  const auto config = std::make_shared<ModelConfig>();
+  auto config = std::make_shared<ModelConfig>();
   std::string source = std::filesystem::path(folder) / kTritonConfigName;
   std::error_code ignored;
   if (json) {
