@@ -12,9 +12,13 @@ target_compile_definitions(gpu_test PRIVATE INFERRY_PLUGIN_DIR="${PROJECT_BINARY
 set(kernels ${CMAKE_CURRENT_BINARY_DIR}/kernels)
 add_test(NAME gpu_test_clears_kernels COMMAND ${CMAKE_COMMAND} -E rm -rf ${kernels})
 set_tests_properties(gpu_test_clears_kernels PROPERTIES FIXTURES_SETUP no_kernels)
-# PoCL would otherwise compile each kernel twice.
-set_tests_properties(gpu_test PROPERTIES
-  ENVIRONMENT "INFERRY_KERNEL_CACHE=${kernels};POCL_WORK_GROUP_SPECIALIZATION=0"
+# Their time is PoCL's compiler's, on one core, so they run as two halves. It
+# would also compile each kernel twice.
+add_test(NAME gpu_test_products COMMAND gpu_test)
+set(settings "INFERRY_KERNEL_CACHE=${kernels};POCL_WORK_GROUP_SPECIALIZATION=0")
+set_tests_properties(gpu_test PROPERTIES ENVIRONMENT "${settings};GTEST_FILTER=-Gpu/Products*")
+set_tests_properties(gpu_test_products PROPERTIES ENVIRONMENT "${settings};GTEST_FILTER=Gpu/Products*")
+set_tests_properties(gpu_test gpu_test_products PROPERTIES
   FIXTURES_REQUIRED no_kernels FIXTURES_SETUP kernels)
 if(TARGET inferry_nvrtc_check)
   add_test(NAME nvrtc_test COMMAND inferry_nvrtc_check ${kernels})

@@ -246,7 +246,8 @@ TEST(Network, GivesOverlappingRunsTheirOwnAnswers) {
 
 TEST(Context, NamesTheContextsThereAre) {
   EXPECT_THAT(Context::Create({.name = "tpu"}).status().ToString(),
-              HasSubstr("unknown context \"tpu\"; expected cpu or reference"));
+              HasSubstr("unknown context \"tpu\"; expected cpu, gpu:N, cuda:N, "
+                        "opencl:N or reference"));
 }
 
 }  // namespace
