@@ -8,7 +8,19 @@ import pytest
 from tests.e2e.cli_process import cli, failure
 from tests.e2e.server_process import ROOT
 
-COMMANDS = ["detect", "classify", "predict", "models", "run", "inspect", "profile", "bench"]
+COMMANDS = [
+    "detect",
+    "classify",
+    "predict",
+    "models",
+    "load",
+    "unload",
+    "run",
+    "inspect",
+    "profile",
+    "bench",
+    "contexts",
+]
 
 
 def test_help_lists_the_commands_and_exit_codes():
