@@ -16,25 +16,21 @@ constexpr int64_t kTurnsPerTrial = 16;
 // Until traffic has shown what pays, a batch should take no longer than this.
 constexpr std::chrono::milliseconds kFirstBatchTime(100);
 
-int LevelOf(int64_t rows) {
-  return static_cast<int>(std::bit_width(static_cast<uint64_t>(rows - 1)));
-}
-
 }  // namespace
 
 int64_t BatchCosts::NextSize(const std::string& key, int64_t limit) {
   const auto found = shapes_.find(key);
   if (found == shapes_.end()) return FirstSize(limit);
   const std::optional<int> level =
-      NextLevel(found->second, std::min(LevelOf(limit), kLevels - 1));
+      NextLevel(found->second, std::min(LevelOfRows(limit), kLevels - 1));
   return level ? std::min(int64_t{1} << *level, limit) : FirstSize(limit);
 }
 
 void BatchCosts::Record(const std::string& key, int64_t rows,
                         Clock::duration cost) {
-  if (cost <= Clock::duration::zero() || LevelOf(rows) >= kLevels) return;
+  if (cost <= Clock::duration::zero() || LevelOfRows(rows) >= kLevels) return;
   AmongBusiest(shapes_, key)
-      .levels[LevelOf(rows)]
+      .levels[LevelOfRows(rows)]
       .Add(Seconds(cost) / static_cast<double>(rows));
 }
 

@@ -1,7 +1,6 @@
 #include "server/batching/finish_times.h"
 
 #include <algorithm>
-#include <bit>
 #include <chrono>
 #include <optional>
 #include <utility>
@@ -11,10 +10,6 @@ namespace {
 
 // A context that lost once may have been disturbed.
 constexpr std::chrono::seconds kStaleAfter(30);
-
-int LevelOf(int64_t rows) {
-  return static_cast<int>(std::bit_width(static_cast<uint64_t>(rows - 1)));
-}
 
 }  // namespace
 
@@ -30,9 +25,10 @@ double RunTimes::Estimate(const std::string& key, int64_t rows,
   for (int level = 0; level < kLevels; ++level) {
     const std::optional<double> row = found->second.levels[level].Cost();
     if (!row) continue;
-    const int64_t count = level > LevelOf(rows) ? int64_t{1} << level : rows;
+    const int64_t count =
+        level > LevelOfRows(rows) ? int64_t{1} << level : rows;
     const double bound = *row * static_cast<double>(count);
-    if (level == LevelOf(rows)) return bound;
+    if (level == LevelOfRows(rows)) return bound;
     least = std::min(least.value_or(bound), bound);
   }
   return least.value_or(0);
@@ -47,7 +43,7 @@ void RunTimes::OnStart(const std::string& key, Clock::time_point now) {
 void RunTimes::Record(const std::string& key, int64_t rows,
                       Clock::duration elapsed) {
   AmongBusiest(shapes_, key)
-      .levels[std::min(LevelOf(rows), kLevels - 1)]
+      .levels[std::min(LevelOfRows(rows), kLevels - 1)]
       .Add(Seconds(elapsed) / static_cast<double>(rows));
 }
 

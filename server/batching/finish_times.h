@@ -28,7 +28,7 @@ class RunTimes {
   void Record(const std::string& key, int64_t rows, Clock::duration elapsed);
 
  private:
-  // Level n stands for batches of more than 2^(n-1) rows, up to 2^n.
+  // By LevelOfRows.
   static constexpr int kLevels = 7;
 
   struct Shape {

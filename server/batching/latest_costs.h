@@ -5,11 +5,18 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cstddef>
+#include <cstdint>
 #include <map>
 #include <optional>
 
 namespace inferry {
+
+// Level n stands for batches of more than 2^(n-1) rows, up to 2^n.
+inline int LevelOfRows(int64_t rows) {
+  return static_cast<int>(std::bit_width(static_cast<uint64_t>(rows - 1)));
+}
 
 // Those of one way to run one shape.
 class LatestCosts {

@@ -59,10 +59,6 @@ absl::Status Repository::CheckSources() const {
   for (const std::string& path : found.skipped) {
     LogInfo(absl::StrCat("skipping ", path, ": it holds no model"));
   }
-  if (!options_.startup_models.empty() &&
-      options_.mode != ControlMode::kExplicit) {
-    return Invalid("--load-model needs --model-control-mode explicit");
-  }
   for (const std::string& name : options_.startup_models) {
     if (name == "*" || found.models.contains(name)) continue;
     return Invalid("--load-model ", Quoted(name),
