@@ -1,5 +1,6 @@
 """Sound inputs for the fuzzers to start from. Each function yields one corpus."""
 
+import copy
 import gzip
 import io
 import json
@@ -9,14 +10,14 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-from onnx import TensorProto
+from onnx import TensorProto, numpy_helper
 from PIL import Image
 
 from tests.hub import cases as hub_cases
 from tests.mxnet import detection_cases, networks, operator_cases
 from tests.mxnet.checkpoints import params_bytes
 from tests.parity.graphs import make_model
-from tests.parity.test_node_cases import CASES as NODE_CASES
+from tests.parity.node_cases import as_array, node_cases
 from tests.vision.pictures import encode, noise
 
 MAX_ONNX_BYTES = 4096
@@ -35,15 +36,15 @@ def bundle(files):
 
 def onnx_files():
     """ONNX's node tests, with every operand but the first as a constant."""
-    for folder in sorted(NODE_CASES.iterdir()):
-        if "expanded" in folder.name:
+    for name, case in node_cases().items():
+        if "expanded" in name:
             continue
-        model = onnx.load(folder / "model.onnx")
+        model = copy.deepcopy(case.model)
         graph = model.graph
         if not all(port.type.HasField("tensor_type") for port in graph.input):
             continue
         for i, port in list(enumerate(graph.input))[:0:-1]:
-            tensor = onnx.load_tensor(folder / f"test_data_set_0/input_{i}.pb")
+            tensor = numpy_helper.from_array(as_array(case.data_sets[0][0][i]))
             if tensor.data_type == TensorProto.INT64 or tensor.ByteSize() < 300:
                 tensor.name = port.name
                 graph.initializer.append(tensor)
