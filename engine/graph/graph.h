@@ -3,14 +3,18 @@
 #ifndef ENGINE_GRAPH_GRAPH_H_
 #define ENGINE_GRAPH_GRAPH_H_
 
+#include <memory>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "engine/graph/op.h"
 #include "engine/tensor/tensor.h"
 
 namespace inferry {
+
+struct Specialization;
 
 // Names a tensor within one graph.
 struct Value {
@@ -59,6 +63,17 @@ class Graph {
   // By value id: how often it is an operand or an output.
   std::vector<int> UseCounts() const;
 
+  // Null unless the graph holds for only some sizes of its inputs. Passes drop
+  // it. See graph/specialization.h.
+  const std::shared_ptr<const Specialization>& specialization() const {
+    return specialization_;
+  }
+  Graph With(std::shared_ptr<const Specialization> specialization) const {
+    Graph copy = *this;
+    copy.specialization_ = std::move(specialization);
+    return copy;
+  }
+
  private:
   friend class Builder;
 
@@ -74,6 +89,7 @@ class Graph {
   std::vector<Port> outputs_;
   std::vector<Node> nodes_;
   std::vector<ValueInfo> values_;
+  std::shared_ptr<const Specialization> specialization_;
 };
 
 // The symbols whose values `op` needs, in its subgraphs too. May repeat.
