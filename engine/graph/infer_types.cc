@@ -9,6 +9,7 @@
 #include "engine/base/status.h"
 #include "engine/graph/graph.h"
 #include "engine/graph/quantization.h"
+#include "engine/graph/trees.h"
 
 namespace inferry {
 namespace {
@@ -510,6 +511,29 @@ Inferred Infer(const op::Survivors& /*op*/, Inputs in) {
     return Invalid("expected boxes [N, B, 4] and i64 groups [N, B]");
   }
   return Type{DType::kBool, in[1].dims};
+}
+
+Inferred Infer(const op::Forest& op, Inputs in) {
+  if ((in[0].dtype != DType::kF32 && in[0].dtype != DType::kF64) ||
+      in[0].rank() == 0 || Negative(in[0].dims.back() - op.trees->features)) {
+    return Invalid("expected rows of at least ", op.trees->features,
+                   " features, in f32 or f64");
+  }
+  Type out = {DType::kF64, in[0].dims};
+  out.dims.back() = op.trees->targets;
+  return out;
+}
+
+Inferred Infer(const op::CouplePairs& op, Inputs in) {
+  if (!AllFloat(in) || in[0].rank() == 0 || op.classes < 2 ||
+      op.classes > kMaxWindow ||
+      Differ(in[0].dims.back(), op.classes * (op.classes - 1) / 2)) {
+    return Invalid("expected a float for each pair of ", op.classes,
+                   " classes");
+  }
+  Type out = in[0];
+  out.dims.back() = op.classes;
+  return out;
 }
 
 Inferred Infer(const op::Random& op, Inputs in) {

@@ -67,7 +67,9 @@ constexpr std::array kOpNames = {"Unary",
                                  "Dequantize",
                                  "Lookup",
                                  "IntegerConv",
-                                 "OnLevels"};
+                                 "OnLevels",
+                                 "Forest",
+                                 "CouplePairs"};
 static_assert(kOpNames.size() == std::variant_size_v<Op>);
 
 std::string DescribeUnary(const op::Unary& unary) {

@@ -23,6 +23,7 @@
 namespace inferry {
 
 class Graph;
+struct Trees;
 
 // The element type and sizes of a value. The rank is always known.
 struct Type {
@@ -381,6 +382,22 @@ struct Survivors {
   int64_t most = kMaxElements;
 };
 
+// Classical models. Each line of the last axis is one sample.
+
+// f32 or f64 [..., features] to the f64 [..., targets] that the trees give it.
+// See graph/trees.h.
+struct Forest {
+  bool operator==(const Forest&) const = default;
+  std::shared_ptr<const Trees> trees;
+};
+
+// From the probability that i beats j, for each pair of classes i < j in order,
+// to that of each class, by libsvm's iteration and with its stopping rule.
+struct CouplePairs {
+  bool operator==(const CouplePairs&) const = default;
+  int64_t classes;
+};
+
 // On 8-bit levels. Passes make these from Quantize and Dequantize.
 
 // (8-bit x, table[256]) to the table's entry for each byte of x.
@@ -514,7 +531,7 @@ using Op = std::variant<
     op::Iota, op::SizeValues, op::ReadSizes, op::NonZero, op::NonMaxSuppression,
     op::If, op::Loop, op::Random, op::Reinterpret, op::Check, op::Fourier,
     op::Survivors, op::RoiPool, op::Quantize, op::Dequantize, op::Lookup,
-    op::IntegerConv, op::OnLevels>;
+    op::IntegerConv, op::OnLevels, op::Forest, op::CouplePairs>;
 
 template <typename... Ops>
 bool IsAnyOf(const Op& op) {

@@ -103,7 +103,7 @@ Rows AfterSingle(const Op& op, Operands in, const RowAxis& rows) {
     kept = top->axis != axis;
   } else if (const auto* softmax = std::get_if<op::Softmax>(&op)) {
     kept = softmax->axis != axis;
-  } else if (IsAnyOf<op::LayerNorm>(op)) {
+  } else if (IsAnyOf<op::LayerNorm, op::Forest, op::CouplePairs>(op)) {
     kept = axis != in[0].type.rank() - 1;
   } else if (IsAnyOf<op::Pool>(op)) {
     kept = axis == 0;

@@ -70,6 +70,10 @@ absl::Status Run(const op::GridSample& op, In in, Out out);
 // fourier.cc
 absl::Status Run(const op::Fourier& op, In in, Out out);
 
+// classical.cc
+absl::Status Run(const op::Forest& op, In in, Out out);
+absl::Status Run(const op::CouplePairs& op, In in, Out out);
+
 // random.cc
 absl::Status Run(const op::Random& op, In in, Out out);
 
