@@ -18,6 +18,8 @@ struct ConfigLayer {
   config::ModelConfig config;
   // What it says that cannot be put in a config, for Model::unusable_settings.
   std::string unusable;
+  // What the user must state before it takes pictures, for ImageSpec::refusal.
+  std::string picture_refusal;
 };
 
 // Thread-compatible.

@@ -81,12 +81,21 @@ struct ImageSpec {
   int max_long_side = 0;  // 0 is no cap.
   int stretch_width = 0;
   int stretch_height = 0;
+  // For kCenterCrop: whether half of an odd excess goes to the even number, as
+  // in torchvision, rather than down.
+  bool round_crop = false;
+  // For kLetterbox: if above 0, the input loses as many whole multiples of this
+  // as padding would fill, so width and height are only its largest.
+  int pad_multiple = 0;
   uint8_t pad = 0;
   // For values of 0..255, in the network's channel order.
   std::array<float, 3> mean = {0, 0, 0};
   std::array<float, 3> std = {1, 1, 1};
   // How an integer input holds the result.
   LevelScale levels;
+  // If not empty, why these settings must prepare no picture. They still
+  // describe a ready tensor.
+  std::string refusal;
 
   int channel_count() const { return channels == Channels::kGray ? 1 : 3; }
 };
@@ -125,6 +134,7 @@ struct DetectorSpec {
   std::optional<int> background_class;
   float min_score = 0;
   std::optional<float> nms_iou;  // Unset for no suppression.
+  int max_boxes = 0;             // For a picture; 0 is no cap.
   std::vector<int> strides;      // kYoloX only.
 };
 
