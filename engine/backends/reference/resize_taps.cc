@@ -2,14 +2,15 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "engine/base/status.h"
 
 namespace inferry::reference {
 namespace {
 
-// In single precision, like the frameworks that train models: on a tie, the
-// last bit decides which pixel is nearest.
+// For the weights of an interpolation: in single precision, like the frameworks
+// that train models.
 float SourceOf(op::Resize::Coordinates coordinates, float x, float from,
                float to, float scale) {
   const float centred = (x + 0.5F) / scale - 0.5F;
@@ -30,6 +31,52 @@ float SourceOf(op::Resize::Coordinates coordinates, float x, float from,
   return x / scale;
 }
 
+// A scale as a ratio of whole numbers.
+struct Fraction {
+  double above;
+  double below;
+};
+
+// The first convergent of `scale` that rounds to it: 3/10 for 0.3F, which is
+// what its author meant.
+Fraction FractionOf(float scale) {
+  constexpr int kMostTerms = 40;
+  Fraction last = {1, 0};
+  Fraction before = {0, 1};
+  double rest = scale;
+  for (int i = 0; i < kMostTerms; ++i) {
+    const double whole = std::floor(rest);
+    before = std::exchange(last, {whole * last.above + before.above,
+                                  whole * last.below + before.below});
+    if (static_cast<float>(last.above / last.below) == scale) return last;
+    if (rest == whole) break;
+    rest = 1 / (rest - whole);
+  }
+  return {scale, 1};
+}
+
+// SourceOf as one division of whole numbers, so that a tie comes out as one.
+double ExactSourceOf(op::Resize::Coordinates coordinates, double x, double from,
+                     double to, const Fraction& scale) {
+  const auto [p, q] = scale;
+  const double centred = (2 * x + 1) * q - p;
+  switch (coordinates) {
+    case op::Resize::kHalfPixel:
+      return centred / (2 * p);
+    case op::Resize::kHalfPixelSymmetric:
+      return (from * p - to * q + centred) / (2 * p);
+    case op::Resize::kHalfPixelOrFirst:
+      return to > 1 ? centred / (2 * p) : 0;
+    case op::Resize::kHalfPixelUnshifted:
+      return (2 * x + 1) * q / (2 * p);
+    case op::Resize::kAlignCorners:
+      return to > 1 ? x * (from - 1) / (to - 1) : 0;
+    case op::Resize::kAsymmetric:
+      break;
+  }
+  return x * q / p;
+}
+
 double Round(op::Resize::Rounding rounding, double x) {
   switch (rounding) {
     case op::Resize::kHalfDown:
@@ -44,14 +91,27 @@ double Round(op::Resize::Rounding rounding, double x) {
   return std::floor(x);
 }
 
+ResizeTaps NearestTaps(const op::Resize& op, int64_t from, int64_t to,
+                       std::optional<float> scale) {
+  const auto input = static_cast<double>(from);
+  const auto output = static_cast<double>(to);
+  const Fraction ratio = scale ? FractionOf(*scale) : Fraction{output, input};
+  ResizeTaps taps;
+  for (int64_t i = 0; i < to; ++i) {
+    const double nearest =
+        Round(op.rounding, ExactSourceOf(op.coordinates, static_cast<double>(i),
+                                         input, output, ratio));
+    taps.push_back(
+        {{static_cast<int64_t>(std::clamp(nearest, 0.0, input - 1)), 1}});
+  }
+  return taps;
+}
+
 std::vector<ResizeTap> TapsAround(const op::Resize& op, double source,
                                   int64_t size, double scale) {
   const auto clamp = [size](int64_t index) {
     return std::clamp<int64_t>(index, 0, size - 1);
   };
-  if (op.interpolation == Interpolation::kNearest) {
-    return {{clamp(static_cast<int64_t>(Round(op.rounding, source))), 1}};
-  }
   const double squeeze = op.antialias ? std::min(scale, 1.0) : 1;
   const double reach =
       (op.interpolation == Interpolation::kLinear ? 1 : 2) / squeeze;
@@ -90,9 +150,12 @@ absl::StatusOr<ResizeTaps> TapsForAxis(const op::Resize& op, int64_t from,
   if (!fits) {
     return Invalid("scale ", ratio, " does not turn size ", from, " into ", to);
   }
+  const bool stays = ratio == 1 && from == to;
+  if (op.interpolation == Interpolation::kNearest && !stays)
+    return NearestTaps(op, from, to, scale);
   ResizeTaps taps;
   for (int64_t i = 0; i < to; ++i) {
-    if (ratio == 1 && from == to) {
+    if (stays) {
       taps.push_back({{i, 1}});
     } else {
       taps.push_back(TapsAround(

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "engine/base/status.h"
 #include "engine/graph/compose.h"
@@ -182,13 +183,52 @@ Value CausalConvWithState(Builder& b, NodeView& n) {
              : y;
 }
 
+// ONNX Runtime counts a pool's positions by dividing towards zero. So a map
+// that falls short of the window by less than a stride still has one. Returns
+// the padding after each axis that makes it so.
+Dims ShortfallOf(Builder& b, Value x, const Window& window) {
+  Dims shortfall;
+  for (int i = 0; i < window.rank(); ++i) {
+    const Dim least =
+        window.extent(i) - window.pad_before[i] - window.pad_after[i];
+    const bool may_fall_short = least.is_constant() && least.value() > 1;
+    shortfall.push_back(
+        may_fall_short
+            ? Min(Max(least - b.dim(x, i + 2), 0), window.strides[i] - 1)
+            : 0);
+  }
+  return shortfall;
+}
+
+// Gives channels-first `x` the padding that `window` has, as zeros.
+Value MovePaddingToMap(Builder& b, Value x, Window& window) {
+  Dims before = std::exchange(window.pad_before, Dims(window.rank(), 0));
+  Dims after = std::exchange(window.pad_after, Dims(window.rank(), 0));
+  before.insert(before.begin(), 2, 0);
+  after.insert(after.begin(), 2, 0);
+  return PadWith(b, x, before, after, 0);
+}
+
 Value Pool(Builder& b, NodeView& n, Value x, op::Pool::Kind kind) {
   if (!n.Has("kernel_shape"))
     return b.Fail(Invalid("attribute \"kernel_shape\" is missing"));
   if (!CheckRank(b, x, 3)) return {};
   const Shape size = WindowNumbers(b, n, "kernel_shape", b.rank(x) - 2, 1);
-  const op::Pool pool = {kind, WindowOver(b, n, x, size),
-                         n.Flag("ceil_mode") && !IsSame(AutoPadOf(n))};
+  const bool is_same = IsSame(AutoPadOf(n));
+  op::Pool pool = {kind, WindowOver(b, n, x, size),
+                   n.Flag("ceil_mode") && !is_same};
+  Window& window = pool.window;
+  const Dims none(window.rank(), 0);
+  const Dims shortfall =
+      is_same || pool.round_up ? none : ShortfallOf(b, x, window);
+  // From opset 19 on, an average does not count the shortfall as padding.
+  if (shortfall != none && kind == op::Pool::kAverageWithPadding &&
+      n.opset() >= 19) {
+    x = MovePaddingToMap(b, x, window);
+    pool.kind = op::Pool::kAverage;
+  }
+  for (int i = 0; i < window.rank(); ++i)
+    window.pad_after[i] = window.pad_after[i] + shortfall[i];
   return ToChannelsFirst(b, b.Emit(pool, {ToChannelsLast(b, x)}));
 }
 
