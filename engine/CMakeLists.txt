@@ -1,3 +1,5 @@
+# Headers alone, for text encodings.
+find_package(RapidJSON CONFIG REQUIRED)
 inferry_library(inferry_tensor DIRS base tensor
   PUBLIC absl::status absl::statusor absl::strings absl::span absl::inlined_vector)
 inferry_library(inferry_parallel DIRS parallel

@@ -7,6 +7,7 @@
 
 #include "engine/base/file.h"
 #include "engine/base/status.h"
+#include "engine/base/text_file.h"
 
 namespace inferry {
 namespace {
@@ -83,11 +84,16 @@ Json::Json(std::shared_ptr<Document> document, const nlohmann::json* value,
       value_(value),
       key_path_(std::move(key_path)) {}
 
-absl::StatusOr<Json> Json::Parse(const std::string& text) {
+absl::StatusOr<Json> Json::Parse(const std::string& bytes) {
+  ASSIGN_OR_RETURN(const std::string text, DecodeText(bytes));
   Checker checker;
-  if (!nlohmann::json::sax_parse(text, &checker)) return checker.status();
+  if (!nlohmann::json::sax_parse(
+          text, &checker, nlohmann::json::input_format_t::json,
+          /*strict=*/true, /*ignore_comments=*/true)) {
+    return checker.status();
+  }
   auto document = std::make_shared<Document>();
-  document->root = nlohmann::json::parse(text);
+  document->root = nlohmann::json::parse(text, nullptr, /*allow_exceptions=*/true, /*ignore_comments=*/true);
   if (!document->root.is_object()) return Invalid("expected a JSON object");
   return Json(document, &document->root, "");
 }

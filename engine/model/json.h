@@ -21,8 +21,9 @@ class Json {
  public:
   static constexpr int kMaxDepth = 32;
 
-  // `text` must hold an object, after a BOM if any. Duplicate keys are refused.
-  static absl::StatusOr<Json> Parse(const std::string& text);
+  // `bytes` must hold an object, in an encoding that DecodeText reads. Comments
+  // as in C++ are skipped. Duplicate keys are refused.
+  static absl::StatusOr<Json> Parse(const std::string& bytes);
   // The same for a file, which parse errors name.
   static absl::StatusOr<Json> Read(const std::string& path);
 

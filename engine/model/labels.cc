@@ -6,9 +6,9 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
-#include "absl/strings/strip.h"
 #include "engine/base/file.h"
 #include "engine/base/status.h"
+#include "engine/base/text_file.h"
 
 namespace inferry {
 namespace {
@@ -22,8 +22,8 @@ bool IsUtf8(absl::string_view text) {
       text.data(), static_cast<int>(text.size()));
 }
 
-absl::StatusOr<std::vector<std::string>> ParseLabels(absl::string_view text) {
-  absl::ConsumePrefix(&text, "\xEF\xBB\xBF");
+absl::StatusOr<std::vector<std::string>> ParseLabels(absl::string_view bytes) {
+  ASSIGN_OR_RETURN(const std::string text, DecodeText(bytes));
   const std::string lines = absl::StrReplaceAll(
       absl::StripTrailingAsciiWhitespace(text), {{"\r\n", "\n"}, {"\r", "\n"}});
   if (lines.empty()) return Invalid("no labels; put one on each line");

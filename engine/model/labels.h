@@ -1,4 +1,4 @@
-// Label files: UTF-8 text with a class name on each line. Thread-safe.
+// Label files: text with a class name on each line. Thread-safe.
 
 #ifndef ENGINE_MODEL_LABELS_H_
 #define ENGINE_MODEL_LABELS_H_
@@ -15,7 +15,7 @@ inline constexpr int kMaxLabels = 1 << 20;
 
 // A BOM, spaces around a name and blank last lines are dropped. Any other blank
 // line is a class with no name, since later ids count on it.
-absl::StatusOr<std::vector<std::string>> ParseLabels(absl::string_view text);
+absl::StatusOr<std::vector<std::string>> ParseLabels(absl::string_view bytes);
 absl::StatusOr<std::vector<std::string>> ReadLabels(const std::string& path);
 
 // Whether Protobuf can carry `text` in a string field.

@@ -7,9 +7,9 @@
 #include <system_error>
 
 #include "absl/strings/str_replace.h"
-#include "absl/strings/strip.h"
 #include "engine/base/file.h"
 #include "engine/base/status.h"
+#include "engine/base/text_file.h"
 #include "engine/runtime/contexts.h"
 #include "google/protobuf/io/tokenizer.h"
 #include "google/protobuf/text_format.h"
@@ -99,16 +99,12 @@ class FirstError : public google::protobuf::io::ErrorCollector {
   absl::Status status;
 };
 
-absl::Status ParseText(absl::string_view text, ModelConfig& config) {
-  absl::ConsumePrefix(&text, "\xEF\xBB\xBF");
-  if (text.find('\0') != absl::string_view::npos) {
-    return Invalid("it is not UTF-8 text; is it saved as UTF-16?");
-  }
+absl::Status ParseText(absl::string_view bytes, ModelConfig& config) {
+  ASSIGN_OR_RETURN(const std::string text, DecodeText(bytes));
   FirstError errors;
   google::protobuf::TextFormat::Parser parser;
   parser.RecordErrorsTo(&errors);
-  if (parser.ParseFromString(std::string(text), &config))
-    return absl::OkStatus();
+  if (parser.ParseFromString(text, &config)) return absl::OkStatus();
   errors.status.Update(Invalid("it does not parse"));
   return errors.status;
 }

@@ -9,8 +9,8 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
-#include "absl/strings/strip.h"
 #include "engine/base/status.h"
+#include "engine/base/text_file.h"
 #include "engine/model/config_file.h"
 #include "engine/model/json.h"
 
@@ -121,12 +121,10 @@ absl::StatusOr<List> FromSignature(const std::string& text) {
 }
 
 // A bare list, whose first sizes are those of training.
-absl::StatusOr<List> FromShapes(const std::string& text) {
-  ASSIGN_OR_RETURN(
-      List inputs,
-      FromJson(absl::StrCat("{\"inputs\": ",
-                            absl::StripPrefix(text, "\xEF\xBB\xBF"), "}"),
-               ""));
+absl::StatusOr<List> FromShapes(const std::string& bytes) {
+  ASSIGN_OR_RETURN(const std::string text, DecodeText(bytes));
+  ASSIGN_OR_RETURN(List inputs,
+                   FromJson(absl::StrCat("{\"inputs\": ", text, "\n}"), ""));
   for (StatedInput& input : inputs) input.desc.size_names[0] = kBatch;
   return inputs;
 }

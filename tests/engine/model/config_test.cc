@@ -32,7 +32,10 @@ TEST(Labels, AnyScriptWithAnyLineEnd) {
 
 TEST(Labels, OtherEncodingsAndEmptyFilesAreRefused) {
   EXPECT_THAT(ParseLabels("cat\ncaf\xE9\n"), FailsWith("line 2 is not UTF-8"));
-  EXPECT_THAT(ParseLabels({"c\0a\0t\0", 6}), FailsWith("line 1 is not UTF-8"));
+  EXPECT_THAT(ParseLabels({"cat\0", 4}), FailsWith("line 1 is not UTF-8"));
+  // Half of a surrogate pair, and a zero in the middle.
+  EXPECT_THAT(ParseLabels({"\xFF\xFE\x3D\xD8z\0", 6}), FailsWith("not text"));
+  EXPECT_THAT(ParseLabels({"\xFF\xFEz\0\0\0z\0", 8}), FailsWith("not text"));
   EXPECT_THAT(ParseLabels("\n\n"), FailsWith("no labels"));
 }
 
