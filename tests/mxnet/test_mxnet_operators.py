@@ -152,6 +152,19 @@ def test_a_first_state_takes_the_batch_size_of_its_uses(tmp_path):
     np.testing.assert_allclose(inferred, np.concatenate([0 * state, *given]), atol=1e-6)
 
 
+def test_a_size_that_mxnet_infers_suits_an_elementwise_operator(tmp_path):
+    added = case("elemwise_add", x(3, 4), x(3, 4))
+    nodes, data = added.nodes("n"), added.arrays()[0]
+    nodes[1] = case("_ones", shape=(0, 4)).nodes("n_1")[0]
+    (actual,) = run_graph(tmp_path, nodes, [[2, 0, 0]], {"n_0": data})
+    np.testing.assert_array_equal(actual, data + 1)
+
+
+def test_open_sizes_do_not_broadcast_where_mxnet_refuses(tmp_path):
+    with pytest.raises(Refused, match="elemwise_mul needs equal shapes"):
+        run_cases(tmp_path, [case("elemwise_mul", CUBE, x(2, 1, 4))], [1], opened=True)
+
+
 def test_annotations_are_ignored(tmp_path):
     notes = {"__lr_mult__": 2, "weight_wd_mult": 0, "ctx_group": "a", "__profiler_scope__": "b"}
     annotated = case("slice_axis", CUBE, axis=" 1 ", begin="1L", end="None", **notes)
@@ -172,6 +185,10 @@ REFUSALS = [
     (case("clip", CUBE, a_min=0), '"a_max" is missing'),
     (case("Activation", CUBE, act_type="swish"), '"act_type" is "swish"; expected relu or'),
     (case("elemwise_add", CUBE), "input 1 is missing"),
+    (case("elemwise_add", CUBE, x(2, 1, 4)), "equal shapes, not f32[2, 3, 4] and f32[2, 1, 4]"),
+    (case("_maximum", CUBE, x(4)), "_maximum needs equal shapes"),
+    (case("add_n", CUBE, CUBE, x(1, 3, 4), num_args=3), "add_n needs equal shapes"),
+    (case("where", x(2, 3, 1), CUBE, CUBE), "where needs equal shapes"),
     (case("Reshape", CUBE, shape=(-1, -1)), "sizes that fit f32[2, 3, 4]"),
     (case("Reshape", CUBE, shape=(-2, -3)), "sizes that fit f32[2, 3, 4]"),
     (case("Reshape", CUBE, shape=(-4, 2)), "sizes that fit f32[2, 3, 4]"),

@@ -57,6 +57,30 @@ bool CheckSize(Builder& b, const char* what, const Dim& actual,
   return b.status().ok();
 }
 
+Value ShapedAs(Builder& b, NodeView& n, Value x, Value y) {
+  if (n.follows_inferred_size()) return y;
+  const std::string fault = absl::StrCat(n.op(), " needs equal shapes");
+  bool differs = b.rank(x) != b.rank(y);
+  // Sizes of which a run may make one 1, and the other not.
+  Dims left;
+  Dims right;
+  for (int axis = 0; axis < b.rank(x) && !differs; ++axis) {
+    const Dim one = b.dim(x, axis);
+    const Dim other = b.dim(y, axis);
+    if (one == other) continue;
+    differs = one.is_constant() && other.is_constant();
+    if (axis == 0 || std::min(one.lowest(), other.lowest()) > 1) continue;
+    left.push_back(one);
+    right.push_back(other);
+  }
+  if (differs) {
+    return b.Fail(Invalid(fault, ", not ", ToString(b.type(x)), " and ",
+                          ToString(b.type(y))));
+  }
+  if (left.empty()) return y;
+  return Checked(b, y, Equal(b, b.FromSizes(left), b.FromSizes(right)), fault);
+}
+
 int64_t PositiveInt(NodeView& n, const char* name,
                     std::optional<int64_t> otherwise) {
   const int64_t value = n.Int(name, otherwise);

@@ -1,5 +1,6 @@
 #include "engine/import/mxnet/lower_symbol.h"
 
+#include <algorithm>
 #include <map>
 #include <string>
 #include <utility>
@@ -12,6 +13,15 @@
 
 namespace inferry::mxnet_import {
 namespace {
+
+// Whether it fills a shape with a size for MXNet to infer.
+bool LeavesSizeOpen(const SymbolNode& node) {
+  if (!node.Is({"_zeros", "_ones", "_full"})) return false;
+  Builder scratch(reference::Evaluate);
+  const Shape shape =
+      NodeView(scratch, node.name, node.op, node.attributes, {}, {}).Ints("shape");
+  return shape.empty() || std::ranges::min(shape) < 1;
+}
 
 // One attempt, for one set of inputs.
 class SymbolWalk {
@@ -67,6 +77,12 @@ class SymbolWalk {
   }
 
   absl::StatusOr<Values> Lower(const SymbolNode& node) {
+    const bool is_inferred =
+        LeavesSizeOpen(node) ||
+        std::ranges::any_of(node.inputs, [&](const Entry& input) {
+          return input.node != kNoNode && is_inferred_[input.node];
+        });
+    is_inferred_.push_back(is_inferred);
     if (node.is_variable()) {
       Value& value = variables_[node.name];
       if (!value.valid()) value = b_.Constant(params_.at(node.name));
@@ -78,7 +94,7 @@ class SymbolWalk {
     }
     return LowerNode(
         b_, node.name, node.op, node.attributes, inputs,
-        seed_ ? std::optional(*seed_ + outputs_.size()) : std::nullopt);
+        seed_ ? std::optional(*seed_ + outputs_.size()) : std::nullopt, is_inferred);
   }
 
   // Gluon names many nodes alike, but callers tell outputs apart by name.
@@ -102,7 +118,9 @@ class SymbolWalk {
   const std::optional<uint64_t> seed_;
   Builder b_{reference::Evaluate};
   std::map<std::string, Value> variables_;
-  std::vector<Values> outputs_;  // By node.
+  // By node.
+  std::vector<Values> outputs_;
+  std::vector<bool> is_inferred_;
 };
 
 }  // namespace

@@ -76,14 +76,14 @@ std::optional<std::vector<T>> ParseTuple(
 
 NodeView::NodeView(Builder& builder, std::string name, std::string op,
                    Attributes attributes, Values inputs,
-                   std::optional<uint64_t> seed)
+                   std::optional<uint64_t> seed, bool follows_inferred_size)
     : builder_(builder),
       name_(std::move(name)),
       op_(std::move(op)),
       attributes_(std::move(attributes)),
       inputs_(std::move(inputs)),
       outputs_(1),
-      seed_(seed) {
+      seed_(seed), follows_inferred_size_(follows_inferred_size) {
   for (auto& attribute : attributes_)
     absl::StripAsciiWhitespace(&attribute.second);
 }

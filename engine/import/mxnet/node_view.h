@@ -30,7 +30,8 @@ class NodeView {
  public:
   // An input with no value, such as a label, is an invalid Value.
   NodeView(Builder& builder, std::string name, std::string op,
-           Attributes attributes, Values inputs, std::optional<uint64_t> seed);
+           Attributes attributes, Values inputs, std::optional<uint64_t> seed,
+           bool follows_inferred_size = false);
 
   bool ok() const { return builder_.status().ok(); }
   const std::string& name() const { return name_; }
@@ -41,6 +42,9 @@ class NodeView {
   Value Input(int index);
   Value OptionalInput(int index) const;  // Invalid if there is none.
   Values AllInputs();                    // At least one.
+  // Whether an input comes of a tensor with a size that MXNet infers from its
+  // uses. That size is 1 here, and must broadcast.
+  bool follows_inferred_size() const { return follows_inferred_size_; }
 
   bool Has(const char* name) const;
   // For the few attributes whose default is not None.
@@ -94,6 +98,7 @@ class NodeView {
   Values inputs_;
   Values outputs_;
   std::optional<uint64_t> seed_;
+  bool follows_inferred_size_;
 };
 
 }  // namespace inferry::mxnet_import

@@ -64,7 +64,7 @@ absl::StatusOr<const Operator*> FindOperator(const std::string& op);
 absl::StatusOr<Values> LowerNode(Builder& b, const std::string& name,
                                  const std::string& op, Attributes attributes,
                                  Values inputs,
-                                 std::optional<uint64_t> seed = {});
+                                 std::optional<uint64_t> seed, bool follows_inferred_size);
 
 }  // namespace inferry::mxnet_import
 

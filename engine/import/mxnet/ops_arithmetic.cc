@@ -154,6 +154,12 @@ Value OfPair(Builder& b, NodeView& n) {
   return b.Cast(kFunction(b, x, n.Input(1)), b.dtype(x));
 }
 
+template <Combination kFunction>
+Value OfEqualPair(Builder& b, NodeView& n) {
+  const Value x = n.Input(0);
+  return b.Cast(kFunction(b, x, ShapedAs(b, n, x, n.Input(1))), b.dtype(x));
+}
+
 // Integers stay integers, and truncate the number, unless is_int is off.
 template <Combination kFunction>
 Value WithScalar(Builder& b, NodeView& n) {
@@ -166,7 +172,7 @@ Value WithScalar(Builder& b, NodeView& n) {
 
 Value Sum(Builder& b, NodeView& n) {
   Value sum;
-  for (const Value x : n.AllInputs()) sum = sum.valid() ? b.Add(sum, x) : x;
+  for (const Value x : n.AllInputs()) sum = sum.valid() ? b.Add(sum, ShapedAs(b, n, sum, x)) : x;
   return sum;
 }
 
@@ -268,24 +274,24 @@ constexpr auto kOperators = std::to_array<Operator>({
     {"broadcast_power", OfPair<kPow>},
     {"broadcast_sub broadcast_minus", OfPair<kSub>},
 
-    {"elemwise_add _add _plus _Plus _grad_add", OfPair<kAdd>},
-    {"elemwise_div _div _Div", OfPair<kDiv>},
-    {"elemwise_mul _mul _Mul", OfPair<kMul>},
-    {"elemwise_sub _sub _minus _Minus", OfPair<kSub>},
-    {"_equal _Equal", OfPair<Equal>},
-    {"_greater _Greater", OfPair<Swapped<Less>>},
-    {"_greater_equal _Greater_Equal", OfPair<Swapped<kAtMost>>},
-    {"_hypot _Hypot", OfPair<Hypotenuse>},
-    {"_lesser _Lesser", OfPair<Less>},
-    {"_lesser_equal _Lesser_Equal", OfPair<kAtMost>},
-    {"_logical_and _Logical_And", OfPair<And>},
-    {"_logical_or _Logical_Or", OfPair<Or>},
-    {"_logical_xor _Logical_Xor", OfPair<Xor>},
-    {"_maximum _Maximum", OfPair<kMax>},
-    {"_minimum _Minimum", OfPair<kMin>},
-    {"_mod _Mod", OfPair<Modulo>},
-    {"_not_equal _Not_Equal", OfPair<Differ>},
-    {"_power _Power", OfPair<kPow>},
+    {"elemwise_add _add _plus _Plus _grad_add", OfEqualPair<kAdd>},
+    {"elemwise_div _div _Div", OfEqualPair<kDiv>},
+    {"elemwise_mul _mul _Mul", OfEqualPair<kMul>},
+    {"elemwise_sub _sub _minus _Minus", OfEqualPair<kSub>},
+    {"_equal _Equal", OfEqualPair<Equal>},
+    {"_greater _Greater", OfEqualPair<Swapped<Less>>},
+    {"_greater_equal _Greater_Equal", OfEqualPair<Swapped<kAtMost>>},
+    {"_hypot _Hypot", OfEqualPair<Hypotenuse>},
+    {"_lesser _Lesser", OfEqualPair<Less>},
+    {"_lesser_equal _Lesser_Equal", OfEqualPair<kAtMost>},
+    {"_logical_and _Logical_And", OfEqualPair<And>},
+    {"_logical_or _Logical_Or", OfEqualPair<Or>},
+    {"_logical_xor _Logical_Xor", OfEqualPair<Xor>},
+    {"_maximum _Maximum", OfEqualPair<kMax>},
+    {"_minimum _Minimum", OfEqualPair<kMin>},
+    {"_mod _Mod", OfEqualPair<Modulo>},
+    {"_not_equal _Not_Equal", OfEqualPair<Differ>},
+    {"_power _Power", OfEqualPair<kPow>},
 
     {"_div_scalar _DivScalar", WithScalar<kDiv>},
     {"_equal_scalar _EqualScalar", WithScalar<Equal>},

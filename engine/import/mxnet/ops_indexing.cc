@@ -77,9 +77,9 @@ Value ScatterNd(Builder& b, NodeView& n) {
 // A vector of conditions chooses whole rows.
 Value Where(Builder& b, NodeView& n) {
   Value condition = IsTrue(b, n.Input(0));
-  if (b.rank(condition) == 1)
-    condition = AlongAxis(b, condition, n.Input(1), 0);
-  return b.Select(condition, n.Input(1), n.Input(2));
+  condition = b.rank(condition) == 1 ? AlongAxis(b, condition, n.Input(1), 0)
+     : ShapedAs(b, n, n.Input(1), condition);
+  return b.Select(condition, n.Input(1), ShapedAs(b, n, n.Input(1), n.Input(2)));
 }
 
 constexpr auto kOperators = std::to_array<Operator>({
