@@ -59,6 +59,19 @@ struct Fitting {
   bool takes_pictures;
 };
 
+bool IsScalar(const DataDesc& desc, int64_t max_batch_size) {
+  return desc.shape.size() == (max_batch_size > 0 ? 1 : 0);
+}
+
+// For a tensor whose shape no config states.
+WirePort DeclaredPort(const DataDesc& desc, int64_t max_batch_size) {
+  const bool is_scalar = IsScalar(desc, max_batch_size);
+  return {.name = desc.name,
+          .dtype = desc.dtype,
+          .shape = is_scalar && desc.shape.empty() ? Shape{1} : desc.shape,
+          .is_scalar = is_scalar};
+}
+
 // `stated` is a ModelInput or a ModelOutput.
 template <typename Stated>
 absl::StatusOr<WirePort> Fit(const Stated& stated, const DataDesc& desc,
@@ -75,9 +88,13 @@ absl::StatusOr<WirePort> Fit(const Stated& stated, const DataDesc& desc,
                    inference::DataType_Name(DataTypeOf(desc.dtype)));
   }
   if (port.shape.empty() && !stated.has_reshape()) {
-    port.shape = desc.shape;
-    return port;
+    WirePort declared = DeclaredPort(desc, fitting.max_batch_size);
+    declared.is_bytes = port.is_bytes;
+    return declared;
   }
+  port.is_scalar = !port.is_bytes && port.shape == Shape{1} &&
+                   stated.reshape().shape().empty() &&
+                   IsScalar(desc, fitting.max_batch_size);
   ASSIGN_OR_RETURN(const Shape runs, RunsOf(port.shape));
   if (stated.has_reshape() && !port.is_bytes) {
     port.reshape.emplace(stated.reshape().shape().begin(),
@@ -87,7 +104,7 @@ absl::StatusOr<WirePort> Fit(const Stated& stated, const DataDesc& desc,
                      ToString(*port.reshape), " do not hold the same elements");
     }
   }
-  Shape view = port.reshape.value_or(port.shape);
+  Shape view = port.is_scalar ? Shape() : port.reshape.value_or(port.shape);
   bool batch_fits = true;
   if (fitting.max_batch_size > 0) {
     port.shape.insert(port.shape.begin(), kOpenSize);
@@ -171,9 +188,8 @@ absl::StatusOr<Signature> SignatureOf(const ModelConfig& config,
   RETURN_IF_ERROR(FitAll(config.output(), "output", outputs, -1, fitting,
                          signature.outputs));
 
-  const auto unstated = [&](const DataDesc& opened, const DataDesc& declared) {
-    WirePort port = {
-        .name = opened.name, .dtype = opened.dtype, .shape = declared.shape};
+  const auto unstated = [&](const DataDesc& declared) {
+    WirePort port = DeclaredPort(declared, signature.max_batch_size);
     if (signature.limits_batch && !port.shape.empty())
       port.shape[0] = kOpenSize;
     return port;
@@ -184,10 +200,10 @@ absl::StatusOr<Signature> SignatureOf(const ModelConfig& config,
     if (signature.FindInput(inputs[i].name) != nullptr ||
         (takes_bytes && model.IsAuxiliary(i)))
       continue;
-    signature.inputs.push_back(unstated(inputs[i], model.inputs[i]));
+    signature.inputs.push_back(unstated(model.inputs[i]));
   }
   for (size_t i = 0; i < outputs.size() && config.output().empty(); ++i) {
-    signature.outputs.push_back(unstated(outputs[i], model.outputs[i]));
+    signature.outputs.push_back(unstated(model.outputs[i]));
   }
   for (int i = 0; i < std::ssize(signature.outputs); ++i) {
     WirePort& port = signature.outputs[i];

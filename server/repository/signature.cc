@@ -33,6 +33,11 @@ Tensor Refitted(const Tensor& tensor, const Shape& from, Shape to) {
   return tensor.Reshaped(std::move(to));
 }
 
+Shape WithUnitAxis(Shape shape) {
+  shape.push_back(1);
+  return shape;
+}
+
 Shape ModelView(const WirePort& port, bool has_batch) {
   Shape shape = *port.reshape;
   if (has_batch) shape.insert(shape.begin(), kOpenSize);
@@ -58,6 +63,13 @@ absl::Status Signature::CheckBatchSize(int64_t rows) const {
 
 absl::StatusOr<Tensor> Signature::ToModel(const WirePort& input,
                                           const Tensor& given) const {
+  const Shape scalar(max_batch_size > 0 ? 1 : 0, kOpenSize);
+  if (input.is_scalar &&
+      (Fits(given.shape(), scalar) || Fits(given.shape(), WithUnitAxis(scalar)))) {
+    if (scalar.empty()) return given.Reshaped({});
+    RETURN_IF_ERROR(Annotate(CheckBatchSize(given.size()), "input " + Quoted(input.name)));
+    return given.Reshaped({given.size()});
+  }
   if (limits_shapes && !Fits(given.shape(), input.shape)) {
     return Invalid("input ", Quoted(input.name), " has shape ",
                    ToString(given.shape()), ", but the model's config expects ",
@@ -73,6 +85,8 @@ absl::StatusOr<Tensor> Signature::ToModel(const WirePort& input,
 
 absl::StatusOr<Tensor> Signature::FromModel(const WirePort& output,
                                             const Tensor& made) const {
+  if (output.is_scalar && made.rank() + 1 == std::ssize(output.shape))
+    return made.Reshaped(WithUnitAxis(made.shape()));
   if (!output.reshape) return made;
   const Shape view = ModelView(output, max_batch_size > 0);
   if (!Fits(made.shape(), view)) {

@@ -23,6 +23,9 @@ struct WirePort {
   Shape shape;  // -1 for any size. With the batch axis, if the model has one.
   // The model's own view, without the batch axis, where that is another.
   std::optional<Shape> reshape;
+  // The model holds one number, or one for each row. Triton's configs cannot
+  // say that, and give it an axis of size 1. A request may have it or not.
+  bool is_scalar = false;
   std::vector<std::string> labels;  // An output's. Valid UTF-8; may be empty.
 };
 
