@@ -97,13 +97,18 @@ class Quantizer {
     RETURN_IF_ERROR(EqualizeChannels());
     RETURN_IF_ERROR(UsePixelLevels());
     RETURN_IF_ERROR(Calibrate());
-    RETURN_IF_ERROR(KeepSensitiveLayers());
+    const Indices trials = Spread(calibrating_, kMostTrialSamples);
+    const Indices& checks = held_out_.empty() ? calibrating_ : held_out_;
+    RETURN_IF_ERROR(KeepSensitiveLayers(trials, "Trying"));
+    const size_t chosen = layers_.size();
+    if (checks != trials) {
+      RETURN_IF_ERROR(Annotate(KeepSensitiveLayers(checks, "Checking"),
+                               held_out_.empty() ? "on all the samples" : "on the samples held out, which may not be like the others"));
+    }
+    result_.kept_by_check = chosen - layers_.size();
     ASSIGN_OR_RETURN(result_.graph, WithIntegers(layers_));
     ASSIGN_OR_RETURN(const auto network, Compile(result_.graph));
-    ASSIGN_OR_RETURN(
-        const Agreement agreement,
-        Judge(*network, held_out_.empty() ? calibrating_ : held_out_,
-              "Checking"));
+    ASSIGN_OR_RETURN(const Agreement agreement, Judge(*network, checks, "Reporting"));
     RETURN_IF_ERROR(Time(*network));
     result_.from_pictures = samples_.are_pictures();
     result_.calibration_samples = calibrating_.size();
@@ -317,11 +322,10 @@ class Quantizer {
     return agreement.error();
   }
 
-  // Takes layers out of `layers_` until the rest are within the tolerance,
-  // first those that do the most harm for the time that they save.
-  absl::Status KeepSensitiveLayers() {
-    const Indices trials = Spread(calibrating_, kMostTrialSamples);
-    ASSIGN_OR_RETURN(double error, ErrorWith(layers_, trials, "Trying"));
+  // Takes layers out of `layers_` until the rest are within the tolerance on
+  // `trials`, first those that do the most harm for the time that they save.
+  absl::Status KeepSensitiveLayers(const Indices& trials, const char* stage) {
+    ASSIGN_OR_RETURN(double error, ErrorWith(layers_, trials, stage));
     if (error <= options_.tolerance) return absl::OkStatus();
 
     const Indices probes = Spread(trials, kMostProbeSamples);
@@ -372,18 +376,15 @@ class Quantizer {
     };
     std::vector<double> before;
     std::vector<double> after;
-    std::vector<double> ratios;
     const Clock::time_point end = Clock::now() + kTimingBudget;
-    while (ratios.size() < kFewestTimings ||
-           (ratios.size() < kMostTimings && Clock::now() < end)) {
+    while (after.size() < kFewestTimings ||
+           (after.size() < kMostTimings && Clock::now() < end)) {
       ASSIGN_OR_RETURN(before.emplace_back(), time(*f32_));
       ASSIGN_OR_RETURN(after.emplace_back(), time(network));
-      ratios.push_back(before.back() / after.back());
     }
     result_.threads = context_.pool().size();
     result_.f32_seconds = Median(before);
     result_.int8_seconds = Median(after);
-    result_.speed_up = Median(ratios);
     return absl::OkStatus();
   }
 

@@ -20,8 +20,7 @@ inline constexpr double kDefaultTolerance = 0.05;
 
 struct Options {
   std::string calibration;  // A folder, as Samples reads it.
-  // The most Agreement::error() on calibration samples. Layers stay in f32
-  // until it holds.
+  // The most that Result::error may be. Layers stay in f32 until it holds.
   double tolerance = kDefaultTolerance;
   int threads = 0;  // 0 takes every core.
   // Told after each unit of a stage's work, and with 0 done at its start.
@@ -41,8 +40,11 @@ struct Result {
 
   bool from_pictures = false;
   size_t calibration_samples = 0;
-  // Those that had no part in any choice; 0 if there were too few to spare.
+  // Those that did not calibrate; 0 if there were too few to spare.
   size_t held_out_samples = 0;
+  // The layers kept in f32 because the last check missed the tolerance. If there
+  // are none, the samples held out had no part in any choice.
+  size_t kept_by_check = 0;
   size_t integer_layers = 0;
   std::vector<KeptLayer> kept;
 
@@ -52,11 +54,10 @@ struct Result {
   Tally answers;
   Tally confident_answers;
 
-  // Medians of alternating runs of the first sample, and of their ratios.
+  // Medians of alternating runs of the first sample.
   int threads = 0;
   double f32_seconds = 0;
   double int8_seconds = 0;
-  double speed_up = 0;
 };
 
 // FailedPrecondition if the model is quantised already, or no layer can be

@@ -85,16 +85,45 @@ def test_the_reported_error_is_that_of_the_samples_held_out(source, samples, qua
     held_out = [{"x": np.load(path)} for path in sorted(samples.iterdir())[3::4]]
     errors = [relative_l2(run(folder, x, "cpu"), run_oracle(source, x)) for x in held_out]
     assert float(row(report, "Error").split(",")[0]) == pytest.approx(np.mean(errors), rel=0.02)
-    assert re.match(r"(none, )?\d+\.\d\dx: ", row(report, "Speed-up"))
 
 
-def test_samples_that_are_held_out_have_no_part_in_the_model(source, samples, quantized, tmp_path):
-    others = shutil.copytree(samples, tmp_path / "others")
-    for path in sorted(others.iterdir())[3::4]:
-        np.save(path, np.load(path) * 10)
-    process = quantize(source, others, tmp_path / "out")
+def test_the_speed_up_is_the_ratio_of_the_times_beside_it(quantized):
+    pattern = r"(none, )?(\S+)x: (\S+) ms against (\S+) ms"
+    none, *figures = re.match(pattern, row(quantized[1], "Speed-up")).groups()
+    speed_up, int8, f32 = map(float, figures)
+    assert abs(speed_up - f32 / int8) <= 0.005 + 0.001 * speed_up
+    assert bool(none) == (speed_up < 1.05)
+
+
+def with_held_out_scaled(samples, folder, factor):
+    """Gives the samples that are held out."""
+    held_out = sorted(shutil.copytree(samples, folder).iterdir())[3::4]
+    for path in held_out:
+        np.save(path, np.load(path) * np.float32(factor))
+    return [{"x": np.load(path)} for path in held_out]
+
+
+def test_samples_that_are_held_out_do_not_calibrate(source, samples, quantized, tmp_path):
+    with_held_out_scaled(samples, tmp_path / "others", 10)
+    quantize(source, tmp_path / "others", tmp_path / "out", "--tolerance", 1)
     assert container.read(tmp_path / "out") == container.read(quantized[0])
-    assert "well above the tolerance" in process.stderr
+
+
+def test_a_tolerance_missed_on_them_keeps_more_layers_in_f32(source, samples, tmp_path):
+    held_out = with_held_out_scaled(samples, tmp_path / "others", 1.5)
+    process = quantize(source, tmp_path / "others", tmp_path / "out")
+    assert "missed the tolerance until" in process.stderr
+    errors = [relative_l2(run(tmp_path / "out", x, "cpu"), run_oracle(source, x)) for x in held_out]
+    assert np.mean(errors) <= 0.05
+    reported = float(row(process.stdout, "Error").split(",")[0])
+    assert reported == pytest.approx(np.mean(errors), rel=0.02)
+
+
+def test_a_tolerance_that_no_layer_meets_on_them_is_a_failure(source, samples, tmp_path):
+    with_held_out_scaled(samples, tmp_path / "others", 10)
+    process = quantize(source, tmp_path / "others", tmp_path / "out", status=1)
+    assert re.search("samples held out.*no layer can be quantised within", process.stderr)
+    assert not (tmp_path / "out").exists()
 
 
 def test_neighbouring_weights_cannot_saturate_16_bits(quantized):

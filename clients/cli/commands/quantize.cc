@@ -1,5 +1,6 @@
 // `inferry quantize`.
 
+#include <cmath>
 #include <iostream>
 #include <optional>
 
@@ -21,6 +22,11 @@ using Task = quantize::Agreement::Task;
 // Less than this is within the noise of the timing.
 constexpr double kLeastSpeedUp = 1.05;
 
+// To the two decimals that are shown.
+double SpeedUp(const Result& result) {
+  return std::round(100 * result.f32_seconds / result.int8_seconds) / 100;
+}
+
 std::string TallyText(const quantize::Tally& tally) {
   if (tally.all == 0) return "there are none";
   return absl::StrFormat("%d of %d (%.1f%%)", tally.agreeing, tally.all,
@@ -37,8 +43,8 @@ Rows SummaryRows(const Result& result) {
                                   result.kept.size(), " kept in f32")},
           {"Speed-up",
            absl::StrFormat(
-               "%s%.2fx: %.3g ms against %.3g ms in f32, on %d thread%s",
-               result.speed_up < kLeastSpeedUp ? "none, " : "", result.speed_up,
+               "%s%.2fx: %.4g ms against %.4g ms in f32, on %d thread%s",
+               SpeedUp(result) < kLeastSpeedUp ? "none, " : "", SpeedUp(result),
                1e3 * result.int8_seconds, 1e3 * result.f32_seconds,
                result.threads, result.threads == 1 ? "" : "s")}};
 }
@@ -78,12 +84,13 @@ void Report(const Result& result, const std::string& folder, double tolerance) {
         "there are too few samples to hold any out, so other inputs may agree "
         "less well; 100 or more are best");
   }
-  if (result.error > 1.5 * tolerance) {
-    Warn(
-        "the error is well above the tolerance, so the samples that "
-        "calibrated are not like the others; give more");
+  if (result.held_out_samples > 0 && result.kept_by_check > 0) {
+    Warn(absl::StrCat(
+        "the samples held out missed the tolerance until ", result.kept_by_check,
+        " more of the layers stayed in f32, so other inputs may agree less "
+        "well than they now do; give more samples"));
   }
-  if (result.speed_up < kLeastSpeedUp)
+  if (SpeedUp(result) < kLeastSpeedUp)
     Warn("on this machine the int8 model is no faster than the f32 one");
 }
 
