@@ -216,9 +216,14 @@ std::string StemOf(const fs::path& file) {
 
 absl::StatusOr<Model> LoadModel(const std::string& path,
                                 std::span<const DataDesc> request,
-                                std::span<const std::string> config_folders) {
+                                std::span<const std::string> config_folders,
+                                IfStateful if_stateful) {
   const FoldBudget folds;
-  return CatchExceptions([&] { return Load(path, request, config_folders); });
+  absl::StatusOr<Model> model =
+      CatchExceptions([&] { return Load(path, request, config_folders); });
+  if (model.ok() && if_stateful == IfStateful::kRefuse)
+    RETURN_IF_ERROR(Annotate(model->CheckLoneRequest(), path));
+  return model;
 }
 
 std::string ModelNameOf(const std::string& path) {

@@ -3,6 +3,7 @@
 #ifndef ENGINE_IMPORT_LOAD_MODEL_H_
 #define ENGINE_IMPORT_LOAD_MODEL_H_
 
+#include <cstdint>
 #include <span>
 #include <string>
 
@@ -10,6 +11,9 @@
 #include "engine/model/model.h"
 
 namespace inferry {
+
+// What LoadModel does with a model that fails Model::CheckLoneRequest.
+enum class IfStateful : uint8_t { kRefuse, kLoad };
 
 // `path` is an ONNX or TFLite file; an MXNet prefix, symbol, .params file or
 // archive; or a model's folder. Errors name the file at fault and say what to
@@ -20,7 +24,8 @@ namespace inferry {
 // own takes the first that lies in one of `config_folders`.
 absl::StatusOr<Model> LoadModel(
     const std::string& path, std::span<const DataDesc> request = {},
-    std::span<const std::string> config_folders = {});
+    std::span<const std::string> config_folders = {},
+    IfStateful if_stateful = IfStateful::kRefuse);
 
 // The folder's name, the file's stem or the MXNet prefix; the repository's name
 // for a snapshot in the Hugging Face cache.

@@ -109,6 +109,7 @@ absl::Status Configure(std::span<const ConfigLayer> own_files,
   config::ModelConfig& merged = layers.merged();
   model.labels.assign(merged.label_names().begin(), merged.label_names().end());
   model.contexts.assign(stated.contexts().begin(), stated.contexts().end());
+  if (stated.reset_state()) model.carried_state.clear();
   if (stated.has_precision())
     model.precision = static_cast<Precision>(stated.precision());
   RETURN_IF_ERROR(ConfigureInputs(stated, merged, model));

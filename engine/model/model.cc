@@ -12,6 +12,14 @@ bool Model::IsAuxiliary(int input) const {
          0;
 }
 
+absl::Status Model::CheckLoneRequest() const {
+  if (carried_state.empty()) return absl::OkStatus();
+  return Invalid(
+      "each call reads state that the call before it left in ", carried_state,
+      ", and Inferry keeps no state between requests. If every request should "
+      "start afresh, put \"reset_state\": true in inferry.json");
+}
+
 std::string ListOf(std::span<const DataDesc> tensors) {
   return absl::StrJoin(tensors, ", ",
                        [](std::string* out, const DataDesc& desc) {

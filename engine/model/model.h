@@ -51,6 +51,9 @@ struct Model {
   Specializer specialize;
   // Whether a request may give one sample as a flat array for each input.
   bool takes_flat_arrays = false;
+  // What one call leaves for the next, which `graph` forgets: "the resource
+  // variable \"total\"". Empty if there is none, or the config says to forget.
+  std::string carried_state;
 
   std::vector<std::string> labels;  // Valid UTF-8, by class id. May be empty.
   std::optional<ImageSpec> image;
@@ -68,6 +71,8 @@ struct Model {
   std::vector<Setting> settings;
 
   bool IsAuxiliary(int input) const;
+  // InvalidArgument if an answer depends on the calls before it.
+  absl::Status CheckLoneRequest() const;
 };
 
 // "boxes f32[1, 100, 4], scores f32[1, 100]".

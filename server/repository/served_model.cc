@@ -80,7 +80,7 @@ absl::StatusOr<Model> Import(const ModelSpec& spec) {
   if (path != spec.path) config_folders.push_back(spec.path);
   if (path != spec.folder && !spec.folder.empty())
     config_folders.push_back(spec.folder);
-  return LoadModel(path, {}, config_folders);
+  return LoadModel(path, {}, config_folders, IfStateful::kLoad);
 }
 
 }  // namespace
@@ -188,6 +188,7 @@ ServedModel::ServedModel(const ModelSpec& spec, const Model& model,
       labels_(model.labels),
       fixed_batch_size_(FixedBatchSize(model)),
       input_aliases_(model.input_aliases),
+      lone_request_(model.CheckLoneRequest()),
       takes_flat_arrays_(model.takes_flat_arrays),
       specializes_(model.specialize != nullptr),
       takes_levels_(std::ranges::all_of(networks, &Network::takes_levels)),

@@ -90,6 +90,8 @@ class ServedModel {
   const std::map<std::string, std::string>& input_aliases() const {
     return input_aliases_;
   }
+  // As Model::CheckLoneRequest.
+  const absl::Status& lone_request() const { return lone_request_; }
   bool takes_flat_arrays() const { return takes_flat_arrays_; }
   // Whether a run may have inputs that network() does not take.
   bool specializes() const { return specializes_; }
@@ -117,6 +119,7 @@ class ServedModel {
   const std::vector<std::string> labels_;
   const int64_t fixed_batch_size_;
   const std::map<std::string, std::string> input_aliases_;
+  const absl::Status lone_request_;
   const bool takes_flat_arrays_;
   const bool specializes_;
   const bool takes_levels_;

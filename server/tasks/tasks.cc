@@ -64,6 +64,7 @@ void Tasks::Start(const char* task, Request request, const Prepare& prepare,
                      .reply = std::move(reply)};
   if (!request.fault.ok()) return end(request.fault);
   if (!model.ok()) return end(model.status());
+  if (!(*model)->lone_request().ok()) return end((*model)->lone_request());
 
   for (NamedTensor& input : request.inputs) {
     const auto alias = (*model)->input_aliases().find(input.name);

@@ -1,8 +1,7 @@
-"""Subgraphs and resource variables, against LiteRT."""
+"""Subgraphs, against LiteRT."""
 
 import numpy as np
 import pytest
-from ai_edge_litert.schema_py_generated import TensorType
 
 from tests.e2e.cli_process import cli
 from tests.tflite.files import Graph, Options, fed, result, single
@@ -61,20 +60,3 @@ def test_a_composite_runs_its_decomposition(tmp_path):
     options = Options("StableHLOComposite", name="example.tanh", decompositionSubgraphIndex=1)
     main = single("STABLEHLO_COMPOSITE", [fed(ROW)], options)
     assert_agrees(tmp_path, main, single("TANH", [fed(ROW)]), expected=[np.tanh(ROW)])
-
-
-def test_variables_start_from_their_first_values(tmp_path):
-    def handle(graph):
-        options = Options("VarHandle", container="", sharedName="total")
-        return graph.add("VAR_HANDLE", [], options, result(type=TensorType.RESOURCE))
-
-    start = Graph()
-    start.add("ASSIGN_VARIABLE", [handle(start), 2 * ROW + 1], out=[])
-    main = Graph()
-    main.add("CALL_ONCE", [], Options("CallOnce", initSubgraphIndex=1), [])
-    total = handle(main)
-    before = main.add("READ_VARIABLE", [total], out=result(shape=ROW.shape))
-    after = main.add("ADD", [before, fed(ROW)], Options("Add"))
-    main.add("ASSIGN_VARIABLE", [total, after], out=[])
-    main.add("READ_VARIABLE", [total], out=result(shape=ROW.shape))
-    assert_agrees(tmp_path, main, start)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.e2e.cli_process import cli
+from tests.e2e.cli_process import cli, failure
 from tests.tflite.files import (
     Graph,
     Options,
@@ -12,6 +12,7 @@ from tests.tflite.files import (
     fed,
     pack,
     result,
+    save,
     single,
     state,
     write,
@@ -103,10 +104,10 @@ def test_lstm_steps_that_share_their_states(tmp_path, variant):
     assert_agrees(tmp_path, graph)
 
 
-def two_way(variant, steps=5, time_major=True, merges=False, second=None):
+def two_way(variant, steps=5, time_major=True, merges=False, second=None, rows=ROWS):
     """A `second` sequence is "added" through weights of its own, or feeds the "backward" way."""
-    ways = [Direction(variant, seed) for seed in (1, 2)]
-    operands = [sequence(steps, time_major), *ways[0].weights, *ways[1].weights]
+    ways = [Direction(variant, seed, rows) for seed in (1, 2)]
+    operands = [sequence(steps, time_major, rows), *ways[0].weights, *ways[1].weights]
     operands += [*ways[0].states, *ways[1].states]
     operands.append(second and sequence(steps, time_major, seed=1))
     for way in ways:
@@ -116,8 +117,7 @@ def two_way(variant, steps=5, time_major=True, merges=False, second=None):
     return single("BIDIRECTIONAL_SEQUENCE_LSTM", operands, options, outputs)
 
 
-# The operator has no inputs for layer norm. Where it merges several rows that are not time-major,
-# LiteRT disagrees with its own separate outputs, so that form is left out.
+# The operator has no inputs for layer norm.
 @pytest.mark.parametrize("variant", [v for v in VARIANTS if "norm" not in v])
 @pytest.mark.parametrize(
     "form", [{"time_major": False}, {"steps": LONG, "merges": True}], ids=["apart", "merged"]
@@ -130,6 +130,12 @@ def test_two_directional_lstm(tmp_path, variant, form):
 @pytest.mark.parametrize("variant", ["plain", "coupled peephole projection clip"])
 def test_two_directional_lstm_with_a_second_sequence(tmp_path, variant, second):
     assert_agrees(tmp_path, two_way(variant, second=second))
+
+
+def test_merged_outputs_need_time_major_or_one_row(tmp_path):
+    form = {"time_major": False, "merges": True}
+    assert_agrees(tmp_path, two_way("plain", rows=1, **form))
+    assert "merge_outputs needs" in failure("inspect", save(tmp_path, two_way("plain", **form)))
 
 
 def test_basic_lstm(tmp_path):
@@ -222,6 +228,14 @@ def test_two_directional_rnn(tmp_path, second):
         "BidirectionalSequenceRNN", timeMajor=True, fusedActivationFunction=TANH, mergeOutputs=True
     )
     assert_agrees(tmp_path, single("BIDIRECTIONAL_SEQUENCE_RNN", operands, options))
+
+
+def test_a_backward_sequence_needs_time_major(tmp_path):
+    operands = [sequence(5, False), *rnn_operands(1), *rnn_operands(2)]
+    operands += [sequence(5, False, seed=1), None, None]
+    options = Options("BidirectionalSequenceRNN", timeMajor=False, mergeOutputs=True)
+    path = save(tmp_path, single("BIDIRECTIONAL_SEQUENCE_RNN", operands, options))
+    assert "needs time_major" in failure("inspect", path)
 
 
 def test_svdf_steps(tmp_path):

@@ -135,6 +135,12 @@ Value NodeView::ZeroLike(int i) {
 }
 
 Value NodeView::State(int i, const Dims& dims) {
+  if (InputDef(i).is_variable) {
+    // LiteRT keeps it from one turn to the next, and a Frame lasts one turn.
+    if (scope().is_in_loop())
+      return b_.Fail(Unsupported("a layer in a loop may not keep a state"));
+    if (b_.rank(Stored(0)) == 2) scope().state().Step(InputDef(i));
+  }
   const bool is_given = HasInput(i) && (frame_.IsBound(node_.inputs[i]) ||
                                         !InputDef(i).data.empty());
   return is_given ? b_.Reshape(Input(i), dims)

@@ -29,9 +29,12 @@ Value Give(Builder& b, NodeView& n, const Values& outputs) {
   return outputs.empty() ? Value{} : outputs[0];
 }
 
-template <int kField>
-Value Call(Builder& b, NodeView& n) {
-  return Give(b, n, n.scope().Lower(n.options().Int(kField), n.AllInputs()));
+Value CallOnce(Builder& b, NodeView& n) {
+  return Give(b, n, n.scope().Initialize(n.options().Int(0), n.AllInputs()));
+}
+
+Value Composite(Builder& b, NodeView& n) {
+  return Give(b, n, n.scope().Lower(n.options().Int(1), n.AllInputs()));
 }
 
 std::shared_ptr<const Graph> Branch(Builder& b, NodeView& n, int64_t subgraph,
@@ -92,14 +95,14 @@ Value If(Builder& b, NodeView& n) {
 
 struct While {
   Value Condition(Scope& scope, const Values& values) const {
-    const Values outputs = scope.Lower(test, values);
+    const Values outputs = scope.LowerInLoop(test, values);
     Builder& b = scope.builder();
     if (outputs.size() != 1) return b.Fail(Invalid("expected one condition"));
     return b.Cast(b.Reshape(outputs[0], {}), DType::kBool);
   }
 
   Values Next(Scope& scope, const Values& values) const {
-    Values next = scope.Lower(body, values);
+    Values next = scope.LowerInLoop(body, values);
     if (next.size() != values.size())
       scope.builder().Fail(Invalid("its body must give what it takes"));
     next.resize(values.size());
@@ -173,8 +176,9 @@ Value Repeat(Builder& b, NodeView& n) {
 
 Value Handle(Builder& /*b*/, NodeView& n) {
   enum { kContainer, kName };
-  return n.scope().HandleOf(
-      absl::StrCat(n.options().Text(kContainer), "/", n.options().Text(kName)));
+  const std::string container = n.options().Text(kContainer);
+  return n.scope().HandleOf(absl::StrCat(container, container.empty() ? "" : "/",
+                                         n.options().Text(kName)));
 }
 
 Value Read(Builder& /*b*/, NodeView& n) {
@@ -189,10 +193,10 @@ Value Assign(Builder& /*b*/, NodeView& n) {
 constexpr auto kOperators = std::to_array<Operator>({
     {"ASSIGN_VARIABLE", Assign, Handling::kEffects},
     // Each run is a first one.
-    {"CALL_ONCE", Call<0>, Handling::kEffects},
+    {"CALL_ONCE", CallOnce, Handling::kEffects},
     {"IF", If, Handling::kEffects},
     {"READ_VARIABLE", Read, Handling::kEffects},
-    {"STABLEHLO_COMPOSITE", Call<1>, Handling::kEffects},
+    {"STABLEHLO_COMPOSITE", Composite, Handling::kEffects},
     {"VAR_HANDLE", Handle, Handling::kEffects},
     {"WHILE", Repeat, Handling::kEffects},
 });

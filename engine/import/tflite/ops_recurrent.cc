@@ -172,8 +172,15 @@ Value OneWayRnn(Builder& b, NodeView& n) {
 
 Value TwoWayRnn(Builder& b, NodeView& n) {
   enum { kIsTimeMajor, kActivation, kMerges };
+  enum { kSecond = 9, kSecondWeights };
+  // LiteRT then answers otherwise than it does for the same layer, time-major.
+  if (!n.options().Flag(kIsTimeMajor) && n.HasInput(kSecond) &&
+      !n.HasInput(kSecondWeights)) {
+    return b.Fail(Unsupported(
+        "a second sequence for the backward direction needs time_major"));
+  }
   return BothWays(b, n, Rnn{b, n, n.options().Byte(kActivation)},
-                  OrderOf(b, n, n.options().Flag(kIsTimeMajor)), /*extra=*/9,
+                  OrderOf(b, n, n.options().Flag(kIsTimeMajor)), kSecond,
                   n.options().Flag(kMerges),
                   {Direction{1, 4, 10}, {5, 8, 11, {}, {}, true}});
 }
@@ -350,6 +357,11 @@ Value LstmSequence(Builder& b, NodeView& n) {
 
 Value TwoWayLstm(Builder& b, NodeView& n) {
   enum { kMerges = 3, kIsTimeMajor };
+  // LiteRT then answers otherwise than it does with separate outputs.
+  if (n.options().Flag(kMerges) && !n.options().Flag(kIsTimeMajor, true) &&
+      b.dim(n.Input(0), 0) != 1) {
+    return b.Fail(Unsupported("merge_outputs needs time_major or a batch of 1"));
+  }
   return BothWays(b, n, Lstm{b, n},
                   OrderOf(b, n, n.options().Flag(kIsTimeMajor, true)),
                   /*extra=*/39, n.options().Flag(kMerges),

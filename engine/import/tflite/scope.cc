@@ -112,29 +112,58 @@ absl::Status Scope::status() const {
 }
 
 Value Scope::HandleOf(const std::string& name) {
-  std::map<std::string, int>& handles = Outermost().handles_;
-  const auto entry = handles.emplace(name, handles.size()).first;
+  Scope& root = Outermost();
+  const auto [entry, is_new] = root.handles_.emplace(name, root.handles_.size());
+  if (is_new) root.variable_names_.push_back(name);
   return b_.Scalar(DType::kI32, entry->second);
 }
 
-Value Scope::ReadVariable(Value handle) {
+const std::string* Scope::VariableOf(Value handle) {
+  const std::vector<std::string>& names = Outermost().variable_names_;
   const double number = SingleConstant(b_, handle).value_or(-1);
-  if (!(number >= 0)) return b_.Fail(Invalid("expected a variable's handle"));
-  if (!variables_.contains(number)) {
+  if (number >= 0 && number < static_cast<double>(names.size()))
+    return &names[static_cast<size_t>(number)];
+  b_.Fail(Invalid("expected a variable's handle"));
+  return nullptr;
+}
+
+Value Scope::ValueOf(const std::string& variable) {
+  if (!variables_.contains(variable)) {
     if (outer_ == nullptr)
       return b_.Fail(Invalid("the variable has not been given a value"));
-    variables_[number] =
-        capture_(outer_->ReadVariable(outer_->b_.Scalar(DType::kI32, number)));
+    variables_[variable] = capture_(outer_->ValueOf(variable));
   }
-  return variables_[number];
+  return variables_[variable];
+}
+
+Value Scope::ReadVariable(Value handle) {
+  const std::string* variable = VariableOf(handle);
+  if (variable == nullptr) return {};
+  state().Read(*variable);
+  return ValueOf(*variable);
 }
 
 void Scope::AssignVariable(Value handle, Value value) {
-  const double number = SingleConstant(b_, handle).value_or(-1);
-  if (!(number >= 0)) b_.Fail(Invalid("expected a variable's handle"));
+  const std::string* variable = VariableOf(handle);
   if (outer_ != nullptr)
     b_.Fail(Unsupported("a branch or a loop may not assign to a variable"));
-  if (b_.status().ok()) variables_[number] = value;
+  if (!b_.status().ok()) return;
+  state().Assign(*variable);
+  variables_[*variable] = value;
+}
+
+Values Scope::Initialize(int64_t subgraph, const Values& inputs) {
+  StateTrace of_every_call = std::exchange(state(), {});
+  Values outputs = Lower(subgraph, inputs);
+  state() = std::move(of_every_call);
+  return outputs;
+}
+
+Values Scope::LowerInLoop(int64_t subgraph, const Values& inputs) {
+  ++Outermost().loop_depth_;
+  Values outputs = Lower(subgraph, inputs);
+  --Outermost().loop_depth_;
+  return outputs;
 }
 
 void Frame::Bind(int tensor, const Binding& binding) {

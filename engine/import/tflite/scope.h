@@ -12,6 +12,7 @@
 
 #include "engine/graph/builder.h"
 #include "engine/import/tflite/definition.h"
+#include "engine/import/tflite/state_trace.h"
 
 namespace inferry::tflite_import {
 
@@ -44,11 +45,21 @@ class Scope {
   Value HandleOf(const std::string& name);
   Value ReadVariable(Value handle);
   void AssignVariable(Value handle, Value value);
+  // Lowers a subgraph that only a model's first call runs.
+  Values Initialize(int64_t subgraph, const Values& inputs);
+  StateTrace& state() { return Outermost().state_; }
+
+  // Lowers the condition or the body of a loop.
+  Values LowerInLoop(int64_t subgraph, const Values& inputs);
+  bool is_in_loop() { return Outermost().loop_depth_ > 0; }
 
  private:
   friend class Frame;
 
   Scope& Outermost();
+  // Null after an error.
+  const std::string* VariableOf(Value handle);
+  Value ValueOf(const std::string& variable);
   void NoteFailure(const std::string& where);
 
   const FileDef& file_;
@@ -56,12 +67,15 @@ class Scope {
   Scope* outer_ = nullptr;
   Capturer capture_;
   int depth_ = 0;
+  int loop_depth_ = 0;
   std::string failed_at_;
   // Weights and what comes of them alone, which every call of a subgraph
   // shares.
   std::unordered_map<const TensorDef*, Binding> constants_;
   std::map<std::string, int> handles_;
-  std::map<double, Value> variables_;
+  std::vector<std::string> variable_names_;  // By handle.
+  std::map<std::string, Value> variables_;
+  StateTrace state_;
 };
 
 // The tensors of one call of a subgraph.

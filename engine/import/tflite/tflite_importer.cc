@@ -1,6 +1,7 @@
 #include "engine/import/tflite/tflite_importer.h"
 
 #include <algorithm>
+#include <map>
 #include <set>
 #include <utility>
 
@@ -18,7 +19,8 @@ namespace {
 
 constexpr uint64_t kMaxFileBytes = uint64_t{16} << 30;
 
-using Lowered = absl::StatusOr<std::shared_ptr<const Graph>>;
+// With its graph and its carried state alone.
+using Lowered = absl::StatusOr<Model>;
 
 // Lists what cannot be lowered, in the subgraphs that are called too.
 absl::Status CheckOperators(const FileDef& file) {
@@ -76,7 +78,9 @@ Lowered LowerFile(const FileDef& file, size_t file_bytes, bool opens_batch) {
   RETURN_IF_ERROR(scope.status());
   for (size_t i = 0; i < outputs.size(); ++i)
     b.Output(file.output_names[i], outputs[i]);
-  return std::move(b).Finish();
+  Model model = {.carried_state = scope.state().Carried()};
+  ASSIGN_OR_RETURN(model.graph, std::move(b).Finish());
+  return model;
 }
 
 // Whether a reshape can hold the elements of only one batch size.
@@ -104,7 +108,7 @@ Lowered LowerWithBestBatch(const FileDef& file, size_t file_bytes) {
         return !signature.empty() && signature[0] == kOpenSize;
       })) {
     Lowered open = LowerFile(file, file_bytes, true);
-    if (open.ok() && !FixesBatch(**open)) return open;
+    if (open.ok() && !FixesBatch(*open->graph)) return open;
   }
   return LowerFile(file, file_bytes, false);
 }
@@ -120,8 +124,9 @@ std::vector<std::optional<LevelScale>> ScalesOf(const SubgraphDef& graph,
 }
 
 // Where the signature names an input, its tensor's name is the alias.
-void NameAliases(FileDef& file, std::span<const DataDesc> request,
-                 Model& model) {
+std::map<std::string, std::string> NameAliases(
+    FileDef& file, std::span<const DataDesc> request) {
+  std::map<std::string, std::string> aliases;
   const SubgraphDef& graph = file.subgraphs[0];
   for (size_t i = 0; i < graph.inputs.size(); ++i) {
     const std::string& alias = graph.tensors[graph.inputs[i]].name;
@@ -131,18 +136,19 @@ void NameAliases(FileDef& file, std::span<const DataDesc> request,
     if (std::ranges::count(request, alias, &DataDesc::name) > 0) {
       name = alias;
     } else {
-      model.input_aliases.emplace(alias, name);
+      aliases.emplace(alias, name);
     }
   }
+  return aliases;
 }
 
 absl::StatusOr<TfliteFile> Import(const std::string& bytes,
                                   std::span<const DataDesc> request) {
   ASSIGN_OR_RETURN(FileDef file, ReadFileDef(bytes));
   RETURN_IF_ERROR(CheckOperators(file));
-  Model model;
-  NameAliases(file, request, model);
-  ASSIGN_OR_RETURN(model.graph, LowerWithBestBatch(file, bytes.size()));
+  std::map<std::string, std::string> aliases = NameAliases(file, request);
+  ASSIGN_OR_RETURN(Model model, LowerWithBestBatch(file, bytes.size()));
+  model.input_aliases = std::move(aliases);
   model.inputs = DescribeInputs(*model.graph);
   model.outputs = DescribeOutputs(*model.graph);
   const SubgraphDef& graph = file.subgraphs[0];
