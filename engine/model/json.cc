@@ -87,13 +87,14 @@ Json::Json(std::shared_ptr<Document> document, const nlohmann::json* value,
 absl::StatusOr<Json> Json::Parse(const std::string& bytes) {
   ASSIGN_OR_RETURN(const std::string text, DecodeText(bytes));
   Checker checker;
-  if (!nlohmann::json::sax_parse(
-          text, &checker, nlohmann::json::input_format_t::json,
-          /*strict=*/true, /*ignore_comments=*/true)) {
+  if (!nlohmann::json::sax_parse(text, &checker,
+                                 nlohmann::json::input_format_t::json,
+                                 /*strict=*/true, /*ignore_comments=*/true)) {
     return checker.status();
   }
   auto document = std::make_shared<Document>();
-  document->root = nlohmann::json::parse(text, nullptr, /*allow_exceptions=*/true, /*ignore_comments=*/true);
+  document->root = nlohmann::json::parse(
+      text, nullptr, /*allow_exceptions=*/true, /*ignore_comments=*/true);
   if (!document->root.is_object()) return Invalid("expected a JSON object");
   return Json(document, &document->root, "");
 }

@@ -102,13 +102,17 @@ class Quantizer {
     RETURN_IF_ERROR(KeepSensitiveLayers(trials, "Trying"));
     const size_t chosen = layers_.size();
     if (checks != trials) {
-      RETURN_IF_ERROR(Annotate(KeepSensitiveLayers(checks, "Checking"),
-                               held_out_.empty() ? "on all the samples" : "on the samples held out, which may not be like the others"));
+      RETURN_IF_ERROR(Annotate(
+          KeepSensitiveLayers(checks, "Checking"),
+          held_out_.empty()
+              ? "on all the samples"
+              : "on the samples held out, which may not be like the others"));
     }
     result_.kept_by_check = chosen - layers_.size();
     ASSIGN_OR_RETURN(result_.graph, WithIntegers(layers_));
     ASSIGN_OR_RETURN(const auto network, Compile(result_.graph));
-    ASSIGN_OR_RETURN(const Agreement agreement, Judge(*network, checks, "Reporting"));
+    ASSIGN_OR_RETURN(const Agreement agreement,
+                     Judge(*network, checks, "Reporting"));
     RETURN_IF_ERROR(Time(*network));
     result_.from_pictures = samples_.are_pictures();
     result_.calibration_samples = calibrating_.size();

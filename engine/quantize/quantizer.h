@@ -42,8 +42,8 @@ struct Result {
   size_t calibration_samples = 0;
   // Those that did not calibrate; 0 if there were too few to spare.
   size_t held_out_samples = 0;
-  // The layers kept in f32 because the last check missed the tolerance. If there
-  // are none, the samples held out had no part in any choice.
+  // The layers kept in f32 because the last check missed the tolerance. If
+  // there are none, the samples held out had no part in any choice.
   size_t kept_by_check = 0;
   size_t integer_layers = 0;
   std::vector<KeptLayer> kept;

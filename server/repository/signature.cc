@@ -64,10 +64,11 @@ absl::Status Signature::CheckBatchSize(int64_t rows) const {
 absl::StatusOr<Tensor> Signature::ToModel(const WirePort& input,
                                           const Tensor& given) const {
   const Shape scalar(max_batch_size > 0 ? 1 : 0, kOpenSize);
-  if (input.is_scalar &&
-      (Fits(given.shape(), scalar) || Fits(given.shape(), WithUnitAxis(scalar)))) {
+  if (input.is_scalar && (Fits(given.shape(), scalar) ||
+                          Fits(given.shape(), WithUnitAxis(scalar)))) {
     if (scalar.empty()) return given.Reshaped({});
-    RETURN_IF_ERROR(Annotate(CheckBatchSize(given.size()), "input " + Quoted(input.name)));
+    RETURN_IF_ERROR(
+        Annotate(CheckBatchSize(given.size()), "input " + Quoted(input.name)));
     return given.Reshaped({given.size()});
   }
   if (limits_shapes && !Fits(given.shape(), input.shape)) {

@@ -86,7 +86,8 @@ void Report(const Result& result, const std::string& folder, double tolerance) {
   }
   if (result.held_out_samples > 0 && result.kept_by_check > 0) {
     Warn(absl::StrCat(
-        "the samples held out missed the tolerance until ", result.kept_by_check,
+        "the samples held out missed the tolerance until ",
+        result.kept_by_check,
         " more of the layers stayed in f32, so other inputs may agree less "
         "well than they now do; give more samples"));
   }

@@ -31,7 +31,8 @@ Value ClippedIndices(Builder& b, Value indices, const Dim& size);
 bool CheckSize(Builder& b, const char* what, const Dim& actual,
                const Dim& expected);
 // `y`, which must have the shape of `x`, for an operator that does not
-// broadcast. An open first size still may: each row then gets what it would alone.
+// broadcast. An open first size still may: each row then gets what it would
+// alone.
 Value ShapedAs(Builder& b, NodeView& n, Value x, Value y);
 // An attribute that must be at least 1.
 int64_t PositiveInt(NodeView& n, const char* name,

@@ -19,7 +19,8 @@ bool LeavesSizeOpen(const SymbolNode& node) {
   if (!node.Is({"_zeros", "_ones", "_full"})) return false;
   Builder scratch(reference::Evaluate);
   const Shape shape =
-      NodeView(scratch, node.name, node.op, node.attributes, {}, {}).Ints("shape");
+      NodeView(scratch, node.name, node.op, node.attributes, {}, {})
+          .Ints("shape");
   return shape.empty() || std::ranges::min(shape) < 1;
 }
 
@@ -94,7 +95,8 @@ class SymbolWalk {
     }
     return LowerNode(
         b_, node.name, node.op, node.attributes, inputs,
-        seed_ ? std::optional(*seed_ + outputs_.size()) : std::nullopt, is_inferred);
+        seed_ ? std::optional(*seed_ + outputs_.size()) : std::nullopt,
+        is_inferred);
   }
 
   // Gluon names many nodes alike, but callers tell outputs apart by name.

@@ -83,7 +83,8 @@ NodeView::NodeView(Builder& builder, std::string name, std::string op,
       attributes_(std::move(attributes)),
       inputs_(std::move(inputs)),
       outputs_(1),
-      seed_(seed), follows_inferred_size_(follows_inferred_size) {
+      seed_(seed),
+      follows_inferred_size_(follows_inferred_size) {
   for (auto& attribute : attributes_)
     absl::StripAsciiWhitespace(&attribute.second);
 }

@@ -62,12 +62,14 @@ absl::StatusOr<const Operator*> FindOperator(const std::string& op) {
 
 absl::StatusOr<Values> LowerNode(Builder& b, const std::string& name,
                                  const std::string& op, Attributes attributes,
-                                 Values inputs, std::optional<uint64_t> seed, bool follows_inferred_size) {
+                                 Values inputs, std::optional<uint64_t> seed,
+                                 bool follows_inferred_size) {
   const absl::StatusOr<const Operator*> entry = FindOperator(op);
   b.Fail(entry.status());
   RETURN_IF_ERROR(b.status());
   b.SetName(name);
-  NodeView node(b, name, op, std::move(attributes), std::move(inputs), seed, follows_inferred_size);
+  NodeView node(b, name, op, std::move(attributes), std::move(inputs), seed,
+                follows_inferred_size);
   Values outputs = node.Finish((*entry)->lower(b, node));
   RETURN_IF_ERROR(b.status());
   return outputs;

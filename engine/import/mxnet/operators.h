@@ -63,8 +63,8 @@ absl::StatusOr<const Operator*> FindOperator(const std::string& op);
 // node needs a `seed` of its own for its random numbers to be repeatable.
 absl::StatusOr<Values> LowerNode(Builder& b, const std::string& name,
                                  const std::string& op, Attributes attributes,
-                                 Values inputs,
-                                 std::optional<uint64_t> seed, bool follows_inferred_size);
+                                 Values inputs, std::optional<uint64_t> seed,
+                                 bool follows_inferred_size);
 
 }  // namespace inferry::mxnet_import
 

@@ -172,7 +172,8 @@ Value WithScalar(Builder& b, NodeView& n) {
 
 Value Sum(Builder& b, NodeView& n) {
   Value sum;
-  for (const Value x : n.AllInputs()) sum = sum.valid() ? b.Add(sum, ShapedAs(b, n, sum, x)) : x;
+  for (const Value x : n.AllInputs())
+    sum = sum.valid() ? b.Add(sum, ShapedAs(b, n, sum, x)) : x;
   return sum;
 }
 

@@ -78,8 +78,9 @@ Value ScatterNd(Builder& b, NodeView& n) {
 Value Where(Builder& b, NodeView& n) {
   Value condition = IsTrue(b, n.Input(0));
   condition = b.rank(condition) == 1 ? AlongAxis(b, condition, n.Input(1), 0)
-     : ShapedAs(b, n, n.Input(1), condition);
-  return b.Select(condition, n.Input(1), ShapedAs(b, n, n.Input(1), n.Input(2)));
+                                     : ShapedAs(b, n, n.Input(1), condition);
+  return b.Select(condition, n.Input(1),
+                  ShapedAs(b, n, n.Input(1), n.Input(2)));
 }
 
 constexpr auto kOperators = std::to_array<Operator>({

@@ -177,8 +177,8 @@ Value Repeat(Builder& b, NodeView& n) {
 Value Handle(Builder& /*b*/, NodeView& n) {
   enum { kContainer, kName };
   const std::string container = n.options().Text(kContainer);
-  return n.scope().HandleOf(absl::StrCat(container, container.empty() ? "" : "/",
-                                         n.options().Text(kName)));
+  return n.scope().HandleOf(absl::StrCat(
+      container, container.empty() ? "" : "/", n.options().Text(kName)));
 }
 
 Value Read(Builder& /*b*/, NodeView& n) {

@@ -360,7 +360,8 @@ Value TwoWayLstm(Builder& b, NodeView& n) {
   // LiteRT then answers otherwise than it does with separate outputs.
   if (n.options().Flag(kMerges) && !n.options().Flag(kIsTimeMajor, true) &&
       b.dim(n.Input(0), 0) != 1) {
-    return b.Fail(Unsupported("merge_outputs needs time_major or a batch of 1"));
+    return b.Fail(
+        Unsupported("merge_outputs needs time_major or a batch of 1"));
   }
   return BothWays(b, n, Lstm{b, n},
                   OrderOf(b, n, n.options().Flag(kIsTimeMajor, true)),

@@ -113,7 +113,8 @@ absl::Status Scope::status() const {
 
 Value Scope::HandleOf(const std::string& name) {
   Scope& root = Outermost();
-  const auto [entry, is_new] = root.handles_.emplace(name, root.handles_.size());
+  const auto [entry, is_new] =
+      root.handles_.emplace(name, root.handles_.size());
   if (is_new) root.variable_names_.push_back(name);
   return b_.Scalar(DType::kI32, entry->second);
 }

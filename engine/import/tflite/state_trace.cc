@@ -24,7 +24,8 @@ std::string StateTrace::Carried() const {
   // that takes one step in a call can only be meant to remember.
   for (const auto& [state, steps] : steps_) {
     if (steps == 1)
-      names.push_back(absl::StrCat("the variable tensor \"", state->name, "\""));
+      names.push_back(
+          absl::StrCat("the variable tensor \"", state->name, "\""));
   }
   if (names.size() <= 1) return names.empty() ? "" : names[0];
   return absl::StrCat(names[0], " and ", names.size() - 1, " more");
