@@ -42,6 +42,9 @@ bool IsSlow(const Op& op, std::span<const Tensor> operands, double elements) {
 
 FoldBudget::FoldBudget() : outer_(std::exchange(current, this)) {}
 
+FoldBudget::FoldBudget(SizesOnly /*tag*/)
+    : outer_(std::exchange(current, this)), folds_weights_(false) {}
+
 FoldBudget::~FoldBudget() { current = outer_; }
 
 bool FoldBudget::Admit(const Op& op, std::span<const Tensor> operands,
@@ -55,6 +58,7 @@ bool FoldBudget::Admit(const Op& op, std::span<const Tensor> operands,
       IsAnyOf<op::Reshape>(op)) {
     return true;
   }
+  if (!current->folds_weights_) return false;
   for (const Tensor& operand : operands) {
     if (current->seen_.insert(operand.bytes()).second)
       current->elements_left_ += kElementsPerWeight * operand.size();

@@ -24,6 +24,9 @@ class FoldBudget {
   static constexpr int64_t kElementsPerWeight = 16;
 
   FoldBudget();
+  // For a graph of which only the sizes matter: folds no weights.
+  struct SizesOnly {};
+  explicit FoldBudget(SizesOnly);
   FoldBudget(const FoldBudget&) = delete;
   FoldBudget& operator=(const FoldBudget&) = delete;
   ~FoldBudget();
@@ -36,6 +39,7 @@ class FoldBudget {
 
  private:
   FoldBudget* const outer_;
+  const bool folds_weights_ = true;
   int64_t elements_left_ = kFreeElements;
   std::unordered_set<const void*> seen_;
 };

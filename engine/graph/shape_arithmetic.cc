@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <unordered_map>
 
 #include "engine/tensor/convert.h"
 
@@ -81,6 +82,30 @@ Dim ComputeOne(const Op& op, DType dtype, const Dims& x) {
   return x[0] != 0 ? x[1] : x[2];
 }
 
+// ComputeOne, and a formula where that cannot decide.
+Dim FormulaOfOne(const Op& op, DType dtype, const Dims& x) {
+  if (Dim decided = ComputeOne(op, dtype, x); decided.known()) return decided;
+  if (!std::ranges::all_of(x, &Dim::known)) return Dim::Unknown();
+  if (op == Op(op::Cast{DType::kBool})) return 1 - AreEqual(x[0], 0);
+  if (IsAnyOf<op::Select>(op)) return IfNegative(x[0] - 1, x[2], x[1]);
+  const auto* binary = std::get_if<op::Binary>(&op);
+  if (binary == nullptr) return Dim::Unknown();
+  switch (binary->kind) {
+    case BinaryKind::kEqual:
+      return AreEqual(x[0], x[1]);
+    case BinaryKind::kLess:
+      return IfNegative(x[0] - x[1], 1, 0);
+    case BinaryKind::kLessOrEqual:
+      return IfNegative(x[1] - x[0], 0, 1);
+    case BinaryKind::kAdd:
+      return dtype == DType::kBool ? Max(x[0], x[1]) : Dim::Unknown();
+    case BinaryKind::kMul:
+      return dtype == DType::kBool ? Min(x[0], x[1]) : Dim::Unknown();
+    default:
+      return Dim::Unknown();
+  }
+}
+
 // Runs a movement on the positions of the elements, so that the evaluator's
 // definition of it serves here too. `indices` is its last operand, if any.
 Dims Move(const Op& op, std::span<const Type> operands,
@@ -108,7 +133,7 @@ Dims Move(const Op& op, std::span<const Type> operands,
 
 Dims ComputeElementwise(const Op& op, std::span<const Type> operands,
                         std::span<const Dims> elements, const Shape& shape,
-                        Evaluator evaluator) {
+                        Evaluator evaluator, decltype(&ComputeOne) compute) {
   std::vector<Dims> spread;
   for (size_t i = 0; i < operands.size(); ++i) {
     spread.push_back(Move(op::Broadcast{ToDims(shape)}, operands.subspan(i, 1),
@@ -119,7 +144,7 @@ Dims ComputeElementwise(const Op& op, std::span<const Type> operands,
   for (int64_t i = 0; i < ElementCount(shape); ++i) {
     Dims x;
     for (const Dims& operand : spread) x.push_back(operand[i]);
-    result.push_back(ComputeOne(op, operands[0].dtype, x));
+    result.push_back(compute(op, operands[0].dtype, x));
   }
   return result;
 }
@@ -148,7 +173,42 @@ Dims ComputeTotal(ReduceKind kind, DType dtype, const Dims& elements) {
   return {total};
 }
 
+Dims FollowFormulas(const Builder& b, Value value, int depth,
+                    std::unordered_map<int, Dims>& followed) {
+  constexpr int kMaxDepth = 64;
+  if (followed.contains(value.id)) return followed[value.id];
+  Dims known = b.KnownElements(value);
+  const std::optional<Shape> shape = SmallShape(b.type(value));
+  const std::optional<Node> node = b.producer(value);
+  if (std::ranges::all_of(known, &Dim::known) || !shape || !node ||
+      depth == kMaxDepth) {
+    return known;
+  }
+  std::vector<Type> operands;
+  std::vector<Dims> elements;
+  for (const Value input : node->inputs) {
+    operands.push_back(b.type(input));
+    elements.push_back(FollowFormulas(b, input, depth + 1, followed));
+  }
+  const Dims formulas =
+      IsElementwise(node->op)
+          ? ComputeElementwise(node->op, operands, elements, *shape,
+                               b.evaluator(), FormulaOfOne)
+          : ComputeElements(node->op, operands, elements, *shape,
+                            b.evaluator());
+  return followed[value.id] = formulas.empty() ? known : formulas;
+}
+
 }  // namespace
+
+Dim AreEqual(const Dim& a, const Dim& b) {
+  return IfNegative(a - b, 0, IfNegative(b - a, 0, 1));
+}
+
+Dims ElementsAsFormulas(const Builder& b, Value value) {
+  std::unordered_map<int, Dims> followed;
+  return FollowFormulas(b, value, 0, followed);
+}
 
 std::optional<Shape> SmallShape(const Type& type) {
   std::optional<Shape> shape = ConstantShape(type.dims);
@@ -185,7 +245,8 @@ Dims ComputeElements(const Op& op, std::span<const Type> operands,
       !ConstantShape(SizesOf(op)))
     return {};
   if (IsElementwise(op))
-    return ComputeElementwise(op, operands, elements, shape, evaluator);
+    return ComputeElementwise(op, operands, elements, shape, evaluator,
+                              ComputeOne);
   if (IsAnyOf<op::Reshape, op::Transpose, op::Slice, op::Concat, op::Broadcast>(
           op)) {
     return Move(op, operands, elements, std::nullopt, evaluator);

@@ -23,6 +23,13 @@ Dims ComputeElements(const Op& op, std::span<const Type> operands,
                      std::span<const Dims> elements, const Shape& shape,
                      Evaluator evaluator);
 
+// 1 or 0.
+Dim AreEqual(const Dim& a, const Dim& b);
+
+// The elements of `value` like b.KnownElements, but with comparisons of open
+// sizes followed too, as formulas that give 1 or 0.
+Dims ElementsAsFormulas(const Builder& b, Value value);
+
 }  // namespace inferry
 
 #endif  // ENGINE_GRAPH_SHAPE_ARITHMETIC_H_

@@ -7,6 +7,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/strip.h"
 #include "engine/base/status.h"
+#include "engine/graph/specialization.h"
 #include "engine/quantize/difference.h"
 #include "engine/quantize/equalize.h"
 #include "engine/quantize/rewrite.h"
@@ -118,7 +119,12 @@ absl::StatusOr<Comparison> CompareSteps(
     return Invalid("the reference has ", imported->outputs().size(),
                    " outputs, and the model ", network.outputs().size());
   }
-  ASSIGN_OR_RETURN(auto graph, WithCounterparts(reference, network.context()));
+  std::shared_ptr<const Graph> graph = reference;
+  if (!imported->IsCompiledFor(inputs)) {
+    ASSIGN_OR_RETURN(graph, LowerFor(*reference->specialization(), inputs));
+  }
+  ASSIGN_OR_RETURN(graph,
+                   WithCounterparts(std::move(graph), network.context()));
   ASSIGN_OR_RETURN(
       const auto optimized,
       Network::Create(std::move(graph), *context, {.warm_up = false}));

@@ -10,6 +10,7 @@
 #include "engine/runtime/arena_pool.h"
 #include "engine/runtime/device/audit.h"
 #include "engine/runtime/device/device_plan.h"
+#include "engine/runtime/probe_budget.h"
 #include "engine/tensor/convert.h"
 
 namespace inferry {
@@ -106,15 +107,29 @@ size_t SelectionBytes(const Op& op, std::span<const Tensor> inputs) {
          sizeof(int64_t) * 2 * 3 * scores[0] * scores[1] * kept;
 }
 
+// The most work that they take, as a ProbeBudget counts it.
+double SelectionWork(const Op& op, std::span<const Tensor> inputs) {
+  double visits = 0;
+  if (IsAnyOf<op::NonZero>(op)) visits = inputs[0].size();
+  if (IsAnyOf<op::NonMaxSuppression>(op) && inputs[1].size() > 0) {
+    const int64_t kept = std::clamp<int64_t>(ToVector<int64_t>(inputs[2])[0], 0,
+                                             inputs[1].shape()[2]);
+    visits = static_cast<double>(inputs[1].size()) * kept;
+  }
+  return kReferenceSlowdown * visits;
+}
+
 class Execution {
  public:
   Execution(const Context& context, PlanCache& plans, int width,
-            std::vector<StepTiming>* timings, const StepHook* hook)
+            std::vector<StepTiming>* timings, const StepHook* hook,
+            ProbeBudget* budget)
       : context_(context),
         plans_(plans),
         width_(width),
         timings_(timings),
         hook_(hook),
+        budget_(budget),
         arena_(context.arenas()) {}
 
   // Gives a value to each size of `type` that is a symbol without one.
@@ -143,8 +158,28 @@ class Execution {
   }
 
  private:
-  absl::Status CheckRoomFor(size_t bytes) const {
-    return CheckRunBytes(held_bytes_ + bytes, context_.options().max_run_bytes);
+  absl::Status Admit(size_t bytes, double work) const {
+    absl::Status fits = CheckRunBytes(bytes, context_.options().max_run_bytes);
+    // At real sizes, a probe that is too large shows that requests are too.
+    if (budget_ == nullptr || (!fits.ok() && !budget_->sizes_are_made_up()))
+      return fits;
+    RETURN_IF_ERROR(budget_->Admit(work, bytes));
+    return fits;
+  }
+
+  // Before `work`, which needs `bytes` beside what is held.
+  absl::Status Spend(size_t bytes, double work) {
+    RETURN_IF_ERROR(Admit(held_bytes_ + bytes, work));
+    if (budget_ != nullptr) budget_->Spend(work);
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<Plan> NewPlan(const Program& program, const Segment& segment,
+                               const Tensors& imports) {
+    if (budget_ != nullptr) budget_->Spend(kWorkToPlan * segment.steps.size());
+    return Plan::Create(
+        program, segment, imports, symbols_,
+        [&](const Plan& plan) { return Admit(plan.run_bytes(), plan.work()); });
   }
 
   void Learn(const Dim& size, int64_t value) {
@@ -165,9 +200,7 @@ class Execution {
       key.push_back(*value);
     }
     if (std::shared_ptr<const Plan> cached = plans_.Find(key)) return cached;
-    ASSIGN_OR_RETURN(Plan built,
-                     Plan::Create(program, segment, imports, symbols_,
-                                  context_.options().max_run_bytes));
+    ASSIGN_OR_RETURN(Plan built, NewPlan(program, segment, imports));
     auto plan = std::make_shared<const Plan>(std::move(built));
     plans_.Add(key, plan);
     return plan;
@@ -177,7 +210,7 @@ class Execution {
                           LiveTensors& live) {
     const Tensors imports = live.Get(segment.imports);
     ASSIGN_OR_RETURN(const auto plan, PlanFor(program, segment, imports));
-    RETURN_IF_ERROR(CheckRoomFor(live.bytes() + plan->run_bytes()));
+    RETURN_IF_ERROR(Spend(live.bytes() + plan->run_bytes(), plan->work()));
     ASSIGN_OR_RETURN(const Tensors exports,
                      segment.on_device()
                          ? RunOnDevice(program, segment, *plan, imports)
@@ -200,9 +233,7 @@ class Execution {
     for (const Step& step : segment.steps) {
       const Segment single = SegmentOf(program, step);
       const Tensors imports = inner.Get(single.imports);
-      ASSIGN_OR_RETURN(const Plan plan,
-                       Plan::Create(program, single, imports, symbols_,
-                                    context_.options().max_run_bytes));
+      ASSIGN_OR_RETURN(const Plan plan, NewPlan(program, single, imports));
       ASSIGN_OR_RETURN(const Tensors outputs, RunOnHost(plan, imports));
       RETURN_IF_ERROR((*hook_)(program, step, outputs));
       inner.Add(single.exports, outputs);
@@ -253,6 +284,8 @@ class Execution {
     const size_t held =
         step.branches.empty() ? live.bytes() : live.BytesBesides(node.inputs);
     held_bytes_ += held;
+    if (budget_ != nullptr && !IsAnyOf<op::If>(node.op))
+      budget_->NoteSizesFromData();
     const absl::StatusOr<Tensors> outputs = RunDataDependent(step, inputs);
     held_bytes_ -= held;
     if (!outputs.ok()) return Annotate(outputs.status(), node.Label());
@@ -273,7 +306,8 @@ class Execution {
       return Tensors{};
     }
     if (!IsAnyOf<op::If>(step.node.op)) {
-      RETURN_IF_ERROR(CheckRoomFor(SelectionBytes(step.node.op, inputs)));
+      RETURN_IF_ERROR(Spend(SelectionBytes(step.node.op, inputs),
+                            SelectionWork(step.node.op, inputs)));
       const auto start = std::chrono::steady_clock::now();
       // A loop is timed, and observed, as one step.
       const StepHook* const hook = std::exchange(hook_, nullptr);
@@ -337,7 +371,7 @@ class Execution {
         // Once as it is and once stacked.
         held_bytes_ += 2 * row.byte_size() + kBytesAroundTensor;
       }
-      RETURN_IF_ERROR(CheckRoomFor(0));
+      RETURN_IF_ERROR(Spend(0, kWorkToIterate));
     }
     held_bytes_ = held_outside;
     Tensors results;
@@ -365,6 +399,7 @@ class Execution {
   const int width_;
   std::vector<StepTiming>* timings_;
   const StepHook* hook_;
+  ProbeBudget* const budget_;
   ArenaLease arena_;
   SymbolValues symbols_;
   int64_t iterations_ = 0;
@@ -378,8 +413,8 @@ absl::StatusOr<Tensors> Execute(const Program& program,
                                 std::span<const Tensor> inputs,
                                 const Context& context, PlanCache& plans,
                                 int width, std::vector<StepTiming>* timings,
-                                const StepHook* hook) {
-  Execution execution(context, plans, width, timings, hook);
+                                const StepHook* hook, ProbeBudget* budget) {
+  Execution execution(context, plans, width, timings, hook, budget);
   for (size_t i = 0; i < inputs.size(); ++i) {
     execution.LearnSizes(program.types[program.inputs[i].id], inputs[i]);
   }

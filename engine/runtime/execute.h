@@ -14,19 +14,23 @@
 
 namespace inferry {
 
+class ProbeBudget;
+
 // Is given the outputs of a step, of which there is at least one.
 using StepHook = std::function<absl::Status(
     const Program& program, const Step& step, std::span<const Tensor> outputs)>;
 
 // `inputs` must fit the program's types, or be levels where it accepts them.
 // Adds each step to `timings` unless that is null. With a `hook`, steps run one
-// at a time, as Network::Observe describes. Thread-safe.
+// at a time, as Network::Observe describes. A `budget` may end the run.
+// Thread-safe.
 absl::StatusOr<std::vector<Tensor>> Execute(const Program& program,
                                             std::span<const Tensor> inputs,
                                             const Context& context,
                                             PlanCache& plans, int width,
                                             std::vector<StepTiming>* timings,
-                                            const StepHook* hook = nullptr);
+                                            const StepHook* hook = nullptr,
+                                            ProbeBudget* budget = nullptr);
 
 }  // namespace inferry
 

@@ -13,9 +13,12 @@
 #include "engine/base/status.h"
 #include "engine/graph/describe.h"
 #include "engine/graph/fold_budget.h"
+#include "engine/graph/specialization.h"
 #include "engine/passes/passes.h"
 #include "engine/runtime/device/device_segment.h"
 #include "engine/runtime/execute.h"
+#include "engine/runtime/probe_budget.h"
+#include "engine/runtime/variants.h"
 #include "engine/runtime/warm_up.h"
 
 namespace inferry {
@@ -83,7 +86,14 @@ absl::Status Network::Initialize(std::shared_ptr<const Graph> graph,
   const std::vector<DataDesc> given_outputs = outputs_;
 
   const FoldBudget folds;
-  if (auto opened = OpenBatch(graph); !opened.ok()) {
+  if (const auto& specialization = graph->specialization()) {
+    variants_ =
+        std::make_unique<Variants>(specialization, context_, options.precision);
+    // Joining requests would change the sizes that decide the rank.
+    unbatchable_reason_ = absl::StrCat("the rank that node \"",
+                                       specialization->assumptions[0].node,
+                                       "\" gives depends on the inputs' sizes");
+  } else if (auto opened = OpenBatch(graph); !opened.ok()) {
     unbatchable_reason_ = std::string(opened.status().message());
   } else {
     graph = *std::move(opened);
@@ -129,10 +139,15 @@ absl::StatusOr<Program> Network::CompileForDevice(
                    Compile(*graph, context_.backends(),
                            gpu::MakeBackend(gpu, precision).get()));
   RETURN_IF_ERROR(MoveToDevice(program, gpu, precision));
-  if (options.levels && AcceptLevels(program, *options.levels)) {
+  if (options.levels && !has_variants() &&
+      AcceptLevels(program, *options.levels)) {
     levels_input_ = options.levels->input;
   }
   return program;
+}
+
+bool Network::IsCompiledFor(std::span<const Tensor> inputs) const {
+  return !has_variants() || variants_->specialization().HoldsFor(inputs);
 }
 
 absl::Status Network::CheckInputs(std::span<const Tensor> inputs) const {
@@ -170,6 +185,13 @@ absl::StatusOr<std::vector<Tensor>> Network::Run(std::span<const Tensor> inputs,
   return Run(inputs, width, nullptr);
 }
 
+absl::StatusOr<std::vector<Tensor>> Network::Probe(
+    std::span<const Tensor> inputs, int width, bool sizes_are_made_up) const {
+  RETURN_IF_ERROR(CheckInputs(inputs));
+  ProbeBudget budget(sizes_are_made_up);
+  return Run(inputs, width, nullptr, &budget);
+}
+
 absl::StatusOr<std::vector<Tensor>> Network::RunOnLevels(
     std::span<const Tensor> inputs, int width) const {
   if (!levels_input_ || *levels_input_ >= std::ssize(inputs) ||
@@ -192,12 +214,17 @@ absl::StatusOr<std::vector<StepTiming>> Network::Profile(
 }
 
 absl::StatusOr<std::vector<Tensor>> Network::Run(
-    std::span<const Tensor> inputs, int width,
-    std::vector<StepTiming>* timings) const {
+    std::span<const Tensor> inputs, int width, std::vector<StepTiming>* timings,
+    ProbeBudget* budget) const {
   const int threads = context_.pool().size();
-  return CatchExceptions([&] {
+  return CatchExceptions([&]() -> absl::StatusOr<std::vector<Tensor>> {
+    if (!IsCompiledFor(inputs)) {
+      ASSIGN_OR_RETURN(const auto variant, variants_->For(inputs));
+      return variant->Run(inputs, width, timings, budget);
+    }
     return Execute(*program_, inputs, context_, *plans_,
-                   width <= 0 ? threads : std::min(width, threads), timings);
+                   width <= 0 ? threads : std::min(width, threads), timings,
+                   nullptr, budget);
   });
 }
 
@@ -215,8 +242,10 @@ std::optional<std::string> Network::WarnIfIdleDevice() const {
 }
 
 MemoryReport Network::memory() const {
-  return {program_->weight_bytes, plans_->bytes(),
-          plans_->largest_arena_bytes()};
+  MemoryReport memory = {program_->weight_bytes, plans_->bytes(),
+                         plans_->largest_arena_bytes()};
+  if (has_variants()) memory += variants_->memory();
+  return memory;
 }
 
 }  // namespace inferry

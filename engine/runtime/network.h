@@ -23,6 +23,8 @@ namespace inferry {
 class Context;
 class Graph;
 class PlanCache;
+class ProbeBudget;
+class Variants;
 struct ObservedStep;
 struct Program;
 
@@ -30,7 +32,7 @@ struct Program;
 using StepObserver = std::function<absl::Status(const ObservedStep&)>;
 
 struct NetworkOptions {
-  // Runs the network once, and checks that a batch agrees with its single rows.
+  // Probes the network, and checks that a batch agrees with its single rows.
   // Without it, batchable() rests on the analysis of the graph alone.
   bool warm_up = true;
   int warm_up_width = 0;  // As Run's.
@@ -63,6 +65,13 @@ class Network {
   const std::vector<DataDesc>& inputs() const { return inputs_; }
   const std::vector<DataDesc>& outputs() const { return outputs_; }
 
+  // Whether a rank depends on the inputs' sizes, as after a Squeeze with no
+  // axes. If so, outputs() are those for the likeliest sizes, and the network
+  // is not batchable. A run compiles a variant of it for inputs that it is not
+  // compiled for, and the latest few are kept.
+  bool has_variants() const { return variants_ != nullptr; }
+  bool IsCompiledFor(std::span<const Tensor> inputs) const;
+
   // Whether the first axis of every input and output counts independent rows,
   // so that requests may be joined and split along it.
   bool batchable() const { return unbatchable_reason_.empty(); }
@@ -78,6 +87,13 @@ class Network {
   // give InvalidArgument; too large a run gives ResourceExhausted.
   absl::StatusOr<std::vector<Tensor>> Run(std::span<const Tensor> inputs,
                                           int width = 0) const;
+
+  // Runs likewise on made-up values, which may ask for anything. So it gives
+  // DeadlineExceeded in place of more than a few seconds' work or 1 GiB, and
+  // allows less for sizes that are made up, or that follow from the values.
+  absl::StatusOr<std::vector<Tensor>> Probe(
+      std::span<const Tensor> inputs, int width = 0,
+      bool sizes_are_made_up = false) const;
 
   // Whether the device normalises the picture, as the options' `levels` say. If
   // so, this runs with that input as u8, which is a quarter as much to copy.
@@ -111,9 +127,10 @@ class Network {
                                            const NetworkOptions& options);
 
   // Does not check the inputs.
-  absl::StatusOr<std::vector<Tensor>> Run(
-      std::span<const Tensor> inputs, int width,
-      std::vector<StepTiming>* timings) const;
+  absl::StatusOr<std::vector<Tensor>> Run(std::span<const Tensor> inputs,
+                                          int width,
+                                          std::vector<StepTiming>* timings,
+                                          ProbeBudget* budget = nullptr) const;
 
   const Context& context_;
   std::vector<DataDesc> inputs_;
@@ -122,6 +139,7 @@ class Network {
   std::optional<int> levels_input_;
   std::unique_ptr<Program> program_;
   std::unique_ptr<PlanCache> plans_;
+  std::unique_ptr<Variants> variants_;  // Null for most.
 };
 
 }  // namespace inferry

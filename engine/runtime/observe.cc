@@ -7,6 +7,7 @@
 #include "engine/runtime/execute.h"
 #include "engine/runtime/network.h"
 #include "engine/runtime/observed_step.h"
+#include "engine/runtime/variants.h"
 #include "engine/tensor/convert.h"
 
 namespace inferry {
@@ -66,6 +67,10 @@ class Tracker {
 absl::StatusOr<std::vector<Tensor>> Network::Observe(
     std::span<const Tensor> inputs, const StepObserver& observer) const {
   RETURN_IF_ERROR(CheckInputs(inputs));
+  if (!IsCompiledFor(inputs)) {
+    ASSIGN_OR_RETURN(const auto variant, variants_->For(inputs));
+    return variant->Observe(inputs, observer);
+  }
   Tracker tracker;
   const StepHook hook = [&](const Program& program, const Step& step,
                             std::span<const Tensor> outputs) {

@@ -10,6 +10,7 @@
 #include "engine/memory/arena_layout.h"
 #include "engine/runtime/aliases.h"
 #include "engine/runtime/device/device_plan.h"
+#include "engine/runtime/probe_budget.h"
 
 namespace inferry {
 namespace {
@@ -38,7 +39,7 @@ class Plan::Planner {
   }
 
   absl::StatusOr<Plan> Build(std::span<const Tensor> imports,
-                             SymbolValues& symbols, size_t max_run_bytes) && {
+                             SymbolValues& symbols, Admission admit) && {
     for (size_t i = 0; i < imports.size(); ++i) {
       const Value value = segment_.imports[i];
       slots_[value.id] = {{program_.types[value.id].dtype, imports[i].shape()},
@@ -52,7 +53,8 @@ class Plan::Planner {
     PlaceExports();
     PlaceInArena();
     plan_.run_bytes_ += LargestReferenceScratch();
-    RETURN_IF_ERROR(CheckRunBytes(plan_.run_bytes_, max_run_bytes));
+    plan_.work_ = CountWork();
+    RETURN_IF_ERROR(admit(plan_));
     for (int i = 0; i < std::ssize(segment_.steps); ++i) {
       if (const absl::Status status = Bind(i); !status.ok()) {
         return Annotate(status, segment_.steps[i].node.Label());
@@ -211,6 +213,24 @@ class Plan::Planner {
     return most * sizeof(double);
   }
 
+  double CountWork() const {
+    double total = 0;
+    for (size_t i = 0; i < sized_.size(); ++i) {
+      double work = 0;
+      for (const SizedNode& node : sized_[i]) {
+        std::vector<Shape> inputs;
+        inputs.reserve(node.inputs.size());
+        for (const TensorType& type : node.inputs) inputs.push_back(type.shape);
+        work += FlopsOf(node) +
+                WorkBesideProducts(node.op, inputs, node.outputs[0].shape);
+      }
+      if (absl::string_view(segment_.steps[i].backend) == "reference")
+        work *= kReferenceSlowdown;
+      total += kWorkToLaunch + work;
+    }
+    return total;
+  }
+
   absl::Status Bind(int index) {
     const Step& step = segment_.steps[index];
     const Node& node = step.node;
@@ -250,8 +270,8 @@ class Plan::Planner {
 absl::StatusOr<Plan> Plan::Create(const Program& program,
                                   const Segment& segment,
                                   std::span<const Tensor> imports,
-                                  SymbolValues& symbols, size_t max_run_bytes) {
-  return Planner(program, segment).Build(imports, symbols, max_run_bytes);
+                                  SymbolValues& symbols, Admission admit) {
+  return Planner(program, segment).Build(imports, symbols, admit);
 }
 
 StepTiming Plan::BoundStep::TimeSince(

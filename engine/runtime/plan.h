@@ -11,6 +11,7 @@
 #include <span>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "engine/backends/backend.h"
 #include "engine/runtime/program.h"
@@ -43,16 +44,19 @@ class Plan {
   };
 
   // InvalidArgument, naming the node, if the segment cannot take `imports`.
-  // ResourceExhausted, before any kernel is bound, past `max_run_bytes`.
+  // `admit` may refuse it by its run_bytes() and work(), before any kernel is
+  // bound.
+  using Admission = absl::FunctionRef<absl::Status(const Plan&)>;
   static absl::StatusOr<Plan> Create(const Program& program,
                                      const Segment& segment,
                                      std::span<const Tensor> imports,
-                                     SymbolValues& symbols,
-                                     size_t max_run_bytes);
+                                     SymbolValues& symbols, Admission admit);
 
   size_t arena_bytes() const { return arena_bytes_; }
   // The arena and the exports together.
   size_t run_bytes() const { return run_bytes_; }
+  // Of one run, as a ProbeBudget counts it.
+  double work() const { return work_; }
   // What the plan itself holds.
   size_t bytes() const { return bytes_; }
 
@@ -91,6 +95,7 @@ class Plan {
   std::vector<Export> exports_;
   size_t arena_bytes_ = 0;
   size_t run_bytes_ = 0;
+  double work_ = 0;
   size_t bytes_ = 0;
 };
 

@@ -19,9 +19,11 @@ Shape SeededShape(const DataDesc& input, int64_t batch, int64_t size) {
 }
 
 absl::StatusOr<Tensor> SeededTensor(DType dtype, const Shape& shape,
-                                    std::minstd_rand& random) {
+                                    std::minstd_rand& random, bool mild) {
+  constexpr int64_t kFewElements = 4;
   ASSIGN_OR_RETURN(Tensor tensor, Tensor::Uninitialized(DType::kF32, shape));
-  std::uniform_real_distribution<float> uniform;
+  std::uniform_real_distribution<float> uniform(
+      mild || tensor.size() <= kFewElements ? 0.5F : 0.0F, 1.0F);
   for (float& value : tensor.mutable_values<float>()) {
     value = IsFloat(dtype) ? uniform(random) : 1;
   }

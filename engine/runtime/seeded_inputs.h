@@ -18,10 +18,12 @@ inline constexpr int kDefaultSeededSize = 128;
 // open channels, and `size` for every other open size.
 Shape SeededShape(const DataDesc& input, int64_t batch, int64_t size);
 
-// Floats lie in [0, 1). Integers are 1, which suits a mask, a token and an
-// index alike.
+// Floats lie in [0, 1), and in its upper half if they are `mild` or few: those
+// are settings such as a speed, which may divide. Integers are 1, which suits a
+// mask, a token and an index alike.
 absl::StatusOr<Tensor> SeededTensor(DType dtype, const Shape& shape,
-                                    std::minstd_rand& random);
+                                    std::minstd_rand& random,
+                                    bool mild = false);
 
 }  // namespace inferry
 

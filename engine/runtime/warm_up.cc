@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
+#include <optional>
 #include <random>
+#include <utility>
 
 #include "engine/base/status.h"
 #include "engine/runtime/context.h"
@@ -21,18 +23,19 @@ constexpr double kRelativeTolerance = 1e-2;
 // With fewer bits, that order moves the result further.
 constexpr double kRoundedTolerance = 1e-1;
 
-// One row, with `size` on each other open axis. Empty if that is too large
-// to be worth making.
+// One row, with `size` on each other open axis. DeadlineExceeded if that is too
+// large to be worth making.
 absl::StatusOr<Tensors> SeededInputs(const Network& network, int64_t size,
-                                     Random& random) {
-  constexpr int64_t kMaxSeededElements = int64_t{1} << 24;
+                                     bool mild, Random& random) {
+  int64_t elements_left = int64_t{1} << 24;
   Tensors inputs;
   for (const DataDesc& desc : network.inputs()) {
     const Shape shape = SeededShape(desc, /*batch=*/1, size);
-    const absl::StatusOr<int64_t> count = CheckedElementCount(shape);
-    if (!count.ok() || *count > kMaxSeededElements) return Tensors{};
+    elements_left -= CheckedElementCount(shape).value_or(kMaxElements);
+    if (elements_left < 0)
+      return absl::DeadlineExceededError("the inputs are too large to make up");
     ASSIGN_OR_RETURN(inputs.emplace_back(),
-                     SeededTensor(desc.dtype, shape, random));
+                     SeededTensor(desc.dtype, shape, random, mild));
   }
   return inputs;
 }
@@ -56,10 +59,11 @@ absl::StatusOr<Tensors> Roughened(Tensors example, Random& random) {
   return example;
 }
 
-// For a batchable network.
+// Whether a size other than the first is open.
 bool HasOpenRowSizes(const Network& network) {
   return std::ranges::any_of(network.inputs(), [](const DataDesc& desc) {
-    return std::ranges::count(desc.shape, kOpenSize) > 1;
+    return !desc.shape.empty() &&
+           std::count(desc.shape.begin() + 1, desc.shape.end(), kOpenSize) > 0;
   });
 }
 
@@ -77,92 +81,138 @@ bool Agree(const Tensor& actual, const Tensor& expected, double tolerance) {
   return error <= tolerance * tolerance * norm;
 }
 
-// Whether `status` may be the fault of the inputs.
-bool BlamesInputs(const absl::Status& status) {
-  return absl::IsInvalidArgument(status) || absl::IsResourceExhausted(status);
-}
+// One row that the network took, and what it gave.
+struct Sample {
+  Tensors inputs;
+  Tensors outputs;
+  bool sizes_are_made_up = false;
+};
 
-// `first` is one row, and has given `first_outputs`.
-absl::StatusOr<std::string> CompareBatchWithRows(const Network& network,
-                                                 const Tensors& first,
-                                                 const Tensors& first_outputs,
-                                                 double tolerance, int width,
-                                                 Random& random) {
-  Tensors second = first;
-  Tensors both;
-  for (size_t i = 0; i < first.size(); ++i) {
-    if (IsFloat(first[i].dtype())) {
-      ASSIGN_OR_RETURN(
-          second[i], SeededTensor(first[i].dtype(), first[i].shape(), random));
+class Prober {
+ public:
+  Prober(const Network& network, const NetworkOptions& options)
+      : network_(network),
+        options_(options),
+        is_on_gpu_(network.context().gpu() != nullptr),
+        has_open_sizes_(HasOpenRowSizes(network)) {}
+
+  const std::optional<Sample>& sample() const { return sample_; }
+
+  absl::Status TryExample() {
+    if (options_.example_inputs.empty()) return absl::OkStatus();
+    ASSIGN_OR_RETURN(const Tensors example,
+                     is_on_gpu_ ? Roughened(options_.example_inputs, random_)
+                                : options_.example_inputs);
+    absl::Status status = Try(example, /*sizes_are_made_up=*/false);
+    if (BlamesDevice(status, /*sizes_are_made_up=*/false)) return status;
+    // After a data-dependent step, the example's values may be at fault.
+    const std::vector<StepReport> steps = network_.steps();
+    if (!options_.example_sizes_are_fixed || absl::IsDeadlineExceeded(status) ||
+        steps.empty() || steps.back().segment > 0) {
+      return absl::OkStatus();
     }
-    ASSIGN_OR_RETURN(both.emplace_back(),
-                     JoinRows(Tensors{first[i], second[i]}));
+    return Annotate(status,
+                    "the network cannot take a picture of the configured width "
+                    "and height");
   }
-  const absl::StatusOr<Tensors> second_outputs = network.Run(second, width);
-  if (BlamesInputs(second_outputs.status())) return "";
-  RETURN_IF_ERROR(second_outputs.status());
-  const absl::StatusOr<Tensors> together = network.Run(both, width);
-  if (BlamesInputs(together.status())) {
-    return absl::StrCat("two rows do not run: ", together.status().message());
-  }
-  RETURN_IF_ERROR(together.status());
-  for (size_t i = 0; i < together->size(); ++i) {
-    const Tensor& rows = (*together)[i];
-    if (rows.shape()[0] != 2 ||
-        !Agree(rows.Rows(0, 1), first_outputs[i], tolerance) ||
-        !Agree(rows.Rows(1, 1), (*second_outputs)[i], tolerance)) {
-      return absl::StrCat("output \"", network.outputs()[i].name,
-                          "\" differs between a batch and its single rows");
+
+  absl::Status TrySeeded() {
+    // Comparing takes three more rows, so small ones are worth a try.
+    if (sample_ && !(network_.batchable() && has_open_sizes_))
+      return absl::OkStatus();
+    // Most networks take one of these sizes.
+    int64_t too_costly = kMaxElements;
+    for (const int64_t size : {64, 224, 8}) {
+      if (size >= too_costly) continue;
+      absl::Status status = TrySize(size, /*mild=*/false);
+      // Values near 0 can overflow where no request's would. A wrong kernel is
+      // wrong again.
+      if (absl::IsDataLoss(status)) status = TrySize(size, /*mild=*/true);
+      if (BlamesDevice(status, has_open_sizes_)) return status;
+      if (status.ok() || !has_open_sizes_) break;
+      if (absl::IsDeadlineExceeded(status)) too_costly = size;
     }
+    return absl::OkStatus();
   }
-  return "";
-}
+
+  // Why a batch disagrees with its single rows, or nothing.
+  absl::StatusOr<std::string> CompareBatchWith(const Sample& first) {
+    Tensors second = first.inputs;
+    Tensors both;
+    for (Tensor& input : second) {
+      const Tensor before = input;
+      if (IsFloat(input.dtype())) {
+        ASSIGN_OR_RETURN(input,
+                         SeededTensor(before.dtype(), before.shape(), random_));
+      }
+      ASSIGN_OR_RETURN(both.emplace_back(), JoinRows(Tensors{before, input}));
+    }
+    const auto alone = Probe(second, first.sizes_are_made_up);
+    if (!alone.ok()) return "";
+    const auto together = Probe(both, first.sizes_are_made_up);
+    if (absl::IsDeadlineExceeded(together.status())) return "";
+    if (!together.ok())
+      return absl::StrCat("two rows do not run: ", together.status().message());
+    const double tolerance = options_.precision == Precision::kF32
+                                 ? kRelativeTolerance
+                                 : kRoundedTolerance;
+    for (size_t i = 0; i < together->size(); ++i) {
+      const Tensor& rows = (*together)[i];
+      if (rows.shape()[0] != 2 ||
+          !Agree(rows.Rows(0, 1), first.outputs[i], tolerance) ||
+          !Agree(rows.Rows(1, 1), (*alone)[i], tolerance)) {
+        return absl::StrCat("output \"", network_.outputs()[i].name,
+                            "\" differs between a batch and its single rows");
+      }
+    }
+    return "";
+  }
+
+ private:
+  absl::StatusOr<Tensors> Probe(const Tensors& inputs,
+                                bool sizes_are_made_up) const {
+    return network_.Probe(inputs, options_.warm_up_width, sizes_are_made_up);
+  }
+
+  absl::Status Try(const Tensors& inputs, bool sizes_are_made_up) {
+    ASSIGN_OR_RETURN(Tensors outputs, Probe(inputs, sizes_are_made_up));
+    sample_ = Sample{inputs, std::move(outputs), sizes_are_made_up};
+    return absl::OkStatus();
+  }
+
+  absl::Status TrySize(int64_t size, bool mild) {
+    ASSIGN_OR_RETURN(const Tensors inputs,
+                     SeededInputs(network_, size, mild, random_));
+    if (!network_.IsCompiledFor(inputs))
+      return Invalid("no request may need the variant for these sizes");
+    return Try(inputs, has_open_sizes_);
+  }
+
+  // What a device cannot do with one row, it cannot do at all.
+  bool BlamesDevice(const absl::Status& status, bool sizes_are_made_up) const {
+    return is_on_gpu_ && !status.ok() && !absl::IsInvalidArgument(status) &&
+           !absl::IsDeadlineExceeded(status) &&
+           !(absl::IsResourceExhausted(status) && sizes_are_made_up);
+  }
+
+  const Network& network_;
+  const NetworkOptions& options_;
+  const bool is_on_gpu_;
+  const bool has_open_sizes_;
+  Random random_{1};  // Seeded, so that every load decides alike.
+  std::optional<Sample> sample_;
+};
 
 }  // namespace
 
 absl::StatusOr<std::string> WarmUp(const Network& network,
                                    const NetworkOptions& options) {
-  // Seeded, so that every load decides alike.
-  Random random(1);
-  const bool is_on_gpu = network.context().gpu() != nullptr;
-  ASSIGN_OR_RETURN(const Tensors example,
-                   is_on_gpu ? Roughened(options.example_inputs, random)
-                             : options.example_inputs);
-  // After a data-dependent step, the example's values may be at fault instead.
-  const std::vector<StepReport> steps = network.steps();
-  const bool must_run = options.example_sizes_are_fixed && !example.empty() &&
-                        !steps.empty() && steps.back().segment == 0;
-  Tensors inputs;
-  Tensors outputs;
-  // 0 stands for the example. Most networks take one of the other sizes.
-  for (const int64_t size : {0, 64, 224}) {
-    ASSIGN_OR_RETURN(const Tensors tried,
-                     size == 0 ? example : SeededInputs(network, size, random));
-    const absl::StatusOr<Tensors> answer =
-        network.Run(tried, options.warm_up_width);
-    // What a device cannot do with one row, it cannot do at all.
-    if (is_on_gpu && !absl::IsInvalidArgument(answer.status()) &&
-        (size == 0 || !absl::IsResourceExhausted(answer.status()) ||
-         !HasOpenRowSizes(network))) {
-      RETURN_IF_ERROR(answer.status());
-    }
-    if (size == 0 && must_run && !answer.ok()) {
-      return Annotate(answer.status(),
-                      "the network cannot take a picture of the configured "
-                      "width and height");
-    }
-    if (BlamesInputs(answer.status())) continue;
-    RETURN_IF_ERROR(Annotate(answer.status(), "warm-up"));
-    inputs = tried;
-    outputs = *answer;
-    // Comparing takes three more rows, so small ones are worth a try.
-    if (size > 0 || !network.batchable() || !HasOpenRowSizes(network)) break;
-  }
-  if (!network.batchable() || inputs.empty()) return "";
-  const bool rounds = options.precision != Precision::kF32;
-  return CompareBatchWithRows(network, inputs, outputs,
-                              rounds ? kRoundedTolerance : kRelativeTolerance,
-                              options.warm_up_width, random);
+  Prober prober(network, options);
+  RETURN_IF_ERROR(prober.TryExample());
+  RETURN_IF_ERROR(prober.TrySeeded());
+  const std::optional<Sample> sample = prober.sample();
+  if (!network.batchable() || !sample) return "";
+  return prober.CompareBatchWith(*sample);
 }
 
 }  // namespace inferry

@@ -10,11 +10,12 @@
 
 namespace inferry {
 
-// Runs `network` on the example or, failing that, on seeded inputs. If it is
-// batchable, also runs two rows together and apart. Returns why they disagree,
-// or nothing if they agree.
+// Probes `network` with the example or, failing that, with seeded inputs. If it
+// is batchable, also runs two rows together and apart. Returns why they
+// disagree, or nothing if they agree.
 //
-// Made-up inputs may not suit the network, so its refusing them is no error.
+// Made-up inputs may not suit the network, so its refusing them is no error,
+// nor is their costing more than Network::Probe allows.
 absl::StatusOr<std::string> WarmUp(const Network& network,
                                    const NetworkOptions& options);
 

@@ -32,7 +32,7 @@ absl::StatusOr<Clock::duration> TimeZeros(const Network& network) {
   Clock::duration least = Clock::duration::max();
   for (int run = 0; run < kMostRuns && (run == 0 || least < kShortRun); ++run) {
     const Clock::duration start = ThreadCpuTime();
-    RETURN_IF_ERROR(network.Run(row, /*width=*/1).status());
+    RETURN_IF_ERROR(network.Probe(row, /*width=*/1).status());
     least = std::min(least, ThreadCpuTime() - start);
   }
   return least;

@@ -42,6 +42,8 @@ def test_nearest_resize_rounds_ties_exactly(tmp_path, coordinates, length):
         for operands, n, scale in asked:
             nodes.append(f"y{len(nodes)} = Resize<{modes}>(x, {operands})")
             places = [rounded(COORDINATES[coordinates](x, length, n, scale)) for x in range(n)]
+            # An axis that keeps its size is left alone, as the batch and the channels must be.
+            places = places if scale != 1 else range(n)
             expected += np.clip(places, 0, length - 1).tolist()
     joined = f"y = Concat<axis = 1>({', '.join(f'y{i}' for i in range(len(nodes)))})"
     text = f"(float[1, {length}] x) => (float[] y) {{ {' '.join(nodes)} {joined} }}"

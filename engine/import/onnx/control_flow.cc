@@ -8,6 +8,7 @@
 #include "engine/base/status.h"
 #include "engine/graph/compose.h"
 #include "engine/graph/idioms.h"
+#include "engine/graph/specialization.h"
 #include "engine/import/onnx/axes.h"
 #include "engine/import/onnx/scope.h"
 
@@ -26,7 +27,8 @@ absl::Status FindResults(op::If& choice) {
     if (result.dtype != other.dtype || result.rank() != other.rank()) {
       return Unsupported("branches that give ", ToString(result), " and ",
                          ToString(other),
-                         " are not supported: type and rank must be equal");
+                         " are not supported: type and rank must be equal, "
+                         "unless the inputs' sizes alone choose the branch");
     }
     for (int axis = 0; axis < result.rank(); ++axis) {
       Dim& size = result.dims[axis];
@@ -37,6 +39,54 @@ absl::Status FindResults(op::If& choice) {
     choice.results.push_back(std::move(result));
   }
   return absl::OkStatus();
+}
+
+using Branch = absl::StatusOr<std::shared_ptr<const Graph>>;
+
+// A branch that fails the run with `error`, and would give the types and ranks
+// of `other`.
+Branch FailingBranch(const Builder& outer, const absl::Status& error,
+                     const Graph& other) {
+  Builder b(outer.evaluator());
+  b.SetName(outer.name());
+  // The If's own condition, since a check of constants would fail the load.
+  const Value condition = b.Input("condition", {DType::kBool, {}});
+  const Value failed =
+      Checked(b, condition, b.Mul(condition, Not(b, condition)),
+              absl::StrCat("for inputs of these sizes, ", error.message()));
+  for (const Port& port : other.outputs()) {
+    const Type& type = other.type(port.value);
+    Dims dims = type.dims;
+    for (Dim& size : dims) {
+      if (IsDefinedIn(other, size)) size = 1;
+    }
+    b.Output(port.name, Expand(b, b.Cast(failed, type.dtype), dims));
+  }
+  return std::move(b).Finish();
+}
+
+// A branch, and the values that it takes.
+struct Alternative {
+  Branch graph;
+  Values operands;
+};
+
+absl::StatusOr<op::If> Choice(const Alternative& then,
+                              const Alternative& otherwise) {
+  op::If choice;
+  ASSIGN_OR_RETURN(choice.then_branch, then.graph);
+  ASSIGN_OR_RETURN(choice.else_branch, otherwise.graph);
+  RETURN_IF_ERROR(FindResults(choice));
+  return choice;
+}
+
+// Sizes that suit one branch may not suit the other, which their requests then
+// do not take: Silero VAD has a branch for each sampling rate.
+void DeferFailure(const Builder& b, Value condition, Alternative& failed,
+                  const Alternative& other) {
+  if (failed.graph.ok() || !other.graph.ok()) return;
+  failed = {FailingBranch(b, failed.graph.status(), **other.graph),
+            {condition}};
 }
 
 absl::Status SetOutputs(NodeView& node, const Values& outputs) {
@@ -100,21 +150,35 @@ Scope::ControlFlow Scope::FindControlFlow(const std::string& type) {
 
 absl::Status Scope::LowerIf(NodeView& node) {
   const Value condition = node.ScalarInput(0);
-  const GraphDef* then = node.Subgraph("then_branch");
-  const GraphDef* otherwise = node.Subgraph("else_branch");
+  const GraphDef* then_def = node.Subgraph("then_branch");
+  const GraphDef* else_def = node.Subgraph("else_branch");
   RETURN_IF_ERROR(b_.status());
-  Values outputs;
-  if (const std::optional<double> known = SingleConstant(b_, condition)) {
-    ASSIGN_OR_RETURN(outputs, Inline(*known != 0 ? *then : *otherwise));
-  } else {
-    op::If choice;
-    Values operands = {condition};
-    ASSIGN_OR_RETURN(choice.then_branch, BuildBranch(*then, operands));
-    ASSIGN_OR_RETURN(choice.else_branch, BuildBranch(*otherwise, operands));
-    RETURN_IF_ERROR(FindResults(choice));
-    outputs = b_.EmitAll(std::move(choice), operands);
-    RETURN_IF_ERROR(b_.status());
+  const auto take = [&](bool truth) {
+    ASSIGN_OR_RETURN(const Values outputs,
+                     Inline(truth ? *then_def : *else_def));
+    return SetOutputs(node, outputs);
+  };
+  if (const std::optional<double> known = SingleConstant(b_, condition))
+    return take(*known != 0);
+
+  Alternative then;
+  Alternative otherwise;
+  then.graph = BuildBranch(*then_def, then.operands);
+  otherwise.graph = BuildBranch(*else_def, otherwise.operands);
+  absl::StatusOr<op::If> choice = Choice(then, otherwise);
+  if (!choice.ok()) {
+    if (const std::optional<bool> assumed = AssumeCondition(b_, condition))
+      return take(*assumed);
+    if (!HasAssumed()) return choice.status();
+    DeferFailure(b_, condition, then, otherwise);
+    DeferFailure(b_, condition, otherwise, then);
+    ASSIGN_OR_RETURN(choice, Choice(then, otherwise));
   }
+  Values operands = {condition};
+  for (const Values* more : {&then.operands, &otherwise.operands})
+    operands.insert(operands.end(), more->begin(), more->end());
+  const Values outputs = b_.EmitAll(*std::move(choice), operands);
+  RETURN_IF_ERROR(b_.status());
   return SetOutputs(node, outputs);
 }
 

@@ -7,9 +7,12 @@
 #include "absl/strings/str_join.h"
 #include "engine/backends/reference/evaluate.h"
 #include "engine/base/status.h"
+#include "engine/graph/fold_budget.h"
+#include "engine/graph/specialization.h"
 #include "engine/import/onnx/definition.h"
 #include "engine/import/onnx/node_order.h"
 #include "engine/import/onnx/scope.h"
+#include "engine/import/onnx/tied_sizes.h"
 
 namespace inferry {
 namespace onnx_import {
@@ -52,23 +55,71 @@ bool NamesOneSize(const InputDef& input, const std::string& name) {
   return std::count_if(input.sizes.begin(), input.sizes.end(), same) == 1;
 }
 
-absl::StatusOr<Type> TypeOf(const InputDef& input,
-                            std::map<std::string, Dim>& symbols) {
-  RETURN_IF_ERROR(input.status);
-  if (input.sizes.size() > kMaxRank)
-    return Unsupported("a rank above ", kMaxRank, " is not supported");
-  Type type = {input.dtype, {}};
-  for (const InputDef::Size& size : input.sizes) {
-    if (size.fixed) {
-      type.dims.emplace_back(*size.fixed);
-      continue;
+// Of each open size of the inputs, in turn.
+std::vector<std::string> NamesOfOpenSizes(const GraphDef& graph) {
+  std::vector<std::string> names;
+  for (const InputDef& input : graph.inputs) {
+    for (size_t axis = 0; axis < input.sizes.size(); ++axis) {
+      const InputDef::Size& size = input.sizes[axis];
+      if (size.fixed) continue;
+      names.push_back(NamesOneSize(input, size.name)
+                          ? size.name
+                          : absl::StrCat(input.name, ":", axis));
     }
-    const std::string name = NamesOneSize(input, size.name)
-                                 ? size.name
-                                 : absl::StrCat(input.name, ":", type.rank());
-    type.dims.push_back(symbols.emplace(name, Dim::Symbol(name)).first->second);
   }
-  return type;
+  return names;
+}
+
+absl::Status CheckInput(const InputDef& input) {
+  RETURN_IF_ERROR(input.status);
+  if (input.sizes.size() <= kMaxRank) return absl::OkStatus();
+  return Unsupported("a rank above ", kMaxRank, " is not supported");
+}
+
+// `open_sizes` has the symbol of each open size of the inputs, in turn.
+absl::StatusOr<std::shared_ptr<const Graph>> Lower(const ModelDef& model,
+                                                   const Dims& open_sizes) {
+  Builder builder(reference::Evaluate);
+  Import import = {model};
+  Scope scope(import, builder);
+  Values inputs;
+  auto open = open_sizes.begin();
+  for (const InputDef& input : model.graph.inputs) {
+    Type type = {input.dtype, {}};
+    for (const InputDef::Size& size : input.sizes)
+      type.dims.push_back(size.fixed ? Dim(*size.fixed) : *open++);
+    inputs.push_back(builder.Input(input.name, std::move(type)));
+    scope.Bind(input.name, inputs.back());
+  }
+  RETURN_IF_ERROR(builder.status());
+  DeclareInputs(builder, inputs);
+  ASSIGN_OR_RETURN(const Values outputs, scope.Lower(model.graph));
+  for (size_t i = 0; i < outputs.size(); ++i)
+    builder.Output(model.graph.outputs[i], outputs[i]);
+  return std::move(builder).Finish();
+}
+
+// Sizes of one name share a symbol where the graph ties them, which passes and
+// the proof of a batch rely on. A sketch with a symbol for each shows where.
+Dims SymbolsOfOpenSizes(const ModelDef& model) {
+  const std::vector<std::string> names = NamesOfOpenSizes(model.graph);
+  Dims apart;
+  Dims by_name;
+  std::map<std::string, Dim> firsts;
+  for (const std::string& name : names) {
+    apart.push_back(Dim::Symbol(name));
+    by_name.push_back(firsts.emplace(name, apart.back()).first->second);
+  }
+  if (firsts.size() == names.size()) return apart;
+  const ModelLowering lower = [&] {
+    const FoldBudget folds(FoldBudget::SizesOnly{});
+    return Lower(model, apart);
+  };
+  const auto sketch = LowerForLikelySizes(lower, [&] { return lower; });
+  if (!sketch.ok()) return by_name;
+  Dims tied;
+  for (const int group : FindTiedSizes(**sketch)) tied.push_back(apart[group]);
+  return tied;
 }
 
 absl::StatusOr<OnnxFile> ImportFile(const std::string& path) {
@@ -81,22 +132,18 @@ absl::StatusOr<OnnxFile> ImportFile(const std::string& path) {
                        kOldestOpset, " to ", kNewestOpset);
   }
   if (model.graph.outputs.empty()) return Invalid("the graph has no outputs");
-  Builder builder(reference::Evaluate);
-  Import import = {model};
-  Scope scope(import, builder);
-  std::map<std::string, Dim> symbols;
   for (const InputDef& input : model.graph.inputs) {
-    ASSIGN_OR_RETURN(Type type,
-                     Annotate(TypeOf(input, symbols),
-                              absl::StrCat("input \"", input.name, "\"")));
-    scope.Bind(input.name, builder.Input(input.name, std::move(type)));
+    RETURN_IF_ERROR(Annotate(CheckInput(input),
+                             absl::StrCat("input \"", input.name, "\"")));
   }
-  RETURN_IF_ERROR(builder.status());
-  ASSIGN_OR_RETURN(const Values outputs, scope.Lower(model.graph));
-  for (size_t i = 0; i < outputs.size(); ++i)
-    builder.Output(model.graph.outputs[i], outputs[i]);
-  ASSIGN_OR_RETURN(auto graph, std::move(builder).Finish());
-  return OnnxFile{std::move(graph), std::move(model.metadata)};
+  OnnxFile file = {.metadata = std::move(model.metadata)};
+  const auto shared = std::make_shared<const ModelDef>(std::move(model));
+  const ModelLowering lower = [shared, sizes = SymbolsOfOpenSizes(*shared)] {
+    return Lower(*shared, sizes);
+  };
+  ASSIGN_OR_RETURN(file.graph,
+                   LowerForLikelySizes(lower, [&] { return lower; }));
+  return file;
 }
 
 }  // namespace

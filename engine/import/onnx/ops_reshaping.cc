@@ -6,6 +6,7 @@
 #include "engine/base/status.h"
 #include "engine/graph/compose.h"
 #include "engine/graph/idioms.h"
+#include "engine/graph/specialization.h"
 #include "engine/import/onnx/axes.h"
 #include "engine/import/onnx/operators.h"
 
@@ -81,13 +82,8 @@ Value RemoveAxes(Builder& b, NodeView& n) {
   if (IsRunTimeList(b, n.OptionalInput(1)))
     return b.Reshape(x,
                      RunTimeAxes(b, n.Input(1), b.rank(x)).Without(b.dims(x)));
-  Shape axes = n.IntsOrConstantInput("axes", 1).value_or(Shape());
-  if (axes.empty()) {
-    for (int i = 0; i < b.rank(x); ++i) {
-      if (b.dim(x, i) == 1) axes.push_back(i);
-    }
-  }
-  return Squeeze(b, x, axes);
+  const Shape axes = n.IntsOrConstantInput("axes", 1).value_or(Shape());
+  return axes.empty() ? SqueezeAll(b, x) : Squeeze(b, x, axes);
 }
 
 Value InsertRunTimeAxes(Builder& b, Value x, Value listed) {

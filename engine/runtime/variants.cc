@@ -1,0 +1,74 @@
+#include "engine/runtime/variants.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "engine/base/status.h"
+#include "engine/graph/specialization.h"
+
+namespace inferry {
+namespace {
+
+constexpr size_t kMaxNetworks = 8;
+// Each has its own packed weights and plans. The latest stays whatever it
+// needs.
+constexpr size_t kMaxBytes = size_t{512} << 20;
+
+}  // namespace
+
+Variants::Variants(std::shared_ptr<const Specialization> specialization,
+                   const Context& context, Precision precision)
+    : specialization_(std::move(specialization)),
+      context_(context),
+      precision_(precision) {}
+
+absl::StatusOr<std::shared_ptr<const Network>> Variants::For(
+    std::span<const Tensor> inputs) {
+  if (auto found = Find(inputs)) return found;
+  const std::scoped_lock lock(compiling_);
+  if (auto found = Find(inputs)) return found;
+  ASSIGN_OR_RETURN(auto graph, LowerFor(*specialization_, inputs));
+  ASSIGN_OR_RETURN(
+      std::shared_ptr<const Network> network,
+      Network::Create(std::move(graph), context_,
+                      {.warm_up = false, .precision = precision_}));
+  RETURN_IF_ERROR(network->CheckInputs(inputs));
+  if (!network->IsCompiledFor(inputs))
+    return absl::InternalError("no graph holds for inputs of these sizes");
+  Add(network);
+  return network;
+}
+
+std::shared_ptr<const Network> Variants::Find(std::span<const Tensor> inputs) {
+  const std::scoped_lock lock(mutex_);
+  const auto found = std::ranges::find_if(networks_, [&](const auto& network) {
+    return network->IsCompiledFor(inputs) && network->CheckInputs(inputs).ok();
+  });
+  if (found == networks_.end()) return nullptr;
+  networks_.splice(networks_.begin(), networks_, found);
+  return networks_.front();
+}
+
+void Variants::Add(std::shared_ptr<const Network> network) {
+  // Freed after the lock is.
+  std::list<std::shared_ptr<const Network>> dropped;
+  const std::scoped_lock lock(mutex_);
+  networks_.push_front(std::move(network));
+  size_t bytes = 0;
+  auto end = networks_.begin();
+  for (size_t count = 0; end != networks_.end(); ++end, ++count) {
+    const MemoryReport memory = (*end)->memory();
+    bytes += memory.weight_bytes + memory.plan_bytes;
+    if (count == kMaxNetworks || (count > 0 && bytes > kMaxBytes)) break;
+  }
+  dropped.splice(dropped.end(), networks_, end, networks_.end());
+}
+
+MemoryReport Variants::memory() const {
+  const std::scoped_lock lock(mutex_);
+  MemoryReport total;
+  for (const auto& network : networks_) total += network->memory();
+  return total;
+}
+
+}  // namespace inferry
