@@ -159,3 +159,14 @@ def test_draw_overwrites_no_picture(detect, tmp_path):
     assert path.read_bytes() == picture(0)
     assert sorted(os.listdir(tmp_path)) == ["0-2.png", "0-3.png", "0.png", "0.webp"]
     assert f"0.webp -> {tmp_path}/0-3.png\n" in text
+
+
+def test_draw_replaces_its_own_drawings_and_no_other_file(detect, tmp_path):
+    [original] = write_pictures(tmp_path, 1)
+    for seed in (1, 2):
+        Image.open(io.BytesIO(picture(seed))).resize((64 * seed, 64)).save(tmp_path / "0.webp")
+        detect("0.webp", "--draw", tmp_path, cwd=tmp_path)
+        with Image.open(tmp_path / "0-2.png") as drawing:
+            assert (drawing.size, drawing.text) == ((64 * seed, 64), {"Software": "inferry"})
+    assert original.read_bytes() == picture(0)
+    assert sorted(os.listdir(tmp_path)) == ["0-2.png", "0.png", "0.webp"]

@@ -98,8 +98,8 @@ absl::Status WriteDrawing(const std::string& encoded,
   }
   ASSIGN_OR_RETURN(Picture picture, DecodePicture(encoded));
   RETURN_IF_ERROR(DrawMarks(marks, picture));
-  ASSIGN_OR_RETURN(const std::string png, EncodePng(picture));
-  return WriteFile(path, png);
+  ASSIGN_OR_RETURN(std::string png, EncodePng(picture));
+  return WriteFile(path, SignDrawing(std::move(png)));
 }
 
 }  // namespace

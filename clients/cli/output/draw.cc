@@ -6,9 +6,12 @@
 #include <filesystem>
 #include <map>
 #include <set>
+#include <string_view>
+#include <utility>
 
 #include "clients/cli/output/font.h"
 #include "clients/cli/output/text.h"
+#include "engine/base/file.h"
 #include "engine/base/status.h"
 
 namespace inferry::cli {
@@ -103,6 +106,24 @@ Rect PlaceCaption(const Ink& ink, const Rect& box, Size size,
   return on_line(0);
 }
 
+// A PNG file's first bytes and its IHDR chunk.
+constexpr size_t kPngHeaderBytes = 33;
+// The chunk that names a PNG file's software, with its length and checksum.
+constexpr std::string_view kSignature(
+    "\0\0\0\x10tEXtSoftware\0inferry\xE0\xF1\x35\x0C", 28);
+
+bool MayReplace(const std::filesystem::path& path) {
+  std::error_code ignored;
+  if (!std::filesystem::exists(std::filesystem::symlink_status(path, ignored)))
+    return true;
+  std::string found(kSignature.size(), '\0');
+  return std::filesystem::is_regular_file(path, ignored) &&
+         ReadFileRange(path, kPngHeaderBytes,
+                       std::as_writable_bytes(std::span(found)))
+             .ok() &&
+         found == kSignature;
+}
+
 }  // namespace
 
 absl::Status DrawMarks(std::span<const Mark> marks, Picture& picture) {
@@ -132,6 +153,10 @@ absl::Status DrawMarks(std::span<const Mark> marks, Picture& picture) {
   return absl::OkStatus();
 }
 
+std::string SignDrawing(std::string png) {
+  return std::move(png.insert(kPngHeaderBytes, kSignature));
+}
+
 std::vector<std::string> DrawingPaths(std::span<const std::string> pictures,
                                       const std::string& folder) {
   namespace fs = std::filesystem;
@@ -154,7 +179,7 @@ std::vector<std::string> DrawingPaths(std::span<const std::string> pictures,
       const int n = ++tries[stem];
       path = fs::path(folder) /
              (n == 1 ? stem + ".png" : absl::StrCat(stem, "-", n, ".png"));
-    } while (!take(path));
+    } while (!take(path) || !MayReplace(path));
     paths.push_back(path);
   }
   return paths;

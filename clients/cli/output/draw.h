@@ -23,8 +23,12 @@ struct Mark {
 // marks get the better places for their captions, and lie on top.
 absl::Status DrawMarks(std::span<const Mark> marks, Picture& picture);
 
+// `png` with a note that it is a drawing, which a later one may replace.
+std::string SignDrawing(std::string png);
+
 // For each picture, the path of its drawing: `folder`/STEM.png, or STEM-2.png
-// and so on where that is an earlier drawing's path or one of the pictures.
+// and so on where that is an earlier picture's drawing, one of the pictures, or
+// any file that was not signed as a drawing.
 std::vector<std::string> DrawingPaths(std::span<const std::string> pictures,
                                       const std::string& folder);
 
