@@ -158,6 +158,33 @@ def test_a_videos_frames(each, server, oracle, tmp_path):
     assert capture.isOpened()
 
 
+def index_first(mp4):
+    """Moves the index before the frames, as for the web, so that half a file still opens."""
+    frames, index = mp4.index(b"mdat") - 4, mp4.rindex(b"moov") - 4
+    moov = bytearray(mp4[index:])
+    table = moov.index(b"stco") + 8
+    for entry in range(int.from_bytes(moov[table : table + 4], "big")):
+        at = slice(table + 4 + 4 * entry, table + 8 + 4 * entry)
+        moov[at] = (int.from_bytes(moov[at], "big") + len(moov)).to_bytes(4, "big")
+    return mp4[:frames] + moov + mp4[frames:index]
+
+
+@pytest.mark.parametrize("name", ["clip.avi", "clip.mkv", "clip.mp4"])
+def test_a_truncated_video_says_so(tmp_path, name):
+    video = tmp_path / name
+    writer = cv2.VideoWriter(str(video), cv2.VideoWriter.fourcc(*"mp4v"), 25, (64, 64))
+    for seed in range(40):
+        writer.write(np.random.default_rng(seed).integers(0, 256, (64, 64, 3), np.uint8))
+    writer.release()
+    whole = index_first(video.read_bytes()) if name == "clip.mp4" else video.read_bytes()
+    for trailer in (b"", b"what a camera appends to its files"):
+        video.write_bytes(whole + trailer)
+        assert len(list(inferry.frames_of(video))) == 40
+    video.write_bytes(whole[: len(whole) * 3 // 4])
+    with pytest.raises(ValueError, match=r"cut short: it ends after [1-3]\d frames"):
+        list(inferry.frames_of(video))
+
+
 def test_what_is_no_video(tmp_path, monkeypatch):
     with pytest.raises(FileNotFoundError, match=r"clip\.mp4"):
         next(inferry.frames_of(tmp_path / "clip.mp4"))

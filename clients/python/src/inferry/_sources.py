@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from inferry._access import File
+from inferry._containers import is_cut_short
 from inferry._tensors import Array
 
 if TYPE_CHECKING:
@@ -51,7 +52,8 @@ def _sorted_entries(folder: File) -> Iterator[os.DirEntry[str]]:
 def frames_of(video: "File | cv2.VideoCapture", *, every: int = 1) -> Generator[Array, None, None]:
     """Yields the frames of a video file, or of an OpenCV capture that you opened, as RGB arrays.
 
-    `every=5` takes frames 0, 5, 10 and so on. This needs the extra `inferry[video]`.
+    `every=5` takes frames 0, 5, 10 and so on. This needs the extra `inferry[video]`. A file that is
+    shorter than it says raises ValueError after its last frame.
     """
     try:
         import cv2
@@ -76,3 +78,5 @@ def frames_of(video: "File | cv2.VideoCapture", *, every: int = 1) -> Generator[
                     raise ValueError(f"frame {number} of {video} cannot be decoded")
                 yield cv2.cvtColor(frame, cv2.COLOR_BGR2RGB) if frame.ndim == 3 else frame
             number += 1
+        if isinstance(video, str | os.PathLike) and is_cut_short(video):
+            raise ValueError(f"{video} is cut short: it ends after {number} frames")
