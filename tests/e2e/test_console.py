@@ -22,6 +22,7 @@ from tests.e2e.certificates import Authority, replace
 from tests.e2e.generated_models import node, save, value
 from tests.e2e.oracle import picture
 from tests.e2e.server_process import ONE_THREAD, PATIENCE, ServerProcess
+from tests.e2e.turned_pictures import WAYS
 from tests.vision.pictures import encode
 
 TOKEN = "s3cret-t0ken"
@@ -101,6 +102,16 @@ def assert_results(page, expected):
     assert [row[0] for row in rows] == [each[1] for each in expected]
     shown = [float(row[2].rstrip("%")) for row in rows]
     assert shown == pytest.approx([100 * each[2] for each in expected], abs=0.06)
+
+
+def assert_shows(page, upright):
+    shown = page.script(
+        "const {width, height} = photo, pen = photo.getContext('2d');"
+        "return [width, height, pen.getImageData(0, 0, width, height).data.join()]"
+    )
+    assert tuple(shown[:2]) == upright.size
+    pixels = np.array(shown[2].split(","), int).reshape(shown[1], shown[0], 4)
+    np.testing.assert_allclose(pixels[..., :3], np.asarray(upright), atol=2)
 
 
 def assert_boxes(page, expected, size):
@@ -265,14 +276,18 @@ def test_a_turned_photograph_is_upright(page, server, oracle, tmp_path, kind, or
         file = encode(stored, kind, exif=exif, lossless=True, subsampling=0)
         upright = ImageOps.exif_transpose(Image.open(io.BytesIO(file)))
         page.drop(written(tmp_path, file, f"{orientation}.{kind}"))
-        shown = page.script(
-            "const {width, height} = photo, pen = photo.getContext('2d');"
-            "return [width, height, pen.getImageData(0, 0, width, height).data.join()]"
-        )
-        assert tuple(shown[:2]) == upright.size
-        pixels = np.array(shown[2].split(","), int).reshape(shown[1], shown[0], 4)
-        np.testing.assert_allclose(pixels[..., :3], np.asarray(upright), atol=2)
+        assert_shows(page, upright)
         assert_boxes(page, oracle.detect(encode(upright), 0.5), upright.size)
+
+
+def test_so_is_one_whose_orientation_is_elsewhere(page, server, tmp_path):
+    stored = np.random.default_rng(0).integers(0, 256, (4, 6, 3), np.uint8)
+    stored = stored.repeat(16, 0).repeat(16, 1)
+    page.open(server, "detector")
+    for way, (kind, options) in WAYS.items():
+        file = encode(stored, kind, lossless=True, subsampling=0, **options)
+        page.drop(written(tmp_path, file, f"{way}.{kind}"))
+        assert_shows(page, ImageOps.exif_transpose(Image.open(io.BytesIO(file))))
 
 
 def test_the_token_opens_it_and_its_withdrawal_closes_it(page, start_server, repository, tmp_path):
