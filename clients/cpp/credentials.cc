@@ -6,9 +6,10 @@
 #include <memory>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/strip.h"
+#include "absl/strings/str_split.h"
 #include "engine/base/file.h"
 #include "engine/base/status.h"
+#include "engine/base/text_file.h"
 
 namespace inferry {
 namespace {
@@ -19,8 +20,8 @@ using Certificate = std::unique_ptr<X509, decltype(&X509_free)>;
 using Key = std::unique_ptr<EVP_PKEY, decltype(&EVP_PKEY_free)>;
 
 absl::StatusOr<std::string> ReadText(const std::string& path) {
-  ASSIGN_OR_RETURN(const std::string text, ReadFile(path, kMaxFileBytes));
-  return std::string(absl::StripPrefix(text, "\xEF\xBB\xBF"));
+  ASSIGN_OR_RETURN(const std::string bytes, ReadFile(path, kMaxFileBytes));
+  return Annotate(DecodeText(bytes), path);
 }
 
 // Null if `pem` holds none.
@@ -59,14 +60,20 @@ absl::Status ReadPair(const Endpoint& endpoint, Credentials& into) {
   return absl::OkStatus();
 }
 
+absl::StatusOr<std::string> ReadFirstToken(const std::string& path) {
+  ASSIGN_OR_RETURN(const std::string text, ReadText(path));
+  for (absl::string_view line : absl::StrSplit(text, '\n')) {
+    line = absl::StripAsciiWhitespace(line);
+    if (!line.empty() && line.front() != '#') return std::string(line);
+  }
+  return Invalid(path, " holds no token");
+}
+
 absl::StatusOr<std::string> ReadToken(const Endpoint& endpoint) {
   const std::string& path = endpoint.token_file;
   std::string token = endpoint.token;
   if (!path.empty()) {
-    ASSIGN_OR_RETURN(token, ReadText(path));
-    absl::StripLeadingAsciiWhitespace(&token);
-    if (token.empty()) return Invalid(path, " holds no token");
-    token.resize(std::min(token.size(), token.find('\n')));
+    ASSIGN_OR_RETURN(token, ReadFirstToken(path));
   }
   absl::StripAsciiWhitespace(&token);
   // gRPC aborts on other metadata.

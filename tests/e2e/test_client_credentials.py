@@ -58,7 +58,7 @@ def test_half_a_pair_is_refused(authority, half, nowhere):
     [
         (b" \r\n", "holds no token"),
         ("s3cret-é".encode(), "printable ASCII"),
-        ("s3cret".encode("utf-16"), "printable ASCII"),
+        ("s3cret\x07".encode("utf-16"), "printable ASCII"),
     ],
 )
 def test_an_unusable_token_is_refused_and_not_shown(tmp_path, nowhere, content, said):

@@ -24,6 +24,7 @@ from tests.e2e.oracle import Oracle, picture, prepare
 from tests.e2e.server_process import ONE_THREAD, PATIENCE, ServerProcess, wait_until
 from tests.e2e.test_client_credentials import stand_in
 from tests.e2e.test_python_client_replicas import port_of, replica, stop_soon
+from tests.e2e.turned_pictures import WAYS
 from tests.java.jvm import JavaError, Jvm, build, numpy_of, pixels_of
 from tests.mxnet import networks
 from tests.mxnet.checkpoints import save
@@ -276,6 +277,15 @@ def test_a_rotated_photo_is_read_upright(jvm, tmp_path, orientation, suffix):
     np.testing.assert_array_equal(pixels_of(jvm.ObjectDetector.loadImageFromFile(path)), expected)
 
 
+@pytest.mark.parametrize("way", [way for way in WAYS if not way.startswith("webp")])
+def test_an_orientation_outside_the_exif_data(jvm, tmp_path, way):
+    kind, options = WAYS[way]
+    pixels = networks.picture(height=8, width=16)
+    path = saved(tmp_path, pixels, f"a.{kind}", subsampling=0, **options)
+    expected = np.asarray(ImageOps.exif_transpose(Image.open(path)))
+    np.testing.assert_array_equal(numpy_of(jvm.Image.imRead(path)), expected, strict=True)
+
+
 @pytest.mark.parametrize(("suffix", "prefix"), [("jpg", b""), ("png", b""), ("png", b"Exif\0\0")])
 def test_an_orientation_stored_as_a_long(jvm, tmp_path, suffix, prefix):
     exif = b"Exif\0\0" + prefix + struct.pack(">2sHIHHHIII", b"MM", 42, 8, 1, 0x112, 4, 1, 6, 0)
@@ -461,7 +471,11 @@ def test_mutual_tls_and_tokens(jvm, connect, replica, tmp_path):
     windows = replace(
         tmp_path / "ca.pem", b"\xef\xbb\xbf" + ours.cert.read_bytes().replace(b"\n", b"\r\n")
     )
-    good = {"tls": [windows], "identity": ours.client, "token": ["\ufeffa-long-enough-secret\r\n"]}
+    good = {
+        "tls": [windows],
+        "identity": ours.client,
+        "token": ["\ufeff# Ours.\r\na-long-enough-secret\r\n"],
+    }
 
     def ask(host="localhost", **changes):
         settings = {k: v for k, v in {**good, **changes}.items() if v is not None}

@@ -2,6 +2,7 @@
 
 import codecs
 import os
+import re
 import ssl
 from dataclasses import dataclass
 from pathlib import Path
@@ -47,6 +48,8 @@ def metadata_for(token: str | None) -> Metadata:
     if token is None:
         return ()
     token = token.removeprefix("\ufeff").strip()
+    if "\n" in token:  # A file's text, which may have comments.
+        token = re.sub(r"(?m)^[ \t]*#.*", "", token).strip()
     if not (token and token.isascii() and token.isprintable()):
         raise ValueError("the token must be one line of printable ASCII")
     return (("authorization", f"Bearer {token}"),)

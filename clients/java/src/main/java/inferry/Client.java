@@ -125,9 +125,12 @@ public final class Client implements AutoCloseable {
       return tls();
     }
 
-    /** The bearer token of every call. A BOM and surrounding white space are ignored. */
+    /** The bearer token of every call. A BOM, # lines and surrounding space are ignored. */
     public Builder token(String text) {
       String bare = text.replaceFirst("^\\x{FEFF}", "").strip();
+      if (bare.contains("\n")) { // A file's text, which may have comments.
+        bare = bare.replaceAll("(?m)^[ \\t]*#.*", "").strip();
+      }
       Require.that(bare.matches("[ -~]+"), "the token must be one line of printable ASCII");
       token = bare;
       return this;
