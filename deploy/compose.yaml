@@ -11,7 +11,8 @@ services:
     <<: *confined
     image: inferry
     build: ..
-    command: [--model-repository=/models, --model-control-mode=poll]
+    # Inside its container the server cannot see that its ports are published on loopback alone.
+    command: [--model-repository=/models, --model-control-mode=poll, --allow-host=inferry]
     read_only: true
     volumes:
       - type: bind

@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <cstring>
 #include <optional>
 
 #include "CLI/CLI.hpp"
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
@@ -23,21 +25,8 @@ struct Setting {
   std::string text;
 };
 
-// For a Service called inferry-grpc, Kubernetes gives every pod of its
-// namespace INFERRY_GRPC_PORT=tcp://ADDRESS:PORT.
-bool IsServiceLink(const std::string& variable, const std::string& text) {
-  return variable.ends_with("_PORT") &&
-         (text.starts_with("tcp://") || text.starts_with("udp://") ||
-          text.starts_with("sctp://"));
-}
-
 std::optional<Setting> SettingOf(CLI::Option& flag) {
-  std::vector<std::string> names = flag.get_lnames();
-  if (names.empty()) names.push_back(flag.get_name());
-  for (const std::string& name : names) {
-    const std::string variable =
-        "INFERRY_" +
-        absl::AsciiStrToUpper(absl::StrReplaceAll(name, {{"-", "_"}}));
+  for (const std::string& variable : VariablesOf(flag)) {
     const char* value = std::getenv(variable.c_str());
     if (value == nullptr) continue;
     const std::string text(absl::StripAsciiWhitespace(value));
@@ -92,6 +81,29 @@ void ReadVariables(CLI::App& app, const TakesVariable& takes,
 }
 
 }  // namespace
+
+std::vector<std::string> VariablesOf(const CLI::Option& flag) {
+  std::vector<std::string> names = flag.get_lnames();
+  if (names.empty()) names.push_back(flag.get_name());
+  for (std::string& name : names) {
+    name = "INFERRY_" +
+           absl::AsciiStrToUpper(absl::StrReplaceAll(name, {{"-", "_"}}));
+  }
+  return names;
+}
+
+bool IsServiceLink(const std::string& variable, const std::string& text) {
+  if (variable.ends_with("_PORT") &&
+      (text.starts_with("tcp://") || text.starts_with("udp://") ||
+       text.starts_with("sctp://"))) {
+    return true;
+  }
+  const std::size_t port = variable.rfind("_PORT_");
+  return (port != std::string::npos &&
+          absl::ascii_isdigit(variable[port + std::strlen("_PORT_")])) ||
+         variable.ends_with("_SERVICE_HOST") ||
+         absl::StrContains(variable, "_SERVICE_PORT");
+}
 
 void ReadVariablesWhenParsing(CLI::App& app, const TakesVariable& takes,
                               std::vector<std::string>& used) {

@@ -5,7 +5,7 @@ find_package(prometheus-cpp CONFIG REQUIRED)
 find_package(spdlog CONFIG REQUIRED)
 find_package(ZLIB REQUIRED)
 
-inferry_library(inferry_server_base DIRS base
+inferry_library(inferry_server_base DIRS base net
   PUBLIC inferry_tensor PRIVATE Boost::headers spdlog::spdlog)
 inferry_library(inferry_batching DIRS batching PUBLIC inferry_parallel inferry_server_base)
 inferry_library(inferry_metrics DIRS metrics
@@ -30,8 +30,8 @@ inferry_library(inferry_grpc DIRS grpc
   PUBLIC inferry_http inferry_tasks
   PRIVATE inferry_health_proto inferry_proto_convert inferry_reflection_proto)
 
-add_executable(inferry-server main.cc guard_flags.cc idle_flags.cc options.cc server.cc
-  stop_signal.cc)
+add_executable(inferry-server main.cc guard_flags.cc options.cc server.cc stop_signal.cc
+  triton_flags.cc)
 add_dependencies(inferry-server inferry_gpu_drivers)
 target_compile_definitions(inferry-server PRIVATE INFERRY_VERSION="${PROJECT_VERSION}")
 target_link_libraries(inferry-server PRIVATE

@@ -1,5 +1,6 @@
 #include "server/guard_flags.h"
 
+#include <algorithm>
 #include <cstdint>
 #include <map>
 #include <memory>
@@ -115,8 +116,7 @@ void AddTimes(CLI::App& app, ServerOptions& options) {
       "new replicas; its calls go on. 0 is never",
       0);
   add("--stall-secs", options.stall_time,
-      "Fails liveness when work waits and no batch starts or ends for so long",
-      0.001);
+      "Fails liveness when work or a port is stuck for so long", 0.001);
   add("--exit-delay-secs", options.exit_delay,
       "After SIGTERM, fail readiness but serve on for so long", 0);
   add("--exit-timeout-secs", options.grace_time,
@@ -149,6 +149,21 @@ void AddAccess(CLI::App& app, ServerOptions& options) {
   AddFile(app, "--admin-token-file", options.admin_token_file,
           "The tokens that may also load and unload models");
 
+  const auto add_list = [&](const char* name, std::vector<std::string>& list,
+                            const char* type, const char* help) {
+    app.add_option(name, list, help)
+        ->allow_extra_args(false)
+        ->delimiter(',')
+        ->type_name(type)
+        ->group(kAccessGroup);
+  };
+  add_list("--allow-origin", options.cross_site.origins, "ORIGIN",
+           "Let pages from here, such as https://app.example.com, call over "
+           "HTTP; repeatable");
+  add_list("--allow-host", options.cross_site.hosts, "NAME",
+           "Answer HTTP only under this name, localhost and IP addresses "
+           "(default: on loopback, only the latter); repeatable");
+
   // Triton's two formats differ only in how they write the time.
   const std::map<std::string, LogFormat> formats = {
       {"plain", LogFormat::kPlain},
@@ -167,6 +182,38 @@ void AddAccess(CLI::App& app, ServerOptions& options) {
   app.add_flag("--log-requests", options.logs_requests,
                "Log every call, and not only some that fail")
       ->group(kAccessGroup);
+}
+
+void AddTritonsLimits(CLI::App& app, Limits& limits) {
+  AddSize(app, "--http-max-input-size", limits.max_http_body_bytes,
+          "Triton's: as --max-request-size, for HTTP alone", 1);
+  const auto add = [&](const char* name, Clock::duration& time,
+                       const char* help) {
+    app.add_option_function<int>(
+           name,
+           [&time](int count) {
+             if (count > 0) time = std::chrono::milliseconds(count);
+           },
+           help)
+        ->check(CLI::Range(0, INT32_MAX).description(""))
+        ->type_name("MS")
+        ->group(kLimitsGroup);
+  };
+  add("--grpc-max-connection-age", limits.max_connection_time,
+      "Triton's: as --max-connection-secs");
+  add("--grpc-max-connection-age-grace", limits.connection_grace_time,
+      "Triton's: then cuts the connection's calls after this long (default: "
+      "never)");
+}
+
+void ParseEach(const char* flag, std::vector<std::string>& list,
+               absl::StatusOr<std::string> (*parse)(absl::string_view)) {
+  for (std::string& entry : list) {
+    const absl::StatusOr<std::string> parsed = parse(entry);
+    if (!parsed.ok())
+      throw CLI::ValidationError(flag, std::string(parsed.status().message()));
+    entry = *parsed;
+  }
 }
 
 void AddTritonsTls(CLI::App& app, TlsFiles& files) {
@@ -202,8 +249,23 @@ void AddTritonsTls(CLI::App& app, TlsFiles& files) {
 void AddGuardFlags(CLI::App& app, ServerOptions& options) {
   AddSizes(app, options);
   AddTimes(app, options);
+  AddTritonsLimits(app, options.limits);
   AddAccess(app, options);
   AddTritonsTls(app, options.grpc_tls);
+}
+
+void CompleteGuardOptions(ServerOptions& options) {
+  ParseEach("--allow-origin", options.cross_site.origins, ParseOrigin);
+  ParseEach("--allow-host", options.cross_site.hosts, ParseHostName);
+  // Triton's may be any size, and no body of ours can.
+  size_t& body_bytes = options.limits.max_http_body_bytes;
+  body_bytes = std::min<size_t>(body_bytes, INT32_MAX);
+  // Triton's flags would replace it for gRPC, and let anyone in there.
+  if (!options.tls.client_ca.empty() && !options.grpc_tls.certificate.empty() &&
+      options.grpc_tls.client_ca.empty()) {
+    throw CLI::RequiresError("--grpc-use-ssl beside --tls-client-ca",
+                             "--grpc-use-ssl-mutual");
+  }
 }
 
 void AddSeconds(CLI::App& app, const std::string& name, Clock::duration& time,

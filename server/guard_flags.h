@@ -16,6 +16,10 @@ namespace inferry {
 // Parsing then fills in `options`, and throws CLI11's errors.
 void AddGuardFlags(CLI::App& app, ServerOptions& options);
 
+// After parsing, checks what those flags gave and puts it in its final form.
+// Throws CLI11's errors.
+void CompleteGuardOptions(ServerOptions& options);
+
 // A flag for `time`, from a millisecond up. The help gets its default.
 void AddSeconds(CLI::App& app, const std::string& name, Clock::duration& time,
                 const std::string& help);

@@ -1,3 +1,6 @@
+#include <fcntl.h>
+#include <unistd.h>
+
 #include <chrono>
 #include <csignal>
 #include <cstdlib>
@@ -20,8 +23,21 @@ namespace {
 
 // For the last answers to leave, and for clients to hang up.
 constexpr std::chrono::seconds kTimeAfterGrace(3);
+// For the log to say that work was left unfinished.
+constexpr std::chrono::seconds kTimeForLastWords(1);
+
+// Whatever becomes of the log, the server goes on, and no client gets it.
+void GuardStandardStreams() {
+  std::signal(SIGPIPE, SIG_IGN);  // Its reader has gone.
+  std::signal(SIGXFSZ, SIG_IGN);  // Its file is past `ulimit -f`.
+  // One that was closed would give its number to a connection.
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (fcntl(stream, F_GETFD) < 0) open("/dev/null", O_RDWR);
+  }
+}
 
 absl::Status ServeUntilStopped(const ServerOptions& options) {
+  ExitOnStopSignal();
   ReturnLargeBlocksToTheSystem();
   SetLogFormat(options.log_format);
   CaptureLibraryLogs();
@@ -30,9 +46,9 @@ absl::Status ServeUntilStopped(const ServerOptions& options) {
             absl::StrJoin(options.variables, ", "));
   // Debian's Abseil would put each of gRPC's locks through one global graph.
   absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
-  ExitOnStopSignal();
   ASSIGN_OR_RETURN(std::unique_ptr<Server> server, Server::Start(options));
-  KeepStopSignal();
+  KeepStopSignal(options.exit_delay + options.grace_time + kTimeAfterGrace +
+                 kTimeForLastWords);
   server->Serve();
   AwaitStopSignal();
   server->Leave(options.exit_delay);
@@ -41,6 +57,7 @@ absl::Status ServeUntilStopped(const ServerOptions& options) {
   Alarm last_resort;
   last_resort.At(Clock::now() + options.grace_time + kTimeAfterGrace, [] {
     LogError("stopped with work unfinished after --exit-timeout-secs");
+    FlushLog();
     std::_Exit(EXIT_FAILURE);
   });
   server->Stop(options.grace_time);
@@ -57,13 +74,13 @@ int main(int argc, char** argv) {
   if (const auto exit_code = inferry::ParseOptions(argc, argv, options)) {
     return *exit_code;
   }
-  // A log reader that goes away must not take the server with it.
-  std::signal(SIGPIPE, SIG_IGN);
+  inferry::GuardStandardStreams();
   const absl::Status status = inferry::CatchExceptions(
       [&] { return inferry::ServeUntilStopped(options); });
-  if (status.ok()) return EXIT_SUCCESS;
-  for (const absl::string_view line : absl::StrSplit(status.message(), '\n')) {
+  for (const absl::string_view line :
+       absl::StrSplit(status.message(), '\n', absl::SkipEmpty())) {
     inferry::LogError(std::string(line));
   }
-  return EXIT_FAILURE;
+  inferry::FlushLog();
+  return status.ok() ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -5,12 +5,14 @@
 #include <map>
 
 #include "CLI/CLI.hpp"
+#include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "engine/parallel/thread_pool.h"
 #include "flags/manual.h"
+#include "flags/misspelt_variables.h"
 #include "flags/variables.h"
 #include "server/guard_flags.h"
-#include "server/idle_flags.h"
+#include "server/triton_flags.h"
 
 namespace inferry {
 namespace {
@@ -27,7 +29,7 @@ Port 0 picks a free port, and the log says which.
 A model that does not load is reported, and the others are served.
 A switch also takes =true or =false.
 Each flag has a variable, such as INFERRY_HTTP_PORT=80 or INFERRY_PATH=a,b.
-The command line comes before the variables.
+The command line comes before the variables. A misspelt one is an error.
 Triton's flags that mean nothing here, such as --log-verbose, get a warning.
 SIGTERM or Ctrl-C finishes the accepted requests, then exits.)";
 
@@ -72,6 +74,15 @@ void AddRepositoryOptions(CLI::App& app, RepositoryOptions& options) {
       ->type_name("NAME");
   AddSeconds(app, "--repository-poll-secs", options.poll_interval,
              "In poll mode, the time between looks at the files");
+  app.add_option("--model-config-name", options.config_name,
+                 "Read a model's configs/NAME.pbtxt, where it has one, in "
+                 "place of its config.pbtxt")
+      ->check([](const std::string& name) {
+        return name.empty() || absl::StrContains(name, '/')
+                   ? "needs a name, with no folder"
+                   : "";
+      })
+      ->type_name("NAME");
   app.add_flag("--exit-on-error", options.exit_on_error,
                "Exit if any model fails to load at the start");
 }
@@ -111,11 +122,19 @@ void AddEngineOptions(CLI::App& app, ServerOptions& options) {
 void AddServingOptions(CLI::App& app, ServerOptions& options) {
   app.add_option("--host", options.host,
                  "The address to listen on; 0.0.0.0 lets other machines in")
+      // An unset variable in a script must not stand for every address.
+      ->check([](const std::string& host) {
+        return host.empty() ? "needs an address" : "";
+      })
       ->type_name("HOST")
       ->capture_default_str();
   AddPort(app, "http", options.http, "For inference and probes over HTTP");
   AddPort(app, "grpc", options.grpc, "For inference over gRPC");
   AddPort(app, "metrics", options.metrics, "For Prometheus, at /metrics");
+  app.add_flag("--reuse-http-port", options.http.is_shared,
+               "Share the HTTP port with other servers that have this flag");
+  app.add_flag("--reuse-grpc-port", options.grpc.is_shared,
+               "The same for the gRPC port");
   app.add_option("--http-thread-count", options.http_threads,
                  "Threads for large and compressed HTTP bodies (default: "
                  "--threads, within 2 to 8)")
@@ -174,6 +193,14 @@ void CheckTogether(const ServerOptions& options) {
   }
 }
 
+// Those that are no flag's: the GPU drivers', and the ones that the command and
+// the clients read which lie near the server's own.
+std::vector<std::string> OtherVariables() {
+  return {"INFERRY_CUDA_CANDIDATES", "INFERRY_KERNEL_CACHE",
+          "INFERRY_PLUGIN_DIR",      "INFERRY_TLS",
+          "INFERRY_TLS_CA",          "INFERRY_TOKEN"};
+}
+
 }  // namespace
 
 std::optional<int> ParseOptions(int argc, char** argv, ServerOptions& options) {
@@ -187,12 +214,22 @@ std::optional<int> ParseOptions(int argc, char** argv, ServerOptions& options) {
   AddManualFlags(app, "inferry");
   ReadVariablesWhenParsing(app, TakesItsVariable, options.variables);
   std::vector<std::string> words(argv + std::min(argc, 1), argv + argc);
+  DropTritonsName(words);
   options.idle_flags = TakeIdleFlags(words);
+  const std::string misspelt =
+      absl::StrJoin(DescribeMisspeltVariables(app, OtherVariables()), "\n");
   try {
+    if (const std::optional<std::string> refusal = FindRefusedFlag(words))
+      throw CLI::ValidationError(*refusal);
     app.parse(JoinSwitches(app, words));
+    if (!misspelt.empty()) throw CLI::ValidationError(misspelt);
     CheckTogether(options);
+    CompleteGuardOptions(options);
   } catch (const CLI::ParseError& error) {
     if (app.exit(error) == 0) return 0;
+    // It may be the cause of the other error.
+    if (!misspelt.empty() && misspelt != error.what())
+      std::cerr << misspelt << "\n";
     if (!options.variables.empty()) {
       std::cerr << "Set in the environment: "
                 << absl::StrJoin(options.variables, ", ") << "\n";

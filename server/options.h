@@ -11,6 +11,7 @@
 #include "server/access/tls.h"
 #include "server/admission/limits.h"
 #include "server/base/log.h"
+#include "server/http/cross_site.h"
 #include "server/repository/repository.h"
 #include "server/tasks/tasks.h"
 
@@ -21,7 +22,8 @@ inline constexpr const char* kVersion = INFERRY_VERSION;
 struct PortOptions {
   int number = 0;
   bool is_open = true;
-  std::string host;  // Empty for the server's.
+  std::string host;        // Empty for the server's.
+  bool is_shared = false;  // With other servers.
 };
 
 struct ServerOptions {
@@ -55,6 +57,7 @@ struct ServerOptions {
   TlsFiles grpc_tls;  // From Triton's flags. It comes before `tls`.
   std::string token_file;
   std::string admin_token_file;
+  CrossSiteRules cross_site;
   LogFormat log_format = LogFormat::kPlain;
   bool logs_requests = false;
 

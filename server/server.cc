@@ -24,7 +24,9 @@ constexpr std::chrono::seconds kLeastReaderTime(1);
 constexpr int kMinHttpHelpers = 2;
 constexpr int kMaxHttpHelpers = 8;
 constexpr std::chrono::milliseconds kSweepPause(250);
-constexpr std::chrono::seconds kKeyPause(1);
+constexpr std::chrono::seconds kTlsPause(1);
+// The ports' pulses beat too seldom for less.
+constexpr std::chrono::seconds kLeastPortPatience(5);
 constexpr std::chrono::seconds kLoadPause(1);
 
 // Raises it as far as it may go, and returns it.
@@ -56,12 +58,23 @@ void WarnIfOpen(absl::string_view what, const Address& address,
   }
 }
 
+CrossSiteRules CrossSiteRulesAt(const Address& address,
+                                const ServerOptions& options) {
+  CrossSiteRules rules = options.cross_site;
+  // Beyond loopback, only the operator knows the names by which it is called.
+  if (rules.hosts.empty() && !IsLoopback(address)) rules.hosts = {"*"};
+  const absl::StatusOr<std::string> own = ParseHostName(
+      options.http.host.empty() ? options.host : options.http.host);
+  if (own.ok()) rules.hosts.push_back(*own);
+  return rules;
+}
+
 // Opens ports and gathers all faults: a second server finds all three in use.
 struct PortOpener {
   // `name` is as in the port's flags.
   void Open(absl::string_view what, absl::string_view name,
-            const PortOptions& port,
-            absl::FunctionRef<absl::StatusOr<Address>(const Address&)> listen) {
+            const PortOptions& port, size_t descriptor_ceiling,
+            absl::FunctionRef<absl::StatusOr<Address>(const Port&)> listen) {
     if (!port.is_open) return;
     const std::string host_flag =
         port.host.empty() ? "--host" : absl::StrCat("--", name, "-address");
@@ -73,7 +86,8 @@ struct PortOpener {
       return;
     }
     const Address address{*host, port.number};
-    const absl::StatusOr<Address> opened = listen(address);
+    const absl::StatusOr<Address> opened = listen(
+        {std::string(what), address, port.is_shared, descriptor_ceiling});
     if (opened.ok()) {
       addresses.push_back(absl::StrCat(what, " on ", ToString(*opened)));
       return;
@@ -133,8 +147,7 @@ absl::StatusOr<Server::Keys> Server::Keys::Open(const ServerOptions& options) {
   return keys;
 }
 
-void Server::Keys::Refresh() {
-  tokens.Refresh();
+void Server::Keys::RefreshTls() {
   if (tls != nullptr) tls->Refresh();
   if (grpc_tls != nullptr) grpc_tls->Refresh();
 }
@@ -144,6 +157,8 @@ Server::Server(const Limits& limits, Keys keys,
                const ServerOptions& options)
     : limits_(limits),
       keys_(std::move(keys)),
+      watchdog_(
+          std::max<Clock::duration>(options.stall_time, kLeastPortPatience)),
       budget_(limits.memory_budget),
       contexts_(std::move(contexts)),
       workers_(contexts_->cpu().pool()),
@@ -172,24 +187,27 @@ Server::Server(const Limits& limits, Keys keys,
            .server_version = kVersion,
            .strict_readiness = options.strict_readiness,
            .is_serving = [this] { return calls_.phase() == Phase::kServing; },
-           .is_stalled = [this] { return batcher_.IsStalled(); }}),
+           .is_stalled =
+               [this] {
+                 return watchdog_.FindFault() || batcher_.IsStalled();
+               }}),
       console_(repository_, profiler_),
-      http_(ApiRoutes(tasks_, inference_, control_, console_), limits_,
-            reception_,
+      http_("HTTP", ApiRoutes(tasks_, inference_, control_, console_), limits_,
+            reception_, watchdog_,
             options.http_threads > 0
                 ? options.http_threads
                 : std::clamp<int>(workers_.size(), kMinHttpHelpers,
                                   kMaxHttpHelpers)),
-      metrics_http_(MetricsRoutes(control_, [this] { return Scrape(); }),
-                    limits_, reception_, /*helpers=*/0),
+      metrics_http_("metrics",
+                    MetricsRoutes(control_, [this] { return Scrape(); }),
+                    limits_, reception_, watchdog_, /*helpers=*/0),
       grpc_(limits_, reception_, tasks_, repository_, inference_, control_,
-            calls_) {
+            calls_, watchdog_) {
   metrics_.SetCapacity(workers_.size(), MemoryLimit());
-  sweeper_.Every(kSweepPause, [this] {
-    batcher_.Sweep();
-    grpc_.Sweep();
-  });
-  key_watcher_.Every(kKeyPause, [this] { keys_.Refresh(); });
+  sweeper_.Every(kSweepPause, [this] { Sweep(); });
+  key_watcher_.Every(TokenFile::kRefreshPause,
+                     [this] { keys_.tokens.Refresh(Clock::now()); });
+  key_watcher_.Every(kTlsPause, [this] { keys_.RefreshTls(); });
 }
 
 Server::~Server() {
@@ -236,33 +254,54 @@ absl::Status Server::Listen(const ServerOptions& options) {
   PortOpener ports{.default_host = host};
   const bool has_tokens = !options.token_file.empty();
   Reach reach = {.http_needs_certificate = NeedsCertificate(keys_.tls.get())};
-  ports.Open("gRPC", "grpc", options.grpc, [&](const Address& at) {
-    const WatchedTls* tls = (keys_.grpc_tls ? keys_.grpc_tls : keys_.tls).get();
-    WarnIfOpen("gRPC", at, tls, has_tokens);
-    absl::StatusOr<Address> opened =
-        grpc_.Listen(at, tls, options.grpc_compression);
-    if (opened.ok()) {
-      reach.grpc = {at.host, opened->port, tls != nullptr,
-                    NeedsCertificate(tls)};
-    }
-    return opened;
-  });
-  ports.Open("HTTP", "http", options.http, [&](const Address& at) {
-    WarnIfOpen("HTTP", at, keys_.tls.get(), has_tokens);
-    if (reach.grpc &&
-        (reach.grpc->host == at.host || IsEverywhere(reach.grpc->host)))
-      reach.grpc->host.clear();
-    console_.SetReach(reach);
-    return http_.Listen(at, keys_.tls.get());
-  });
-  ports.Open("metrics", "metrics", options.metrics, [&](const Address& at) {
-    return metrics_http_.Listen(at, nullptr);
-  });
+  ports.Open("gRPC", "grpc", options.grpc, limits_.grpc_ceiling,
+             [&](const Port& port) {
+               const Address& at = port.address;
+               const WatchedTls* tls =
+                   (keys_.grpc_tls ? keys_.grpc_tls : keys_.tls).get();
+               WarnIfOpen("gRPC", at, tls, has_tokens);
+               absl::StatusOr<Address> opened =
+                   grpc_.Listen(port, tls, options.grpc_compression);
+               if (opened.ok()) {
+                 reach.grpc = {at.host, opened->port, tls != nullptr,
+                               NeedsCertificate(tls)};
+               }
+               return opened;
+             });
+  ports.Open("HTTP", "http", options.http, limits_.http_ceiling,
+             [&](const Port& port) {
+               const Address& at = port.address;
+               WarnIfOpen("HTTP", at, keys_.tls.get(), has_tokens);
+               if (reach.grpc && (reach.grpc->host == at.host ||
+                                  IsEverywhere(reach.grpc->host)))
+                 reach.grpc->host.clear();
+               console_.SetReach(reach);
+               return http_.Listen(port, keys_.tls.get(),
+                                   CrossSiteRulesAt(at, options));
+             });
+  ports.Open("metrics", "metrics", options.metrics, limits_.metrics_ceiling,
+             [&](const Port& port) {
+               return metrics_http_.Listen(port, nullptr, {});
+             });
   if (!ports.faults.empty()) {
     return absl::UnavailableError(absl::StrJoin(ports.faults, "\n"));
   }
   addresses_ = absl::StrJoin(ports.addresses, ", ");
   return absl::OkStatus();
+}
+
+void Server::Sweep() {
+  batcher_.Sweep();
+  grpc_.Sweep();
+  http_.Sweep();
+  metrics_http_.Sweep();
+  const std::optional<std::string> fault = watchdog_.FindFault();
+  if (std::exchange(port_fault_, fault) == fault) return;
+  if (fault) {
+    LogError("liveness fails: " + *fault);
+  } else {
+    LogInfo("every port works again");
+  }
 }
 
 std::string Server::Scrape() {

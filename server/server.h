@@ -4,12 +4,14 @@
 #define SERVER_SERVER_H_
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "engine/runtime/contexts.h"
 #include "server/base/alarm.h"
+#include "server/base/watchdog.h"
 #include "server/batching/batcher.h"
 #include "server/batching/pool_workers.h"
 #include "server/console/console.h"
@@ -50,7 +52,7 @@ class Server {
   // Who may come in. Each of the pointers may be null.
   struct Keys {
     static absl::StatusOr<Keys> Open(const ServerOptions& options);
-    void Refresh();
+    void RefreshTls();
 
     Tokens tokens;
     std::unique_ptr<WatchedTls> tls;
@@ -62,10 +64,12 @@ class Server {
 
   absl::Status Listen(const ServerOptions& options);
   std::string Scrape();
+  void Sweep();
 
   // Each may use those above it.
   const Limits limits_;
   Keys keys_;
+  Watchdog watchdog_;  // Of the ports.
   MemoryBudget budget_;
   const std::unique_ptr<Contexts> contexts_;
   PoolWorkers workers_;
@@ -85,6 +89,7 @@ class Server {
   HttpServer metrics_http_;  // On a thread of its own, which no request takes.
   GrpcServer grpc_;
   std::string addresses_;
+  std::optional<std::string> port_fault_;  // As the sweeper last saw it.
   Alarm sweeper_;
   Alarm key_watcher_;  // Apart, since a file system may hang.
 };

@@ -1,7 +1,9 @@
-// SIGTERM and SIGINT. Use these from one thread.
+// SIGTERM and SIGINT. Use these from the main thread.
 
 #ifndef SERVER_STOP_SIGNAL_H_
 #define SERVER_STOP_SIGNAL_H_
+
+#include "server/base/clock.h"
 
 namespace inferry {
 
@@ -10,8 +12,9 @@ namespace inferry {
 void ExitOnStopSignal();
 
 // From now on the first signal is kept for AwaitStopSignal, and a second one of
-// the same kind kills the process.
-void KeepStopSignal();
+// the same kind kills the process. Whatever its threads are stuck in, the
+// process ends with code 1 once `limit` has passed since the first.
+void KeepStopSignal(Clock::duration limit);
 
 void AwaitStopSignal();
 

@@ -9,9 +9,14 @@ namespace inferry {
 
 enum class Access : uint8_t {
   kProbe,  // Anyone, under any load.
+  kPage,   // Anyone: the console's own files, which hold no data.
   kUser,
   kAdmin,  // Loading and unloading.
 };
+
+inline bool IsForAnyone(Access access) {
+  return access == Access::kProbe || access == Access::kPage;
+}
 
 }  // namespace inferry
 

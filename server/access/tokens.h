@@ -3,44 +3,50 @@
 #ifndef SERVER_ACCESS_TOKENS_H_
 #define SERVER_ACCESS_TOKENS_H_
 
-#include <array>
+#include <cstdint>
 #include <memory>
 #include <string>
-#include <vector>
 
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 #include "server/access/access.h"
-#include "server/access/watched_files.h"
+#include "server/access/token_file.h"
 
 namespace inferry {
 
-// Check is thread-safe. Call Refresh from one thread at a time.
+// Thread-safe, but call Refresh from one thread at a time.
 class Tokens {
  public:
-  // Each file has a token on each line. With no `user_file`, anyone is a user;
-  // with neither, anyone is an administrator too.
+  // With no `user_file`, anyone is a user; with neither, anyone is an
+  // administrator too.
   static absl::StatusOr<Tokens> Open(const std::string& user_file,
                                      const std::string& admin_file);
 
   // Unauthenticated or PermissionDenied, unless the `authorization` header
   // gives that access. Its time tells nothing of the tokens.
   absl::Status Check(Access access, absl::string_view authorization) const;
+  // Whether that header holds a token of either file, needed or not.
+  bool IsValid(absl::string_view authorization) const;
 
-  void Refresh();
+  // Whether every call that is no probe needs a token.
+  bool guards_users() const { return users_ != nullptr; }
+  // Grows whenever Check's answers may have changed. 0 if there are no files.
+  uint64_t revision() const;
+
+  // As TokenFile::Refresh.
+  void Refresh(Clock::time_point now);
 
  private:
-  using Digest = std::array<unsigned char, 32>;
-  using List = WatchedFiles<std::vector<Digest>>;
+  struct Roles {
+    bool is_user = false;
+    bool is_admin = false;
+  };
 
-  static Digest DigestOf(absl::string_view token);
-  static absl::StatusOr<std::unique_ptr<List>> OpenList(
-      const std::string& path);
-  static bool Has(const List* list, const Digest& digest);
+  Roles RolesOf(absl::string_view authorization) const;
 
   // Either may be null.
-  std::unique_ptr<List> users_;
-  std::unique_ptr<List> admins_;
+  std::unique_ptr<TokenFile> users_;
+  std::unique_ptr<TokenFile> admins_;
 };
 
 }  // namespace inferry

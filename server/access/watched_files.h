@@ -1,4 +1,4 @@
-// A value that is made from small files, and again whenever they change.
+// A value that is made from small text files, and again whenever they change.
 
 #ifndef SERVER_ACCESS_WATCHED_FILES_H_
 #define SERVER_ACCESS_WATCHED_FILES_H_
@@ -14,6 +14,7 @@
 #include "absl/strings/str_join.h"
 #include "engine/base/file.h"
 #include "engine/base/status.h"
+#include "engine/base/text_file.h"
 #include "server/base/log.h"
 
 namespace inferry {
@@ -70,8 +71,9 @@ class WatchedFiles {
   absl::StatusOr<bool> Update() {
     std::vector<SecretFile> files;
     for (const std::string& path : paths_) {
-      ASSIGN_OR_RETURN(std::string bytes, ReadFile(path, kMaxFileBytes));
-      files.push_back({path, std::move(bytes)});
+      ASSIGN_OR_RETURN(const std::string bytes, ReadFile(path, kMaxFileBytes));
+      ASSIGN_OR_RETURN(std::string text, Annotate(DecodeText(bytes), path));
+      files.push_back({path, std::move(text)});
     }
     if (files == files_) return false;
     ASSIGN_OR_RETURN(ValuePtr value, make_(files));

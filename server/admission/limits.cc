@@ -21,6 +21,14 @@ void Limits::Complete(size_t memory, size_t open_files) {
   Default(max_calls,
           std::min<size_t>(grpc_allowance() / kUnreadCallBytes, 8192));
   Default(max_http_connections, std::min<size_t>(open_files / 4, 4096));
+  Default(standing_room, std::clamp<size_t>(open_files / 16, 1, 256));
+  metrics_ceiling = open_files - std::min<size_t>(open_files / 8, 256);
+  http_ceiling = metrics_ceiling - standing_room;
+  // It keeps half, however many connections HTTP is allowed.
+  grpc_ceiling =
+      std::max(open_files / 2,
+               http_ceiling - std::min(http_ceiling,
+                                       max_http_connections + standing_room));
 }
 
 size_t Limits::grpc_allowance() const {

@@ -30,6 +30,7 @@ class Reception {
   Reception(const Tokens& tokens, MemoryBudget& budget, Metrics& metrics,
             bool logs_all);
 
+  const Tokens& tokens() const { return tokens_; }
   MemoryBudget& budget() const { return budget_; }
 
   // `call` names it in the log.

@@ -1,5 +1,7 @@
 #include "server/base/log.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <chrono>
 #include <utility>
@@ -7,19 +9,51 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
+#include "server/base/line_writer.h"
 #include "server/base/text.h"
+#include "spdlog/details/os.h"
 #include "spdlog/logger.h"
-#include "spdlog/sinks/stdout_color_sinks.h"
+#include "spdlog/sinks/base_sink.h"
 
 namespace inferry {
 namespace {
 
 LogFormat log_format = LogFormat::kPlain;
 
+constexpr std::chrono::seconds kFlushTime(1);
+
+// Never destroyed, since its thread may be stuck in a write.
+LineWriter& StandardError() {
+  static LineWriter& writer = *new LineWriter(STDERR_FILENO);
+  return writer;
+}
+
+class Sink final : public spdlog::sinks::base_sink<std::mutex> {
+  void sink_it_(const spdlog::details::log_msg& entry) override {
+    spdlog::memory_buf_t bytes;
+    formatter_->format(entry, bytes);
+    std::string line(bytes.data(), bytes.size());
+    if (has_colors_ && entry.color_range_end > entry.color_range_start) {
+      line.insert(entry.color_range_end, "\033[m");
+      line.insert(entry.color_range_start, ColorOf(entry.level));
+    }
+    StandardError().Write(std::move(line));
+  }
+
+  void flush_() override {}
+
+  static const char* ColorOf(spdlog::level::level_enum level) {
+    if (level == spdlog::level::info) return "\033[32m";
+    return level == spdlog::level::warn ? "\033[1;33m" : "\033[1;31m";
+  }
+
+  const bool has_colors_ = spdlog::details::os::in_terminal(stderr) &&
+                           spdlog::details::os::is_color_terminal();
+};
+
 spdlog::logger& Logger() {
   static spdlog::logger* logger = [] {
-    auto* made = new spdlog::logger(
-        "inferry", std::make_shared<spdlog::sinks::stderr_color_sink_mt>());
+    auto* made = new spdlog::logger("inferry", std::make_shared<Sink>());
     made->set_pattern("%Y-%m-%d %H:%M:%S.%e %^%l%$ %v");
     return made;
   }();
@@ -89,6 +123,10 @@ void Log(LogLevel level, const std::string& message,
   for (const LogField& field : fields) AppendField(field, line);
   Logger().log(ToSpdlog(level), spdlog::string_view_t(line));
 }
+
+void FlushLog() { StandardError().Flush(kFlushTime); }
+
+uint64_t DroppedLogLines() { return StandardError().dropped(); }
 
 std::optional<int64_t> LogRation::Take(Clock::time_point now) {
   const std::lock_guard lock(mutex_);

@@ -1,4 +1,5 @@
-// The server's log, on standard error. Thread-safe, except for SetLogFormat.
+// The server's log, on standard error. It never waits for its reader, and
+// drops lines instead. Thread-safe, except for SetLogFormat.
 
 #ifndef SERVER_BASE_LOG_H_
 #define SERVER_BASE_LOG_H_
@@ -39,6 +40,13 @@ inline void LogWarning(const std::string& message) {
 inline void LogError(const std::string& message) {
   Log(LogLevel::kError, message);
 }
+
+// Gives the reader a second to take the lines that wait. Call it before
+// exiting.
+void FlushLog();
+
+// How many lines have been lost, to a reader that is behind or a failed write.
+uint64_t DroppedLogLines();
 
 // For lines that clients can cause, so that they cannot flood the log.
 class LogRation {

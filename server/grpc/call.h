@@ -78,7 +78,7 @@ std::shared_ptr<Call> MakeUnaryCall(grpc::GenericCallbackServerContext& context,
 // Works on several messages at once, so that they can share batches, and
 // answers in their order. Stops reading while too many answers are owed, or the
 // server is crowded. When the server stops, it answers what it has read and
-// ends with UNAVAILABLE.
+// ends with UNAVAILABLE; when its token is revoked, with UNAUTHENTICATED.
 std::shared_ptr<Call> MakeStreamCall(
     grpc::GenericCallbackServerContext& context, const GrpcMethod& method,
     const CallSite& site);

@@ -1,9 +1,13 @@
 #include "server/grpc/grpc_server.h"
 
 #include <algorithm>
+#include <atomic>
 #include <chrono>
+#include <optional>
 #include <string>
+#include <utility>
 
+#include "absl/strings/match.h"
 #include "engine/base/status.h"
 #include "google/protobuf/stubs/logging.h"
 #include "grpc/support/log.h"
@@ -13,6 +17,7 @@
 #include "server/base/log.h"
 #include "server/base/text.h"
 #include "server/grpc/call.h"
+#include "server/grpc/intake.h"
 #include "server/grpc/tls_credentials.h"
 
 namespace inferry {
@@ -29,10 +34,12 @@ constexpr int kFirstWindowBytes = 16 << 10;
 // Larger frames cost less for each byte.
 constexpr int kMaxFrameBytes = 1 << 20;
 
-void LogFromLibrary(const char* library, absl::string_view text) {
+void LogFromLibrary(const char* library, absl::string_view text,
+                    bool is_fatal) {
   static LogRation& ration = *new LogRation();
-  if (ration.Take(Clock::now()))
+  if (is_fatal || ration.Take(Clock::now()))
     LogWarning(absl::StrCat(library, ": ", Quoted(text)));
+  if (is_fatal) FlushLog();
 }
 
 void ApplyLimits(const Limits& limits, grpc::ServerBuilder& builder) {
@@ -55,6 +62,9 @@ void ApplyLimits(const Limits& limits, grpc::ServerBuilder& builder) {
   set_time(GRPC_ARG_MAX_CONNECTION_IDLE_MS, limits.idle_time);
   if (limits.max_connection_time > Clock::duration::zero())
     set_time(GRPC_ARG_MAX_CONNECTION_AGE_MS, limits.max_connection_time);
+  if (limits.connection_grace_time > Clock::duration::zero())
+    set_time(GRPC_ARG_MAX_CONNECTION_AGE_GRACE_MS,
+             limits.connection_grace_time);
   set_time(GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS,
            std::min<Clock::duration>(limits.idle_time, kReplyTime));
   set_time(GRPC_ARG_KEEPALIVE_TIME_MS, limits.idle_time);
@@ -69,19 +79,25 @@ void ApplyLimits(const Limits& limits, grpc::ServerBuilder& builder) {
 }  // namespace
 
 void CaptureLibraryLogs() {
-  gpr_set_log_function(
-      [](gpr_log_func_args* entry) { LogFromLibrary("gRPC", entry->message); });
-  google::protobuf::SetLogHandler(
-      [](google::protobuf::LogLevel, const char*, int,
-         const std::string& text) { LogFromLibrary("Protobuf", text); });
+  gpr_set_log_function([](gpr_log_func_args* entry) {
+    LogFromLibrary("gRPC", entry->message,
+                   absl::StartsWith(entry->message, "assertion failed"));
+  });
+  google::protobuf::SetLogHandler([](google::protobuf::LogLevel level,
+                                     const char*, int,
+                                     const std::string& text) {
+    LogFromLibrary("Protobuf", text, level == google::protobuf::LOGLEVEL_FATAL);
+  });
 }
 
 // Takes every call, and finds its method.
 class GrpcServer::Service final : public grpc::CallbackGenericService {
  public:
   Service(const Limits& limits, Reception& reception, const Tasks& tasks,
-          OpenCalls& calls)
-      : gate(limits), site{limits, reception, tasks, gate, calls} {}
+          OpenCalls& calls, Watchdog& watchdog)
+      : gate(limits),
+        site{limits, reception, tasks, gate, calls},
+        watchdog(watchdog) {}
 
   grpc::ServerGenericBidiReactor* CreateReactor(
       grpc::GenericCallbackServerContext* context) override {
@@ -100,15 +116,19 @@ class GrpcServer::Service final : public grpc::CallbackGenericService {
   GrpcMethods methods;
   ReadGate gate;
   const CallSite site;
-  std::shared_ptr<grpc::ServerCredentials> credentials;
+  Watchdog& watchdog;
+  std::optional<Intake> intake;
   std::unique_ptr<grpc::Server> server;
+  std::atomic<bool> is_started = false;
+  std::unique_ptr<Listener> listener;
 };
 
 GrpcServer::GrpcServer(const Limits& limits, Reception& reception,
                        const Tasks& tasks, Repository& repository,
                        const Inference& inference, const Control& control,
-                       OpenCalls& calls)
-    : service_(std::make_unique<Service>(limits, reception, tasks, calls)) {
+                       OpenCalls& calls, Watchdog& watchdog)
+    : service_(std::make_unique<Service>(limits, reception, tasks, calls,
+                                         watchdog)) {
   GrpcMethods& methods = service_->methods;
   AddTaskMethods(tasks, methods);
   AddModelsMethods(repository, methods);
@@ -119,21 +139,18 @@ GrpcServer::GrpcServer(const Limits& limits, Reception& reception,
 
 GrpcServer::~GrpcServer() {
   if (service_->server == nullptr) return;
+  service_->listener.reset();
   service_->server->Shutdown(std::chrono::system_clock::now() + kHangUpTime);
 }
 
-absl::StatusOr<Address> GrpcServer::Listen(const Address& address,
-                                           const WatchedTls* tls,
+absl::StatusOr<Address> GrpcServer::Listen(Port port, const WatchedTls* tls,
                                            bool allows_compression) {
-  // gRPC would not say why it cannot listen.
-  RETURN_IF_ERROR(CheckCanListen(address));
   grpc::ServerBuilder builder;
-  int port = 0;
-  service_->credentials = tls == nullptr ? grpc::InsecureServerCredentials()
-                                         : RenewedCredentials(*tls);
-  builder.AddListeningPort(ToString(address), service_->credentials, &port);
-  // Otherwise a second server silently shares a port that is in use.
-  builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
+  Intake& intake = service_->intake.emplace(
+      builder,
+      tls == nullptr ? grpc::InsecureServerCredentials()
+                     : RenewedCredentials(*tls),
+      kReplyTime, service_->watchdog);
   ApplyLimits(service_->site.limits, builder);
   builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_GZIP,
                                                allows_compression);
@@ -142,13 +159,20 @@ absl::StatusOr<Address> GrpcServer::Listen(const Address& address,
   builder.RegisterCallbackGenericService(service_.get());
   service_->server = builder.BuildAndStart();
   if (service_->server == nullptr)
-    return absl::UnavailableError("gRPC could not take the port");
-  return Address{address.host, port};
+    return absl::UnavailableError("gRPC could not start");
+  service_->is_started = true;
+  ASSIGN_OR_RETURN(service_->listener,
+                   Listener::Open(std::move(port), service_->watchdog,
+                                  [&intake](Socket connection) {
+                                    intake.Take(std::move(connection));
+                                  }));
+  return service_->listener->address();
 }
 
 void GrpcServer::Sweep() {
   service_->gate.Sweep();
   service_->site.calls.Tick();
+  if (service_->is_started) service_->intake->Probe();
 }
 
 }  // namespace inferry

@@ -11,7 +11,7 @@
 #include "server/admission/limits.h"
 #include "server/admission/reception.h"
 #include "server/grpc/open_calls.h"
-#include "server/http/address.h"
+#include "server/net/listener.h"
 #include "server/protocol/control.h"
 #include "server/protocol/inference.h"
 #include "server/repository/repository.h"
@@ -23,22 +23,23 @@ namespace inferry {
 // ration. Call it before there are threads.
 void CaptureLibraryLogs();
 
-// Sweep is thread-safe. Use the rest from one thread.
+// Sweep may have a thread of its own. Use the rest from one thread.
 class GrpcServer {
  public:
   // The arguments must outlive it.
   GrpcServer(const Limits& limits, Reception& reception, const Tasks& tasks,
              Repository& repository, const Inference& inference,
-             const Control& control, OpenCalls& calls);
+             const Control& control, OpenCalls& calls, Watchdog& watchdog);
   // Cuts the calls that are still open. Their jobs must have finished.
   ~GrpcServer();
 
   // As HttpServer::Listen. Call it once. `tls` may be null. gRPC inflates a
   // compressed message in full before it checks its size, so that is a choice.
-  absl::StatusOr<Address> Listen(const Address& address, const WatchedTls* tls,
+  absl::StatusOr<Address> Listen(Port port, const WatchedTls* tls,
                                  bool allows_compression);
 
-  // Ends the calls that are idle or stalled. Call it now and then.
+  // Ends the calls that are idle or stalled, and tells the watchdog that gRPC's
+  // threads run. Call it a few times a second, from one thread.
   void Sweep();
 
  private:

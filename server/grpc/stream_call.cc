@@ -31,6 +31,7 @@ class StreamCall final : public Call {
   void OnTick(Clock::time_point now) override {
     Call::OnTick(now);
     const std::lock_guard lock(mutex());
+    if (EndIfRevoked()) return Advance();
     if (!slots_.empty() || now - last_answer_ < site().limits.idle_stream_time)
       return;
     StopReading(absl::UnavailableError(
@@ -41,7 +42,7 @@ class StreamCall final : public Call {
   void OnReadDone(bool ok) override {
     std::unique_lock lock(mutex());
     if (!ok) StopReading(absl::OkStatus());
-    if (ending_) return Advance();
+    if (ending_ || EndIfRevoked()) return Advance();
     const TicketPtr ticket = NewTicket();
     ticket->caller.pace = [this](bool crowded) { is_crowded_ = crowded; };
     Slot* slot = &slots_.emplace_back(Slot{ticket, incoming_.Length()});
@@ -107,6 +108,21 @@ class StreamCall final : public Call {
     if (!ending_) ending_ = status;
   }
 
+  // Whether it has just stopped reading, because its token is no longer valid.
+  bool EndIfRevoked() {
+    if (is_over_ || ending_) return false;
+    const Tokens& tokens = site().reception.tokens();
+    const uint64_t revision = tokens.revision();
+    if (std::exchange(token_revision_, revision) == revision ||
+        tokens.Check(method().access, Header("authorization")).ok())
+      return false;
+    const absl::Status revoked =
+        absl::UnauthenticatedError("the stream's token has been revoked");
+    site().reception.Close(*NewTicket(), revoked);
+    StopReading(revoked);
+    return true;
+  }
+
   void PopSlot() {
     window_bytes_ -= slots_.front().bytes;
     slots_.pop_front();
@@ -153,6 +169,7 @@ class StreamCall final : public Call {
   grpc::ByteBuffer incoming_;
   std::deque<Slot> slots_;  // One for each message read but not yet answered.
   size_t window_bytes_ = 0;
+  uint64_t token_revision_ = 0;  // At the last check.
   std::atomic<bool> is_crowded_ = false;
   Clock::time_point last_answer_ = Clock::now();
   std::optional<absl::Status> ending_;  // Set once no more will be read.

@@ -61,8 +61,6 @@ class Connection : public std::enable_shared_from_this<Connection> {
         if (const auto self = weak.lock()) self->Close();
       });
     });
-    error_code ignored;
-    std::ignore = socket_.set_option(tcp::no_delay(true), ignored);
     NextRequest();
     Watch();
   }
@@ -71,7 +69,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   enum class Stage : uint8_t { kReceiving, kBusy, kSending, kLingering };
 
   void NextRequest() {
-    parser_ = std::make_unique<RequestParser>(site_.limits.max_request_bytes);
+    parser_ = std::make_unique<RequestParser>(site_.limits.http_body_bytes());
     is_head_ = false;
     deadline_ = Clock::now() + site_.limits.idle_time;
     Resume();
@@ -86,6 +84,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
     if (!unparsed_.empty())
       bytes = unparsed_.append(bytes.data(), bytes.size());
     bytes.remove_prefix(parser_->Put(bytes));
+    if (!had_head && (parser_->has_head() || parser_->refusal()))
+      cors_headers_ = site_.cross_site.CorsHeaders(parser_->request());
     const bool is_new = !had_head && parser_->has_head() && !parser_->refusal();
     if (is_new) {
       verdict_ = Screen(parser_->request());
@@ -117,11 +117,13 @@ class Connection : public std::enable_shared_from_this<Connection> {
     head.ticket = ticket_;
     ++site_.open_requests;
     is_head_ = head.method == "HEAD";
-    const Access access = site_.routes.access(head);
-    is_probe_ = access == Access::kProbe;
+    is_preflight_ = site_.cross_site.GrantsPreflight(head);
+    const Access access =
+        is_preflight_ ? Access::kProbe : site_.routes.access(head);
+    is_probe_ = IsForAnyone(access);
+    RETURN_IF_ERROR(Authorize(access, head));
     if (is_probe_) return absl::OkStatus();
 
-    RETURN_IF_ERROR(site_.reception.Authorize(access, header));
     is_seated_ = is_seated_ || (guest_ && site_.seats.Sit(*guest_));
     if (!is_seated_) {
       return Overloaded(
@@ -140,6 +142,23 @@ class Connection : public std::enable_shared_from_this<Connection> {
     if (const size_t length = parser_->body_length().value_or(0); length > 0)
       RETURN_IF_ERROR(site_.reception.budget().CheckRoom(length));
     return site_.routes.screen(head);
+  }
+
+  absl::Status Authorize(Access access, const HttpRequest& head) const {
+    if (access == Access::kProbe) return absl::OkStatus();
+    const Tokens& tokens = site_.reception.tokens();
+    const CrossSiteRules& rules = site_.cross_site;
+    // Where tokens guard the data, the console must load to ask for one.
+    if (access == Access::kPage)
+      return tokens.guards_users() ? absl::OkStatus() : rules.CheckHost(head);
+    const absl::string_view token = head.Header("Authorization").value_or("");
+    const auto unless_vouched_for = [&](const absl::Status& status) {
+      return status.ok() || tokens.IsValid(token) ? absl::OkStatus() : status;
+    };
+    RETURN_IF_ERROR(unless_vouched_for(rules.CheckOrigin(head)));
+    // Before Host, so that the console under any name hears of a missing token.
+    RETURN_IF_ERROR(tokens.Check(access, token));
+    return unless_vouched_for(rules.CheckHost(head));
   }
 
   // Of a connection whose request is refused.
@@ -187,6 +206,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
     deadline_ = Clock::time_point::max();
     keeps_alive_ = parser_->keeps_alive();
     if (!verdict_.ok()) return Reply(ErrorReply(verdict_));
+    if (is_preflight_) return Reply({.status = kNoContent});
     // Copies of the function may outlive the server, so the call takes the
     // connection out of them.
     auto owner =
@@ -218,6 +238,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
       if (!reply.fault.ok())
         reply.headers.emplace_back(kRequestIdHeader, ticket_->id);
     }
+    for (auto& header : std::exchange(cors_headers_, {}))
+      reply.headers.push_back(std::move(header));
     keeps_alive_ = keeps_alive_ && site_.keeps_alive;
     head_ = HeadOf(reply, keeps_alive_);
     if (!is_head_) body_ = std::move(reply.body);
@@ -318,7 +340,9 @@ class Connection : public std::enable_shared_from_this<Connection> {
   std::unique_ptr<RequestParser> parser_;
   TicketPtr ticket_;
   absl::Status verdict_;  // On the request's head.
-  bool is_probe_ = false;
+  HttpHeaders cors_headers_;
+  bool is_probe_ = false;  // Or anything else that takes no seat.
+  bool is_preflight_ = false;
   bool is_head_ = false;
   bool keeps_alive_ = false;
 

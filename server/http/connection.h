@@ -11,6 +11,7 @@
 #include "server/access/tls.h"
 #include "server/admission/limits.h"
 #include "server/admission/reception.h"
+#include "server/http/cross_site.h"
 #include "server/http/dispatch.h"
 #include "server/http/seats.h"
 
@@ -22,9 +23,11 @@ struct HttpSite {
   const Limits& limits;
   Reception& reception;
   const WatchedTls* tls = nullptr;
+  CrossSiteRules cross_site;
   Offload offload;
   // A port without `screen` has only probes.
-  Seats seats{routes.screen ? limits.max_http_connections : 0};
+  Seats seats{routes.screen ? limits.max_http_connections : 0,
+              limits.standing_room};
   std::atomic<bool> keeps_alive = true;
   // From a request's head until its reply has been sent.
   std::atomic<int> open_requests = 0;

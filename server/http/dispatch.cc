@@ -41,7 +41,7 @@ void Handle(HttpRequest& request, bool is_compressed,
   const absl::Status status = CatchExceptions([&] {
     if (is_compressed) {
       ASSIGN_OR_RETURN(request.body,
-                       Inflate(request.body, limits.max_request_bytes,
+                       Inflate(request.body, limits.http_body_bytes(),
                                request.ticket->memory));
     }
     handler(std::move(request), respond);

@@ -160,9 +160,11 @@ std::string HeadOf(const HttpReply& reply, bool keep_alive) {
   std::string head = absl::StrCat(
       "HTTP/1.1 ", reply.status, " ",
       absl::string_view(reason.data(), reason.size()),
-      "\r\nContent-Type: ", reply.content_type,
-      "\r\nContent-Length: ", reply.body.size(),
       "\r\nConnection: ", keep_alive ? "keep-alive" : "close", "\r\n");
+  if (reply.status != kNoContent) {
+    absl::StrAppend(&head, "Content-Type: ", reply.content_type,
+                    "\r\nContent-Length: ", reply.body.size(), "\r\n");
+  }
   for (const auto& [name, value] : reply.headers) {
     absl::StrAppend(&head, name, ": ", value, "\r\n");
   }

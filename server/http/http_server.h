@@ -6,13 +6,15 @@
 #define SERVER_HTTP_HTTP_SERVER_H_
 
 #include <memory>
+#include <string>
 
 #include "absl/status/statusor.h"
 #include "server/access/tls.h"
 #include "server/admission/reception.h"
 #include "server/base/clock.h"
-#include "server/http/address.h"
+#include "server/http/cross_site.h"
 #include "server/http/dispatch.h"
+#include "server/net/listener.h"
 
 namespace inferry {
 
@@ -20,16 +22,21 @@ namespace inferry {
 class HttpServer {
  public:
   // With that many helpers, and a thread for connections for every four. With
-  // none, one thread does it all. `limits` and `reception` must outlive it.
-  HttpServer(HttpRoutes routes, const Limits& limits, Reception& reception,
-             int helpers);
+  // none, one thread does it all. What it refers to must outlive it.
+  HttpServer(const std::string& name, HttpRoutes routes, const Limits& limits,
+             Reception& reception, Watchdog& watchdog, int helpers);
   // Closes every connection. Handlers that answer from threads of their own
   // must have done so.
   ~HttpServer();
 
-  // Serves at the numeric `address`, and returns that address with the port
-  // number that was chosen for 0. Call it once. `tls` may be null.
-  absl::StatusOr<Address> Listen(const Address& address, const WatchedTls* tls);
+  // Serves at `port`, and returns its address with the number that was chosen
+  // for 0. Call it once. `tls` may be null.
+  absl::StatusOr<Address> Listen(Port port, const WatchedTls* tls,
+                                 CrossSiteRules cross_site);
+
+  // Has each group of threads tell the watchdog that it runs. Call it a few
+  // times a second, from any thread.
+  void Sweep();
 
   // From now on, each reply ends its connection.
   void StopKeepingAlive();

@@ -33,6 +33,9 @@ struct HttpRequest {
   TicketPtr ticket;
 };
 
+// The status of a reply that has no body, not even an empty one.
+inline constexpr int kNoContent = 204;
+
 struct HttpReply {
   int status = 200;
   std::string body;

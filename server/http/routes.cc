@@ -211,8 +211,8 @@ constexpr Route kRoutes[] = {
     {"POST", "/v1/models/*:detect", Detect, Access::kUser, kDetectTask},
     {"POST", "/v1/models/*:classify", Classify, Access::kUser, kClassifyTask},
     // A browser sends no token for a page, and these files hold no data.
-    {"GET", "", Page, Access::kProbe},
-    {"GET", "/console/page/+", PagePart, Access::kProbe},
+    {"GET", "", Page, Access::kPage},
+    {"GET", "/console/page/+", PagePart, Access::kPage},
     {"GET", "/console/reach", DescribeReach},
     {"GET", "/console/models/*", DescribeModel},
     {"GET", "/console/models/*/plan", ListSteps},

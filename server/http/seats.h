@@ -19,16 +19,15 @@ class Seats {
  public:
   using Guest = uint64_t;
 
-  static constexpr size_t kStandingRoom = 256;
-
-  explicit Seats(size_t seats) : seats_(seats) {}
+  Seats(size_t seats, size_t standing_room)
+      : seats_(seats), standing_room_(standing_room) {}
 
   // May call another guest's `turn_out`, who must still Leave.
   Guest Enter(std::function<void()> turn_out) {
     std::unique_lock lock(mutex_);
     const Guest guest = next_++;
     standing_.emplace(guest, std::move(turn_out));
-    if (seated_ + standing_.size() <= seats_ + kStandingRoom) return guest;
+    if (seated_ + standing_.size() <= seats_ + standing_room_) return guest;
     const auto oldest = standing_.extract(standing_.begin());
     lock.unlock();
     oldest.mapped()();
@@ -51,6 +50,7 @@ class Seats {
 
  private:
   const size_t seats_;
+  const size_t standing_room_;
   std::mutex mutex_;
   Guest next_ = 0;
   size_t seated_ = 0;

@@ -5,6 +5,8 @@
 #include <ctime>
 #include <fstream>
 
+#include "server/base/log.h"
+
 namespace inferry {
 
 Clock::duration ProcessCpuTime() {
@@ -26,6 +28,10 @@ std::vector<prometheus::MetricFamily> ProcessSeries(
   add(MetricType::Gauge, "process_start_time_seconds",
       "When the server started, since the Unix epoch.",
       Seconds(start.time_since_epoch()));
+  add(MetricType::Counter, "inferry_log_lines_dropped_total",
+      "Log lines that were lost, to a reader that was behind or a failed "
+      "write.",
+      static_cast<double>(DroppedLogLines()));
   double mapped_pages = 0;
   double resident_pages = 0;
   if (std::ifstream("/proc/self/statm") >> mapped_pages >> resident_pages) {

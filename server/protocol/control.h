@@ -31,7 +31,7 @@ struct ControlOptions {
   bool strict_readiness = false;
   // Whether it has started, and is not stopping. Called from any thread.
   std::function<bool()> is_serving;
-  // Whether work waits and nothing progresses. Likewise.
+  // Whether work or a port waits and nothing progresses. Likewise.
   std::function<bool()> is_stalled;
 };
 

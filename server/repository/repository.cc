@@ -162,7 +162,8 @@ absl::Status Repository::Update(const std::string& name, bool waits_to_settle) {
       model.claims.size() > 1
           ? Invalid(absl::StrJoin(model.claims, " and "),
                     " give the same name; rename all but one")
-          : ReadTritonConfig(name, layout.folder, model.config_json);
+          : ReadTritonConfig(name, layout.folder, model.config_json,
+                             options_.config_name);
   if (!config.ok()) {
     LogError(absl::StrCat("cannot load ", Quoted(name), ": ",
                           config.status().message()));

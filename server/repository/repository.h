@@ -36,6 +36,8 @@ struct RepositoryOptions {
   // For kExplicit: what loads at the start besides `paths`. "*" is all.
   std::vector<std::string> startup_models;
   Clock::duration poll_interval = std::chrono::seconds(15);
+  // If set, a model's configs/NAME.pbtxt stands in for its config.pbtxt.
+  std::string config_name;
   // Whether Start fails if any model does.
   bool exit_on_error = false;
 };

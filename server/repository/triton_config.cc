@@ -175,14 +175,28 @@ std::vector<std::string> GpusOf(const ModelInstanceGroup& group) {
   return names;
 }
 
+// A link that leads nowhere counts, so that reading it fails.
+bool IsThere(const std::filesystem::path& path) {
+  std::error_code ignored;
+  return std::filesystem::exists(
+      std::filesystem::symlink_status(path, ignored));
+}
+
+absl::StatusOr<std::string> ConfigPathIn(const std::filesystem::path& folder,
+                                         const std::string& config_name) {
+  const std::string named = "configs/" + config_name + ".pbtxt";
+  if (folder.empty() || config_name.empty() || !IsThere(folder / named))
+    return (folder / kTritonConfigName).string();
+  return PathInside(folder, named);
+}
+
 }  // namespace
 
 absl::StatusOr<ConfigPtr> ReadTritonConfig(
     const std::string& name, const std::string& folder,
-    const std::optional<std::string>& json) {
+    const std::optional<std::string>& json, const std::string& config_name) {
   auto config = std::make_shared<ModelConfig>();
-  std::string source = std::filesystem::path(folder) / kTritonConfigName;
-  std::error_code ignored;
+  ASSIGN_OR_RETURN(std::string source, ConfigPathIn(folder, config_name));
   if (json) {
     source = "the request's config";
     if (json->size() > kMaxConfigBytes)
@@ -191,9 +205,7 @@ absl::StatusOr<ConfigPtr> ReadTritonConfig(
         google::protobuf::util::JsonStringToMessage(*json, config.get());
     if (!parsed.ok())
       return Invalid(source, ": ", std::string(parsed.message()));
-  } else if (!folder.empty() &&
-             std::filesystem::exists(
-                 std::filesystem::symlink_status(source, ignored))) {
+  } else if (!folder.empty() && IsThere(source)) {
     ASSIGN_OR_RETURN(std::string text,
                      ReadConfinedFile(source, kMaxConfigBytes));
     // With a lone CR for a line's end, a comment would swallow the whole file.

@@ -22,10 +22,12 @@ inline constexpr const char* kTritonConfigName = "config.pbtxt";
 using ConfigPtr = std::shared_ptr<const inference::ModelConfig>;
 
 // The config in `json` or else in `folder`, which may be empty or have none.
+// There, configs/`config_name`.pbtxt comes before config.pbtxt.
 // Refuses one that Inferry would not answer as Triton does.
 absl::StatusOr<ConfigPtr> ReadTritonConfig(
     const std::string& name, const std::string& folder,
-    const std::optional<std::string>& json);
+    const std::optional<std::string>& json,
+    const std::string& config_name = "");
 
 // The fields that are set but have no effect.
 std::vector<std::string> UnusedFields(const inference::ModelConfig& config);

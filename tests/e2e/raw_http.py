@@ -16,7 +16,7 @@ def body_of(x, name="x", datatype="FP32"):
 
 
 def head(*headers, path=INFER):
-    return "\r\n".join([f"POST {path} HTTP/1.1", "Host: test", *headers, "", ""]).encode()
+    return "\r\n".join([f"POST {path} HTTP/1.1", "Host: localhost", *headers, "", ""]).encode()
 
 
 def framed(body, *headers, path=INFER):

@@ -56,13 +56,16 @@ def run_server(*arguments):
 
 
 class ServerProcess:
-    """`address` is the gRPC port's. Starts at once, and waits for the log line `until`."""
+    """`address` is the gRPC port's. Starts at once, and waits for the log line `until`.
 
-    def __init__(self, *arguments, until="ready"):
+    `launcher` is a command that becomes the server, such as `prlimit` with its options.
+    """
+
+    def __init__(self, *arguments, until="ready", launcher=()):
         self._folder = tempfile.TemporaryDirectory()
         self._log = Path(self._folder.name) / "log"
         with self._log.open("wb") as log:
-            self.process = subprocess.Popen(command(*arguments), stderr=log)
+            self.process = subprocess.Popen([*launcher, *command(*arguments)], stderr=log)
         try:
             self.address, self.http_address, self.metrics_address = self.wait_for_log(
                 rf'{until}: gRPC on (\S+), HTTP on (\S+), metrics on ([^\s"]+)["\n]'

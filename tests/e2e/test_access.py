@@ -271,6 +271,23 @@ def test_tritons_flags_cover_grpc_alone(
     assert_answers(access.triton_http, server, Keys())
 
 
+def test_tritons_flags_do_not_lift_mutual_tls(repository, authority):
+    flags = [*tls_flags(authority.server), "--tls-client-ca", authority.cert, "--grpc-use-ssl=1"]
+    flags += [
+        "--grpc-server-cert",
+        authority.server.cert,
+        "--grpc-server-key",
+        authority.server.key,
+    ]
+    process = run_server(repository / "absent", *flags)
+    assert (process.returncode, "--grpc-use-ssl-mutual" in process.stderr) == (2, True)
+
+
+def test_an_empty_host_is_not_every_address(repository):
+    process = run_server(repository / "absent", "--host", "")
+    assert (process.returncode, "--host" in process.stderr) == (2, True), process.stderr
+
+
 def test_the_metrics_port_stays_open(mutual_server, token_server):
     for server in (mutual_server, token_server):
         for path in ["/metrics", "/v2/health/live", "/v2/health/ready"]:
@@ -402,30 +419,8 @@ def test_admin_tokens_alone_guard_only_load_and_unload(
         assert_answers(ask, server, Keys())
 
 
-def test_changed_tokens_take_over_and_an_empty_file_does_not(start_server, repository, tmp_path):
-    tokens = replace(tmp_path / "tokens", TOKEN.encode())
-    server = start_server(repository / "affine", "--token-file", tokens)
-
-    def admitted():
-        return [
-            [
-                token
-                for token in (None, TOKEN, SECOND_TOKEN)
-                if is_let_in(ask, server, Keys(token=token))
-            ]
-            for ask in BOTH_PORTS
-        ]
-
-    start = len(server.log())
-    replace(tokens, b"\r\n")
-    wait_until(lambda: str(tokens) in server.log()[start:])
-    assert admitted() == [[TOKEN]] * 2
-    replace(tokens, SECOND_TOKEN.encode())
-    wait_until(lambda: admitted() == [[SECOND_TOKEN]] * 2)
-
-
 @pytest.mark.parametrize("flag", ["--token-file", "--admin-token-file"])
-@pytest.mark.parametrize("content", [None, "", "\ufeff \r\n\r\n"])
+@pytest.mark.parametrize("content", [None, "", "\ufeff \r\n\r\n", "#revoked\n"])
 def test_a_file_with_no_token_stops_the_start(repository, tmp_path, flag, content):
     file = tmp_path / "tokens"
     if content is not None:
@@ -446,7 +441,8 @@ def test_the_command_line_prefers_its_token_file(token_server, tmp_path, monkeyp
 
 
 def test_the_python_client_takes_a_token_as_read_from_a_file(token_server):
-    assert is_let_in(access.python_blocking, token_server, Keys(token=f"\ufeff{TOKEN}\r\n"))
+    for text in (f"\ufeff{TOKEN}\r\n", f"# For the tests.\r\n{TOKEN}\n #old\n"):
+        assert is_let_in(access.python_blocking, token_server, Keys(token=text))
 
 
 @pytest.mark.parametrize("guard", [None, "tls", "mutual", "tokens"])

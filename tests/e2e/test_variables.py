@@ -9,6 +9,7 @@ import pytest
 
 from tests.e2e.cli_process import cli, failure
 from tests.e2e.server_process import BIN, PATIENCE, http_get, run_server
+from tests.e2e.test_cli_usage import COMMANDS
 
 
 @pytest.fixture
@@ -98,6 +99,61 @@ def test_a_bad_value_names_its_variable(export, repository, name, value, said):
     assert result.returncode == 2
     assert re.match(f"INFERRY_{name}: .*{said}", result.stderr), result.stderr
     assert bare_server("--help").returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [
+        ("INFERRY_TOKENS_FILE", "TOKEN_FILE"),
+        ("INFERRY_TOKENFILE", "TOKEN_FILE"),
+        ("INFERRY_TOKEN_FIEL", "TOKEN_FILE"),
+        ("INFERRY_TOKEN-FILE", "TOKEN_FILE"),
+        ("INFERRY_TOKEN_PATH", "TOKEN_FILE"),
+        ("INFERRY_AUTH_TOKEN_FILE", "TOKEN_FILE"),
+        ("inferry_token_file", "TOKEN_FILE"),
+        ("INFERY_TOKEN_FILE", "TOKEN_FILE"),
+        ("INFERRY_TOKENS", "TOKEN"),
+        ("INFERRY_ADMIN_TOKEN", "ADMIN_TOKEN_FILE"),
+        ("INFERRY_TOKEN_ADMIN_FILE", "ADMIN_TOKEN_FILE"),
+        ("INFERRY_TLS_CERTIFICATE", "TLS_CERT"),
+        ("INFERRY_SSL_KEY_FILE", "TLS_KEY"),
+        ("INFERRY_TLS_CLIENT_CAS", "TLS_CLIENT_CA"),
+        ("INFERRY_ALLOWED_HOSTS", "ALLOW_HOST"),
+        ("INFERRY_HOTS", "HOST"),
+        ("INFERRY_HTTPS_PORT", "HTTP_PORT"),
+        ("INFERRY_THREAD", "THREADS"),
+        ("INFERRY_KERNEL_CACH", "KERNEL_CACHE"),
+    ],
+)
+def test_a_near_miss_stops_the_server(monkeypatch, tmp_path, typed, meant):
+    monkeypatch.setenv(typed, "a-secret")
+    result = run_server(tmp_path / "absent.onnx")
+    assert result.returncode == 2, result.stderr
+    assert re.match(f"{typed}: .* INFERRY_{meant},", result.stderr), result.stderr
+    assert "a-secret" not in result.stderr
+    assert bare_server("--help").returncode == 0
+
+
+def test_a_near_miss_is_named_beside_the_error_that_it_causes(export, repository):
+    export(TLS_CERT="server.crt", TLS_KYE="server.key")
+    assert "INFERRY_TLS_KYE" in run_server(repository / "affine").stderr
+
+
+def test_the_variables_of_others_pass(export, start_server, repository):
+    helps = "".join(cli(command, "--help").stdout for command in COMMANDS)
+    flags = set(re.findall(r"^  (--[a-z-]+)", helps, re.MULTILINE))
+    flags -= set(re.findall(r"^  (--[a-z-]+)", bare_server("--help").stdout, re.MULTILINE))
+    assert {"--tls", "--tls-ca", "--server"} < flags
+    export(**{flag[2:].upper().replace("-", "_"): 1 for flag in flags})
+    export(TOKEN="t", PLUGIN_DIR="/", KERNEL_CACHE="/", CUDA_CANDIDATES=1)
+    export(VERSION=1, HOME="/", IMAGE_TAG="a", CONFIG_FILE="f", UID=1, TEST_CONTEXT="cpu")
+    link = "tcp://127.0.0.9:8001"
+    for service in ("", "GRPC_", "HTTPS_", "METRIC_", "TOKEN_FILE_", "TLS_KEYS_"):
+        ends = {"PORT": link, "SERVICE_HOST": "127.0.0.9", "SERVICE_PORT": 8001}
+        ends |= {"SERVICE_PORT_GRPC": 8001, "PORT_8001_TCP": link, "PORT_8001_TCP_PORT": 8001}
+        ends |= {"PORT_8001_TCP_PROTO": "tcp", "PORT_8001_TCP_ADDR": "127.0.0.9"}
+        export(**{service + end: value for end, value in ends.items()})
+    assert http_get(start_server(repository / "affine").http_address, "/v2")[0] == 200
 
 
 def test_half_a_pair_may_come_from_each_place(export, repository, tmp_path):

@@ -9,6 +9,7 @@
 #include "absl/strings/str_split.h"
 #include "grpcpp/support/byte_buffer.h"
 #include "server/grpc/methods.h"
+#include "server/http/cross_site.h"
 #include "server/http/dispatch.h"
 #include "server/http/framing.h"
 #include "server/http/routes.h"
@@ -80,6 +81,9 @@ class Target {
     request.ticket = stack_.NewTicket();
     DeadlineOf(request, Clock::now()).IgnoreError();
     routes_.access(request);
+    cross_site_.CheckOrigin(request).IgnoreError();
+    cross_site_.CheckHost(request).IgnoreError();
+    HeadOf({.headers = cross_site_.CorsHeaders(request)}, true);
     routes_.screen(request).IgnoreError();
     auto done = std::make_shared<std::promise<HttpReply>>();
     Dispatch(std::move(request), routes_.handler, limits_, at_once_,
@@ -113,6 +117,7 @@ class Target {
   const Console console_{stack_.repository, profiler_};
   const HttpRoutes routes_ =
       ApiRoutes(stack_.tasks, inference_, control_, console_);
+  const CrossSiteRules cross_site_ = {{"https://a.example"}, {"x"}};
   const Limits limits_ = {.max_request_bytes = kMaxBodyBytes};
   const Offload at_once_ = [](const std::function<void()>& work) { work(); };
   GrpcMethods methods_;

@@ -63,6 +63,9 @@ def http_requests():
         yield infer("classify", {"inputs": [encoded]}, sized)
     for path in ("", "/health/ready", "/models/add", "/models/add/config", "/models/stats"):
         yield http(f"/v2{path}", method="GET")
+    asks = {"Access_Control_Request_Method": "POST", "Access_Control_Request_Headers": "a, b"}
+    yield http("/v2", method="OPTIONS", Origin="https://a.example:443", **asks)
+    yield http("/v2", method="GET", Origin="http://[::1]:80", Sec_Fetch_Site="same-site")
     yield http("/v2/repository/index", b'{"ready": true}')
     yield http("/v2/repository/models/add/load", b'{"parameters": {"config": "{}"}}')
 

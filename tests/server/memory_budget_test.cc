@@ -104,5 +104,18 @@ TEST(LimitsTest, FitASmallContainer) {
   EXPECT_EQ(limits.max_http_connections, 256);
 }
 
+TEST(LimitsTest, LeaveEachPortItsShareOfTheOpenFiles) {
+  for (const size_t files : {64, 256, 1024, 4096, 1 << 20}) {
+    Limits limits;
+    limits.Complete(size_t{512} << 20, files);
+    EXPECT_GE(limits.grpc_ceiling, files / 2);
+    EXPECT_GE(limits.http_ceiling - limits.grpc_ceiling,
+              limits.max_http_connections + limits.standing_room);
+    EXPECT_GE(limits.metrics_ceiling - limits.http_ceiling,
+              limits.standing_room);
+    EXPECT_GE(files - limits.metrics_ceiling, 8);
+  }
+}
+
 }  // namespace
 }  // namespace inferry

@@ -1,4 +1,4 @@
-#include "server/idle_flags.h"
+#include "server/triton_flags.h"
 
 #include <algorithm>
 #include <array>
@@ -11,16 +11,13 @@ namespace inferry {
 namespace {
 
 // Their value may be left out.
-constexpr std::array kSwitches = {"--allow-cpu-metrics",
-                                  "--allow-gpu-metrics",
-                                  "--allow-sagemaker",
-                                  "--allow-vertex-ai",
-                                  "--disable-auto-complete-config",
-                                  "--enable-peer-access",
-                                  "--log-error",
-                                  "--log-info",
-                                  "--log-warning",
-                                  "--strict-model-config"};
+constexpr std::array kSwitches = {
+    "--allow-client-shm",   "--allow-cpu-metrics",
+    "--allow-gpu-metrics",  "--allow-sagemaker",
+    "--allow-vertex-ai",    "--disable-auto-complete-config",
+    "--enable-peer-access", "--log-error",
+    "--log-info",           "--log-warning",
+    "--model-namespacing",  "--strict-model-config"};
 
 constexpr std::array kSettings = {
     "--backend-config",
@@ -29,6 +26,8 @@ constexpr std::array kSettings = {
     "--cache-config",
     "--cache-directory",
     "--cuda-memory-pool-byte-size",
+    "--cuda-virtual-address-size",
+    "--grpc-header-forward-pattern",
     "--grpc-http2-max-ping-strikes",
     "--grpc-http2-max-pings-without-data",
     "--grpc-http2-min-recv-ping-interval-without-data",
@@ -38,11 +37,15 @@ constexpr std::array kSettings = {
     "--grpc-keepalive-permit-without-calls",
     "--grpc-keepalive-time",
     "--grpc-keepalive-timeout",
+    "--grpc-max-response-pool-size",
+    "--host-policy",
+    "--http-header-forward-pattern",
     "--log-file",
     "--log-verbose",
     "--metrics-config",
     "--metrics-interval-ms",
     "--min-supported-compute-capability",
+    "--model-load-gpu-limit",
     "--model-load-retry-count",
     "--model-load-thread-count",
     "--pinned-memory-pool-byte-size",
@@ -50,7 +53,25 @@ constexpr std::array kSettings = {
     "--rate-limit-resource",
     "--repoagent-directory",
     "--response-cache-byte-size",
-    "--trace-config"};
+    "--sagemaker-port",
+    "--sagemaker-safe-port-range",
+    "--sagemaker-thread-count",
+    "--trace-config",
+    "--trace-count",
+    "--trace-file",
+    "--trace-level",
+    "--trace-log-frequency",
+    "--trace-rate",
+    "--vertex-ai-default-model",
+    "--vertex-ai-port",
+    "--vertex-ai-thread-count"};
+
+constexpr std::array kRefused = {"--grpc-restricted-protocol",
+                                 "--http-restricted-api"};
+
+std::string FlagIn(const std::string& word) {
+  return word.substr(0, word.find('='));
+}
 
 template <typename List>
 bool Has(const List& list, const std::string& name) {
@@ -59,12 +80,30 @@ bool Has(const List& list, const std::string& name) {
 
 }  // namespace
 
+void DropTritonsName(std::vector<std::string>& words) {
+  if (!words.empty() && (words.front() == "tritonserver" ||
+                         words.front().ends_with("/bin/tritonserver")))
+    words.erase(words.begin());
+}
+
+std::optional<std::string> FindRefusedFlag(
+    const std::vector<std::string>& words) {
+  for (const std::string& word : words) {
+    if (!Has(kRefused, FlagIn(word))) continue;
+    return FlagIn(word) +
+           " is not offered, and ignoring it would let anyone in; guard "
+           "loading and unloading with --admin-token-file, or every call with "
+           "--token-file";
+  }
+  return std::nullopt;
+}
+
 std::vector<std::string> TakeIdleFlags(std::vector<std::string>& words) {
   std::vector<std::string> names;
   std::vector<std::string> kept;
   const auto end = std::ranges::find(words, "--");
   for (auto word = words.begin(); word != end; ++word) {
-    const std::string name = word->substr(0, word->find('='));
+    const std::string name = FlagIn(*word);
     const bool is_setting = Has(kSettings, name);
     if (!is_setting && !Has(kSwitches, name)) {
       kept.push_back(*word);

@@ -1,8 +1,7 @@
-// Where a port listens. Thread-safe. These are defined beside the HTTP server,
-// which has Asio's headers anyway.
+// Where a port listens. Thread-safe.
 
-#ifndef SERVER_HTTP_ADDRESS_H_
-#define SERVER_HTTP_ADDRESS_H_
+#ifndef SERVER_NET_ADDRESS_H_
+#define SERVER_NET_ADDRESS_H_
 
 #include <string>
 
@@ -21,12 +20,12 @@ std::string ToString(const Address& address);
 // The numeric address of a host name or number.
 absl::StatusOr<std::string> ResolveHost(const std::string& host);
 
-// Why nothing can listen at the numeric `address`, or OK.
-absl::Status CheckCanListen(const Address& address);
+// Whether `host` is an IPv4 or IPv6 address, and so no name.
+bool IsNumeric(const std::string& host);
 
 // Of a numeric one.
 bool IsLoopback(const Address& address);
 
 }  // namespace inferry
 
-#endif  // SERVER_HTTP_ADDRESS_H_
+#endif  // SERVER_NET_ADDRESS_H_
