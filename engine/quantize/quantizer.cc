@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "engine/base/status.h"
+#include "engine/passes/check_assumptions.h"
 #include "engine/passes/rewriter.h"
 #include "engine/quantize/equalize.h"
 #include "engine/quantize/pixel_levels.h"
@@ -416,9 +417,10 @@ absl::StatusOr<Result> QuantizeModel(const Model& model,
   ASSIGN_OR_RETURN(const auto context,
                    Context::Create({.threads = options.threads,
                                     .max_run_bytes = kMaxRunBytes}));
+  ASSIGN_OR_RETURN(auto graph, CheckAssumptions(model.graph));
   // An optimised graph no longer shows which of its sizes of 1 is the batch.
-  const Rewritten opened = OpenBatch(model.graph);
-  ASSIGN_OR_RETURN(auto graph, Optimize(opened.value_or(model.graph)));
+  const Rewritten opened = OpenBatch(graph);
+  ASSIGN_OR_RETURN(graph, Optimize(opened.value_or(graph)));
   if (IsQuantized(model, *graph))
     return absl::FailedPreconditionError("it is quantised already");
   ASSIGN_OR_RETURN(Samples samples,

@@ -170,7 +170,7 @@ Stated& Complete(const WirePort& port, bool has_batch,
 absl::StatusOr<Signature> SignatureOf(const ModelConfig& config,
                                       const std::string& folder,
                                       const Model& model, const Descs& inputs,
-                                      const Descs& outputs) {
+                                      const Descs& outputs, bool ranks_vary) {
   const bool lists_tensors = config.input_size() + config.output_size() > 0;
   Signature signature = {.max_batch_size = config.max_batch_size(),
                          .limits_batch = config.max_batch_size() > 0,
@@ -180,11 +180,12 @@ absl::StatusOr<Signature> SignatureOf(const ModelConfig& config,
       AllStartOpen(model.outputs)) {
     signature.max_batch_size = kUnstatedMaxBatchSize;
   }
-  const Fitting fitting = {signature.max_batch_size,
+  Fitting fitting = {signature.max_batch_size,
                            model.specialize == nullptr};
   const int picture_input = model.image ? model.image->input : -1;
   RETURN_IF_ERROR(FitAll(config.input(), "input", inputs, picture_input,
                          fitting, signature.inputs));
+  if (ranks_vary) fitting.checks_shape = false;
   RETURN_IF_ERROR(FitAll(config.output(), "output", outputs, -1, fitting,
                          signature.outputs));
 

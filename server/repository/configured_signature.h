@@ -14,13 +14,14 @@
 namespace inferry {
 
 // `inputs` and `outputs` are the network's, whose batch may have been opened.
-// Label files are read from `folder`. Fails where the config and the model
-// disagree.
+// If `ranks_vary`, the outputs may have any shape. Label files are read from
+// `folder`. Fails where the config and the model disagree.
 absl::StatusOr<Signature> SignatureOf(const inference::ModelConfig& config,
                                       const std::string& folder,
                                       const Model& model,
                                       const std::vector<DataDesc>& inputs,
-                                      const std::vector<DataDesc>& outputs);
+                                      const std::vector<DataDesc>& outputs,
+                                      bool ranks_vary);
 
 // `config` with all that it left out.
 ConfigPtr Completed(const inference::ModelConfig& config,

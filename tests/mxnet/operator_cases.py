@@ -466,7 +466,7 @@ def reshaping():
     yield from (case("Flatten", data) for data in (CUBE, x(3)))
     yield from (case("expand_dims", x(2, 3), axis=axis) for axis in (1, -1))
     yield case("squeeze", x(1, 2, 1), axis=-1)
-    yield from (case("squeeze", data, fixed=True) for data in (x(1, 2, 1), x(1, 1)))
+    yield from (case("squeeze", data) for data in (x(1, 2, 1), x(1, 1)))
     yield from (case(op, CUBE) for op in ("shape_array", "size_array", "_copy"))
     yield case("_identity_with_attr_like_rhs", x(3), x(3))
     yield case("cast_storage", x(2, 3), stype="default")

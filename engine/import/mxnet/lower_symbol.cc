@@ -7,6 +7,7 @@
 
 #include "engine/backends/reference/evaluate.h"
 #include "engine/base/status.h"
+#include "engine/graph/specialization.h"
 #include "engine/import/mxnet/deploy_form.h"
 #include "engine/import/mxnet/operators.h"
 #include "engine/model/model.h"
@@ -53,6 +54,7 @@ class SymbolWalk {
  private:
   absl::Status AddInputs(const Inputs& inputs) {
     std::map<std::string, Dim> open_sizes;
+    Values values;
     for (const DataDesc& input : inputs) {
       Type type = {input.dtype, ToDims(input.shape)};
       for (int axis = 0; axis < type.rank(); ++axis) {
@@ -64,8 +66,10 @@ class SymbolWalk {
         type.dims[axis] =
             open_sizes.emplace(name, Dim::Symbol(name)).first->second;
       }
-      variables_[input.name] = b_.Input(input.name, std::move(type));
+      values.push_back(b_.Input(input.name, std::move(type)));
+      variables_[input.name] = values.back();
     }
+    DeclareInputs(b_, values);
     return b_.status();
   }
 
@@ -125,13 +129,13 @@ class SymbolWalk {
   std::vector<bool> is_inferred_;
 };
 
-}  // namespace
-
-absl::StatusOr<Lowered> LowerSymbol(const Checkpoint& checkpoint,
-                                    const std::vector<Inputs>& choices) {
+absl::StatusOr<Lowered> LowerFirstThatSuits(const Checkpoint& checkpoint,
+                                            const std::vector<Inputs>& choices,
+                                            size_t& chosen) {
   absl::Status error = absl::InternalError("there are no inputs to try");
   int64_t furthest = -1;
-  for (const Inputs& inputs : choices) {
+  for (chosen = 0; chosen < choices.size(); ++chosen) {
+    const Inputs& inputs = choices[chosen];
     SymbolWalk walk(checkpoint);
     absl::StatusOr<Lowered> lowered = walk.Run(inputs);
     if (lowered.ok()) return lowered;
@@ -142,6 +146,30 @@ absl::StatusOr<Lowered> LowerSymbol(const Checkpoint& checkpoint,
                 : Annotate(lowered.status(), "with " + ListOf(inputs));
   }
   return error;
+}
+
+// For other sizes. The copy of the checkpoint shares its arrays.
+ModelLowering LoweringOf(const Checkpoint& checkpoint, const Inputs& inputs) {
+  return [copy = std::make_shared<const Checkpoint>(checkpoint),
+          inputs]() -> absl::StatusOr<std::shared_ptr<const Graph>> {
+    ASSIGN_OR_RETURN(const Lowered lowered, SymbolWalk(*copy).Run(inputs));
+    return lowered.graph;
+  };
+}
+
+}  // namespace
+
+absl::StatusOr<Lowered> LowerSymbol(const Checkpoint& checkpoint,
+                                    const std::vector<Inputs>& choices) {
+  Lowered lowered;
+  size_t chosen = 0;
+  const auto lower = [&]() -> absl::StatusOr<std::shared_ptr<const Graph>> {
+    ASSIGN_OR_RETURN(lowered, LowerFirstThatSuits(checkpoint, choices, chosen));
+    return lowered.graph;
+  };
+  const auto keep = [&] { return LoweringOf(checkpoint, choices[chosen]); };
+  ASSIGN_OR_RETURN(lowered.graph, LowerForLikelySizes(lower, keep));
+  return lowered;
 }
 
 }  // namespace inferry::mxnet_import

@@ -7,6 +7,7 @@
 #include "engine/base/status.h"
 #include "engine/graph/compose.h"
 #include "engine/graph/idioms.h"
+#include "engine/graph/specialization.h"
 #include "engine/import/mxnet/idioms.h"
 #include "engine/import/mxnet/operators.h"
 
@@ -127,14 +128,9 @@ Value ExpandDims(Builder& b, NodeView& n) {
 
 Value SqueezeAxes(Builder& b, NodeView& n) {
   const Value x = n.Input(0);
-  Shape axes = n.Ints("axis");
-  for (int i = 0; !n.Has("axis") && i < b.rank(x); ++i) {
-    const Dim size = b.dim(x, i);
-    if (!size.is_constant())
-      return n.Refuse("axis", "one, as the input's shape is open");
-    if (size == 1) axes.push_back(i);
-  }
-  return AtLeastVector(b, Squeeze(b, x, axes));
+  const Shape axes = n.Ints("axis");
+  return AtLeastVector(b,
+                       n.Has("axis") ? Squeeze(b, x, axes) : SqueezeAll(b, x));
 }
 
 Value ShapeArray(Builder& b, NodeView& n) {

@@ -8,6 +8,7 @@
 #include "engine/base/status.h"
 #include "engine/graph/compose.h"
 #include "engine/graph/idioms.h"
+#include "engine/graph/specialization.h"
 #include "engine/graph/subgraph.h"
 #include "engine/import/tflite/budget.h"
 #include "engine/import/tflite/operators.h"
@@ -60,10 +61,12 @@ Value If(Builder& b, NodeView& n) {
   if (!n.ok()) return {};
   Values inputs = n.AllInputs();
   inputs.erase(inputs.begin());
-  if (const std::optional<double> known = SingleConstant(b, condition)) {
-    const int64_t taken = n.options().Int(*known != 0 ? kThen : kElse);
+  const auto take = [&](bool truth) {
+    const int64_t taken = n.options().Int(truth ? kThen : kElse);
     return Give(b, n, n.scope().Lower(taken, inputs));
-  }
+  };
+  if (const std::optional<double> known = SingleConstant(b, condition))
+    return take(*known != 0);
   op::If choice;
   Values operands = {condition};
   choice.then_branch = Branch(b, n, n.options().Int(kThen), inputs, operands);
@@ -79,6 +82,8 @@ Value If(Builder& b, NodeView& n) {
     Type result = then.type(then.outputs()[i].value);
     const Type& other = otherwise.type(otherwise.outputs()[i].value);
     if (result.dtype != other.dtype || result.rank() != other.rank()) {
+      if (const std::optional<bool> assumed = AssumeCondition(b, condition))
+        return take(*assumed);
       return b.Fail(Unsupported("branches that give ", ToString(result),
                                 " and ", ToString(other),
                                 " are not supported"));

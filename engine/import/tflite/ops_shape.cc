@@ -6,6 +6,7 @@
 #include "engine/base/status.h"
 #include "engine/graph/compose.h"
 #include "engine/graph/idioms.h"
+#include "engine/graph/specialization.h"
 #include "engine/import/tflite/operators.h"
 
 namespace inferry::tflite_import {
@@ -44,20 +45,8 @@ Value Reshape(Builder& b, NodeView& n) {
 
 Value RemoveAxes(Builder& b, NodeView& n) {
   const Value x = n.Input(0);
-  Shape axes = n.options().Numbers<int32_t, int64_t>(0);
-  if (!axes.empty()) return Squeeze(b, x, axes);
-  // An open size goes too if the file's own result lacks it.
-  const bool drops_open = std::ssize(n.OutputDef().shape) !=
-                          b.rank(x) - std::ranges::count(b.dims(x), Dim(1));
-  const Shape& declared = n.InputDef(0).shape;
-  for (int i = 0; i < b.rank(x); ++i) {
-    const Dim size = b.dim(x, i);
-    if (size == 1 || (drops_open && !size.is_constant() &&
-                      i < std::ssize(declared) && declared[i] == 1)) {
-      axes.push_back(i);
-    }
-  }
-  return Squeeze(b, x, axes);
+  const Shape axes = n.options().Numbers<int32_t, int64_t>(0);
+  return axes.empty() ? SqueezeAll(b, x) : Squeeze(b, x, axes);
 }
 
 Value AddAxis(Builder& b, NodeView& n) {

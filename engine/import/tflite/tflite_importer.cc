@@ -9,6 +9,7 @@
 #include "engine/base/file.h"
 #include "engine/base/status.h"
 #include "engine/graph/describe.h"
+#include "engine/graph/specialization.h"
 #include "engine/import/tflite/budget.h"
 #include "engine/import/tflite/operators.h"
 #include "engine/import/tflite/settings.h"
@@ -72,6 +73,7 @@ Lowered LowerFile(const FileDef& file, size_t file_bytes, bool opens_batch) {
     inputs.push_back(b.Input(
         name, TypeOf(graph.tensors[graph.inputs[i]], name, opens_batch)));
   }
+  DeclareInputs(b, inputs);
   Scope scope(file, b);
   const Values outputs = scope.Lower(0, inputs);
   RETURN_IF_ERROR(file.root.status());
@@ -108,9 +110,34 @@ Lowered LowerWithBestBatch(const FileDef& file, size_t file_bytes) {
         return !signature.empty() && signature[0] == kOpenSize;
       })) {
     Lowered open = LowerFile(file, file_bytes, true);
-    if (open.ok() && !FixesBatch(*open->graph)) return open;
+    // A graph that assumes a batch of 1 has variants for others.
+    if (open.ok() && (HasAssumed() || !FixesBatch(*open->graph))) return open;
   }
   return LowerFile(file, file_bytes, false);
+}
+
+// For other sizes, with its own copy of the file.
+ModelLowering LoweringOf(const std::string& bytes,
+                         std::vector<std::string> input_names) {
+  return [copy = std::make_shared<const std::string>(bytes),
+          names = std::move(
+              input_names)]() -> absl::StatusOr<std::shared_ptr<const Graph>> {
+    ASSIGN_OR_RETURN(FileDef file, ReadFileDef(*copy));
+    file.input_names = names;
+    ASSIGN_OR_RETURN(const Model model, LowerWithBestBatch(file, copy->size()));
+    return model.graph;
+  };
+}
+
+Lowered LowerModel(const FileDef& file, const std::string& bytes) {
+  Model model;
+  const auto lower = [&]() -> absl::StatusOr<std::shared_ptr<const Graph>> {
+    ASSIGN_OR_RETURN(model, LowerWithBestBatch(file, bytes.size()));
+    return model.graph;
+  };
+  const auto keep = [&] { return LoweringOf(bytes, file.input_names); };
+  ASSIGN_OR_RETURN(model.graph, LowerForLikelySizes(lower, keep));
+  return model;
 }
 
 std::vector<std::optional<LevelScale>> ScalesOf(const SubgraphDef& graph,
@@ -147,7 +174,7 @@ absl::StatusOr<TfliteFile> Import(const std::string& bytes,
   ASSIGN_OR_RETURN(FileDef file, ReadFileDef(bytes));
   RETURN_IF_ERROR(CheckOperators(file));
   std::map<std::string, std::string> aliases = NameAliases(file, request);
-  ASSIGN_OR_RETURN(Model model, LowerWithBestBatch(file, bytes.size()));
+  ASSIGN_OR_RETURN(Model model, LowerModel(file, bytes));
   model.input_aliases = std::move(aliases);
   model.inputs = DescribeInputs(*model.graph);
   model.outputs = DescribeOutputs(*model.graph);

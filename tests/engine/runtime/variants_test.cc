@@ -1,0 +1,76 @@
+// Networks whose ranks depend on sizes, and runs on made-up values.
+
+#include <algorithm>
+
+#include "engine/graph/specialization.h"
+#include "gmock/gmock.h"
+#include "tests/engine/support/graphs.h"
+
+namespace inferry::test {
+namespace {
+
+// Squeezes four open sizes, and counts how often it is lowered.
+GraphPtr SqueezeOfFour(int& lowerings) {
+  const ModelLowering lower = [&lowerings]() -> absl::StatusOr<GraphPtr> {
+    ++lowerings;
+    const Dims dims = {Dim::Symbol("a"), Dim::Symbol("b"), Dim::Symbol("c"),
+                       Dim::Symbol("d")};
+    return MakeGraph(dims, [](Builder& b, Value x) {
+      DeclareInputs(b, {x});
+      return SqueezeAll(b, x);
+    });
+  };
+  return Must(LowerForLikelySizes(lower, [&] { return lower; }));
+}
+
+Shape ShapeAfter(const Network& network, const Shape& input) {
+  return Must(network.Run(Tensors{RandomTensor(input)}))[0].shape();
+}
+
+TEST(Variants, OneServesAllSizesThatGiveItsRank) {
+  int lowerings = 0;
+  const auto network =
+      Must(Network::Create(SqueezeOfFour(lowerings), CpuContext()));
+  EXPECT_FALSE(network->batchable());
+  EXPECT_EQ(ShapeAfter(*network, {1, 2, 3, 4}), (Shape{2, 3, 4}));
+  EXPECT_EQ(lowerings, 1);
+  for (int64_t size = 2; size < 40; ++size)
+    EXPECT_EQ(ShapeAfter(*network, {size, 1, 3, 1}), (Shape{size, 3}));
+  EXPECT_EQ(lowerings, 2);
+}
+
+TEST(Variants, OnlyTheLatestAreKept) {
+  int lowerings = 0;
+  const auto network =
+      Must(Network::Create(SqueezeOfFour(lowerings), CpuContext()));
+  for (int bits = 0; bits < 16; ++bits) {
+    Shape shape;
+    for (int axis = 0; axis < 4; ++axis)
+      shape.push_back(1 + (bits >> axis & 1));
+    EXPECT_EQ(ShapeAfter(*network, shape),
+              Shape(std::ranges::count(shape, 2), 2));
+  }
+  EXPECT_EQ(lowerings, 16);
+  EXPECT_EQ(ShapeAfter(*network, {2, 2, 2, 2}).size(), 4);
+  EXPECT_EQ(lowerings, 16);
+  EXPECT_EQ(ShapeAfter(*network, {1, 1, 1, 1}).size(), 0);
+  EXPECT_EQ(lowerings, 17);
+}
+
+TEST(Probe, ANetworkTooCostlyToWarmUpLoadsAndIsBatched) {
+  const GraphPtr graph =
+      MakeGraph({Dim::Symbol("batch"), 1, 1}, [](Builder& b, Value x) {
+        const Value square = Expand(b, x, {b.dim(x, 0), 8000, 8000});
+        return Reduce(b, ReduceKind::kMax, MatMul(b, square, square), {1, 2});
+      });
+  const Tensors example = {RandomTensor({1, 1, 1})};
+  const auto network = Must(Network::Create(
+      graph, CpuContext(),
+      {.example_inputs = example, .example_sizes_are_fixed = true}));
+  EXPECT_TRUE(network->batchable());
+  EXPECT_EQ(network->memory().arena_bytes, 0);
+  EXPECT_TRUE(absl::IsDeadlineExceeded(network->Probe(example).status()));
+}
+
+}  // namespace
+}  // namespace inferry::test
