@@ -20,6 +20,8 @@ Rewritten CheckAssumptions(const std::shared_ptr<const Graph>& graph) {
                    "its rank depends on the inputs' sizes, and this file was "
                    "made for other sizes; use the original model");
   }
+  // Ends the segment, so that no other step is planned for the wrong sizes.
+  zero = r.Reshape(r.FromSizes(r.ToSizes(zero)), {});
   for (const Node& node : graph->nodes()) {
     r.SetName(node.name);
     const Values outputs = r.EmitAll(node.op, r.Map(node.inputs));

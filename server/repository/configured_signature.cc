@@ -180,8 +180,7 @@ absl::StatusOr<Signature> SignatureOf(const ModelConfig& config,
       AllStartOpen(model.outputs)) {
     signature.max_batch_size = kUnstatedMaxBatchSize;
   }
-  Fitting fitting = {signature.max_batch_size,
-                           model.specialize == nullptr};
+  Fitting fitting = {signature.max_batch_size, model.specialize == nullptr};
   const int picture_input = model.image ? model.image->input : -1;
   RETURN_IF_ERROR(FitAll(config.input(), "input", inputs, picture_input,
                          fitting, signature.inputs));

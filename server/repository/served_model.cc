@@ -140,7 +140,8 @@ absl::StatusOr<std::unique_ptr<ServedModel>> ServedModel::Load(
         new ServedModel(spec, model, std::move(vision), networks, resources));
     ASSIGN_OR_RETURN(served->signature_,
                      Annotate(SignatureOf(config, spec.folder, model,
-                                          served->inputs_, served->outputs_, served->network_->has_variants()),
+                                          served->inputs_, served->outputs_,
+                                          served->network_->has_variants()),
                               kTritonConfigName));
     served->config_ = Completed(config, spec.name, served->signature_);
     for (size_t i = 0; i < networks.size(); ++i) {

@@ -115,12 +115,14 @@ COSTLY = {
 def test_made_up_values_do_not_hold_up_a_load(serve, tmp_path, cost):
     model = make_model(
         f"""(float[1] speed) => (float[] y) {{
-          real = Div(distance, speed)
+          least = Max(speed, slowest)
+          real = Div(distance, least)
           length = Cast<to = 7>(real)
           square = Concat<axis = 0>(length, length)
           {COSTLY[cost]}
         }}""",
         distance=[500000.0 if cost == "iterations" else 12000.0],
+        slowest=[1.0],
         block=[512, 512],
         one=[1],
     )

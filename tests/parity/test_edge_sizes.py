@@ -32,7 +32,7 @@ ROUNDINGS = {
 def test_nearest_resize_rounds_ties_exactly(tmp_path, coordinates, length):
     scales = [Fraction(3, 10), Fraction(7, 10), Fraction(13, 10), Fraction(7, 3), Fraction(64, 26)]
     constants = {f"size{n}": [1, n] for n in range(1, 48)}
-    asked = [(f', , size{n}', n, Fraction(n, length)) for n in range(1, 48)]
+    asked = [(f", , size{n}", n, Fraction(n, length)) for n in range(1, 48)]
     for i, scale in enumerate(scales):
         constants[f"scale{i}"] = [1, float(scale)]
         asked.append((f", scale{i}", int(np.float32(length) * np.float32(scale)), scale))
