@@ -14,6 +14,7 @@ namespace inferry {
 struct PictureHeader {
   Size size;         // As stored, before it is turned upright.
   std::string exif;  // May be empty.
+  std::string xmp;   // Likewise.
   // The most that the decoder holds for each stored pixel, beside its result.
   int scratch_bytes_per_pixel = 0;
 };
@@ -26,6 +27,8 @@ absl::Status DecodeReducedJpeg(absl::string_view encoded, int divisor,
                                Picture& rgb);
 
 absl::StatusOr<PictureHeader> ReadPngHeader(absl::string_view encoded);
+// Sets `exif` and `xmp` from the `chunks` that follow the signature.
+absl::Status ReadPngMetadata(absl::string_view chunks, PictureHeader& header);
 absl::Status DecodePng(absl::string_view encoded, Picture& rgb);
 
 absl::StatusOr<PictureHeader> ReadWebpHeader(absl::string_view encoded);

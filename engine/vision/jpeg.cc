@@ -8,7 +8,8 @@
 #include <csetjmp>
 #include <vector>
 
-#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/strip.h"
 #include "engine/base/status.h"
 #include "engine/vision/codec.h"
 #include "engine/vision/orientation.h"
@@ -19,7 +20,8 @@ namespace {
 // Each scan of a progressive picture is a pass over all of it. Encoders write
 // about ten.
 constexpr int kMaxScans = 100;
-constexpr int kExifMarker = JPEG_APP0 + 1;
+constexpr int kMetadataMarker = JPEG_APP0 + 1;
+constexpr absl::string_view kXmpPrefix("http://ns.adobe.com/xap/1.0/\0", 29);
 
 // JPEG keeps CMYK inverted, so a product takes the black out of each ink.
 void InksToRgb(const std::vector<uint8_t>& inks, uint8_t* rgb) {
@@ -55,10 +57,12 @@ class JpegReader {
       header.scratch_bytes_per_pixel = info_.num_components * sizeof(JCOEF);
     for (auto* marker = info_.marker_list; marker != nullptr;
          marker = marker->next) {
-      const absl::string_view data(reinterpret_cast<const char*>(marker->data),
-                                   marker->data_length);
-      if (header.exif.empty() && absl::StartsWith(data, kExifPrefix)) {
-        header.exif = std::string(data);
+      absl::string_view data(reinterpret_cast<const char*>(marker->data),
+                             marker->data_length);
+      if (absl::ConsumePrefix(&data, kExifPrefix)) {
+        absl::StrAppend(&header.exif, data);
+      } else if (absl::ConsumePrefix(&data, kXmpPrefix)) {
+        header.xmp = std::string(data);
       }
     }
     return header;
@@ -85,7 +89,7 @@ class JpegReader {
     jpeg_create_decompress(&info_);
     info_.progress = &progress_;
     jpeg_mem_src(&info_, BytesOf(encoded_), encoded_.size());
-    jpeg_save_markers(&info_, kExifMarker, UINT16_MAX);
+    jpeg_save_markers(&info_, kMetadataMarker, UINT16_MAX);
     jpeg_read_header(&info_, TRUE);
     reports_missing_data_ =
         jpeg_has_multiple_scans(&info_) == FALSE && info_.arith_code == FALSE;

@@ -1,4 +1,4 @@
-// EXIF orientations. Thread-safe.
+// Orientations, as EXIF numbers them. Thread-safe.
 
 #ifndef ENGINE_VISION_ORIENTATION_H_
 #define ENGINE_VISION_ORIENTATION_H_
@@ -11,9 +11,10 @@ namespace inferry {
 // What a JPEG puts before its EXIF data.
 inline constexpr absl::string_view kExifPrefix("Exif\0\0", 6);
 
-// 1 to 8. `exif` may have the prefix or not. Missing or damaged data counts as
-// upright, as it does in viewers.
-int OrientationIn(absl::string_view exif);
+// 1 to 8. `exif` may have the prefix or not. As in Pillow, `xmp` counts only
+// where `exif` has no such tag. Missing or damaged data counts as upright, as
+// it does in viewers.
+int OrientationIn(absl::string_view exif, absl::string_view xmp);
 
 Size UprightSize(Size stored, int orientation);
 ScaledPicture TurnUpright(ScaledPicture rgb, int orientation);

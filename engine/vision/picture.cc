@@ -69,7 +69,7 @@ absl::StatusOr<Inspection> Inspect(absl::string_view encoded,
                    " pixels; the limit is ", max_pixels,
                    " pixels, with sides of 1 to ", kMaxPictureSide);
   }
-  return Inspection{format, header.size, OrientationIn(header.exif),
+  return Inspection{format, header.size, OrientationIn(header.exif, header.xmp),
                     header.scratch_bytes_per_pixel};
 }
 

@@ -62,7 +62,7 @@ struct ScaledPicture {
   }
 };
 
-// The upright size, from the header and the EXIF orientation alone.
+// The upright size, from the header and the orientation alone.
 // InvalidArgument for a foreign, damaged or too large picture.
 absl::StatusOr<Size> MeasurePicture(absl::string_view encoded,
                                     int64_t max_pixels = kMaxPicturePixels);

@@ -11,8 +11,7 @@ namespace inferry {
 namespace {
 
 constexpr size_t kSignatureBytes = 8;
-constexpr size_t kChunkFrameBytes = 12;  // Its length, type and checksum.
-constexpr size_t kHeaderChunkBytes = 13;
+constexpr size_t kHeaderChunkBytes = 25;  // With its length, type and checksum.
 
 int SideAt(const char* bytes) {
   const auto* side = reinterpret_cast<const uint8_t*>(bytes);
@@ -82,22 +81,13 @@ class PngReader {
 
 }  // namespace
 
-// EXIF data may follow the pixels, where libpng gets only by decoding them.
 absl::StatusOr<PictureHeader> ReadPngHeader(absl::string_view encoded) {
-  absl::string_view rest = encoded.substr(kSignatureBytes);
-  if (rest.size() < kChunkFrameBytes + kHeaderChunkBytes ||
-      rest.substr(4, 4) != "IHDR") {
+  const absl::string_view chunks = encoded.substr(kSignatureBytes);
+  if (chunks.size() < kHeaderChunkBytes || chunks.substr(4, 4) != "IHDR") {
     return Invalid("its header is missing or truncated");
   }
-  PictureHeader header = {.size = {SideAt(&rest[8]), SideAt(&rest[12])}};
-  while (rest.size() >= kChunkFrameBytes && rest.substr(4, 4) != "IEND") {
-    const size_t length = png_get_uint_32(BytesOf(rest));
-    if (length > rest.size() - kChunkFrameBytes)
-      return Invalid("it is truncated");
-    if (rest.substr(4, 4) == "eXIf")
-      header.exif = std::string(rest.substr(8, length));
-    rest.remove_prefix(kChunkFrameBytes + length);
-  }
+  PictureHeader header = {.size = {SideAt(&chunks[8]), SideAt(&chunks[12])}};
+  RETURN_IF_ERROR(ReadPngMetadata(chunks, header));
   return header;
 }
 

@@ -27,6 +27,16 @@ absl::Status DecodeFirstFrame(const WebPData& data, Picture& rgb) {
   return absl::OkStatus();
 }
 
+// Empty if there is none.
+std::string ChunkOf(const WebPDemuxer& demuxer, const char* type) {
+  WebPChunkIterator found;
+  if (WebPDemuxGetChunk(&demuxer, type, 1, &found) == 0) return "";
+  std::string bytes(reinterpret_cast<const char*>(found.chunk.bytes),
+                    found.chunk.size);
+  WebPDemuxReleaseChunkIterator(&found);
+  return bytes;
+}
+
 }  // namespace
 
 absl::StatusOr<PictureHeader> ReadWebpHeader(absl::string_view encoded) {
@@ -42,12 +52,8 @@ absl::StatusOr<PictureHeader> ReadWebpHeader(absl::string_view encoded) {
   const bool is_animated =
       WebPDemuxGetI(demuxer.get(), WEBP_FF_FRAME_COUNT) > 1;
   header.scratch_bytes_per_pixel = is_animated ? 12 : 4;
-  WebPChunkIterator exif;
-  if (WebPDemuxGetChunk(demuxer.get(), "EXIF", 1, &exif) != 0) {
-    header.exif.assign(reinterpret_cast<const char*>(exif.chunk.bytes),
-                       exif.chunk.size);
-    WebPDemuxReleaseChunkIterator(&exif);
-  }
+  header.exif = ChunkOf(*demuxer, "EXIF");
+  header.xmp = ChunkOf(*demuxer, "XMP ");
   return header;
 }
 

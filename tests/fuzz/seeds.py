@@ -19,6 +19,7 @@ from tests.mxnet.checkpoints import params_bytes
 from tests.parity.graphs import make_model
 from tests.parity.node_cases import as_array, node_cases
 from tests.vision.pictures import encode, noise
+from tests.vision.turned import TURNED
 
 MAX_ONNX_BYTES = 4096
 
@@ -112,6 +113,8 @@ def pictures():
     exif[0x0112] = 6
     for kind in ("PNG", "JPEG", "WEBP"):
         yield encode(noise(7, 5), kind, exif=exif)
+    for write, _ in TURNED.values():
+        yield write(noise(7, 5))
 
 
 def checkpoint_folders():

@@ -12,6 +12,7 @@ from PIL import Image, ImageOps
 
 from tests.vision.pictures import assert_within_one_level, encode, noise
 from tests.vision.probe import RefusedError, prepare
+from tests.vision.turned import TURNED, XMP_KEYWORD, chunk, exif, png_with
 
 RGB = Image.fromarray(noise(83, 70))
 RGBA = Image.fromarray(noise(83, 70, 4))
@@ -43,20 +44,10 @@ def pillow(encoded):
     return ImageOps.exif_transpose(Image.open(io.BytesIO(encoded))).convert("RGB")
 
 
-def chunk(kind, data):
-    return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
-
-
 def png(width, height, rows=b"", interlaced=False):
     header = struct.pack(">IIBBBBB", width, height, 8, 2, 0, 0, interlaced)
     chunks = chunk(b"IHDR", header) + chunk(b"IDAT", zlib.compress(rows)) + chunk(b"IEND", b"")
     return b"\x89PNG\r\n\x1a\n" + chunks
-
-
-def exif(orientation):
-    data = Image.Exif()
-    data[0x0112] = orientation
-    return data.tobytes()
 
 
 @pytest.mark.parametrize("kind", FILES)
@@ -88,6 +79,26 @@ def test_interlaced_png(tmp_path):
 def test_every_orientation(tmp_path, kind, orientation):
     encoded = encode(RGB, kind, exif=exif(orientation))
     assert_within_one_level(prepare(tmp_path, encoded), pillow(encoded))
+
+
+@pytest.mark.parametrize("name", TURNED)
+def test_orientation_is_read_where_pillow_reads_it(tmp_path, name):
+    write, turns = TURNED[name]
+    encoded = write(RGB)
+    assert pillow(encoded).size == (RGB.size[::-1] if turns else RGB.size)
+    assert_within_one_level(prepare(tmp_path, encoded), pillow(encoded))
+
+
+def test_damaged_text_in_a_png_leaves_it_upright(tmp_path):
+    for kind, rest in [(b"zTXt", b"\0\0no zlib"), (b"iTXt", b"\0\1"), (b"tEXt", b"")]:
+        for keyword in (XMP_KEYWORD, b"Raw profile type exif"):
+            assert (prepare(tmp_path, png_with(RGB, chunk(kind, keyword + rest))) == RGB).all()
+
+
+def test_text_that_expands_past_the_limit_is_refused(tmp_path):
+    bomb = chunk(b"zTXt", XMP_KEYWORD + b"\0\0" + zlib.compress(bytes(2 << 20)))
+    with pytest.raises(RefusedError, match="expands past the limit"):
+        prepare(tmp_path, png_with(RGB, bomb))
 
 
 def test_orientation_after_the_pixels_of_a_png(tmp_path):

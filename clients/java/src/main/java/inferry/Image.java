@@ -18,7 +18,7 @@ import java.util.Map;
 /**
  * Pictures as uint8 arrays of height by width by channels.
  *
- * <p>Decoding turns a picture upright by its EXIF orientation. {@code flag} is 1 for colour or 0
+ * <p>Decoding turns a picture upright by its orientation. {@code flag} is 1 for colour or 0
  * for grey, and without {@code toRGB} the order is OpenCV's BGR. The defaults are colour and RGB.
  */
 public final class Image {

@@ -102,7 +102,7 @@ public final class ObjectDetector implements AutoCloseable {
     model.close();
   }
 
-  /** As RGB, turned upright by its EXIF orientation. */
+  /** As RGB, turned upright by its orientation. */
   public static BufferedImage loadImageFromFile(String path) {
     return Pictures.decode(Pictures.read(Path.of(path)), path);
   }
