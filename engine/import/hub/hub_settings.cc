@@ -108,6 +108,21 @@ std::vector<ConfigLayer> ReadHubSettings(const std::filesystem::path& folder) {
         return ReadModelConfig(json, config);
       },
       layers);
+  // transformers prefers the processor that is nested here, as a whole.
+  // A file that cannot be read may hold it, so the older file is no stand-in.
+  const std::filesystem::path newer = folder / "processor_config.json";
+  if (const absl::StatusOr<Json> json = Json::Read(newer);
+      json.ok() ? !(*json)["image_processor"].is_null()
+                : !absl::IsNotFound(json.status())) {
+    AddLayer(
+        newer,
+        [&](const Json& whole, ModelConfig& config) {
+          return ReadImageProcessor(whole["image_processor"], model_type,
+                                    *config.mutable_image());
+        },
+        layers);
+    return layers;
+  }
   AddLayer(
       folder / "preprocessor_config.json",
       [&](const Json& json, ModelConfig& config) {

@@ -11,8 +11,8 @@
 
 namespace inferry {
 
-// A layer each for config.json and preprocessor_config.json, where they exist.
-// One that cannot be followed exactly gives only the reason.
+// A layer each for config.json and the image processor's config, where they
+// exist. One that cannot be followed exactly gives only the reason.
 std::vector<ConfigLayer> ReadHubSettings(const std::filesystem::path& folder);
 
 }  // namespace inferry
