@@ -15,6 +15,7 @@
 #include "engine/import/model_files.h"
 #include "engine/import/mxnet/file_names.h"
 #include "engine/import/mxnet/mxnet_importer.h"
+#include "engine/import/native/config_text.h"
 #include "engine/import/native/native_file.h"
 #include "engine/import/onnx/onnx_importer.h"
 #include "engine/import/tflite/tflite_importer.h"
@@ -125,7 +126,7 @@ using OwnFiles = absl::StatusOr<std::vector<ConfigLayer>>;
 OwnFiles LoadOnnxOrHub(const Source& source, Model& model) {
   if (HasExtension(source.file, kNativeExtension)) {
     ASSIGN_OR_RETURN(model, ImportNative(source.file));
-    return std::vector<ConfigLayer>{};
+    return std::vector{native::SettingsOfFolder(source.stated)};
   }
   ASSIGN_OR_RETURN(OnnxFile imported, Import(source.file));
   model.graph = std::move(imported.graph);
@@ -134,7 +135,7 @@ OwnFiles LoadOnnxOrHub(const Source& source, Model& model) {
   std::vector<ConfigLayer> own_files =
       ReadHubSettings(HubFolderOf(source.file));
   own_files.push_back(
-      ReadUltralyticsSettings(imported.metadata, model.outputs));
+      ReadUltralyticsSettings(imported.metadata, model.inputs, model.outputs));
   return own_files;
 }
 

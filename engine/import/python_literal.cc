@@ -5,6 +5,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
+#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/strip.h"
 #include "engine/base/status.h"
@@ -51,7 +52,43 @@ absl::StatusOr<std::string> ReadItem(absl::string_view& text) {
   return std::string(digits);
 }
 
+// A string's contents, or else the text up to the comma or bracket that ends
+// the value. Nothing recurses, so any depth is safe.
+absl::StatusOr<std::string> ReadValue(absl::string_view& text) {
+  text = absl::StripLeadingAsciiWhitespace(text);
+  if (absl::StartsWith(text, "'") || absl::StartsWith(text, "\""))
+    return ReadItem(text);
+  const absl::string_view start = text;
+  for (size_t depth = 0; !text.empty();) {
+    const char next = text[0];
+    if (next == '\'' || next == '"') {
+      RETURN_IF_ERROR(ReadItem(text).status());
+      continue;
+    }
+    const bool closes = absl::StrContains(")]}", next);
+    if (depth == 0 && (closes || next == ','))
+      return std::string(start.substr(0, start.size() - text.size()));
+    if (closes) --depth;
+    if (absl::StrContains("([{", next)) ++depth;
+    text.remove_prefix(1);
+  }
+  return Invalid("a value has no end");
+}
+
 }  // namespace
+
+absl::StatusOr<std::map<std::string, std::string>> ParsePythonDict(
+    absl::string_view text) {
+  if (!Consume(text, "{")) return Invalid("expected a dict");
+  std::map<std::string, std::string> entries;
+  while (!Consume(text, "}")) {
+    ASSIGN_OR_RETURN(const std::string key, ReadItem(text));
+    if (!Consume(text, ":")) return Invalid("expected a colon after a key");
+    ASSIGN_OR_RETURN(entries[key], ReadValue(text));
+    Consume(text, ",");
+  }
+  return entries;
+}
 
 absl::StatusOr<std::vector<std::string>> ParsePythonNames(
     absl::string_view text) {

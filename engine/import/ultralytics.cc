@@ -1,5 +1,6 @@
 #include "engine/import/ultralytics.h"
 
+#include <algorithm>
 #include <vector>
 
 #include "absl/strings/ascii.h"
@@ -20,7 +21,9 @@ using Metadata = std::map<std::string, std::string>;
 constexpr int kPad = 114;
 constexpr double kMinScore = 0.25;
 constexpr double kNmsIou = 0.7;
+constexpr int kMaxBoxes = 300;
 constexpr double kYoloV5NmsIou = 0.45;
+constexpr int kYoloV5MaxBoxes = 1000;
 
 std::string Lookup(const Metadata& metadata, const char* key) {
   return metadata.contains(key) ? metadata.at(key) : "";
@@ -32,21 +35,22 @@ bool Mentions(const Metadata& metadata, const char* key,
                            lower_case);
 }
 
-bool IsRtDetr(const Metadata& metadata) {
-  return Mentions(metadata, "head", "rtdetr") ||
-         Mentions(metadata, "description", "rtdetr") ||
-         Mentions(metadata, "description", "rt-detr");
+// Older releases name no head, but describe "Ultralytics NAME model trained on
+// PATH". The name may be a user's too, so what rules it out comes first.
+bool IsRtDetr(const Metadata& metadata, const Shape& output, int64_t classes) {
+  if (metadata.contains("head")) return Mentions(metadata, "head", "rtdetr");
+  if (Mentions(metadata, "end2end", "true") ||
+      Mentions(metadata, "args", "'nms': true") ||
+      (output.size() == 3 && output[1] == 4 + classes)) {
+    return false;
+  }
+  std::string name = absl::AsciiStrToLower(Lookup(metadata, "description"));
+  name = name.substr(0, name.find(" trained on"));
+  return absl::StrContains(name, "rtdetr") ||
+         absl::StrContains(name, "rt-detr");
 }
 
-absl::Status ReadImage(const Metadata& metadata, Image& image) {
-  if (Lookup(metadata, "task") == "classify") {
-    image.set_resize(Image::CENTER_CROP);
-    image.set_filter(Image::BILINEAR);
-  } else {
-    image.set_resize(IsRtDetr(metadata) ? Image::STRETCH : Image::LETTERBOX);
-    image.set_filter(Image::PLAIN_BILINEAR);
-    image.set_pad(kPad);
-  }
+absl::Status ReadInput(const Metadata& metadata, Image& image) {
   image.set_channels(Lookup(metadata, "channels") == "1" ? Image::GRAY
                                                          : Image::RGB);
   image.add_std(UINT8_MAX);
@@ -64,11 +68,32 @@ absl::Status ReadImage(const Metadata& metadata, Image& image) {
   return absl::OkStatus();
 }
 
-// Older releases give a score for each class, and newer ones a score and a
-// class.
-absl::Status ChooseRtDetrHead(int64_t columns, int64_t classes,
-                              Detector& detector) {
-  if (columns == 6 && classes == 2) {
+// Its predictor crops only where the sides are equal.
+void ChooseClassifierResize(Image& image) {
+  image.set_filter(Image::BILINEAR);
+  image.set_resize(image.width() == image.height() ? Image::CENTER_CROP
+                                                   : Image::STRETCH);
+  image.set_round_crop(true);
+}
+
+// An export of open size gets no more padding than its stride needs.
+void ChooseDetectorResize(const Metadata& metadata, const Shape& input,
+                          bool is_rt_detr, Image& image) {
+  image.set_resize(is_rt_detr ? Image::STRETCH : Image::LETTERBOX);
+  image.set_filter(Image::PLAIN_BILINEAR);
+  image.set_pad(kPad);
+  int stride = 0;
+  if (metadata.contains("task") && std::ranges::count(input, kOpenSize) == 3 &&
+      absl::SimpleAtoi(Lookup(metadata, "stride"), &stride)) {
+    image.set_pad_multiple(stride);
+  }
+}
+
+// Older releases give a score for each class, and newer ones, among which are
+// all that name the head, a score and a class.
+absl::Status ChooseRtDetrHead(const Metadata& metadata, int64_t columns,
+                              int64_t classes, Detector& detector) {
+  if (columns == 6 && classes == 2 && !metadata.contains("head")) {
     return Invalid(
         "it does not say which rows this two-class RT-DETR gives: set "
         "detector.head to "
@@ -91,6 +116,7 @@ absl::StatusOr<Detector> ReadDetector(const Metadata& metadata,
   Detector detector;
   detector.set_boxes_output(output.name);
   detector.set_min_score(kMinScore);
+  detector.set_max_boxes(kMaxBoxes);
   // YOLOv10's exports have no flag, but their rows cannot be the other kind's.
   const bool is_end_to_end = Mentions(metadata, "end2end", "true") ||
                              Mentions(metadata, "args", "'nms': true") ||
@@ -98,8 +124,9 @@ absl::StatusOr<Detector> ReadDetector(const Metadata& metadata,
   if (!metadata.contains("task")) {
     detector.set_head(Detector::YOLOV5);
     detector.set_nms_iou(kYoloV5NmsIou);
-  } else if (IsRtDetr(metadata)) {
-    RETURN_IF_ERROR(ChooseRtDetrHead(shape[2], classes, detector));
+    detector.set_max_boxes(kYoloV5MaxBoxes);
+  } else if (IsRtDetr(metadata, shape, classes)) {
+    RETURN_IF_ERROR(ChooseRtDetrHead(metadata, shape[2], classes, detector));
   } else if (is_end_to_end) {
     detector.set_head(Detector::YOLO_END_TO_END);
   } else {
@@ -109,8 +136,8 @@ absl::StatusOr<Detector> ReadDetector(const Metadata& metadata,
   return detector;
 }
 
-absl::Status ReadSettings(const Metadata& metadata, const DataDesc& output,
-                          config::ModelConfig& config) {
+absl::Status ReadSettings(const Metadata& metadata, const DataDesc& input,
+                          const DataDesc& output, config::ModelConfig& config) {
   ASSIGN_OR_RETURN(
       const std::vector<std::string> names,
       Annotate(ParsePythonNames(Lookup(metadata, "names")), "names"));
@@ -121,11 +148,19 @@ absl::Status ReadSettings(const Metadata& metadata, const DataDesc& output,
     return Invalid("it names no task, and the output is not a detector's");
   }
   Image image;
-  RETURN_IF_ERROR(ReadImage(metadata, image));
-  *config.mutable_image() = image;
+  RETURN_IF_ERROR(ReadInput(metadata, image));
   const std::string task = Lookup(metadata, "task");
   if (task == "classify") {
-    config.mutable_classifier();
+    ChooseClassifierResize(image);
+  } else {
+    ChooseDetectorResize(metadata, input.shape,
+                         IsRtDetr(metadata, output.shape, std::ssize(names)),
+                         image);
+  }
+  *config.mutable_image() = image;
+  if (task == "classify") {
+    // Every export ends in its softmax, however a converter has written that.
+    config.mutable_classifier()->set_activation(config::Classifier::NONE);
   } else if (task == "detect" || !metadata.contains("task")) {
     ASSIGN_OR_RETURN(*config.mutable_detector(),
                      ReadDetector(metadata, output, std::ssize(names)));
@@ -138,17 +173,22 @@ absl::Status ReadSettings(const Metadata& metadata, const DataDesc& output,
 
 }  // namespace
 
+bool IsUltralytics(const Metadata& metadata) {
+  return metadata.contains("names") &&
+         (metadata.contains("stride") ||
+          Mentions(metadata, "author", "ultralytics") ||
+          (metadata.contains("task") && metadata.contains("imgsz")));
+}
+
 ConfigLayer ReadUltralyticsSettings(const Metadata& metadata,
+                                    std::span<const DataDesc> inputs,
                                     std::span<const DataDesc> outputs) {
   ConfigLayer layer = {.source = "Ultralytics metadata"};
-  const bool is_ultralytics =
-      metadata.contains("names") &&
-      (metadata.contains("stride") ||
-       Mentions(metadata, "author", "ultralytics") ||
-       (metadata.contains("task") && metadata.contains("imgsz")));
-  if (!is_ultralytics || outputs.empty()) return layer;
+  if (!IsUltralytics(metadata) || inputs.empty() || outputs.empty())
+    return layer;
   layer.unusable = std::string(
-      Annotate(ReadSettings(metadata, outputs[0], layer.config), layer.source)
+      Annotate(ReadSettings(metadata, inputs[0], outputs[0], layer.config),
+               layer.source)
           .message());
   return layer;
 }

@@ -13,10 +13,12 @@
 
 namespace inferry {
 
+bool IsUltralytics(const std::map<std::string, std::string>& metadata);
+
 // Empty for the metadata of any other exporter.
 ConfigLayer ReadUltralyticsSettings(
     const std::map<std::string, std::string>& metadata,
-    std::span<const DataDesc> outputs);
+    std::span<const DataDesc> inputs, std::span<const DataDesc> outputs);
 
 }  // namespace inferry
 

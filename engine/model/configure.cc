@@ -7,6 +7,7 @@
 #include "engine/base/status.h"
 #include "engine/model/config_file.h"
 #include "engine/model/resolve.h"
+#include "engine/model/unit_statistics.h"
 
 namespace inferry {
 namespace {
@@ -39,6 +40,15 @@ absl::Status ConfigureInputs(const config::ModelConfig& stated,
                         stated.has_image(), model.image, model));
   if (!model.image) merged.clear_image();
   return absl::OkStatus();
+}
+
+std::string RefusalOfPictures(std::span<const ConfigLayer> own_files,
+                              const config::Image& stated,
+                              const config::Image& in_force) {
+  for (const ConfigLayer& layer : own_files) {
+    if (!layer.picture_refusal.empty()) return layer.picture_refusal;
+  }
+  return RefusalOfUnitStatistics(stated, in_force);
 }
 
 absl::Status ConfigureHeads(const config::ModelConfig& stated,
@@ -113,6 +123,10 @@ absl::Status Configure(std::span<const ConfigLayer> own_files,
   if (stated.has_precision())
     model.precision = static_cast<Precision>(stated.precision());
   RETURN_IF_ERROR(ConfigureInputs(stated, merged, model));
+  if (model.image) {
+    model.image->refusal =
+        RefusalOfPictures(own_files, stated.image(), merged.image());
+  }
   RETURN_IF_ERROR(ConfigureHeads(stated, activations, merged, model));
   const std::vector<Setting> in_force = layers.Settings();
   model.settings.insert(model.settings.end(), in_force.begin(), in_force.end());

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "absl/strings/ascii.h"
 #include "engine/base/status.h"
+#include "engine/model/config.pb.h"
 
 namespace inferry {
 namespace {
@@ -77,6 +79,16 @@ absl::Status CheckSeparateOutputs(const DetectorSpec& spec,
 }
 
 }  // namespace
+
+std::string NameOf(Head head) {
+  return absl::AsciiStrToLower(
+      config::Detector::Head_Name(static_cast<config::Detector::Head>(head)));
+}
+
+std::string NameOf(BoxUnits units) {
+  return absl::AsciiStrToLower(config::Detector::BoxUnits_Name(
+      static_cast<config::Detector::BoxUnits>(units)));
+}
 
 absl::Status CheckDetectorShapes(const DetectorSpec& spec,
                                  std::span<const Shape> outputs,

@@ -6,11 +6,16 @@
 
 #include <cstdint>
 #include <span>
+#include <string>
 
 #include "absl/status/status.h"
 #include "engine/model/specs.h"
 
 namespace inferry {
+
+// As a config spells them.
+std::string NameOf(Head head);
+std::string NameOf(BoxUnits units);
 
 // `outputs` are all of the model's. A `label_count` of 0 fits any.
 absl::Status CheckDetectorShapes(const DetectorSpec& spec,

@@ -207,6 +207,11 @@ absl::Status ResolveFiltering(Detector& detector, const HeadDefaults& defaults,
   if (detector.has_nms_iou()) {
     ASSIGN_OR_RETURN(spec.nms_iou, Fraction("nms_iou", detector.nms_iou()));
   }
+  spec.max_boxes = detector.max_boxes();
+  if (spec.max_boxes < 0) {
+    return Invalid("detector.max_boxes is ", spec.max_boxes,
+                   "; expected 0 or more");
+  }
   if (!detector.has_background_class()) return absl::OkStatus();
   const int id = detector.background_class();
   if (id < 0 || (!model.labels.empty() && id >= std::ssize(model.labels))) {
@@ -243,10 +248,9 @@ absl::StatusOr<DetectorSpec> ResolveDetector(Detector& detector,
   RETURN_IF_ERROR(ResolveStrides(detector, spec));
   std::vector<Shape> shapes(model.outputs.size());
   std::ranges::transform(model.outputs, shapes.begin(), &DataDesc::shape);
-  RETURN_IF_ERROR(Annotate(
-      CheckDetectorShapes(spec, shapes, std::ssize(model.labels)),
-      "detector.head " +
-          absl::AsciiStrToLower(Detector::Head_Name(detector.head()))));
+  RETURN_IF_ERROR(
+      Annotate(CheckDetectorShapes(spec, shapes, std::ssize(model.labels)),
+               "detector.head " + NameOf(spec.head)));
   return spec;
 }
 

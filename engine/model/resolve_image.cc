@@ -210,6 +210,8 @@ absl::Status ResolveNormalization(Image& image, DType dtype,
                                   const std::optional<LevelScale>& scale,
                                   ImageSpec& spec) {
   const int channels = spec.channel_count();
+  // In force, it is written down with a quantised model.
+  image.set_mean_std_as_given(image.mean_std_as_given());
   RETURN_IF_ERROR(
       ResolvePerChannel("mean", 0, channels, *image.mutable_mean(), spec.mean));
   RETURN_IF_ERROR(
@@ -239,17 +241,34 @@ absl::Status ResolveNormalization(Image& image, DType dtype,
   return absl::OkStatus();
 }
 
+// Where the resized picture lies in the input.
+absl::Status ResolvePlacement(Image& image, bool is_open, ImageSpec& spec) {
+  if (image.resize() != Image::CENTER_CROP) image.clear_round_crop();
+  if (image.resize() != Image::LETTERBOX) image.clear_pad_multiple();
+  RETURN_IF_ERROR(CheckRange("pad", image.pad(), 0, UINT8_MAX));
+  RETURN_IF_ERROR(
+      CheckRange("pad_multiple", image.pad_multiple(), 0, kMaxInputSide));
+  if (image.pad_multiple() > 0 && !is_open) {
+    return Invalid(
+        "image.pad_multiple needs an input of open width and height");
+  }
+  spec.round_crop = image.round_crop();
+  spec.pad_multiple = image.pad_multiple();
+  spec.pad = static_cast<uint8_t>(image.pad());
+  return absl::OkStatus();
+}
+
 absl::Status ResolveResize(Image& image, const Shape& shape, ImageSpec& spec) {
   const ImageAxes axes = AxesOf(spec.layout);
   if (!image.has_filter()) image.set_filter(Image::BILINEAR);
   RETURN_IF_ERROR(
       ResolveInputSize(image, shape[axes.width], shape[axes.height]));
   RETURN_IF_ERROR(ResolveResizedSize(image));
-  RETURN_IF_ERROR(CheckRange("pad", image.pad(), 0, UINT8_MAX));
-  // The decoder averages, and a model that asks for nearest wants none of that.
-  if (!image.has_jpeg_downscale() && image.resize() != Image::NONE) {
-    image.set_jpeg_downscale(image.filter() != Image::NEAREST);
-  }
+  RETURN_IF_ERROR(ResolvePlacement(
+      image, shape[axes.width] == kOpenSize && shape[axes.height] == kOpenSize,
+      spec));
+  if (!image.has_jpeg_downscale() && image.resize() != Image::NONE)
+    image.set_jpeg_downscale(false);
   spec.jpeg_downscale = image.jpeg_downscale();
   spec.resize = static_cast<ResizeMode>(image.resize());
   spec.filter = static_cast<Filter>(image.filter());
@@ -259,7 +278,6 @@ absl::Status ResolveResize(Image& image, const Shape& shape, ImageSpec& spec) {
   spec.max_long_side = image.max_long_side();
   spec.stretch_width = image.stretch_width();
   spec.stretch_height = image.stretch_height();
-  spec.pad = static_cast<uint8_t>(image.pad());
   return absl::OkStatus();
 }
 

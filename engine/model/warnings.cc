@@ -1,7 +1,5 @@
 #include "engine/model/warnings.h"
 
-#include <algorithm>
-
 namespace inferry {
 
 std::vector<std::string> WarningsAbout(const Model& model) {
@@ -9,13 +7,8 @@ std::vector<std::string> WarningsAbout(const Model& model) {
   if (!model.unusable_settings.empty()) {
     warnings.push_back(model.unusable_settings);
   }
-  // Training code states its statistics for 0..1, and people copy them.
-  if (model.image &&
-      std::ranges::any_of(model.image->std, [](float x) { return x < 1; })) {
-    warnings.emplace_back(
-        "image.std is below 1, but image.mean and image.std apply to values of "
-        "0..255; if they are meant for 0..1, multiply both by 255");
-  }
+  if (model.image && !model.image->refusal.empty())
+    warnings.push_back("it takes no pictures: " + model.image->refusal);
   return warnings;
 }
 

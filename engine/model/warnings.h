@@ -10,7 +10,7 @@
 
 namespace inferry {
 
-// Settings that could not be used, and those that are likely a mistake.
+// Settings that could not be used.
 std::vector<std::string> WarningsAbout(const Model& model);
 
 }  // namespace inferry

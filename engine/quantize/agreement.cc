@@ -90,15 +90,20 @@ absl::Status Agreement::AddObjects(std::span<const Tensor> actual,
                                    std::span<const Tensor> expected,
                                    int64_t row, const Geometry& geometry) {
   const DetectOptions faint_too = {kMostObjects, kLeastScore};
-  ASSIGN_OR_RETURN(auto ours, vision_.Detect(actual, row, geometry, faint_too));
   ASSIGN_OR_RETURN(const auto theirs,
                    vision_.Detect(expected, row, geometry, faint_too));
+  // The settings suit the original, so an impossible answer is rounding's.
+  const auto found_with = [&](const DetectOptions& options) {
+    return vision_.Detect(actual, row, geometry, options)
+        .value_or(std::vector<Detection>());
+  };
+  std::vector<Detection> ours = found_with(faint_too);
   for (const Detection& object : theirs)
     Weigh(AboveLeast(TakeMatch(object, ours)), AboveLeast(object.probability));
   for (const Detection& extra : ours) Weigh(AboveLeast(extra.probability), 0);
 
   // What a user would be told.
-  ASSIGN_OR_RETURN(ours, vision_.Detect(actual, row, geometry, {}));
+  ours = found_with({});
   ASSIGN_OR_RETURN(const auto told,
                    vision_.Detect(expected, row, geometry, {kMostObjects}));
   for (const Detection& object : told)

@@ -61,7 +61,21 @@ Size ResizedSize(const ImageSpec& spec, Size picture) {
   return picture;
 }
 
+Size InputSize(const ImageSpec& spec, Size resized) {
+  if (spec.width == 0) return resized;
+  if (spec.pad_multiple == 0) return {spec.width, spec.height};
+  return {resized.width + (spec.width - resized.width) % spec.pad_multiple,
+          resized.height + (spec.height - resized.height) % spec.pad_multiple};
+}
+
 int FloorHalf(int value) { return value >> 1; }
+
+// torchvision pads a picture that is too small with the lesser half first.
+int CropOffset(const ImageSpec& spec, int excess) {
+  if (!spec.round_crop) return FloorHalf(excess);
+  return excess < 0 ? excess / 2
+                    : static_cast<int>(std::nearbyint(excess / 2.0));
+}
 
 }  // namespace
 
@@ -78,7 +92,7 @@ absl::StatusOr<Geometry> PlacePicture(const ImageSpec& spec, Size picture) {
   Geometry geometry = {.picture = picture,
                        .resized = ResizedSize(spec, picture)};
   const Size resized = geometry.resized;
-  const Size input = spec.width > 0 ? Size{spec.width, spec.height} : resized;
+  const Size input = InputSize(spec, resized);
   if (spec.resize == ResizeMode::kNone && input != picture) {
     return Invalid("the picture has ", picture.width, "x", picture.height,
                    " pixels, but the model takes ", input.width, "x",
@@ -94,8 +108,8 @@ absl::StatusOr<Geometry> PlacePicture(const ImageSpec& spec, Size picture) {
     geometry.left = FloorHalf(input.width - resized.width);
     geometry.top = FloorHalf(input.height - resized.height);
   } else if (spec.resize == ResizeMode::kCenterCrop) {
-    geometry.left = -FloorHalf(resized.width - input.width);
-    geometry.top = -FloorHalf(resized.height - input.height);
+    geometry.left = -CropOffset(spec, resized.width - input.width);
+    geometry.top = -CropOffset(spec, resized.height - input.height);
   }
   return geometry;
 }

@@ -1,4 +1,4 @@
-// Reading boxes out of a detector's outputs. Thread-safe.
+// Reading boxes and class scores out of a network's outputs. Thread-safe.
 
 #ifndef ENGINE_VISION_HEADS_H_
 #define ENGINE_VISION_HEADS_H_
@@ -15,17 +15,25 @@
 
 namespace inferry {
 
+// In these, a `label_count` of 0 fits any class. Outputs that the settings
+// cannot be right for give InvalidArgument, which names the key.
+
 // The boxes of picture `row` that reach spec.min_score, as corners in the
-// spec's units and before suppression. The outputs must have passed
-// CheckDetectorShapes.
+// spec's units and before suppression.
 absl::StatusOr<std::vector<Candidate>> ReadCandidates(
     const DetectorSpec& spec, std::span<const Tensor> outputs,
-    const LevelScales& scales, int64_t row, Size input);
+    const LevelScales& scales, int64_t label_count, int64_t row,
+    const Geometry& geometry);
 
-// One picture's part of an output, in f32 and dequantised.
-absl::StatusOr<Tensor> FloatsOfRow(const Tensor& output,
-                                   const std::optional<LevelScale>& scale,
-                                   bool has_batch_axis, int64_t row);
+// The score of each class for picture `row`, before spec.activation.
+absl::StatusOr<std::vector<float>> ReadClassScores(
+    const ClassifierSpec& spec, std::span<const Tensor> outputs,
+    const LevelScales& scales, int64_t label_count, int64_t row);
+
+// Refuses to apply `activation` to scores that are probabilities already: all
+// above 0, with a sum within `tolerance` of 1.
+absl::Status CheckNotActivated(Activation activation,
+                               std::span<const float> scores, double tolerance);
 
 }  // namespace inferry
 

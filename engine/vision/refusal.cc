@@ -55,6 +55,10 @@ absl::Status RefuseTask(VisionTask task, const Model& model) {
     return absl::FailedPreconditionError(
         absl::StrCat("it cannot ", Verb(task), ": ", reason...));
   };
+  if (task != VisionTask::kDetect && model.image &&
+      !model.image->refusal.empty()) {
+    return refuse(model.image->refusal, ". Predict still takes tensors");
+  }
   // Here the call is likelier at fault than the config.
   if (model.image && model.unusable_settings.empty()) {
     if (task == VisionTask::kDetect && model.classifier)
@@ -71,6 +75,12 @@ absl::Status RefuseTask(VisionTask task, const Model& model) {
                 "inferry.json in the model's folder (see docs/onnx.md; mean "
                 "and std are for values of 0..255):\n",
                 Starter(task, model));
+}
+
+absl::Status BlameConfig(const absl::Status& misfit) {
+  if (!absl::IsInvalidArgument(misfit)) return misfit;
+  return absl::FailedPreconditionError(
+      absl::StrCat("its outputs do not fit its config: ", misfit.message()));
 }
 
 }  // namespace inferry

@@ -18,6 +18,10 @@ enum class VisionTask : uint8_t { kTakePictures, kDetect, kClassify };
 // starter does not load unedited. The caller names the model.
 absl::Status RefuseTask(VisionTask task, const Model& model);
 
+// Outputs that cannot be read are the fault of the model, not of the request:
+// makes InvalidArgument a FailedPrecondition. Any other status stays.
+absl::Status BlameConfig(const absl::Status& misfit);
+
 }  // namespace inferry
 
 #endif  // ENGINE_VISION_REFUSAL_H_

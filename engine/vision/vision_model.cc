@@ -16,6 +16,17 @@ namespace {
 constexpr Size kExampleSize = {640, 480};
 constexpr uint8_t kMidGray = 128;
 
+// Each channel rises at its own rate, and starts again: slopes and edges.
+void DrawRamps(Picture& rgb) {
+  for (int y = 0; y < rgb.size.height; ++y) {
+    uint8_t* level = rgb.row(y);
+    for (int x = 0; x < rgb.size.width; ++x) {
+      for (const int value : {200 + 3 * x, 90 + 5 * y, 30 + 2 * (x + y)})
+        *level++ = static_cast<uint8_t>(value);
+    }
+  }
+}
+
 Shape ImageShape(const ImageSpec& spec, Size size, int64_t rows) {
   const ImageAxes axes = AxesOf(spec.layout);
   Shape shape(axes.rank, rows);
@@ -85,19 +96,22 @@ bool VisionModel::Fills(int input) const {
 }
 
 absl::Status VisionModel::CanTakePictures() const {
-  return model_.image ? absl::OkStatus()
-                      : RefuseTask(VisionTask::kTakePictures, model_);
+  return model_.image && model_.image->refusal.empty()
+             ? absl::OkStatus()
+             : RefuseTask(VisionTask::kTakePictures, model_);
 }
 
 absl::Status VisionModel::CanDetect() const {
   if (!model_.image || !model_.detector)
     return RefuseTask(VisionTask::kDetect, model_);
+  RETURN_IF_ERROR(detector_fault_);
   return CanFillAllInputs();
 }
 
 absl::Status VisionModel::CanClassify() const {
-  if (!model_.image || !model_.classifier)
+  if (!model_.image || !model_.image->refusal.empty() || !model_.classifier)
     return RefuseTask(VisionTask::kClassify, model_);
+  RETURN_IF_ERROR(classifier_fault_);
   return CanFillAllInputs();
 }
 
@@ -114,7 +128,7 @@ absl::Status VisionModel::CanFillAllInputs() const {
 }
 
 absl::StatusOr<Geometry> VisionModel::Measure(absl::string_view encoded) const {
-  if (!model_.image) return CanTakePictures();
+  if (!model_.image || !model_.image->refusal.empty()) return CanTakePictures();
   ASSIGN_OR_RETURN(const Size size, MeasurePicture(encoded, max_pixels_));
   return PlacePicture(*model_.image, size);
 }
@@ -218,23 +232,25 @@ absl::StatusOr<ReadyInputs> VisionModel::WrapTensor(
   return ready;
 }
 
-std::vector<Tensor> VisionModel::ExampleInputs() const {
-  if (!model_.image || !CanFillAllInputs().ok()) return {};
+absl::StatusOr<ReadyInputs> VisionModel::Prepare(Example example) const {
+  if (!model_.image) return CanTakePictures();
+  RETURN_IF_ERROR(CanFillAllInputs());
   const ImageSpec& spec = *model_.image;
   const Size size =
       spec.width > 0 ? Size{spec.width, spec.height} : kExampleSize;
-  const absl::StatusOr<Geometry> geometry = PlacePicture(spec, size);
-  if (!geometry.ok()) return {};
-  absl::StatusOr<std::vector<Tensor>> inputs =
-      AllocateInputs(geometry->input, 1);
-  if (!inputs.ok()) return {};
-  FillAuxiliaryRow(model_, *geometry, 0, *inputs);
-  Picture gray = {size, 3, std::vector<uint8_t>(size.area() * 3, kMidGray)};
-  if (!WritePicture(ScaledPicture::Whole(std::move(gray)), spec, *geometry,
-                    (*inputs)[spec.input])
-           .ok())
-    return {};
-  return *std::move(inputs);
+  ReadyInputs ready = {.rows = 1};
+  ASSIGN_OR_RETURN(ready.geometry, PlacePicture(spec, size));
+  ASSIGN_OR_RETURN(ready.inputs, AllocateInputs(ready.geometry.input, 1));
+  FillAuxiliaryRow(model_, ready.geometry, 0, ready.inputs);
+  Picture picture = {size, 3, std::vector<uint8_t>(size.area() * 3, kMidGray)};
+  if (example == Example::kPattern) DrawRamps(picture);
+  RETURN_IF_ERROR(WritePicture(ScaledPicture::Whole(std::move(picture)), spec,
+                               ready.geometry, ready.inputs[spec.input]));
+  return ready;
+}
+
+std::vector<Tensor> VisionModel::ExampleInputs() const {
+  return Prepare(Example::kGray).value_or(ReadyInputs()).inputs;
 }
 
 }  // namespace inferry

@@ -1,5 +1,6 @@
 // A model's way from pictures to inputs, and from outputs to answers.
 //
+//   vision.CheckAgainst(run);                           // Once, at load.
 //   geometry = vision.Measure(jpeg);                    // Before queueing.
 //   inputs = vision.AllocateInputs(geometry.input, n);  // Once a batch.
 //   vision.FillRow(jpeg, geometry, i, inputs);          // Rows in parallel.
@@ -14,6 +15,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 #include "engine/model/model.h"
@@ -30,14 +32,23 @@ struct ReadyInputs {
   Geometry geometry;  // Of every row: the tensor itself is the picture.
 };
 
-// Immutable and thread-safe. Any model makes one; the Can* methods say what it
-// is good for, and the others fail in the same way where it is not.
+using RunNetwork = absl::FunctionRef<absl::StatusOr<std::vector<Tensor>>(
+    std::span<const Tensor> inputs)>;
+
+// Its const methods are thread-safe. Any model makes one; the Can* methods say
+// what it is good for, and the others fail in the same way where it is not.
 class VisionModel {
  public:
   // Keeps a copy of all but the graph, which need not be there any more.
   // A picture of more than `max_pixels` is refused from its header.
   explicit VisionModel(const Model& model,
                        int64_t max_pixels = kMaxPicturePixels);
+
+  // Runs the network, best by Network::Probe, on a made-up picture or two. If
+  // its outputs prove a setting wrong, Detect or Classify is refused from then
+  // on, with the status that this returns. Without it, only each answer is
+  // checked.
+  absl::Status CheckAgainst(RunNetwork run);
 
   // FailedPrecondition, with a starter inferry.json, unless the model can.
   absl::Status CanTakePictures() const;
@@ -84,7 +95,7 @@ class VisionModel {
   std::vector<Tensor> ExampleInputs() const;
 
   // The answers for `row` of the network's outputs, best first. Outputs that do
-  // not fit the head or the labels give FailedPrecondition.
+  // not fit the head, the boxes' units or the labels give FailedPrecondition.
   absl::StatusOr<std::vector<Detection>> Detect(
       std::span<const Tensor> outputs, int64_t row, const Geometry& geometry,
       const DetectOptions& options) const;
@@ -93,6 +104,9 @@ class VisionModel {
       std::span<const Tensor> outputs, int64_t row, int top_k) const;
 
  private:
+  enum class Example : uint8_t { kGray, kPattern };
+
+  absl::StatusOr<ReadyInputs> Prepare(Example example) const;
   Size LeastDecodedSize(const Geometry& geometry) const;
   absl::Status CanFillAllInputs() const;
   // Sets the auxiliary ones among `inputs`.
@@ -101,6 +115,9 @@ class VisionModel {
 
   Model model_;
   int64_t max_pixels_;
+  // What CheckAgainst has proved.
+  absl::Status detector_fault_;
+  absl::Status classifier_fault_;
 };
 
 }  // namespace inferry

@@ -5,20 +5,20 @@
 #include <utility>
 
 #include "engine/base/status.h"
-#include "engine/model/head_shapes.h"
-#include "engine/tensor/convert.h"
 #include "engine/vision/heads.h"
 #include "engine/vision/probabilities.h"
+#include "engine/vision/refusal.h"
 #include "engine/vision/vision_model.h"
 
 namespace inferry {
 namespace {
 
-absl::StatusOr<std::string> NameOfClass(const Model& model, int class_id) {
-  if (model.labels.empty()) return std::string();
-  if (class_id < std::ssize(model.labels)) return model.labels[class_id];
-  return Invalid("it found class ", class_id, ", but there are only ",
-                 model.labels.size(), " labels");
+// So many logits do not sum to 1 by chance, even in a single answer.
+constexpr size_t kManyClasses = 8;
+constexpr double kSumTolerance = 1e-5;
+
+std::string NameOfClass(const Model& model, int class_id) {
+  return model.labels.empty() ? "" : model.labels[class_id];
 }
 
 Box ClipTo(Size size, const Box& box) {
@@ -35,35 +35,30 @@ absl::StatusOr<std::vector<Detection>> ReadDetections(
     const Model& model, const DetectorSpec& spec,
     std::span<const Tensor> outputs, int64_t row, const Geometry& geometry,
     int top_k) {
-  std::vector<Shape> shapes(outputs.size());
-  std::ranges::transform(outputs, shapes.begin(), &Tensor::shape);
-  RETURN_IF_ERROR(CheckDetectorShapes(spec, shapes, std::ssize(model.labels)));
-  ASSIGN_OR_RETURN(
-      const std::vector<Candidate> candidates,
-      ReadCandidates(spec, outputs, model.output_scales, row, geometry.input));
+  ASSIGN_OR_RETURN(const std::vector<Candidate> candidates,
+                   ReadCandidates(spec, outputs, model.output_scales,
+                                  std::ssize(model.labels), row, geometry));
+  if (spec.max_boxes > 0 && (top_k == 0 || top_k > spec.max_boxes))
+    top_k = spec.max_boxes;
   std::vector<Detection> detections;
   for (const Candidate& best : SelectBest(candidates, top_k, spec.nms_iou)) {
-    ASSIGN_OR_RETURN(std::string name, NameOfClass(model, best.class_id));
     detections.push_back(
-        {best.class_id, std::move(name), best.score,
+        {best.class_id, NameOfClass(model, best.class_id), best.score,
          ClipTo(geometry.picture,
                 ToPicturePixels(best.box, spec.box_units, geometry))});
   }
   return detections;
 }
 
-absl::StatusOr<std::vector<ClassScore>> ReadClasses(const Model& model,
-                                                    Activation activation,
-                                                    const Tensor& output,
-                                                    int64_t row, int top_k) {
-  RETURN_IF_ERROR(
-      CheckClassifierShape(output.shape(), std::ssize(model.labels)));
-  ASSIGN_OR_RETURN(
-      const Tensor floats,
-      FloatsOfRow(output,
-                  ScaleAt(model.output_scales, model.classifier->output),
-                  output.rank() > 1, row));
-  std::vector<float> scores = ToVector<float>(floats);
+absl::StatusOr<std::vector<ClassScore>> ReadClasses(
+    const Model& model, const ClassifierSpec& spec,
+    std::span<const Tensor> outputs, int64_t row, int top_k) {
+  ASSIGN_OR_RETURN(std::vector<float> scores,
+                   ReadClassScores(spec, outputs, model.output_scales,
+                                   std::ssize(model.labels), row));
+  const Activation activation = spec.activation;
+  if (scores.size() >= kManyClasses)
+    RETURN_IF_ERROR(CheckNotActivated(activation, scores, kSumTolerance));
   if (activation == Activation::kSoftmax) SoftmaxInPlace(scores);
   if (activation == Activation::kSigmoid)
     std::ranges::transform(scores, scores.begin(), Sigmoid);
@@ -74,18 +69,15 @@ absl::StatusOr<std::vector<ClassScore>> ReadClasses(const Model& model,
   std::vector<ClassScore> classes;
   for (const int id :
        RankBest(scores.size(), count, [&](size_t i) { return scores[i]; })) {
-    ASSIGN_OR_RETURN(std::string name, NameOfClass(model, id));
-    classes.push_back({id, std::move(name), scores[id]});
+    classes.push_back({id, NameOfClass(model, id), scores[id]});
   }
   return classes;
 }
 
-// Outputs that cannot be read are the fault of the model, not of the request.
 template <typename Answer>
 absl::StatusOr<Answer> BlameModel(absl::StatusOr<Answer> answer) {
-  if (!absl::IsInvalidArgument(answer.status())) return answer;
-  return absl::FailedPreconditionError(absl::StrCat(
-      "its outputs do not fit its config: ", answer.status().message()));
+  if (answer.ok()) return answer;
+  return BlameConfig(answer.status());
 }
 
 }  // namespace
@@ -94,6 +86,7 @@ absl::StatusOr<std::vector<Detection>> VisionModel::Detect(
     std::span<const Tensor> outputs, int64_t row, const Geometry& geometry,
     const DetectOptions& options) const {
   if (!model_.detector) return CanDetect();
+  RETURN_IF_ERROR(detector_fault_);
   DetectorSpec spec = *model_.detector;
   spec.min_score = options.min_score.value_or(spec.min_score);
   return BlameModel(ReadDetections(model_, spec, outputs, row, geometry,
@@ -103,9 +96,9 @@ absl::StatusOr<std::vector<Detection>> VisionModel::Detect(
 absl::StatusOr<std::vector<ClassScore>> VisionModel::Classify(
     std::span<const Tensor> outputs, int64_t row, int top_k) const {
   if (!model_.classifier) return CanClassify();
-  const ClassifierSpec& spec = *model_.classifier;
+  RETURN_IF_ERROR(classifier_fault_);
   return BlameModel(
-      ReadClasses(model_, spec.activation, outputs[spec.output], row, top_k));
+      ReadClasses(model_, *model_.classifier, outputs, row, top_k));
 }
 
 }  // namespace inferry

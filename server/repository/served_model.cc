@@ -136,6 +136,9 @@ absl::StatusOr<std::unique_ptr<ServedModel>> ServedModel::Load(
       if (const auto warning = networks.back()->WarnIfIdleDevice())
         warn(*warning);
     }
+    const absl::Status fit = vision.CheckAgainst(
+        [&](auto inputs) { return networks[0]->Probe(inputs, pace.width); });
+    if (!fit.ok()) warn(std::string(fit.message()));
     served.reset(
         new ServedModel(spec, model, std::move(vision), networks, resources));
     ASSIGN_OR_RETURN(served->signature_,

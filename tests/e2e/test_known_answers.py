@@ -4,6 +4,7 @@ import json
 import shutil
 
 import pytest
+from PIL import Image
 
 import inferry
 from tests.e2e.server_process import PATIENCE, ServerProcess
@@ -49,18 +50,36 @@ def test_yolox_in_batches(public, shared):
         assert_answers(result, result, answers)
 
 
-@pytest.mark.parametrize("image", ["Portrait_5.jpg", "Landscape_6.jpg"])
-def test_yolox_from_a_full_decode(start_server, shared, tmp_path, image):
-    folder = tmp_path / "yolox-nano"
+def reconfigured(shared, folder, section, **keys):
     folder.mkdir()
     for file in (shared / "models/onnx/yolox-nano").iterdir():
         shutil.copyfile(file, folder / file.name)
     config = json.loads((folder / "inferry.json").read_text())
-    config["image"]["jpeg_downscale"] = False
+    config[section] |= keys
     (folder / "inferry.json").write_text(json.dumps(config))
+    return folder
+
+
+def test_a_jpeg_and_its_decoded_pixels_get_the_same_answer(public, shared):
+    path = shared / "images/Portrait_5.jpg"
+    with Image.open(path) as decoded:
+        assert list(public.detect("yolox-nano", path)) == list(public.detect("yolox-nano", decoded))
+
+
+def test_yolox_from_a_downscaled_jpeg(start_server, shared, tmp_path):
+    folder = reconfigured(shared, tmp_path / "yolox", "image", jpeg_downscale=True)
     with inferry.Client(start_server(folder).address, timeout=PATIENCE) as client:
-        result = client.detect("yolox-nano", shared / "images" / image)
-    assert_answers(result, result, YOLOX_ANSWERS[image])
+        for image in ["Portrait_5.jpg", "Landscape_6.jpg"]:
+            result = client.detect("yolox", shared / "images" / image)
+            assert_answers(result, result, YOLOX_ANSWERS[image])
+
+
+def test_yolox_with_the_head_of_yolov5_is_refused(start_server, shared, tmp_path):
+    folder = reconfigured(shared, tmp_path / "yolox", "detector", head="yolov5")
+    with inferry.Client(start_server(folder).address, timeout=PATIENCE) as client:
+        assert "detect" not in client.describe("yolox").tasks
+        with pytest.raises(inferry.InferryError, match=r"detector\.head to yolox"):
+            client.detect("yolox", shared / "images/coffee.png")
 
 
 def test_ultraface(public, shared):

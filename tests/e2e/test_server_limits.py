@@ -69,10 +69,10 @@ def test_pictures_and_pixels(tight):
 
 def test_decoded_pictures_count_against_the_budget(tight):
     with inferry.Client(tight.address) as client:
-        with wire.fails("RESOURCE_EXHAUSTED", "images[0]", "--memory-budget"):
-            client.classify("classifier", blank(2000, 2000))
-        # A JPEG is decoded at an eighth of its size, and these two take turns.
-        assert client.classify("classifier", blank(2000, 2000, "JPEG"))
+        for kind in ("PNG", "JPEG"):
+            with wire.fails("RESOURCE_EXHAUSTED", "images[0]", "--memory-budget"):
+                client.classify("classifier", blank(2000, 2000, kind))
+        # These two take turns.
         assert len(client.classify_batch("classifier", [blank(1400, 1400)] * 2)) == 2
 
 

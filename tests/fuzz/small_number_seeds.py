@@ -10,6 +10,7 @@ from tests.tflite import (
     test_tflite_control_flow,
     test_tflite_quantized,
     test_tflite_recurrent,
+    test_tflite_server,
 )
 from tests.tflite.files import describe, pack, single
 
@@ -25,6 +26,7 @@ def tflite_files():
     yield pictures.described_classifier(pictures.classifier())
     for regular in (False, True):
         yield pictures.described_detector(pictures.detector(use_regular_nms=regular))
+    yield from test_tflite_server.YOLOS.values()
 
 
 def native_files():

@@ -104,14 +104,25 @@ def training_ssd():
     return net.symbol(probabilities, *losses), net.params
 
 
+def gluon_trunk(net):
+    x = net.input("data")
+    for op, name in [("broadcast_sub", "init_mean"), ("broadcast_div", "init_scale")]:
+        x = net.add(op, x, net.weight(name, seeded_weight(name, (1, 1, 1, 3))))
+    return convolve(net, net.add("transpose", x, axes=(0, 3, 1, 2)), "trunk", 3, 6, 8)
+
+
+def gluon_classifier():
+    """Its pooling takes a picture of any size, and gives six scores."""
+    net = Net()
+    pooled = net.add("Pooling", gluon_trunk(net), global_pool=True, kernel=(1, 1), pool_type="max")
+    return net.symbol(net.add("Flatten", pooled)), net.params
+
+
 def gluon_detector():
     """The shape of a GluonCV export: preprocessing first, and ids, scores and boxes last."""
     net = Net()
     add = net.add
-    x = net.input("data")
-    for op, name in [("broadcast_sub", "init_mean"), ("broadcast_div", "init_scale")]:
-        x = add(op, x, net.weight(name, seeded_weight(name, (1, 1, 1, 3))))
-    x = convolve(net, add("transpose", x, axes=(0, 3, 1, 2)), "trunk", 3, 6, 8)
+    x = gluon_trunk(net)
     rows = add("Reshape", add("transpose", add("sigmoid", x), axes=(0, 2, 3, 1)), shape=(0, -1, 6))
     for op, name, row in [
         ("broadcast_mul", "spread", [2, 1, 14, 14, 14, 14]),

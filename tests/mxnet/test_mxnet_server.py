@@ -92,3 +92,22 @@ def test_open_ranks_are_specialised_on_the_request(client):
         assert_agrees([client.predict("dense1.0", samples)["softmax_output"]], "classifier")
     with pytest.raises(inferry.InferryError, match="INVALID_ARGUMENT"):
         client.predict("dense1.0", np.zeros((2, 5, 5), np.float32))
+
+
+def test_a_gluon_classifier_takes_no_pictures_until_its_size_is_stated(tmp_path):
+    configs = {"bare": None, "no-size": {"pad": 0}, "sized": {"width": 16, "height": 16}}
+    for name, image in configs.items():
+        save(tmp_path / name / "net", *networks.gluon_classifier())
+        (tmp_path / name / "synset.txt").write_text("\n".join("abcdef"))
+        if image:
+            write_json(tmp_path / name / "inferry.json", {"image": image})
+    pixels = networks.picture(height=16, width=16)
+    with (
+        ServerProcess("--model-repository", tmp_path) as server,
+        inferry.Client(server.address, timeout=PATIENCE) as client,
+    ):
+        for name in ("bare", "no-size"):
+            with pytest.raises(inferry.InferryError, match=r"state image\.width and image\.height"):
+                client.classify(name, png(pixels))
+        [[logits]] = client.predict("bare", np.float32(pixels[None])).values()
+        assert client.classify("sized", png(pixels))[0].class_id == logits.argmax()

@@ -26,11 +26,14 @@ def quantized(dtype, zero):
 
 @cache
 def classifiers():
-    """By name: the graph, with what its input must hold for PIXELS, and the file."""
+    """By name: the graph, with what its input must hold for PIXELS, and the file.
+
+    Google's runtimes give a uint8 input the pixels, whatever the metadata's mean and std are.
+    """
     graphs = {
         "floats": classifier(),
         "logits": classifier(softmax=False),
-        "u8": classifier(quantized(U8, 120), out=result(U8, 1 / 256)),
+        "u8": classifier(fed(PIXELS, 0.0207, 120), out=result(U8, 1 / 256)),
         "i8": classifier(quantized(I8, -5), out=result(I8, 1 / 256, -128)),
         "i8-logits": classifier(quantized(I8, -5), softmax=False, out=result(I8, 0.05, 7)),
     }
@@ -50,20 +53,36 @@ def detectors():
     graphs = {
         "fast": pictures.detector(),
         "regular": pictures.detector(use_regular_nms=True),
-        "u8-ssd": pictures.detector(quantized(U8, 120)),
+        "u8-ssd": pictures.detector(fed(PIXELS, 0.0207, 120)),
         "by-names": pictures.detector(hides_operator=True),
     }
     return {name: (graph, pictures.described_detector(graph)) for name, graph in graphs.items()}
 
 
-def ultralytics():
-    """Gives one box, from a quarter to three quarters of the input, with class 1."""
+def ultralytics(rows, file="metadata.json", **settings):
+    """Its input has its channels last, as from the exporter through TensorFlow."""
     graph = Graph(fed(NORMALIZED))
-    column = np.float32([0.5, 0.5, 0.5, 0.5, 0, 0.9, 0]).reshape(1, 7, 1)
-    graph.add("QUANTIZE", [column], out=result(I8, 0.01, -100))
+    graph.add("QUANTIZE", [np.float32(rows)[None]], out=result(I8, 0.01, -100))
     names = dict(enumerate(LABELS))
-    settings = {"author": "Ultralytics", "task": "detect", "imgsz": [4, 5], "names": names}
-    return metadata.with_files(pack(describe(graph)), {"metadata.json": json.dumps(settings)})
+    settings |= {"description": "it's {odd}", "imgsz": [4, 5], "names": names, "stride": 32}
+    if file == "metadata.json":
+        return metadata.with_files(pack(describe(graph)), {file: json.dumps(settings)})
+    scores = metadata.output("output", metadata.AXIS_LABELS)
+    scores[6][0][0] = file
+    described = metadata.with_metadata(graph, [metadata.image()], [scores], None)
+    return metadata.with_files(described, {file: repr(settings)})
+
+
+# Each gives one box, from a quarter to three quarters of the input, with class 1.
+COLUMN = [[0.5], [0.5], [0.5], [0.5], [0], [0.9], [0]]
+CORNERS = [[0.25, 0.25, 0.75, 0.75, 0.9, 1]]
+YOLOS = {
+    "yolo": ultralytics(COLUMN, task="detect"),
+    "yolo-end-to-end": ultralytics(CORNERS, task="detect", end2end=True),
+    "yolo-8.3": ultralytics(COLUMN, "temp_meta.txt", task="detect", args={"nms": False}),
+    "yolo-8.3-nms": ultralytics(CORNERS, "temp_meta.txt", task="detect", args={"nms": True}),
+    "yolov5": ultralytics([[0.5, 0.5, 0.5, 0.5, 1, 0, 0.9, 0]], "meta.txt"),
+}
 
 
 def signed():
@@ -80,7 +99,7 @@ def repository(tmp_path_factory):
     files = {name: file for name, (_, file) in (classifiers() | detectors()).items()}
     files |= {
         "sure": sure,
-        "yolo": ultralytics(),
+        **YOLOS,
         "bare": pack(describe(pictures.detector())),
         "unnormalised": described_classifier(classifier(), metadata.image()),
         "no-labels": described_classifier(classifier(), labels=None),
@@ -148,8 +167,9 @@ def test_the_metadata_sets_the_least_score(client):
     assert 0 < len(sure) < len(everything)
 
 
-def test_an_ultralytics_export(client):
-    [found] = client.detect("yolo", png())
+@pytest.mark.parametrize("name", YOLOS)
+def test_an_ultralytics_export(client, name):
+    [found] = client.detect(name, png())
     assert (found.class_name, found.probability) == ("dog", pytest.approx(0.9))
     assert found.box == pytest.approx([1.25, 1, 3.75, 3])
 

@@ -8,7 +8,12 @@ from PIL import Image, ImageOps
 
 from tests.vision.pictures import assert_within_one_level, encode, noise
 from tests.vision.probe import prepare
-from tests.vision.test_decode import FILES, exif
+from tests.vision.test_decode import FILES
+from tests.vision.turned import exif
+
+
+def downscaled(folder, encoded, **image):
+    return prepare(folder, encoded, jpeg_downscale=True, **image)
 
 
 def drafted(encoded, size, divisor):
@@ -25,7 +30,7 @@ def drafted(encoded, size, divisor):
 )
 @pytest.mark.parametrize("name", ["baseline", "jpeg 4:4:4", "progressive", "grey jpeg", "cmyk"])
 def test_shrinks_as_far_as_leaves_enough_pixels(tmp_path, name, size, divisor):
-    actual = prepare(tmp_path, FILES[name], width=size[0], height=size[1])
+    actual = downscaled(tmp_path, FILES[name], width=size[0], height=size[1])
     assert_within_one_level(actual, drafted(FILES[name], size, divisor))
 
 
@@ -35,7 +40,7 @@ def test_the_partial_pixel_stays_at_its_edge_in_every_orientation(tmp_path, orie
     expected = drafted(encoded, (20, 10), 8)
     expected.info["exif"] = exif(orientation)
     expected = ImageOps.exif_transpose(expected)
-    actual = prepare(tmp_path, encoded, width=expected.width, height=expected.height)
+    actual = downscaled(tmp_path, encoded, width=expected.width, height=expected.height)
     assert_within_one_level(actual, expected)
 
 
@@ -45,16 +50,17 @@ def test_things_stay_where_they_are(tmp_path, name):
     y, x = np.mgrid[:401, :801] + 0.5
     blob = 250 * np.exp(-((x - 640) ** 2 + (y - 280) ** 2) / 2000)
     encoded = encode(blob.round().astype(np.uint8), "JPEG", quality=100)
-    actual = prepare(tmp_path, encoded, width=90, height=45, filter=name)[..., 0]
+    actual = downscaled(tmp_path, encoded, width=90, height=45, filter=name)[..., 0]
     centre = [np.average(axis, weights=actual) for axis in np.mgrid[:45, :90] + 0.5]
     assert centre == pytest.approx([280 * 45 / 401, 640 * 90 / 801], abs=0.05)
 
 
-@pytest.mark.parametrize(
-    ("config", "resampling"),
-    [({"jpeg_downscale": False}, Image.BILINEAR), ({"filter": "nearest"}, Image.NEAREST)],
-)
-def test_turned_off_it_gives_the_pixels_of_a_full_decode(tmp_path, config, resampling):
+@pytest.mark.parametrize("name", ["bilinear", "bicubic", "lanczos", "plain_bilinear", "nearest"])
+@pytest.mark.parametrize("resize", ["stretch", "letterbox", "center_crop"])
+def test_by_default_a_jpeg_is_its_fully_decoded_pixels(tmp_path, resize, name):
     encoded = FILES["baseline"]
-    actual = prepare(tmp_path, encoded, width=10, height=8, **config)
-    assert_within_one_level(actual, Image.open(io.BytesIO(encoded)).resize((10, 8), resampling))
+    config = {"width": 10, "height": 8, "resize": resize, "filter": name}
+    decoded = encode(prepare(tmp_path, encoded).astype(np.uint8))
+    expected = prepare(tmp_path, decoded, **config)
+    np.testing.assert_array_equal(prepare(tmp_path, encoded, **config), expected)
+    assert (downscaled(tmp_path, encoded, **config) != expected).any()

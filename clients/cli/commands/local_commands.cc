@@ -25,7 +25,9 @@ namespace {
 Rows SummaryRows(const LocalModel& local) {
   const Model& model = local.model;
   const Network& network = *local.network;
-  const VisionModel vision(model);
+  VisionModel vision(model);
+  const absl::Status fit =
+      vision.CheckAgainst([&](auto inputs) { return network.Probe(inputs); });
   Rows rows = {
       {"Tasks",
        absl::StrCat("predict", vision.CanClassify().ok() ? ", classify" : "",
@@ -40,6 +42,7 @@ Rows SummaryRows(const LocalModel& local) {
   for (const std::string& warning : WarningsAbout(model)) {
     rows.push_back({"Warning", warning});
   }
+  if (!fit.ok()) rows.push_back({"Warning", std::string(fit.message())});
   if (const auto warning = network.WarnIfIdleDevice())
     rows.push_back({"Warning", *warning});
   return rows;

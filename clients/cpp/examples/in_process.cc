@@ -16,10 +16,12 @@ constexpr uint64_t kMaxPictureBytes = 100 << 20;
 absl::Status Detect(const std::string& model_path, const std::string& path) {
   ASSIGN_OR_RETURN(const auto context, inferry::Context::Create({}));
   ASSIGN_OR_RETURN(inferry::Model model, inferry::LoadModel(model_path));
-  const inferry::VisionModel vision(model);
+  inferry::VisionModel vision(model);
   RETURN_IF_ERROR(vision.CanDetect());
   ASSIGN_OR_RETURN(const auto network,
                    inferry::Network::Create(std::move(model.graph), *context));
+  RETURN_IF_ERROR(
+      vision.CheckAgainst([&](auto inputs) { return network->Probe(inputs); }));
 
   ASSIGN_OR_RETURN(const auto bytes, inferry::ReadFile(path, kMaxPictureBytes));
   ASSIGN_OR_RETURN(const auto geometry, vision.Measure(bytes));

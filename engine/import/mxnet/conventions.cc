@@ -63,18 +63,24 @@ bool AreGluonDetections(const std::vector<DataDesc>& outputs) {
          outputs[2].shape[2] == 4;
 }
 
+// As a classifier's is, whose pooling takes a picture of any size.
+bool IsOneRowForEachPicture(const DataDesc& output) {
+  return output.shape.size() == 2;
+}
+
 bool HasOpenSides(const DataDesc& input) {
   const ImageAxes axes = AxesOf(input.layout);
   return input.shape.size() == 4 && input.shape[axes.height] == kOpenSize &&
          input.shape[axes.width] == kOpenSize;
 }
 
+bool LacksSize(const DataDesc& input, const Image& stated) {
+  return HasOpenSides(input) && !stated.has_resize() && !stated.has_width() &&
+         !stated.has_height();
+}
+
 // Where nothing gives a size, a picture keeps its own, within reason.
-void LimitOpenSize(const DataDesc& input, const Image& stated, Image& image) {
-  if (!HasOpenSides(input) || stated.has_resize() || stated.has_width() ||
-      stated.has_height()) {
-    return;
-  }
+void LimitOpenSize(Image& image) {
   image.set_resize(Image::SHORT_SIDE);
   image.set_short_side(0);
   image.set_max_long_side(kMaxLongSide);
@@ -120,7 +126,17 @@ ConfigLayer ConventionalSettings(const Symbol& symbol, const Lowered& lowered,
   }
   // The defaults are the convention: RGB, 0..255, stretched to a known size.
   Image& image = *config.mutable_image();
-  if (config.has_detector()) LimitOpenSize(inputs[0], stated.image(), image);
+  if (!LacksSize(inputs[0], stated.image())) return layer;
+  if (config.has_detector()) {
+    LimitOpenSize(image);
+  } else if (!stated.image().has_short_side() &&
+             std::ranges::all_of(outputs, IsOneRowForEachPicture)) {
+    layer.picture_refusal =
+        "a GluonCV classifier knows only the scale that it was trained at, and "
+        "no file gives that: state image.width and image.height in "
+        "inferry.json. Most ImageNet models take {\"image\": {\"width\": 224, "
+        "\"height\": 224, \"short_side\": 256}}";
+  }
   return layer;
 }
 

@@ -52,7 +52,10 @@ std::string ConfigText(const Model& model) {
     if (!value.is_null()) config[path.first][path.second] = value;
   }
   // Settings are for people to read, and round these.
-  if (model.image) {
+  if (model.image && !model.image->refusal.empty()) {
+    // Spelled out, its defaults would pass for the user's choice.
+    config.erase("image");
+  } else if (model.image) {
     SetEach(config["image"]["mean"], model.image->mean);
     SetEach(config["image"]["std"], model.image->std);
   }
@@ -64,6 +67,18 @@ std::string ConfigText(const Model& model) {
   }
   if (!model.labels.empty()) config["label_names"] = model.labels;
   return config.dump(2, ' ', false, json::error_handler_t::replace) + "\n";
+}
+
+// The weights were calibrated with the mean and std that ConfigText wrote, even
+// where it wrote no mean_std_as_given. People seldom state all of these keys.
+ConfigLayer SettingsOfFolder(const config::ModelConfig& stated) {
+  ConfigLayer layer = {.source = "inferry quantize"};
+  const config::Image& image = stated.image();
+  if (image.has_input() && image.has_layout() && image.has_channels() &&
+      image.has_resize()) {
+    layer.config.mutable_image()->set_mean_std_as_given(true);
+  }
+  return layer;
 }
 
 }  // namespace inferry::native

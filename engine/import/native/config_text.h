@@ -5,6 +5,7 @@
 
 #include <string>
 
+#include "engine/model/layered_config.h"
 #include "engine/model/model.h"
 
 namespace inferry::native {
@@ -12,6 +13,9 @@ namespace inferry::native {
 // States the labels and all that is in force for pictures, defaults too, so
 // that no other file is needed. Says nothing of where the model is to run.
 std::string ConfigText(const Model& model);
+
+// What a saved model's folder implies besides its `stated` config.
+ConfigLayer SettingsOfFolder(const config::ModelConfig& stated);
 
 }  // namespace inferry::native
 

@@ -51,7 +51,8 @@ absl::Status WriteFiles(const Model& model, const fs::path& folder) {
 
 absl::Status CheckLoadsAs(const Model& model, const fs::path& folder) {
   ASSIGN_OR_RETURN(const Model loaded, LoadModel(folder));
-  if (loaded.image.has_value() == model.image.has_value() &&
+  const bool takes_pictures = model.image && model.image->refusal.empty();
+  if (loaded.image.has_value() == takes_pictures &&
       loaded.detector.has_value() == model.detector.has_value() &&
       (loaded.classifier || !model.classifier) &&
       loaded.labels == model.labels) {

@@ -7,8 +7,7 @@
 
 #include "engine/base/status.h"
 #include "engine/import/tflite/appended_files.h"
-#include "engine/import/ultralytics.h"
-#include "engine/model/json.h"
+#include "engine/import/tflite/ultralytics_files.h"
 #include "engine/model/labels.h"
 
 namespace inferry::tflite_import {
@@ -115,6 +114,8 @@ class MetadataReader {
       image.set_channels(properties.Byte(kColorSpace) == kGray
                              ? config::Image::GRAY
                              : config::Image::RGB);
+      // Google's runtimes give it the pixels, whatever the metadata says.
+      if (input.dtype == DType::kU8) continue;
       for (const float mean : normalization.Numbers<float>(kMean))
         image.add_mean(mean);
       for (const float deviation : normalization.Numbers<float>(kDeviation))
@@ -245,36 +246,18 @@ ConfigLayer ReadDetectionOperator(const FileDef& file, const Model& model) {
   return layer;
 }
 
-// Ultralytics appends its usual metadata as JSON. Its TFLite exports give boxes
-// as fractions of the input.
-ConfigLayer ReadUltralytics(const std::string& bytes, const Model& model) {
-  const absl::StatusOr<std::string> text =
-      ReadAppendedFile(bytes, "metadata.json");
-  const absl::StatusOr<Json> json = Json::Parse(text.value_or(""));
-  if (!json.ok()) return {};
-  std::map<std::string, std::string> metadata;
-  for (const std::string& key : json->Keys()) {
-    const Json value = (*json)[key];
-    metadata[key] = value.is_string() ? value.String() : value.Dump();
-  }
-  // As Python would print it.
-  if (metadata.contains("args") && (*json)["args"]["nms"].Bool(false))
-    metadata["args"] = "{'nms': True}";
-  ConfigLayer layer = ReadUltralyticsSettings(metadata, model.outputs);
-  if (layer.config.has_detector())
-    layer.config.mutable_detector()->set_box_units(Detector::NORMALIZED);
-  return layer;
-}
-
 }  // namespace
 
 std::vector<ConfigLayer> ReadSettings(const FileDef& file,
                                       const std::string& bytes,
                                       const Model& model) {
   const ConfigLayer defined = ReadDetectionOperator(file, model);
+  // Where Ultralytics writes TFLite's metadata too, that names its settings as
+  // the labels.
+  if (std::optional<ConfigLayer> own = ReadUltralyticsFiles(bytes, model))
+    return {defined, *std::move(own)};
   return {defined,
-          ReadMetadata(file, bytes, model, defined.config.has_detector()),
-          ReadUltralytics(bytes, model)};
+          ReadMetadata(file, bytes, model, defined.config.has_detector())};
 }
 
 }  // namespace inferry::tflite_import

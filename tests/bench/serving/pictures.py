@@ -1,6 +1,7 @@
 """From a JPEG to YOLOX boxes, against Triton."""
 
 import json
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -54,20 +55,38 @@ def check_boxes(answer, theirs):
         raise BenchError(f"Inferry finds {ours}, but the peer finds {theirs}")
 
 
+def with_downscaling(folder):
+    """A copy of the model that lets the JPEG decoder shrink."""
+    copy = folder / "downscaling"
+    copy.mkdir()
+    for file in MODEL.iterdir():
+        shutil.copyfile(file, copy / file.name)
+    config = json.loads((copy / "inferry.json").read_text())
+    config["image"]["jpeg_downscale"] = True
+    (copy / "inferry.json").write_text(json.dumps(config))
+    return copy
+
+
 def measure(folder, arguments):
     if not MODEL.is_dir():
         print(f"  Skipped: needs {MODEL}")
         return
-    request = DetectRequest(model=MODEL.name, images=[PICTURE.read_bytes()])
+    # By the peer's names for the two kinds of work.
+    models = {"full decode": MODEL, "downscaling": with_downscaling(folder)}
+    requests = {
+        work: DetectRequest(model=model.name, images=[PICTURE.read_bytes()])
+        for work, model in models.items()
+    }
     with (
-        ServerProcess(MODEL) as server,
+        ServerProcess(*models.values()) as server,
         program(peer_python(), HERE / "peer.py", *MODEL.glob("*.onnx"), PICTURE, folder) as process,
     ):
         peer = json.loads(read_line(process))
-        answer = wire.object_detector(server).Detect(request).results[0]
+        answers = [wire.object_detector(server).Detect(r).results[0] for r in requests.values()]
         best = {}
         for tried in peer["trials"]:
-            check_boxes(answer, tried["requests"][0]["boxes"])
+            for answer in answers:
+                check_boxes(answer, tried["requests"][0]["boxes"])
             files = [request["file"] for request in tried["requests"]]
             method = "/inference.GRPCInferenceService/ModelInfer"
             load = Load(peer["port"], method, files, CLIENTS)
@@ -76,11 +95,16 @@ def measure(folder, arguments):
                 entry, best.get(tried["decoder"], entry), key=lambda e: e[0]
             )
         method = "/inferry.v1.ObjectDetector/Detect"
-        inferry = Load(port_of(server), method, [save(request, folder / "request")], CLIENTS)
-        inferry(arguments.seconds)
-        contestants = [inferry, *(load for _, _, load in best.values())]
-        ours, *theirs = map(rates, race(contestants, arguments.rounds, arguments.seconds))
-    report("Inferry", ours, "a second")
-    for (decoder, (_, setting, _)), peer_rates in zip(best.items(), theirs, strict=True):
-        report(f"Triton, {decoder}, {setting}", peer_rates, "a second")
-        report("  Inferry's speed against it", ours / peer_rates, "x", 2)
+        contestants = []
+        for decoder, (_, _, load) in best.items():
+            work = decoder.split(", ")[1]
+            file = save(requests[work], folder / f"{models[work].name}.request")
+            inferry = Load(port_of(server), method, [file], CLIENTS)
+            inferry(arguments.seconds)
+            contestants += [inferry, load]
+        results = map(rates, race(contestants, arguments.rounds, arguments.seconds))
+    for decoder, (_, setting, _) in best.items():
+        ours, theirs = next(results), next(results)
+        report(f"Inferry, {decoder.split(', ')[1]}", ours, "a second")
+        report(f"Triton, {decoder}, {setting}", theirs, "a second")
+        report("  Inferry's speed against it", ours / theirs, "x", 2)

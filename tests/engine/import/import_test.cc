@@ -21,7 +21,8 @@ Model Ultralytics(std::map<std::string, std::string> metadata,
                    {"imgsz", "[64, 96]"}});
   ModelSketch sketch = {.inputs = {{"images", DType::kF32, {-1, 3, -1, -1}}},
                         .outputs = {{"output0", DType::kF32, output}}};
-  sketch.own_files = {ReadUltralyticsSettings(metadata, sketch.outputs)};
+  sketch.own_files = {
+      ReadUltralyticsSettings(metadata, sketch.inputs, sketch.outputs)};
   return Configured("{}", sketch).value();
 }
 
@@ -34,6 +35,48 @@ TEST(PythonNames, QuotesAndEscapes) {
               FailsWith("class 1 has no name"));
   EXPECT_THAT(ParsePythonNames("{0: 'a\\"), FailsWith("no closing quote"));
   EXPECT_THAT(ParsePythonNames("['a'"), FailsWith("expected a quoted name"));
+}
+
+TEST(PythonDict, KeepsNestedValuesAsWritten) {
+  using testing::Pair;
+  EXPECT_THAT(
+      ParsePythonDict(R"({'a': "x, }", 'b': {0: '}', 1: [2, (3,)]},
+                                  'c': True})")
+          .value(),
+      ElementsAre(Pair("a", "x, }"), Pair("b", "{0: '}', 1: [2, (3,)]}"),
+                  Pair("c", "True")));
+  const std::string whole = "{'a': [1, {'b': 'c\\''}], 'd': 2}";
+  EXPECT_TRUE(ParsePythonDict(whole).ok());
+  for (size_t size = 0; size < whole.size(); ++size)
+    EXPECT_FALSE(ParsePythonDict(whole.substr(0, size)).ok()) << size;
+  EXPECT_THAT(ParsePythonDict("{'a': " + std::string(1 << 20, '[')),
+              FailsWith("no end"));
+}
+
+TEST(Ultralytics, OnlyTheHeadOrTheModelsNameMakesAnRtDetr) {
+  const auto resize = [](std::map<std::string, std::string> metadata,
+                         const Shape& output = {1, 300, 6}) {
+    metadata["task"] = "detect";
+    return Ultralytics(metadata, output).image.value().resize;
+  };
+  const char* key = "description";
+  EXPECT_EQ(resize({{key, "Ultralytics rtdetr-l model trained on yolo.yaml"}}),
+            ResizeMode::kStretch);
+  EXPECT_EQ(resize({{key, "Ultralytics YOLOv10n model trained on rtdetr/a"}}),
+            ResizeMode::kLetterbox);
+  EXPECT_EQ(resize({{key, "Ultralytics vs_rtdetr model"}, {"head", "Detect"}}),
+            ResizeMode::kLetterbox);
+  EXPECT_EQ(resize({{key, "Ultralytics vs_rtdetr model"}}, {1, 7, 126}),
+            ResizeMode::kLetterbox);
+}
+
+TEST(Ultralytics, TwoClassRtDetrIsKnownOnlyWhereTheHeadIsNamed) {
+  std::map<std::string, std::string> metadata = {
+      {"task", "detect"}, {"names", "['a', 'b']"}, {"description", "rtdetr-l"}};
+  EXPECT_FALSE(Ultralytics(metadata, {1, 300, 6}).detector);
+  metadata["head"] = "RTDETRDecoder";
+  EXPECT_EQ(Ultralytics(metadata, {1, 300, 6}).detector.value().head,
+            Head::kYoloEndToEnd);
 }
 
 TEST(Ultralytics, DetectorNeedsNoConfig) {

@@ -125,7 +125,7 @@ TEST(Configure, ConfigOverridesOwnFilesKeyByKey) {
   EXPECT_EQ(Describe(model, "image.resize"), "letterbox from metadata");
   EXPECT_EQ(Describe(model, "image.width"), "8 from graph");
   EXPECT_EQ(Describe(model, "image.filter"), "bilinear from default");
-  EXPECT_EQ(Describe(model, "image.jpeg_downscale"), "true from default");
+  EXPECT_EQ(Describe(model, "image.jpeg_downscale"), "false from default");
 }
 
 TEST(Configure, OnlyTheUsersKeysMustHaveAnEffect) {

@@ -142,6 +142,37 @@ TEST(VisionModel, DetectFollowsTheRequestAndChecksTheOutputs) {
       absl::IsFailedPrecondition(detect(Floats({1, 1, 2}, {0, 0})).status()));
 }
 
+TEST(VisionModel, ProofAtLoadRefusesDetectButOnePictureIsNoProof) {
+  const auto checked = [](const std::vector<float>& scores) {
+    VisionModel vision =
+        Vision(R"({"image": {}, "detector": {"head": "yolo_end_to_end"}})",
+               {.outputs = {{"out", DType::kF32, {1, 1, 6}}}});
+    size_t runs = 0;
+    const absl::Status status =
+        vision.CheckAgainst([&](auto) -> absl::StatusOr<std::vector<Tensor>> {
+          if (runs == scores.size()) return absl::DeadlineExceededError("");
+          return Floats({1, 1, 6}, {1, 1, 5, 5, scores[runs++], 0});
+        });
+    EXPECT_EQ(vision.CanDetect(), status);
+    EXPECT_TRUE(vision.CanTakePictures().ok());
+    return status;
+  };
+  EXPECT_THAT(checked({2, 3}).ToString(),
+              HasSubstr("detector.head yolo_end_to_end"));
+  EXPECT_TRUE(checked({2, 0.5}).ok());
+  EXPECT_TRUE(checked({INFINITY, 3}).ok());
+  EXPECT_TRUE(checked({2}).ok());
+  EXPECT_TRUE(checked({}).ok());
+}
+
+TEST(VisionModel, OneAnswerShowsASecondSoftmaxAmongManyClasses) {
+  const VisionModel vision = Vision(R"({"classifier": {}})",
+                                    {.outputs = {{"p", DType::kF32, {1, -1}}}});
+  EXPECT_THAT(vision.Classify(Floats({1, 8}, std::vector(8, 0.125F)), 0, 1),
+              FailsWith("classifier.activation"));
+  EXPECT_TRUE(vision.Classify(Floats({1, 2}, {0.25, 0.75}), 0, 1).ok());
+}
+
 TEST(Nms, HugeCandidateSetKeepsItsBest) {
   std::vector<Candidate> apart;
   for (int i = 0; i < 200000; ++i) {

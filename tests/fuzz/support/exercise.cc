@@ -28,7 +28,7 @@ const Context& SmallContext() {
   return *kContext;
 }
 
-absl::Status RunOnPicture(const Network& network, const VisionModel& vision,
+absl::Status RunOnPicture(const Network& network, VisionModel& vision,
                           absl::string_view picture) {
   ASSIGN_OR_RETURN(const Geometry geometry, vision.Measure(picture));
   if (std::max(geometry.input.area(), geometry.resized.area()) >
@@ -37,6 +37,7 @@ absl::Status RunOnPicture(const Network& network, const VisionModel& vision,
   ASSIGN_OR_RETURN(Tensors inputs, vision.AllocateInputs(geometry.input, 1));
   RETURN_IF_ERROR(vision.FillRow(picture, geometry, 0, inputs));
   ASSIGN_OR_RETURN(const Tensors outputs, network.Run(inputs));
+  RETURN_IF_ERROR(vision.CheckAgainst([&](auto) { return outputs; }));
   return vision.CanDetect().ok()
              ? vision.Detect(outputs, 0, geometry, {}).status()
              : vision.Classify(outputs, 0, 3).status();
@@ -44,7 +45,7 @@ absl::Status RunOnPicture(const Network& network, const VisionModel& vision,
 
 absl::Status Exercise(const std::string& path, absl::string_view picture) {
   ASSIGN_OR_RETURN(Model model, LoadModel(path));
-  const VisionModel vision(model, kMaxInputElements);
+  VisionModel vision(model, kMaxInputElements);
   ASSIGN_OR_RETURN(const auto network,
                    Network::Create(std::move(model.graph), SmallContext(),
                                    {.warm_up = false}));
