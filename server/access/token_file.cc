@@ -74,7 +74,7 @@ void TokenFile::Refresh(Clock::time_point now) {
     return !std::ranges::binary_search(tokens_, token);
   });
   Set(std::move(tokens));
-  WarnOnce(absl::StrCat(fault.message(), "; until then it adds no token"));
+  WarnOnce(absl::StrCat(fault.message(), "; meanwhile the file adds no token"));
 }
 
 TokenFile::Reading TokenFile::Read() const {

@@ -1,5 +1,7 @@
 #include "server/http/http_server.h"
 
+#include <pthread.h>
+
 #include <algorithm>
 #include <chrono>
 #include <deque>
@@ -26,8 +28,15 @@ constexpr int kHelpersPerLoop = 4;
 // Threads that run what is posted to `io`.
 class Loop {
  public:
-  Loop(int threads, Watchdog::Pulse& pulse) : pulse_(pulse), io_(threads) {
-    for (int i = 0; i < threads; ++i) threads_.emplace_back([this] { Run(); });
+  // `port` is the name of the port that they serve, and theirs in `top`.
+  Loop(const std::string& port, int threads, Watchdog& watchdog)
+      : pulse_(watchdog.Watch(
+            absl::StrCat("the ", port, " port's threads are stuck"))),
+        io_(threads) {
+    for (int i = 0; i < threads; ++i) {
+      std::jthread& thread = threads_.emplace_back([this] { Run(); });
+      pthread_setname_np(thread.native_handle(), port.c_str());
+    }
   }
   ~Loop() { Stop(); }
 
@@ -83,12 +92,10 @@ HttpServer::HttpServer(const std::string& name, HttpRoutes routes,
                        Watchdog& watchdog, int helpers)
     : state_(new State{.site = {std::move(routes), limits, reception},
                        .watchdog = watchdog}) {
-  const std::string fault =
-      absl::StrCat("the ", name, " port's threads are stuck");
   for (int i = 0; i < std::max(helpers, 1); i += kHelpersPerLoop)
-    state_->loops.emplace_back(1, watchdog.Watch(fault));
+    state_->loops.emplace_back(name, 1, watchdog);
   asio::io_context& io =
-      helpers > 0 ? state_->helpers.emplace(helpers, watchdog.Watch(fault)).io()
+      helpers > 0 ? state_->helpers.emplace(name, helpers, watchdog).io()
                   : state_->loops.front().io();
   state_->site.offload = [&io](std::function<void()> work) {
     asio::post(io, std::move(work));

@@ -71,7 +71,8 @@ def test_in_a_real_browser_only_a_listed_page_can(server, start_server, reposito
     unload = f"http://{ours.http_address}/v2/repository/models/affine/unload"
     post = (
         "const [url, options, done] = arguments;"
-        "fetch(url, {method: 'POST', ...options}).then((r) => done(r.status), () => done('blocked'))"
+        "fetch(url, {method: 'POST', ...options})"
+        ".then((reply) => done(reply.status), () => done('blocked'))"
     )
     preflighted = {"headers": {"Authorization": "Bearer any", "Content-Type": "application/json"}}
     with chromium() as page:

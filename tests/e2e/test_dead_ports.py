@@ -1,12 +1,14 @@
 """No port stops for good, and none stops while the probes pass."""
 
 import contextlib
+import ctypes
 import os
 import re
 import resource
 import signal
 import socket
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -83,6 +85,43 @@ def test_a_full_grpc_port_spares_the_others_and_fails_liveness(start_server, rep
     server.wait_for_log("every port works again")
     assert_every_port_answers(server)
     assert server.log().count("liveness fails") == 1
+
+
+@contextlib.contextmanager
+def paused(server, thread_name):
+    """Holds those threads of the server still, as a debugger would."""
+    seize, interrupt, detach, any_thread = 0x4206, 0x4207, 17, 0x40000000
+    ptrace = ctypes.CDLL(None).ptrace
+    names = Path(f"/proc/{server.process.pid}/task").glob("*/comm")
+    threads = [int(each.parent.name) for each in names if each.read_text().strip() == thread_name]
+    assert threads
+    with contextlib.ExitStack() as stack:
+        for thread in threads:
+            if ptrace(seize, thread, None, None) != 0:
+                pytest.skip("this machine does not let a process trace its child")
+            ptrace(interrupt, thread, None, None)
+            os.waitpid(thread, any_thread)
+            stack.callback(ptrace, detach, thread, None, None)
+        yield
+
+
+def test_stuck_threads_fail_liveness_on_the_other_ports(start_server, repository):
+    # For each port: its threads' name, and a port that can still be asked.
+    ports = {
+        "gRPC": ("nexting_thread", "metrics_address"),
+        "HTTP": ("HTTP", "metrics_address"),
+        "metrics": ("metrics", "http_address"),
+    }
+    servers = {port: start_server(repository / "affine", "--stall-secs=1") for port in ports}
+    with contextlib.ExitStack() as stack:
+        for port, server in servers.items():
+            stack.enter_context(paused(server, ports[port][0]))
+        for port, server in servers.items():
+            server.wait_for_log(f"liveness fails: the {port} port's threads are stuck")
+            assert http_get(getattr(server, ports[port][1]), LIVE)[0] == 503
+    for server in servers.values():
+        server.wait_for_log("every port works again")
+        assert_every_port_answers(server)
 
 
 class PipedServer(ServerProcess):
