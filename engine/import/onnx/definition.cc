@@ -15,6 +15,7 @@
 #include "engine/base/file.h"
 #include "engine/base/status.h"
 #include "engine/import/onnx/node_order.h"
+#include "engine/import/onnx/small_integers.h"
 
 namespace inferry::onnx_import {
 namespace {
@@ -55,7 +56,9 @@ constexpr auto kTypeCodes = std::to_array<TypeCode>({{"UNDEFINED"},
                                                      {"FLOAT4E2M1"},
                                                      {"FLOAT8E8M0"},
                                                      {"UINT2"},
-                                                     {"INT2"}});
+                                                     {"INT2"},
+                                                     {"FLOAT6E2M3"},
+                                                     {"FLOAT6E3M2"}});
 
 bool IsStandard(const std::string& domain) {
   return domain.empty() || domain == "ai.onnx";
@@ -147,6 +150,29 @@ absl::StatusOr<Tensor> TakeTensor(onnx::TensorProto& source,
   }
 }
 
+// The same for the constant `name` of `graph`, which may hold small integers.
+absl::StatusOr<Tensor> TakeConstant(onnx::TensorProto& proto,
+                                    const std::string& name,
+                                    const std::string& folder,
+                                    GraphDef& graph) {
+  const std::optional<SmallInteger> type = SmallIntegerOf(proto.data_type());
+  if (!type) return TakeTensor(proto, folder);
+  graph.small_integers[name] = proto.data_type();
+  const Shape shape(proto.dims().begin(), proto.dims().end());
+  ASSIGN_OR_RETURN(const int64_t count, CheckedElementCount(shape));
+  // In each of its forms, the data is that of a vector of packed bytes.
+  proto.set_data_type(onnx::TensorProto::UINT8);
+  proto.clear_dims();
+  proto.add_dims(type->PackedBytes(count));
+  ASSIGN_OR_RETURN(const Tensor packed, TakeTensor(proto, folder));
+  return UnpackElements(*type, shape, packed);
+}
+
+Attribute ToAttribute(absl::StatusOr<Tensor> tensor) {
+  if (!tensor.ok()) return tensor.status();
+  return *std::move(tensor);
+}
+
 absl::Status ReadInputType(const onnx::TypeProto& type, InputDef& input) {
   if (!type.has_tensor_type())
     return Unsupported("only tensors are supported as inputs");
@@ -187,11 +213,8 @@ Attribute TakeAttribute(onnx::AttributeProto& proto,
     case onnx::AttributeProto::STRINGS:
       return std::vector<std::string>(proto.strings().begin(),
                                       proto.strings().end());
-    case onnx::AttributeProto::TENSOR: {
-      absl::StatusOr<Tensor> tensor = TakeTensor(*proto.mutable_t(), folder);
-      if (!tensor.ok()) return tensor.status();
-      return *std::move(tensor);
-    }
+    case onnx::AttributeProto::TENSOR:
+      return ToAttribute(TakeTensor(*proto.mutable_t(), folder));
     case onnx::AttributeProto::GRAPH: {
       absl::StatusOr<GraphDef> graph = TakeGraph(*proto.mutable_g(), folder);
       if (!graph.ok()) return graph.status();
@@ -215,9 +238,12 @@ absl::Status TakeNodes(
     node.name = proto.name().empty() && !node.outputs.empty() ? node.outputs[0]
                                                               : proto.name();
     for (onnx::AttributeProto& attribute : *proto.mutable_attribute()) {
-      if (!node.attributes
-               .emplace(attribute.name(), TakeAttribute(attribute, folder))
-               .second) {
+      Attribute value =
+          node.type == "Constant" && attribute.has_t() && !node.outputs.empty()
+              ? ToAttribute(TakeConstant(*attribute.mutable_t(),
+                                         node.outputs[0], folder, graph))
+              : TakeAttribute(attribute, folder);
+      if (!node.attributes.emplace(attribute.name(), std::move(value)).second) {
         return Invalid(node.Label(), " has attribute \"", attribute.name(),
                        "\" twice");
       }
@@ -230,9 +256,13 @@ absl::StatusOr<GraphDef> TakeGraph(onnx::GraphProto& proto,
                                    const std::string& folder) {
   GraphDef graph;
   for (onnx::TensorProto& tensor : *proto.mutable_initializer()) {
-    std::string name = tensor.name();
-    graph.initializers.insert_or_assign(std::move(name),
-                                        TakeTensor(tensor, folder));
+    const std::string name = tensor.name();
+    if (tensor.data_type() == onnx::TensorProto::STRING) {
+      graph.texts[name].assign(tensor.string_data().begin(),
+                               tensor.string_data().end());
+    }
+    graph.initializers.insert_or_assign(
+        name, TakeConstant(tensor, name, folder, graph));
   }
   for (const onnx::SparseTensorProto& sparse : proto.sparse_initializer()) {
     graph.initializers.emplace(sparse.values().name(),
@@ -257,6 +287,7 @@ absl::StatusOr<FunctionDef> TakeFunction(onnx::FunctionProto& proto,
     function.body.inputs.push_back({name});
   function.body.outputs.assign(proto.output().begin(), proto.output().end());
   RETURN_IF_ERROR(TakeNodes(*proto.mutable_node(), folder, function.body));
+  RETURN_IF_ERROR(WidenSmallIntegers(function.body));
   google::protobuf::UnknownFieldSet fields;
   if (!fields.ParseFromString(proto.SerializeAsString()))
     return Invalid("it is damaged");
@@ -308,6 +339,11 @@ absl::StatusOr<ModelDef> ReadModelDef(const std::string& path) {
   const std::string folder = std::filesystem::path(path).parent_path();
   ModelDef model = {.opset = StandardOpset(proto, 0)};
   ASSIGN_OR_RETURN(model.graph, TakeGraph(*proto.mutable_graph(), folder));
+  RETURN_IF_ERROR(WidenSmallIntegers(model.graph));
+  for (const onnx::OperatorSetIdProto& opset : proto.opset_import()) {
+    if (!IsStandard(opset.domain()))
+      model.domain_opsets[opset.domain()] = opset.version();
+  }
   for (onnx::FunctionProto& source : *proto.mutable_functions()) {
     const std::string type = Qualified(source.domain(), source.name());
     const std::string label = absl::StrCat("function \"", type, "\"");

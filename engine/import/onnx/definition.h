@@ -59,6 +59,11 @@ struct GraphDef {
   std::vector<InputDef> inputs;  // Without those that have an initializer.
   std::vector<std::string> outputs;
   std::map<std::string, absl::StatusOr<Tensor>> initializers;
+  // The elements of each initializer of strings, which is an error above.
+  std::map<std::string, std::vector<std::string>> texts;
+  // The TensorProto.DataType of each initializer and Constant that had elements
+  // of 2 or 4 bits. See small_integers.h.
+  std::map<std::string, int64_t> small_integers;
   // Only those that the outputs need, in an order in which they can run.
   std::vector<NodeDef> nodes;
   // The names that it reads from the graphs around it.
@@ -74,6 +79,7 @@ struct FunctionDef {
 struct ModelDef {
   GraphDef graph;
   int64_t opset = 0;  // Of the standard domain; 0 if the file states none.
+  std::map<std::string, int64_t> domain_opsets;  // Of the others.
   std::map<std::string, FunctionDef> functions;  // By the type of their calls.
   std::map<std::string, std::string> metadata;
 };

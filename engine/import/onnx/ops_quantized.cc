@@ -50,15 +50,44 @@ Value QuantizeLinear(Builder& b, NodeView& n) {
       b.Scalar(DType::kF32, 1), zero, Ties::kToEven);
 }
 
+// Gives the blocks an axis of their own, along which the parameters broadcast.
+// Repeating those of large weights would be too much to work out at load.
+Value DequantizeBlocks(Builder& b, NodeView& n, Value x, Value scale,
+                       Value zero) {
+  const int axis = n.Axis("axis", 1, b.rank(x));
+  const Dim size = b.dim(x, axis);
+  const Dim block = Min(n.Int("block_size"), Max(size, 1));
+  if (!n.ok()) return {};
+  Dims dims = b.dims(x);
+  const Dim count = CeilDiv(size, block);
+  dims[axis] = count * block;
+  Dims blocks = dims;
+  blocks[axis] = block;
+  blocks.insert(blocks.begin() + axis, count);
+  const auto by_block = [&](Value parameter) {
+    return b.rank(parameter) == 0 ? parameter
+                                  : Unsqueeze(b, parameter, {axis + 1});
+  };
+  const Value padded = PadAxis(b, x, axis, 0, dims[axis] - size);
+  const Value y =
+      Dequantize(b, b.Reshape(padded, blocks), by_block(scale), by_block(zero));
+  return SliceAxis(b, b.Reshape(ExpandWeights(b, y), dims), axis, 0, size);
+}
+
 Value DequantizeLinear(Builder& b, NodeView& n) {
   const Value x = n.Input(0);
-  const Value scale = Parameter(b, n, n.Input(1), x);
-  const Value zero = n.OptionalInput(2);
-  return b.Cast(
-      Dequantize(b, x, b.Cast(scale, DType::kF32),
-                 zero.valid() ? Parameter(b, n, zero, x) : b.ScalarLike(x, 0)),
-      n.Int("output_dtype", 0) == 0 ? b.dtype(scale)
-                                    : n.TypeCode("output_dtype", DType::kF32));
+  const Value scale = b.Cast(n.Input(1), DType::kF32);
+  const Value zero =
+      n.OptionalInput(2).valid() ? n.Input(2) : b.ScalarLike(x, 0);
+  const bool by_blocks = n.Int("block_size", 0) > 0 && b.constant(x) &&
+                         b.rank(scale) == b.rank(x) &&
+                         Product(b.dims(scale)) != 1;
+  const Value y = by_blocks ? DequantizeBlocks(b, n, x, scale, zero)
+                            : Dequantize(b, x, Parameter(b, n, scale, x),
+                                         Parameter(b, n, zero, x));
+  return b.Cast(y, n.Int("output_dtype", 0) == 0
+                       ? b.dtype(n.Input(1))
+                       : n.TypeCode("output_dtype", DType::kF32));
 }
 
 struct DynamicLevels {
