@@ -146,8 +146,8 @@ T Apply(BinaryKind kind, T a, T b) {
       return Power(a, b);
     case BinaryKind::kMod: {
       const T rest = Remainder(a, b);
-      return rest != 0 && std::signbit(rest) != std::signbit(b) ? rest + b
-                                                                : rest;
+      if (rest == 0) return static_cast<T>(std::copysign(0.0, b));
+      return std::signbit(rest) != std::signbit(b) ? rest + b : rest;
     }
     case BinaryKind::kRemainder:
       return Remainder(a, b);

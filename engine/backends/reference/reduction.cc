@@ -103,10 +103,14 @@ absl::Status Run(const op::Softmax& op, In in, Out out) {
   return MapFloatLines(in, out, op.axis, [&](std::vector<double> line) {
     const double largest =
         std::accumulate(line.begin(), line.end(), line[0], Larger<double>);
-    double sum = 0;
-    for (const double x : line) sum += std::exp(x - largest);
-    for (double& x : line)
-      x = op.log ? x - largest - std::log(sum) : std::exp(x - largest) / sum;
+    // The sum less the 1 of a largest term, which would swallow small ones.
+    double rest = static_cast<double>(std::ranges::count(line, largest)) - 1;
+    for (const double x : line)
+      rest += x - largest == 0 ? 0 : std::exp(x - largest);
+    for (double& x : line) {
+      x = op.log ? x - largest - std::log1p(rest)
+                 : std::exp(x - largest) / (1 + rest);
+    }
     return line;
   });
 }

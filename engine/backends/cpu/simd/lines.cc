@@ -63,21 +63,30 @@ HWY_INLINE void SoftmaxOf(bool log, Walk walk, const float* x, float* y) {
     largest = hn::Max(largest, walk.Get(x, i, -kInfinity));
   largest = Walk::Max(largest);
   Vector sum = Splat(0);
+  // For a logarithm the largest terms, each 1, are counted apart: they would
+  // swallow the small ones, which are all of a result near 0.
+  Vector ones = Splat(0);
   for (int64_t i = 0; i < steps;) {
     Vector part = Splat(0);
     for (const int64_t end = std::min(steps, i + kStretch); i < end; ++i) {
-      const Vector e =
-          Exponential(hn::Sub(walk.Get(x, i, -kInfinity), largest));
+      const Vector shifted = hn::Sub(walk.Get(x, i, -kInfinity), largest);
+      Vector e = Exponential(shifted);
+      if (log) {
+        const auto is_largest = hn::Eq(shifted, Splat(0));
+        ones = hn::Add(ones, hn::IfThenElseZero(is_largest, Splat(1)));
+        e = hn::IfThenZeroElse(is_largest, e);
+      } else {
+        walk.Put(e, y, i);
+      }
       part = hn::Add(part, e);
-      if (!log) walk.Put(e, y, i);
     }
     sum = hn::Add(sum, part);
   }
   sum = Walk::Sum(sum);
   if (log) {
     float lanes[kLanes];
-    Write(sum, lanes);
-    for (float& lane : lanes) lane = std::log(lane);
+    Write(hn::Add(sum, hn::Sub(Walk::Sum(ones), Splat(1))), lanes);
+    for (float& lane : lanes) lane = std::log1p(lane);
     for (int64_t i = 0; i < steps; ++i)
       walk.Put(hn::Sub(hn::Sub(walk.Get(x, i, 0), largest), Read(lanes)), y, i);
   } else {
