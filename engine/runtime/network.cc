@@ -13,6 +13,7 @@
 #include "engine/base/status.h"
 #include "engine/graph/describe.h"
 #include "engine/graph/fold_budget.h"
+#include "engine/graph/open_size.h"
 #include "engine/graph/specialization.h"
 #include "engine/passes/passes.h"
 #include "engine/runtime/device/device_segment.h"
@@ -162,6 +163,10 @@ absl::Status Network::CheckInputs(std::span<const Tensor> inputs) const {
                      TypeString(inputs_[i]), ", got ", TypeString(inputs[i]));
     }
     const Dims& dims = program_->types[program_->inputs[i].id].dims;
+    if (const absl::Status status = CheckOpenSizes(dims, inputs[i].shape());
+        !status.ok()) {
+      return Annotate(status, absl::StrCat("input \"", inputs_[i].name, "\""));
+    }
     for (size_t axis = 0; axis < dims.size(); ++axis) {
       const std::optional<SymbolId> symbol = dims[axis].symbol();
       if (!symbol) continue;

@@ -7,6 +7,7 @@
 
 #include "engine/base/status.h"
 #include "engine/graph/infer_types.h"
+#include "engine/graph/open_size.h"
 #include "engine/memory/arena_layout.h"
 #include "engine/runtime/aliases.h"
 #include "engine/runtime/device/device_plan.h"
@@ -112,6 +113,8 @@ class Plan::Planner {
     for (size_t i = 0; i < results.size(); ++i) {
       const std::optional<Shape> shape = ConstantShape(results[i].dims);
       if (!shape) return absl::InternalError("an output's size is still open");
+      RETURN_IF_ERROR(
+          CheckOpenSizes(program_.types[node.outputs[i].id].dims, *shape));
       sized.outputs.push_back({results[i].dtype, *shape});
       slots_[node.outputs[i].id] = {sized.outputs.back()};
     }

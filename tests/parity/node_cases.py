@@ -21,4 +21,6 @@ def node_cases() -> dict[str, TestCase]:
 
 def as_array(value: onnx.TensorProto | np.ndarray | np.generic) -> np.ndarray:
     """A tensor of a case's data set, which holds them in several forms."""
-    return numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else np.asarray(value)
+    return (
+        numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else np.asarray(value)
+    )

@@ -58,7 +58,7 @@ def test_unsupported_operators_are_listed_at_once(tmp_path):
     )
 
 
-@pytest.mark.parametrize("opset", [6, 99])
+@pytest.mark.parametrize("opset", [6, 30])
 def test_opset_out_of_range(tmp_path, opset):
     model = make_model("(float[2] x) => (float[] y) { y = Relu(x) }", opset)
     assert_refused(save(model, tmp_path), f"opset {opset}", "from 7")

@@ -2,40 +2,59 @@
 
 import os
 import re
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
-import onnx
 import pytest
-from onnx import TensorProto, numpy_helper
+from onnx import TensorProto
+from onnx.reference import ReferenceEvaluator
 
-from tests.parity.runner import CONTEXTS, Refused, run
+from scripts.operator_docs import families
+from tests.parity.graphs import save
+from tests.parity.node_cases import as_array, node_cases
+from tests.parity.runner import CONTEXTS, Refused, run, run_oracle
 
-CASES = Path(onnx.__file__).parent / "backend/test/data/node"
-NAMES = sorted(path.name.removeprefix("test_") for path in CASES.iterdir())
-
+CASES = node_cases()
+OPERATORS = {names[0] for entries in families("onnx").values() for names in entries}
 TYPES = {
     getattr(TensorProto, name)
     for bits in (8, 16, 32, 64)
     for name in (f"INT{bits}", f"UINT{bits}", "FLOAT", "DOUBLE", "FLOAT16", "BFLOAT16", "BOOL")
 }
 
-COUNTED = 1502
-PASSING = 1484
-# The counted cases that are refused, and what the refusal must name.
+COUNTED = 1934
+PASSING = 1917
+# The cases on supported operators and types that are refused, and what the refusal must name.
 REFUSED = {
     r"affine_grid_3d_align_corners_expanded": "rank",
-    r"image_decoder_": "ImageDecoder",
-    r"maxunpool_export_with_output_shape": "output_shape",
     r"not_\dd": "opset 1 ",
-    r"resize_downsample_scales_(cubic|linear)_align_corners": "align_corners",
+    r"training_dropout(?!_zero)": "training_mode",
 }
 # Their stored values are one draw of another generator.
 RANDOM = "bernoulli"
-# These store 1.9e-7, the noise of an f32 transform, where the answer is 0. They are not counted
-# as passing, and NumPy's f64 transform is their oracle.
-NOISY = ("dft_inverse", "dft_inverse_opset19")
+
+
+def inverse_dft_in_f64(path, inputs):
+    y = np.fft.ifft(inputs["x"].astype(np.float64) @ [1, 1j], axis=1)
+    return [np.stack([y.real, y.imag], -1).astype(np.float32)]
+
+
+def attention_in_f64(path, inputs):
+    whole = ReferenceEvaluator(CASES["attention_4d_causal_fp16"].model)
+    [y] = whole.run(None, {name: x.astype(np.float64) for name, x in inputs.items()})
+    return [y.astype(np.float16)]
+
+
+# The stored values of these are at fault, as docs/operators.md explains. They do not count as
+# passing, and must match another oracle at the same tolerance.
+DISPUTED = {
+    "attention_4d_causal_fp16_expanded": attention_in_f64,
+    "averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": run_oracle,
+    "dft_inverse": inverse_dft_in_f64,
+    "dft_inverse_opset19": inverse_dft_in_f64,
+}
 
 
 def all_nodes(graph):
@@ -45,92 +64,92 @@ def all_nodes(graph):
             yield from all_nodes(attribute.g)
 
 
-def port_types(model):
-    return {port.type.tensor_type.elem_type for port in [*model.graph.input, *model.graph.output]}
+def types_of(ports):
+    return {port.type.tensor_type.elem_type for port in ports}
 
 
-def is_counted(name, model):
+def is_counted(name):
     """On plain numeric or boolean tensors; not training, random or of another domain."""
+    graph = CASES[name].model.graph
     return (
-        port_types(model) <= TYPES - {TensorProto.BFLOAT16}
-        and not any(node.domain for node in all_nodes(model.graph))
+        types_of([*graph.input, *graph.output]) <= TYPES - {TensorProto.BFLOAT16}
+        and not any(node.domain for node in all_nodes(graph))
         and "training" not in name
         and not name.startswith(RANDOM)
     )
 
 
-def refusal_for(name, model):
+def refusal_for(name):
     """Words that the refusal must hold; none if the case must pass."""
-    if is_counted(name, model):
-        return [word for pattern, word in REFUSED.items() if re.match(pattern, name)]
-    if foreign := [node.op_type for node in all_nodes(model.graph) if node.domain]:
-        return foreign
-    if not port_types(model) <= TYPES:
+    graph = CASES[name].model.graph
+    used = {f"{node.domain}.{node.op_type}".lstrip(".") for node in all_nodes(graph)}
+    if missing := used - OPERATORS:
+        return sorted(missing)
+    if not types_of([*graph.input, *graph.output]) <= TYPES:
         return ["supported"]
-    return ["training_mode"] if re.match(r"training_dropout(?!_zero)", name) else []
-
-
-def read_arrays(folder, prefix):
-    files = sorted(folder.glob(f"{prefix}_*.pb"), key=lambda file: int(file.stem.split("_")[1]))
-    return [numpy_helper.to_array(onnx.load_tensor(file)) for file in files]
+    return [word for pattern, word in REFUSED.items() if re.match(pattern, name)]
 
 
 def for_npy(array):
     return array.astype(np.float32) if array.dtype.name == "bfloat16" else array
 
 
-def check_case(name):
-    folder = CASES / f"test_{name}"
-    path = folder / "model.onnx"
-    model = onnx.load(path)
-    inputs = {}
-    if all(port.type.tensor_type.elem_type in TYPES for port in model.graph.input):
-        arrays = map(for_npy, read_arrays(folder / "test_data_set_0", "input"))
-        inputs = dict(zip([port.name for port in model.graph.input], arrays, strict=True))
+def assert_matches(case, ours, theirs, context):
+    """By the rules of ONNX's own runner."""
+    if for_npy(theirs).dtype.kind != "f":
+        np.testing.assert_array_equal(ours, theirs, err_msg=context, strict=True)
+        return
+    rtol = max(case.rtol, 2**-6) if theirs.dtype.name == "bfloat16" else case.rtol
+    np.testing.assert_allclose(ours, for_npy(theirs), rtol, case.atol, err_msg=context, strict=True)
 
-    if words := refusal_for(name, model):
+
+def check_case(name, folder):
+    case = CASES[name]
+    path = save(case.model, folder)
+    [(given, stored)] = case.data_sets
+    ports = case.model.graph.input
+    inputs = {}
+    if types_of(ports) <= TYPES:
+        inputs = {port.name: for_npy(as_array(x)) for port, x in zip(ports, given, strict=True)}
+
+    if words := refusal_for(name):
         with pytest.raises(Refused, match="supported") as refusal:
             run(path, inputs, "reference")
         assert all(word in str(refusal.value) for word in words), refusal.value
         return
 
-    expected = read_arrays(folder / "test_data_set_0", "output")
-    if name in NOISY:
-        y = np.fft.ifft(inputs["x"].astype(np.float64) @ [1, 1j], axis=1)
-        expected = [np.stack([y.real, y.imag], -1).astype(np.float32)]
+    expected = DISPUTED[name](path, inputs) if name in DISPUTED else list(map(as_array, stored))
     for context in CONTEXTS:
         for ours, theirs in zip(run(path, inputs, context), expected, strict=True):
             if name.startswith(RANDOM):
                 assert (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape)
                 assert set(ours.flat) <= {0, 1}
-            elif for_npy(theirs).dtype.kind == "f":
-                # The tolerances of ONNX's own runner.
-                rtol = 2**-6 if theirs.dtype.name == "bfloat16" else 1e-3
-                np.testing.assert_allclose(
-                    ours, for_npy(theirs), rtol, 1e-7, err_msg=context, strict=True
-                )
             else:
-                np.testing.assert_array_equal(ours, theirs, err_msg=context, strict=True)
+                assert_matches(case, ours, theirs, context)
 
 
 @pytest.fixture(scope="module")
 def outcomes(request):
     """Runs the selected cases ahead, side by side: most of their time is starting processes."""
+
+    def check(name):
+        with tempfile.TemporaryDirectory() as folder:
+            check_case(name, Path(folder))
+
     items = [item for item in request.session.items if item.originalname == "test_node_case"]
     names = [item.callspec.params["name"] for item in items]
     pool = ThreadPoolExecutor(len(os.sched_getaffinity(0)))
-    yield {name: pool.submit(check_case, name) for name in names}
+    yield {name: pool.submit(check, name) for name in names}
     pool.shutdown(cancel_futures=True)
 
 
 def test_the_count_of_cases_that_must_pass():
-    models = {name: onnx.load(CASES / f"test_{name}/model.onnx") for name in NAMES}
-    counted = [name for name, model in models.items() if is_counted(name, model)]
-    assert len(counted) == COUNTED
-    passing = {name for name in counted if not refusal_for(name, models[name])} - set(NOISY)
-    assert len(passing) == PASSING
+    counted = [name for name in CASES if is_counted(name)]
+    passing = [name for name in counted if not refusal_for(name) and name not in DISPUTED]
+    assert (len(counted), len(passing)) == (COUNTED, PASSING)
+    assert PASSING >= 0.985 * COUNTED
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", CASES)
 def test_node_case(name, outcomes):
     outcomes[name].result()

@@ -69,7 +69,8 @@ def test_attributes_that_later_became_inputs(check):
 @pytest.mark.parametrize("step", [1, 2, -1, -3, END, -END])
 def test_slices_of_an_open_axis(check, step):
     bounds = [-END - 1, -9, -2, 0, 1, 4, 9, END]
-    pairs = list(itertools.product(range(len(bounds)), repeat=2))
+    pairs = itertools.product(range(len(bounds)), repeat=2)
+    pairs = [(i, j) for i, j in pairs if step > 0 or bounds[j] != END]  # That one is refused.
     nodes = "\n".join(f"s{i}_{j} = Slice(x, b{i}, b{j}, axis, step)" for i, j in pairs)
     parts = ", ".join(f"s{i}_{j}, mark" for i, j in pairs)
     check(

@@ -225,13 +225,16 @@ absl::StatusOr<Values> Scope::LowerBody(LoopBuilder& loop, const GraphDef& body,
 
 absl::Status Scope::LowerLoop(NodeView& node) {
   const GraphDef* body = node.Subgraph("body");
+  // Without that input, the condition that the body gives is ignored.
+  const bool conditional = node.OptionalInput(1).valid();
+  if (!conditional && !node.OptionalInput(0).valid())
+    return Invalid("with neither a trip count nor a condition, it never ends");
   const Value most =
       node.OptionalInput(0).valid()
           ? node.ScalarInput(0)
           : b_.Reshape(b_.FromSizes({std::numeric_limits<int64_t>::max()}), {});
-  const Value condition = node.OptionalInput(1).valid()
-                              ? node.ScalarInput(1)
-                              : b_.Scalar(DType::kBool, 1);
+  const Value condition =
+      conditional ? node.ScalarInput(1) : b_.Scalar(DType::kBool, 1);
   RETURN_IF_ERROR(b_.status());
   const int count = std::max(node.input_count() - 2, 0);
   if (body->inputs.size() < 2 || std::ssize(body->outputs) <= count)
@@ -256,9 +259,9 @@ absl::Status Scope::LowerLoop(NodeView& node) {
     }
     if (again) continue;
     const auto collected = outputs.begin() + 1 + count;
-    return SetOutputs(node,
-                      loop.Finish({outputs.begin() + 1, collected},
-                                  {collected, outputs.end()}, outputs[0]));
+    return SetOutputs(node, loop.Finish({outputs.begin() + 1, collected},
+                                        {collected, outputs.end()},
+                                        conditional ? outputs[0] : Value{}));
   }
 }
 

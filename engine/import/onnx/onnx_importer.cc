@@ -19,7 +19,7 @@ namespace onnx_import {
 namespace {
 
 constexpr int64_t kOldestOpset = 7;
-constexpr int64_t kNewestOpset = 27;
+constexpr int64_t kNewestOpset = 29;
 
 // Lists what cannot be lowered, in subgraphs and called functions too.
 absl::Status CheckOperators(const ModelDef& model) {

@@ -33,6 +33,7 @@ Operators MatrixOperators();
 Operators MicrosoftOperators();
 Operators MovementOperators();
 Operators NormalizationOperators();
+Operators PackingOperators();
 Operators QuantizedOperators();
 Operators RandomOperators();
 Operators RecurrentOperators();

@@ -3,6 +3,7 @@
 #include <array>
 #include <limits>
 
+#include "engine/base/status.h"
 #include "engine/graph/compose.h"
 #include "engine/graph/idioms.h"
 #include "engine/import/onnx/operators.h"
@@ -39,11 +40,17 @@ Value Selu(Builder& b, NodeView& n) {
 }
 
 Value Celu(Builder& b, NodeView& n) {
-  const Value x = n.Input(0);
+  const Value x = Widened(b, n.Input(0));
   const double alpha = n.Float("alpha", 1);
   const Value curve =
       Shifted(b, b.Apply(UnaryKind::kExp, Scaled(b, x, 1 / alpha)), -1);
-  return b.Select(Less(b, x, b.ScalarLike(x, 0)), Scaled(b, curve, alpha), x);
+  const Value y =
+      alpha > 0
+          ? Scaled(b, b.Apply(UnaryKind::kElu, Scaled(b, x, 1 / alpha), 1),
+                   alpha)
+          : b.Select(Less(b, x, b.ScalarLike(x, 0)), Scaled(b, curve, alpha),
+                     x);
+  return b.Cast(y, b.dtype(n.Input(0)));
 }
 
 Value HardSigmoid(Builder& b, NodeView& n) {
@@ -55,8 +62,7 @@ Value HardSwish(Builder& b, NodeView& n) {
   return b.Apply(UnaryKind::kHardSwish, n.Input(0), 1.0 / 6, 0.5);
 }
 
-Value Swish(Builder& b, NodeView& n) {
-  const Value x = n.Input(0);
+Value Swish(Builder& b, NodeView& n, Value x) {
   const double alpha = n.Float("alpha", 1);
   if (alpha == 1) return b.Apply(UnaryKind::kSilu, x);
   return b.Mul(x, b.Apply(UnaryKind::kSigmoid, Scaled(b, x, alpha)));
@@ -67,11 +73,36 @@ Value Mish(Builder& b, NodeView& n) {
   return b.Mul(x, b.Apply(UnaryKind::kTanh, b.Apply(UnaryKind::kSoftplus, x)));
 }
 
-Value Gelu(Builder& b, NodeView& n) {
+Value Gelu(Builder& b, NodeView& n, Value x) {
   return b.Apply(
       n.Choice<UnaryKind>("approximate", {{"none", UnaryKind::kGelu},
                                           {"tanh", UnaryKind::kGeluTanh}}),
-      n.Input(0));
+      x);
+}
+
+using Activation = Value (*)(Builder&, NodeView&, Value);
+
+template <Activation kActivation>
+Value Plain(Builder& b, NodeView& n) {
+  return kActivation(b, n, n.Input(0));
+}
+
+// The activation of input 0 times input 1, which does not broadcast.
+template <Activation kActivation>
+Value Gated(Builder& b, NodeView& n) {
+  const Value gate = n.Input(0);
+  const Value linear = n.Input(1);
+  for (int axis = 0; axis < b.rank(gate); ++axis) {
+    const Dim excess = b.dim(linear, axis) - b.dim(gate, axis);
+    if (b.rank(linear) != b.rank(gate) || (excess.is_constant() && excess != 0))
+      return b.Fail(Invalid("expected inputs of one shape, not ",
+                            ToString(b.type(gate)), " and ",
+                            ToString(b.type(linear))));
+  }
+  // The reshape checks the open sizes.
+  const Value y = b.Mul(kActivation(b, n, Widened(b, gate)),
+                        Widened(b, b.Reshape(linear, b.dims(gate))));
+  return b.Cast(y, b.dtype(gate));
 }
 
 Value Softsign(Builder& b, NodeView& n) {
@@ -126,7 +157,8 @@ Value OverAxis(Builder& b, NodeView& n) {
 constexpr auto kOperators = std::to_array<Operator>({
     {"Celu", Celu},
     {"Elu", Elu},
-    {"Gelu", Gelu},
+    {"GeGLU", Gated<Gelu>},
+    {"Gelu", Plain<Gelu>},
     {"HardSigmoid", HardSigmoid},
     {"HardSwish", HardSwish},
     {"Hardmax", OverAxis<HardmaxOf>},
@@ -139,7 +171,8 @@ constexpr auto kOperators = std::to_array<Operator>({
     {"Shrink", Shrink},
     {"Softmax", OverAxis<SoftmaxOf>},
     {"Softsign", Softsign},
-    {"Swish", Swish},
+    {"SwiGLU", Gated<Swish>},
+    {"Swish", Plain<Swish>},
     {"ThresholdedRelu", ThresholdedRelu},
 });
 

@@ -1,5 +1,6 @@
 // Elementwise arithmetic, logic and casts.
 
+#include <algorithm>
 #include <array>
 #include <limits>
 
@@ -39,6 +40,25 @@ Value Variadic(Builder& b, NodeView& n) {
   return total;
 }
 
+// x - log(sum(exp(x))) is how ONNX spells out LogSoftmax. Step by step it would
+// round a log-probability near 0 to 0.
+Value Sub(Builder& b, NodeView& n) {
+  const Value x = n.Input(0);
+  const auto operand_of = [&](Value y, UnaryKind kind) {
+    const std::optional<Node> node = b.producer(y);
+    return node && node->op == Op(op::Unary{kind}) ? node->inputs[0] : Value{};
+  };
+  const std::optional<Node> total =
+      b.producer(operand_of(n.Input(1), UnaryKind::kLog));
+  const auto* sum = total ? total->as<op::Reduce>() : nullptr;
+  if (sum != nullptr && sum->kind == ReduceKind::kSum &&
+      sum->axes.size() == 1 &&
+      operand_of(total->inputs[0], UnaryKind::kExp) == x) {
+    return b.Emit(op::Softmax{sum->axes[0], true}, {x});
+  }
+  return b.Sub(x, n.Input(1));
+}
+
 Value Mean(Builder& b, NodeView& n) {
   const Value sum = Variadic<BinaryKind::kAdd>(b, n);
   return b.Div(sum,
@@ -54,11 +74,39 @@ Value Formula(Builder& b, NodeView& n) {
   return kFormula(b, n.Input(0));
 }
 
+// ELU is exp(x) - 1 below zero, with no digits lost.
+Value Expm1(Builder& b, NodeView& n) {
+  const Value x = b.Cast(n.Input(0), DType::kF64);
+  const auto below_zero = [&](Value y) {
+    return b.Apply(UnaryKind::kElu, y, 1);
+  };
+  const Value above_zero = b.Mul(b.Apply(UnaryKind::kExp, x),
+                                 Scaled(b, below_zero(Scaled(b, x, -1)), -1));
+  return b.Cast(
+      b.Select(Less(b, b.ScalarLike(x, 0), x), above_zero, below_zero(x)),
+      b.dtype(n.Input(0)));
+}
+
+// A ratio puts back what rounding 1 + x took away.
+Value Log1p(Builder& b, NodeView& n) {
+  const Value x = b.Cast(n.Input(0), DType::kF64);
+  const Value one = b.ScalarLike(x, 1);
+  const Value sum = b.Add(x, one);
+  const Value ratio =
+      b.Select(Equal(b, sum, x), one, b.Div(x, b.Sub(sum, one)));
+  return b.Cast(b.Select(Equal(b, sum, one), x,
+                         b.Mul(b.Apply(UnaryKind::kLog, sum), ratio)),
+                b.dtype(n.Input(0)));
+}
+
+// In a type that holds the exponent too, unless that is past 2^24.
 Value Pow(Builder& b, NodeView& n) {
   const Value base = n.Input(0);
   const Value exponent = n.Input(1);
-  const bool fractional = IsFloat(b.dtype(exponent)) && !IsFloat(b.dtype(base));
-  const DType dtype = fractional ? DType::kF64 : b.dtype(base);
+  DType dtype = b.dtype(base);
+  if (IsFloat(b.dtype(exponent)) && !IsFloat(dtype)) dtype = DType::kF64;
+  if (dtype != b.dtype(exponent) && IsFloat(dtype) && SizeOf(dtype) == 2)
+    dtype = DType::kF32;
   return b.Cast(
       b.Apply(BinaryKind::kPow, b.Cast(base, dtype), b.Cast(exponent, dtype)),
       b.dtype(base));
@@ -110,23 +158,61 @@ Value Where(Builder& b, NodeView& n) {
   return b.Select(n.Input(0), n.Input(1), n.Input(2));
 }
 
-Value BitwiseNot(Builder& b, NodeView& n) {
-  const Value x = n.Input(0);
+Value Complement(Builder& b, Value x) {
   return b.Sub(b.Constant(MakeTensor<int64_t>(b.dtype(x), {}, {-1})), x);
 }
 
+Value BitwiseNot(Builder& b, NodeView& n) { return Complement(b, n.Input(0)); }
+
+// Shifts by a negative amount, or by all the bits, leave only the sign's fill.
 Value BitShift(Builder& b, NodeView& n) {
   const Value x = n.Input(0);
-  const Value factor =
-      b.Apply(BinaryKind::kPow, b.ScalarLike(x, 2), n.Input(1));
-  return n.Choice<bool>("direction", {{"LEFT", true}, {"RIGHT", false}})
-             ? b.Mul(x, factor)
-             : b.Div(x, factor);
+  const Value amount = n.Input(1);
+  const bool left =
+      n.Choice<bool>("direction", {{"LEFT", true}, {"RIGHT", false}});
+  const bool fills = !left && IsSignedInteger(b.dtype(x));
+  const double most = 8.0 * SizeOf(b.dtype(x)) - (fills ? 2 : 1);
+  const Value steps = b.Apply(UnaryKind::kClamp, amount, 0, most);
+  const Value factor = b.Apply(BinaryKind::kPow, b.ScalarLike(x, 2), steps);
+  const Value zero = b.ScalarLike(x, 0);
+  const auto shifted = [&](Value bits) {
+    return b.Select(Equal(b, steps, amount),
+                    left ? b.Mul(bits, factor) : b.Div(bits, factor), zero);
+  };
+  if (!fills) return shifted(x);
+  return b.Select(Less(b, x, zero), Complement(b, shifted(Complement(b, x))),
+                  shifted(x));
+}
+
+// ONNX leaves open what becomes of a float that the integer type cannot hold.
+// ONNX Runtime on x86-64 makes an i32 or an i64 of it, the lowest one if that
+// cannot hold it either, and keeps the low bits.
+Value FloatToInteger(Builder& b, Value x, DType dtype) {
+  const bool wide = SizeOf(dtype) == 8 || dtype == DType::kU32;
+  const auto below = [&](double limit) {
+    return Less(b, x, b.ScalarLike(x, limit));
+  };
+  const Value held =
+      b.Select(below(wide ? 0x1p63 : 0x1p31), x, b.ScalarLike(x, -kInfinity));
+  const Value y = b.Cast(b.Cast(held, wide ? DType::kI64 : DType::kI32), dtype);
+  if (dtype != DType::kU64) return y;
+  const Value high =
+      b.Apply(BinaryKind::kLessOrEqual, b.ScalarLike(x, 0x1p63), x);
+  return b.Select(
+      high, b.Select(below(0x1p64), b.Cast(x, dtype), b.ScalarLike(y, 0)), y);
+}
+
+// Such a list must stay plain for the builder to follow, and its sizes fit.
+bool HoldsOpenSizes(const Builder& b, Value x) {
+  return !b.constant(x) && std::ranges::any_of(b.KnownElements(x), &Dim::known);
 }
 
 Value CastTo(Builder& b, NodeView& n, DType dtype) {
   n.Ignore({"saturate", "round_mode"});  // These are for 8-bit floats.
-  return b.Cast(n.Input(0), dtype);
+  const Value x = n.Input(0);
+  return IsFloat(b.dtype(x)) && IsInteger(dtype) && !HoldsOpenSizes(b, x)
+             ? FloatToInteger(b, x, dtype)
+             : b.Cast(x, dtype);
 }
 
 Value Cast(Builder& b, NodeView& n) {
@@ -177,6 +263,7 @@ constexpr auto kOperators = std::to_array<Operator>({
     {"Equal", Binary<BinaryKind::kEqual>},
     {"Erf", Unary<UnaryKind::kErf>},
     {"Exp", Unary<UnaryKind::kExp>},
+    {"Expm1", Expm1},
     {"Floor", Unary<UnaryKind::kFloor>},
     {"Greater", Swapped<BinaryKind::kLess>},
     {"GreaterOrEqual", Swapped<BinaryKind::kLessOrEqual>},
@@ -185,6 +272,7 @@ constexpr auto kOperators = std::to_array<Operator>({
     {"Less", Binary<BinaryKind::kLess>},
     {"LessOrEqual", Binary<BinaryKind::kLessOrEqual>},
     {"Log", Unary<UnaryKind::kLog>},
+    {"Log1p", Log1p},
     {"Max", Variadic<BinaryKind::kMax>},
     {"Mean", Mean},
     {"Min", Variadic<BinaryKind::kMin>},
@@ -202,7 +290,7 @@ constexpr auto kOperators = std::to_array<Operator>({
     {"Sinh", Formula<Sinh>},
     {"Softplus", Unary<UnaryKind::kSoftplus>},
     {"Sqrt", Unary<UnaryKind::kSqrt>},
-    {"Sub", Binary<BinaryKind::kSub>},
+    {"Sub", Sub},
     {"Sum", Variadic<BinaryKind::kAdd>},
     {"Tan", Unary<UnaryKind::kTan>},
     {"Tanh", Unary<UnaryKind::kTanh>},

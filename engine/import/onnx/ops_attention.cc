@@ -1,5 +1,6 @@
 // Attention and rotary position embeddings.
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 #include <limits>
@@ -47,31 +48,69 @@ Value BiasWhere(Builder& b, Value allowed, Value like) {
   return b.Select(allowed, b.ScalarLike(like, 0), b.ScalarLike(like, kMasked));
 }
 
-// `past` is the number of keys that come before the first query.
-Value MaskScores(Builder& b, NodeView& n, Value scores, const Dim& past) {
-  const Dim keys = b.dim(scores, 3);
-  const Value positions = Positions(b, keys, 3, 4);
-  if (Value mask = n.OptionalInput(3); mask.valid()) {
-    mask = b.dtype(mask) == DType::kBool ? BiasWhere(b, mask, scores)
-                                         : b.Cast(mask, b.dtype(scores));
-    // Keys past the end of a short mask are masked.
-    const Dim missing = Max(keys - b.dim(mask, -1), 0);
-    if (!n.ok()) return {};
-    Dims after(b.rank(mask), 0);
-    after.back() = missing;
-    scores =
-        b.Add(scores, PadWith(b, mask, Dims(after.size(), 0), after, kMasked));
-  }
-  if (n.Flag("is_causal")) {
-    const Value ends =
-        b.Add(Positions(b, b.dim(scores, 2), 2, 4), b.FromSizes({past + 1}));
-    scores = b.Add(scores, BiasWhere(b, Less(b, positions, ends), scores));
-  }
-  if (const Value lengths = n.OptionalInput(6); lengths.valid()) {
-    const Value ends = AlongAxis(b, lengths, scores, 0);
-    scores = b.Add(scores, BiasWhere(b, Less(b, positions, ends), scores));
-  }
-  return scores;
+// The mask as a bias. Keys past the end of a short one are masked.
+Value BiasOfMask(Builder& b, Value mask, Value scores) {
+  mask = b.dtype(mask) == DType::kBool ? BiasWhere(b, mask, scores)
+                                       : b.Cast(mask, b.dtype(scores));
+  const Dim missing = Max(b.dim(scores, 3) - b.dim(mask, -1), 0);
+  if (!b.status().ok()) return {};
+  Dims after(b.rank(mask), 0);
+  after.back() = missing;
+  return PadWith(b, mask, Dims(after.size(), 0), after, kMasked);
+}
+
+// How many keys on one side of its own a query sees, or -1 for all.
+int64_t Reach(Builder& b, NodeView& n, const char* name) {
+  const int64_t reach = n.Int(name, -1);
+  if (reach < -1) b.Fail(Invalid("attribute \"", name, "\" is below -1"));
+  return std::min(reach, 2 * kMaxElements);
+}
+
+struct Masking {
+  // All the masks as one, which a fused attention takes. Invalid if none.
+  Value bias;
+  // Which queries see no key, as bool[N, heads, queries, 1] or what broadcasts
+  // to that. Invalid if each sees one.
+  Value blind;
+};
+
+// `past` is the number of keys in the node's own cache.
+Masking MaskingOf(Builder& b, NodeView& n, Value scores, const Dim& past) {
+  const Value mask = n.OptionalInput(3);
+  const Value lengths = n.OptionalInput(6);
+  const int64_t left = Reach(b, n, "left_window_size");
+  int64_t right = Reach(b, n, "right_window_size");
+  if (n.Flag("is_causal")) right = 0;
+  if (lengths.valid() && n.OptionalInput(4).valid())
+    b.Fail(Invalid("nonpad_kv_seqlen cannot go with past_key"));
+
+  const Dim queries = b.dim(scores, 2);
+  const Value keys = Positions(b, b.dim(scores, 3), 3, 4);
+  const Value ends =
+      lengths.valid() ? AlongAxis(b, lengths, scores, 0) : lengths;
+  // With a cache outside the node, the last query is at the last valid key.
+  const Value places = b.Add(
+      Positions(b, queries, 2, 4),
+      ends.valid() ? b.Sub(ends, b.FromSizes({queries})) : b.FromSizes({past}));
+  Value bias = mask.valid() ? BiasOfMask(b, mask, scores) : mask;
+  const auto allow = [&](Value allowed) {
+    const Value more = BiasWhere(b, allowed, scores);
+    bias = bias.valid() ? b.Add(bias, more) : more;
+  };
+  if (left >= 0) allow(Less(b, b.Sub(places, b.FromSizes({left + 1})), keys));
+  if (right >= 0) allow(Less(b, keys, b.Add(places, b.FromSizes({right + 1}))));
+  if (ends.valid()) allow(Less(b, keys, ends));
+  if (!mask.valid() && !ends.valid() && left < 0) return {bias};
+
+  const Value blind =
+      Equal(b, Reduce(b, ReduceKind::kMax, b.WithRank(bias, 4), {3}),
+            b.ScalarLike(scores, kMasked));
+  const Value any = Reduce(b, ReduceKind::kMax, blind, {0, 1, 2});
+  return {bias, SingleConstant(b, any) == 0.0 ? Value{} : blind};
+}
+
+Value ZeroWhere(Builder& b, Value condition, Value x) {
+  return condition.valid() ? b.Select(condition, b.ScalarLike(x, 0), x) : x;
 }
 
 Value Attention(Builder& b, NodeView& n) {
@@ -105,17 +144,25 @@ Value Attention(Builder& b, NodeView& n) {
           ? Scaled(b, b.Apply(UnaryKind::kTanh, Scaled(b, steps[0], 1 / cap)),
                    cap)
           : steps[0];
-  steps[2] = MaskScores(b, n, steps[1], past);
+  const auto [bias, blind] = MaskingOf(b, n, steps[1], past);
+  steps[2] = bias.valid() ? b.Add(steps[1], bias) : steps[1];
   const DType precision = n.TypeCode("softmax_precision", b.dtype(products));
-  steps[3] =
+  const Value weights =
       b.Cast(Softmax(b, b.Cast(steps[2], precision), -1), b.dtype(products));
+  steps[3] = ZeroWhere(b, blind, weights);
   const int64_t step = n.Int("qk_matmul_output_mode", 0);
   if (step < 0 || step >= std::ssize(steps))
     return b.Fail(Invalid("qk_matmul_output_mode must be 0 to 3, not ", step));
   n.SetOutput(3, b.Cast(steps[step], b.dtype(query)));
-  return JoinHeads(b,
-                   b.Cast(MatMul(b, steps[3], shared(value)), b.dtype(query)),
-                   n.Input(0));
+  // The rows of blind queries are cleared last, to leave the fused form whole.
+  const Value y = MatMul(b, weights, shared(value));
+  if (b.rank(n.Input(0)) == 4)
+    return b.Cast(ZeroWhere(b, blind, y), b.dtype(query));
+  const auto by_query = [&](Value x) {
+    return x.valid() ? b.Transpose(x, {0, 2, 1, 3}) : x;
+  };
+  return b.Cast(FlattenFrom(b, ZeroWhere(b, by_query(blind), by_query(y)), 2),
+                b.dtype(query));
 }
 
 Value RotaryEmbedding(Builder& b, NodeView& n) {
@@ -162,9 +209,17 @@ Value LinearAttention(Builder& b, NodeView& n) {
       corrected != n.OptionalInput(5).valid())
     b.Fail(Invalid("the decay and beta inputs do not fit the update_rule"));
   const Value query = n.Input(0);
-  const Dim heads = n.Int("kv_num_heads");
-  const Dim sharing = FloorDiv(n.Int("q_num_heads"), heads);
-  const Dim key_size = FloorDiv(b.dim(n.Input(1), 2), heads);
+  const Dim key_heads = n.Int("kv_num_heads");
+  const Dim query_heads = n.Int("q_num_heads");
+  const int64_t value_heads = n.Int("v_num_heads", 0);
+  if (value_heads < 0 || (value_heads > 0 && query_heads != key_heads)) {
+    b.Fail(
+        Invalid("v_num_heads must be 0, or positive with q_num_heads equal "
+                "to kv_num_heads"));
+  }
+  const Dim heads = value_heads > 0 ? value_heads : key_heads;
+  const Dim sharing = FloorDiv(query_heads, key_heads);
+  const Dim key_size = FloorDiv(b.dim(n.Input(1), 2), key_heads);
   const Dim value_size = FloorDiv(b.dim(n.Input(2), 2), heads);
   const Dim batch = b.dim(query, 0);
   const Dim steps = b.dim(query, 1);
@@ -184,17 +239,25 @@ Value LinearAttention(Builder& b, NodeView& n) {
     const Value decay = now(4, heads, FloorDiv(b.dim(n.Input(4), 2), heads), 1);
     state = body.Mul(state, body.Apply(UnaryKind::kExp, decay));
   }
-  const Value key = now(1, heads, 1, key_size);
+  const Value key = SharedHeads(body, now(1, key_heads, 1, key_size), heads);
   Value value = now(2, heads, 1, value_size);
   if (corrected) {
     value = body.Mul(now(5, b.dim(n.Input(5), 2), 1, 1),
                      body.Sub(value, MatMul(body, key, state)));
   }
   state = body.Add(state, body.Mul(body.Transpose(key, {0, 1, 3, 2}), value));
-  const Value read = MatMul(body, now(0, heads, sharing, key_size), state);
-  const Values results = loop.Finish({state}, {FlattenFrom(body, read, 1)});
+  const Value read = MatMul(
+      body, SharedHeads(body, now(0, key_heads, sharing, key_size), heads),
+      state);
+  Values collected = {FlattenFrom(body, read, 1)};
+  if (n.output_count() > 2) collected.push_back(state);
+  const Values results = loop.Finish({state}, collected);
 
-  n.SetOutput(1, b.Cast(results[0], b.dtype(past.valid() ? past : query)));
+  const DType state_type = b.dtype(past.valid() ? past : query);
+  n.SetOutput(1, b.Cast(results[0], state_type));
+  if (n.output_count() > 2)
+    n.SetOutput(2,
+                b.Cast(b.Transpose(results[2], {1, 0, 2, 3, 4}), state_type));
   const Value y = b.Transpose(results[1], {1, 0, 2});
   return b.Cast(ScaledScores(b, y, n.Float("scale", 0), key_size),
                 b.dtype(query));

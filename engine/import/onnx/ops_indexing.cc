@@ -46,31 +46,66 @@ Value GatherNd(Builder& b, NodeView& n) {
                        : b.Emit(op::GatherNd{batch_axes}, {data, indices});
 }
 
-std::optional<ReduceKind> ScatterReduction(NodeView& n) {
-  return n.Choice<std::optional<ReduceKind>>("reduction",
-                                             {{"none", std::nullopt},
-                                              {"add", ReduceKind::kSum},
-                                              {"mul", ReduceKind::kProduct},
-                                              {"min", ReduceKind::kMin},
-                                              {"max", ReduceKind::kMax}});
+// Each value is divided by the size of its group before the sum is taken, which
+// could otherwise overflow. Integers round down.
+template <typename Scatter>
+Value ScatteredMean(Builder& b, NodeView& n, Scatter add, const Op& gather) {
+  add.combine = ReduceKind::kSum;
+  const DType dtype = b.dtype(n.Input(0));
+  if (dtype == DType::kBool) return b.Fail(Invalid("booleans have no mean"));
+  DType wide = IsFloat(dtype) ? DType::kF64 : DType::kI64;
+  if (dtype == DType::kU64) wide = dtype;
+  const Value data = b.Cast(n.Input(0), wide);
+  const Value indices = Indices(b, n);
+  const Value updates = b.Cast(n.Input(2), wide);
+  const Value one = b.Scalar(wide, 1);
+  const Value counts = b.Emit(add, {Expand(b, one, b.dims(data)), indices,
+                                    Expand(b, one, b.dims(updates))});
+  const Value divisors = b.Emit(gather, {counts, indices});
+  const auto total = [&](BinaryKind kind) {
+    return b.Emit(add, {b.Apply(kind, data, counts), indices,
+                        b.Apply(kind, updates, divisors)});
+  };
+  const Value mean = total(BinaryKind::kDiv);
+  if (IsFloat(dtype)) return b.Cast(mean, dtype);
+  const Value rest = total(BinaryKind::kRemainder);
+  const Value whole = b.Sub(rest, b.Apply(BinaryKind::kMod, rest, counts));
+  return b.Cast(b.Add(mean, b.Div(whole, counts)), dtype);
+}
+
+// `gather` reads the places that `scatter` writes.
+template <typename Scatter>
+Value Scattered(Builder& b, NodeView& n, Scatter scatter, const Op& gather) {
+  scatter.combine = n.Choice<std::optional<ReduceKind>>(
+      "reduction", {{"none", std::nullopt},
+                    {"add", ReduceKind::kSum},
+                    {"mul", ReduceKind::kProduct},
+                    {"min", ReduceKind::kMin},
+                    {"max", ReduceKind::kMax},
+                    {"mean", ReduceKind::kMean}});
+  if (scatter.combine == ReduceKind::kMean)
+    return ScatteredMean(b, n, scatter, gather);
+  return b.Emit(scatter, {n.Input(0), Indices(b, n), n.Input(2)});
 }
 
 Value ScatterElements(Builder& b, NodeView& n) {
-  return b.Emit(op::ScatterElements{DataAxis(b, n), ScatterReduction(n)},
-                {n.Input(0), Indices(b, n), n.Input(2)});
+  const int axis = DataAxis(b, n);
+  return Scattered(b, n, op::ScatterElements{axis}, op::GatherElements{axis});
 }
 
 Value ScatterNd(Builder& b, NodeView& n) {
-  return b.Emit(op::ScatterNd{ScatterReduction(n)},
-                {n.Input(0), Indices(b, n), n.Input(2)});
+  return Scattered(b, n, op::ScatterNd{}, op::GatherNd{0});
 }
 
 Value CoordinatesOfNonZero(Builder& b, Value x) {
   return b.Emit(op::NonZero{Dim::Symbol("found")}, {x});
 }
 
+// A scalar has no coordinates, so its result has no rows.
 Value NonZero(Builder& b, NodeView& n) {
-  return CoordinatesOfNonZero(b, b.WithRank(n.Input(0), 1));
+  const Value x = n.Input(0);
+  return SliceAxis(b, CoordinatesOfNonZero(b, b.WithRank(x, 1)), 0, 0,
+                   b.rank(x));
 }
 
 Value Compress(Builder& b, NodeView& n) {
@@ -88,8 +123,11 @@ Value OneHot(Builder& b, NodeView& n) {
   const int axis = n.Axis("axis", -1, rank);
   if (!n.ok()) return {};
   indices = Unsqueeze(b, indices, {axis});
-  indices = b.Select(Less(b, indices, b.ScalarLike(indices, 0)),
-                     b.Add(indices, b.FromSizes(depth)), indices);
+  // Only since opset 11 does a negative index count from the end.
+  if (n.opset() >= 11) {
+    indices = b.Select(Less(b, indices, b.ScalarLike(indices, 0)),
+                       b.Add(indices, b.FromSizes(depth)), indices);
+  }
   return b.Select(Equal(b, indices, Positions(b, depth[0], axis, rank)),
                   SliceAxis(b, values, 0, 1, 1), SliceAxis(b, values, 0, 0, 1));
 }

@@ -2,7 +2,10 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
+#include <numeric>
 #include <string>
+#include <utility>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_split.h"
@@ -20,17 +23,13 @@ Value MatrixProduct(Builder& b, NodeView& n) {
   return MatMul(b, n.Input(0), n.Input(1));
 }
 
-Value Gemm(Builder& b, NodeView& n) {
-  Value left = n.Input(0);
-  const Value right = n.Input(1);
-  if (!CheckRank(b, left, 2, 2) || !CheckRank(b, right, 2, 2)) return {};
-  if (n.Flag("transA")) left = b.Transpose(left, {1, 0});
-  const bool transposed = n.Flag("transB");
+// alpha * left * right + beta * addend, whose last term may be missing.
+Value ScaledProduct(Builder& b, NodeView& n, Value left, Value right,
+                    Value addend) {
+  const bool transposed = n.Int("transB", 0) != 0;
   const double alpha = n.Float("alpha", 1);
   const double beta = n.Float("beta", 1);
-  const Value addend = n.OptionalInput(2).valid() && beta != 0
-                           ? Scaled(b, n.Input(2), beta)
-                           : Value{};
+  addend = addend.valid() && beta != 0 ? Scaled(b, addend, beta) : Value{};
   Value product;
   if ((b.constant(right) && IsFloat(b.dtype(right))) ||
       IsQuantizedWeights(b, right)) {
@@ -43,6 +42,59 @@ Value Gemm(Builder& b, NodeView& n) {
   }
   product = Scaled(b, product, alpha);
   return addend.valid() ? b.Add(product, addend) : product;
+}
+
+Value SwapLastAxes(Builder& b, Value x) {
+  Axes order(b.rank(x));
+  std::iota(order.begin(), order.end(), 0);
+  if (order.size() >= 2) std::swap(order[order.size() - 2], order.back());
+  return b.Transpose(x, order);
+}
+
+Value Gemm(Builder& b, NodeView& n) {
+  // Before opset 29 a vector was not allowed. ONNX Runtime takes it for a row.
+  const bool any_rank = n.opset() >= 29;
+  Value left = n.Input(0);
+  if (!CheckRank(b, left, 1, any_rank ? kMaxRank : 2) ||
+      !CheckRank(b, n.Input(1), 2, 2))
+    return {};
+  if (!any_rank) left = b.WithRank(left, 2);
+  if (n.Int("transA", 0) != 0) left = SwapLastAxes(b, left);
+  const auto is_whole = [&](const char* name) {
+    return std::trunc(n.Float(name, 1)) == n.Float(name, 1);
+  };
+  // A fraction of an integer is rounded only in the result.
+  const DType dtype = b.dtype(left);
+  const bool exact = IsFloat(dtype) || (is_whole("alpha") && is_whole("beta"));
+  const auto operand = [&](Value x) {
+    return exact || !x.valid() ? x : b.Cast(x, DType::kF64);
+  };
+  return b.Cast(ScaledProduct(b, n, operand(left), operand(n.Input(1)),
+                              operand(n.OptionalInput(2))),
+                dtype);
+}
+
+// Multiplies each row by every group's matrix, and picks among the products:
+// picking the matrices would copy one for each row.
+Value GroupedMatMul(Builder& b, NodeView& n) {
+  const Value x = n.Input(0);
+  Value weights = n.Input(1);
+  Value groups = b.Cast(n.Input(2), DType::kI64);
+  if (!CheckRank(b, x, 2, 2) || !CheckRank(b, weights, 3, 3) ||
+      !CheckRank(b, groups, 2, 2))
+    return {};
+  if (n.Int("transB", 0) == 0) weights = SwapLastAxes(b, weights);
+  const Dim rows = b.dim(x, 0);
+  const Dim count = b.dim(weights, 0);
+  const Dim width = b.dim(weights, 1);
+  const Value columns = b.Transpose(
+      b.Reshape(weights, {count * width, b.dim(weights, 2)}), {1, 0});
+  Value all = b.Reshape(MatMul(b, x, columns), {rows, count, width});
+  if (n.OptionalInput(3).valid()) all = b.Add(all, n.Input(3));
+  // A negative index fails the run too, and does not count from the end.
+  groups = b.Select(Less(b, groups, b.ScalarLike(groups, 0)),
+                    b.FromSizes({count}), groups);
+  return b.Emit(op::GatherNd{1}, {all, Unsqueeze(b, groups, {2})});
 }
 
 // A tensor with a character for each axis. An ellipsis's axes are labelled
@@ -235,6 +287,7 @@ constexpr auto kOperators = std::to_array<Operator>({
     {"Det", Det},
     {"Einsum", Einsum},
     {"Gemm", Gemm},
+    {"GroupedMatMul", GroupedMatMul},
     {"MatMul", MatrixProduct},
 });
 

@@ -6,14 +6,12 @@
 #include "engine/base/status.h"
 #include "engine/graph/compose.h"
 #include "engine/graph/idioms.h"
+#include "engine/graph/open_size.h"
 #include "engine/import/onnx/axes.h"
 #include "engine/import/onnx/operators.h"
 
 namespace inferry::onnx_import {
 namespace {
-
-// What tf2onnx writes for "to the end".
-constexpr int64_t kEndOfOpenAxis = 1000000000;
 
 Value Transpose(Builder& b, NodeView& n) {
   const Value x = n.Input(0);
@@ -33,12 +31,13 @@ Value Join(Builder& b, NodeView& n) {
 }
 
 Value Split(Builder& b, NodeView& n) {
-  const Value x = n.Input(0);
+  Value x = n.Input(0);
   const int axis = n.Axis("axis", 0, b.rank(x));
   const Dim total = b.dim(x, axis);
   const int count = n.output_count();
   Dims sizes = n.IntsOrSizesInput("split", 1).value_or(Dims());
-  if (sizes.empty()) {
+  const bool stated = !sizes.empty();
+  if (!stated) {
     // Only since opset 18 may the last part be shorter.
     sizes.assign(count, CeilDiv(total, count));
     if (n.opset() >= 18) sizes.back() = total - sizes[0] * (count - 1);
@@ -49,6 +48,12 @@ Value Split(Builder& b, NodeView& n) {
       ((sum - total).is_constant() && sum != total)) {
     return b.Fail(Invalid("cannot split an axis of ", total.ToString(),
                           " into ", count, " parts of ", ToString(sizes)));
+  }
+  if (stated && sum != total && n.ok()) {
+    // The reshape checks that in each run the parts leave nothing over.
+    Dims dims = b.dims(x);
+    dims[axis] = sum;
+    x = b.Reshape(x, dims);
   }
   Dim start = sizes[0];
   for (int i = 1; i < count; ++i) {
@@ -130,13 +135,19 @@ Value Slice(Builder& b, NodeView& n) {
     const int64_t step = std::clamp(steps[i], -kMaxElements, kMaxElements);
     const bool to_the_end =
         (*ends)[i].lowest() >=
-        (step > 0 && !size.is_constant() ? kEndOfOpenAxis : kMaxElements);
+        (step > 0 && !size.is_constant() ? kMaxOpenSize : kMaxElements);
+    if (to_the_end && step < 0) {
+      return b.Fail(Unsupported(
+          "a negative step with the largest integer as its end is not "
+          "supported: ONNX takes nothing, and ONNX Runtime all up to the "
+          "start of the axis. For that, give the lowest integer"));
+    }
     const Dim end = to_the_end ? size : FromFront((*ends)[i], size, -1);
     Dim start = FromFront((*starts)[i], size, 0);
     Dim span = Min(end, size) - start;
     if (step < 0) {
       start = Min(start, size - 1);
-      span = start - (to_the_end ? -1 : end);
+      span = start - end;
     } else if (to_the_end && (*starts)[i].highest() < 0) {
       // The same, in a form that later sizes are seen to match.
       span = Min(0 - Max((*starts)[i], -kMaxElements), size);
@@ -187,6 +198,16 @@ Dims PadsOfRunTimeAxes(Builder& b, NodeView& n, int rank) {
   return b.ToSizes(Concat(b, {side(0), side(1)}, 0));
 }
 
+// What a crop takes beyond the whole axis comes off the other side's padding.
+void LimitCrops(const Dim& size, Dim& before, Dim& after) {
+  const auto excess = [&](const Dim& crop, const Dim& other) {
+    return crop.lowest() < 0 && other.highest() > 0 ? Min(crop + size, 0) : 0;
+  };
+  const Dim shift = excess(after, before) - excess(before, after);
+  before = before + shift;
+  after = after - shift;
+}
+
 Value Pad(Builder& b, NodeView& n) {
   const Value x = n.Input(0);
   const int rank = b.rank(x);
@@ -211,6 +232,8 @@ Value Pad(Builder& b, NodeView& n) {
   for (size_t i = 0; i < axes.size(); ++i) {
     pad.before[axes[i]] = pads[i];
     pad.after[axes[i]] = pads[axes.size() + i];
+    if (pad.mode == PadMode::kConstant)
+      LimitCrops(b.dim(x, axes[i]), pad.before[axes[i]], pad.after[axes[i]]);
   }
   return b.Emit(pad, {x, fill});
 }
@@ -257,9 +280,10 @@ Value SpaceToDepth(Builder& b, NodeView& n) {
   const Dims d = b.dims(x);
   const Dim height = FloorDiv(d[2], block);
   const Dim width = FloorDiv(d[3], block);
-  const Value moved =
-      b.Transpose(b.Reshape(x, {d[0], d[1], height, block, width, block}),
-                  {0, 3, 5, 1, 2, 4});
+  const Value moved = b.Transpose(
+      b.Reshape(x, {d[0], d[1], height, block, width, block}),
+      n.Choice<Axes>(
+          "mode", {{"DCR", {0, 3, 5, 1, 2, 4}}, {"CRD", {0, 1, 3, 5, 2, 4}}}));
   return b.Reshape(moved, {d[0], d[1] * block * block, height, width});
 }
 
@@ -267,7 +291,11 @@ Value Trilu(Builder& b, NodeView& n) {
   const Value x = n.Input(0);
   if (!CheckRank(b, x, 2)) return {};
   Value diagonal = Positions(b, b.dim(x, -2), 0, 2);
-  if (n.OptionalInput(1).valid()) diagonal = b.Add(diagonal, n.ScalarInput(1));
+  if (n.OptionalInput(1).valid()) {
+    // The extremes of i64 would overflow.
+    diagonal = b.Add(diagonal, b.Apply(UnaryKind::kClamp, n.ScalarInput(1),
+                                       -kMaxElements, kMaxElements));
+  }
   const Value columns = Positions(b, b.dim(x, -1), 1, 2);
   const Value dropped = n.Flag("upper", true) ? Less(b, columns, diagonal)
                                               : Less(b, diagonal, columns);

@@ -120,9 +120,11 @@ Value RmsNormalization(Builder& b, NodeView& n) {
 }
 
 Value MeanVarianceNormalization(Builder& b, NodeView& n) {
-  const Shape axes = n.Ints("axes", {0, 2, 3});
+  Shape axes = n.Ints("axes", {0, 2, 3});
+  if (axes.empty()) axes = AxisRange(0, b.rank(n.Input(0)));
   const Value centred = Centred(b, Widened(b, n.Input(0)), axes);
-  const Value spread = Shifted(b, RootMeanSquare(b, centred, axes, 0), 1e-9);
+  const Value spread = Shifted(b, RootMeanSquare(b, centred, axes, 0),
+                               n.Float("epsilon", 1e-9F));
   return b.Cast(b.Div(centred, spread), b.dtype(n.Input(0)));
 }
 

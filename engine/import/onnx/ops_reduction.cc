@@ -1,6 +1,7 @@
 // Reductions and running totals.
 
 #include <array>
+#include <limits>
 #include <utility>
 
 #include "engine/base/status.h"
@@ -110,19 +111,46 @@ Value RunningSum(Builder& b, Value x, int axis, bool exclusive) {
   return exclusive ? PadAxis(b, x, axis, 1, -1) : x;
 }
 
-Value RunningProduct(Builder& b, Value x, int axis, bool exclusive) {
+// Combines the elements along `axis` in turn, starting from `neutral`.
+Value RunningTotal(Builder& b, Value x, int axis, bool exclusive,
+                   double neutral, Value (*combine)(Builder&, Value, Value)) {
   Axes swap = ListedAxes(b, std::nullopt, b.rank(x), b.rank(x));
   if (!b.status().ok()) return {};
   std::swap(swap[0], swap[axis]);
-  const Value rows = b.Transpose(Widened(b, x), swap);
+  const Value rows = b.Transpose(x, swap);
   const Dims dims = b.dims(rows);
   LoopBuilder loop(b, b.dim(rows, 0));
   if (!b.status().ok()) return {};
   const Value before = loop.Carry(
-      Expand(b, b.ScalarLike(rows, 1), {dims.begin() + 1, dims.end()}));
-  const Value after = loop.body().Mul(before, loop.Row(rows));
+      Expand(b, b.ScalarLike(rows, neutral), {dims.begin() + 1, dims.end()}));
+  const Value after = combine(loop.body(), before, loop.Row(rows));
   const Value all = loop.Finish({after}, {exclusive ? before : after})[1];
-  return b.Cast(b.Transpose(all, swap), b.dtype(x));
+  return b.Transpose(all, swap);
+}
+
+Value RunningProduct(Builder& b, Value x, int axis, bool exclusive) {
+  const auto multiply = [](Builder& body, Value left, Value right) {
+    return body.Mul(left, right);
+  };
+  return b.Cast(RunningTotal(b, Widened(b, x), axis, exclusive, 1, multiply),
+                b.dtype(x));
+}
+
+// log(exp(x) + exp(y)). The difference of equal infinities would be NaN.
+Value LogAddExp(Builder& b, Value x, Value y) {
+  const Value high = b.Apply(BinaryKind::kMax, x, y);
+  const Value gap = b.Select(Equal(b, x, y), b.ScalarLike(x, 0),
+                             b.Sub(b.Apply(BinaryKind::kMin, x, y), high));
+  return b.Add(high, b.Apply(UnaryKind::kSoftplus, gap));
+}
+
+Value LogCumSumExp(Builder& b, NodeView& n) {
+  const Value x = n.Input(0);
+  const int axis = n.Axis("axis", 0, b.rank(x));
+  return b.Cast(
+      RunningTotal(b, b.Cast(x, DType::kF64), axis, false,
+                   -std::numeric_limits<double>::infinity(), LogAddExp),
+      b.dtype(x));
 }
 
 template <Value (*kRunning)(Builder&, Value, int, bool)>
@@ -148,6 +176,7 @@ constexpr auto kOperators = std::to_array<Operator>({
     {"ArgMin", ArgExtreme<false>},
     {"CumProd", Cumulative<RunningProduct>},
     {"CumSum", Cumulative<RunningSum>},
+    {"LogCumSumExp", LogCumSumExp},
     {"ReduceL1", Reduction<L1>},
     {"ReduceL2", Reduction<L2>},
     {"ReduceLogSum", Reduction<LogSum>},

@@ -49,29 +49,12 @@ Dim ScaledSize(Builder& b, const Dim& size, Value scale) {
   return scaled.empty() ? size : scaled[0];
 }
 
-// Where a scaled size is not whole, ONNX aligns corners by the fraction, and
-// the frameworks by the whole size. Constant scales come from a framework's
-// export; of others there is no telling which is meant.
-Value GivingWholeSizes(Builder& b, Value scales, Value x, const Axes& axes) {
-  Dims from;
-  for (const int axis : axes) from.push_back(b.dim(x, axis));
-  const Value sizes = b.Mul(b.Cast(b.FromSizes(from), DType::kF32), scales);
-  return Checked(
-      b, scales, Equal(b, sizes, b.Apply(UnaryKind::kFloor, sizes)),
-      "align_corners is not supported with run-time scales that give "
-      "fractional sizes; give sizes instead");
-}
-
 // `scales` has one element for each of `axes`.
 Value ResizeByScales(Builder& b, op::Resize resize, Value x, const Axes& axes,
                      Value scales, const Dims* sizes = nullptr) {
   if (b.type(scales) != Type{DType::kF32, {std::ssize(axes)}}) {
     return b.Fail(Invalid("expected ", axes.size(), " f32 scales, not ",
                           ToString(b.type(scales))));
-  }
-  if (resize.coordinates == op::Resize::kAlignCorners && sizes == nullptr &&
-      !b.constant(scales)) {
-    scales = GivingWholeSizes(b, scales, x, axes);
   }
   resize.dims = b.dims(x);
   Values all(b.rank(x), b.WithRank(b.Scalar(DType::kF32, 1), 1));

@@ -139,7 +139,8 @@ Value BlackmanWindow(Builder& b, NodeView& n) {
 }
 
 Value HammingWindow(Builder& b, NodeView& n) {
-  return CosineWindow(b, n, 25.0 / 46, 21.0 / 46, 0);
+  if (n.opset() < 29) return CosineWindow(b, n, 25.0 / 46, 21.0 / 46, 0);
+  return CosineWindow(b, n, n.Float("alpha", 0.54F), n.Float("beta", 0.46F), 0);
 }
 
 Value HannWindow(Builder& b, NodeView& n) {

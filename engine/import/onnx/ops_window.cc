@@ -163,20 +163,30 @@ Value CausalConvWithState(Builder& b, NodeView& n) {
   if (!CheckRank(b, x, 3, 3)) return {};
   const Shape size = KernelOfFilters(b, n, n.Input(1));
   const Dim channels = b.dim(n.Input(1), 0);
+  const int64_t dilation = n.Int("dilation", 1);
+  if (dilation < 1 || dilation > kMaxElements)
+    b.Fail(Invalid("attribute \"dilation\" must be from 1 to ", kMaxElements));
   if (!channels.is_constant())
     b.Fail(Unsupported("filters of open size are not supported"));
   if (!n.ok()) return {};
-  const int64_t kept = size[0] - 1;
+  const Window window = {size, {1}, {dilation}, {0}, {0}};
+  const int64_t kept = window.extent(0) - 1;
   const Value past = n.OptionalInput(3);
   const Value all =
       past.valid()
           ? Concat(b, {b.Reshape(past, {b.dim(x, 0), channels, kept}), x}, 2)
           : PadAxis(b, x, 2, kept, 0);
   n.SetOutput(1, SliceAxis(b, all, 2, b.dim(x, 2), kept));
-  const Value y = ToChannelsFirst(
-      b, Convolve(b, ToChannelsLast(b, all), ToChannelsLast(b, n.Input(1)),
-                  n.OptionalInput(2), {size, {1}, {1}, {0}, {0}},
-                  channels.value()));
+  // A convolution needs one whole window, even for an input with no steps.
+  const Dim steps = b.dim(x, 2);
+  const Value enough = PadAxis(b, all, 2, 0, Max(1 - steps, 0));
+  const Value y =
+      SliceAxis(b,
+                ToChannelsFirst(
+                    b, Convolve(b, ToChannelsLast(b, enough),
+                                ToChannelsLast(b, n.Input(1)),
+                                n.OptionalInput(2), window, channels.value())),
+                2, 0, steps);
   return n.Choice<bool>("activation",
                         {{"none", false}, {"silu", true}, {"swish", true}})
              ? b.Apply(UnaryKind::kSilu, y)
@@ -192,10 +202,9 @@ Dims ShortfallOf(Builder& b, Value x, const Window& window) {
     const Dim least =
         window.extent(i) - window.pad_before[i] - window.pad_after[i];
     const bool may_fall_short = least.is_constant() && least.value() > 1;
-    shortfall.push_back(
-        may_fall_short
-            ? Min(Max(least - b.dim(x, i + 2), 0), window.strides[i] - 1)
-            : 0);
+    shortfall.push_back(may_fall_short ? Min(Max(least - b.dim(x, i + 2), 0),
+                                             window.strides[i] - 1)
+                                       : 0);
   }
   return shortfall;
 }
@@ -295,13 +304,10 @@ Value MaxUnpool(Builder& b, NodeView& n) {
     dims[i + 2] = (dims[i + 2] - 1) * window.strides[i] + window.extent(i) -
                   window.pad_before[i] - window.pad_after[i];
   }
-  Value indices = FlattenFrom(b, n.Input(1), 0);
-  // Runtimes disagree on which of the two shapes the indices count in.
-  if (n.OptionalInput(2).valid()) {
-    indices = Checked(b, indices, Equal(b, n.Input(2), b.FromSizes(dims)),
-                      "an output_shape other than the one that the window "
-                      "implies is not supported");
-  }
+  if (n.OptionalInput(2).valid()) dims = b.ToSizes(n.Input(2));
+  if (std::ssize(dims) != b.rank(x))
+    return b.Fail(Invalid("output_shape must hold ", b.rank(x), " sizes"));
+  const Value indices = FlattenFrom(b, n.Input(1), 0);
   return b.Reshape(b.Emit(op::ScatterElements{0},
                           {Expand(b, b.ScalarLike(x, 0), {Product(dims)}),
                            indices, FlattenFrom(b, x, 0)}),
