@@ -16,6 +16,7 @@ from PIL import Image
 from tests.hub import cases as hub_cases
 from tests.mxnet import detection_cases, networks, operator_cases
 from tests.mxnet.checkpoints import params_bytes
+from tests.parity import test_small_integers
 from tests.parity.graphs import make_model
 from tests.parity.node_cases import as_array, node_cases
 from tests.vision.pictures import encode, noise
@@ -36,7 +37,7 @@ def bundle(files):
 
 
 def onnx_files():
-    """ONNX's node tests, with every operand but the first as a constant."""
+    """ONNX's node tests, with every operand but the first as a constant; then packed weights."""
     for name, case in node_cases().items():
         if "expanded" in name:
             continue
@@ -54,6 +55,8 @@ def onnx_files():
             port.ClearField("type")
         if model.ByteSize() <= MAX_ONNX_BYTES:
             yield model.SerializeToString()
+    for name in test_small_integers.RANGES:
+        yield test_small_integers.dense(name, 7, 3, 4).SerializeToString()
 
 
 def checkpoint(symbol, params, inputs=None, generation="v2"):

@@ -199,7 +199,7 @@ def test_grouped_product_with_constant_weights(by_reference, answers):
     text = "(float[m, 6] x, int32[m, 2] at) => (float[] y) { y = GroupedMatMul(x, w, at, bias) }"
     weights = {"w": (4, 6, 5), "bias": (4, 5)}
     by_reference(text, {"m": 3, "at": [[0, 3], [2, 2], [1, 0]]}, **weights)
-    with pytest.raises(Refused, match="GroupedMatMul|GatherN"):
+    with pytest.raises(Refused, match="GatherN"):
         answers(text, {"m": 1, "at": [[0, -1]]}, **weights)
 
 
@@ -335,7 +335,7 @@ def test_a_log_probability_near_zero_keeps_its_digits(answers, length, axis):
     x = np.full((2, length), -25.0)
     x[0, 1] = x[1, :2] = 0
     others = np.exp(-25.0) * np.array([[length - 1], [length - 2]])
-    expected = x - np.log1p(others + [[0], [1]])
+    expected = x - np.log1p(others + np.array([[0], [1]]))
     text = f"(float[n, k] x) => (float[] y) {{ y = LogSoftmax<axis = {axis}>(x) }}"
     for y in answers(text, {"x": x if axis else x.T}):
         np.testing.assert_allclose(y if axis else y.T, expected, 1e-5)
