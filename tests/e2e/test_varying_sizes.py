@@ -184,7 +184,8 @@ def test_kokoro(serve, tmp_path):
     model.graph.output.append(value("spectra", None))
     path = save(model, tmp_path)
     ours, theirs = run(path, inputs, "cpu"), run_oracle(path, inputs)
-    assert whole.shape == theirs[0].shape and np.isfinite(whole).all()
+    assert whole.shape == theirs[0].shape
+    assert np.isfinite(whole).all()
     assert relative_l2(ours[:1], theirs[:1]) < 1e-3
     # Sines of f32 phases that reach thousands of radians.
     assert relative_l2(ours[1:], theirs[1:]) < 1e-2

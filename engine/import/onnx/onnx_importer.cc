@@ -111,7 +111,7 @@ Dims SymbolsOfOpenSizes(const ModelDef& model) {
     by_name.push_back(firsts.emplace(name, apart.back()).first->second);
   }
   if (firsts.size() == names.size()) return apart;
-  const ModelLowering lower = [&] {
+  ModelLowering lower = [&] {
     const FoldBudget folds(FoldBudget::SizesOnly{});
     return Lower(model, apart);
   };
@@ -138,7 +138,7 @@ absl::StatusOr<OnnxFile> ImportFile(const std::string& path) {
   }
   OnnxFile file = {.metadata = std::move(model.metadata)};
   const auto shared = std::make_shared<const ModelDef>(std::move(model));
-  const ModelLowering lower = [shared, sizes = SymbolsOfOpenSizes(*shared)] {
+  ModelLowering lower = [shared, sizes = SymbolsOfOpenSizes(*shared)] {
     return Lower(*shared, sizes);
   };
   ASSIGN_OR_RETURN(file.graph,

@@ -11,7 +11,7 @@ namespace {
 
 // Squeezes four open sizes, and counts how often it is lowered.
 GraphPtr SqueezeOfFour(int& lowerings) {
-  const ModelLowering lower = [&lowerings]() -> absl::StatusOr<GraphPtr> {
+  ModelLowering lower = [&lowerings]() -> absl::StatusOr<GraphPtr> {
     ++lowerings;
     const Dims dims = {Dim::Symbol("a"), Dim::Symbol("b"), Dim::Symbol("c"),
                        Dim::Symbol("d")};
