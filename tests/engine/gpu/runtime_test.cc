@@ -225,6 +225,19 @@ TEST(Audit, RefusesF16WhereItOverflows) {
   EXPECT_TRUE(create(Precision::kBF16).ok());
 }
 
+TEST(Audit, LoadsAModelThatOverflowsOnlyOnValuesNearZero) {
+  const GraphPtr graph = MakeGraph({1, 8}, [](Builder& b, Value x) {
+    const Value weights =
+        b.Constant(Floats({8, 8}, std::vector<float>(64, 10)));
+    x = Relu(b, Dense(b, b.Div(b.ScalarLike(x, 1), x), weights));
+    return Dense(b, x, weights);
+  });
+  const auto network = Must(
+      Network::Create(graph, GpuContext(), {.precision = Precision::kF16}));
+  const Tensors ones = {Floats({1, 8}, std::vector<float>(8, 1))};
+  EXPECT_EQ(Must(network->Run(ones))[0].values<float>()[0], 6400);
+}
+
 TEST(KernelCache, KeepsKernelsOnDiskAndSurvivesDamage) {
   const std::filesystem::path folder =
       std::filesystem::path(testing::TempDir()) /
