@@ -12,6 +12,10 @@ int GateCount(Recurrence::Cell cell) {
   return cell == Recurrence::kGru ? 3 : 4;
 }
 
+Value Rounded(Builder& b, const Recurrence& layer, Value x) {
+  return layer.rounding ? layer.rounding(b, x) : x;
+}
+
 // Writes one time step into a loop's body. `given` is the input's share of
 // every gate.
 class Cell {
@@ -24,7 +28,8 @@ class Cell {
     const Value weights = loop_.Capture(layer_.state_weights);
     if (layer_.cell == Recurrence::kGru)
       return {Gru(given, before[0], weights)};
-    const Value sums = b_.Add(Dense(b_, before[0], weights), given);
+    const Value sums =
+        b_.Add(Dense(b_, Rounded(b_, layer_, before[0]), weights), given);
     if (layer_.cell == Recurrence::kVanilla) return {Candidate(sums)};
     return Lstm(sums, before[1]);
   }
@@ -102,7 +107,7 @@ Value GivenSums(Builder& b, Value x, const Recurrence& layer) {
       layer.cell == Recurrence::kGru && layer.linear_before_reset;
   if (layer.state_bias.valid() && !apart)
     bias = bias.valid() ? b.Add(bias, layer.state_bias) : layer.state_bias;
-  return Dense(b, x, layer.input_weights, bias);
+  return Dense(b, Rounded(b, layer, x), layer.input_weights, bias);
 }
 
 // The last state, an LSTM's last cell, and the sequence of states. `active` is

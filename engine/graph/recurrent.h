@@ -40,6 +40,9 @@ struct Recurrence {
   Activation gate_activation;
   Activation candidate_activation;  // A vanilla cell has only this one.
   Activation cell_activation;
+  // Applied to the input and the state as they enter their products, if it is
+  // set. Not for a GRU.
+  Activation rounding;
 
   // A GRU resets the state's product and its bias, rather than the state.
   bool linear_before_reset = false;

@@ -31,7 +31,7 @@ struct Trees {
 
   struct Vote {
     int32_t target;
-    double weight;
+    double weight;  // Not NaN.
   };
 
   int32_t leaf_count() const {

@@ -134,6 +134,9 @@ OwnFiles LoadOnnxOrHub(const Source& source, Model& model) {
   model.outputs = DescribeOutputs(*model.graph);
   std::vector<ConfigLayer> own_files =
       ReadHubSettings(HubFolderOf(source.file));
+  own_files.emplace_back(ConfigLayer{.source = "the model's classes"})
+      .config.mutable_label_names()
+      ->Assign(imported.class_names.begin(), imported.class_names.end());
   own_files.push_back(
       ReadUltralyticsSettings(imported.metadata, model.inputs, model.outputs));
   return own_files;

@@ -114,6 +114,8 @@ Rows AfterSingle(const Op& op, Operands in, const RowAxis& rows) {
 // For an operation that leaves the size of the rows' axis as it is.
 Rows AfterKeepingSize(const Op& op, Operands in) {
   if (IsElementwise(op)) return CommonRows(in);
+  // One row can fail the run, as with an index out of range, but changes none.
+  if (IsAnyOf<op::Check>(op)) return in[0].rows;
   if (IsAnyOf<op::MatMul>(op)) return AfterMatMul(in);
   if (const auto* conv = std::get_if<op::Conv>(&op))
     return AfterConv(*conv, in);

@@ -50,6 +50,7 @@ class CpuBackend : public Backend {
     if (IsAnyOf<op::Softmax>(op)) return PrepareSoftmax(graph, node);
     if (IsAnyOf<op::LayerNorm>(op)) return PrepareLayerNorm(graph, node);
     if (IsAnyOf<op::TopK>(op)) return PrepareTopK(graph, node);
+    if (IsAnyOf<op::Forest>(op)) return PrepareForest(graph, node);
     if (IsAnyOf<op::Quantize>(op)) return PrepareQuantize(graph, node);
     if (IsAnyOf<op::Dequantize>(op)) return PrepareDequantize(graph, node);
     if (IsAnyOf<op::Lookup>(op)) return PrepareLookup(graph, node);

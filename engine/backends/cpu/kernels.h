@@ -49,6 +49,9 @@ Prepared PrepareLayerNorm(const Graph& graph, const Node& node);
 // top_k.cc
 Prepared PrepareTopK(const Graph& graph, const Node& node);
 
+// forest.cc
+Prepared PrepareForest(const Graph& graph, const Node& node);
+
 // roi_align.cc
 Prepared PrepareRoiAlign(const Graph& graph, const Node& node);
 

@@ -9,7 +9,9 @@
 #include "engine/base/status.h"
 #include "engine/graph/fold_budget.h"
 #include "engine/graph/specialization.h"
+#include "engine/import/onnx/class_names.h"
 #include "engine/import/onnx/definition.h"
+#include "engine/import/onnx/domains.h"
 #include "engine/import/onnx/node_order.h"
 #include "engine/import/onnx/scope.h"
 #include "engine/import/onnx/tied_sizes.h"
@@ -124,19 +126,23 @@ Dims SymbolsOfOpenSizes(const ModelDef& model) {
 
 absl::StatusOr<OnnxFile> ImportFile(const std::string& path) {
   ASSIGN_OR_RETURN(ModelDef model, ReadModelDef(path));
+  RETURN_IF_ERROR(CheckDomains(model));
   RETURN_IF_ERROR(CheckOperators(model));
-  if (model.opset < kOldestOpset || model.opset > kNewestOpset) {
+  if ((model.opset < kOldestOpset && !IsAllClassical(model)) ||
+      model.opset > kNewestOpset) {
     return Unsupported("opset ", model.opset,
                        " is not supported; export or convert the model to an "
                        "opset from ",
                        kOldestOpset, " to ", kNewestOpset);
   }
   if (model.graph.outputs.empty()) return Invalid("the graph has no outputs");
+  ASSIGN_OR_RETURN(auto class_names, NumberClasses(model.graph));
   for (const InputDef& input : model.graph.inputs) {
     RETURN_IF_ERROR(Annotate(CheckInput(input),
                              absl::StrCat("input \"", input.name, "\"")));
   }
-  OnnxFile file = {.metadata = std::move(model.metadata)};
+  OnnxFile file = {.metadata = std::move(model.metadata),
+                   .class_names = std::move(class_names)};
   const auto shared = std::make_shared<const ModelDef>(std::move(model));
   ModelLowering lower = [shared, sizes = SymbolsOfOpenSizes(*shared)] {
     return Lower(*shared, sizes);

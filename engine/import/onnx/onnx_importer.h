@@ -6,6 +6,7 @@
 #include <map>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 
@@ -16,6 +17,8 @@ class Graph;
 struct OnnxFile {
   std::shared_ptr<const Graph> graph;
   std::map<std::string, std::string> metadata;  // The file's metadata_props.
+  // What the columns of a classifier of ai.onnx.ml stand for, in UTF-8.
+  std::vector<std::string> class_names;
 };
 
 // External data is read from beside `path`. Errors name the file and the node;

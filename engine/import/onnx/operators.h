@@ -26,13 +26,17 @@ Operators ActivationOperators();
 Operators ArithmeticOperators();
 Operators AttentionOperators();
 Operators CountingOperators();
+Operators FeatureOperators();
+Operators FusedOperators();
 Operators GeneratorOperators();
 Operators IndexingOperators();
+Operators LinearModelOperators();
 Operators LossOperators();
 Operators MatrixOperators();
 Operators MicrosoftOperators();
 Operators MovementOperators();
 Operators NormalizationOperators();
+Operators PackedWeightOperators();
 Operators PackingOperators();
 Operators QuantizedOperators();
 Operators RandomOperators();
@@ -41,6 +45,7 @@ Operators ReductionOperators();
 Operators ReshapingOperators();
 Operators SamplingOperators();
 Operators SignalOperators();
+Operators TreeEnsembleOperators();
 Operators WindowOperators();
 
 // A channels-first convolution by the attributes of `node`, which the quantised
@@ -57,6 +62,11 @@ Value ScaledScores(Builder& b, Value scores, double scale, const Dim& size);
 
 // Null if no family has it.
 Lowering FindLowering(const std::string& type);
+
+// Writes a part of `whole` as a node of a `type` that some family has, and
+// returns its first `output_count` outputs.
+Values LowerAs(Builder& b, const NodeView& whole, const std::string& type,
+               Values inputs, Attributes attributes = {}, int output_count = 1);
 
 }  // namespace inferry::onnx_import
 

@@ -1,5 +1,5 @@
 // The com.microsoft fusions that ONNX Runtime's optimiser writes into
-// transformers.
+// transformers, and what its quantiser makes of them.
 
 #include <array>
 #include <limits>
@@ -9,7 +9,7 @@
 #include "engine/graph/compose.h"
 #include "engine/graph/formulas.h"
 #include "engine/graph/idioms.h"
-#include "engine/import/onnx/axes.h"
+#include "engine/graph/quantization.h"
 #include "engine/import/onnx/operators.h"
 
 namespace inferry::onnx_import {
@@ -29,21 +29,6 @@ Value QuickGelu(Builder& b, NodeView& n) {
   const Value x = n.Input(0);
   return b.Mul(
       x, b.Apply(UnaryKind::kSigmoid, Scaled(b, x, n.Float("alpha", 1.702F))));
-}
-
-Value FusedMatMul(Builder& b, NodeView& n) {
-  n.Require("transBatchA", int64_t{0});
-  n.Require("transBatchB", int64_t{0});
-  const auto operand = [&](int index, const char* transposed) {
-    const Value x = n.Input(index);
-    const int rank = b.rank(x);
-    Axes order = ListedAxes(b, std::nullopt, rank, rank);
-    if (!n.Flag(transposed) || order.size() < 2) return x;
-    std::swap(order[rank - 2], order[rank - 1]);
-    return b.Transpose(x, order);
-  };
-  return Scaled(b, MatMul(b, operand(0, "transA"), operand(1, "transB")),
-                n.Float("alpha", 1));
 }
 
 double Epsilon(NodeView& n) { return n.Float("epsilon", 1e-12F); }
@@ -75,6 +60,16 @@ Value SkipSimplifiedLayerNormalization(Builder& b, NodeView& n) {
   return b.Mul(b.Cast(unit, b.dtype(n.Input(0))), n.Input(2));
 }
 
+// How many tokens of each row count, by the mask in input 7.
+Value MaskedLengths(Builder& b, NodeView& n) {
+  const Value tokens = n.Input(0);
+  const Value mask = n.OptionalInput(7).valid()
+                         ? n.Input(7)
+                         : Expand(b, b.ScalarLike(tokens, 0), b.dims(tokens));
+  const Value ones = b.Cast(Equal(b, mask, b.ScalarLike(mask, 1)), DType::kI32);
+  return Squeeze(b, Reduce(b, ReduceKind::kSum, ones, {1}), {1});
+}
+
 Value EmbedLayerNormalization(Builder& b, NodeView& n) {
   n.Ignore({"mask_index_type"});  // Says whether the second output is wanted.
   const Value tokens = n.Input(0);
@@ -85,13 +80,28 @@ Value EmbedLayerNormalization(Builder& b, NodeView& n) {
                     Gather(b, n.Input(3), positions, 0));
   if (n.OptionalInput(1).valid())
     sum = b.Add(sum, Gather(b, n.Input(4), n.Input(1), 0));
-  const Value mask = n.OptionalInput(7).valid()
-                         ? n.Input(7)
-                         : Expand(b, b.ScalarLike(tokens, 0), b.dims(tokens));
-  const Value ones = b.Cast(Equal(b, mask, b.ScalarLike(mask, 1)), DType::kI32);
-  n.SetOutput(1, Squeeze(b, Reduce(b, ReduceKind::kSum, ones, {1}), {1}));
+  n.SetOutput(1, MaskedLengths(b, n));
   n.SetOutput(2, sum);
   return Normalized(b, n, sum, 5);
+}
+
+// Inputs 2 to 6 are levels. Their scales follow from 8, and zero points
+// from 13.
+Value QEmbedLayerNormalization(Builder& b, NodeView& n) {
+  const auto real = [&](int index, Value levels) {
+    return Dequantize(b, levels, n.ScalarInput(index + 6),
+                      n.ScalarInput(index + 11));
+  };
+  const auto rows = [&](int index, Value ids) {
+    return real(index, Gather(b, n.Input(index), ids, 0));
+  };
+  const Value tokens = n.Input(0);
+  Value sum =
+      b.Add(rows(2, tokens), rows(3, Positions(b, b.dim(tokens, 1), 1, 2)));
+  if (n.OptionalInput(1).valid()) sum = b.Add(sum, rows(4, n.Input(1)));
+  n.SetOutput(1, MaskedLengths(b, n));
+  return LayerNorm(b, sum, real(5, n.Input(5)), real(6, n.Input(6)),
+                   Epsilon(n));
 }
 
 // [N, length, heads * size] to [N, heads, length, size], unless it is that.
@@ -122,14 +132,13 @@ Value AllowedKeys(Builder& b, Value mask, Value scores) {
                Not(b, before(SliceAxis(b, mask, 0, batch, batch))));
 }
 
-// On heads. The mask may be invalid, and input 5 is a bias for the scores.
+// On heads. The mask and the scores' bias may be invalid.
 Value Attend(Builder& b, NodeView& n, Value query, Value key, Value value,
-             Value mask) {
+             Value mask, Value bias) {
   Value scores =
       MatMul(b, Widened(b, query), b.Transpose(Widened(b, key), {0, 1, 3, 2}));
   scores = ScaledScores(b, scores, n.Float("scale", 0), b.dim(query, 3));
-  if (n.OptionalInput(5).valid())
-    scores = b.Add(scores, Widened(b, n.Input(5)));
+  if (bias.valid()) scores = b.Add(scores, Widened(b, bias));
   const auto unless = [&](Value allowed, double penalty) {
     return b.Add(scores, b.Select(allowed, b.ScalarLike(scores, 0),
                                   b.ScalarLike(scores, penalty)));
@@ -148,9 +157,24 @@ Value Attend(Builder& b, NodeView& n, Value query, Value key, Value value,
                 b.dtype(query));
 }
 
-Value Attention(Builder& b, NodeView& n) {
+// On the heads of queries, keys and values. Those of `past`, if it is valid,
+// come first, and output 1 has them all.
+Value AttendAfter(Builder& b, NodeView& n, Values parts, Value past, Value mask,
+                  Value bias) {
   n.Require("do_rotary", int64_t{0});
   n.Require("past_present_share_buffer", int64_t{0});
+  for (int i = 0; i < 2 && past.valid(); ++i) {
+    const Value earlier = Squeeze(b, SliceAxis(b, past, 0, i, 1), {0});
+    parts[1 + i] = Concat(b, {earlier, parts[1 + i]}, 2);
+  }
+  if (n.output_count() > 1 && b.dim(parts[1], 3) == b.dim(parts[2], 3)) {
+    n.SetOutput(
+        1, Concat(b, {b.WithRank(parts[1], 5), b.WithRank(parts[2], 5)}, 0));
+  }
+  return Attend(b, n, parts[0], parts[1], parts[2], mask, bias);
+}
+
+Value Attention(Builder& b, NodeView& n) {
   n.Ignore({"rotary_embedding_dim"});
   const Value weights = n.Input(1);
   const Value bias = n.OptionalInput(2);
@@ -169,15 +193,20 @@ Value Attention(Builder& b, NodeView& n) {
                     bias.valid() ? SliceAxis(b, bias, 0, start, size) : bias)));
     start = start + size;
   }
-  for (int i = 0; i < 2 && n.OptionalInput(4).valid(); ++i) {
-    const Value past = Squeeze(b, SliceAxis(b, n.Input(4), 0, i, 1), {0});
-    parts[1 + i] = Concat(b, {past, parts[1 + i]}, 2);
-  }
-  if (n.output_count() > 1 && sizes[1] == sizes[2]) {
-    n.SetOutput(
-        1, Concat(b, {b.WithRank(parts[1], 5), b.WithRank(parts[2], 5)}, 0));
-  }
-  return Attend(b, n, parts[0], parts[1], parts[2], n.OptionalInput(3));
+  return AttendAfter(b, n, parts, n.OptionalInput(4), n.OptionalInput(3),
+                     n.OptionalInput(5));
+}
+
+Value QAttention(Builder& b, NodeView& n) {
+  const Value all =
+      LowerAs(b, n, "com.microsoft.MatMulIntegerToFloat",
+              {n.Input(0), n.Input(1), n.Input(3), n.Input(4),
+               n.OptionalInput(6), n.OptionalInput(7), n.Input(2)})[0];
+  const Dim size = FloorDiv(b.dim(all, 2), 3);
+  Values parts;
+  for (int i = 0; i < 3; ++i)
+    parts.push_back(Heads(b, n, SliceAxis(b, all, 2, i * size, size)));
+  return AttendAfter(b, n, parts, n.OptionalInput(8), n.OptionalInput(5), {});
 }
 
 Value MultiHeadAttention(Builder& b, NodeView& n) {
@@ -200,7 +229,8 @@ Value MultiHeadAttention(Builder& b, NodeView& n) {
     if (i > 0) n.SetOutput(i, x);
     parts.push_back(x);
   }
-  return Attend(b, n, parts[0], parts[1], parts[2], n.OptionalInput(4));
+  return Attend(b, n, parts[0], parts[1], parts[2], n.OptionalInput(4),
+                n.OptionalInput(5));
 }
 
 constexpr auto kOperators = std::to_array<Operator>({
@@ -208,9 +238,10 @@ constexpr auto kOperators = std::to_array<Operator>({
     {"com.microsoft.BiasGelu", BiasedGelu<UnaryKind::kGelu>},
     {"com.microsoft.EmbedLayerNormalization", EmbedLayerNormalization},
     {"com.microsoft.FastGelu", BiasedGelu<UnaryKind::kGeluTanh>},
-    {"com.microsoft.FusedMatMul", FusedMatMul},
     {"com.microsoft.Gelu", BiasedGelu<UnaryKind::kGelu>},
     {"com.microsoft.MultiHeadAttention", MultiHeadAttention},
+    {"com.microsoft.QAttention", QAttention},
+    {"com.microsoft.QEmbedLayerNormalization", QEmbedLayerNormalization},
     {"com.microsoft.QuickGelu", QuickGelu},
     {"com.microsoft.SkipLayerNormalization", SkipLayerNormalization},
     {"com.microsoft.SkipSimplifiedLayerNormalization",

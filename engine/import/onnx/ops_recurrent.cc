@@ -10,6 +10,7 @@
 #include "engine/base/status.h"
 #include "engine/graph/compose.h"
 #include "engine/graph/idioms.h"
+#include "engine/graph/quantization.h"
 #include "engine/graph/recurrent.h"
 #include "engine/import/onnx/operators.h"
 
@@ -108,10 +109,18 @@ Value Reordered(Builder& b, Value x, const Shape& order) {
   return b.Reshape(Concat(b, blocks, 0), b.dims(x));
 }
 
+// What a layer multiplies by: each is [directions, gates * hidden, inputs].
+struct Products {
+  Value input_weights;
+  Value state_weights;
+  Recurrence::Activation rounding;  // Of their other factors. May be empty.
+};
+
 // The weights and first states of direction `index` of `count`. `gates` lists
 // ONNX's number for each of the core's gates.
 Recurrence Direction(Builder& b, NodeView& n, Recurrence::Cell cell,
-                     const Shape& gates, int index, int count) {
+                     const Shape& gates, const Products& products, int index,
+                     int count) {
   const auto own = [&](Value all, int axis = 0) {
     if (!all.valid()) return all;
     if (const Dim size = b.dim(all, axis); size.is_constant() && size != count)
@@ -120,15 +129,17 @@ Recurrence Direction(Builder& b, NodeView& n, Recurrence::Cell cell,
     return Squeeze(b, SliceAxis(b, all, axis, index, 1), {axis});
   };
   const int state_axis = n.Flag("layout") ? 1 : 0;
-  Recurrence layer = {.cell = cell,
-                      .input_weights = Reordered(b, own(n.Input(1)), gates),
-                      .state_weights = Reordered(b, own(n.Input(2)), gates),
-                      .initial_state = own(n.OptionalInput(5), state_axis)};
+  Recurrence layer = {
+      .cell = cell,
+      .input_weights = Reordered(b, own(products.input_weights), gates),
+      .state_weights = Reordered(b, own(products.state_weights), gates),
+      .initial_state = own(n.OptionalInput(5), state_axis)};
   if (const Value biases = own(n.OptionalInput(3)); biases.valid()) {
     const Dim size = FloorDiv(b.dim(biases, 0), 2);
     layer.input_bias = Reordered(b, SliceAxis(b, biases, 0, 0, size), gates);
     layer.state_bias = Reordered(b, SliceAxis(b, biases, 0, size, size), gates);
   }
+  layer.rounding = products.rounding;
   if (n.Has("clip")) layer.gate_clip = n.Float("clip", 0);
   if (cell == Recurrence::kGru)
     layer.linear_before_reset = n.Int("linear_before_reset", 0) != 0;
@@ -140,14 +151,14 @@ Recurrence Direction(Builder& b, NodeView& n, Recurrence::Cell cell,
   return layer;
 }
 
-Value Layer(Builder& b, NodeView& n, Recurrence::Cell cell,
-            const Shape& gates) {
+Value Layer(Builder& b, NodeView& n, Recurrence::Cell cell, const Shape& gates,
+            const Products& products) {
   const bool batch_first = n.Flag("layout");
   const auto swapped = [&](Value x) {
     return batch_first && x.valid() ? b.Transpose(x, {1, 0, 2}) : x;
   };
   const Value x = swapped(n.Input(0));
-  const Dim hidden = b.dim(n.Input(2), 2);
+  const Dim hidden = b.dim(products.state_weights, 2);
   if (const int64_t stated = n.Int("hidden_size", -1);
       stated != -1 && hidden.is_constant() && hidden != stated) {
     b.Fail(Invalid("attribute \"hidden_size\" must be ", hidden.value()));
@@ -161,8 +172,8 @@ Value Layer(Builder& b, NodeView& n, Recurrence::Cell cell,
   const auto activations = Activations(b, n, each * count);
   std::vector<Recurrence> directions;
   for (int i = 0; i < count; ++i) {
-    Recurrence& layer =
-        directions.emplace_back(Direction(b, n, cell, gates, i, count));
+    Recurrence& layer = directions.emplace_back(
+        Direction(b, n, cell, gates, products, i, count));
     layer.reversed = reversals[i];
     const Recurrence::Activation* own = &activations[i * each];
     layer.gate_activation = own[0];
@@ -178,21 +189,42 @@ Value Layer(Builder& b, NodeView& n, Recurrence::Cell cell,
 }
 
 Value Rnn(Builder& b, NodeView& n) {
-  return Layer(b, n, Recurrence::kVanilla, {0});
+  return Layer(b, n, Recurrence::kVanilla, {0}, {n.Input(1), n.Input(2)});
 }
 
 Value Gru(Builder& b, NodeView& n) {
-  return Layer(b, n, Recurrence::kGru, {1, 0, 2});
+  return Layer(b, n, Recurrence::kGru, {1, 0, 2}, {n.Input(1), n.Input(2)});
 }
 
 Value Lstm(Builder& b, NodeView& n) {
-  return Layer(b, n, Recurrence::kLstm, {0, 2, 3, 1});
+  return Layer(b, n, Recurrence::kLstm, {0, 2, 3, 1}, {n.Input(1), n.Input(2)});
+}
+
+// The weights are 8-bit and transposed, with a scale for each direction or each
+// column. What they multiply is rounded to 8 bits by its own range, as in ONNX
+// Runtime: the input as a whole, and the state at each step.
+Value DynamicQuantizeLstm(Builder& b, NodeView& n) {
+  const auto weights = [&](int index, int scale) {
+    const auto columns = [&](Value parameter) {
+      return Unsqueeze(b, FlattenFrom(b, parameter, 1), {2});
+    };
+    return ExpandWeights(
+        b, Dequantize(b, b.Transpose(n.Input(index), {0, 2, 1}),
+                      columns(n.Input(scale)), columns(n.Input(scale + 1))));
+  };
+  const auto rounding = [&n](Builder& where, Value x) {
+    const Values parts = LowerAs(where, n, "DynamicQuantizeLinear", {x}, {}, 3);
+    return Dequantize(where, parts[0], parts[1], parts[2]);
+  };
+  return Layer(b, n, Recurrence::kLstm, {0, 2, 3, 1},
+               {weights(1, 8), weights(2, 10), rounding});
 }
 
 constexpr auto kOperators = std::to_array<Operator>({
     {"GRU", Gru},
     {"LSTM", Lstm},
     {"RNN", Rnn},
+    {"com.microsoft.DynamicQuantizeLSTM", DynamicQuantizeLstm},
 });
 
 }  // namespace
