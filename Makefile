@@ -19,7 +19,7 @@ VENV_PYTHON := .venv/bin/python
 # With paths relative to the checkout, every checkout shares one compiler cache.
 export CCACHE_BASEDIR := $(CURDIR)
 
-.PHONY: help build test java check-deploy sanitize fuzz random-graphs bench-growth lint format demo screenshot bench bench-int8 bench-tflite bench-mxnet bench-serving bench-overload soak gpu-bundle package package-check image stubs clean configure
+.PHONY: help build test java check-deploy sanitize fuzz random-graphs bench-growth lint format demo screenshot bench bench-int8 bench-tflite bench-trees bench-mxnet bench-serving bench-overload soak gpu-bundle package package-check image stubs clean configure
 # Ninja, pip and apt each take the whole machine or a lock.
 .NOTPARALLEL:
 
@@ -84,6 +84,10 @@ bench-int8: configure $(BENCH_PEERS) ## Quantise ResNet-50, check it and time it
 bench-tflite: configure $(VENV) ## Time TFLite models beside LiteRT; BENCH=... passes options
 	$(NINJA) inferry_bench_runner
 	$(VENV_PYTHON) -m tests.bench.tflite $(BENCH)
+
+bench-trees: configure $(VENV) ## Time tree ensembles beside ONNX Runtime; BENCH=... passes options
+	$(NINJA) inferry_bench_runner
+	$(VENV_PYTHON) -m tests.bench.trees $(BENCH)
 
 bench-mxnet: configure $(MXNET) ## Time an SSD beside MXNet, which needs Python 3.11 or older
 	$(NINJA) inferry_bench_runner

@@ -17,6 +17,7 @@ from tests.hub import cases as hub_cases
 from tests.mxnet import detection_cases, networks, operator_cases
 from tests.mxnet.checkpoints import params_bytes
 from tests.parity import test_small_integers
+from tests.parity import classical, test_runtime_tools
 from tests.parity.graphs import make_model
 from tests.parity.node_cases import as_array, node_cases
 from tests.vision.pictures import encode, noise
@@ -55,6 +56,8 @@ def onnx_files():
             port.ClearField("type")
         if model.ByteSize() <= MAX_ONNX_BYTES:
             yield model.SerializeToString()
+    for model in [*classical.small_models(), *test_runtime_tools.small_models()]:
+        yield model.SerializeToString()
     for name in test_small_integers.RANGES:
         yield test_small_integers.dense(name, 7, 3, 4).SerializeToString()
 
