@@ -16,8 +16,7 @@ from PIL import Image
 from tests.hub import cases as hub_cases
 from tests.mxnet import detection_cases, networks, operator_cases
 from tests.mxnet.checkpoints import params_bytes
-from tests.parity import test_small_integers
-from tests.parity import classical, test_runtime_tools
+from tests.parity import classical, test_runtime_tools, test_small_integers
 from tests.parity.graphs import make_model
 from tests.parity.node_cases import as_array, node_cases
 from tests.vision.pictures import encode, noise
@@ -38,7 +37,7 @@ def bundle(files):
 
 
 def onnx_files():
-    """ONNX's node tests, with every operand but the first as a constant; then packed weights."""
+    """ONNX's node tests, with every operand but the first as a constant; then other kinds."""
     for name, case in node_cases().items():
         if "expanded" in name:
             continue
