@@ -22,8 +22,8 @@ from tests.e2e.certificates import Authority, replace
 from tests.e2e.generated_models import node, save, value
 from tests.e2e.oracle import picture
 from tests.e2e.server_process import ONE_THREAD, PATIENCE, ServerProcess
-from tests.e2e.turned_pictures import WAYS
 from tests.vision.pictures import encode
+from tests.vision.turned import TURNED
 
 TOKEN = "s3cret-t0ken"
 MARKUP = "<img src=x onerror=alert(1)><b>&amp;"
@@ -284,9 +284,9 @@ def test_so_is_one_whose_orientation_is_elsewhere(page, server, tmp_path):
     stored = np.random.default_rng(0).integers(0, 256, (4, 6, 3), np.uint8)
     stored = stored.repeat(16, 0).repeat(16, 1)
     page.open(server, "detector")
-    for way, (kind, options) in WAYS.items():
-        file = encode(stored, kind, lossless=True, subsampling=0, **options)
-        page.drop(written(tmp_path, file, f"{way}.{kind}"))
+    for number, (write, _) in enumerate(TURNED.values()):
+        file = write(stored)
+        page.drop(written(tmp_path, file, f"picture{number}"))
         assert_shows(page, ImageOps.exif_transpose(Image.open(io.BytesIO(file))))
 
 

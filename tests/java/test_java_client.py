@@ -24,11 +24,11 @@ from tests.e2e.oracle import Oracle, picture, prepare
 from tests.e2e.server_process import ONE_THREAD, PATIENCE, ServerProcess, wait_until
 from tests.e2e.test_client_credentials import stand_in
 from tests.e2e.test_python_client_replicas import port_of, replica, stop_soon
-from tests.e2e.turned_pictures import WAYS
 from tests.java.jvm import JavaError, Jvm, build, numpy_of, pixels_of
 from tests.mxnet import networks
 from tests.mxnet.checkpoints import save
 from tests.mxnet.recorded import outputs_of
+from tests.vision.turned import TURNED
 
 __all__ = ["replica"]  # A fixture.
 
@@ -277,11 +277,10 @@ def test_a_rotated_photo_is_read_upright(jvm, tmp_path, orientation, suffix):
     np.testing.assert_array_equal(pixels_of(jvm.ObjectDetector.loadImageFromFile(path)), expected)
 
 
-@pytest.mark.parametrize("way", [way for way in WAYS if not way.startswith("webp")])
+@pytest.mark.parametrize("way", [way for way in TURNED if not way.startswith("webp")])
 def test_an_orientation_outside_the_exif_data(jvm, tmp_path, way):
-    kind, options = WAYS[way]
-    pixels = networks.picture(height=8, width=16)
-    path = saved(tmp_path, pixels, f"a.{kind}", subsampling=0, **options)
+    path = tmp_path / "picture"
+    path.write_bytes(TURNED[way][0](networks.picture(height=8, width=16)))
     expected = np.asarray(ImageOps.exif_transpose(Image.open(path)))
     np.testing.assert_array_equal(numpy_of(jvm.Image.imRead(path)), expected, strict=True)
 

@@ -22,7 +22,7 @@ function orientationInExif(exif) {
     for (let i = 0; i < view.getUint16(table, isLittle); ++i) {
       const entry = table + 2 + 12 * i;
       if (view.getUint16(entry, isLittle) !== ORIENTATION_TAG) continue;
-      const isLong = view.getUint16(entry + 2, isLittle) === 4;
+      const isLong = [4, 9].includes(view.getUint16(entry + 2, isLittle));
       return isLong ? view.getUint32(entry + 8, isLittle) : view.getUint16(entry + 8, isLittle);
     }
   } catch {
@@ -64,9 +64,11 @@ function exifInProfile(profile) {
 
 // These three give the file's `exif` and `xmp`, and its `parts` without the EXIF data.
 
-function splitJpeg(bytes) {
+async function splitJpeg(bytes) {
   const view = viewOf(bytes);
-  const found = { parts: [bytes] };
+  const found = { parts: [] };
+  const pieces = [];
+  let kept = 0;
   // Up to the start of the scan.
   for (let at = 2, end; at + 4 <= bytes.length && bytes[at + 1] !== 0xda; at = end) {
     const isPadding = bytes[at] !== 0xff || bytes[at + 1] === 0xff;
@@ -74,10 +76,13 @@ function splitJpeg(bytes) {
     if (isPadding || bytes[at + 1] !== 0xe1) continue;
     const data = bytes.subarray(at + 4, end);
     if (textAt(data, 0, XMP_PREFIX.length) === XMP_PREFIX) found.xmp = textOf(data);
-    if (textAt(data, 0, EXIF_PREFIX.length) !== EXIF_PREFIX || found.exif) continue;
-    found.exif = data;
-    found.parts = [bytes.subarray(0, at), bytes.subarray(end)];
+    if (textAt(data, 0, EXIF_PREFIX.length) !== EXIF_PREFIX) continue;
+    pieces.push(data.subarray(EXIF_PREFIX.length));
+    found.parts.push(bytes.subarray(kept, at));
+    kept = end;
   }
+  found.parts.push(bytes.subarray(kept));
+  found.exif = new Uint8Array(await new Blob(pieces).arrayBuffer());
   return found;
 }
 
@@ -85,6 +90,7 @@ async function splitPng(bytes) {
   const view = viewOf(bytes);
   const found = { parts: [bytes] };
   const texts = new Map();
+  let inText;
   for (let at = 8, end; at + 12 <= bytes.length; at = end + 4) {
     end = at + 8 + view.getUint32(at);
     const [kind, data] = [textAt(bytes, at + 4, 4), bytes.subarray(at + 8, end)];
@@ -93,10 +99,11 @@ async function splitPng(bytes) {
       found.parts = [bytes.subarray(0, at), bytes.subarray(end + 4)];
     } else if (["tEXt", "zTXt", "iTXt"].includes(kind)) {
       const gap = data.indexOf(0);
+      if (kind === "tEXt" && textAt(data, 0, gap) === "exif") inText = data.subarray(gap + 1);
       texts.set(textAt(data, 0, gap), () => textInChunk(kind, data.subarray(gap + 1)));
     }
   }
-  found.exif ??= exifInProfile((await texts.get(RAW_PROFILE)?.()) ?? "");
+  found.exif ??= inText ?? exifInProfile((await texts.get(RAW_PROFILE)?.()) ?? "");
   found.xmp = await texts.get(XMP_IN_PNG)?.();
   return found;
 }

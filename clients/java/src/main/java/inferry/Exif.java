@@ -24,15 +24,17 @@ final class Exif {
   private static final int PNG = 0x89504e47;
   private static final short ORIENTATION = 0x0112;
   private static final short LONG = 4;
+  private static final short SIGNED_LONG = 9;
   private static final String EXIF_PREFIX = "Exif\0\0";
   private static final String XMP_IN_JPEG = "http://ns.adobe.com/xap/1.0/\0";
   private static final String XMP_IN_PNG = "XML:com.adobe.xmp\0";
+  private static final String EXIF_IN_TEXT = "exif\0";
   private static final String RAW_PROFILE = "Raw profile type exif\0";
   private static final Pattern IN_XMP = Pattern.compile("tiff:Orientation(?:=\"|>)([0-9])");
   private static final int MOST_TEXT_BYTES = 1 << 20;
 
   // All hold a byte in each character, and are empty if the file lacks them.
-  private String exif = "";
+  private final StringBuilder exif = new StringBuilder();
   private String xmp = "";
 
   private Exif() {}
@@ -58,8 +60,8 @@ final class Exif {
     for (int at = 2; file.getShort(at) != START_OF_SCAN; at += 2 + file.getChar(at + 2)) {
       if (file.getShort(at) == APP1) {
         String data = textAt(file, at + 4, file.getChar(at + 2) - 2);
-        if (data.startsWith(EXIF_PREFIX) && exif.isEmpty()) {
-          exif = data;
+        if (data.startsWith(EXIF_PREFIX)) {
+          exif.append(data, EXIF_PREFIX.length(), data.length());
         } else if (data.startsWith(XMP_IN_JPEG)) {
           xmp = data;
         }
@@ -73,18 +75,20 @@ final class Exif {
     for (int at = 8; at + 12 <= file.limit() && file.getInt(at) >= 0; at += 12 + file.getInt(at)) {
       String kind = textAt(file, at + 4, 4);
       if (kind.equals("eXIf")) {
-        exif = textAt(file, at + 8, file.getInt(at));
+        exif.replace(0, exif.length(), textAt(file, at + 8, file.getInt(at)));
       } else if (kind.equals("tEXt") || kind.equals("zTXt") || kind.equals("iTXt")) {
         String data = textAt(file, at + 8, file.getInt(at));
-        if (data.startsWith(RAW_PROFILE)) {
+        if (kind.equals("tEXt") && data.startsWith(EXIF_IN_TEXT)) {
+          exif.replace(0, exif.length(), data.substring(EXIF_IN_TEXT.length()));
+        } else if (data.startsWith(RAW_PROFILE)) {
           profile = () -> textIn(kind, data.substring(RAW_PROFILE.length()));
         } else if (data.startsWith(XMP_IN_PNG)) {
           packet = () -> textIn(kind, data.substring(XMP_IN_PNG.length()));
         }
       }
     }
-    if (exif.isEmpty() && profile != null) {
-      exif = exifInProfile(profile.read());
+    if (exif.length() == 0 && profile != null) {
+      exif.append(exifInProfile(profile.read()));
     }
     if (packet != null) {
       xmp = packet.read();
@@ -123,7 +127,7 @@ final class Exif {
   }
 
   private OptionalInt inExif() {
-    int start = exif.startsWith(EXIF_PREFIX) ? EXIF_PREFIX.length() : 0;
+    int start = exif.indexOf(EXIF_PREFIX) == 0 ? EXIF_PREFIX.length() : 0;
     ByteBuffer tiff = ByteBuffer.wrap(bytesOf(exif.substring(start)));
     try {
       tiff.order(tiff.get(0) == 'I' ? ByteOrder.LITTLE_ENDIAN : ByteOrder.BIG_ENDIAN);
@@ -131,7 +135,8 @@ final class Exif {
       for (int i = 0; i < tiff.getChar(directory); ++i) {
         int entry = directory + 2 + 12 * i;
         if (tiff.getShort(entry) == ORIENTATION) {
-          boolean isLong = tiff.getShort(entry + 2) == LONG;
+          short type = tiff.getShort(entry + 2);
+          boolean isLong = type == LONG || type == SIGNED_LONG;
           return OptionalInt.of(isLong ? tiff.getInt(entry + 8) : tiff.getShort(entry + 8));
         }
       }
