@@ -36,7 +36,7 @@ absl::Status RunOnPicture(const Network& network, VisionModel& vision,
     return absl::OkStatus();
   ASSIGN_OR_RETURN(Tensors inputs, vision.AllocateInputs(geometry.input, 1));
   RETURN_IF_ERROR(vision.FillRow(picture, geometry, 0, inputs));
-  ASSIGN_OR_RETURN(const Tensors outputs, network.Run(inputs));
+  ASSIGN_OR_RETURN(Tensors outputs, network.Run(inputs));
   RETURN_IF_ERROR(vision.CheckAgainst([&](auto) { return outputs; }));
   return vision.CanDetect().ok()
              ? vision.Detect(outputs, 0, geometry, {}).status()
