@@ -1,6 +1,7 @@
 #include "server/repository/model_layout.h"
 
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <filesystem>
@@ -28,11 +29,19 @@ bool IsFolder(const fs::path& path) {
   return fs::is_directory(path, ignored);
 }
 
+// As after `inferry-server model.onnx 2> log.txt`.
+bool IsOwnLog(const struct stat& file) {
+  struct stat log = {};
+  return fstat(STDERR_FILENO, &log) == 0 && log.st_dev == file.st_dev &&
+         log.st_ino == file.st_ino;
+}
+
 // Hidden files are left out, as are the drafts of rsync and of Kubernetes. When
 // the latter swaps its link, the names that go through it lead to other files.
 void Note(const fs::path& path, std::string& notes, int depth = 0) {
   struct stat file = {};
   if (notes.size() > kMaxNoteBytes || stat(path.c_str(), &file) != 0) return;
+  if (IsOwnLog(file)) return;
   if (!S_ISDIR(file.st_mode)) {
     absl::StrAppend(&notes, path.string(), "\n", file.st_ino, " ", file.st_size,
                     " ", file.st_mtim.tv_sec, ".", file.st_mtim.tv_nsec, " ",

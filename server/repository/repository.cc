@@ -14,6 +14,9 @@ namespace {
 
 // Files that have stayed the same for this long are taken to be whole.
 constexpr std::chrono::milliseconds kSettlingTime(500);
+// A file that changes during so many loads in a row is no part of the model,
+// but a log or the like beside it.
+constexpr int kMostLoadsAtStart = 3;
 constexpr size_t kMaxReasonLabelBytes = 200;
 
 std::string ReasonOf(const absl::Status& status) {
@@ -77,13 +80,27 @@ absl::Status Repository::Start() {
   std::vector<std::string> asked = options_.startup_models;
   ASSIGN_OR_RETURN(const Discovery given, DiscoverModels(options_.paths, {}));
   for (const auto& [name, claims] : given.models) asked.push_back(name);
+  // A load that saw files change may be made of parts of two versions. Later it
+  // would be dropped, but now there is no older one to serve.
+  const auto load = [this](const std::string& name, ModelVersions& model) {
+    for (int loads = 1;; ++loads) {
+      const size_t before = ReadLayout(model.claims.front()).fingerprint;
+      absl::Status status = Update(name, /*waits_to_settle=*/false);
+      if (loads == kMostLoadsAtStart ||
+          ReadLayout(model.claims.front()).fingerprint == before)
+        return status;
+      LogWarning(absl::StrCat("loading ", Quoted(name),
+                              " again: its files changed while it loaded"));
+      const std::lock_guard lock(mutex_);
+      model.versions.clear();
+    }
+  };
   bool any_ready = false;
   for (auto& [name, model] : models_) {
     model.is_wanted |=
         std::ranges::count(asked, name) + std::ranges::count(asked, "*") > 0;
     if (!model.is_wanted) continue;
-    if (!Update(name, /*waits_to_settle=*/false).ok() &&
-        options_.exit_on_error) {
+    if (!load(name, model).ok() && options_.exit_on_error) {
       return absl::FailedPreconditionError(absl::StrCat(
           "model ", Quoted(name), " did not load, and --exit-on-error is set"));
     }

@@ -1,8 +1,11 @@
 """Models that change under a running server."""
 
+import fcntl
 import json
 import os
 import shutil
+import signal
+import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -24,7 +27,7 @@ from tests.e2e.repositories import (
     publish,
     scaler,
 )
-from tests.e2e.server_process import run_server, wait_until
+from tests.e2e.server_process import command, run_server, wait_until
 from tests.parity.capped import SANITIZED
 
 
@@ -234,3 +237,32 @@ def test_two_hundred_models_need_no_more_threads(start_server, tmp_path):
             client.load(f"m{number}")
         assert [ask(client, f"m{n}")[1] for n in range(200)] == list(range(1, 201))
     assert 0 < own_threads() <= before
+
+
+def test_files_that_change_during_the_first_load_are_loaded_again(start_server, tmp_path):
+    model, newer = scaler(tmp_path / "m", 2), scaler(tmp_path / "newer", 3)
+    (model / "labels.txt").write_text("\n".join("abcd"))
+    (model / "inferry.json").write_text('{"labels": "labels.txt"}')
+    # It is read after the labels. A lease holds up whoever opens it, until the lease ends.
+    with (model / "model.onnx").open("rb") as old:
+        fcntl.fcntl(old, fcntl.F_SETSIG, signal.SIGURG)  # Unlike SIGIO, it is ignored.
+        fcntl.fcntl(old, fcntl.F_SETLEASE, fcntl.F_WRLCK)
+        server = start_server(model, until="listening")
+        wait_until(lambda: fcntl.fcntl(old, fcntl.F_GETLEASE) != fcntl.F_WRLCK)
+        (newer / "model.onnx").replace(model / "model.onnx")
+        (model / "labels.txt").write_text("\n".join("wxyz"))
+    server.wait_for_log("ready: ")
+    with connect(server) as client:
+        assert ask(client, "m") == (1, 3)
+        assert list(client.describe("m").labels) == list("wxyz")
+
+
+def test_the_servers_own_log_is_no_change_of_a_model(tmp_path):
+    model = scaler(tmp_path / "m", 2)
+    log = model / "log.txt"
+    with log.open("wb") as stream, subprocess.Popen(command(model), stderr=stream) as process:
+        try:
+            wait_until(lambda: "ready: " in log.read_text() or process.poll() is not None)
+        finally:
+            process.terminate()
+    assert log.read_text().count("loaded 'm'") == 1
