@@ -10,6 +10,7 @@ from tests.e2e.server_process import PATIENCE, ServerProcess
 from tests.parity.runner import Refused
 from tests.tflite.files import Graph, Options, Tensor, fed, result, save, single, state
 from tests.tflite.litert import OPTIMISED, assert_agrees, normal, run_inferry
+from tests.tflite.test_tflite_recurrent import one_way
 
 ROW = normal(1, 4)
 
@@ -45,20 +46,28 @@ def rnn_step():
     return single("RNN", [fed(ROW), *weights, state((1, 4))], Options("RNN"))
 
 
+def rnn_sequence_of_one():
+    weights = [normal(4, 4), normal(4, 4, seed=1), normal(4)]
+    operands = [fed(ROW[None]), *weights, state((1, 4))]
+    return single("UNIDIRECTIONAL_SEQUENCE_RNN", operands, Options("SequenceRNN"))
+
+
 REMEMBERING = {
     "total": (with_variable("read", "assign"), 'resource variable "total"'),
     "read twice": (with_variable("read", "assign", "read"), 'resource variable "total"'),
     "svdf": ([svdf_step()], 'variable tensor "t4"'),
     "rnn": ([rnn_step()], 'variable tensor "t4"'),
+    "rnn sequence": ([rnn_sequence_of_one()], 'variable tensor "t4"'),
+    "lstm sequence": ([one_way("plain", steps=1, rows=1)], "variable tensor"),
 }
 
 
-def remembers(path):
+def remembers(path, feed=ROW):
     interpreter = Interpreter(str(path), experimental_op_resolver_type=OPTIMISED)
     interpreter.allocate_tensors()
     answers = []
     for _ in range(2):
-        interpreter.set_tensor(interpreter.get_input_details()[0]["index"], ROW)
+        interpreter.set_tensor(interpreter.get_input_details()[0]["index"], feed)
         interpreter.invoke()
         answers.append(interpreter.get_tensor(interpreter.get_output_details()[0]["index"]))
     return not np.array_equal(*answers)
@@ -68,9 +77,10 @@ def remembers(path):
 def test_one_that_remembers_is_refused_unless_it_may_start_afresh(tmp_path, name):
     graphs, cause = REMEMBERING[name]
     path = save(tmp_path, *graphs)
-    assert remembers(path)
+    feeds = graphs[0].feeds()
+    assert remembers(path, *feeds)
     with pytest.raises(Refused, match=f"{cause}.*reset_state"):
-        run_inferry(path, [ROW])
+        run_inferry(path, feeds)
     (tmp_path / "inferry.json").write_text('{"reset_state": true}')
     assert_agrees(tmp_path, *graphs)
 

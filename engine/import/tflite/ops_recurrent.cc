@@ -97,6 +97,14 @@ Value Rounded(Builder& b, Value state, const TensorDef& def) {
                             : ToNumbers(b, ToStored(b, state, def), def);
 }
 
+// Converters write a layer for streaming as one over a sequence of one step.
+// NodeView::State notes those that take no sequence.
+void NoteLoneStep(Builder& b, NodeView& n, Value given, int state) {
+  if (b.rank(n.Input(0)) == 3 && b.dim(given, 1) == 1 &&
+      n.InputDef(state).is_variable)
+    n.scope().state().Step(n.InputDef(state));
+}
+
 // The inputs of one direction of a layer.
 struct Direction {
   int weights = 1;  // The first of its weights.
@@ -145,6 +153,7 @@ struct Rnn {
       given =
           b.Add(given, Dense(b, way.extra, Weights(b, n, way.extra_weights)));
     const Value weights = Weights(b, n, way.weights + kStateWeights);
+    NoteLoneStep(b, n, given, way.state);
     Values states = {n.State(way.state, {b.dim(given, 0), b.dim(given, 2)})};
     const Step step = [&](Builder& body, const Capturer& inside, Value share,
                           const Values& before) {
@@ -304,6 +313,7 @@ struct Lstm {
     const Dim rows = b.dim(given, 0);
     const Dim width =
         cell.projection.valid() ? b.dim(cell.projection, 0) : cell.hidden;
+    NoteLoneStep(b, n, given, way.state);
     Values states = {n.State(way.state, {rows, width}),
                      n.State(way.state + 1, {rows, cell.hidden})};
     const Value outputs =
