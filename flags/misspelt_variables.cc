@@ -68,6 +68,7 @@ std::string GistOf(Words words) {
       return word == "FILE" || word == "PATH";
     });
   }
+  if (words.size() > 2) std::erase(words, "TLS");
   std::ranges::sort(words);
   return absl::StrJoin(words, "");
 }

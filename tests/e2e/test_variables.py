@@ -106,6 +106,7 @@ def test_a_bad_value_names_its_variable(export, repository, name, value, said):
     [
         ("INFERRY_TOKENS_FILE", "TOKEN_FILE"),
         ("INFERRY_TOKENFILE", "TOKEN_FILE"),
+        ("INFERRY_CLIENT_CA", "TLS_CLIENT_CA"),
         ("INFERRY_TOKEN_FIEL", "TOKEN_FILE"),
         ("INFERRY_TOKEN-FILE", "TOKEN_FILE"),
         ("INFERRY_TOKEN_PATH", "TOKEN_FILE"),
