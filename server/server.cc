@@ -142,14 +142,14 @@ absl::StatusOr<Server::Keys> Server::Keys::Open(const ServerOptions& options) {
   Keys keys;
   ASSIGN_OR_RETURN(keys.tokens,
                    Tokens::Open(options.token_file, options.admin_token_file));
-  ASSIGN_OR_RETURN(keys.tls, WatchTls(options.tls));
-  ASSIGN_OR_RETURN(keys.grpc_tls, WatchTls(options.grpc_tls));
+  ASSIGN_OR_RETURN(keys.tls, WatchedTls::Open(options.tls));
+  ASSIGN_OR_RETURN(keys.grpc_tls, WatchedTls::Open(options.grpc_tls));
   return keys;
 }
 
 void Server::Keys::RefreshTls() {
-  if (tls != nullptr) tls->Refresh();
-  if (grpc_tls != nullptr) grpc_tls->Refresh();
+  if (tls != nullptr) tls->Refresh(Clock::now());
+  if (grpc_tls != nullptr) grpc_tls->Refresh(Clock::now());
 }
 
 Server::Server(const Limits& limits, Keys keys,

@@ -4,10 +4,15 @@
 #include <openssl/pem.h>
 #include <openssl/ssl.h>
 
+#include <chrono>
 #include <utility>
 #include <vector>
 
 #include "absl/strings/string_view.h"
+#include "engine/base/file.h"
+#include "engine/base/status.h"
+#include "engine/base/text_file.h"
+#include "server/base/log.h"
 
 namespace inferry {
 namespace {
@@ -22,6 +27,28 @@ using Certificate = std::unique_ptr<X509, Free>;
 using Key = std::unique_ptr<EVP_PKEY, Free>;
 
 constexpr absl::string_view kSessionContext = "inferry";
+constexpr uint64_t kMaxFileBytes = 1 << 20;
+// An editor may leave a shorter one as it saves the file.
+constexpr std::chrono::seconds kLongestGap(2);
+
+// No error may quote its bytes.
+struct SecretFile {
+  std::string path;
+  std::string bytes;
+};
+
+absl::StatusOr<std::string> ReadText(const std::string& path) {
+  ASSIGN_OR_RETURN(const std::string bytes, ReadFile(path, kMaxFileBytes));
+  return Annotate(DecodeText(bytes), path);
+}
+
+void WarnOnce(const absl::Status& fault, absl::string_view outcome,
+              std::string& last) {
+  const std::string warning =
+      fault.ok() ? "" : absl::StrCat(fault.message(), "; ", outcome);
+  if (std::exchange(last, warning) != warning && !fault.ok())
+    LogWarning(warning);
+}
 
 Bio BioOf(const SecretFile& file) {
   return Bio(
@@ -93,12 +120,9 @@ absl::Status RequireClientsOf(const SecretFile& file, SSL_CTX* context) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<WatchedTls::ValuePtr> MakeIdentity(
-    const std::vector<SecretFile>& files) {
-  TlsIdentity identity = {
-      .certificate = files[0].bytes,
-      .key = files[1].bytes,
-      .context = {SSL_CTX_new(TLS_server_method()), SSL_CTX_free}};
+// Gives `identity` a new context, from its texts.
+absl::Status MakeContext(const TlsFiles& files, TlsIdentity& identity) {
+  identity.context = {SSL_CTX_new(TLS_server_method()), SSL_CTX_free};
   SSL_CTX* const context = identity.context.get();
   if (context == nullptr) return absl::InternalError("OpenSSL cannot start");
   SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION);
@@ -107,21 +131,89 @@ absl::StatusOr<WatchedTls::ValuePtr> MakeIdentity(
                    SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_RELEASE_BUFFERS);
   // Tickets resume sessions with no memory here.
   SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
-  RETURN_IF_ERROR(UsePair(files[0], files[1], context));
-  if (files.size() > 2) {
-    identity.client_ca = files[2].bytes;
-    RETURN_IF_ERROR(RequireClientsOf(files[2], context));
+  RETURN_IF_ERROR(UsePair({files.certificate, identity.certificate},
+                          {files.key, identity.key}, context));
+  if (files.client_ca.empty()) return absl::OkStatus();
+  return RequireClientsOf({files.client_ca, identity.client_ca}, context);
+}
+
+absl::StatusOr<TlsIdentity> ReadIdentity(const TlsFiles& files) {
+  TlsIdentity identity;
+  ASSIGN_OR_RETURN(identity.certificate, ReadText(files.certificate));
+  ASSIGN_OR_RETURN(identity.key, ReadText(files.key));
+  if (!files.client_ca.empty()) {
+    ASSIGN_OR_RETURN(identity.client_ca, ReadText(files.client_ca));
   }
-  return std::make_shared<const TlsIdentity>(std::move(identity));
+  RETURN_IF_ERROR(MakeContext(files, identity));
+  return identity;
 }
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<WatchedTls>> WatchTls(const TlsFiles& files) {
+absl::StatusOr<std::unique_ptr<WatchedTls>> WatchedTls::Open(TlsFiles files) {
   if (files.certificate.empty()) return nullptr;
-  std::vector<std::string> paths = {files.certificate, files.key};
-  if (!files.client_ca.empty()) paths.push_back(files.client_ca);
-  return Annotate(WatchedTls::Open(std::move(paths), MakeIdentity), "TLS");
+  ASSIGN_OR_RETURN(TlsIdentity identity, Annotate(ReadIdentity(files), "TLS"));
+  std::unique_ptr<WatchedTls> watched(new WatchedTls(std::move(files)));
+  watched->Set(std::move(identity));
+  return watched;
+}
+
+WatchedTls::IdentityPtr WatchedTls::Get() const {
+  const std::lock_guard lock(mutex_);
+  return identity_;
+}
+
+void WatchedTls::Refresh(Clock::time_point now) {
+  constexpr absl::string_view kOldStays = "what was read before stays";
+  WarnOnce(CatchExceptions([this] { return RenewPair(); }), kOldStays,
+           pair_warning_);
+  if (files_.client_ca.empty()) return;
+
+  const absl::Status fault =
+      CatchExceptions([this] { return RenewAuthorities(); });
+  // Having no descriptor or memory to spare says nothing of the file.
+  if (fault.ok() || absl::IsResourceExhausted(fault)) {
+    without_authorities_since_.reset();
+    return WarnOnce(fault, kOldStays, authorities_warning_);
+  }
+  if (!without_authorities_since_) without_authorities_since_ = now;
+  if (now - *without_authorities_since_ < kLongestGap) return;
+  TlsIdentity closed = *Get();
+  closed.admits_nobody = true;
+  Set(std::move(closed));
+  WarnOnce(fault, "it admits nobody", authorities_warning_);
+}
+
+absl::Status WatchedTls::RenewPair() {
+  const IdentityPtr old = Get();
+  TlsIdentity next = *old;
+  ASSIGN_OR_RETURN(next.certificate, ReadText(files_.certificate));
+  ASSIGN_OR_RETURN(next.key, ReadText(files_.key));
+  if (next.certificate == old->certificate && next.key == old->key)
+    return absl::OkStatus();
+  RETURN_IF_ERROR(MakeContext(files_, next));
+  Set(std::move(next));
+  LogInfo(absl::StrCat("reloaded ", files_.certificate, ", ", files_.key));
+  return absl::OkStatus();
+}
+
+absl::Status WatchedTls::RenewAuthorities() {
+  const IdentityPtr old = Get();
+  TlsIdentity next = *old;
+  ASSIGN_OR_RETURN(next.client_ca, ReadText(files_.client_ca));
+  if (next.client_ca == old->client_ca && !old->admits_nobody)
+    return absl::OkStatus();
+  next.admits_nobody = false;
+  RETURN_IF_ERROR(MakeContext(files_, next));
+  Set(std::move(next));
+  LogInfo("reloaded " + files_.client_ca);
+  return absl::OkStatus();
+}
+
+void WatchedTls::Set(TlsIdentity identity) {
+  IdentityPtr next = std::make_shared<const TlsIdentity>(std::move(identity));
+  const std::lock_guard lock(mutex_);
+  identity_.swap(next);
 }
 
 }  // namespace inferry

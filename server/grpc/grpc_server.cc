@@ -161,12 +161,20 @@ absl::StatusOr<Address> GrpcServer::Listen(Port port, const WatchedTls* tls,
   if (service_->server == nullptr)
     return absl::UnavailableError("gRPC could not start");
   service_->is_started = true;
-  ASSIGN_OR_RETURN(service_->listener,
-                   Listener::Open(std::move(port), service_->watchdog,
-                                  [&intake](Socket connection) {
-                                    intake.Take(std::move(connection));
-                                  }));
-  return service_->listener->address();
+  const auto listen = [&](const std::string& host) {
+    Port at = port;
+    at.address.host = host;
+    return Listener::Open(at, service_->watchdog, [&intake, tls](Socket one) {
+      if (tls == nullptr || !tls->Get()->admits_nobody)
+        intake.Take(std::move(one));
+    });
+  };
+  // To gRPC's servers, 0.0.0.0 takes in IPv6 where the machine has it.
+  const std::string& host = port.address.host;
+  auto listener = listen(host == "0.0.0.0" ? "::" : host);
+  if (!listener.ok() && host == "0.0.0.0") listener = listen(host);
+  ASSIGN_OR_RETURN(service_->listener, std::move(listener));
+  return Address{host, service_->listener->address().port};
 }
 
 void GrpcServer::Sweep() {

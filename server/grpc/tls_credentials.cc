@@ -38,7 +38,7 @@ class Renewed final : public grpc::ServerCredentials {
   static grpc_ssl_certificate_config_reload_status Fetch(
       void* data, grpc_ssl_server_certificate_config** config) {
     Renewed& self = *static_cast<Renewed*>(data);
-    const WatchedTls::ValuePtr identity = self.tls_.Get();
+    const WatchedTls::IdentityPtr identity = self.tls_.Get();
     const std::lock_guard lock(self.mutex_);
     if (std::exchange(self.given_, identity) == identity)
       return GRPC_SSL_CERTIFICATE_CONFIG_RELOAD_UNCHANGED;
@@ -55,7 +55,7 @@ class Renewed final : public grpc::ServerCredentials {
 
   const WatchedTls& tls_;
   std::mutex mutex_;
-  WatchedTls::ValuePtr given_;
+  WatchedTls::IdentityPtr given_;
 };
 
 }  // namespace

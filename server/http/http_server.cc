@@ -115,6 +115,8 @@ absl::StatusOr<Address> HttpServer::Listen(Port port, const WatchedTls* tls,
       absl::StrContains(port.address.host, ':') ? tcp::v6() : tcp::v4();
   auto take = [&state = *state_, protocol,
                turn = size_t{0}](Socket connection) mutable {
+    if (state.site.tls != nullptr && state.site.tls->Get()->admits_nobody)
+      return;
     Deal(std::move(connection), protocol,
          state.loops[turn++ % state.loops.size()], state.site);
   };

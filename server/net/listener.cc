@@ -32,8 +32,8 @@ absl::Status LastError() {
   return absl::UnavailableError(std::generic_category().message(errno));
 }
 
-bool SwitchOn(const Socket& socket, int level, int option) {
-  const int on = 1;
+bool Switch(const Socket& socket, int level, int option, bool is_on = true) {
+  const int on = is_on ? 1 : 0;
   return setsockopt(socket.descriptor(), level, option, &on, sizeof(on)) == 0;
 }
 
@@ -51,8 +51,10 @@ absl::StatusOr<Socket> Bind(Port& port) {
   Socket bound(
       socket(at->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
   const int descriptor = bound.descriptor();
-  if (!bound.is_open() || !SwitchOn(bound, SOL_SOCKET, SO_REUSEADDR) ||
-      (port.is_shared && !SwitchOn(bound, SOL_SOCKET, SO_REUSEPORT)) ||
+  if (!bound.is_open() || !Switch(bound, SOL_SOCKET, SO_REUSEADDR) ||
+      (port.is_shared && !Switch(bound, SOL_SOCKET, SO_REUSEPORT)) ||
+      (at->ai_family == AF_INET6 &&
+       !Switch(bound, IPPROTO_IPV6, IPV6_V6ONLY, false)) ||
       bind(descriptor, at->ai_addr, at->ai_addrlen) != 0 ||
       listen(descriptor, SOMAXCONN) != 0 ||
       getsockname(descriptor, at->ai_addr, &at->ai_addrlen) != 0) {
@@ -128,7 +130,7 @@ absl::Status Listener::AcceptOne() {
     const bool has_left = errno == EAGAIN || errno == ECONNABORTED;
     return has_left ? absl::OkStatus() : LastError();
   }
-  SwitchOn(connection, IPPROTO_TCP, TCP_NODELAY);
+  Switch(connection, IPPROTO_TCP, TCP_NODELAY);
   take_(std::move(connection));
   return absl::OkStatus();
 }

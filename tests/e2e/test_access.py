@@ -3,6 +3,7 @@
 import contextlib
 import json
 import re
+import secrets
 import socket
 
 import grpc
@@ -225,6 +226,41 @@ def test_a_renewed_client_authority_takes_over(
     for ask in [access.command_line, access.plain_http]:
         wait_until(lambda ask=ask: is_let_in(ask, server, Keys(authority.cert, stranger.client)))
         assert not is_let_in(ask, server, Keys(authority.cert, authority.client))
+
+
+def test_an_authority_is_revoked_even_while_the_pair_is_broken(
+    start_server, repository, authority, stranger, tmp_path
+):
+    place = authority.server.install(Pair(tmp_path / "tls.crt", tmp_path / "tls.key"))
+    ca = replace(tmp_path / "ca.crt", authority.cert.read_bytes())
+    server = start_server(repository / "affine", *tls_flags(place), "--tls-client-ca", ca)
+    place.key.unlink()
+    replace(ca, stranger.cert.read_bytes())
+    server.wait_for_log(r"reloaded .*ca\.crt")
+    for ask in [access.python_blocking, access.plain_http]:
+        assert is_let_in(ask, server, Keys(authority.cert, stranger.client))
+        assert not is_let_in(ask, server, Keys(authority.cert, authority.client))
+
+
+@pytest.mark.parametrize("is_missing", [False, True])
+def test_no_authority_admits_nobody(start_server, repository, authority, tmp_path, is_missing):
+    ca = replace(tmp_path / "ca.crt", authority.cert.read_bytes())
+    flags = [*tls_flags(authority.server), "--tls-client-ca", ca]
+    server, keys = (
+        start_server(repository / "affine", *flags),
+        Keys(authority.cert, authority.client),
+    )
+    if is_missing:
+        ca.unlink()
+    else:
+        replace(ca, b"")
+    server.wait_for_log(r"ca\.crt.*admits nobody")
+    for ask in [access.command_line, access.plain_http]:
+        assert not is_let_in(ask, server, keys)
+    replace(ca, authority.cert.read_bytes())
+    server.wait_for_log(r"reloaded .*ca\.crt")
+    for ask in [access.command_line, access.plain_http]:
+        assert is_let_in(ask, server, keys)
 
 
 @pytest.mark.parametrize("flag", ["--tls-cert", "--tls-key", "--tls-client-ca"])
@@ -462,3 +498,18 @@ def test_listening_beyond_loopback_unguarded_is_warned_of(authority, tmp_path, g
 
 def test_loopback_needs_no_warning(server):
     assert "--token-file" not in server.log()
+
+
+def test_grpc_on_every_address_takes_ipv6_too(start_server, repository, tmp_path):
+    try:
+        socket.create_server(("::1", 0), family=socket.AF_INET6).close()
+    except OSError:
+        pytest.skip("this machine has no IPv6")
+    token = secrets.token_hex()
+    tokens = replace(tmp_path / "tokens", token.encode())
+    server = start_server(repository / "affine", "--grpc-address=0.0.0.0", "--token-file", tokens)
+    host, _, port = server.address.rpartition(":")
+    assert host == "0.0.0.0"
+    for loopback in ("127.0.0.1", "[::1]"):
+        server.address = f"{loopback}:{port}"
+        assert is_let_in(access.python_blocking, server, Keys(token=token))
