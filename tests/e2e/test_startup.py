@@ -105,7 +105,7 @@ def test_doubtful_settings_are_reported_at_load(start_server, tmp_path):
     )
     for report in (start_server(folder).log(), cli("inspect", folder).stdout):
         assert "2 labels for the model's 10 classes" in report
-        assert "multiply both by 255" in report
+        assert "mean_std_as_given" in report
 
 
 def test_labels_that_do_not_fit_are_an_error(start_server, tmp_path, model_file):
