@@ -1,4 +1,4 @@
-"""Sizes at which rounding decides: ties of a nearest resize, and maps smaller than a window."""
+"""Sizes at which rounding decides: ties of a nearest resize, short maps, and real spectra."""
 
 import math
 from fractions import Fraction
@@ -80,3 +80,31 @@ def test_a_map_a_whole_stride_short_of_the_window_is_refused(tmp_path):
     )
     with pytest.raises(Refused, match="smaller than the window"):
         run(save(model, tmp_path), make_inputs(model, {"w": 2}), "cpu")
+
+
+@pytest.mark.parametrize("length", [6, 15, 20, 400])
+def test_a_real_spectrum_has_the_angles_that_numpy_gives(tmp_path, length):
+    """Through PyTorch's export of `angle`, as in Kokoro. The first and last bins are real."""
+    model = make_model(
+        """(float[1, t, 1] x) => (float[] y) {
+          spectra = STFT(x, length, , length)
+          re = Gather<axis = 3>(spectra, first)
+          im = Gather<axis = 3>(spectra, second)
+          slope = Div(im, re)
+          angle = Atan(slope)
+          more = Add(angle, pi)
+          less = Sub(angle, pi)
+          is_above = Greater(im, zero)
+          is_left = Less(re, zero)
+          turned = Where(is_above, more, less)
+          y = Where(is_left, turned, angle)
+        }""",
+        length=length,
+        first=0,
+        second=1,
+        pi=np.pi,
+        zero=0.0,
+    )
+    inputs = make_inputs(model, {"t": 32 * length})
+    angles = np.angle(np.fft.rfft(inputs["x"].reshape(1, 32, length).astype("d")))
+    assert_agrees(save(model, tmp_path), inputs, [angles.astype("f")])

@@ -1,5 +1,7 @@
+#include <algorithm>
 #include <bit>
 #include <complex>
+#include <limits>
 #include <numbers>
 
 #include "engine/backends/reference/operations.h"
@@ -15,6 +17,14 @@ using Signal = std::vector<Complex>;
 Complex Root(uint64_t part, uint64_t whole) {
   return std::polar(1.0, -2 * std::numbers::pi * static_cast<double>(part) /
                              static_cast<double>(whole));
+}
+
+// `x` is real but for rounding. Exported graphs take an angle of pi only where
+// the imaginary part is above 0, while the libraries that they were trained in
+// take it at 0 too. So a negative number's rounding is put on that side.
+Complex OnRealAxis(Complex x) {
+  return {x.real(),
+          std::max(0.0, -x.real()) * std::numeric_limits<double>::epsilon()};
 }
 
 // Transforms signals of one length. A length that is no power of two goes by
@@ -36,6 +46,8 @@ class Transform {
 
   void operator()(Signal& x) const {
     if (chirp_.empty()) return ByHalves(x);
+    const bool is_real =
+        std::ranges::all_of(x, [](Complex z) { return z.imag() == 0; });
     for (size_t i = 0; i < x.size(); ++i) x[i] *= chirp_[i];
     x.resize(size_);
     ByHalves(x);
@@ -45,6 +57,9 @@ class Transform {
     x.resize(chirp_.size());
     for (size_t i = 0; i < x.size(); ++i)
       x[i] = std::conj(x[i]) * chirp_[i] / static_cast<double>(size_);
+    if (!is_real) return;
+    x[0] = OnRealAxis(x[0]);
+    if (x.size() % 2 == 0) x[x.size() / 2] = OnRealAxis(x[x.size() / 2]);
   }
 
  private:
