@@ -121,6 +121,24 @@ def test_only_a_rank_that_varies_costs_the_batch(tmp_path):
     assert 'the rank that node "y" gives depends on the inputs\' sizes' in batches("")
 
 
+@pytest.mark.parametrize(
+    ("body", "batches"),
+    [
+        ("y = Reshape(s, rows)", True),
+        ("to = Constant<value = int64[2] {-1, 6}>() y = Reshape(s, to)", True),
+        ("y = Reshape(s, copied)", False),
+        ("r = Reshape(s, rows) t = Softmax<axis = 0>(s) y = Add(r, t)", False),
+    ],
+)
+def test_a_squeeze_that_is_only_reshaped_keeps_the_batch(tmp_path, body, batches):
+    text = f"(float[n, 6, 1] x) => (float[] y) {{ s = Squeeze(x) {body} }}"
+    model = make_model(text, rows=[-1, 6], copied=[0, -1])
+    path = save(model, tmp_path)
+    assert ("Batches  yes" in cli("inspect", path).stdout) == batches
+    for rows in (1, 3):
+        assert_agrees(path, make_inputs(model, {"n": rows}))
+
+
 def test_compare_follows_the_sizes(tmp_path):
     model = make_model("(float[n, 5] x) => (float[] y) { s = Squeeze(x) y = Softmax<axis=0>(s) }")
     result = cli("compare", save(model, tmp_path), "--batch", 3)
