@@ -177,9 +177,12 @@ class Execution {
   absl::StatusOr<Plan> NewPlan(const Program& program, const Segment& segment,
                                const Tensors& imports) {
     if (budget_ != nullptr) budget_->Spend(kWorkToPlan * segment.steps.size());
-    return Plan::Create(
-        program, segment, imports, symbols_,
-        [&](const Plan& plan) { return Admit(plan.run_bytes(), plan.work()); });
+    const auto admit = [&](const Plan& plan) {
+      if (budget_ != nullptr && is_repeating_)
+        budget_->Spend(kWorkPerByteInLoop * plan.run_bytes());
+      return Admit(plan.run_bytes(), plan.work());
+    };
+    return Plan::Create(program, segment, imports, symbols_, admit);
   }
 
   void Learn(const Dim& size, int64_t value) {
@@ -355,7 +358,10 @@ class Execution {
       ASSIGN_OR_RETURN(arguments[0], MakeTensor<int64_t>(DType::kI64, {}, {i}));
       for (const int index : loop.carried)
         LearnSizes(body.types[body.inputs[index].id], arguments[index]);
+      const bool was_repeating =
+          std::exchange(is_repeating_, is_repeating_ || i > 0);
       ASSIGN_OR_RETURN(const Tensors outputs, Run(body, arguments));
+      is_repeating_ = was_repeating;
       symbols_ = outside;
       going = outputs[0].values<uint8_t>()[0] != 0;
       for (size_t k = 0; k < carried; ++k) {
@@ -403,6 +409,7 @@ class Execution {
   ArenaLease arena_;
   SymbolValues symbols_;
   int64_t iterations_ = 0;
+  bool is_repeating_ = false;  // In a loop, past its first iteration.
   // What running loops have collected, and what the programs around them hold.
   size_t held_bytes_ = 0;
 };

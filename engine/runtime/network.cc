@@ -193,7 +193,10 @@ absl::StatusOr<std::vector<Tensor>> Network::Run(std::span<const Tensor> inputs,
 absl::StatusOr<std::vector<Tensor>> Network::Probe(
     std::span<const Tensor> inputs, int width, bool sizes_are_made_up) const {
   RETURN_IF_ERROR(CheckInputs(inputs));
-  ProbeBudget budget(sizes_are_made_up);
+  // So that rows which ran alone can be compared with their batch.
+  const bool is_batch =
+      batchable() && !inputs.empty() && inputs[0].shape()[0] > 1;
+  ProbeBudget budget(sizes_are_made_up, /*rows=*/is_batch ? 2 : 1);
   return Run(inputs, width, nullptr, &budget);
 }
 

@@ -51,7 +51,7 @@ void ProbeBudget::NoteSizesFromData() {
 
 absl::Status ProbeBudget::Admit(double work, size_t bytes) const {
   const Limits& limits = sizes_are_made_up_ ? kAtMadeUpSizes : kAtRealSizes;
-  if (spent_ + work <= limits.work && bytes <= limits.bytes)
+  if (spent_ + work <= rows_ * limits.work && bytes <= rows_ * limits.bytes)
     return absl::OkStatus();
   return absl::DeadlineExceededError(
       "made-up inputs would take too much time or memory");

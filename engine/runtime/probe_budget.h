@@ -17,8 +17,9 @@ namespace inferry {
 // floating-point operation of a fast product. Not thread-safe.
 class ProbeBudget {
  public:
-  explicit ProbeBudget(bool sizes_are_made_up)
-      : sizes_are_made_up_(sizes_are_made_up) {}
+  // Each of the `rows` has a whole allowance.
+  ProbeBudget(bool sizes_are_made_up, int rows)
+      : sizes_are_made_up_(sizes_are_made_up), rows_(rows) {}
 
   // Work at made-up sizes tells less about requests, so less of it is allowed.
   bool sizes_are_made_up() const { return sizes_are_made_up_; }
@@ -31,6 +32,7 @@ class ProbeBudget {
 
  private:
   bool sizes_are_made_up_;
+  const int rows_;
   double spent_ = 0;  // Since the sizes became made up, if they did.
 };
 
@@ -38,6 +40,9 @@ class ProbeBudget {
 inline constexpr double kWorkToPlan = 2e6;
 inline constexpr double kWorkToLaunch = 5e4;
 inline constexpr double kWorkToIterate = 2e5;
+// For each byte of a run that is planned in a loop. The plans lie between the
+// tensors of a value that grows, so that the heap cannot reuse their room.
+inline constexpr double kWorkPerByteInLoop = 256;
 // How much slower than the others the reference back end is.
 inline constexpr double kReferenceSlowdown = 30;
 

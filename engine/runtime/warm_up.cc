@@ -150,7 +150,6 @@ class Prober {
     const auto alone = Probe(second, first.sizes_are_made_up);
     if (!alone.ok()) return "";
     const auto together = Probe(both, first.sizes_are_made_up);
-    if (absl::IsDeadlineExceeded(together.status())) return "";
     if (!together.ok())
       return absl::StrCat("two rows do not run: ", together.status().message());
     const double tolerance = options_.precision == Precision::kF32

@@ -72,5 +72,21 @@ TEST(Probe, ANetworkTooCostlyToWarmUpLoadsAndIsBatched) {
   EXPECT_TRUE(absl::IsDeadlineExceeded(network->Probe(example).status()));
 }
 
+TEST(Probe, TwoRowsThatFitAloneFitTogether) {
+  // A row holds 137 MiB, of the 256 that made-up sizes are allowed.
+  const GraphPtr graph =
+      MakeGraph({Dim::Symbol("batch"), 1, 1}, [](Builder& b, Value x) {
+        return Expand(b, x, {b.dim(x, 0), 6000, 6000});
+      });
+  const auto network =
+      Must(Network::Create(graph, CpuContext(), {.warm_up = false}));
+  const auto probe = [&](int64_t rows) {
+    const Tensors inputs = {RandomTensor({rows, 1, 1})};
+    return network->Probe(inputs, 0, /*sizes_are_made_up=*/true).status();
+  };
+  EXPECT_EQ(probe(2), absl::OkStatus());
+  EXPECT_TRUE(absl::IsDeadlineExceeded(probe(4)));
+}
+
 }  // namespace
 }  // namespace inferry::test
