@@ -9,6 +9,7 @@
 #include "server/base/text.h"
 #include "server/protocol/classification.h"
 #include "server/protocol/errors.h"
+#include "server/repository/row_axis.h"
 #include "server/repository/signature.h"
 
 namespace inferry {
@@ -147,6 +148,16 @@ absl::Status Fit(const ServedModel& model, InferRequest& request) {
   return CheckOutputs(signature, request.outputs);
 }
 
+// Whether the outputs may lack the batch axis that the config promises.
+bool MayLoseRowAxis(const ServedModel& model, const Request& request) {
+  if (!model.network().has_variants() || !model.signature().limits_batch)
+    return false;
+  if (!request.images.empty()) return request.images.size() == 1;
+  return std::ranges::all_of(request.inputs, [](const NamedTensor& input) {
+    return input.tensor.rank() == 0 || input.tensor.shape().front() == 1;
+  });
+}
+
 absl::StatusOr<WireValue> ToWire(const ServedModel& model, const WirePort& port,
                                  uint64_t classes,
                                  const std::vector<NamedTensor>& made) {
@@ -196,14 +207,20 @@ void Inference::Infer(InferRequest request, Reply<WireTensor> reply) const {
             ? model.status()
             : CatchExceptions([&] { return Fit(*common.found, request); });
   }
+  const bool restores_row_axis =
+      common.fault.ok() && MayLoseRowAxis(*common.found, common);
   // The task holds the model until it has replied.
-  auto finish =
-      [model = common.found.get(), asked = std::move(request.outputs),
-       reply = std::move(reply)](absl::StatusOr<Answer<NamedTensor>> made) {
-        if (!made.ok()) return reply(ToProtocolStatus(made.status()));
-        reply(CatchExceptions(
-            [&] { return Choose(*model, asked, *std::move(made)); }));
-      };
+  auto finish = [model = common.found.get(), asked = std::move(request.outputs),
+                 restores_row_axis, reply = std::move(reply)](
+                    absl::StatusOr<Answer<NamedTensor>> made) {
+    if (!made.ok()) return reply(ToProtocolStatus(made.status()));
+    if (restores_row_axis) {
+      for (NamedTensor& output : made->results)
+        output.tensor = WithRowAxis(output.tensor);
+    }
+    reply(CatchExceptions(
+        [&] { return Choose(*model, asked, *std::move(made)); }));
+  };
   tasks_.Predict(std::move(common), std::move(finish));
 }
 

@@ -9,6 +9,7 @@
 #include "engine/model/labels.h"
 #include "inference/model_config.pb.h"
 #include "server/base/text.h"
+#include "server/repository/row_axis.h"
 
 namespace inferry {
 namespace {
@@ -176,8 +177,8 @@ absl::StatusOr<Signature> SignatureOf(const ModelConfig& config,
                          .limits_batch = config.max_batch_size() > 0,
                          .limits_shapes = config.input_size() > 0};
   // As in Triton, a batch axis is one that the file itself leaves open.
-  if (!signature.limits_batch && !lists_tensors && AllStartOpen(model.inputs) &&
-      AllStartOpen(model.outputs)) {
+  if (!signature.limits_batch && !lists_tensors && !ranks_vary &&
+      AllStartOpen(model.inputs) && AllStartOpen(model.outputs)) {
     signature.max_batch_size = kUnstatedMaxBatchSize;
   }
   Fitting fitting = {signature.max_batch_size, model.specialize == nullptr};
@@ -185,8 +186,13 @@ absl::StatusOr<Signature> SignatureOf(const ModelConfig& config,
   RETURN_IF_ERROR(FitAll(config.input(), "input", inputs, picture_input,
                          fitting, signature.inputs));
   if (ranks_vary) fitting.checks_shape = false;
-  RETURN_IF_ERROR(FitAll(config.output(), "output", outputs, -1, fitting,
-                         signature.outputs));
+  const auto as_answered = [&](Descs descs) {
+    if (!ranks_vary || !signature.limits_batch) return descs;
+    for (DataDesc& desc : descs) desc.shape = WithRowAxis(desc.shape);
+    return descs;
+  };
+  RETURN_IF_ERROR(FitAll(config.output(), "output", as_answered(outputs), -1,
+                         fitting, signature.outputs));
 
   const auto unstated = [&](const DataDesc& declared) {
     WirePort port = DeclaredPort(declared, signature.max_batch_size);
@@ -202,8 +208,9 @@ absl::StatusOr<Signature> SignatureOf(const ModelConfig& config,
       continue;
     signature.inputs.push_back(unstated(model.inputs[i]));
   }
-  for (size_t i = 0; i < outputs.size() && config.output().empty(); ++i) {
-    signature.outputs.push_back(unstated(model.outputs[i]));
+  if (config.output().empty()) {
+    for (const DataDesc& desc : as_answered(model.outputs))
+      signature.outputs.push_back(unstated(desc));
   }
   for (int i = 0; i < std::ssize(signature.outputs); ++i) {
     WirePort& port = signature.outputs[i];

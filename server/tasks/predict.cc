@@ -7,6 +7,7 @@
 #include "engine/base/status.h"
 #include "server/base/text.h"
 #include "server/batching/tensor_source.h"
+#include "server/repository/row_axis.h"
 #include "server/tasks/flat_arrays.h"
 #include "server/tasks/named_inputs.h"
 #include "server/tasks/picture_source.h"
@@ -76,6 +77,9 @@ class OutputJoiner {
                                : size == model_.fixed_batch_size()) {
       return output.Rows(at, count);
     }
+    // A Squeeze with no axes takes the axis of a lone picture.
+    if (model_.network().has_variants() && model_.fixed_batch_size() == 1)
+      return WithRowAxis(output);
     return Invalid(TypeString(output),
                    " does not have a row for each picture; send ",
                    model_.fixed_batch_size(), " in each request");

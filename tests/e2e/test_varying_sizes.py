@@ -46,11 +46,16 @@ def serve(start_server, tmp_path):
         client.close()
 
 
-def infer_over_http(server, x):
+def output_over_http(server, x, **fields):
     connection = http.client.HTTPConnection(server.http_address, timeout=PATIENCE)
-    connection.request("POST", "/v2/models/m/infer", body_of(x))
+    connection.request("POST", "/v2/models/m/infer", json.dumps(json.loads(body_of(x)) | fields))
     [output] = json.load(connection.getresponse())["outputs"]
     connection.close()
+    return output
+
+
+def infer_over_http(server, x):
+    output = output_over_http(server, x)
     return np.array(output["data"], "f").reshape(output["shape"])
 
 
@@ -69,14 +74,22 @@ def test_concurrent_requests_each_get_the_rank_of_their_own_sizes(serve, tmp_pat
         assert relative_l2(both, run_oracle(path, {"x": x}) * 2) < 1e-5
 
 
-def test_a_triton_config_may_state_the_rank_of_a_batch(serve, tmp_path):
-    path = save(make_model("(float[n, 5, 1] x) => (float[] y) { y = Squeeze(x) }"), tmp_path)
-    config = """max_batch_size: 4
-        input { name: "x" data_type: TYPE_FP32 dims: [5, 1] }
-        output { name: "y" data_type: TYPE_FP32 dims: [5] }"""
-    server, _ = serve(path, config_pbtxt=config)
-    x = np.arange(15, dtype="f").reshape(3, 5, 1)
-    np.testing.assert_array_equal(infer_over_http(server, x), x[..., 0], strict=True)
+@pytest.mark.parametrize(
+    ("width", "output"),
+    [(5, "dims: [5]"), (5, ""), (1, "dims: [1]"), (1, "dims: [1] reshape { shape: [] }")],
+)
+def test_a_lone_row_keeps_the_batch_axis_of_a_triton_config(serve, tmp_path, width, output):
+    model = make_model(f"(float[n, {width}, 1] x) => (float[] y) {{ y = Squeeze(x) }}")
+    config = f"""max_batch_size: 4
+        input {{ name: "x" data_type: TYPE_FP32 dims: [{width}, 1] }}
+        output {{ name: "y" data_type: TYPE_FP32 {output} }}"""
+    server, _ = serve(save(model, tmp_path), config_pbtxt=config)
+    best = [{"name": "y", "parameters": {"classification": 1}}]
+    for rows in (1, 3):
+        x = np.arange(rows * width, dtype="f").reshape(rows, width, 1)
+        np.testing.assert_array_equal(infer_over_http(server, x), x[..., 0], strict=True)
+        classes = output_over_http(server, x, outputs=best)["data"]
+        assert [int(text.split(":")[1]) for text in classes] == [width - 1] * rows
 
 
 def test_a_classifier_that_ends_in_a_squeeze_takes_pictures(serve, tmp_path):
@@ -91,9 +104,12 @@ def test_a_classifier_that_ends_in_a_squeeze_takes_pictures(serve, tmp_path):
     config = {"image": {"resize": "stretch", "channels": "RGB", "std": [255] * 3}, "classifier": {}}
     _, client = serve(save(scores(""), tmp_path), inferry_json=json.dumps(config))
     files = [picture(seed) for seed in range(3)]
-    for file, found in zip(files, client.classify_batch("m", files, top_k=4), strict=True):
+    [rows] = client.predict_images("m", files).values()
+    classified = client.classify_batch("m", files, top_k=4)
+    for file, row, found in zip(files, rows, classified, strict=True):
         [logits] = client.predict_images("m", [file]).values()
         assert logits.shape == (4,)
+        np.testing.assert_array_equal(row, logits, strict=True)
         assert [answer.class_id for answer in found] == np.argsort(-logits).tolist()
 
 
@@ -107,6 +123,11 @@ COSTLY = {
           on = Identity(going)
           e = Expand(v, block) p = MatMul(e, e) t = Tanh(p) m = ReduceMax<keepdims = 0>(t)
           w = Reshape(m, one)
+        }>""",
+    "growing": """count = Squeeze(length) y = Loop(count, , speed) <
+        body = b (int64 i, bool going, float[k] v) => (bool on, float[l] w) {
+          on = Identity(going)
+          more = Expand(speed, eight) w = Concat<axis = 0>(v, more)
         }>""",
 }
 
@@ -125,6 +146,7 @@ def test_made_up_values_do_not_hold_up_a_load(serve, tmp_path, cost):
         slowest=[1.0],
         block=[512, 512],
         one=[1],
+        eight=[8],
     )
     path = save(model, tmp_path)
     server, client = serve(path)
@@ -162,8 +184,8 @@ def test_silero_vad(serve):
 
 
 def test_kokoro(serve, tmp_path):
-    """It takes the angle of spectra whose imaginary part is 0 but for rounding. So no two runtimes
-    give one waveform, and the halves before and after that are compared."""
+    """It takes the angle of spectra that are 0 but for rounding, and with no real voice that
+    decides the waveform. So the halves before and after that are compared."""
     repository = "onnx-community/Kokoro-82M-v1.0-ONNX"
     path = huggingface_hub.try_to_load_from_cache(repository, "onnx/model.onnx")
     if not isinstance(path, str):
