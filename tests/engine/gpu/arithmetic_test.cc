@@ -33,6 +33,14 @@ TEST(Elementwise, EveryBinaryKindOnFloats) {
   });
 }
 
+TEST(Elementwise, AZeroModulusHasTheSignOfTheDivisor) {
+  const Tensors inputs = {Floats({2}, {4, -4}), Floats({2}, {-2, 2})};
+  ExpectAgrees(inputs, [](Builder& b, const Values& x) {
+    const Value zeros = b.Apply(BinaryKind::kMod, x[0], x[1]);
+    return Values{b.Div(b.ScalarLike(zeros, 1), zeros)};
+  });
+}
+
 TEST(Elementwise, IntegersWrapAndDivideAsOnTheCpu) {
   for (const DType dtype : {DType::kI64, DType::kU8}) {
     const Tensors inputs = {RandomIntegers(dtype, {9, 5}, -200, 200),
@@ -132,6 +140,15 @@ TEST(Lines, SoftmaxAlongAnyAxis) {
                     b.Emit(op::Softmax{1, true}, {x[0]})};
     });
   }
+}
+
+TEST(Lines, ALogProbabilityNearZeroKeepsItsDigits) {
+  const Tensor x = Floats({2, 3}, {-25, 0, -25, 0, 0, -25});
+  ExpectAgrees({x}, [](Builder& b, const Values& in) {
+    // Another logarithm makes the digits of a tiny number count.
+    const Value y = b.Emit(op::Softmax{1, true}, {in[0]});
+    return Values{b.Apply(UnaryKind::kLog, b.Apply(UnaryKind::kNeg, y))};
+  });
 }
 
 TEST(Lines, LayerNorm) {

@@ -88,8 +88,9 @@ const char* BinaryPattern(BinaryKind kind, bool on_floats) {
       return on_floats ? "pow($0, $1)" : nullptr;
     case BinaryKind::kMod:
       return on_floats
-                 ? "fmod($0, $1) != 0.0f && (fmod($0, $1) < 0.0f) != "
-                   "($1 < 0.0f) ? fmod($0, $1) + $1 : fmod($0, $1)"
+                 ? "fmod($0, $1) == 0.0f ? copysign(0.0f, $1) : "
+                   "(fmod($0, $1) < 0.0f) != ($1 < 0.0f) ? "
+                   "fmod($0, $1) + $1 : fmod($0, $1)"
                  : "$0 % $1 != 0 && ($0 < 0) != ($1 < 0) ? $0 % $1 + $1 : $0 % "
                    "$1";
     case BinaryKind::kRemainder:

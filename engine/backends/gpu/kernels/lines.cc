@@ -216,10 +216,21 @@ void Softmax(Script& s, const op::Softmax& op, bool zeroes_nans,
   const auto shifted = [&](const Codes& offsets) {
     return absl::StrCat("(", value(offsets), " - ", largest, ")");
   };
-  const Code sum = team.Combine(ReduceKind::kSum, [&](const Codes& offsets) {
-    return "exp" + shifted(offsets);
-  });
-  const Code scale = k.Let("float", op.log ? "log(" : "1.0f / (", sum, ")");
+  const auto sum_of = [&](const char* pattern) {
+    return team.Combine(ReduceKind::kSum, [&](const Codes& offsets) {
+      return absl::Substitute(pattern, k.Let("float", shifted(offsets)));
+    });
+  };
+  Code scale;
+  if (op.log) {
+    // The largest terms, each 1, are counted apart: they would swallow the
+    // small ones, which are all of a result near 0.
+    const Code ones = sum_of("$0 == 0.0f ? 1.0f : 0.0f");
+    const Code rest = sum_of("$0 == 0.0f ? 0.0f : exp($0)");
+    scale = k.Let("float", "log1p(", rest, " + (", ones, " - 1.0f))");
+  } else {
+    scale = k.Let("float", "1.0f / ", sum_of("exp($0)"));
+  }
   team.ForEachTerm([&](const Codes& offsets) {
     const Code y = k.Let("float", op.log ? "" : "exp", shifted(offsets),
                          op.log ? " - " : " * ", scale);
