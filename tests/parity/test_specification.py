@@ -212,14 +212,18 @@ def test_a_mean_of_integers_rounds_down_and_does_not_overflow(answers):
         assert y.tolist() == [END - 1, -END - 1, -1]
 
 
-def test_a_loop_with_no_condition_input_takes_its_whole_count(answers):
+def test_a_loop_with_no_condition_input_may_not_stop_early(answers):
     text = """(int64 count, float x) => (float y) {
       y = Loop(%s, , x) <body = s (int64 i, bool go, float v) => (bool on, float w) {
         on = Less(v, limit)
         w = Add(v, v)
       }>
     }"""
-    assert answers(text % "count", {"count": 5, "x": 1}, limit=2.0) == [32, 32]
+    # The body says to stop in its second iteration. ONNX Script writes a `break` so.
+    for count in (0, 1, 2):
+        assert answers(text % "count", {"count": count, "x": 1}, limit=2.0) == [2**count] * 2
+    with pytest.raises(Refused, match="cannot stop early"):
+        answers(text % "count", {"count": 3, "x": 1}, limit=2.0)
     with pytest.raises(Refused, match="never ends"):
         answers(text % '""', {"count": 5, "x": 1}, limit=2.0)
 
@@ -242,9 +246,30 @@ def test_no_open_axis_is_longer_than_tf2onnx_thinks(tmp_path):
         run(path, {"x": np.empty((10**9 // 2 + 1, 0), np.float32)}, "cpu")
 
 
-def test_a_backward_slice_to_the_largest_end_is_refused(answers):
+def test_a_backward_slice_to_the_largest_end_is_refused_since_opset_11(check, answers):
+    text = "(float[n] x) => (float[] y) { y = Slice(x, a, b, axes, a) }"
+    constants = {"a": [-1], "b": [END], "axes": [0]}
+    check(text, {"n": 4}, opset=10, **constants)
     with pytest.raises(Refused, match="negative step"):
-        answers("(float[4] x) => (float[] y) { y = Slice(x, a, b, a, a) }", {}, a=[-1], b=[END])
+        answers(text, {"n": 4}, 11, **constants)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float", "double"])
+def test_a_missing_bound_of_clip_is_the_largest_finite_number(check, dtype):
+    check(
+        f"""({dtype}[4] x, {dtype} bound) => ({dtype}[] y, {dtype}[] above, {dtype}[] below) {{
+          y = Clip(x)
+          above = Clip(x, bound)
+          below = Clip(x, , bound)
+        }}""",
+        {"x": [np.inf, -np.inf, np.nan, 3], "bound": 1},
+    )
+
+
+def test_a_constant_bound_of_clip_leaves_the_other_finite(check):
+    given = {"x": [np.inf, -np.inf, 3]}
+    check("(float[3] x) => (float[] y) { y = Clip(x, low) }", given, low=0.0)
+    check("(float[3] x) => (float[] y) { y = Clip<max = 1.0>(x) }", given, opset=10)
 
 
 OUT_OF_RANGE = [-1.5, 300, -300, 70000, 3e9, 1e19, 1e30, np.inf, -np.inf, np.nan]

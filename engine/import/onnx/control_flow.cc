@@ -15,6 +15,21 @@
 namespace inferry::onnx_import {
 namespace {
 
+// ONNX ignores the body's condition in a Loop with no condition input. But ONNX
+// Runtime heeds it, and ONNX Script writes a `break` so. Either answer would be
+// wrong for somebody, so a run in which they part fails.
+Value NeverEarly(LoopBuilder& loop, Value most, Value condition) {
+  Builder& b = loop.body();
+  condition = b.Reshape(b.Cast(condition, DType::kBool), {});
+  if (b.KnownElements(condition) == Dims{1}) return condition;
+  const Value is_last =
+      Less(b, loop.Capture(most), Shifted(b, loop.iteration(), 2));
+  return Checked(b, condition, b.Add(condition, is_last),
+                 "a Loop with no condition input cannot stop early: ONNX goes "
+                 "on, and ONNX Runtime stops. To stop, give it true as that "
+                 "input");
+}
+
 // A size that the two branches do not share gets a symbol of its own.
 absl::Status FindResults(op::If& choice) {
   const Graph& then = *choice.then_branch;
@@ -225,7 +240,6 @@ absl::StatusOr<Values> Scope::LowerBody(LoopBuilder& loop, const GraphDef& body,
 
 absl::Status Scope::LowerLoop(NodeView& node) {
   const GraphDef* body = node.Subgraph("body");
-  // Without that input, the condition that the body gives is ignored.
   const bool conditional = node.OptionalInput(1).valid();
   if (!conditional && !node.OptionalInput(0).valid())
     return Invalid("with neither a trip count nor a condition, it never ends");
@@ -259,9 +273,10 @@ absl::Status Scope::LowerLoop(NodeView& node) {
     }
     if (again) continue;
     const auto collected = outputs.begin() + 1 + count;
+    const Value goes_on =
+        conditional ? outputs[0] : NeverEarly(loop, most, outputs[0]);
     return SetOutputs(node, loop.Finish({outputs.begin() + 1, collected},
-                                        {collected, outputs.end()},
-                                        conditional ? outputs[0] : Value{}));
+                                        {collected, outputs.end()}, goes_on));
   }
 }
 

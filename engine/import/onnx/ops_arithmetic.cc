@@ -117,15 +117,28 @@ Value Mod(Builder& b, NodeView& n) {
                  n.Input(0), n.Input(1));
 }
 
+// What Clip takes for a missing bound: the largest finite float of the type.
+double DefaultBound(DType dtype) {
+  if (dtype == DType::kF16) return 65504;
+  if (dtype == DType::kBF16) return 0x1.fep127;
+  if (dtype == DType::kF32) return std::numeric_limits<float>::max();
+  return dtype == DType::kF64 ? std::numeric_limits<double>::max() : kInfinity;
+}
+
 Value Clip(Builder& b, NodeView& n) {
   Value x = n.Input(0);
-  std::array<double, 2> bounds = {n.Float("min", -kInfinity),
-                                  n.Float("max", kInfinity)};
+  const double largest = DefaultBound(b.dtype(x));
+  std::array<double, 2> bounds = {n.Has("min") ? n.Float("min", 0) : -largest,
+                                  n.Has("max") ? n.Float("max", 0) : largest};
   Values limits(2);
   // A double cannot hold every integer.
-  bool fixed = IsFloat(b.dtype(x));
+  const bool on_floats = IsFloat(b.dtype(x));
+  bool fixed = on_floats;
   for (int i = 0; i < 2; ++i) {
-    if (!n.OptionalInput(i + 1).valid()) continue;
+    if (!n.OptionalInput(i + 1).valid()) {
+      if (on_floats) limits[i] = b.ScalarLike(x, bounds[i]);
+      continue;
+    }
     limits[i] = n.ScalarInput(i + 1);
     const std::optional<double> bound = SingleConstant(b, limits[i]);
     bounds[i] = bound.value_or(0);

@@ -136,7 +136,8 @@ Value Slice(Builder& b, NodeView& n) {
     const bool to_the_end =
         (*ends)[i].lowest() >=
         (step > 0 && !size.is_constant() ? kMaxOpenSize : kMaxElements);
-    if (to_the_end && step < 0) {
+    // Opset 10 recommends that end in either direction.
+    if (to_the_end && step < 0 && n.opset() >= 11) {
       return b.Fail(Unsupported(
           "a negative step with the largest integer as its end is not "
           "supported: ONNX takes nothing, and ONNX Runtime all up to the "
@@ -147,7 +148,7 @@ Value Slice(Builder& b, NodeView& n) {
     Dim span = Min(end, size) - start;
     if (step < 0) {
       start = Min(start, size - 1);
-      span = start - end;
+      span = start - (to_the_end ? -1 : end);
     } else if (to_the_end && (*starts)[i].highest() < 0) {
       // The same, in a form that later sizes are seen to match.
       span = Min(0 - Max((*starts)[i], -kMaxElements), size);
