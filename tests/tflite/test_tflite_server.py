@@ -4,6 +4,7 @@ import io
 import json
 from functools import cache
 
+import cv2
 import numpy as np
 import pytest
 from PIL import Image
@@ -14,6 +15,7 @@ from tests.tflite import metadata, pictures
 from tests.tflite.files import Graph, describe, fed, make, pack, result, single, write
 from tests.tflite.litert import run_litert
 from tests.tflite.pictures import LABELS, NORMALIZED, PIXELS, classifier, described_classifier
+from tests.vision.pictures import encode, noise
 
 U8, I8 = np.uint8, np.int8
 SHIFTED = (PIXELS.astype(int) - 128).astype(I8)
@@ -142,6 +144,16 @@ def test_classify(client, repository, name):
     if "logits" in name:
         scores = np.exp(scores) / np.exp(scores).sum()
     found = {best.class_name: best.probability for best in client.classify(name, png())}
+    assert found == pytest.approx(dict(zip(LABELS, scores, strict=True)), abs=1e-5)
+
+
+def test_a_large_picture_is_shrunk_with_no_averaging(client, repository):
+    """As by the Task library and MediaPipe."""
+    large = noise(35, 28)
+    small = cv2.resize(large, (5, 4), interpolation=cv2.INTER_LINEAR)
+    tensor = np.float32((small[None] - np.float32(pictures.MEAN)) / pictures.STD)
+    [[scores]] = run_litert(repository / "floats/model.tflite", [tensor])
+    found = {best.class_name: best.probability for best in client.classify("floats", encode(large))}
     assert found == pytest.approx(dict(zip(LABELS, scores, strict=True)), abs=1e-5)
 
 

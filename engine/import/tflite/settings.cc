@@ -114,7 +114,9 @@ class MetadataReader {
       image.set_channels(properties.Byte(kColorSpace) == kGray
                              ? config::Image::GRAY
                              : config::Image::RGB);
-      // Google's runtimes give it the pixels, whatever the metadata says.
+      // Google's runtimes do not average when they shrink a picture.
+      image.set_filter(config::Image::PLAIN_BILINEAR);
+      // They give a uint8 input the pixels, whatever the metadata says.
       if (input.dtype == DType::kU8) continue;
       for (const float mean : normalization.Numbers<float>(kMean))
         image.add_mean(mean);
