@@ -1,6 +1,22 @@
 #include "engine/model/warnings.h"
 
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+
 namespace inferry {
+namespace {
+
+// Its anchors are fractions of the input, but its filters see pixels.
+bool IsSsdOfUnknownSize(const Model& model) {
+  return model.detector && model.detector->head == Head::kSsd &&
+         std::ranges::any_of(model.settings, [](const Setting& setting) {
+           return setting.key == "image.max_long_side" &&
+                  setting.source == "MultiBoxDetection";
+         });
+}
+
+}  // namespace
 
 std::vector<std::string> WarningsAbout(const Model& model) {
   std::vector<std::string> warnings;
@@ -9,6 +25,14 @@ std::vector<std::string> WarningsAbout(const Model& model) {
   }
   if (model.image && !model.image->refusal.empty())
     warnings.push_back("it takes no pictures: " + model.image->refusal);
+  if (const absl::Status lone = model.CheckLoneRequest(); !lone.ok())
+    warnings.push_back(absl::StrCat("it takes no requests: ", lone.message()));
+  if (IsSsdOfUnknownSize(model)) {
+    warnings.emplace_back(
+        "no file gives this SSD's input size, and its boxes are right only at "
+        "the size that it was trained for: send pictures of that size, or "
+        "state image.width and image.height in inferry.json");
+  }
   return warnings;
 }
 

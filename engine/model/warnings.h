@@ -10,7 +10,7 @@
 
 namespace inferry {
 
-// Settings that could not be used.
+// Settings that could not be used or are lacking, and what it will refuse.
 std::vector<std::string> WarningsAbout(const Model& model);
 
 }  // namespace inferry

@@ -7,6 +7,7 @@ import pytest
 from PIL import Image
 
 import inferry
+from tests.e2e.cli_process import cli
 from tests.e2e.server_process import PATIENCE, ServerProcess
 from tests.mxnet import networks
 from tests.mxnet.checkpoints import save, write_json
@@ -67,6 +68,13 @@ def test_pictures_are_stretched_to_a_known_size_and_limited_otherwise(client):
     wide = [png(networks.picture(height=64, width=2048))]
     for model, cells in [("sagemaker", 4 * 4), ("open", 4 * 128)]:
         assert client.predict_images(model, wide)["detection_output"].shape == (1, 2 * cells, 6)
+
+
+def test_an_ssd_of_unknown_size_loads_with_a_warning(tmp_path):
+    save(tmp_path / "ssd", *networks.training_ssd())
+    assert "state image.width and image.height" in cli("inspect", tmp_path).stdout
+    write_json(tmp_path / "inferry.json", {"image": {"width": 32, "height": 32}})
+    assert "Warning" not in cli("inspect", tmp_path).stdout
 
 
 def test_classify_with_a_synset(client):

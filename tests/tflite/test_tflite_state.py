@@ -1,11 +1,14 @@
 """Models that remember from call to call. LiteRT's second call shows which do."""
 
+import re
+
 import numpy as np
 import pytest
 from ai_edge_litert.interpreter import Interpreter
 from ai_edge_litert.schema_py_generated import TensorType
 
 import inferry
+from tests.e2e.cli_process import cli
 from tests.e2e.server_process import PATIENCE, ServerProcess
 from tests.parity.runner import Refused
 from tests.tflite.files import Graph, Options, Tensor, fed, result, save, single, state
@@ -113,3 +116,11 @@ def test_the_server_refuses_the_request_and_serves_the_other_models(tmp_path):
         for _ in range(2):
             (answer,) = client.predict("afresh", ROW).values()
             np.testing.assert_allclose(answer, 3 * ROW + 1, atol=1e-6)
+
+
+def test_inspect_shows_one_that_remembers_and_run_refuses_it(tmp_path):
+    path = save(tmp_path, *with_variable("read", "assign"))
+    assert re.search(r'Warning .*resource variable "total"', cli("inspect", path).stdout)
+    np.save(tmp_path / "row.npy", ROW)
+    files = ["--input", tmp_path / "row.npy", "--output-dir", tmp_path / "out"]
+    assert "reset_state" in cli("run", path, *files, status=1).stderr

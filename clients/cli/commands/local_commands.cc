@@ -116,7 +116,7 @@ absl::Status Run(const Options& options) {
 absl::Status Inspect(const Options& options) {
   // With the warm-up, as in the server, because it decides about batching.
   ASSIGN_OR_RETURN(const LocalModel local,
-                   LoadLocally(options, /*warm_up=*/true));
+                   LoadLocally(options, /*warm_up=*/true, IfStateful::kLoad));
   const Network& network = *local.network;
   const std::vector<StepReport> steps = network.steps();
   std::cout << Printable(local.model.name) << "\n" << Table(SummaryRows(local));

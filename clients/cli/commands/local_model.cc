@@ -6,20 +6,21 @@
 #include "clients/cli/commands/files.h"
 #include "clients/cli/output/text.h"
 #include "engine/base/status.h"
-#include "engine/import/load_model.h"
 #include "engine/vision/vision_model.h"
 
 namespace inferry::cli {
 
-absl::StatusOr<LocalModel> LoadLocally(const Options& options, bool warm_up) {
+absl::StatusOr<LocalModel> LoadLocally(const Options& options, bool warm_up,
+                                       IfStateful if_stateful) {
   LocalModel local;
   ASSIGN_OR_RETURN(local.contexts,
                    Contexts::Create({.threads = options.threads}));
   // A missing device is told before a large model has been read.
   if (!options.context.empty())
     RETURN_IF_ERROR(local.contexts->Open(options.context).status());
-  ASSIGN_OR_RETURN(local.model,
-                   LoadModel(options.model, PeekAtInputs(options.inputs)));
+  ASSIGN_OR_RETURN(
+      local.model,
+      LoadModel(options.model, PeekAtInputs(options.inputs), {}, if_stateful));
   std::vector<std::string> names = local.model.contexts;
   if (!options.context.empty()) names = {options.context};
   if (names.empty()) names = {"cpu"};

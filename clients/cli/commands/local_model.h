@@ -9,6 +9,7 @@
 
 #include "absl/status/statusor.h"
 #include "clients/cli/commands/commands.h"
+#include "engine/import/load_model.h"
 #include "engine/model/model.h"
 #include "engine/runtime/contexts.h"
 #include "engine/runtime/network.h"
@@ -24,7 +25,9 @@ struct LocalModel {
 };
 
 // Prints any warnings on standard error.
-absl::StatusOr<LocalModel> LoadLocally(const Options& options, bool warm_up);
+absl::StatusOr<LocalModel> LoadLocally(
+    const Options& options, bool warm_up,
+    IfStateful if_stateful = IfStateful::kRefuse);
 
 // From the files of --input, or else seeded. Unless --size says otherwise, a
 // picture has the size that the model's settings give it.
