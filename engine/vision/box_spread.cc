@@ -43,6 +43,8 @@ void BoxSpread::Count(const Box& box, Tally& tally) const {
   if (centre <= 1 && size <= kSpeck) ++tally.specks;
   if (centre < kHuddle) ++tally.huddled;
   if (centre > kFarCentre * side || size > kFarSize * side) ++tally.far;
+  if (size > side) ++tally.wider;
+  if (box.x_max + box.x_min < 0 || box.y_max + box.y_min < 0) ++tally.before;
 }
 
 bool BoxSpread::MostAre(int Tally::* kind) const {
@@ -51,6 +53,14 @@ bool BoxSpread::MostAre(int Tally::* kind) const {
   };
   return holds(rows_) && holds(answers_) &&
          (rows_.all >= kEnoughRows || answers_.all > 0);
+}
+
+// YOLOX's offsets and log sizes are small, and so pass for fractions. But only
+// the cells at a grid's edge can be centred outside it.
+bool BoxSpread::AreRelativeToCells() const {
+  return spec_.head == Head::kYoloV5 &&
+         spec_.box_units == BoxUnits::kNormalized && rows_.all >= kEnoughRows &&
+         rows_.before > rows_.all / 5 && MostAre(&Tally::wider);
 }
 
 absl::Status BoxSpread::Check() const {
@@ -65,6 +75,11 @@ absl::Status BoxSpread::Check() const {
                      : "if the network has decoded them already, it needs "
                        "another detector.head");
   }
+  if (AreRelativeToCells()) {
+    return blame("most boxes are larger than the input and many lie outside",
+                 "if they are relative to their cells, set detector.head to "
+                 "yolox and remove detector.box_units");
+  }
   if (std::max(extent_.width, extent_.height) < kLeastPixels)
     return absl::OkStatus();
   // These have a row for each cell of a grid that covers the input.
@@ -72,8 +87,9 @@ absl::Status BoxSpread::Check() const {
       spec_.head == Head::kYoloV5 || spec_.head == Head::kYoloV8;
   if (is_grid && rows_.all >= kEnoughRows && MostAre(&Tally::huddled)) {
     return blame("the boxes of all cells lie in the top left corner",
-                 "set it to normalized if they are fractions of the input, or "
-                 "detector.head to yolox if they are relative to their cells");
+                 "set detector.head to yolox if they are relative to their "
+                 "cells, or detector.box_units to normalized if they are "
+                 "fractions of the input");
   }
   if (MostAre(&Tally::specks)) {
     return blame("the boxes lie within a pixel of the top left corner",

@@ -30,10 +30,13 @@ class BoxSpread {
     int specks = 0;   // Within about one unit of the origin.
     int huddled = 0;  // Centred within a few units of it.
     int far = 0;      // Several times the input's size away or across.
+    int wider = 0;    // Than the input.
+    int before = 0;   // Centred above or to the left of it.
   };
 
   void Count(const Box& box, Tally& tally) const;
   bool MostAre(int Tally::* kind) const;
+  bool AreRelativeToCells() const;
 
   const DetectorSpec& spec_;
   Size extent_;  // Of the input, in the boxes' units.

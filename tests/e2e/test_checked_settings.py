@@ -57,10 +57,15 @@ WRONG = {
     "percentages": ([[*BOX, 90, 1]], END_TO_END, r"detector\.head .* score 90"),
     "class past the labels": ([[*BOX, 0.05, 2]], END_TO_END, "class 2, .* only 2 labels"),
     "columns in another order": ([[1, 0.9, 0.1, 0.1, 0.5, 0.5]], END_TO_END, r"detector\.head"),
-    "normalised grid": (columns(CELLS / SIDE, FAINT), V8, "box_units .* set it to normalized"),
+    "normalised grid": (columns(CELLS / SIDE, FAINT), V8, "box_units to normalized"),
     "normalised box": ([[0.2, 0.1, 0.7, 0.6, 0.9, 1]], END_TO_END, "box_units is input_pixels"),
     "pixels": ([[1, 0.9, *BOX]], {"head": "ssd"}, "box_units is normalized"),
     "offsets in cells": (np.c_[CELLS % 3 - 0.5, FAINT, FAINT[:, 0]], V5, r"head to yolox"),
+    "offsets as fractions": (
+        np.c_[CELLS % 3 - [0.5, 0.5, -1.8, -1.2], FAINT, FAINT[:, 0]],
+        {**V5, "box_units": "normalized"},
+        r"head to yolox",
+    ),
     "decoded cells": (
         np.c_[CELLS * [1, 1, 2, 2], FAINT, FAINT[:, 0]],
         {"head": "yolox", "strides": [8]},
@@ -76,6 +81,11 @@ RIGHT = {
     "padding rows": ([[*BOX, 0.9, 1], *[[-1] * 6, [0, 0, 1, 1, 0, 99]] * 20], END_TO_END, 1),
     "padding cells": (np.vstack([[*BOX, 1, 0, 0.9], np.full((40, 7), -1)]), V5, 1),
     "over the edge": ([[1, 0.9, -0.6, -0.4, 1.9, 2.5]], {"head": "ssd"}, 1),
+    "large cells": (
+        np.c_[CELLS / [SIDE, SIDE, 6, 6], FOUND[:, 1], FOUND],
+        {**V5, "box_units": "normalized"},
+        1,
+    ),
     "small in the corner": ([[0, 0, 3, 2, 0.9, 1]], END_TO_END, 1),
     "one speck among boxes": ([[*BOX, 0.9, 1], [0, 0, 1, 1, 0.8, 0]], END_TO_END, 2),
     "a faint speck": ([[0, 0, 1, 1, 0.02, 0]], END_TO_END, 0),
