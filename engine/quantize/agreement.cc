@@ -67,6 +67,7 @@ absl::Status Agreement::Add(const ReadyInputs& sample,
 }
 
 double Agreement::error() const {
+  if (fails_a_request_) return 1;
   if (weight_ > 0) return moved_ / weight_;
   if (output_errors_.empty()) return 0;
   return std::ranges::max(output_errors_) / static_cast<double>(samples_);
@@ -94,8 +95,9 @@ absl::Status Agreement::AddObjects(std::span<const Tensor> actual,
                    vision_.Detect(expected, row, geometry, faint_too));
   // The settings suit the original, so an impossible answer is rounding's.
   const auto found_with = [&](const DetectOptions& options) {
-    return vision_.Detect(actual, row, geometry, options)
-        .value_or(std::vector<Detection>());
+    const auto found = vision_.Detect(actual, row, geometry, options);
+    if (!found.ok()) fails_a_request_ = true;
+    return found.value_or(std::vector<Detection>());
   };
   std::vector<Detection> ours = found_with(faint_too);
   for (const Detection& object : theirs)

@@ -37,7 +37,7 @@ class Agreement {
 
   // From 0 to 1. For classes and objects, the share of the probability that has
   // moved. For tensors, or if no object was found at all, the mean relative L2
-  // error of the worst output.
+  // error of the worst output. It is 1 if Detect would refuse any answer.
   double error() const;
 
   // The best class of each picture, or each object that f32 finds.
@@ -58,6 +58,7 @@ class Agreement {
   Task task_ = Task::kPredict;
   Tally answers_;
   Tally confident_;
+  bool fails_a_request_ = false;
   double moved_ = 0;
   double weight_ = 0;
   std::vector<double> output_errors_;

@@ -115,7 +115,7 @@ def test_the_first_layer_reads_a_pictures_own_levels(tmp_path, layout):
 def test_a_deviation_too_small_to_fold_into_the_first_layer(tmp_path):
     text = "(float[N, 3, 2, 2] x) => (float[N, 4, 2, 2] y) { y = Conv(x, w) }"
     source = saved(make_model(text, w=filters(4, 3, 1, 1)), tmp_path / "source")
-    image = {"channels": "rgb", "resize": "stretch", "std": [1e-20] * 3}
+    image = {"channels": "rgb", "resize": "stretch", "std": [1e-20] * 3, "mean_std_as_given": True}
     (source.parent / "inferry.json").write_text(json.dumps({"image": image}))
     (tmp_path / "pictures").mkdir()
     Image.new("RGB", (2, 2), "white").save(tmp_path / "pictures/white.png")
