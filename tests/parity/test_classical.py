@@ -224,6 +224,66 @@ def test_a_malformed_ensemble_is_refused(refusal, changes, said):
     assert said in refusal(ensemble(**changes), opset=5)
 
 
+def chained(count, roots):
+    """Trees that all are the same chain of `count` branches."""
+    return ensemble(
+        tree_roots=[0] * roots,
+        nodes_modes=np.uint8([4] * count),
+        nodes_featureids=[0] * count,
+        nodes_splits=np.float32([99] * count),
+        nodes_missing_value_tracks_true=None,
+        membership_values=None,
+        nodes_truenodeids=[0] * count,
+        nodes_trueleafs=[1] * count,
+        nodes_falsenodeids=[*range(1, count), 1],
+        nodes_falseleafs=[0] * (count - 1) + [1],
+    )
+
+
+def test_trees_may_share_branches_up_to_a_limit(check, refusal):
+    check(chained(100, 50), X[:1], [np.float32([[0, 50 * 0.2]])], opset=5)
+    assert "a row could take 4000000 steps" in refusal(chained(2000, 2000), opset=5)
+
+
+def named(each, name):
+    each.name = name
+    return each
+
+
+def test_an_xgboost_export_that_lost_its_targets_is_refused(check, refusal):
+    def export(voted):
+        trees = forest("target", boosted(voted), trees=6)
+        return named(regressor(trees, 2), "TreeEnsembleRegressor")
+
+    assert "every tree votes for the first of 2 targets" in refusal(export(1))
+    check(export(2))
+    check(named(export(1), "mine"))
+
+
+def test_a_lightgbm_forest_that_is_divided_by_the_wrong_count_is_refused(check, refusal):
+    def export(count, name="LgbmRegressor"):
+        trees = named(regressor(forest("target", boosted(), trees=count)), name)
+        return [trees, helper.make_node("Div", ["y", "denominator"], ["mean"])]
+
+    hundred = {"denominator": np.float32(100)}
+    assert "divides the sum of 10 trees by 100" in refusal(*export(10), **hundred)
+    check(export(100), **hundred)
+    check(export(10, "mine"), **hundred)
+
+
+def test_a_lightgbm_forest_whose_first_class_always_wins_is_refused(refusal):
+    trees = forest("class", boosted(), trees=100)
+    trees = classifier("TreeEnsembleClassifier", [0, 1], post_transform="LOGISTIC", **trees)
+    said = refusal(
+        named(trees, "LgbmClassifier"),
+        node("ArrayFeatureExtractor", ["scores", "column"], ["second"]),
+        helper.make_node("Div", ["second", "denominator"], ["mean"]),
+        column=np.int64(1),
+        denominator=np.float32(100),
+    )
+    assert "the first class always wins" in said
+
+
 def test_the_newest_operator_numbers_its_transforms_as_specified(check):
     x = np.trunc(X)
     [raw] = run_oracle(check(ensemble(), x, opset=5), {"x": x})

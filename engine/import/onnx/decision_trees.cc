@@ -57,6 +57,25 @@ Link Append(const Split& split, Link if_true, Link if_false, Trees& trees) {
                low, high);
 }
 
+// A row meets each branch at most once, unless trees share them. Then a small
+// file could ask for work that grows with the square of its size.
+absl::Status CheckSharing(const Trees& trees) {
+  constexpr int64_t kMaxRepeatedSteps = int64_t{1} << 20;
+  std::vector<int32_t> heights;
+  const auto height = [&](Link link) { return link < 0 ? 0 : heights[link]; };
+  for (const Trees::Branch& branch : trees.branches) {
+    heights.push_back(1 +
+                      std::max(height(branch.inside), height(branch.outside)));
+  }
+  int64_t steps = 0;
+  for (const Link root : trees.roots) steps += height(root);
+  if (steps - std::ssize(heights) <= kMaxRepeatedSteps) return absl::OkStatus();
+  return Unsupported("the trees share their ", heights.size(),
+                     " branches so much that a row could take ", steps,
+                     " steps; the limit is ", kMaxRepeatedSteps,
+                     " more than the branches");
+}
+
 }  // namespace
 
 absl::Status AddLeaf(std::span<const Trees::Vote> votes, Trees& trees) {
@@ -101,7 +120,7 @@ absl::Status SetBranches(std::span<const Split> splits,
     }
   }
   for (const Link root : roots) trees.roots.push_back(find(root).value_or(0));
-  return absl::OkStatus();
+  return CheckSharing(trees);
 }
 
 }  // namespace inferry::onnx_import

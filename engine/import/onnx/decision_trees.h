@@ -41,7 +41,7 @@ absl::Status AddLeaf(std::span<const Trees::Vote> votes, Trees& trees);
 
 // Sets the branches, roots and features of `trees`. Every link must be in
 // range. A cycle or a bad feature is an error, in which `label` names the
-// split. Thread-safe.
+// split. So are trees that share too many branches. Thread-safe.
 absl::Status SetBranches(std::span<const Split> splits,
                          std::span<const Trees::Link> roots,
                          const std::function<std::string(int32_t)>& label,

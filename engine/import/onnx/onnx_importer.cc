@@ -12,6 +12,7 @@
 #include "engine/import/onnx/class_names.h"
 #include "engine/import/onnx/definition.h"
 #include "engine/import/onnx/domains.h"
+#include "engine/import/onnx/export_faults.h"
 #include "engine/import/onnx/idle_squeezes.h"
 #include "engine/import/onnx/node_order.h"
 #include "engine/import/onnx/scope.h"
@@ -137,6 +138,7 @@ absl::StatusOr<OnnxFile> ImportFile(const std::string& path) {
                        kOldestOpset, " to ", kNewestOpset);
   }
   if (model.graph.outputs.empty()) return Invalid("the graph has no outputs");
+  RETURN_IF_ERROR(CheckExport(model.graph));
   ASSIGN_OR_RETURN(auto class_names, NumberClasses(model.graph));
   DropIdleSqueezes(model.graph);
   for (const InputDef& input : model.graph.inputs) {
