@@ -5,9 +5,7 @@
 #include "absl/strings/str_cat.h"
 
 namespace inferry {
-namespace {
 
-// Its anchors are fractions of the input, but its filters see pixels.
 bool IsSsdOfUnknownSize(const Model& model) {
   return model.detector && model.detector->head == Head::kSsd &&
          std::ranges::any_of(model.settings, [](const Setting& setting) {
@@ -15,8 +13,6 @@ bool IsSsdOfUnknownSize(const Model& model) {
                   setting.source == "MultiBoxDetection";
          });
 }
-
-}  // namespace
 
 std::vector<std::string> WarningsAbout(const Model& model) {
   std::vector<std::string> warnings;
@@ -29,9 +25,9 @@ std::vector<std::string> WarningsAbout(const Model& model) {
     warnings.push_back(absl::StrCat("it takes no requests: ", lone.message()));
   if (IsSsdOfUnknownSize(model)) {
     warnings.emplace_back(
-        "no file gives this SSD's input size, and its boxes are right only at "
-        "the size that it was trained for: send pictures of that size, or "
-        "state image.width and image.height in inferry.json");
+        "no file gives this SSD's input size, so it takes only square pictures "
+        "that the caller has resized to the size it was trained for; for any "
+        "other, state image.width and image.height in inferry.json");
   }
   return warnings;
 }

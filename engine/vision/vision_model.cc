@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "engine/base/status.h"
+#include "engine/model/warnings.h"
 #include "engine/vision/preprocess.h"
 #include "engine/vision/refusal.h"
 
@@ -130,6 +131,15 @@ absl::Status VisionModel::CanFillAllInputs() const {
 absl::StatusOr<Geometry> VisionModel::Measure(absl::string_view encoded) const {
   if (!model_.image || !model_.image->refusal.empty()) return CanTakePictures();
   ASSIGN_OR_RETURN(const Size size, MeasurePicture(encoded, max_pixels_));
+  // MXNet trains SSDs on squares, so no other picture has been resized for one.
+  if (IsSsdOfUnknownSize(model_) &&
+      (size.width != size.height || size.width > model_.image->max_long_side)) {
+    return absl::FailedPreconditionError(absl::StrCat(
+        "no file gives the size that this SSD was trained for, and at ",
+        size.width, "x", size.height,
+        " its boxes would be too large or too small; state image.width and "
+        "image.height in inferry.json, such as 512 and 512"));
+  }
   return PlacePicture(*model_.image, size);
 }
 

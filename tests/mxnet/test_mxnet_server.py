@@ -64,10 +64,15 @@ def test_detect_needs_no_config(client, model, case, scale, labels):
         assert detection.box == pytest.approx(np.multiply(box, scale), abs=1e-3)
 
 
-def test_pictures_are_stretched_to_a_known_size_and_limited_otherwise(client):
+def test_pictures_are_stretched_to_a_known_size(client):
     wide = [png(networks.picture(height=64, width=2048))]
-    for model, cells in [("sagemaker", 4 * 4), ("open", 4 * 128)]:
-        assert client.predict_images(model, wide)["detection_output"].shape == (1, 2 * cells, 6)
+    assert client.predict_images("sagemaker", wide)["detection_output"].shape == (1, 2 * 4 * 4, 6)
+
+
+@pytest.mark.parametrize(("height", "width"), [(48, 64), (1025, 1025)])
+def test_an_ssd_of_unknown_size_refuses_a_picture_not_resized_for_it(client, height, width):
+    with pytest.raises(inferry.InferryError, match=rf"at {width}x{height} .*state image\.width"):
+        client.detect("open", png(networks.picture(height=height, width=width)))
 
 
 def test_an_ssd_of_unknown_size_loads_with_a_warning(tmp_path):
