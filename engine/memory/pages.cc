@@ -19,6 +19,12 @@ size_t RoundUp(size_t bytes, size_t unit) {
 
 }  // namespace
 
+// Only whole ones, so that a small block stays small. Mere advice.
+void PreferHugePages(void* block, size_t bytes) {
+  if (std::align(kHugePageBytes, kHugePageBytes, block, bytes) != nullptr)
+    madvise(block, bytes / kHugePageBytes * kHugePageBytes, MADV_HUGEPAGE);
+}
+
 absl::StatusOr<std::shared_ptr<std::byte>> AllocatePages(size_t bytes) {
   // With room to start on a huge page. What is never touched costs nothing.
   const size_t length = RoundUp(bytes, kHugePageBytes) + kHugePageBytes;
@@ -31,8 +37,7 @@ absl::StatusOr<std::shared_ptr<std::byte>> AllocatePages(size_t bytes) {
   void* start = mapping;
   size_t room = length;
   std::align(kHugePageBytes, bytes, start, room);
-  // Only whole huge pages, so that a small block stays small. Mere advice.
-  madvise(start, bytes / kHugePageBytes * kHugePageBytes, MADV_HUGEPAGE);
+  PreferHugePages(start, bytes);
   return std::shared_ptr<std::byte>(
       static_cast<std::byte*>(start),
       [mapping, length](std::byte*) { munmap(mapping, length); });

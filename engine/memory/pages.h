@@ -14,6 +14,9 @@ namespace inferry {
 
 inline constexpr size_t kHugePageBytes = size_t{2} << 20;
 
+// Asks for the whole huge pages inside a block that has not been touched yet.
+void PreferHugePages(void* block, size_t bytes);
+
 // Zeros, aligned to a page.
 absl::StatusOr<std::shared_ptr<std::byte>> AllocatePages(size_t bytes);
 

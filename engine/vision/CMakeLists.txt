@@ -8,7 +8,7 @@ find_library(WEBP_DEMUX_LIBRARY webpdemux REQUIRED)
 
 inferry_library(inferry_vision DIRS .
   PUBLIC inferry_model
-  PRIVATE hwy::hwy JPEG::JPEG PNG::PNG ZLIB::ZLIB ${EXIF_LIBRARY} ${WEBP_LIBRARY}
+  PRIVATE inferry_memory hwy::hwy JPEG::JPEG PNG::PNG ZLIB::ZLIB ${EXIF_LIBRARY} ${WEBP_LIBRARY}
           ${WEBP_DEMUX_LIBRARY})
 # The instruction sets of the CPU back end.
 set_source_files_properties(pixel_loops.cc PROPERTIES COMPILE_DEFINITIONS

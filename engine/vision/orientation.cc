@@ -77,10 +77,21 @@ void Mirror(Extent& extent, int pixels) {
   extent.begin = pixels - extent.begin - extent.length;
 }
 
+// Four bytes are one move. Only a run's ends can be the last pixel of a buffer.
 void CopyPixels(const uint8_t* from, int64_t step, int64_t count, uint8_t* to) {
+  const int64_t last = count - 1;
+  std::memcpy(to, from, 3);
 #pragma GCC unroll 4
-  for (int64_t x = 0; x < count; ++x)
-    std::memcpy(to + 3 * x, from + x * step, 3);
+  for (int64_t x = 1; x < last; ++x)
+    std::memcpy(to + 3 * x, from + x * step, 4);
+  std::memcpy(to + 3 * last, from + last * step, 3);
+}
+
+// The cache lines of a run of neighbouring pixels.
+void Prefetch(const uint8_t* first, int64_t step, int64_t count) {
+  constexpr int64_t kPixelsInLine = 64 / 3;
+  for (int64_t x = 0; x < count; x += kPixelsInLine)
+    __builtin_prefetch(first + x * step);
 }
 
 Picture TurnPixels(const Picture& rgb, int orientation) {
@@ -102,7 +113,16 @@ Picture TurnPixels(const Picture& rgb, int orientation) {
   for (int top = 0; top < height; top += kTile) {
     for (int64_t left = 0; left < width; left += kTile) {
       const int64_t right = std::min<int64_t>(left + kTile, width);
-      for (int y = top; y < std::min(top + kTile, height); ++y) {
+      const int bottom = std::min(top + kTile, height);
+      for (int y = top; y < bottom; ++y) {
+        // The processor cannot foresee the next tile, whose rows lie far apart.
+        const int64_t ahead = right + y - top;
+        if (SwapsAxes(orientation) && ahead < width) {
+          Prefetch(origin + top * step_y + ahead * step_x, step_y,
+                   bottom - top);
+          Prefetch(upright.row(y) + 3 * right, 3,
+                   std::min<int64_t>(kTile, width - right));
+        }
         CopyPixels(origin + y * step_y + left * step_x, step_x, right - left,
                    upright.row(y) + 3 * left);
       }

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "engine/base/status.h"
+#include "engine/memory/pages.h"
 #include "engine/vision/codec.h"
 #include "engine/vision/orientation.h"
 
@@ -107,6 +108,16 @@ absl::StatusOr<ScaledPicture> Decode(absl::string_view encoded, Size at_least,
 }
 
 }  // namespace
+
+Picture Picture::Black(Size size, int channels) {
+  Picture picture = {size, channels};
+  const size_t bytes = size.area() * channels;
+  // Faulting in a photograph's small pages costs more than decoding it.
+  picture.pixels.reserve(bytes);
+  PreferHugePages(picture.pixels.data(), bytes);
+  picture.pixels.resize(bytes);
+  return picture;
+}
 
 absl::StatusOr<Size> MeasurePicture(absl::string_view encoded,
                                     int64_t max_pixels) {

@@ -31,9 +31,7 @@ struct Picture {
   int channels = 3;  // 3 for RGB, 1 for grey.
   std::vector<uint8_t> pixels;
 
-  static Picture Black(Size size, int channels) {
-    return {size, channels, std::vector<uint8_t>(size.area() * channels)};
-  }
+  static Picture Black(Size size, int channels);
   int64_t row_bytes() const { return int64_t{size.width} * channels; }
   const uint8_t* row(int y) const { return pixels.data() + y * row_bytes(); }
   uint8_t* row(int y) { return pixels.data() + y * row_bytes(); }
