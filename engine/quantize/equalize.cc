@@ -22,11 +22,11 @@ constexpr double kOrdinaryShare = 0.8;
 // The readers' weights grow by as much, and their other ones lose levels.
 constexpr float kLargestDivisor = 16;
 
-// Whether f(x / s) is f(x) / s for every positive s.
+// Whether f(x / s) is f(x) / s for every positive s and finite x.
 bool KeepsScale(const std::optional<op::Unary>& f) {
   return !f || f->kind == UnaryKind::kLeakyRelu ||
-         *f == op::Unary{UnaryKind::kClamp, 0,
-                         std::numeric_limits<double>::infinity()};
+         (f->kind == UnaryKind::kClamp && f->alpha == 0 &&
+          f->beta >= std::numeric_limits<float>::max());
 }
 
 // The operands whose channels reach the output apart and in proportion. Null

@@ -86,9 +86,13 @@ absl::Status Repository::Start() {
     for (int loads = 1;; ++loads) {
       const size_t before = ReadLayout(model.claims.front()).fingerprint;
       absl::Status status = Update(name, /*waits_to_settle=*/false);
-      if (loads == kMostLoadsAtStart ||
-          ReadLayout(model.claims.front()).fingerprint == before)
+      if (ReadLayout(model.claims.front()).fingerprint == before) return status;
+      if (loads == kMostLoadsAtStart) {
+        LogWarning(
+            absl::StrCat("the folder of ", Quoted(name),
+                         " keeps changing; keep logs and the like out of it"));
         return status;
+      }
       LogWarning(absl::StrCat("loading ", Quoted(name),
                               " again: its files changed while it loaded"));
       const std::lock_guard lock(mutex_);

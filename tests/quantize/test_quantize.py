@@ -19,6 +19,7 @@ from tests.e2e.cli_process import cli
 from tests.e2e.oracle import Oracle, damaged_picture, picture
 from tests.e2e.server_process import PATIENCE, SHARED, ServerProcess
 from tests.mxnet import checkpoints as mxnet
+from tests.mxnet import networks
 from tests.parity.graphs import make_model
 from tests.parity.runner import CONTEXTS, relative_l2, run, run_oracle
 from tests.quantize import container
@@ -241,6 +242,17 @@ def test_an_mxnet_checkpoint(tmp_path):
     x = noise(4, 32, seed=100)
     outputs = run(tmp_path / "out", {"data": x}, "cpu")
     assert 1e-4 < relative_l2(outputs, [x @ weights.T + bias]) < CLOSE
+
+
+def test_an_ssd_of_unknown_size_still_needs_its_size(tmp_path):
+    prefix = mxnet.save(tmp_path / "ssd", *networks.training_ssd())
+    samples = write_samples(tmp_path / "samples", 1, 3, 32, 32, count=4)
+    quantize(prefix, samples, tmp_path / "out", "--tolerance", 1)
+    config = json.loads((tmp_path / "out/inferry.json").read_text())
+    assert "image" not in config
+    config["image"] = {"width": 32, "height": 32}
+    (tmp_path / "out/inferry.json").write_text(json.dumps(config))
+    assert "detect" in row(cli("inspect", tmp_path / "out").stdout, "Tasks")
 
 
 @pytest.mark.parametrize("name", ["onnx/ultraface-rfb320", "onnx/yolox-nano"])

@@ -7,6 +7,7 @@
 
 #include "absl/strings/str_split.h"
 #include "engine/model/config.pb.h"
+#include "engine/model/warnings.h"
 
 namespace inferry::native {
 namespace {
@@ -42,6 +43,11 @@ json ValueOf(const std::string& section, const std::string& key,
 
 }  // namespace
 
+bool KeepsImageSettings(const Model& model) {
+  return model.image && model.image->refusal.empty() &&
+         !IsSsdOfUnknownSize(model);
+}
+
 std::string ConfigText(const Model& model) {
   json config = json::object();
   for (const Setting& setting : model.settings) {
@@ -52,10 +58,10 @@ std::string ConfigText(const Model& model) {
     if (!value.is_null()) config[path.first][path.second] = value;
   }
   // Settings are for people to read, and round these.
-  if (model.image && !model.image->refusal.empty()) {
+  if (!KeepsImageSettings(model)) {
     // Spelled out, its defaults would pass for the user's choice.
     config.erase("image");
-  } else if (model.image) {
+  } else {
     SetEach(config["image"]["mean"], model.image->mean);
     SetEach(config["image"]["std"], model.image->std);
   }

@@ -17,6 +17,10 @@ std::string ConfigText(const Model& model);
 // What a saved model's folder implies besides its `stated` config.
 ConfigLayer SettingsOfFolder(const config::ModelConfig& stated);
 
+// Whether ConfigText has an `image`. It has none that still lacks the user's
+// word.
+bool KeepsImageSettings(const Model& model);
+
 }  // namespace inferry::native
 
 #endif  // ENGINE_IMPORT_NATIVE_CONFIG_TEXT_H_

@@ -51,8 +51,7 @@ absl::Status WriteFiles(const Model& model, const fs::path& folder) {
 
 absl::Status CheckLoadsAs(const Model& model, const fs::path& folder) {
   ASSIGN_OR_RETURN(const Model loaded, LoadModel(folder));
-  const bool takes_pictures = model.image && model.image->refusal.empty();
-  if (loaded.image.has_value() == takes_pictures &&
+  if (loaded.image.has_value() == native::KeepsImageSettings(model) &&
       loaded.detector.has_value() == model.detector.has_value() &&
       (loaded.classifier || !model.classifier) &&
       loaded.labels == model.labels) {
