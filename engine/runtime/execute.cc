@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "engine/backends/reference/evaluate.h"
+#include "engine/base/checkpoint.h"
 #include "engine/base/status.h"
 #include "engine/runtime/arena_pool.h"
 #include "engine/runtime/device/audit.h"
@@ -144,6 +145,7 @@ class Execution {
     LiveTensors live(program);
     live.Add(program.inputs, inputs);
     for (const Segment& segment : program.segments) {
+      RETURN_IF_ERROR(Checkpoint());
       if (!segment.steps.empty()) {
         RETURN_IF_ERROR(hook_ != nullptr && !segment.on_device()
                             ? RunStepByStep(program, segment, live)
@@ -350,6 +352,7 @@ class Execution {
     const size_t held_outside = held_bytes_;
     const int64_t limit = context_.options().max_loop_iterations;
     for (int64_t i = 0; i < most && going; ++i) {
+      RETURN_IF_ERROR(Checkpoint());
       if (++iterations_ > limit) {
         return absl::ResourceExhaustedError(
             absl::StrCat("these inputs need more than ", limit,
