@@ -27,4 +27,13 @@ absl::StatusOr<std::string> DecodeText(absl::string_view bytes) {
   return Invalid("it is not text in UTF-8 or UTF-16; save it as UTF-8");
 }
 
+bool IsUtf8(absl::string_view text) {
+  rapidjson::MemoryStream in(text.data(), text.size());
+  rapidjson::StringBuffer copy;
+  for (; in.Tell() < text.size(); copy.Clear()) {
+    if (!rapidjson::UTF8<>::Validate(in, copy)) return false;
+  }
+  return true;
+}
+
 }  // namespace inferry

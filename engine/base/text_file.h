@@ -15,6 +15,9 @@ namespace inferry {
 // a comment.
 absl::StatusOr<std::string> DecodeText(absl::string_view bytes);
 
+// Whether `text` is well-formed UTF-8, as a Protobuf string field must be.
+bool IsUtf8(absl::string_view text);
+
 }  // namespace inferry
 
 #endif  // ENGINE_BASE_TEXT_FILE_H_

@@ -9,6 +9,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/strip.h"
 #include "engine/base/status.h"
+#include "engine/base/text_file.h"
 #include "engine/model/labels.h"
 
 namespace inferry {

@@ -1,7 +1,5 @@
 #include "engine/model/labels.h"
 
-#include <google/protobuf/stubs/common.h>
-
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_replace.h"
@@ -16,11 +14,6 @@ namespace {
 constexpr uint64_t kMaxFileBytes = 16 << 20;
 
 }  // namespace
-
-bool IsUtf8(absl::string_view text) {
-  return google::protobuf::internal::IsStructurallyValidUTF8(
-      text.data(), static_cast<int>(text.size()));
-}
 
 absl::StatusOr<std::vector<std::string>> ParseLabels(absl::string_view bytes) {
   ASSIGN_OR_RETURN(const std::string text, DecodeText(bytes));

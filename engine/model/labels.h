@@ -18,9 +18,6 @@ inline constexpr int kMaxLabels = 1 << 20;
 absl::StatusOr<std::vector<std::string>> ParseLabels(absl::string_view bytes);
 absl::StatusOr<std::vector<std::string>> ReadLabels(const std::string& path);
 
-// Whether Protobuf can carry `text` in a string field.
-bool IsUtf8(absl::string_view text);
-
 }  // namespace inferry
 
 #endif  // ENGINE_MODEL_LABELS_H_

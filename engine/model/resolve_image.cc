@@ -192,15 +192,15 @@ absl::Status ResolvePerChannel(const char* key, double fallback, int channels,
   return absl::OkStatus();
 }
 
-// Whether normalising and then quantising leaves each level within a step
-// of where `plain` puts it, as a converter's rounded numbers do.
+// Whether normalising and then quantising leaves each pixel value within a
+// step of where `plain` puts it, as a converter's rounded numbers do.
 bool ComesBackTo(const ImageSpec& spec, const LevelScale& plain) {
   for (int c = 0; c < spec.channel_count(); ++c) {
-    for (const int level : {0, UINT8_MAX}) {
+    for (const int pixel : {0, UINT8_MAX}) {
       const float stored =
-          (level - spec.mean[c]) / spec.std[c] / spec.levels.scale +
+          (pixel - spec.mean[c]) / spec.std[c] / spec.levels.scale +
           spec.levels.zero;
-      if (!(std::abs(stored - (level + plain.zero)) <= 1.01F)) return false;
+      if (!(std::abs(stored - (pixel + plain.zero)) <= 1.01F)) return false;
     }
   }
   return true;

@@ -11,7 +11,7 @@
 
 namespace inferry {
 
-struct PictureHeader {
+struct CodecHeader {
   Size size;         // As stored, before it is turned upright.
   std::string exif;  // May be empty.
   std::string xmp;   // Likewise.
@@ -19,19 +19,20 @@ struct PictureHeader {
   int scratch_bytes_per_pixel = 0;
 };
 
-// A decoder fills `rgb`, which has the size that the header gave.
-absl::StatusOr<PictureHeader> ReadJpegHeader(absl::string_view encoded);
+// A decoder fills `rgb`, and refuses a picture of any other size. It passes on
+// the error of a Checkpoint().
+absl::StatusOr<CodecHeader> ReadJpegHeader(absl::string_view encoded);
 absl::Status DecodeJpeg(absl::string_view encoded, Picture& rgb);
 // Here each side of `rgb` is divided by 2, 4 or 8, and rounded up.
 absl::Status DecodeReducedJpeg(absl::string_view encoded, int divisor,
                                Picture& rgb);
 
-absl::StatusOr<PictureHeader> ReadPngHeader(absl::string_view encoded);
+absl::StatusOr<CodecHeader> ReadPngHeader(absl::string_view encoded);
 // Sets `exif` and `xmp` from the `chunks` that follow the signature.
-absl::Status ReadPngMetadata(absl::string_view chunks, PictureHeader& header);
+absl::Status ReadPngMetadata(absl::string_view chunks, CodecHeader& header);
 absl::Status DecodePng(absl::string_view encoded, Picture& rgb);
 
-absl::StatusOr<PictureHeader> ReadWebpHeader(absl::string_view encoded);
+absl::StatusOr<CodecHeader> ReadWebpHeader(absl::string_view encoded);
 absl::Status DecodeWebp(absl::string_view encoded, Picture& rgb);
 
 inline const uint8_t* BytesOf(absl::string_view text) {

@@ -26,6 +26,7 @@ struct Geometry {
   // with a crop.
   int left = 0;
   int top = 0;
+  PictureHeader header;  // Of its file, if VisionModel::Measure has read one.
 
   // The part of the input that the picture covers.
   Rect Covered() const;

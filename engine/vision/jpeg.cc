@@ -11,6 +11,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 #include "engine/base/status.h"
+#include "engine/vision/checkpoint_interval.h"
 #include "engine/vision/codec.h"
 #include "engine/vision/orientation.h"
 
@@ -47,9 +48,9 @@ class JpegReader {
   JpegReader& operator=(const JpegReader&) = delete;
   ~JpegReader() { jpeg_destroy_decompress(&info_); }
 
-  absl::StatusOr<PictureHeader> ReadHeader() {
-    RETURN_IF_ERROR(Guarded([this] { Open(); }));
-    PictureHeader header = {.size = {static_cast<int>(info_.image_width),
+  absl::StatusOr<CodecHeader> ReadHeader() {
+    RETURN_IF_ERROR(Guarded([this] { Open(/*keeps_metadata=*/true); }));
+    CodecHeader header = {.size = {static_cast<int>(info_.image_width),
                                      static_cast<int>(info_.image_height)}};
     // A file of several scans keeps every coefficient until its last.
     if (info_.progressive_mode != 0 ||
@@ -70,7 +71,7 @@ class JpegReader {
 
   absl::Status Decode(int divisor, Picture& rgb) {
     return Guarded([&] {
-      Open();
+      Open(/*keeps_metadata=*/false);
       info_.scale_num = 1;
       info_.scale_denom = divisor;
       ReadRows(rgb);
@@ -80,16 +81,17 @@ class JpegReader {
  private:
   template <typename Body>
   absl::Status Guarded(const Body& body) {
-    if (setjmp(escape_) != 0) return Invalid(message_.data());
+    if (setjmp(escape_) != 0)
+      return stopped_.ok() ? Invalid(message_.data()) : stopped_;
     body();
     return absl::OkStatus();
   }
 
-  void Open() {
+  void Open(bool keeps_metadata) {
     jpeg_create_decompress(&info_);
     info_.progress = &progress_;
     jpeg_mem_src(&info_, BytesOf(encoded_), encoded_.size());
-    jpeg_save_markers(&info_, kMetadataMarker, UINT16_MAX);
+    if (keeps_metadata) jpeg_save_markers(&info_, kMetadataMarker, UINT16_MAX);
     jpeg_read_header(&info_, TRUE);
     reports_missing_data_ =
         jpeg_has_multiple_scans(&info_) == FALSE && info_.arith_code == FALSE;
@@ -99,11 +101,12 @@ class JpegReader {
     const bool has_inks = info_.num_components == 4;
     info_.out_color_space = has_inks ? JCS_CMYK : JCS_RGB;
     if (has_inks) inks_.resize(size_t{4} * rgb.size.width);
-    jpeg_start_decompress(&info_);
+    jpeg_calc_output_dimensions(&info_);
     if (info_.output_width != rgb.size.width ||
         info_.output_height != rgb.size.height) {
       Fail("the decoder gives another size than its header");
     }
+    jpeg_start_decompress(&info_);
     for (int y = 0; y < rgb.size.height; ++y) {
       uint8_t* row = has_inks ? inks_.data() : rgb.row(y);
       jpeg_read_scanlines(&info_, &row, 1);
@@ -139,10 +142,16 @@ class JpegReader {
     }
   }
 
-  static void OnProgress(j_common_ptr info) {
-    if (Of(info).info_.input_scan_number > kMaxScans) {
-      Of(info).Fail("it has more than 100 scans");
-    }
+  // libjpeg calls it for each row of blocks of each scan, and then for each row
+  // of the result.
+  static void OnProgress(j_common_ptr common) {
+    JpegReader& reader = Of(common);
+    const jpeg_decompress_struct& info = reader.info_;
+    if (info.input_scan_number > kMaxScans)
+      reader.Fail("it has more than 100 scans");
+    const int64_t rows = info.output_scanline == 0 ? DCTSIZE : info.scale_denom;
+    reader.stopped_ = reader.interval_.Advance(rows * info.image_width);
+    if (!reader.stopped_.ok()) std::longjmp(reader.escape_, 1);
   }
 
   absl::string_view encoded_;
@@ -152,6 +161,8 @@ class JpegReader {
   std::jmp_buf escape_ = {};
   std::array<char, JMSG_LENGTH_MAX> message_ = {};
   std::vector<uint8_t> inks_;
+  CheckpointInterval interval_;
+  absl::Status stopped_;
   // Whether JWRN_HIT_MARKER follows an early end that loses pixels. Where it
   // does, a file that lacks only its end marker can be accepted.
   bool reports_missing_data_ = false;
@@ -159,7 +170,7 @@ class JpegReader {
 
 }  // namespace
 
-absl::StatusOr<PictureHeader> ReadJpegHeader(absl::string_view encoded) {
+absl::StatusOr<CodecHeader> ReadJpegHeader(absl::string_view encoded) {
   return JpegReader(encoded).ReadHeader();
 }
 

@@ -11,6 +11,8 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
+#include "engine/base/status.h"
+#include "engine/vision/checkpoint_interval.h"
 #include "engine/vision/codec.h"
 
 namespace inferry {
@@ -94,7 +96,7 @@ void Prefetch(const uint8_t* first, int64_t step, int64_t count) {
     __builtin_prefetch(first + x * step);
 }
 
-Picture TurnPixels(const Picture& rgb, int orientation) {
+absl::StatusOr<Picture> TurnPixels(const Picture& rgb, int orientation) {
   const uint8_t* origin = rgb.pixels.data();
   int64_t step_x = 3;
   int64_t step_y = rgb.row_bytes();
@@ -108,7 +110,8 @@ Picture TurnPixels(const Picture& rgb, int orientation) {
   }
   if (SwapsAxes(orientation)) std::swap(step_x, step_y);
 
-  Picture upright = Picture::Black(UprightSize(rgb.size, orientation), 3);
+  ASSIGN_OR_RETURN(Picture upright, Picture::Black(UprightSize(rgb.size, orientation), 3));
+  CheckpointInterval interval;
   const auto [width, height] = upright.size;
   for (int top = 0; top < height; top += kTile) {
     for (int64_t left = 0; left < width; left += kTile) {
@@ -126,6 +129,7 @@ Picture TurnPixels(const Picture& rgb, int orientation) {
         CopyPixels(origin + y * step_y + left * step_x, step_x, right - left,
                    upright.row(y) + 3 * left);
       }
+      RETURN_IF_ERROR(interval.Advance((right - left) * (bottom - top)));
     }
   }
   return upright;
@@ -145,14 +149,14 @@ Size UprightSize(Size stored, int orientation) {
   return SwapsAxes(orientation) ? Size{stored.height, stored.width} : stored;
 }
 
-ScaledPicture TurnUpright(ScaledPicture rgb, int orientation) {
+absl::StatusOr<ScaledPicture> TurnUpright(ScaledPicture rgb, int orientation) {
   if (orientation == kUpright) return rgb;
   const Size size = rgb.picture.size;
   if (ReadsRightToLeft(orientation)) Mirror(rgb.across, size.width);
   if (ReadsBottomUp(orientation)) Mirror(rgb.down, size.height);
   if (SwapsAxes(orientation)) std::swap(rgb.across, rgb.down);
   rgb.original = UprightSize(rgb.original, orientation);
-  rgb.picture = TurnPixels(rgb.picture, orientation);
+  ASSIGN_OR_RETURN(rgb.picture, TurnPixels(rgb.picture, orientation));
   return rgb;
 }
 

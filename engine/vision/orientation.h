@@ -3,6 +3,7 @@
 #ifndef ENGINE_VISION_ORIENTATION_H_
 #define ENGINE_VISION_ORIENTATION_H_
 
+#include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 #include "engine/vision/picture.h"
 
@@ -17,7 +18,8 @@ inline constexpr absl::string_view kExifPrefix("Exif\0\0", 6);
 int OrientationIn(absl::string_view exif, absl::string_view xmp);
 
 Size UprightSize(Size stored, int orientation);
-ScaledPicture TurnUpright(ScaledPicture rgb, int orientation);
+// Fails only at a Checkpoint().
+absl::StatusOr<ScaledPicture> TurnUpright(ScaledPicture rgb, int orientation);
 
 }  // namespace inferry
 

@@ -6,6 +6,7 @@
 
 #include "engine/base/status.h"
 #include "engine/memory/pages.h"
+#include "engine/vision/checkpoint_interval.h"
 #include "engine/vision/codec.h"
 #include "engine/vision/orientation.h"
 
@@ -33,13 +34,6 @@ constexpr auto kFormats = std::to_array<Format>({
     {"HEIC or AVIF", 4, "ftyp"},
 });
 
-struct Inspection {
-  const Format* format;
-  Size stored;
-  int orientation;
-  int scratch_bytes_per_pixel;
-};
-
 absl::StatusOr<const Format*> FormatOf(absl::string_view encoded) {
   if (encoded.empty()) return Invalid("the picture is empty");
   for (const Format& format : kFormats) {
@@ -57,27 +51,10 @@ std::string Damaged(const Format& format) {
   return absl::StrCat("cannot decode the ", format.name, " picture");
 }
 
-absl::StatusOr<Inspection> Inspect(absl::string_view encoded,
-                                   int64_t max_pixels) {
-  ASSIGN_OR_RETURN(const Format* format, FormatOf(encoded));
-  ASSIGN_OR_RETURN(const PictureHeader header,
-                   Annotate(format->read_header(encoded), Damaged(*format)));
-  const auto [width, height] = header.size;
-  if (std::min(width, height) < 1 ||
-      std::max(width, height) > kMaxPictureSide ||
-      header.size.area() > max_pixels) {
-    return Invalid("the picture has ", width, "x", height,
-                   " pixels; the limit is ", max_pixels,
-                   " pixels, with sides of 1 to ", kMaxPictureSide);
-  }
-  return Inspection{format, header.size, OrientationIn(header.exif, header.xmp),
-                    header.scratch_bytes_per_pixel};
-}
-
 // libjpeg has other scales, but vector code only for these.
-int DivisorFor(const Inspection& found, Size at_least) {
-  if (found.format->decode_reduced == nullptr) return 1;
-  const Size upright = UprightSize(found.stored, found.orientation);
+int DivisorFor(const PictureHeader& header, Size at_least) {
+  if (!header.is_reducible) return 1;
+  const Size upright = header.upright();
   for (const int divisor : {8, 4, 2}) {
     if (upright.width / divisor >= at_least.width &&
         upright.height / divisor >= at_least.height) {
@@ -87,64 +64,85 @@ int DivisorFor(const Inspection& found, Size at_least) {
   return 1;
 }
 
-absl::StatusOr<ScaledPicture> Decode(absl::string_view encoded, Size at_least,
-                                     int64_t max_pixels) {
-  ASSIGN_OR_RETURN(const Inspection found, Inspect(encoded, max_pixels));
-  const Format& format = *found.format;
-  const int divisor = DivisorFor(found, at_least);
-  const auto [width, height] = found.stored;
-  ScaledPicture rgb = {
-      .picture = Picture::Black(
-          {(width + divisor - 1) / divisor, (height + divisor - 1) / divisor},
-          3),
-      .original = found.stored,
-      .across = {0, static_cast<double>(width) / divisor},
-      .down = {0, static_cast<double>(height) / divisor}};
-  RETURN_IF_ERROR(Annotate(
-      divisor == 1 ? format.decode(encoded, rgb.picture)
-                   : format.decode_reduced(encoded, divisor, rgb.picture),
-      Damaged(format)));
-  return TurnUpright(std::move(rgb), found.orientation);
+absl::StatusOr<ScaledPicture> Decode(absl::string_view encoded,
+                                     const PictureHeader& header,
+                                     Size at_least) {
+  ASSIGN_OR_RETURN(const Format* format, FormatOf(encoded));
+  const int divisor =
+      format->decode_reduced == nullptr ? 1 : DivisorFor(header, at_least);
+  const auto [width, height] = header.stored;
+  ScaledPicture rgb = {.original = header.stored,
+                       .across = {0, static_cast<double>(width) / divisor},
+                       .down = {0, static_cast<double>(height) / divisor}};
+  ASSIGN_OR_RETURN(rgb.picture,
+                   Picture::Black({(width + divisor - 1) / divisor,
+                                   (height + divisor - 1) / divisor},
+                                  3));
+  const absl::Status status =
+      divisor == 1 ? format->decode(encoded, rgb.picture)
+                   : format->decode_reduced(encoded, divisor, rgb.picture);
+  if (absl::IsInvalidArgument(status))
+    return Annotate(status, Damaged(*format));
+  RETURN_IF_ERROR(status);
+  return TurnUpright(std::move(rgb), header.orientation);
 }
 
 }  // namespace
 
-Picture Picture::Black(Size size, int channels) {
+absl::StatusOr<Picture> Picture::Black(Size size, int channels) {
   Picture picture = {size, channels};
   const size_t bytes = size.area() * channels;
   // Faulting in a photograph's small pages costs more than decoding it.
   picture.pixels.reserve(bytes);
   PreferHugePages(picture.pixels.data(), bytes);
-  picture.pixels.resize(bytes);
+  CheckpointInterval interval;
+  for (int y = 1; y <= size.height; ++y) {
+    picture.pixels.resize(y * picture.row_bytes());
+    RETURN_IF_ERROR(interval.Advance(size.width));
+  }
   return picture;
 }
 
-absl::StatusOr<Size> MeasurePicture(absl::string_view encoded,
-                                    int64_t max_pixels) {
-  ASSIGN_OR_RETURN(const Inspection found, Inspect(encoded, max_pixels));
-  return UprightSize(found.stored, found.orientation);
+Size PictureHeader::upright() const { return UprightSize(stored, orientation); }
+
+absl::StatusOr<PictureHeader> ReadPictureHeader(absl::string_view encoded,
+                                                int64_t max_pixels) {
+  ASSIGN_OR_RETURN(const Format* format, FormatOf(encoded));
+  ASSIGN_OR_RETURN(const CodecHeader header,
+                   Annotate(format->read_header(encoded), Damaged(*format)));
+  const auto [width, height] = header.size;
+  if (std::min(width, height) < 1 ||
+      std::max(width, height) > kMaxPictureSide ||
+      header.size.area() > max_pixels) {
+    return Invalid("the picture has ", width, "x", height,
+                   " pixels; the limit is ", max_pixels,
+                   " pixels, with sides of 1 to ", kMaxPictureSide);
+  }
+  return PictureHeader{header.size, OrientationIn(header.exif, header.xmp),
+                       header.scratch_bytes_per_pixel,
+                       format->decode_reduced != nullptr};
 }
 
-absl::StatusOr<size_t> BytesToDecode(absl::string_view encoded, Size at_least) {
-  ASSIGN_OR_RETURN(const Inspection found, Inspect(encoded, INT64_MAX));
-  const int divisor = DivisorFor(found, at_least);
-  const int64_t pixels = found.stored.area();
-  const int copies = found.orientation > 1 ? 2 : 1;
-  return pixels * found.scratch_bytes_per_pixel +
+size_t BytesToDecode(const PictureHeader& header, Size at_least) {
+  const int divisor = DivisorFor(header, at_least);
+  const int64_t pixels = header.stored.area();
+  const int copies = header.orientation > 1 ? 2 : 1;
+  return pixels * header.scratch_bytes_per_pixel +
          pixels * 3 * copies / divisor / divisor;
 }
 
 absl::StatusOr<Picture> DecodePicture(absl::string_view encoded) {
-  ASSIGN_OR_RETURN(
-      ScaledPicture whole,
-      DecodeScaledPicture(encoded, {kMaxPictureSide, kMaxPictureSide}));
+  ASSIGN_OR_RETURN(const PictureHeader header,
+                   CatchExceptions([&] { return ReadPictureHeader(encoded); }));
+  ASSIGN_OR_RETURN(ScaledPicture whole,
+                   DecodeScaledPicture(encoded, header, header.upright()));
   return std::move(whole.picture);
 }
 
 absl::StatusOr<ScaledPicture> DecodeScaledPicture(absl::string_view encoded,
-                                                  Size at_least,
-                                                  int64_t max_pixels) {
-  return CatchExceptions([&] { return Decode(encoded, at_least, max_pixels); });
+                                                  const PictureHeader& header,
+                                                  Size at_least) {
+  return CatchExceptions([&] { return Decode(encoded, header, at_least); });
 }
 
 }  // namespace inferry

@@ -1,4 +1,5 @@
 // Decoding JPEG, PNG and WebP, and encoding PNG. All functions are thread-safe.
+// Decoding ends early, with the error of Checkpoint(), if its run is stopped.
 
 #ifndef ENGINE_VISION_PICTURE_H_
 #define ENGINE_VISION_PICTURE_H_
@@ -31,7 +32,7 @@ struct Picture {
   int channels = 3;  // 3 for RGB, 1 for grey.
   std::vector<uint8_t> pixels;
 
-  static Picture Black(Size size, int channels);
+  static absl::StatusOr<Picture> Black(Size size, int channels);
   int64_t row_bytes() const { return int64_t{size.width} * channels; }
   const uint8_t* row(int y) const { return pixels.data() + y * row_bytes(); }
   uint8_t* row(int y) { return pixels.data() + y * row_bytes(); }
@@ -60,22 +61,33 @@ struct ScaledPicture {
   }
 };
 
-// The upright size, from the header and the orientation alone.
+// What a file says of its picture, before any pixel is decoded.
+struct PictureHeader {
+  Size stored;          // Before it is turned upright.
+  int orientation = 1;  // As EXIF numbers them.
+  // The most that the decoder holds for each stored pixel, beside its result.
+  int scratch_bytes_per_pixel = 0;
+  bool is_reducible = false;  // Whether the decoder can shrink it.
+
+  Size upright() const;
+};
+
 // InvalidArgument for a foreign, damaged or too large picture.
-absl::StatusOr<Size> MeasurePicture(absl::string_view encoded,
-                                    int64_t max_pixels = kMaxPicturePixels);
+absl::StatusOr<PictureHeader> ReadPictureHeader(
+    absl::string_view encoded, int64_t max_pixels = kMaxPicturePixels);
 
 // The upright picture in RGB. Alpha is dropped. Errors as above.
 absl::StatusOr<Picture> DecodePicture(absl::string_view encoded);
 
-// The same, but a JPEG comes at 1/2, 1/4 or 1/8 of its size where that leaves
-// the upright picture `at_least` so large, which is much faster.
-absl::StatusOr<ScaledPicture> DecodeScaledPicture(
-    absl::string_view encoded, Size at_least,
-    int64_t max_pixels = kMaxPicturePixels);
+// The same for a file whose `header` has been read. A JPEG comes at 1/2, 1/4 or
+// 1/8 of its size where that leaves the upright picture `at_least` so large,
+// which is much faster.
+absl::StatusOr<ScaledPicture> DecodeScaledPicture(absl::string_view encoded,
+                                                  const PictureHeader& header,
+                                                  Size at_least);
 
-// The most memory that such a call takes, from the header alone.
-absl::StatusOr<size_t> BytesToDecode(absl::string_view encoded, Size at_least);
+// The most memory that such a call takes.
+size_t BytesToDecode(const PictureHeader& header, Size at_least);
 
 absl::StatusOr<std::string> EncodePng(const Picture& picture);
 

@@ -111,15 +111,15 @@ void SumBytesDownLoop(const uint8_t* rows, std::span<const int32_t> weights,
 }
 
 template <typename D>
-HWY_INLINE hn::Vec<D> NormalizedAt(D d, const LevelPlane& plane, int64_t x) {
-  const auto levels =
-      hn::ConvertTo(d, hn::LoadU(hn::RebindToSigned<D>(), plane.levels + x));
-  return hn::Div(hn::Sub(levels, hn::Set(d, plane.mean)),
+HWY_INLINE hn::Vec<D> NormalizedAt(D d, const PixelPlane& plane, int64_t x) {
+  const auto values =
+      hn::ConvertTo(d, hn::LoadU(hn::RebindToSigned<D>(), plane.values + x));
+  return hn::Div(hn::Sub(values, hn::Set(d, plane.mean)),
                  hn::Set(d, plane.std));
 }
 
 template <typename D>
-HWY_INLINE void NormalizeAt(D d, std::span<const LevelPlane> planes, int64_t x,
+HWY_INLINE void NormalizeAt(D d, std::span<const PixelPlane> planes, int64_t x,
                             float* out) {
   if (planes.size() == 1) {
     hn::StoreU(NormalizedAt(d, planes[0], x), d, out + x);
@@ -130,15 +130,15 @@ HWY_INLINE void NormalizeAt(D d, std::span<const LevelPlane> planes, int64_t x,
   }
 }
 
-void NormalizeLoop(std::span<const LevelPlane> planes, int64_t count,
+void NormalizeLoop(std::span<const PixelPlane> planes, int64_t count,
                    float* out) {
   int64_t x = 0;
   for (; x + kLanes <= count; x += kLanes) {
     NormalizeAt(hn::Rebind<float, Ints>(), planes, x, out);
   }
   for (out += x * planes.size(); x < count; ++x) {
-    for (const LevelPlane& plane : planes) {
-      *out++ = (static_cast<float>(plane.levels[x]) - plane.mean) / plane.std;
+    for (const PixelPlane& plane : planes) {
+      *out++ = (static_cast<float>(plane.values[x]) - plane.mean) / plane.std;
     }
   }
 }
@@ -182,7 +182,7 @@ void SumBytesDown(const uint8_t* rows, std::span<const int32_t> weights,
   HWY_DYNAMIC_DISPATCH(SumBytesDownLoop)(rows, weights, rounding, out);
 }
 
-void Normalize(std::span<const LevelPlane> planes, int64_t count, float* out) {
+void Normalize(std::span<const PixelPlane> planes, int64_t count, float* out) {
   HWY_DYNAMIC_DISPATCH(NormalizeLoop)(planes, count, out);
 }
 

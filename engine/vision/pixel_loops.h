@@ -42,14 +42,14 @@ void SumDown(const int32_t* const* rows, std::span<const int32_t> weights,
 void SumBytesDown(const uint8_t* rows, std::span<const int32_t> weights,
                   const Rounding& rounding, std::span<uint8_t> out);
 
-struct LevelPlane {
-  const int32_t* levels = nullptr;
+struct PixelPlane {
+  const int32_t* values = nullptr;
   float mean = 0;
   float std = 1;
 };
 
-// Writes (level - mean) / std for `count` pixels, interleaving 1 or 3 planes.
-void Normalize(std::span<const LevelPlane> planes, int64_t count, float* out);
+// Writes (value - mean) / std for `count` pixels, interleaving 1 or 3 planes.
+void Normalize(std::span<const PixelPlane> planes, int64_t count, float* out);
 
 // best[i] = max(best[i], values[i]), where a NaN value loses.
 void KeepLarger(const float* values, std::span<float> best);

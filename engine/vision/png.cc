@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "engine/base/status.h"
+#include "engine/vision/checkpoint_interval.h"
 #include "engine/vision/codec.h"
 
 namespace inferry {
@@ -36,7 +37,7 @@ class PngReader {
 
     if (setjmp(png_jmpbuf(png_)) != 0) return Invalid(message_);
     ReadRows(rgb);
-    return absl::OkStatus();
+    return stopped_;
   }
 
  private:
@@ -51,12 +52,15 @@ class PngReader {
     png_set_gray_to_rgb(png_);
     const int passes = png_set_interlace_handling(png_);
     png_read_update_info(png_, info_);
-    if (png_get_rowbytes(png_, info_) != rgb.row_bytes()) {
+    if (png_get_rowbytes(png_, info_) != rgb.row_bytes() ||
+        png_get_image_height(png_, info_) != rgb.size.height) {
       png_error(png_, "its rows do not match its header");
     }
     for (int pass = 0; pass < passes; ++pass) {
-      for (int y = 0; y < rgb.size.height; ++y)
+      for (int y = 0; y < rgb.size.height && stopped_.ok(); ++y) {
         png_read_row(png_, rgb.row(y), nullptr);
+        stopped_ = interval_.Advance(rgb.size.width);
+      }
     }
   }
 
@@ -75,18 +79,20 @@ class PngReader {
 
   absl::string_view unread_;
   std::string message_;
+  CheckpointInterval interval_;
+  absl::Status stopped_;
   png_structp png_;
   png_infop info_;
 };
 
 }  // namespace
 
-absl::StatusOr<PictureHeader> ReadPngHeader(absl::string_view encoded) {
+absl::StatusOr<CodecHeader> ReadPngHeader(absl::string_view encoded) {
   const absl::string_view chunks = encoded.substr(kSignatureBytes);
   if (chunks.size() < kHeaderChunkBytes || chunks.substr(4, 4) != "IHDR") {
     return Invalid("its header is missing or truncated");
   }
-  PictureHeader header = {.size = {SideAt(&chunks[8]), SideAt(&chunks[12])}};
+  CodecHeader header = {.size = {SideAt(&chunks[8]), SideAt(&chunks[12])}};
   RETURN_IF_ERROR(ReadPngMetadata(chunks, header));
   return header;
 }

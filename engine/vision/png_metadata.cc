@@ -79,7 +79,7 @@ std::string BytesOfProfile(absl::string_view profile) {
 
 // It may follow the pixels, where libpng gets only by decoding them. The last
 // chunk of each kind counts, so no other is inflated.
-absl::Status ReadPngMetadata(absl::string_view chunks, PictureHeader& header) {
+absl::Status ReadPngMetadata(absl::string_view chunks, CodecHeader& header) {
   std::optional<absl::string_view> exif;
   Text profile;
   Text xmp;

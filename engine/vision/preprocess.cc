@@ -9,44 +9,45 @@
 
 #include "engine/base/status.h"
 #include "engine/tensor/convert.h"
+#include "engine/vision/checkpoint_interval.h"
 #include "engine/vision/pixel_loops.h"
 #include "engine/vision/resize.h"
 
 namespace inferry {
 namespace {
 
-constexpr int64_t kLevels = 256;
+constexpr int64_t kPixelValues = 256;
 
-// The input's value for each channel and level.
-absl::StatusOr<Tensor> LevelTable(const ImageSpec& spec, DType dtype) {
+// The input's value for each channel and pixel value.
+absl::StatusOr<Tensor> ValueTable(const ImageSpec& spec, DType dtype) {
   std::vector<float> values;
   for (int c = 0; c < spec.channel_count(); ++c) {
-    for (int level = 0; level < kLevels; ++level) {
+    for (int raw = 0; raw < kPixelValues; ++raw) {
       const float value =
-          (static_cast<float>(level) - spec.mean[c]) / spec.std[c];
+          (static_cast<float>(raw) - spec.mean[c]) / spec.std[c];
       values.push_back(IsFloat(dtype) ? value
                                       : std::round(value / spec.levels.scale) +
                                             spec.levels.zero);
     }
   }
-  return MakeTensor(dtype, {spec.channel_count(), kLevels}, values);
+  return MakeTensor(dtype, {spec.channel_count(), kPixelValues}, values);
 }
 
 // Elements are only copied, so their size stands for their type.
 template <size_t kBytes>
-void LookUp(const int32_t* levels, int64_t count, const std::byte* table,
+void LookUp(const int32_t* raw, int64_t count, const std::byte* table,
             int64_t step, std::byte* out) {
   for (int64_t x = 0; x < count; ++x) {
-    std::copy_n(table + levels[x] * kBytes, kBytes, out + x * step * kBytes);
+    std::copy_n(table + raw[x] * kBytes, kBytes, out + x * step * kBytes);
   }
 }
 
 // Normalises runs of pixels into one picture's input, in its type and layout.
 class InputWriter {
  public:
-  using Levels = std::array<const int32_t*, 3>;  // In the network's order.
+  using RawPixels = std::array<const int32_t*, 3>;  // In the network's order.
 
-  // `table` is the LevelTable, which f32 does without.
+  // `table` is the ValueTable, which f32 does without.
   InputWriter(const ImageSpec& spec, Size size, Tensor table, Tensor& pixels)
       : spec_(spec),
         channels_(spec.channel_count()),
@@ -57,11 +58,11 @@ class InputWriter {
         pixels_(pixels) {}
 
   // `at` counts pixels in reading order. A run is no longer than a row.
-  void Write(const Levels& levels, int64_t at, int64_t count) {
+  void Write(const RawPixels& raw, int64_t at, int64_t count) {
     if (pixels_.dtype() == DType::kF32) {
-      WriteFloats(levels, at, count);
+      WriteFloats(raw, at, count);
     } else {
-      WriteFromTable(levels, at, count);
+      WriteFromTable(raw, at, count);
     }
   }
 
@@ -74,10 +75,10 @@ class InputWriter {
     return is_planar_ ? channel * area_ + at : at * channels_ + channel;
   }
 
-  void WriteFloats(const Levels& levels, int64_t at, int64_t count) {
-    std::array<LevelPlane, 3> planes;
+  void WriteFloats(const RawPixels& raw, int64_t at, int64_t count) {
+    std::array<PixelPlane, 3> planes;
     for (int c = 0; c < channels_; ++c) {
-      planes[c] = {levels[c], spec_.mean[c], spec_.std[c]};
+      planes[c] = {raw[c], spec_.mean[c], spec_.std[c]};
     }
     float* out = pixels_.mutable_values<float>().data();
     const int together = is_planar_ ? 1 : channels_;
@@ -87,14 +88,14 @@ class InputWriter {
     }
   }
 
-  void WriteFromTable(const Levels& levels, int64_t at, int64_t count) {
+  void WriteFromTable(const RawPixels& raw, int64_t at, int64_t count) {
     const size_t bytes = SizeOf(pixels_.dtype());
     auto* look_up = LookUp<1>;
     if (bytes == 2) look_up = LookUp<2>;
     if (bytes == 4) look_up = LookUp<4>;
     if (bytes == 8) look_up = LookUp<8>;
     for (int c = 0; c < channels_; ++c) {
-      look_up(levels[c], count, table_.bytes() + c * kLevels * bytes,
+      look_up(raw[c], count, table_.bytes() + c * kPixelValues * bytes,
               is_planar_ ? 1 : channels_,
               pixels_.mutable_bytes() + Place(c, at) * bytes);
     }
@@ -113,28 +114,32 @@ class InputWriter {
 
 absl::Status WritePicture(ScaledPicture rgb, const ImageSpec& spec,
                           const Geometry& geometry, Tensor& pixels) {
-  if (spec.channels == Channels::kGray) rgb.picture = ToGray(rgb.picture);
+  if (spec.channels == Channels::kGray) RETURN_IF_ERROR(ConvertToGray(rgb.picture));
   const Rect covered = geometry.Covered();
   Resizer resizer(
       rgb, geometry.resized,
       {covered.left - geometry.left, covered.top - geometry.top, covered.size},
       spec.filter);
-  InputWriter::Levels levels = {};
+  InputWriter::RawPixels raw = {};
   for (int c = 0; c < spec.channel_count(); ++c) {
-    levels[c] = resizer.plane(spec.channels == Channels::kBGR ? 2 - c : c);
+    raw[c] = resizer.plane(spec.channels == Channels::kBGR ? 2 - c : c);
   }
-  ASSIGN_OR_RETURN(Tensor table, LevelTable(spec, pixels.dtype()));
+  ASSIGN_OR_RETURN(Tensor table, ValueTable(spec, pixels.dtype()));
   InputWriter writer(spec, geometry.input, std::move(table), pixels);
   const int64_t width = geometry.input.width;
   const int right = covered.left + covered.size.width;
+  const int64_t pixels_per_row =
+      width + rgb.picture.size.area() / geometry.resized.height;
+  CheckpointInterval interval;
   for (int y = 0; y < geometry.input.height; ++y) {
+    RETURN_IF_ERROR(interval.Advance(pixels_per_row));
     if (y < covered.top || y >= covered.top + covered.size.height) {
       writer.Pad(y * width, width);
       continue;
     }
     resizer.ComputeRow(y - covered.top);
     writer.Pad(y * width, covered.left);
-    writer.Write(levels, y * width + covered.left, covered.size.width);
+    writer.Write(raw, y * width + covered.left, covered.size.width);
     writer.Pad(y * width + right, width - right);
   }
   return absl::OkStatus();

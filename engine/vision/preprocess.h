@@ -13,6 +13,7 @@
 namespace inferry {
 
 // Resizes, pads and normalises `rgb` into `pixels`, which holds one picture.
+// Passes on the error of a Checkpoint().
 absl::Status WritePicture(ScaledPicture rgb, const ImageSpec& spec,
                           const Geometry& geometry, Tensor& pixels);
 

@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <span>
 
+#include "engine/base/status.h"
+#include "engine/vision/checkpoint_interval.h"
+
 namespace inferry {
 namespace {
 
@@ -88,16 +91,22 @@ void Resizer::ComputeRow(int y) {
           row_);
 }
 
-Picture ToGray(const Picture& rgb) {
-  Picture gray = Picture::Black(rgb.size, 1);
-  const uint8_t* pixel = rgb.pixels.data();
-  for (uint8_t& luma : gray.pixels) {
-    luma = static_cast<uint8_t>(
-        (19595 * pixel[0] + 38470 * pixel[1] + 7471 * pixel[2] + (1 << 15)) >>
-        16);
-    pixel += 3;
+absl::Status ConvertToGray(Picture& picture) {
+  const uint8_t* pixel = picture.pixels.data();
+  const auto [width, height] = picture.size;
+  picture.channels = 1;
+  CheckpointInterval interval;
+  for (int y = 0; y < height; ++y) {
+    for (uint8_t& luma : std::span(picture.row(y), width)) {
+      luma = static_cast<uint8_t>(
+          (19595 * pixel[0] + 38470 * pixel[1] + 7471 * pixel[2] + (1 << 15)) >>
+          16);
+      pixel += 3;
+    }
+    RETURN_IF_ERROR(interval.Advance(width));
   }
-  return gray;
+  picture.pixels.resize(picture.size.area());
+  return absl::OkStatus();
 }
 
 }  // namespace inferry

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "absl/status/status.h"
 #include "engine/model/specs.h"
 #include "engine/vision/geometry.h"
 #include "engine/vision/picture.h"
@@ -24,7 +25,7 @@ class Resizer {
 
   // Computes row `y` of the window. Rows are cheapest from the top down.
   void ComputeRow(int y);
-  // The levels, 0..255, of one channel of that row.
+  // The pixel values, 0..255, of one channel of that row.
   const int32_t* plane(int channel) const { return &row_[channel * length_]; }
 
  private:
@@ -49,8 +50,9 @@ class Resizer {
   std::vector<int32_t> row_;
 };
 
-// ITU-R 601 luma, as in Pillow and OpenCV. Thread-safe.
-Picture ToGray(const Picture& rgb);
+// From RGB to ITU-R 601 luma, as in Pillow and OpenCV, in place. It fails only
+// at a Checkpoint(), which leaves the picture spoilt.
+absl::Status ConvertToGray(Picture& picture);
 
 }  // namespace inferry
 

@@ -20,10 +20,10 @@ constexpr uint8_t kMidGray = 128;
 // Each channel rises at its own rate, and starts again: slopes and edges.
 void DrawRamps(Picture& rgb) {
   for (int y = 0; y < rgb.size.height; ++y) {
-    uint8_t* level = rgb.row(y);
+    uint8_t* out = rgb.row(y);
     for (int x = 0; x < rgb.size.width; ++x) {
       for (const int value : {200 + 3 * x, 90 + 5 * y, 30 + 2 * (x + y)})
-        *level++ = static_cast<uint8_t>(value);
+        *out++ = static_cast<uint8_t>(value);
     }
   }
 }
@@ -130,7 +130,8 @@ absl::Status VisionModel::CanFillAllInputs() const {
 
 absl::StatusOr<Geometry> VisionModel::Measure(absl::string_view encoded) const {
   if (!model_.image || !model_.image->refusal.empty()) return CanTakePictures();
-  ASSIGN_OR_RETURN(const Size size, MeasurePicture(encoded, max_pixels_));
+  ASSIGN_OR_RETURN(const PictureHeader header, ReadPictureHeader(encoded, max_pixels_));
+  const Size size = header.upright();
   // MXNet trains SSDs on squares, so no other picture has been resized for one.
   if (IsSsdOfUnknownSize(model_) &&
       (size.width != size.height || size.width > model_.image->max_long_side)) {
@@ -140,17 +141,17 @@ absl::StatusOr<Geometry> VisionModel::Measure(absl::string_view encoded) const {
         " its boxes would be too large or too small; state image.width and "
         "image.height in inferry.json, such as 512 and 512"));
   }
-  return PlacePicture(*model_.image, size);
+  ASSIGN_OR_RETURN(Geometry geometry, PlacePicture(*model_.image, size));
+  geometry.header = header;
+  return geometry;
 }
 
 Size VisionModel::LeastDecodedSize(const Geometry& geometry) const {
   return model_.image->jpeg_downscale ? geometry.resized : geometry.picture;
 }
 
-absl::StatusOr<size_t> VisionModel::BytesToFill(
-    absl::string_view encoded, const Geometry& geometry) const {
-  if (!model_.image) return CanTakePictures();
-  return BytesToDecode(encoded, LeastDecodedSize(geometry));
+size_t VisionModel::BytesToFill(const Geometry& geometry) const {
+  return model_.image ? BytesToDecode(geometry.header, LeastDecodedSize(geometry)) : 0;
 }
 
 absl::Status VisionModel::AllocateAuxiliary(Size size, int64_t rows,
@@ -171,7 +172,7 @@ absl::Status VisionModel::AllocateAuxiliary(Size size, int64_t rows,
 }
 
 absl::StatusOr<std::vector<Tensor>> VisionModel::AllocateInputs(
-    Size size, int64_t rows, bool as_levels) const {
+    Size size, int64_t rows, bool raw_pixels) const {
   if (!model_.image) return CanTakePictures();
   const DataDesc& desc = model_.inputs[model_.image->input];
   if (rows < 1 || (rows > 1 && !has_batch_axis())) {
@@ -182,7 +183,7 @@ absl::StatusOr<std::vector<Tensor>> VisionModel::AllocateInputs(
   const auto allocate = all_rows > rows ? Tensor::Zeros : Tensor::Uninitialized;
   std::vector<Tensor> inputs(model_.inputs.size());
   ASSIGN_OR_RETURN(inputs[model_.image->input],
-                   allocate(as_levels ? DType::kU8 : desc.dtype,
+                   allocate(raw_pixels ? DType::kU8 : desc.dtype,
                             ImageShape(*model_.image, size, all_rows)));
   RETURN_IF_ERROR(AllocateAuxiliary(size, all_rows, inputs));
   return inputs;
@@ -206,11 +207,9 @@ absl::Status VisionModel::FillRow(absl::string_view encoded,
   Tensor pixels = has_batch_axis() ? all.Rows(row, 1) : all;
   absl::Status status = CatchExceptions([&]() -> absl::Status {
     FillAuxiliaryRow(model_, geometry, row, inputs);
-    ASSIGN_OR_RETURN(
-        ScaledPicture rgb,
-        DecodeScaledPicture(encoded, LeastDecodedSize(geometry), max_pixels_));
-    if (rgb.original != geometry.picture)
-      return absl::InternalError("another picture was measured");
+    if (geometry.header.upright() != geometry.picture)
+      return absl::InternalError("the picture has not been measured");
+    ASSIGN_OR_RETURN(ScaledPicture rgb, DecodeScaledPicture(encoded, geometry.header, LeastDecodedSize(geometry)));
     return WritePicture(std::move(rgb), spec, geometry, pixels);
   });
   if (!status.ok()) std::memset(pixels.mutable_bytes(), 0, pixels.byte_size());

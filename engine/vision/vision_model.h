@@ -69,21 +69,26 @@ class VisionModel {
   // Cheap: reads the header alone. InvalidArgument for a bad picture.
   absl::StatusOr<Geometry> Measure(absl::string_view encoded) const;
 
-  // About the most that FillRow holds for a picture, beside its row.
-  absl::StatusOr<size_t> BytesToFill(absl::string_view encoded,
-                                     const Geometry& geometry) const;
+  // About the most that FillRow holds for a measured picture, beside its row.
+  size_t BytesToFill(const Geometry& geometry) const;
+  absl::StatusOr<size_t> BytesToFill(absl::string_view /*encoded*/,
+                                     const Geometry& geometry) const {
+    return BytesToFill(geometry);
+  }
 
   // Every input in the model's order, for `rows` pictures whose Geometry::input
   // is `size`. Inputs that are not filled in here are left as Tensor(). Ask for
   // several rows only if the network is batchable and has_batch_axis(). A batch
   // size that the file fixes above 1 is made up with rows of zeros.
-  // `as_levels` makes the image u8, which FillRow then leaves unnormalised.
+  // `raw_pixels` makes the image u8, which FillRow then leaves unnormalised.
   absl::StatusOr<std::vector<Tensor>> AllocateInputs(
-      Size size, int64_t rows, bool as_levels = false) const;
+      Size size, int64_t rows, bool raw_pixels = false) const;
 
   // Decodes, resizes and normalises a picture into `row` of `inputs`, auxiliary
-  // inputs included. Different rows may be filled at once. A corrupt picture
-  // gives InvalidArgument and a row of zeros, so the batch can still run.
+  // inputs included. `geometry` is what Measure gave for it. Different rows may
+  // be filled at once. A corrupt picture gives InvalidArgument, and a stopped
+  // run the error of Checkpoint(). Either leaves a row of zeros, so the batch
+  // can still run.
   absl::Status FillRow(absl::string_view encoded, const Geometry& geometry,
                        int64_t row, std::span<Tensor> inputs) const;
 
@@ -96,6 +101,7 @@ class VisionModel {
 
   // The answers for `row` of the network's outputs, best first. Outputs that do
   // not fit the head, the boxes' units or the labels give FailedPrecondition.
+  // Detect passes on the error of a Checkpoint().
   absl::StatusOr<std::vector<Detection>> Detect(
       std::span<const Tensor> outputs, int64_t row, const Geometry& geometry,
       const DetectOptions& options) const;

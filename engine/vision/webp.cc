@@ -1,10 +1,13 @@
 #include <webp/decode.h>
 #include <webp/demux.h>
 
+#include <algorithm>
 #include <cstring>
 #include <memory>
 
+#include "engine/base/checkpoint.h"
 #include "engine/base/status.h"
+#include "engine/vision/checkpoint_interval.h"
 #include "engine/vision/codec.h"
 
 namespace inferry {
@@ -12,6 +15,7 @@ namespace {
 
 absl::Status Corrupt() { return Invalid("its data is truncated or corrupt"); }
 
+// The library decodes a frame of an animation in one call.
 absl::Status DecodeFirstFrame(const WebPData& data, Picture& rgb) {
   const std::unique_ptr<WebPAnimDecoder, decltype(&WebPAnimDecoderDelete)>
       decoder(WebPAnimDecoderNew(&data, nullptr), WebPAnimDecoderDelete);
@@ -21,10 +25,34 @@ absl::Status DecodeFirstFrame(const WebPData& data, Picture& rgb) {
       WebPAnimDecoderGetNext(decoder.get(), &rgba, &timestamp) == 0) {
     return Corrupt();
   }
-  for (int64_t i = 0; i < rgb.size.area(); ++i) {
-    std::memcpy(&rgb.pixels[3 * i], rgba + 4 * i, 3);
+  CheckpointInterval interval;
+  for (int y = 0; y < rgb.size.height; ++y) {
+    uint8_t* row = rgb.row(y);
+    for (int64_t x = 0; x < rgb.size.width; ++x, rgba += 4)
+      std::memcpy(row + 3 * x, rgba, 3);
+    RETURN_IF_ERROR(interval.Advance(rgb.size.width));
   }
   return absl::OkStatus();
+}
+
+// The decoder has no callback, but returns when its bytes run out. So it is
+// shown the file in parts, each with about a checkpoint's share of the pixels.
+absl::Status DecodeStill(const WebPData& data, Picture& rgb) {
+  const std::unique_ptr<WebPIDecoder, decltype(&WebPIDelete)> decoder(
+      WebPINewRGB(MODE_RGB, rgb.pixels.data(), rgb.pixels.size(),
+                  static_cast<int>(rgb.row_bytes())),
+      WebPIDelete);
+  if (decoder == nullptr) return absl::ResourceExhaustedError("out of memory");
+  const int64_t parts = rgb.size.area() / CheckpointInterval::kItems + 1;
+  for (int64_t part = 1; part <= parts; ++part) {
+    const VP8StatusCode code =
+        WebPIUpdate(decoder.get(), data.bytes,
+                    std::max<size_t>(data.size * part / parts, 1));
+    if (code == VP8_STATUS_OK) return absl::OkStatus();
+    if (code != VP8_STATUS_SUSPENDED) break;
+    RETURN_IF_ERROR(Checkpoint());
+  }
+  return Corrupt();
 }
 
 // Empty if there is none.
@@ -39,12 +67,12 @@ std::string ChunkOf(const WebPDemuxer& demuxer, const char* type) {
 
 }  // namespace
 
-absl::StatusOr<PictureHeader> ReadWebpHeader(absl::string_view encoded) {
+absl::StatusOr<CodecHeader> ReadWebpHeader(absl::string_view encoded) {
   const WebPData data = {BytesOf(encoded), encoded.size()};
   const std::unique_ptr<WebPDemuxer, decltype(&WebPDemuxDelete)> demuxer(
       WebPDemux(&data), WebPDemuxDelete);
   if (demuxer == nullptr) return Corrupt();
-  PictureHeader header = {.size = {static_cast<int>(WebPDemuxGetI(
+  CodecHeader header = {.size = {static_cast<int>(WebPDemuxGetI(
                                        demuxer.get(), WEBP_FF_CANVAS_WIDTH)),
                                    static_cast<int>(WebPDemuxGetI(
                                        demuxer.get(), WEBP_FF_CANVAS_HEIGHT))}};
@@ -64,12 +92,8 @@ absl::Status DecodeWebp(absl::string_view encoded, Picture& rgb) {
       rgb.size != Size{features.width, features.height}) {
     return Corrupt();
   }
-  if (features.has_animation != 0) return DecodeFirstFrame(data, rgb);
-  return WebPDecodeRGBInto(data.bytes, data.size, rgb.pixels.data(),
-                           rgb.pixels.size(),
-                           static_cast<int>(rgb.row_bytes())) != nullptr
-             ? absl::OkStatus()
-             : Corrupt();
+  return features.has_animation != 0 ? DecodeFirstFrame(data, rgb)
+ : DecodeStill(data, rgb);
 }
 
 }  // namespace inferry

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "engine/base/status.h"
+#include "engine/base/text_file.h"
 #include "engine/graph/idioms.h"
 #include "engine/import/onnx/node_order.h"
 #include "engine/model/labels.h"

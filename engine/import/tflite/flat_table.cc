@@ -6,6 +6,7 @@
 
 #include "absl/strings/escaping.h"
 #include "engine/base/status.h"
+#include "engine/base/text_file.h"
 #include "engine/model/labels.h"
 
 namespace inferry::tflite_import {

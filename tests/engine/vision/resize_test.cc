@@ -27,8 +27,8 @@ TEST(Resize, EveryInstructionSetGivesTheSamePixels) {
   std::mt19937 random(1);
   const auto below = [&](int end) { return static_cast<int>(random() % end); };
   for (int round = 0; round < 100; ++round) {
-    Picture picture = Picture::Black({1 + below(70), 1 + below(70)}, 3);
-    for (uint8_t& level : picture.pixels) level = below(256);
+    Picture picture = Picture::Black({1 + below(70), 1 + below(70)}, 3).value();
+    for (uint8_t& value : picture.pixels) value = below(256);
     const ImageSpec spec = {
         .layout = below(2) == 0 ? Layout::kCHW : Layout::kHWC,
         .channels = static_cast<Channels>(below(3)),

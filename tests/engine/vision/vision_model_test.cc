@@ -60,8 +60,8 @@ TEST(VisionModel, InputWithNoValueIsNamed) {
 TEST(VisionModel, TakesPicturesUpToItsOwnLimit) {
   const VisionModel vision(Configured(R"({"image": {}})").value(), 6);
   EXPECT_TRUE(
-      vision.Measure(EncodePng(Picture::Black({3, 2}, 1)).value()).ok());
-  EXPECT_THAT(vision.Measure(EncodePng(Picture::Black({7, 1}, 1)).value()),
+      vision.Measure(EncodePng(Picture::Black({3, 2}, 1).value()).value()).ok());
+  EXPECT_THAT(vision.Measure(EncodePng(Picture::Black({7, 1}, 1).value()).value()),
               FailsWith("7x1 pixels; the limit is 6 pixels"));
 }
 
