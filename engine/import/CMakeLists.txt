@@ -10,6 +10,6 @@ find_package(LibArchive REQUIRED)
 find_package(ZLIB REQUIRED)
 inferry_library(inferry_import DIRS . hub mxnet native tflite
   PUBLIC inferry_model
-  PRIVATE inferry_model_proto inferry_onnx inferry_graph inferry_reference LibArchive::LibArchive
-          ZLIB::ZLIB flatbuffers::flatbuffers)
+  PRIVATE inferry_model_proto inferry_onnx inferry_graph inferry_reference inferry_vision
+          LibArchive::LibArchive ZLIB::ZLIB flatbuffers::flatbuffers)
 target_compile_options(inferry_import PRIVATE -O1)

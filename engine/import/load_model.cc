@@ -22,6 +22,7 @@
 #include "engine/import/ultralytics.h"
 #include "engine/model/config_file.h"
 #include "engine/model/configure.h"
+#include "engine/vision/detector_heads.h"
 
 namespace inferry {
 namespace {
@@ -204,9 +205,9 @@ absl::StatusOr<Model> Load(const std::string& path,
   for (int i = 0; i < std::ssize(activations); ++i) {
     activations[i] = FinalActivationOf(*model.graph, i);
   }
-  RETURN_IF_ERROR(
-      Annotate(Configure(own_files, source.stated, activations, model),
-               (source.folder / kConfigFileName).string()));
+  RETURN_IF_ERROR(Annotate(
+      Configure(own_files, source.stated, activations, DetectorHeads(), model),
+      (source.folder / kConfigFileName).string()));
   return model;
 }
 

@@ -53,10 +53,12 @@ std::string RefusalOfPictures(std::span<const ConfigLayer> own_files,
 
 absl::Status ConfigureHeads(const config::ModelConfig& stated,
                             std::span<const FinalActivation> activations,
+                            std::span<const DetectorHead> heads,
                             config::ModelConfig& merged, Model& model) {
   if (merged.has_detector()) {
-    RETURN_IF_ERROR(Adopt(ResolveDetector(*merged.mutable_detector(), model),
-                          stated.has_detector(), model.detector, model));
+    RETURN_IF_ERROR(
+        Adopt(ResolveDetector(*merged.mutable_detector(), heads, model),
+              stated.has_detector(), model.detector, model));
   }
   // Labels with no detector to use them are a classifier's.
   const bool implied =
@@ -103,7 +105,7 @@ absl::Status CheckAllInForce(const ConfigLayer& stated,
 absl::Status Configure(std::span<const ConfigLayer> own_files,
                        const config::ModelConfig& stated,
                        std::span<const FinalActivation> activations,
-                       Model& model) {
+                       std::span<const DetectorHead> heads, Model& model) {
   if (stated.has_epoch() || stated.inputs_size() > 0 ||
       stated.has_random_seed()) {
     return Invalid(
@@ -127,7 +129,7 @@ absl::Status Configure(std::span<const ConfigLayer> own_files,
     model.image->refusal =
         RefusalOfPictures(own_files, stated.image(), merged.image());
   }
-  RETURN_IF_ERROR(ConfigureHeads(stated, activations, merged, model));
+  RETURN_IF_ERROR(ConfigureHeads(stated, activations, heads, merged, model));
   const std::vector<Setting> in_force = layers.Settings();
   model.settings.insert(model.settings.end(), in_force.begin(), in_force.end());
   return CheckAllInForce(top, model.settings);

@@ -7,13 +7,15 @@
 
 #include "absl/status/status.h"
 #include "engine/graph/describe.h"
+#include "engine/model/detector_head.h"
 #include "engine/model/layered_config.h"
 #include "engine/model/model.h"
 
 namespace inferry {
 
 // Sets the labels, specs and settings of `model`, whose inputs and outputs are
-// set already. `activations` has an entry for each output.
+// set already. `activations` has an entry for each output. `heads` are those
+// that a config may choose; the model points to its own.
 //
 // `stated`, the user's config, overrides `own_files` key by key. A section of
 // it that does not suit the model is an error. One that only the model's own
@@ -23,7 +25,7 @@ namespace inferry {
 absl::Status Configure(std::span<const ConfigLayer> own_files,
                        const config::ModelConfig& stated,
                        std::span<const FinalActivation> activations,
-                       Model& model);
+                       std::span<const DetectorHead> heads, Model& model);
 
 }  // namespace inferry
 

@@ -5,6 +5,7 @@
 #include "absl/strings/ascii.h"
 #include "engine/base/status.h"
 #include "engine/model/config.pb.h"
+#include "engine/model/detector_head.h"
 
 namespace inferry {
 namespace {
@@ -53,41 +54,53 @@ bool GoesWithBoxes(const Shape& shape, size_t end, const Shape& boxes) {
               CountOf(boxes, first, boxes.size() - 1));
 }
 
-absl::Status CheckSeparateOutputs(const DetectorSpec& spec,
-                                  std::span<const Shape> outputs,
-                                  int64_t label_count) {
-  const Shape& boxes = outputs[spec.boxes_output];
-  const Shape& scores = outputs[spec.scores_output];
-  if (!Fits(boxes.back(), 4))
-    return Misfit("boxes output", boxes, "[batch, boxes, 4]");
-  if (spec.head == Head::kBoxesScoresLabels) {
-    for (const Shape& list : {scores, outputs[spec.labels_output]}) {
-      if (!GoesWithBoxes(list, list.size(), boxes)) {
-        return Misfit("scores or labels output", list, "[batch, boxes]");
-      }
-    }
-    return absl::OkStatus();
-  }
-  if (scores.empty() || !GoesWithBoxes(scores, scores.size() - 1, boxes)) {
-    return Misfit("scores output", scores, "[batch, boxes, classes]");
-  }
-  const bool has_no_object = spec.head == Head::kDetr;
-  return CheckClassAxis(
-      scores, scores.size() - 1, has_no_object ? 1 : 0,
-      has_no_object ? "[batch, boxes, classes + 1]" : "[batch, boxes, classes]",
-      label_count);
-}
-
 }  // namespace
-
-std::string NameOf(Head head) {
-  return absl::AsciiStrToLower(
-      config::Detector::Head_Name(static_cast<config::Detector::Head>(head)));
-}
 
 std::string NameOf(BoxUnits units) {
   return absl::AsciiStrToLower(config::Detector::BoxUnits_Name(
       static_cast<config::Detector::BoxUnits>(units)));
+}
+
+absl::Status HeadShapes::RequireRows(std::initializer_list<int64_t> lengths,
+                                     const char* wanted) const {
+  for (const int64_t length : lengths) {
+    if (Fits(boxes().back(), length)) return absl::OkStatus();
+  }
+  return Misfit("output", boxes(), wanted);
+}
+
+absl::Status HeadShapes::RequireClassScores(int64_t others,
+                                            const char* wanted) const {
+  const size_t rank = boxes().size();
+  const bool has_columns = spec_.head->has_box_columns;
+  if (has_columns && rank > 3) return Misfit("output", boxes(), wanted);
+  return CheckClassAxis(boxes(), rank - (has_columns ? 2 : 1), others, wanted,
+                        label_count_);
+}
+
+absl::Status HeadShapes::RequireBoxesAndScores(int64_t others,
+                                               const char* wanted) const {
+  RETURN_IF_ERROR(RequirePlainBoxes());
+  const Shape& scores = outputs_[spec_.scores_output];
+  if (scores.empty() || !GoesWithBoxes(scores, scores.size() - 1, boxes()))
+    return Misfit("scores output", scores, "[batch, boxes, classes]");
+  return CheckClassAxis(scores, scores.size() - 1, others, wanted,
+                        label_count_);
+}
+
+absl::Status HeadShapes::RequireThreeLists() const {
+  RETURN_IF_ERROR(RequirePlainBoxes());
+  for (const int output : {spec_.scores_output, spec_.labels_output}) {
+    const Shape& list = outputs_[output];
+    if (!GoesWithBoxes(list, list.size(), boxes()))
+      return Misfit("scores or labels output", list, "[batch, boxes]");
+  }
+  return absl::OkStatus();
+}
+
+absl::Status HeadShapes::RequirePlainBoxes() const {
+  if (Fits(boxes().back(), 4)) return absl::OkStatus();
+  return Misfit("boxes output", boxes(), "[batch, boxes, 4]");
 }
 
 absl::Status CheckDetectorShapes(const DetectorSpec& spec,
@@ -95,29 +108,7 @@ absl::Status CheckDetectorShapes(const DetectorSpec& spec,
                                  int64_t label_count) {
   const Shape& boxes = outputs[spec.boxes_output];
   if (boxes.size() < 2) return Misfit("output", boxes, "a row for each box");
-  const size_t last = boxes.size() - 1;
-  switch (spec.head) {
-    case Head::kSsd:
-      if (Fits(boxes[last], 6) || Fits(boxes[last], 7)) return absl::OkStatus();
-      return Misfit("output", boxes, "[batch, boxes, 6 or 7]");
-    case Head::kYoloEndToEnd:
-      if (Fits(boxes[last], 6)) return absl::OkStatus();
-      return Misfit("output", boxes, "[batch, boxes, 6]");
-    case Head::kYoloV5:
-    case Head::kYoloX:
-      return CheckClassAxis(boxes, last, 5, "[batch, boxes, 5 + classes]",
-                            label_count);
-    case Head::kRtDetrRows:
-      return CheckClassAxis(boxes, last, 4, "[batch, boxes, 4 + classes]",
-                            label_count);
-    case Head::kYoloV8: {
-      const char* wanted = "[batch, 4 + classes, boxes]";
-      if (boxes.size() > 3) return Misfit("output", boxes, wanted);
-      return CheckClassAxis(boxes, last - 1, 4, wanted, label_count);
-    }
-    default:
-      return CheckSeparateOutputs(spec, outputs, label_count);
-  }
+  return spec.head->check_shapes({spec, outputs, label_count});
 }
 
 absl::Status CheckClassifierShape(const Shape& output, int64_t label_count) {

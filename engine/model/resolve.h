@@ -11,6 +11,7 @@
 #include "absl/status/statusor.h"
 #include "engine/graph/describe.h"
 #include "engine/model/config.pb.h"
+#include "engine/model/detector_head.h"
 #include "engine/model/model.h"
 
 namespace inferry {
@@ -21,8 +22,9 @@ absl::StatusOr<std::vector<AuxiliaryInput>> ResolveAuxiliaryInputs(
 // These need the model's labels and auxiliary inputs.
 absl::StatusOr<ImageSpec> ResolveImage(config::Image& image,
                                        const Model& model);
-absl::StatusOr<DetectorSpec> ResolveDetector(config::Detector& detector,
-                                             const Model& model);
+absl::StatusOr<DetectorSpec> ResolveDetector(
+    config::Detector& detector, std::span<const DetectorHead> heads,
+    const Model& model);
 absl::StatusOr<ClassifierSpec> ResolveClassifier(
     config::Classifier& classifier,
     std::span<const FinalActivation> activations, const Model& model);

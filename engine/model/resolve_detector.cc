@@ -3,6 +3,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "engine/base/status.h"
+#include "engine/model/detector_head.h"
 #include "engine/model/head_shapes.h"
 #include "engine/model/resolve.h"
 
@@ -11,41 +12,9 @@ namespace {
 
 using config::Detector;
 
-static_assert(Detector::RT_DETR_ROWS == static_cast<int>(Head::kRtDetrRows));
 static_assert(Detector::XYWH == static_cast<int>(BoxOrder::kXYWH));
 static_assert(Detector::PICTURE_PIXELS ==
               static_cast<int>(BoxUnits::kPicturePixels));
-
-struct HeadDefaults {
-  int outputs = 1;  // Boxes, then scores, then labels.
-  Detector::BoxOrder order = Detector::XYXY;
-  std::optional<Detector::BoxUnits> units;  // Unset where exporters differ.
-  double min_score = 0;
-  std::optional<double> nms_iou;
-};
-
-HeadDefaults DefaultsOf(Head head) {
-  switch (head) {
-    case Head::kSsd:
-      return {1, Detector::XYXY, Detector::NORMALIZED, 0.25};
-    case Head::kBoxesScoresLabels:
-      return {3, Detector::XYXY, std::nullopt, 0.25};
-    case Head::kScoresBoxes:
-      return {2, Detector::XYXY, Detector::NORMALIZED, 0.25, 0.45};
-    case Head::kYoloV5:
-    case Head::kYoloV8:
-    case Head::kYoloX:
-      return {1, Detector::CXCYWH, Detector::INPUT_PIXELS, 0.25, 0.45};
-    case Head::kYoloEndToEnd:
-      return {1, Detector::XYXY, Detector::INPUT_PIXELS, 0.25};
-    case Head::kDetr:
-    case Head::kRtDetr:
-      return {2, Detector::CXCYWH, Detector::NORMALIZED, 0.5};
-    case Head::kRtDetrRows:
-      return {1, Detector::CXCYWH, Detector::NORMALIZED, 0.5};
-  }
-  return {};
-}
 
 // Hands out the model's outputs, each for one purpose.
 class OutputPicker {
@@ -124,8 +93,9 @@ struct Role {
   int* place;
 };
 
-absl::Status ResolveOutputs(Detector& detector, int needed, const Model& model,
+absl::Status ResolveOutputs(Detector& detector, const Model& model,
                             DetectorSpec& spec) {
+  const int needed = spec.head->outputs;
   // The count is first, so that "bbox_num" is not taken for the boxes.
   std::vector<Role> roles = {{"detector.count_output",
                               {"num_det", "_num"},
@@ -165,9 +135,11 @@ absl::Status ResolveOutputs(Detector& detector, int needed, const Model& model,
   return absl::OkStatus();
 }
 
-absl::Status ResolveBoxes(Detector& detector, const HeadDefaults& defaults,
-                          const Model& model, DetectorSpec& spec) {
-  if (!detector.has_box_order()) detector.set_box_order(defaults.order);
+absl::Status ResolveBoxes(Detector& detector, const Model& model,
+                          DetectorSpec& spec) {
+  const DetectorHead& head = *spec.head;
+  if (!detector.has_box_order())
+    detector.set_box_order(static_cast<Detector::BoxOrder>(head.box_order));
   const bool knows_picture_size =
       std::ranges::count(model.auxiliary_inputs,
                          AuxiliaryInput::Kind::kPictureSize,
@@ -175,8 +147,8 @@ absl::Status ResolveBoxes(Detector& detector, const HeadDefaults& defaults,
   if (!detector.has_box_units()) {
     if (knows_picture_size) {
       detector.set_box_units(Detector::PICTURE_PIXELS);
-    } else if (defaults.units) {
-      detector.set_box_units(*defaults.units);
+    } else if (head.box_units) {
+      detector.set_box_units(static_cast<Detector::BoxUnits>(*head.box_units));
     } else {
       return Invalid(
           "this head needs detector.box_units: normalized or input_pixels");
@@ -197,12 +169,13 @@ absl::StatusOr<float> Fraction(const char* key, double value) {
   return Invalid("detector.", key, " is ", value, "; expected 0 to 1");
 }
 
-absl::Status ResolveFiltering(Detector& detector, const HeadDefaults& defaults,
-                              const Model& model, DetectorSpec& spec) {
-  if (!detector.has_min_score()) detector.set_min_score(defaults.min_score);
+absl::Status ResolveFiltering(Detector& detector, const Model& model,
+                              DetectorSpec& spec) {
+  const DetectorHead& head = *spec.head;
+  if (!detector.has_min_score()) detector.set_min_score(head.min_score);
   ASSIGN_OR_RETURN(spec.min_score, Fraction("min_score", detector.min_score()));
-  if (!detector.has_nms_iou() && defaults.nms_iou) {
-    detector.set_nms_iou(*defaults.nms_iou);
+  if (!detector.has_nms_iou() && head.nms_iou) {
+    detector.set_nms_iou(*head.nms_iou);
   }
   if (detector.has_nms_iou()) {
     ASSIGN_OR_RETURN(spec.nms_iou, Fraction("nms_iou", detector.nms_iou()));
@@ -223,10 +196,10 @@ absl::Status ResolveFiltering(Detector& detector, const HeadDefaults& defaults,
 }
 
 absl::Status ResolveStrides(Detector& detector, DetectorSpec& spec) {
-  if (spec.head != Head::kYoloX) {
+  if (spec.head->strides.empty()) {
     detector.clear_strides();
   } else if (detector.strides().empty()) {
-    for (const int stride : {8, 16, 32}) detector.add_strides(stride);
+    for (const int stride : spec.head->strides) detector.add_strides(stride);
   }
   for (const int stride : detector.strides()) {
     if (stride < 1) return Invalid("detector.strides must be above 0");
@@ -237,20 +210,25 @@ absl::Status ResolveStrides(Detector& detector, DetectorSpec& spec) {
 
 }  // namespace
 
-absl::StatusOr<DetectorSpec> ResolveDetector(Detector& detector,
-                                             const Model& model) {
+absl::StatusOr<DetectorSpec> ResolveDetector(
+    Detector& detector, std::span<const DetectorHead> heads,
+    const Model& model) {
   if (!detector.has_head()) return Invalid("detector.head is missing");
-  DetectorSpec spec = {.head = static_cast<Head>(detector.head())};
-  const HeadDefaults defaults = DefaultsOf(spec.head);
-  RETURN_IF_ERROR(ResolveOutputs(detector, defaults.outputs, model, spec));
-  RETURN_IF_ERROR(ResolveBoxes(detector, defaults, model, spec));
-  RETURN_IF_ERROR(ResolveFiltering(detector, defaults, model, spec));
+  const std::string name =
+      absl::AsciiStrToLower(Detector::Head_Name(detector.head()));
+  const auto head = std::ranges::find(heads, name, &DetectorHead::name);
+  if (head == heads.end())
+    return Unsupported("detector.head ", name, " is not supported");
+  DetectorSpec spec = {.head = &*head};
+  RETURN_IF_ERROR(ResolveOutputs(detector, model, spec));
+  RETURN_IF_ERROR(ResolveBoxes(detector, model, spec));
+  RETURN_IF_ERROR(ResolveFiltering(detector, model, spec));
   RETURN_IF_ERROR(ResolveStrides(detector, spec));
   std::vector<Shape> shapes(model.outputs.size());
   std::ranges::transform(model.outputs, shapes.begin(), &DataDesc::shape);
   RETURN_IF_ERROR(
       Annotate(CheckDetectorShapes(spec, shapes, std::ssize(model.labels)),
-               "detector.head " + NameOf(spec.head)));
+               "detector.head " + name));
   return spec;
 }
 

@@ -100,19 +100,6 @@ struct ImageSpec {
   int channel_count() const { return channels == Channels::kGray ? 1 : 3; }
 };
 
-enum class Head : uint8_t {
-  kSsd,
-  kBoxesScoresLabels,
-  kScoresBoxes,
-  kYoloV5,
-  kYoloV8,
-  kYoloEndToEnd,
-  kYoloX,
-  kDetr,
-  kRtDetr,
-  kRtDetrRows,
-};
-
 enum class BoxOrder : uint8_t { kXYXY, kYXYX, kCXCYWH, kXYWH };
 
 enum class BoxUnits : uint8_t {
@@ -121,8 +108,10 @@ enum class BoxUnits : uint8_t {
   kPicturePixels,  // 0..1 across the input, times the picture's size.
 };
 
+struct DetectorHead;
+
 struct DetectorSpec {
-  Head head = Head::kSsd;
+  const DetectorHead* head = nullptr;  // Lives as long as the program.
   // Places among the model's outputs, or -1. A head with a single output finds
   // it at boxes_output.
   int boxes_output = -1;
@@ -135,7 +124,7 @@ struct DetectorSpec {
   float min_score = 0;
   std::optional<float> nms_iou;  // Unset for no suppression.
   int max_boxes = 0;             // For a picture; 0 is no cap.
-  std::vector<int> strides;      // kYoloX only.
+  std::vector<int> strides;      // Where the head has that key.
 };
 
 // What is left to do to the classifier's output to get probabilities.

@@ -3,11 +3,12 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
+#include "engine/model/detector_head.h"
 
 namespace inferry {
 
 bool IsSsdOfUnknownSize(const Model& model) {
-  return model.detector && model.detector->head == Head::kSsd &&
+  return model.detector && model.detector->head->name == "ssd" &&
          std::ranges::any_of(model.settings, [](const Setting& setting) {
            return setting.key == "image.max_long_side" &&
                   setting.source == "MultiBoxDetection";

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "engine/base/box.h"
 #include "engine/base/status.h"
 #include "engine/quantize/difference.h"
 
@@ -15,25 +16,18 @@ constexpr float kSameObject = 0.5;  // Intersection over union.
 constexpr float kLeastScore = 0.05;
 constexpr int kMostObjects = 300;
 
-float Overlap(const Box& a, const Box& b) {
-  const auto area = [](const Box& box) {
-    return std::max(box.x_max - box.x_min, 0.F) *
-           std::max(box.y_max - box.y_min, 0.F);
-  };
-  const float both =
-      area({std::max(a.x_min, b.x_min), std::max(a.y_min, b.y_min),
-            std::min(a.x_max, b.x_max), std::min(a.y_max, b.y_max)});
-  const float either = area(a) + area(b) - both;
+bool IsSameObject(const Box& a, const Box& b) {
+  if (const auto overlap = OverlapOf(a, b))
+    return overlap->iou() >= kSameObject;
   // Clipping leaves a box that lies outside the picture with no area.
-  return either > 0 ? both / either : 1;
+  return AreaOf(a) + AreaOf(b) == 0;
 }
 
 // Takes the best of `objects` that is `wanted` out of them, and gives its
 // score, or else 0.
 float TakeMatch(const Detection& wanted, std::vector<Detection>& objects) {
   const auto match = std::ranges::find_if(objects, [&](const Detection& one) {
-    return one.class_id == wanted.class_id &&
-           Overlap(one.box, wanted.box) >= kSameObject;
+    return one.class_id == wanted.class_id && IsSameObject(one.box, wanted.box);
   });
   if (match == objects.end()) return 0;
   const float score = match->probability;

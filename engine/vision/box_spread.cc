@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "engine/base/status.h"
+#include "engine/model/detector_head.h"
 #include "engine/model/head_shapes.h"
 
 namespace inferry {
@@ -58,7 +59,7 @@ bool BoxSpread::MostAre(int Tally::* kind) const {
 // YOLOX's offsets and log sizes are small, and so pass for fractions. But only
 // the cells at a grid's edge can be centred outside it.
 bool BoxSpread::AreRelativeToCells() const {
-  return spec_.head == Head::kYoloV5 &&
+  return spec_.head->is_shaped_like_yolox &&
          spec_.box_units == BoxUnits::kNormalized && rows_.all >= kEnoughRows &&
          rows_.before > rows_.all / 5 && MostAre(&Tally::wider);
 }
@@ -82,10 +83,8 @@ absl::Status BoxSpread::Check() const {
   }
   if (std::max(extent_.width, extent_.height) < kLeastPixels)
     return absl::OkStatus();
-  // These have a row for each cell of a grid that covers the input.
-  const bool is_grid =
-      spec_.head == Head::kYoloV5 || spec_.head == Head::kYoloV8;
-  if (is_grid && rows_.all >= kEnoughRows && MostAre(&Tally::huddled)) {
+  if (spec_.head->covers_grid && rows_.all >= kEnoughRows &&
+      MostAre(&Tally::huddled)) {
     return blame("the boxes of all cells lie in the top left corner",
                  "set detector.head to yolox if they are relative to their "
                  "cells, or detector.box_units to normalized if they are "

@@ -4,6 +4,7 @@
 #define ENGINE_VISION_GEOMETRY_H_
 
 #include "absl/status/statusor.h"
+#include "engine/base/box.h"
 #include "engine/model/specs.h"
 #include "engine/vision/picture.h"
 
@@ -30,13 +31,6 @@ struct Geometry {
 
   // The part of the input that the picture covers.
   Rect Covered() const;
-};
-
-struct Box {
-  float x_min = 0;
-  float y_min = 0;
-  float x_max = 0;
-  float y_max = 0;
 };
 
 // InvalidArgument if the network cannot take a picture of this size.

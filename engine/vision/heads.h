@@ -11,6 +11,7 @@
 #include "absl/status/statusor.h"
 #include "engine/model/specs.h"
 #include "engine/tensor/tensor.h"
+#include "engine/vision/geometry.h"
 #include "engine/vision/nms.h"
 
 namespace inferry {

@@ -51,7 +51,7 @@ class JpegReader {
   absl::StatusOr<CodecHeader> ReadHeader() {
     RETURN_IF_ERROR(Guarded([this] { Open(/*keeps_metadata=*/true); }));
     CodecHeader header = {.size = {static_cast<int>(info_.image_width),
-                                     static_cast<int>(info_.image_height)}};
+                                   static_cast<int>(info_.image_height)}};
     // A file of several scans keeps every coefficient until its last.
     if (info_.progressive_mode != 0 ||
         info_.comps_in_scan < info_.num_components)

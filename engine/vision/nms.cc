@@ -3,29 +3,26 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "engine/base/status.h"
+#include "engine/vision/checkpoint_interval.h"
 #include "engine/vision/probabilities.h"
 
 namespace inferry {
 namespace {
 
-float Area(const Box& box) {
-  return (box.x_max - box.x_min) * (box.y_max - box.y_min);
-}
-
 bool OverlapsBy(const Box& a, const Box& b, float max_iou) {
-  const float width = std::min(a.x_max, b.x_max) - std::max(a.x_min, b.x_min);
-  const float height = std::min(a.y_max, b.y_max) - std::max(a.y_min, b.y_min);
-  if (width <= 0 || height <= 0) return false;
-  const float shared = width * height;
-  return shared > max_iou * (Area(a) + Area(b) - shared);
+  const std::optional<Overlap> overlap = OverlapOf(a, b);
+  return overlap && overlap->both > max_iou * overlap->either;
 }
 
-std::vector<Candidate> Suppress(const std::vector<Candidate>& sorted,
-                                size_t limit, float max_iou) {
+absl::StatusOr<std::vector<Candidate>> Suppress(
+    const std::vector<Candidate>& sorted, size_t limit, float max_iou) {
   std::vector<Candidate> kept;
   std::unordered_map<int, std::vector<Box>> kept_by_class;
+  CheckpointInterval interval;
   for (const Candidate& candidate : sorted) {
     std::vector<Box>& rivals = kept_by_class[candidate.class_id];
+    RETURN_IF_ERROR(interval.Advance(std::ssize(rivals)));
     if (std::ranges::any_of(rivals, [&](const Box& rival) {
           return OverlapsBy(rival, candidate.box, max_iou);
         })) {
@@ -38,6 +35,8 @@ std::vector<Candidate> Suppress(const std::vector<Candidate>& sorted,
   return kept;
 }
 
+}  // namespace
+
 std::vector<Candidate> Best(const std::vector<Candidate>& all, size_t count) {
   std::vector<Candidate> best;
   for (const size_t i :
@@ -47,10 +46,9 @@ std::vector<Candidate> Best(const std::vector<Candidate>& all, size_t count) {
   return best;
 }
 
-}  // namespace
-
-std::vector<Candidate> SelectBest(const std::vector<Candidate>& candidates,
-                                  size_t top_k, std::optional<float> max_iou) {
+absl::StatusOr<std::vector<Candidate>> SelectBest(
+    const std::vector<Candidate>& candidates, size_t top_k,
+    std::optional<float> max_iou) {
   if (top_k == 0) top_k = candidates.size();
   if (!max_iou) return Best(candidates, top_k);
   return Suppress(Best(candidates, kMaxNmsCandidates),

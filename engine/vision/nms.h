@@ -7,7 +7,8 @@
 #include <optional>
 #include <vector>
 
-#include "engine/vision/geometry.h"
+#include "absl/status/statusor.h"
+#include "engine/base/box.h"
 
 namespace inferry {
 
@@ -20,12 +21,18 @@ struct Candidate {
   Box box;
   float score = 0;  // Not NaN.
   int class_id = 0;
+  // Its place among the network's boxes, where a head finds what else it has.
+  int row = 0;
 };
 
-// The best `top_k` (0 for all), best first; ties keep their order. With
-// `max_iou`, drops each box that overlaps a better one of its class by more.
-std::vector<Candidate> SelectBest(const std::vector<Candidate>& candidates,
-                                  size_t top_k, std::optional<float> max_iou);
+// The best `count`, best first; ties keep their order.
+std::vector<Candidate> Best(const std::vector<Candidate>& all, size_t count);
+
+// The same, where a `top_k` of 0 keeps all. With `max_iou`, drops each box that
+// overlaps a better one of its class by more. Fails only at a Checkpoint().
+absl::StatusOr<std::vector<Candidate>> SelectBest(
+    const std::vector<Candidate>& candidates, size_t top_k,
+    std::optional<float> max_iou);
 
 }  // namespace inferry
 

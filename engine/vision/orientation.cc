@@ -110,7 +110,8 @@ absl::StatusOr<Picture> TurnPixels(const Picture& rgb, int orientation) {
   }
   if (SwapsAxes(orientation)) std::swap(step_x, step_y);
 
-  ASSIGN_OR_RETURN(Picture upright, Picture::Black(UprightSize(rgb.size, orientation), 3));
+  ASSIGN_OR_RETURN(Picture upright,
+                   Picture::Black(UprightSize(rgb.size, orientation), 3));
   CheckpointInterval interval;
   const auto [width, height] = upright.size;
   for (int top = 0; top < height; top += kTile) {

@@ -114,7 +114,8 @@ class InputWriter {
 
 absl::Status WritePicture(ScaledPicture rgb, const ImageSpec& spec,
                           const Geometry& geometry, Tensor& pixels) {
-  if (spec.channels == Channels::kGray) RETURN_IF_ERROR(ConvertToGray(rgb.picture));
+  if (spec.channels == Channels::kGray)
+    RETURN_IF_ERROR(ConvertToGray(rgb.picture));
   const Rect covered = geometry.Covered();
   Resizer resizer(
       rgb, geometry.resized,

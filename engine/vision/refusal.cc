@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "engine/vision/detector_heads.h"
 
 namespace inferry {
 namespace {
@@ -18,22 +19,27 @@ constexpr const char* kImageStarter = R"(  "image": {
     "mean": [0],
     "std": [1]
   })";
-constexpr const char* kDetectorStarter = R"(  "detector": {
-    "head": "<ssd, boxes_scores_labels, scores_boxes, yolov5, yolov8, yolo_end_to_end, yolox, detr, rt_detr or rt_detr_rows>"
-  })";
 constexpr const char* kClassifierStarter =
     R"(  "classifier": { "activation": "<softmax, sigmoid or none>" })";
 
+std::string DetectorStarter() {
+  std::vector<absl::string_view> names;
+  for (const DetectorHead& head : DetectorHeads()) names.push_back(head.name);
+  return absl::StrCat("  \"detector\": {\n    \"head\": \"<",
+                      absl::StrJoin(names.begin(), names.end() - 1, ", "),
+                      " or ", names.back(), ">\"\n  }");
+}
+
 std::string Starter(VisionTask task, const Model& model) {
-  std::vector<const char*> sections;
+  std::vector<std::string> sections;
   if (task != VisionTask::kTakePictures && model.labels.empty()) {
-    sections.push_back(kLabelsStarter);
+    sections.emplace_back(kLabelsStarter);
   }
-  if (!model.image) sections.push_back(kImageStarter);
+  if (!model.image) sections.emplace_back(kImageStarter);
   if (task == VisionTask::kDetect && !model.detector)
-    sections.push_back(kDetectorStarter);
+    sections.push_back(DetectorStarter());
   if (task == VisionTask::kClassify && !model.classifier)
-    sections.push_back(kClassifierStarter);
+    sections.emplace_back(kClassifierStarter);
   return absl::StrCat("{\n", absl::StrJoin(sections, ",\n"), "\n}");
 }
 

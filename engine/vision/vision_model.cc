@@ -130,7 +130,8 @@ absl::Status VisionModel::CanFillAllInputs() const {
 
 absl::StatusOr<Geometry> VisionModel::Measure(absl::string_view encoded) const {
   if (!model_.image || !model_.image->refusal.empty()) return CanTakePictures();
-  ASSIGN_OR_RETURN(const PictureHeader header, ReadPictureHeader(encoded, max_pixels_));
+  ASSIGN_OR_RETURN(const PictureHeader header,
+                   ReadPictureHeader(encoded, max_pixels_));
   const Size size = header.upright();
   // MXNet trains SSDs on squares, so no other picture has been resized for one.
   if (IsSsdOfUnknownSize(model_) &&
@@ -151,7 +152,9 @@ Size VisionModel::LeastDecodedSize(const Geometry& geometry) const {
 }
 
 size_t VisionModel::BytesToFill(const Geometry& geometry) const {
-  return model_.image ? BytesToDecode(geometry.header, LeastDecodedSize(geometry)) : 0;
+  return model_.image
+             ? BytesToDecode(geometry.header, LeastDecodedSize(geometry))
+             : 0;
 }
 
 absl::Status VisionModel::AllocateAuxiliary(Size size, int64_t rows,
@@ -209,7 +212,9 @@ absl::Status VisionModel::FillRow(absl::string_view encoded,
     FillAuxiliaryRow(model_, geometry, row, inputs);
     if (geometry.header.upright() != geometry.picture)
       return absl::InternalError("the picture has not been measured");
-    ASSIGN_OR_RETURN(ScaledPicture rgb, DecodeScaledPicture(encoded, geometry.header, LeastDecodedSize(geometry)));
+    ASSIGN_OR_RETURN(ScaledPicture rgb,
+                     DecodeScaledPicture(encoded, geometry.header,
+                                         LeastDecodedSize(geometry)));
     return WritePicture(std::move(rgb), spec, geometry, pixels);
   });
   if (!status.ok()) std::memset(pixels.mutable_bytes(), 0, pixels.byte_size());

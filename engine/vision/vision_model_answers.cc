@@ -40,8 +40,10 @@ absl::StatusOr<std::vector<Detection>> ReadDetections(
                                   std::ssize(model.labels), row, geometry));
   if (spec.max_boxes > 0 && (top_k == 0 || top_k > spec.max_boxes))
     top_k = spec.max_boxes;
+  ASSIGN_OR_RETURN(const std::vector<Candidate> kept,
+                   SelectBest(candidates, top_k, spec.nms_iou));
   std::vector<Detection> detections;
-  for (const Candidate& best : SelectBest(candidates, top_k, spec.nms_iou)) {
+  for (const Candidate& best : kept) {
     detections.push_back(
         {best.class_id, NameOfClass(model, best.class_id), best.score,
          ClipTo(geometry.picture,

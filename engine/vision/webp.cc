@@ -73,9 +73,9 @@ absl::StatusOr<CodecHeader> ReadWebpHeader(absl::string_view encoded) {
       WebPDemux(&data), WebPDemuxDelete);
   if (demuxer == nullptr) return Corrupt();
   CodecHeader header = {.size = {static_cast<int>(WebPDemuxGetI(
-                                       demuxer.get(), WEBP_FF_CANVAS_WIDTH)),
-                                   static_cast<int>(WebPDemuxGetI(
-                                       demuxer.get(), WEBP_FF_CANVAS_HEIGHT))}};
+                                     demuxer.get(), WEBP_FF_CANVAS_WIDTH)),
+                                 static_cast<int>(WebPDemuxGetI(
+                                     demuxer.get(), WEBP_FF_CANVAS_HEIGHT))}};
   // A lossless picture is RGBA first, and an animation has two such canvases.
   const bool is_animated =
       WebPDemuxGetI(demuxer.get(), WEBP_FF_FRAME_COUNT) > 1;
@@ -93,7 +93,7 @@ absl::Status DecodeWebp(absl::string_view encoded, Picture& rgb) {
     return Corrupt();
   }
   return features.has_animation != 0 ? DecodeFirstFrame(data, rgb)
- : DecodeStill(data, rgb);
+                                     : DecodeStill(data, rgb);
 }
 
 }  // namespace inferry

@@ -55,6 +55,15 @@ def test_agrees_with_pillow(tmp_path, kind):
     assert_within_one_level(prepare(tmp_path, FILES[kind]), pillow(FILES[kind]))
 
 
+@pytest.mark.parametrize("lossless", [False, True])
+@pytest.mark.parametrize("kind", ["noise", "alpha", "palette", "flat"])
+def test_large_webp_is_decoded_in_parts(tmp_path, kind, lossless):
+    pixels = noise(1100, 900, 4 if kind == "alpha" else 3)
+    pixels = {"palette": pixels // 128 * 255, "flat": pixels * 0 + 77}.get(kind, pixels)
+    encoded = encode(pixels, "WEBP", lossless=lossless, method=0)
+    assert_within_one_level(prepare(tmp_path, encoded), pillow(encoded))
+
+
 @pytest.mark.parametrize("channels", [1, 3, 4])
 def test_sixteen_bit_png_agrees_with_opencv(tmp_path, channels):
     _, file = cv2.imencode(".png", noise(42, 15, channels).astype(np.uint16) * 251 + 999)

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
-#include <tuple>
 
 namespace inferry::reference {
 namespace {
@@ -17,32 +16,30 @@ int64_t KeyOf(int64_t row, int64_t column) {
   return row * 2 * kGridReach + column;
 }
 
-}  // namespace
-
-KeptBoxes::Box::Box(const float* corners) {
-  for (int axis = 0; axis < 2; ++axis) {
-    std::tie(low[axis], high[axis]) =
-        std::minmax(corners[axis], corners[axis + 2]);
-    area *= high[axis] - low[axis];
-  }
+Box BoxBetween(const float* corners) {
+  const auto [x_min, x_max] = std::minmax(corners[0], corners[2]);
+  const auto [y_min, y_max] = std::minmax(corners[1], corners[3]);
+  return {x_min, y_min, x_max, y_max};
 }
 
-bool KeptBoxes::Box::IsCoveredBy(const std::vector<Box>& rivals,
-                                 float limit) const {
+float Low(const Box& box, int axis) {
+  return axis == 0 ? box.x_min : box.y_min;
+}
+float High(const Box& box, int axis) {
+  return axis == 0 ? box.x_max : box.y_max;
+}
+
+bool IsCoveredBy(const Box& box, const std::vector<Box>& rivals, float limit) {
   return std::ranges::any_of(rivals, [&](const Box& rival) {
-    const auto common = [&](int axis) {
-      return std::min(rival.high[axis], high[axis]) -
-             std::max(rival.low[axis], low[axis]);
-    };
-    // Most pairs are apart, and one test for both axes is easy to predict.
-    if (!(std::min(common(0), common(1)) > 0)) return 0 > limit;
-    const float shared = common(0) * common(1);
-    return (shared > 0 ? shared / (rival.area + area - shared) : 0) > limit;
+    const std::optional<Overlap> overlap = OverlapOf(rival, box);
+    return (overlap ? overlap->iou() : 0) > limit;
   });
 }
 
+}  // namespace
+
 bool KeptBoxes::KeepUnlessCovered(const float* corners, float limit) {
-  const Box box(corners);
+  const Box box = BoxBetween(corners);
   if (IsCovered(box, limit)) return false;
   all_.push_back(box);
   if (all_.size() < kLeastForGrid) return true;
@@ -58,8 +55,8 @@ std::optional<KeptBoxes::Cells> KeptBoxes::CellsOf(const Box& box) const {
   Cells cells;
   for (int axis = 0; axis < 2; ++axis) {
     if (cell_size_[axis] == 0) return std::nullopt;
-    const double first = std::floor(box.low[axis] / cell_size_[axis]);
-    const double last = std::floor(box.high[axis] / cell_size_[axis]);
+    const double first = std::floor(Low(box, axis) / cell_size_[axis]);
+    const double last = std::floor(High(box, axis) / cell_size_[axis]);
     const bool fits = first > -kGridReach && last < kGridReach &&
                       last - first < kMaxCellsAcross;  // NaN does not.
     if (!fits) return std::nullopt;
@@ -72,15 +69,15 @@ std::optional<KeptBoxes::Cells> KeptBoxes::CellsOf(const Box& box) const {
 bool KeptBoxes::IsCovered(const Box& box, float limit) const {
   // Below a limit of zero, boxes that are apart cover each other too.
   const std::optional<Cells> cells = limit < 0 ? std::nullopt : CellsOf(box);
-  if (!cells) return box.IsCoveredBy(all_, limit);
+  if (!cells) return IsCoveredBy(box, all_, limit);
   for (int64_t i = cells->first[0]; i <= cells->last[0]; ++i) {
     for (int64_t j = cells->first[1]; j <= cells->last[1]; ++j) {
       const auto cell = by_cell_.find(KeyOf(i, j));
-      if (cell != by_cell_.end() && box.IsCoveredBy(cell->second, limit))
+      if (cell != by_cell_.end() && IsCoveredBy(box, cell->second, limit))
         return true;
     }
   }
-  return box.IsCoveredBy(in_no_cell_, limit);
+  return IsCoveredBy(box, in_no_cell_, limit);
 }
 
 void KeptBoxes::File(const Box& box) {
@@ -97,7 +94,7 @@ void KeptBoxes::LayOutGrid() {
   for (int axis = 0; axis < 2; ++axis) {
     std::vector<double> sides;
     for (const Box& box : all_) {
-      const double side = box.high[axis] - box.low[axis];
+      const double side = High(box, axis) - Low(box, axis);
       if (side > 0 && std::isfinite(side)) sides.push_back(side);
     }
     const auto middle = sides.begin() + std::ssize(sides) / 2;

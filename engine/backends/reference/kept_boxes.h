@@ -9,6 +9,8 @@
 #include <unordered_map>
 #include <vector>
 
+#include "engine/base/box.h"
+
 namespace inferry::reference {
 
 // Many boxes are filed in a grid, so that a new one meets only its neighbours.
@@ -20,14 +22,6 @@ class KeptBoxes {
   bool KeepUnlessCovered(const float* corners, float limit);
 
  private:
-  struct Box {
-    explicit Box(const float* corners);
-    bool IsCoveredBy(const std::vector<Box>& rivals, float limit) const;
-
-    std::array<float, 2> low;
-    std::array<float, 2> high;
-    float area = 1;
-  };
   struct Cells {
     std::array<int64_t, 2> first;
     std::array<int64_t, 2> last;

@@ -75,14 +75,14 @@ TEST(Ultralytics, TwoClassRtDetrIsKnownOnlyWhereTheHeadIsNamed) {
       {"task", "detect"}, {"names", "['a', 'b']"}, {"description", "rtdetr-l"}};
   EXPECT_FALSE(Ultralytics(metadata, {1, 300, 6}).detector);
   metadata["head"] = "RTDETRDecoder";
-  EXPECT_EQ(Ultralytics(metadata, {1, 300, 6}).detector.value().head,
-            Head::kYoloEndToEnd);
+  EXPECT_EQ(Ultralytics(metadata, {1, 300, 6}).detector.value().head->name,
+            "yolo_end_to_end");
 }
 
 TEST(Ultralytics, DetectorNeedsNoConfig) {
   const Model model = Ultralytics({{"task", "detect"}}, {1, 7, 126});
   EXPECT_THAT(model.labels, ElementsAre("a", "b", "c"));
-  EXPECT_EQ(model.detector.value().head, Head::kYoloV8);
+  EXPECT_EQ(model.detector.value().head->name, "yolov8");
   EXPECT_EQ(model.image.value().resize, ResizeMode::kLetterbox);
   EXPECT_EQ(model.image->filter, Filter::kPlainBilinear);
   EXPECT_EQ(model.image->width, 96);
@@ -95,15 +95,15 @@ TEST(Ultralytics, EachExportGetsItsHead) {
                        const Shape& output) {
     return Ultralytics({{"task", "detect"}, {key, value}}, output)
         .detector.value()
-        .head;
+        .head->name;
   };
-  EXPECT_EQ(head("end2end", "True", {1, 7, 6}), Head::kYoloEndToEnd);
-  EXPECT_EQ(head("args", "{'nms': True}", {1, 7, 6}), Head::kYoloEndToEnd);
-  EXPECT_EQ(head("args", "{'nms': False}", {1, 7, 6}), Head::kYoloV8);
-  EXPECT_EQ(head("description", "YOLOv10n", {1, 300, 6}), Head::kYoloEndToEnd);
-  EXPECT_EQ(head("description", "rtdetr-l", {1, 300, 7}), Head::kRtDetrRows);
-  EXPECT_EQ(head("head", "RTDETRDecoder", {1, 300, 6}), Head::kYoloEndToEnd);
-  EXPECT_EQ(Ultralytics({}, {1, 378, 8}).detector.value().head, Head::kYoloV5);
+  EXPECT_EQ(head("end2end", "True", {1, 7, 6}), "yolo_end_to_end");
+  EXPECT_EQ(head("args", "{'nms': True}", {1, 7, 6}), "yolo_end_to_end");
+  EXPECT_EQ(head("args", "{'nms': False}", {1, 7, 6}), "yolov8");
+  EXPECT_EQ(head("description", "YOLOv10n", {1, 300, 6}), "yolo_end_to_end");
+  EXPECT_EQ(head("description", "rtdetr-l", {1, 300, 7}), "rt_detr_rows");
+  EXPECT_EQ(head("head", "RTDETRDecoder", {1, 300, 6}), "yolo_end_to_end");
+  EXPECT_EQ(Ultralytics({}, {1, 378, 8}).detector.value().head->name, "yolov5");
   EXPECT_TRUE(Ultralytics({{"task", "classify"}}, {1, 3}).classifier);
 }
 

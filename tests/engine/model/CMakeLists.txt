@@ -1,1 +1,1 @@
-inferry_test(model_test DIRS . LIBS inferry_model inferry_model_proto)
+inferry_test(model_test DIRS . LIBS inferry_model inferry_model_proto inferry_vision)

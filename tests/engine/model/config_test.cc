@@ -22,6 +22,15 @@ TEST(Labels, FileAsUsersSaveIt) {
               ElementsAre("cat", "", "caf\xC3\xA9 au lait"));
 }
 
+TEST(Labels, MalformedUtf8IsRefused) {
+  // Latin-1, cut short, overlong, a surrogate, and past the last code point.
+  for (const char* bytes :
+       {"\xE9t", "\xE7\x8C", "\xC0\xAF", "\xED\xA0\x80", "\xF4\x90\x80\x80"}) {
+    EXPECT_THAT(ParseLabels(absl::StrCat("\xF4\x8F\xBF\xBF\ncaf", bytes)),
+                FailsWith("line 2 is not UTF-8"));
+  }
+}
+
 TEST(Labels, AnyScriptWithAnyLineEnd) {
   for (const std::string end : {"\n", "\r\n", "\r"}) {
     EXPECT_THAT(

@@ -11,6 +11,7 @@
 #include "engine/base/status.h"
 #include "engine/model/config_file.h"
 #include "engine/model/configure.h"
+#include "engine/vision/detector_heads.h"
 
 namespace inferry {
 
@@ -27,7 +28,8 @@ inline absl::StatusOr<Model> Configured(const std::string& json,
       .name = "net", .inputs = sketch.inputs, .outputs = sketch.outputs};
   ASSIGN_OR_RETURN(const auto stated, ParseConfig(json));
   const std::vector activations(model.outputs.size(), sketch.activation);
-  RETURN_IF_ERROR(Configure(sketch.own_files, stated, activations, model));
+  RETURN_IF_ERROR(
+      Configure(sketch.own_files, stated, activations, DetectorHeads(), model));
   return model;
 }
 

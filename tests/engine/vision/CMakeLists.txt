@@ -1,5 +1,7 @@
 find_package(hwy CONFIG REQUIRED)
-inferry_test(vision_test DIRS . LIBS inferry_vision inferry_model_proto hwy::hwy)
+find_package(JPEG REQUIRED)
+inferry_test(vision_test DIRS .
+  LIBS inferry_vision inferry_model_proto hwy::hwy JPEG::JPEG ${WEBP_LIBRARY})
 
 # For the Python tests in tests/vision and tests/hub.
 add_executable(vision_probe EXCLUDE_FROM_ALL probe/vision_probe.cc)

@@ -2,7 +2,9 @@
 
 #include <cmath>
 
+#include "absl/strings/ascii.h"
 #include "engine/tensor/convert.h"
+#include "engine/vision/heads.h"
 #include "engine/vision/nms.h"
 #include "tests/engine/model/configured.h"
 
@@ -60,9 +62,11 @@ TEST(VisionModel, InputWithNoValueIsNamed) {
 TEST(VisionModel, TakesPicturesUpToItsOwnLimit) {
   const VisionModel vision(Configured(R"({"image": {}})").value(), 6);
   EXPECT_TRUE(
-      vision.Measure(EncodePng(Picture::Black({3, 2}, 1).value()).value()).ok());
-  EXPECT_THAT(vision.Measure(EncodePng(Picture::Black({7, 1}, 1).value()).value()),
-              FailsWith("7x1 pixels; the limit is 6 pixels"));
+      vision.Measure(EncodePng(Picture::Black({3, 2}, 1).value()).value())
+          .ok());
+  EXPECT_THAT(
+      vision.Measure(EncodePng(Picture::Black({7, 1}, 1).value()).value()),
+      FailsWith("7x1 pixels; the limit is 6 pixels"));
 }
 
 TEST(VisionModel, CorruptPictureFailsOnlyItsRow) {
@@ -173,13 +177,51 @@ TEST(VisionModel, OneAnswerShowsASecondSoftmaxAmongManyClasses) {
   EXPECT_TRUE(vision.Classify(Floats({1, 2}, {0.25, 0.75}), 0, 1).ok());
 }
 
+TEST(Heads, TheTableAndTheConfigSchemaHaveTheSameNames) {
+  std::vector<std::string> names;
+  for (const DetectorHead& head : DetectorHeads())
+    names.push_back(absl::AsciiStrToUpper(head.name));
+  const auto& choices = *config::Detector::Head_descriptor();
+  ASSERT_EQ(names.size(), choices.value_count());
+  for (int i = 0; i < choices.value_count(); ++i)
+    EXPECT_EQ(names[i], choices.value(i)->name());
+}
+
+TEST(Heads, CandidatesKeepTheirRowsThroughSuppression) {
+  const auto rows_of = [](const char* head, const Shape& shape,
+                          const std::vector<float>& values) {
+    const DetectorSpec spec =
+        Configured(absl::StrCat(R"({"detector": {"head": ")", head, "\"}}"),
+                   {.outputs = {{"out", DType::kF32, shape}}})
+            .value()
+            .detector.value();
+    const std::vector<Candidate> found =
+        ReadCandidates(spec, Floats(shape, values), {}, 0, 0,
+                       {{8, 8}, {8, 8}, {8, 8}})
+            .value();
+    const std::vector<Candidate> kept = SelectBest(found, 0, 0.5).value();
+    std::vector<int> rows(kept.size());
+    std::ranges::transform(kept, rows.begin(), &Candidate::row);
+    return rows;
+  };
+  // The first box is too faint, and the last covers the second.
+  EXPECT_THAT(rows_of("yolo_end_to_end", {1, 4, 6},
+                      {0, 0, 1, 1, 0.1, 0, 0, 0, 2, 2, 0.6, 0,  //
+                       4, 4, 6, 6, 0.7, 0, 0, 0, 2, 2, 0.9, 0}),
+              ElementsAre(3, 2));
+  EXPECT_THAT(rows_of("yolov8", {1, 5, 4}, {1,   1,   5,   1,  1, 1, 5, 1,
+                                            2,   2,   2,   2,  2, 2, 2, 2,  //
+                                            0.1, 0.6, 0.7, 0.9}),
+              ElementsAre(3, 2));
+}
+
 TEST(Nms, HugeCandidateSetKeepsItsBest) {
   std::vector<Candidate> apart;
   for (int i = 0; i < 200000; ++i) {
     const auto x = static_cast<float>(i);
     apart.push_back({{x, 0, x + 1, 1}, x});
   }
-  const std::vector<Candidate> kept = SelectBest(apart, 0, 0.5);
+  const std::vector<Candidate> kept = SelectBest(apart, 0, 0.5).value();
   EXPECT_EQ(kept.size(), kMaxNmsResults);
   EXPECT_EQ(kept[0].score, 199999);
 }

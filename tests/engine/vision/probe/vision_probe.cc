@@ -21,6 +21,7 @@
 #include "engine/model/config_file.h"
 #include "engine/model/configure.h"
 #include "engine/model/json.h"
+#include "engine/vision/detector_heads.h"
 #include "engine/vision/vision_model.h"
 
 namespace inferry {
@@ -46,8 +47,8 @@ absl::StatusOr<Model> MakeModel(const fs::path& folder, const Json& job) {
                  .outputs = DescsOf(job["outputs"])};
   ASSIGN_OR_RETURN(const auto stated, ReadConfig(folder / kConfigFileName));
   const std::vector<FinalActivation> activations(model.outputs.size());
-  RETURN_IF_ERROR(
-      Configure(ReadHubSettings(folder), stated, activations, model));
+  RETURN_IF_ERROR(Configure(ReadHubSettings(folder), stated, activations,
+                            DetectorHeads(), model));
   return model;
 }
 
