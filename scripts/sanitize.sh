@@ -19,7 +19,7 @@ status=0
 ctest --test-dir build/asan -j"$JOBS" --output-on-failure --no-tests=error || status=1
 build/tests/tsan_test --gtest_brief || status=1
 # This build has no GPU driver.
-.venv/bin/python -m pytest --numprocesses "$JOBS" --dist loadfile tests \
+.venv/bin/python -m pytest --numprocesses "$JOBS" tests \
   --ignore tests/gpu/test_gpu_models.py --ignore tests/gpu/test_gpu_server.py || status=1
 
 for report in "$reports"/*; do

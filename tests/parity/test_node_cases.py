@@ -1,10 +1,6 @@
 """ONNX's own node tests, from the installed package: each passes or is refused by name."""
 
-import os
 import re
-import tempfile
-from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -129,18 +125,9 @@ def check_case(name, folder):
 
 
 @pytest.fixture(scope="module")
-def outcomes(request):
-    """Runs the selected cases ahead, side by side: most of their time is starting processes."""
-
-    def check(name):
-        with tempfile.TemporaryDirectory() as folder:
-            check_case(name, Path(folder))
-
-    items = [item for item in request.session.items if item.originalname == "test_node_case"]
-    names = [item.callspec.params["name"] for item in items]
-    pool = ThreadPoolExecutor(len(os.sched_getaffinity(0)))
-    yield {name: pool.submit(check, name) for name in names}
-    pool.shutdown(cancel_futures=True)
+def folder(tmp_path_factory):
+    """One for all: pytest's time to number a new folder grows with their count."""
+    return tmp_path_factory.mktemp("node_cases")
 
 
 def test_the_count_of_cases_that_must_pass():
@@ -151,5 +138,5 @@ def test_the_count_of_cases_that_must_pass():
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_node_case(name, outcomes):
-    outcomes[name].result()
+def test_node_case(name, folder):
+    check_case(name, folder)
