@@ -64,7 +64,7 @@ def test_every_form_of_a_picture_gives_the_same_answer(call, oracle, tmp_path):
     array = np.asarray(opened(file))
     forms = [path, str(path), file, bytearray(file), memoryview(file), opened(file), array]
     forms += [opened(file).convert("RGBA"), np.asfortranarray(array)]
-    for found in call("detect_batch", "detector", forms):
+    for _, found in zip(forms, call("detect_batch", "detector", forms), strict=True):
         assert_detections(found, oracle.detect(file))
 
 

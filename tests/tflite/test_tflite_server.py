@@ -163,7 +163,8 @@ def test_detect(client, repository, name):
     [scores], [boxes], [count], [classes] = run_litert(
         repository / name / "model.tflite", graph.feeds()
     )
-    for found in client.detect_batch(name, [png(), png()]):
+    first, second = client.detect_batch(name, [png(), png()])
+    for found in (first, second):
         assert len(found) == count > 3
         for detection, score, box, label in zip(found, scores, boxes, classes, strict=False):
             assert detection.class_name == LABELS[int(label)]
