@@ -19,7 +19,7 @@ VENV_PYTHON := .venv/bin/python
 # With paths relative to the checkout, every checkout shares one compiler cache.
 export CCACHE_BASEDIR := $(CURDIR)
 
-.PHONY: help build test java check-deploy sanitize fuzz random-graphs bench-growth lint format demo screenshot bench bench-int8 bench-tflite bench-trees bench-mxnet bench-serving bench-overload soak gpu-bundle package package-check image stubs clean configure
+.PHONY: help build test test-tools java check-deploy sanitize fuzz random-graphs bench-growth lint format demo screenshot bench bench-int8 bench-tflite bench-trees bench-mxnet bench-serving bench-overload soak gpu-bundle package package-check image stubs clean configure
 # Ninja, pip and apt each take the whole machine or a lock.
 .NOTPARALLEL:
 
@@ -29,11 +29,12 @@ help: ## List these targets
 build: configure ## Build inferry-server and inferry into build/bin
 	$(NINJA) inferry-server inferry
 
-test: build $(CLIENTS) $(DAEMONS) ## Run the C++, Python and Java tests
+test: build $(VENV) ## Run the C++, Python and Java tests
+	@JOBS=$(JOBS) scripts/test.sh
+
+test-tools: $(CLIENTS) $(DAEMONS) ## Install what the tests need, and download their trained models
 	@$(INSTALL) java browser
-	$(NINJA) tests
-	ctest --test-dir build -j$(JOBS) --output-on-failure --no-tests=error
-	$(VENV_PYTHON) -m pytest --numprocesses $(JOBS) --dist loadfile tests
+	-timeout 600 $(VENV_PYTHON) -m tests.trained.fetch
 
 java: ## Build the Java client as build/java/inferry.jar, on Debian's libraries
 	@$(INSTALL) java
@@ -42,8 +43,7 @@ java: ## Build the Java client as build/java/inferry.jar, on Debian's libraries
 check-deploy: build $(CLIENTS) $(DEPLOY_TOOLS) ## Check the manifests with a real API server, and compose.yaml; needs micromamba
 	$(VENV_PYTHON) -m pytest tests/deploy/check_manifests.py
 
-sanitize: configure build/asan/build.ninja $(CLIENTS) $(DAEMONS) ## Run the tests under ASan with UBSan, and the threaded ones under TSan
-	@$(INSTALL) java browser
+sanitize: configure build/asan/build.ninja test-tools ## Run the tests under ASan with UBSan, and the threaded ones under TSan
 	JOBS=$(JOBS) scripts/sanitize.sh
 
 fuzz: build/asan/build.ninja $(VENV) ## Run libFuzzer on the parsers, ten minutes each; FUZZ=... passes options
@@ -148,7 +148,7 @@ $(VENV): requirements-dev.txt clients/python/pyproject.toml
 	@$(INSTALL) python
 	@echo "Installing into .venv: $$(grep -o '^[A-Za-z][^=]*' requirements-dev.txt | xargs)"
 	$(PYTHON) -m venv .venv
-	$(VENV_PYTHON) -m pip install --quiet -r requirements-dev.txt -e clients/python
+	$(VENV_PYTHON) -m pip install --quiet --no-compile -r requirements-dev.txt -e clients/python
 	@touch $@
 
 $(BENCH_PEERS): requirements-bench.txt $(VENV)

@@ -30,6 +30,8 @@ jobs:
       CCACHE_MAXSIZE: 1G
       # Lint remembers there what has passed clang-tidy.
       XDG_CACHE_HOME: /cache
+      # A trained model that cannot be downloaded fails its test, not skips it.
+      INFERRY_REQUIRE_MODELS: 1
     steps:
       # Without git the checkout is a plain download, and lint lists files with git.
       - name: Install git
@@ -48,6 +50,7 @@ jobs:
         with:
           path: |
             /cache/ccache
+            /cache/huggingface/hub
             /cache/inferry/clang-tidy
           key: debian-${{ matrix.debian }}-${{ github.run_id }}-${{ github.run_attempt }}
           restore-keys: debian-${{ matrix.debian }}-
@@ -60,5 +63,6 @@ jobs:
         with:
           path: |
             /cache/ccache
+            /cache/huggingface/hub
             /cache/inferry/clang-tidy
           key: ${{ steps.cache.outputs.cache-primary-key }}

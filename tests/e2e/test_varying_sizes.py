@@ -1,9 +1,7 @@
 """Through the server: ranks that depend on sizes, and models that made-up inputs do not suit."""
 
 import http.client
-import importlib.util
 import json
-import os
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -19,6 +17,7 @@ from tests.e2e.raw_http import body_of
 from tests.e2e.server_process import PATIENCE
 from tests.parity.graphs import make_model, save
 from tests.parity.runner import relative_l2, run, run_oracle
+from tests.trained.fetch import from_wheel
 
 SQUEEZED = """(float[n, 5, h] x) => (float[] y) {
   s = Squeeze(x)
@@ -157,17 +156,8 @@ def test_made_up_values_do_not_hold_up_a_load(serve, tmp_path, cost):
     assert relative_l2([answer], run_oracle(path, {"speed": speed})) < 1e-5
 
 
-def silero_vad():
-    package = importlib.util.find_spec("silero_vad")
-    if path := os.environ.get("SILERO_VAD_FILE"):
-        return path
-    if package is None:
-        pytest.skip("needs the package silero-vad, or its silero_vad.onnx in SILERO_VAD_FILE")
-    return Path(package.origin).parent / "data/silero_vad.onnx"
-
-
 def test_silero_vad(serve):
-    path = silero_vad()
+    path = from_wheel("silero_vad.onnx")
     _, client = serve(path)
     rng = np.random.default_rng(0)
     for rate, length, rows in ((16000, 576, 1), (8000, 288, 1), (16000, 576, 2)):

@@ -2,25 +2,22 @@
 
 import json
 
-import huggingface_hub
 import pytest
 import skimage.data
 
 import inferry
 from tests.e2e.server_process import PATIENCE, ServerProcess
 from tests.hub import cases
+from tests.trained.fetch import from_hub
 
 EXPECTED = json.loads((cases.EXPECTED / "public_models.json").read_text())
 
 
 @pytest.mark.parametrize("repository", cases.PUBLIC_MODELS)
 def test_agrees_with_transformers(repository):
-    weights = huggingface_hub.try_to_load_from_cache(repository, "model.safetensors")
-    if not isinstance(weights, str):
-        pytest.skip(f"needs {repository} in the local Hugging Face cache")
     name = repository.split("/")[1]
     with (
-        ServerProcess(weights.removesuffix("model.safetensors")) as server,
+        ServerProcess(from_hub(repository)) as server,
         inferry.Client(server.address, timeout=PATIENCE) as client,
     ):
         for photograph, rows in EXPECTED[repository].items():
