@@ -11,26 +11,22 @@ import os
 import re
 import subprocess
 import sys
+import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from pathlib import Path
+
+from scripts import tidy_headers
+from scripts.tidy_headers import Unit
 
 # The flags are g++'s, and clang does not know them all.
 CLANG_TIDY = ["clang-tidy-22", "--quiet", "--extra-arg=-Wno-unknown-warning-option"]
 PRECOMPILED_HEADER = re.compile(r" -Winvalid-pch -include .*?cmake_pch\.hxx\"?")
+# These change no check, but would keep files from sharing a precompiled header.
+CODE_GENERATION = re.compile(r" (-O\d|-pthread|-fno-strict-aliasing)(?= )")
 # The build's commands as clang can take them.
 DATABASE = Path("build/lint/compile_commands.json")
 SCAN_DEPS = ["clang-scan-deps-22", "-format=experimental-full"]
-
-
-@dataclass(frozen=True)
-class Unit:
-    """A source file as the compiler sees it."""
-
-    source: Path
-    command: str
-    reads: frozenset[Path]  # The source and all that it includes.
 
 
 def check(root: Path, files: list[Path], jobs: int) -> bool:
@@ -46,8 +42,14 @@ def check(root: Path, files: list[Path], jobs: int) -> bool:
     stale = [unit for unit in units if not marks[unit].exists()]
     print(f"clang-tidy: {len(stale)} to check, {len(units) - len(stale)} unchanged", flush=True)
 
-    with ThreadPoolExecutor(jobs) as pool:
-        passed = list(pool.map(lambda unit: _run(root, unit, marks[unit]), stale))
+    with (
+        tempfile.TemporaryDirectory(dir=root / DATABASE.parent) as folder,
+        ThreadPoolExecutor(jobs) as pool,
+    ):
+        groups = {Path(folder, f"{i}.pch"): g for i, g in enumerate(tidy_headers.group(stale))}
+        list(pool.map(lambda file: tidy_headers.precompile(root, groups[file], file), groups))
+        headers = {unit: file for file, members in groups.items() for unit in members}
+        passed = list(pool.map(lambda u: _run(root, u, headers.get(u), marks[u]), stale))
     return all(passed) and not unchecked
 
 
@@ -56,7 +58,7 @@ def _scan(root: Path, jobs: int) -> list[Unit]:
     entries = json.loads((root / "build/compile_commands.json").read_text())
     ours = {e["file"]: e for e in entries if not Path(e["file"]).is_relative_to(root / "build")}
     for entry in ours.values():
-        entry["command"] = PRECOMPILED_HEADER.sub("", entry["command"])
+        entry["command"] = CODE_GENERATION.sub("", PRECOMPILED_HEADER.sub("", entry["command"]))
     (root / DATABASE).parent.mkdir(exist_ok=True)
     (root / DATABASE).write_text(json.dumps(list(ours.values())))
     scan = subprocess.run(
@@ -103,10 +105,11 @@ def _key(root: Path, unit: Unit, tool: str) -> str:
     return hashlib.sha256("\n".join(portable).encode()).hexdigest()
 
 
-def _run(root: Path, unit: Unit, mark: Path) -> bool:
+def _run(root: Path, unit: Unit, headers: Path | None, mark: Path) -> bool:
+    precompiled = ["--extra-arg=-include-pch", f"--extra-arg={headers}"] if headers else []
     start = time.monotonic()
     result = subprocess.run(
-        [*CLANG_TIDY, "-p", root / DATABASE.parent, unit.source],
+        [*CLANG_TIDY, *precompiled, "-p", root / DATABASE.parent, unit.source],
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,
