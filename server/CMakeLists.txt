@@ -32,6 +32,7 @@ inferry_library(inferry_grpc DIRS grpc
 
 add_executable(inferry-server main.cc guard_flags.cc options.cc server.cc stop_signal.cc
   triton_flags.cc)
+target_sources(inferry-server PRIVATE counted_heap.cc)
 add_dependencies(inferry-server inferry_gpu_drivers)
 target_compile_definitions(inferry-server PRIVATE INFERRY_VERSION="${PROJECT_VERSION}")
 target_link_libraries(inferry-server PRIVATE

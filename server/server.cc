@@ -9,9 +9,10 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/strings/str_join.h"
+#include "engine/base/cgroup.h"
+#include "engine/base/ledger.h"
 #include "engine/base/status.h"
 #include "server/base/log.h"
-#include "server/base/memory_limit.h"
 #include "server/http/routes.h"
 
 namespace inferry {
@@ -114,6 +115,7 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(
   }
   Limits limits = options.limits;
   limits.Complete(MemoryLimit(), RaiseOpenFileLimit());
+  Ledger::Get().Open(limits.ForLedger(MemoryLimit(), options.grpc.is_open));
   ASSIGN_OR_RETURN(Keys keys, Keys::Open(options));
   ASSIGN_OR_RETURN(
       std::unique_ptr<Contexts> contexts,
@@ -129,10 +131,11 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(
   RETURN_IF_ERROR(server->Listen(options));
   LogInfo(absl::StrCat("inferry-server ", kVersion, ", context ",
                        context->name(), ", threads ", server->workers_.size()));
-  LogInfo(absl::StrCat("memory budget ", limits.memory_budget >> 20,
-                       " MiB, gRPC's allowance ", limits.grpc_allowance() >> 20,
-                       " MiB, largest request ", limits.max_request_bytes >> 10,
-                       " KiB"));
+  LogInfo(absl::StrCat("memory for models and work ",
+                       Ledger::Get().capacity() >> 20, " MiB, memory budget ",
+                       limits.memory_budget >> 20, " MiB, gRPC's allowance ",
+                       limits.grpc_allowance() >> 20, " MiB, largest request ",
+                       limits.max_request_bytes >> 10, " KiB"));
   LogInfo(absl::StrCat("listening: ", server->addresses_));
   RETURN_IF_ERROR(server->repository_.Start());
   return server;
@@ -205,6 +208,7 @@ Server::Server(const Limits& limits, Keys keys,
             calls_, watchdog_) {
   metrics_.SetCapacity(workers_.size(), MemoryLimit());
   sweeper_.Every(kSweepPause, [this] { Sweep(); });
+  sweeper_.Every(kSweepPause, [] { Ledger::Get().Tend(Clock::now()); });
   key_watcher_.Every(TokenFile::kRefreshPause,
                      [this] { keys_.tokens.Refresh(Clock::now()); });
   key_watcher_.Every(kTlsPause, [this] { keys_.RefreshTls(); });

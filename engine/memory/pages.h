@@ -17,7 +17,10 @@ inline constexpr size_t kHugePageBytes = size_t{2} << 20;
 // Asks for the whole huge pages inside a block that has not been touched yet.
 void PreferHugePages(void* block, size_t bytes);
 
-// Zeros, aligned to a page.
+// Zeros, aligned to a page, for a caller that has reserved them in the ledger.
+absl::StatusOr<std::shared_ptr<std::byte>> MapPages(size_t bytes);
+
+// The same, reserved as a kernel's scratch memory.
 absl::StatusOr<std::shared_ptr<std::byte>> AllocatePages(size_t bytes);
 
 // Zeros, aligned to kTensorAlignment. Blocks that one thread asks for in turn

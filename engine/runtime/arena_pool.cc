@@ -1,6 +1,8 @@
 #include "engine/runtime/arena_pool.h"
 
 #include <algorithm>
+#include <chrono>
+#include <iterator>
 #include <utility>
 
 #include "engine/base/status.h"
@@ -9,34 +11,106 @@
 namespace inferry {
 namespace {
 
-// A larger arena is kept only while runs need much of it, so that one huge
-// request does not hold its memory for ever.
-constexpr size_t kAlwaysKeptBytes = size_t{256} << 20;
+// A run takes no arena far larger than it needs, or small runs would keep a
+// huge one from ever being idle.
+size_t LargestArenaFor(size_t bytes) {
+  return std::max(4 * bytes, kHugePageBytes);
+}
 
 }  // namespace
 
-ArenaLease::ArenaLease(ArenaPool& pool) : pool_(pool) {
-  const std::scoped_lock lock(pool_.mutex_);
-  if (pool_.idle_.empty()) return;
-  // The last one used is the likeliest to be in cache.
-  arena_ = std::move(pool_.idle_.back());
-  pool_.idle_.pop_back();
+ArenaPool::ArenaPool() {
+  Ledger::Get().AddCache(MemoryKind::kIdleArenas, *this);
+}
+
+ArenaPool::~ArenaPool() { Ledger::Get().RemoveCache(*this); }
+
+size_t ArenaPool::BytesOf(uint64_t user) const {
+  const std::scoped_lock lock(mutex_);
+  size_t bytes = 0;
+  for (const Arenas* arenas : {&leased_, &idle_}) {
+    for (const Arena& arena : *arenas)
+      bytes += arena.user == user ? arena.bytes() : 0;
+  }
+  return bytes;
+}
+
+void ArenaPool::Evict(Arenas::iterator arena, Arenas& to) {
+  // No longer sure to be resident.
+  arena->reservation.MoveTo(MemoryKind::kArenas);
+  to.splice(to.end(), idle_, arena);
+}
+
+void ArenaPool::Reclaim(size_t bytes, WaitingLine::Time time) {
+  Arenas evicted;
+  const std::scoped_lock lock(mutex_);
+  for (size_t freed = 0;
+       freed < bytes && !idle_.empty() && idle_.back().idle_since <= time;) {
+    freed += idle_.back().bytes();
+    Evict(std::prev(idle_.end()), evicted);
+  }
+}
+
+absl::StatusOr<ArenaPool::Arenas::iterator> ArenaPool::Take(
+    size_t bytes, size_t bytes_to_follow, uint64_t user) {
+  {
+    Arenas evicted;
+    const std::scoped_lock lock(mutex_);
+    const auto fit = std::ranges::find_if(idle_, [&](const Arena& arena) {
+      return bytes <= arena.bytes() && arena.bytes() <= LargestArenaFor(bytes);
+    });
+    if (fit != idle_.end()) {
+      fit->reservation.MoveTo(MemoryKind::kArenas);
+      fit->user = user;
+      leased_.splice(leased_.end(), idle_, fit);
+      return fit;
+    }
+    // The new one replaces one whose runs it can take.
+    const auto outgrown = std::ranges::find_if(idle_, [&](const Arena& arena) {
+      return arena.bytes() < bytes && bytes <= LargestArenaFor(arena.bytes());
+    });
+    if (outgrown != idle_.end()) Evict(outgrown, evicted);
+  }
+  Arenas made(1);
+  Arena& arena = made.front();
+  arena.user = user;
+  ASSIGN_OR_RETURN(arena.reservation,
+                   ReserveMemory(MemoryKind::kArenas, bytes, bytes_to_follow));
+  ASSIGN_OR_RETURN(arena.memory, MapPages(bytes));
+  const std::scoped_lock lock(mutex_);
+  leased_.splice(leased_.begin(), made);
+  return leased_.begin();
+}
+
+void ArenaPool::Return(Arenas::iterator arena) {
+  const bool is_wanted = Ledger::Get().IsWanted(arena->bytes());
+  const WaitingLine::Time now = std::chrono::steady_clock::now();
+  Arenas evicted;
+  const std::scoped_lock lock(mutex_);
+  arena->reservation.MoveTo(MemoryKind::kIdleArenas);
+  arena->idle_since = now;
+  idle_.splice(idle_.begin(), leased_, arena);
+  if (is_wanted) {
+    Evict(arena, evicted);
+  } else if (now - idle_.back().idle_since > Ledger::kIdleTime) {
+    // For a program that does not tend the ledger.
+    Evict(std::prev(idle_.end()), evicted);
+  }
 }
 
 ArenaLease::~ArenaLease() {
-  if (arena_.bytes > std::max(kAlwaysKeptBytes, 4 * most_reserved_)) return;
-  const std::scoped_lock lock(pool_.mutex_);
-  pool_.idle_.push_back(std::move(arena_));
+  if (arena_) pool_.Return(*arena_);
 }
 
-absl::StatusOr<std::byte*> ArenaLease::Reserve(size_t bytes) {
-  most_reserved_ = std::max(most_reserved_, bytes);
-  if (bytes > arena_.bytes) {
-    arena_ = {};
-    ASSIGN_OR_RETURN(arena_.memory, AllocatePages(bytes));
-    arena_.bytes = bytes;
-  }
-  return arena_.memory.get();
+absl::StatusOr<std::byte*> ArenaLease::Reserve(size_t bytes,
+                                               size_t bytes_to_follow) {
+  if (arena_ && bytes <= (*arena_)->bytes()) return (*arena_)->memory.get();
+  if (bytes == 0) return nullptr;
+  if (arena_) pool_.Return(*arena_);
+  arena_.reset();
+  ASSIGN_OR_RETURN(const auto arena, pool_.Take(bytes, bytes_to_follow, user_));
+  arena_ = arena;
+  return arena->memory.get();
 }
 
 }  // namespace inferry

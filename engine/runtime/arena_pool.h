@@ -1,47 +1,74 @@
-// The working memory of runs. There are only as many arenas as runs have
-// overlapped, however many networks and plans a context holds.
+// The working memory of runs. Arenas are shared by all of a context's networks,
+// and one that stays idle goes back to the system.
 
 #ifndef ENGINE_RUNTIME_ARENA_POOL_H_
 #define ENGINE_RUNTIME_ARENA_POOL_H_
 
 #include <cstddef>
+#include <cstdint>
+#include <list>
 #include <memory>
 #include <mutex>
-#include <vector>
+#include <optional>
 
 #include "absl/status/statusor.h"
+#include "engine/base/memory_scope.h"
 
 namespace inferry {
 
 // Thread-safe.
-class ArenaPool {
+class ArenaPool final : public Reclaimable {
+ public:
+  ArenaPool();
+  ArenaPool(const ArenaPool&) = delete;
+  ArenaPool& operator=(const ArenaPool&) = delete;
+  ~ArenaPool();
+
+  // Of the arenas that `user` has now, or had last.
+  size_t BytesOf(uint64_t user) const;
+
+  void Reclaim(size_t bytes, WaitingLine::Time time) override;
+
  private:
   friend class ArenaLease;
 
   struct Arena {
-    std::shared_ptr<std::byte> memory;
-    size_t bytes = 0;
-  };
+    size_t bytes() const { return reservation.bytes(); }
 
-  std::mutex mutex_;
-  std::vector<Arena> idle_;
+    Reservation reservation;
+    std::shared_ptr<std::byte> memory;
+    uint64_t user = 0;
+    WaitingLine::Time idle_since;
+  };
+  using Arenas = std::list<Arena>;
+
+  absl::StatusOr<Arenas::iterator> Take(size_t bytes, size_t bytes_to_follow,
+                                        uint64_t user);
+  void Return(Arenas::iterator arena);
+  // Under the lock, which `to` must outlive: unmapping is slow.
+  void Evict(Arenas::iterator arena, Arenas& to);
+
+  mutable std::mutex mutex_;
+  Arenas leased_;
+  Arenas idle_;  // The latest comes first: it is the likeliest to be in cache.
 };
 
 // One arena, for the length of one run. Not thread-safe.
 class ArenaLease {
  public:
-  explicit ArenaLease(ArenaPool& pool);
+  ArenaLease(ArenaPool& pool, uint64_t user) : pool_(pool), user_(user) {}
   ArenaLease(const ArenaLease&) = delete;
   ArenaLease& operator=(const ArenaLease&) = delete;
   ~ArenaLease();
 
-  // At least `bytes` of aligned memory. What an earlier call gave is lost.
-  absl::StatusOr<std::byte*> Reserve(size_t bytes);
+  // At least `bytes` of aligned memory. What an earlier call gave is lost. For
+  // a new arena it waits until `bytes_to_follow` are free as well.
+  absl::StatusOr<std::byte*> Reserve(size_t bytes, size_t bytes_to_follow);
 
  private:
   ArenaPool& pool_;
-  ArenaPool::Arena arena_;
-  size_t most_reserved_ = 0;
+  const uint64_t user_;
+  std::optional<ArenaPool::Arenas::iterator> arena_;
 };
 
 }  // namespace inferry

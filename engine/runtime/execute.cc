@@ -7,6 +7,7 @@
 
 #include "engine/backends/reference/evaluate.h"
 #include "engine/base/checkpoint.h"
+#include "engine/base/memory_scope.h"
 #include "engine/base/status.h"
 #include "engine/runtime/arena_pool.h"
 #include "engine/runtime/device/audit.h"
@@ -120,6 +121,10 @@ double SelectionWork(const Op& op, std::span<const Tensor> inputs) {
   return kReferenceSlowdown * visits;
 }
 
+size_t BytesOnDevice(const Segment& segment, const Plan& plan) {
+  return segment.on_device() ? plan.run_bytes() : 0;
+}
+
 class Execution {
  public:
   Execution(const Context& context, PlanCache& plans, int width,
@@ -131,7 +136,7 @@ class Execution {
         timings_(timings),
         hook_(hook),
         budget_(budget),
-        arena_(context.arenas()) {}
+        arena_(context.arenas(), plans.id()) {}
 
   // Gives a value to each size of `type` that is a symbol without one.
   void LearnSizes(const Type& type, const Tensor& tensor) {
@@ -145,7 +150,7 @@ class Execution {
     LiveTensors live(program);
     live.Add(program.inputs, inputs);
     for (const Segment& segment : program.segments) {
-      RETURN_IF_ERROR(Checkpoint());
+      RETURN_IF_ERROR(CheckGoingOn());
       if (!segment.steps.empty()) {
         RETURN_IF_ERROR(hook_ != nullptr && !segment.on_device()
                             ? RunStepByStep(program, segment, live)
@@ -160,8 +165,18 @@ class Execution {
   }
 
  private:
-  absl::Status Admit(size_t bytes, double work) const {
+  static absl::Status CheckGoingOn() {
+    RETURN_IF_ERROR(MemoryScope::Refusal());
+    return Checkpoint();
+  }
+
+  // What is on a device takes little of the host's memory.
+  absl::Status Admit(size_t bytes, double work, size_t on_device = 0) const {
     absl::Status fits = CheckRunBytes(bytes, context_.options().max_run_bytes);
+    if (fits.ok()) {
+      fits = Annotate(CheckRunCouldFit(bytes - on_device),
+                      "a run on inputs of these sizes");
+    }
     // At real sizes, a probe that is too large shows that requests are too.
     if (budget_ == nullptr || (!fits.ok() && !budget_->sizes_are_made_up()))
       return fits;
@@ -170,8 +185,8 @@ class Execution {
   }
 
   // Before `work`, which needs `bytes` beside what is held.
-  absl::Status Spend(size_t bytes, double work) {
-    RETURN_IF_ERROR(Admit(held_bytes_ + bytes, work));
+  absl::Status Spend(size_t bytes, double work, size_t on_device = 0) {
+    RETURN_IF_ERROR(Admit(held_bytes_ + bytes, work, on_device));
     if (budget_ != nullptr) budget_->Spend(work);
     return absl::OkStatus();
   }
@@ -182,7 +197,7 @@ class Execution {
     const auto admit = [&](const Plan& plan) {
       if (budget_ != nullptr && is_repeating_)
         budget_->Spend(kWorkPerByteInLoop * plan.run_bytes());
-      return Admit(plan.run_bytes(), plan.work());
+      return Admit(plan.run_bytes(), plan.work(), BytesOnDevice(segment, plan));
     };
     return Plan::Create(program, segment, imports, symbols_, admit);
   }
@@ -215,7 +230,8 @@ class Execution {
                           LiveTensors& live) {
     const Tensors imports = live.Get(segment.imports);
     ASSIGN_OR_RETURN(const auto plan, PlanFor(program, segment, imports));
-    RETURN_IF_ERROR(Spend(live.bytes() + plan->run_bytes(), plan->work()));
+    RETURN_IF_ERROR(Spend(live.bytes() + plan->run_bytes(), plan->work(),
+                          BytesOnDevice(segment, *plan)));
     ASSIGN_OR_RETURN(const Tensors exports,
                      segment.on_device()
                          ? RunOnDevice(program, segment, *plan, imports)
@@ -252,7 +268,8 @@ class Execution {
 
   absl::StatusOr<Tensors> RunOnHost(const Plan& plan, const Tensors& imports) {
     ASSIGN_OR_RETURN(std::byte* const arena,
-                     arena_.Reserve(plan.arena_bytes()));
+                     arena_.Reserve(plan.arena_bytes(),
+                                    plan.run_bytes() - plan.arena_bytes()));
     return plan.Run(imports, arena, context_.pool(), width_, timings_);
   }
 
@@ -352,7 +369,7 @@ class Execution {
     const size_t held_outside = held_bytes_;
     const int64_t limit = context_.options().max_loop_iterations;
     for (int64_t i = 0; i < most && going; ++i) {
-      RETURN_IF_ERROR(Checkpoint());
+      RETURN_IF_ERROR(CheckGoingOn());
       if (++iterations_ > limit) {
         return absl::ResourceExhaustedError(
             absl::StrCat("these inputs need more than ", limit,
@@ -424,11 +441,16 @@ absl::StatusOr<Tensors> Execute(const Program& program,
                                 const Context& context, PlanCache& plans,
                                 int width, std::vector<StepTiming>* timings,
                                 const StepHook* hook, ProbeBudget* budget) {
-  Execution execution(context, plans, width, timings, hook, budget);
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    execution.LearnSizes(program.types[program.inputs[i].id], inputs[i]);
-  }
-  return execution.Run(program, inputs);
+  Tensors outputs;
+  RETURN_IF_ERROR(MemoryScope::Run([&] {
+    Execution execution(context, plans, width, timings, hook, budget);
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      execution.LearnSizes(program.types[program.inputs[i].id], inputs[i]);
+    }
+    ASSIGN_OR_RETURN(outputs, execution.Run(program, inputs));
+    return absl::OkStatus();
+  }));
+  return outputs;
 }
 
 }  // namespace inferry

@@ -16,6 +16,7 @@
 #include "engine/graph/open_size.h"
 #include "engine/graph/specialization.h"
 #include "engine/passes/passes.h"
+#include "engine/runtime/arena_pool.h"
 #include "engine/runtime/device/device_segment.h"
 #include "engine/runtime/execute.h"
 #include "engine/runtime/probe_budget.h"
@@ -251,7 +252,7 @@ std::optional<std::string> Network::WarnIfIdleDevice() const {
 
 MemoryReport Network::memory() const {
   MemoryReport memory = {program_->weight_bytes, plans_->bytes(),
-                         plans_->largest_arena_bytes()};
+                         context_.arenas().BytesOf(plans_->id())};
   if (has_variants()) memory += variants_->memory();
   return memory;
 }

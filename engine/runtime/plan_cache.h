@@ -11,33 +11,45 @@
 #include <mutex>
 #include <vector>
 
+#include "engine/base/memory_scope.h"
 #include "engine/runtime/plan.h"
 
 namespace inferry {
 
 // Thread-safe. Plans are built outside it, so building one stalls no other run.
-class PlanCache {
+class PlanCache final : public Reclaimable {
  public:
   // The segment, and every size that its plan depends on.
   using Key = std::vector<int64_t>;
 
-  explicit PlanCache(size_t max_bytes) : max_bytes_(max_bytes) {}
+  explicit PlanCache(size_t max_bytes);
+  PlanCache(const PlanCache&) = delete;
+  PlanCache& operator=(const PlanCache&) = delete;
+  ~PlanCache();
 
   // Null if there is none.
   std::shared_ptr<const Plan> Find(const Key& key);
-  // The newest plan stays even if it alone is past the bound.
+  // The newest plan stays even if it alone is past the bound, but not if the
+  // ledger has no room for it.
   void Add(const Key& key, std::shared_ptr<const Plan> plan);
 
+  // No other cache of the process has it, before or after.
+  uint64_t id() const { return id_; }
   size_t bytes() const;
-  size_t largest_arena_bytes() const;
+
+  void Reclaim(size_t bytes, WaitingLine::Time time) override;
 
  private:
   struct Entry {
     Key key;
+    Reservation reservation;
     std::shared_ptr<const Plan> plan;
-    size_t bytes;
   };
 
+  // Under the lock, which `to` must outlive: freeing compiled kernels is slow.
+  void EvictOldest(std::list<Entry>& to);
+
+  const uint64_t id_;
   const size_t max_bytes_;
   mutable std::mutex mutex_;
   std::list<Entry> entries_;  // The most recently used comes first.

@@ -41,7 +41,7 @@ struct MemoryReport {
 
   size_t weight_bytes = 0;  // Packed weights and other constants.
   size_t plan_bytes = 0;    // The plan cache.
-  size_t arena_bytes = 0;   // The largest arena that a cached plan needs.
+  size_t arena_bytes = 0;   // The arenas that its runs have, or had last.
 };
 
 struct DeviceReport {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "engine/base/memory_scope.h"
 #include "engine/base/status.h"
 #include "engine/graph/specialization.h"
 
@@ -10,8 +11,8 @@ namespace inferry {
 namespace {
 
 constexpr size_t kMaxNetworks = 8;
-// Each has its own packed weights and plans. The latest stays whatever it
-// needs.
+// Each has its own packed weights and plans. A small process keeps less, and
+// the latest stays whatever it needs.
 constexpr size_t kMaxBytes = size_t{512} << 20;
 
 }  // namespace
@@ -27,11 +28,15 @@ absl::StatusOr<std::shared_ptr<const Network>> Variants::For(
   if (auto found = Find(inputs)) return found;
   const std::scoped_lock lock(compiling_);
   if (auto found = Find(inputs)) return found;
-  ASSIGN_OR_RETURN(auto graph, LowerFor(*specialization_, inputs));
-  ASSIGN_OR_RETURN(
-      std::shared_ptr<const Network> network,
-      Network::Create(std::move(graph), context_,
-                      {.warm_up = false, .precision = precision_}));
+  std::shared_ptr<const Network> network;
+  const auto compile = [&] {
+    ASSIGN_OR_RETURN(auto graph, LowerFor(*specialization_, inputs));
+    ASSIGN_OR_RETURN(
+        network, Network::Create(std::move(graph), context_,
+                                 {.warm_up = false, .precision = precision_}));
+    return absl::OkStatus();
+  };
+  RETURN_IF_ERROR(LoadInProgress().Run(compile));
   RETURN_IF_ERROR(network->CheckInputs(inputs));
   if (!network->IsCompiledFor(inputs))
     return absl::InternalError("no graph holds for inputs of these sizes");
@@ -54,12 +59,13 @@ void Variants::Add(std::shared_ptr<const Network> network) {
   std::list<std::shared_ptr<const Network>> dropped;
   const std::scoped_lock lock(mutex_);
   networks_.push_front(std::move(network));
+  const size_t most = std::min(kMaxBytes, Ledger::Get().capacity() / 8);
   size_t bytes = 0;
   auto end = networks_.begin();
   for (size_t count = 0; end != networks_.end(); ++end, ++count) {
     const MemoryReport memory = (*end)->memory();
     bytes += memory.weight_bytes + memory.plan_bytes;
-    if (count == kMaxNetworks || (count > 0 && bytes > kMaxBytes)) break;
+    if (count == kMaxNetworks || (count > 0 && bytes > most)) break;
   }
   dropped.splice(dropped.end(), networks_, end, networks_.end());
 }

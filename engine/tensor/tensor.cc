@@ -3,18 +3,21 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "engine/base/memory_scope.h"
 #include "engine/base/status.h"
 
 namespace inferry {
 
 absl::StatusOr<std::shared_ptr<std::byte>> AllocateAligned(size_t bytes) {
   const size_t rounded = (bytes / kTensorAlignment + 1) * kTensorAlignment;
+  ASSIGN_OR_RETURN(Reservation reservation, ReserveTensor(rounded));
   void* memory = std::aligned_alloc(kTensorAlignment, rounded);
   if (memory == nullptr) {
     return absl::ResourceExhaustedError(
         absl::StrCat("out of memory: cannot allocate ", bytes, " bytes"));
   }
-  return std::shared_ptr<std::byte>(static_cast<std::byte*>(memory), std::free);
+  return Holding(std::move(reservation),
+                 {static_cast<std::byte*>(memory), std::free});
 }
 
 absl::StatusOr<Tensor> Tensor::Uninitialized(DType dtype, Shape shape) {

@@ -31,6 +31,13 @@ void Limits::Complete(size_t memory, size_t open_files) {
                                        max_http_connections + standing_room));
 }
 
+Ledger::Options Limits::ForLedger(size_t memory, bool serves_grpc) const {
+  // A flag that asks for more cannot have it without starving the models.
+  return {.limit = memory,
+          .set_aside = serves_grpc ? std::min(grpc_allowance(), memory / 4) : 0,
+          .max_wait = max_queue_time};
+}
+
 size_t Limits::grpc_allowance() const {
   return std::max(2 * max_request_bytes, 64 * kMiB);
 }

@@ -6,6 +6,7 @@
 #include <chrono>
 #include <cstddef>
 
+#include "engine/base/ledger.h"
 #include "server/base/clock.h"
 
 namespace inferry {
@@ -20,6 +21,8 @@ struct Limits {
 
   // What gRPC may hold of messages that no handler has seen, beside the budget.
   size_t grpc_allowance() const;
+
+  Ledger::Options ForLedger(size_t memory, bool serves_grpc) const;
 
   size_t http_body_bytes() const {
     return max_http_body_bytes > 0 ? max_http_body_bytes : max_request_bytes;

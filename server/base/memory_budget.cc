@@ -1,13 +1,21 @@
 #include "server/base/memory_budget.h"
 
 #include <algorithm>
+#include <chrono>
 
 #include "absl/strings/str_cat.h"
+#include "engine/base/checkpoint.h"
+#include "engine/base/memory_scope.h"
 #include "engine/base/status.h"
 #include "server/base/overload.h"
 
 namespace inferry {
 namespace {
+
+constexpr MemoryKind kKind = MemoryKind::kRequests;
+// Such as a probe, which must be answered however full the ledger is.
+constexpr size_t kTinyRequestBytes = 1024;
+constexpr std::chrono::milliseconds kCheckpointPause(10);
 
 bool Fits(size_t used, size_t more, size_t ceiling) {
   return used <= ceiling && more <= ceiling - used;
@@ -26,8 +34,10 @@ absl::Status NoRoomFor(size_t bytes, size_t ceiling) {
 }  // namespace
 
 absl::Status MemoryBudget::CheckRoom(size_t bytes) const {
-  return Fits(used_, bytes, intake()) ? absl::OkStatus()
-                                      : NoRoomFor(bytes, intake());
+  if (!Fits(used_, bytes, intake())) return NoRoomFor(bytes, intake());
+  RETURN_IF_ERROR(Annotate(Ledger::Get().TakeNow(kKind, bytes), "the request"));
+  Ledger::Get().Release(kKind, bytes);
+  return absl::OkStatus();
 }
 
 absl::Status MemoryBudget::Lend(size_t bytes,
@@ -35,11 +45,15 @@ absl::Status MemoryBudget::Lend(size_t bytes,
   std::unique_lock lock(mutex_);
   while (!TryTake(bytes, size_)) {
     if (loans_ == 0 || bytes > size_) return NoRoomFor(bytes, size_);
-    repaid_.wait(lock);
+    repaid_.wait_for(lock, kCheckpointPause);
+    lock.unlock();
+    RETURN_IF_ERROR(Checkpoint());
+    lock.lock();
   }
   ++loans_;
   lock.unlock();
-  absl::Status status = CatchExceptions(work);
+  absl::Status status =
+      CatchExceptions([&] { return MemoryScope::Prepaid(kKind, bytes, work); });
   lock.lock();
   used_ -= bytes;
   --loans_;
@@ -63,18 +77,31 @@ absl::Status MemoryCharge::Grow(size_t more) {
 }
 
 void MemoryCharge::Set(size_t bytes) {
+  if (bytes == bytes_) return;
   budget_.used_ += bytes - bytes_;  // It wraps round where this shrinks.
+  if (bytes > bytes_) {
+    Ledger::Get().Add(kKind, bytes - bytes_);
+  } else {
+    Ledger::Get().Release(kKind, bytes_ - bytes);
+  }
   bytes_ = bytes;
 }
 
 absl::Status MemoryCharge::Resize(size_t bytes, size_t ceiling) {
   if (bytes <= bytes_) {
     Set(bytes);
-  } else if (budget_.TryTake(bytes - bytes_, ceiling)) {
-    bytes_ = bytes;
-  } else {
-    return NoRoomFor(bytes, ceiling);
+    return absl::OkStatus();
   }
+  const size_t more = bytes - bytes_;
+  if (!budget_.TryTake(more, ceiling)) return NoRoomFor(bytes, ceiling);
+  if (bytes <= kTinyRequestBytes) {
+    Ledger::Get().Add(kKind, more);
+  } else if (const absl::Status taken = Ledger::Get().TakeNow(kKind, more);
+             !taken.ok()) {
+    budget_.used_ -= more;
+    return Annotate(taken, "the request");
+  }
+  bytes_ = bytes;
   return absl::OkStatus();
 }
 

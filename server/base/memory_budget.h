@@ -1,4 +1,4 @@
-// One budget in bytes for requests, decoded pictures and replies.
+// The share of the ledger that requests, decoded pictures and replies may hold.
 
 #ifndef SERVER_BASE_MEMORY_BUDGET_H_
 #define SERVER_BASE_MEMORY_BUDGET_H_
@@ -28,7 +28,8 @@ class MemoryBudget {
   absl::Status CheckRoom(size_t bytes) const;
 
   // Runs `work` with `bytes` set aside. While they do not fit, it waits for
-  // other such work, which therefore must be brief and must not wait itself.
+  // other such work, which therefore must be brief, and for the ledger.
+  // Checkpoint() may end the wait.
   absl::Status Lend(size_t bytes, absl::FunctionRef<absl::Status()> work);
 
  private:

@@ -7,6 +7,7 @@
 
 #include "absl/strings/cord.h"
 #include "absl/strings/str_cat.h"
+#include "engine/base/ledger.h"
 
 namespace inferry {
 namespace {
@@ -54,6 +55,8 @@ absl::Status Overloaded(Overload::Reason reason, absl::string_view cause,
 }
 
 std::optional<Overload> OverloadOf(const absl::Status& status) {
+  if (const auto hint = MemoryRetryTime(status))
+    return Overload{Overload::kMemory, *hint};
   const auto payload = status.GetPayload(kPayloadName);
   if (!payload) return std::nullopt;
   Bytes bytes = {};

@@ -38,7 +38,7 @@ inline constexpr std::chrono::milliseconds kDefaultRetryTime(100);
 absl::Status Overloaded(Overload::Reason reason, absl::string_view cause,
                         Clock::duration retry_after = kDefaultRetryTime);
 
-// Unset unless `status` came from Overloaded.
+// Unset unless `status` came from Overloaded, or is the ledger's "not now".
 std::optional<Overload> OverloadOf(const absl::Status& status);
 
 }  // namespace inferry

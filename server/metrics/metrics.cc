@@ -6,6 +6,7 @@
 #include <mutex>
 #include <utility>
 
+#include "engine/base/ledger.h"
 #include "prometheus/counter.h"
 #include "prometheus/family.h"
 #include "prometheus/gauge.h"
@@ -53,6 +54,12 @@ struct Metrics::Families {
       Add(BuildGauge(), "inferry_memory_limit_bytes",
           "The cgroup's limit or the machine's memory, whichever is less.")
           .Add({});
+  Gauge& ledger_capacity =
+      Add(BuildGauge(), "inferry_memory_capacity_bytes",
+          "What the memory ledger may hand out, of the limit.")
+          .Add({});
+  Family<Gauge>& ledger = Add(BuildGauge(), "inferry_memory_used_bytes",
+                              "What the memory ledger holds, by kind.");
   Gauge& threads = Add(BuildGauge(), "inferry_threads",
                        "The threads that run models and decode pictures.")
                        .Add({});
@@ -86,7 +93,7 @@ struct Metrics::Families {
                                    "Requests that wait for a batch.");
   Family<Gauge>& memory =
       Add(BuildGauge(), "inferry_model_memory_bytes",
-          "A model's memory: its weights, its plans and its largest arena.");
+          "A model's memory: its weights, its plans and its arenas.");
   Family<Counter>& context_rows =
       Add(BuildCounter(), "inferry_context_rows_total",
           "Rows or pictures that ran, by model and context.");
@@ -239,6 +246,13 @@ void Metrics::SampleLoad(std::vector<Clock::duration> busy) {
 }
 
 std::string Metrics::Serialize() const {
+  const Ledger& ledger = Ledger::Get();
+  families_->ledger_capacity.Set(static_cast<double>(ledger.capacity()));
+  for (int i = 0; i < kMemoryKinds; ++i) {
+    const auto kind = static_cast<MemoryKind>(i);
+    families_->ledger.Add({{"kind", NameOf(kind)}})
+        .Set(static_cast<double>(ledger.used(kind)));
+  }
   const prometheus::TextSerializer serializer;
   const std::string own = serializer.Serialize(families_->registry.Collect()) +
                           serializer.Serialize(ProcessSeries(families_->start));

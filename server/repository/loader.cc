@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "absl/strings/str_format.h"
+#include "engine/base/memory_scope.h"
 #include "engine/base/status.h"
 #include "server/base/heap.h"
 #include "server/base/log.h"
@@ -23,10 +24,12 @@ absl::StatusOr<ModelPtr> Loader::Load(const ModelSpec& spec) {
       absl::StrCat(Quoted(spec.name), " version ", spec.version);
   LogInfo(absl::StrCat("loading ", title, " from ", spec.path));
   const bool yields = yields_;
+  reaper_.Await([] {});  // What was just unloaded makes room.
+  LoadInProgress load(/*is_alone=*/!yields);
   const auto run = [&](const std::function<absl::Status()>& work) {
-    if (!yields) return work();
+    if (!yields) return load.Run(work);
     absl::Status status;
-    background_.Await([&] { status = CatchExceptions(work); });
+    background_.Await([&] { status = load.Run(work); });
     return status;
   };
   const Clock::time_point start = Clock::now();
@@ -34,6 +37,10 @@ absl::StatusOr<ModelPtr> Loader::Load(const ModelSpec& spec) {
     return ServedModel::Load(spec, resources_, {run, yields ? 1 : 0});
   });
   if (yields) background_.Soon(TrimOwnHeap);
+  if (loaded.ok()) {
+    if (absl::Status room = LoadInProgress::CheckRoomToServe(); !room.ok())
+      loaded = std::move(room);
+  }
   if (!loaded.ok()) {
     LogError(
         absl::StrCat("cannot load ", title, ": ", loaded.status().message()));

@@ -1,16 +1,12 @@
 #include "server/base/memory_budget.h"
 
 #include <atomic>
-#include <filesystem>
-#include <fstream>
-#include <sstream>
 #include <thread>
 #include <vector>
 
 #include "engine/base/status.h"
 #include "gtest/gtest.h"
 #include "server/admission/limits.h"
-#include "server/base/memory_limit.h"
 #include "server/base/overload.h"
 
 namespace inferry {
@@ -74,25 +70,6 @@ TEST(OverloadedTest, SurvivesAnnotationWithItsHintRoundedUp) {
       "here"));
   EXPECT_EQ(overload.value_or(Overload()).reason, Overload::kCalls);
   EXPECT_EQ(overload.value_or(Overload()).retry_after.count(), 2);
-}
-
-TEST(MemoryLimitTest, TakesTheTightestCgroupOfEitherVersion) {
-  const auto root = std::filesystem::path(testing::TempDir()) / "memory_groups";
-  const auto write = [&](const char* path, const char* text) {
-    std::filesystem::create_directories((root / path).parent_path());
-    std::ofstream(root / path) << text;
-  };
-  const auto limit_for = [&](const char* groups) {
-    std::istringstream text(groups);
-    return CgroupMemoryLimit(root, text);
-  };
-  write("pod/memory.max", "2000\n");
-  write("pod/app/memory.max", "max\n");
-  write("memory/old/memory.limit_in_bytes", "3000\n");
-  EXPECT_EQ(limit_for("0::/pod/app\n"), 2000);
-  EXPECT_EQ(limit_for("5:cpu:/pod\n4:memory:/old\n0::/\n"), 3000);
-  EXPECT_EQ(limit_for("0::/elsewhere\n"), SIZE_MAX);
-  std::filesystem::remove_all(root);
 }
 
 TEST(LimitsTest, FitASmallContainer) {

@@ -14,8 +14,10 @@ import time
 import traceback
 from pathlib import Path
 
+from tests.e2e.memory_cgroup import NoCgroupError
 from tests.e2e.repositories import EXPLICIT, process_status
 from tests.e2e.server_process import ServerProcess, wait_until
+from tests.soak import tight_memory
 from tests.soak.cases import Cases, write_models
 from tests.soak.traffic import Operator, Visitor
 
@@ -30,6 +32,12 @@ TICK = 0.05
 def parse_arguments(argv):
     parser = argparse.ArgumentParser(prog="python -m tests.soak", description=__doc__)
     parser.add_argument("--minutes", type=float, default=20, help="the length of the run (20)")
+    parser.add_argument(
+        "--memory-minutes",
+        type=float,
+        default=5,
+        help="of loads and large requests in a cgroup (5)",
+    )
     parser.add_argument("--cores", type=float, default=1, help="for server and clients in all (1)")
     parser.add_argument("--seed", type=int, default=0, help="of the requests (0)")
     parser.add_argument(
@@ -40,8 +48,11 @@ def parse_arguments(argv):
         help="of resident memory after the first quarter; a short run needs more (2)",
     )
     arguments = parser.parse_args(argv)
-    if not (0 < arguments.minutes <= 24 * 60 and arguments.cores > 0 and arguments.seed >= 0):
-        parser.error("--minutes is above 0 and at most a day, --cores above 0, --seed 0 or more")
+    parts = [arguments.minutes, arguments.memory_minutes]
+    if not (min(parts) >= 0 and 0 < sum(parts) <= 24 * 60):
+        parser.error("the minutes are 0 or more each, and in all above 0 and at most a day")
+    if not (arguments.cores > 0 and arguments.seed >= 0):
+        parser.error("--cores is above 0, and --seed 0 or more")
     return arguments
 
 
@@ -107,10 +118,14 @@ class Soak:
 
     def _report(self, elapsed):
         resident = statistics.fmean(kb for _, kb in self.resident[-500:])
-        plans = self._server.metric("inferry_model_memory_bytes", kind="plans")
+        plans, other = (
+            self._server.metric("inferry_memory_used_bytes", kind=kind) / 2**20
+            for kind in ["plans", "other"]
+        )
         print(
             f"{elapsed / 60:5.1f} min  {self.tally().total():9} calls  "
-            f"resident {resident / 1024:6.1f} MiB, of which plans {plans / 2**20:5.1f}  "
+            f"resident {resident / 1024:6.1f} MiB, of which plans {plans:5.1f} "
+            f"and unreserved {other:5.1f}  "
             f"{self._status('Threads')} threads",
             flush=True,
         )
@@ -170,7 +185,12 @@ def main(argv=None):
     arguments = parse_arguments(argv)
     with tempfile.TemporaryDirectory() as folder:
         try:
-            soak(Path(folder), arguments)
+            if arguments.minutes > 0:
+                soak(Path(folder, "mixed"), arguments)
+            if arguments.memory_minutes > 0:
+                tight_memory.soak(Path(folder, "large"), arguments.memory_minutes, arguments.seed)
+        except NoCgroupError as error:
+            print(f"SKIPPED: the server was NOT tried under a memory limit: {error}")
         except (AssertionError, subprocess.TimeoutExpired) as error:
             print(f"FAILED: {str(error)[-10_000:]}", file=sys.stderr)
             return 1

@@ -8,7 +8,7 @@ from tests.soak import __main__ as soak
 from tests.soak import traffic
 
 # Caches are still filling after seconds, so only the long run judges memory.
-BRIEFLY = ["--minutes", "0.05", "--max-growth", "inf"]
+BRIEFLY = ["--minutes", "0.05", "--max-growth", "inf", "--memory-minutes", "0"]
 
 
 def test_a_short_soak_passes(capsys):

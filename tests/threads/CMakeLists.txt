@@ -6,6 +6,8 @@ set_tests_properties(repository_test PROPERTIES TIMEOUT 300)
 # For `make sanitize`. Only the code that shares data between threads is
 # compiled again for TSan; the rest comes from the usual libraries.
 set(patterns
+  engine/base/ledger.cc engine/base/memory_scope.cc engine/base/waiting_line.cc
+  tests/engine/memory/ledger_test.cc
   engine/parallel/*.cc engine/runtime/arena_pool.cc engine/runtime/plan_cache.cc
   server/base/*.cc server/batching/*.cc server/metrics/*.cc server/repository/*.cc
   server/tasks/predict.cc server/tasks/profiler.cc server/tasks/tasks.cc

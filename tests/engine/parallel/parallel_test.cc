@@ -1,11 +1,8 @@
 #include <atomic>
-#include <filesystem>
-#include <fstream>
 #include <mutex>
 #include <set>
 #include <thread>
 
-#include "engine/parallel/cpu_budget.h"
 #include "engine/parallel/thread_pool.h"
 #include "gtest/gtest.h"
 
@@ -48,17 +45,6 @@ TEST(ThreadPool, FinishesJobsWithNestedLoopsBeforeItEnds) {
 TEST(ThreadPool, RefusesABadSize) {
   EXPECT_FALSE(ThreadPool::Create(0).ok());
   EXPECT_FALSE(ThreadPool::Create(ThreadPool::kMaxThreads + 1).ok());
-}
-
-TEST(CpuBudget, TakesTheTightestQuotaAboveAGroup) {
-  const std::filesystem::path root = testing::TempDir() + "inferry_cgroups";
-  std::filesystem::create_directories(root / "pod" / "container");
-  std::ofstream(root / "pod" / "container" / "cpu.max") << "max 100000\n";
-  EXPECT_EQ(CgroupCpuQuota(root, "/pod/container"), std::nullopt);
-  std::ofstream(root / "cpu.max") << "800000 100000\n";
-  std::ofstream(root / "pod" / "cpu.max") << "250000 100000\n";
-  EXPECT_EQ(CgroupCpuQuota(root, "/pod/container"), 3);
-  std::filesystem::remove_all(root);
 }
 
 }  // namespace

@@ -188,10 +188,12 @@ TEST(Network, KeepsItsPlansWithinTheirBound) {
 }
 
 TEST(Network, ReusesItsArenaAlongAChain) {
-  const auto network = Load(MakeGraph({2, 1024}, [](Builder& b, Value x) {
+  const auto context = Must(Context::Create({}));
+  const auto chain = [](Builder& b, Value x) {
     for (int i = 0; i < 20; ++i) x = Softmax(b, x, i % 2);
     return x;
-  }));
+  };
+  const auto network = Load(MakeGraph({2, 1024}, chain), *context);
   EXPECT_GT(network->memory().arena_bytes, 0);
   EXPECT_LE(network->memory().arena_bytes, sizeof(float) * 2 * 2048);
 }

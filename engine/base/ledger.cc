@@ -1,0 +1,298 @@
+#include "engine/base/ledger.h"
+
+#include <fcntl.h>
+#include <malloc.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <string>
+#include <thread>
+
+#include "absl/cleanup/cleanup.h"
+#include "absl/strings/cord.h"
+#include "absl/strings/numbers.h"
+#include "engine/base/checkpoint.h"
+#include "engine/base/status.h"
+
+namespace inferry {
+namespace {
+
+using enum MemoryKind;
+using Clock = std::chrono::steady_clock;
+using std::chrono::milliseconds;
+
+constexpr size_t kMiB = size_t{1} << 20;
+constexpr absl::string_view kRetryPayload = "inferry.MemoryRetry";
+// Touching this much takes far longer than measuring does.
+constexpr size_t kMeasureEveryBytes = 4 * kMiB;
+constexpr milliseconds kPollTime(2);
+constexpr milliseconds kShortestHint(100);
+// A trim walks the whole heap, and holds its locks.
+constexpr milliseconds kTrimPauseWhenShort(100);
+constexpr std::chrono::seconds kTrimPause(4);
+
+size_t Less(size_t bytes, size_t less) { return bytes - std::min(bytes, less); }
+
+size_t RoomFor(const Ledger::Claim& claim) {
+  return claim.bytes + std::min(claim.bytes_to_follow, SIZE_MAX - claim.bytes);
+}
+
+absl::Status NotNow(size_t bytes, Clock::duration waited) {
+  const int64_t hint = std::clamp(std::chrono::ceil<milliseconds>(waited / 4),
+                                  kShortestHint, milliseconds(60'000))
+                           .count();
+  absl::Status status = absl::ResourceExhaustedError(absl::StrCat(
+      "other work fills the process's memory, and leaves no room for ",
+      bytes / kMiB + 1, " MiB more; try again in ", hint, " ms"));
+  status.SetPayload(kRetryPayload, absl::Cord(absl::StrCat(hint)));
+  return status;
+}
+
+}  // namespace
+
+const char* NameOf(MemoryKind kind) {
+  constexpr std::array<const char*, kMemoryKinds> kNames = {
+      "weights", "loading", "plans",    "arenas", "idle_arenas",
+      "scratch", "tensors", "requests", "other"};
+  return kNames[static_cast<int>(kind)];
+}
+
+std::optional<milliseconds> MemoryRetryTime(const absl::Status& status) {
+  const auto payload = status.GetPayload(kRetryPayload);
+  int64_t hint = 0;
+  if (!payload || !absl::SimpleAtoi(std::string(*payload), &hint))
+    return std::nullopt;
+  return milliseconds(hint);
+}
+
+// It allocates nothing, and works with no descriptor left.
+size_t ResidentBytes() {
+  static const int statm = open("/proc/self/statm", O_RDONLY | O_CLOEXEC);
+  std::array<char, 128> text = {};
+  if (pread(statm, text.data(), text.size() - 1, 0) <= 0) return 0;
+  std::array<size_t, 3> pages = {};  // Mapped, resident, and of files.
+  char* next = text.data();
+  for (size_t& count : pages) count = std::strtoull(next, &next, 10);
+  return Less(pages[1], pages[2]) * sysconf(_SC_PAGESIZE);
+}
+
+Ledger& Ledger::Get() {
+  // Never destroyed, since threads give their scratch back as they end.
+  static Ledger* const ledger = new Ledger;
+  return *ledger;
+}
+
+void Ledger::Open(Options options) {
+  options_ = std::move(options);
+  const size_t margin = std::max(16 * kMiB, options_.limit / 32);
+  capacity_ = options_.limit == 0
+                  ? SIZE_MAX
+                  : Less(options_.limit, margin + options_.set_aside);
+  Release(kOther, used(kOther));
+  if (is_open()) Measure();
+}
+
+// Loads and large runs leave a share to requests and small runs.
+size_t Ledger::CeilingFor(const Claim& claim) const {
+  if (claim.kind == kRequests ||
+      (!claim.is_for_load && IsSmall(RoomFor(claim)))) {
+    return capacity_;
+  }
+  return capacity_ - capacity_ / 16 +
+         (claim.may_use_set_aside ? options_.set_aside : 0);
+}
+
+// What waiting would not free.
+size_t Ledger::Lasting(const Claim& claim) const {
+  if (!claim.is_for_load) return used(kWeights) + at_rest_;
+  return used(kWeights) + used(kLoading) + used(kScratch) + used(kOther);
+}
+
+bool Ledger::TryTake(const Claim& claim) {
+  const size_t ceiling = CeilingFor(claim);
+  for (size_t used = used_; RoomFor(claim) <= Less(ceiling, used);) {
+    if (!used_.compare_exchange_weak(used, used + claim.bytes)) continue;
+    if (claim.kind == kLoading) latest_loading_ = claim.bytes;
+    by_kind_[static_cast<int>(claim.kind)] += claim.bytes;
+    return true;
+  }
+  return false;
+}
+
+bool Ledger::MakeRoomAndTake(const Claim& claim) {
+  const auto lack = [&] {
+    return Less(used_ + RoomFor(claim), CeilingFor(claim));
+  };
+  Measure();
+  Reclaim(kIdleArenas, lack(), Clock::time_point::max());
+  if (TryTake(claim)) return true;
+  if (lack() <= used(kOther) + used(kPlans)) TrimHeap(kTrimPauseWhenShort);
+  // Plans are dear to make again, so they stay unless that settles it.
+  if (lack() <= used(kPlans)) Reclaim(kPlans, lack(), Clock::time_point::max());
+  return TryTake(claim);
+}
+
+absl::Status Ledger::Take(const Claim& claim) {
+  if (!is_open()) {
+    Add(claim.kind, claim.bytes);
+    return absl::OkStatus();
+  }
+  MeasureIfDue(claim.bytes);
+  const bool is_next =
+      claim.skips_line || IsSmall(RoomFor(claim)) || !line_.has_waiters();
+  if (is_next && TryTake(claim)) return absl::OkStatus();
+  RETURN_IF_ERROR(CheckCouldFit(claim));
+  return Wait(claim);
+}
+
+absl::Status Ledger::Wait(const Claim& claim) {
+  const WaitingLine::Waiter waiter = {
+      .who = {std::this_thread::get_id(), RunScope::Current()},
+      .bytes = RoomFor(claim),
+      .is_load = claim.is_for_load,
+      .since = Clock::now(),
+      .patience = options_.max_wait};
+  line_.Add(waiter);
+  const absl::Cleanup leave = [&] { line_.Remove(waiter); };
+  while (true) {
+    const Clock::time_point now = Clock::now();
+    const WaitingLine::Turn turn = line_.TurnOf(waiter, now);
+    const bool tries = turn != WaitingLine::Turn::kWait || claim.skips_line ||
+                       IsSmall(waiter.bytes);
+    if (tries && MakeRoomAndTake(claim)) return absl::OkStatus();
+    if (turn == WaitingLine::Turn::kLastTry) {
+      RETURN_IF_ERROR(CheckCouldFit(claim));
+      return NotNow(waiter.bytes, now - waiter.since);
+    }
+    RETURN_IF_ERROR(Checkpoint());
+    std::this_thread::sleep_for(kPollTime);
+  }
+}
+
+absl::Status Ledger::TakeNow(MemoryKind kind, size_t bytes) {
+  const Claim claim = {kind, bytes};
+  if (is_open()) MeasureIfDue(bytes);
+  if (TryTake(claim)) return absl::OkStatus();
+  RETURN_IF_ERROR(CheckCouldFit(claim));
+  return MakeRoomAndTake(claim) ? absl::OkStatus() : NotNow(bytes, {});
+}
+
+void Ledger::Add(MemoryKind kind, size_t bytes) {
+  used_ += bytes;
+  by_kind_[static_cast<int>(kind)] += bytes;
+}
+
+void Ledger::Release(MemoryKind kind, size_t bytes) {
+  by_kind_[static_cast<int>(kind)] -= bytes;
+  used_ -= bytes;
+  has_freed_.store(true, std::memory_order_relaxed);
+}
+
+void Ledger::Move(MemoryKind from, MemoryKind to, size_t bytes) {
+  by_kind_[static_cast<int>(to)] += bytes;
+  by_kind_[static_cast<int>(from)] -= bytes;
+}
+
+absl::Status Ledger::CheckCouldFit(const Claim& claim) {
+  const size_t ceiling = CeilingFor(claim);
+  const auto fits = [&] {
+    const size_t lasting = Lasting(claim);
+    return lasting <= ceiling && RoomFor(claim) <= ceiling - lasting;
+  };
+  if (!is_open() || fits()) return absl::OkStatus();
+  TrimHeap(claim.is_for_load ? milliseconds(0) : kTrimPauseWhenShort);
+  if (fits()) return absl::OkStatus();
+  const size_t own = claim.is_for_load ? used(kLoading) : 0;
+  const size_t room = Less(ceiling, Less(Lasting(claim), own));
+  return absl::ResourceExhaustedError(absl::StrCat(
+      claim.is_for_load ? "loading it needs at least " : "it needs ",
+      RoomFor(claim) / kMiB + own / kMiB + 1,
+      " MiB of memory, but the process's limit of ", options_.limit / kMiB,
+      " MiB leaves ", room / kMiB, " MiB beside the loaded models"));
+}
+
+absl::Status Ledger::CheckUnreserved(const Claim& claim) {
+  Measure();
+  if (claim.is_for_load) RETURN_IF_ERROR(CheckCouldFit(claim));
+  // Tend soon empties the caches.
+  const size_t held = Less(used_, used(kIdleArenas) + used(kPlans));
+  return held <= capacity_ + options_.set_aside ? absl::OkStatus()
+                                                : NotNow(claim.bytes, {});
+}
+
+bool Ledger::IsWanted(size_t bytes) const {
+  return !IsSmall(bytes) && line_.has_waiters();
+}
+
+void Ledger::AddCache(MemoryKind kind, Reclaimable& cache) {
+  const std::scoped_lock lock(caches_mutex_);
+  caches_.emplace_back(kind, &cache);
+}
+
+void Ledger::RemoveCache(Reclaimable& cache) {
+  const std::scoped_lock lock(caches_mutex_);
+  std::erase_if(caches_,
+                [&](const auto& entry) { return entry.second == &cache; });
+}
+
+void Ledger::Reclaim(MemoryKind kind, size_t bytes, Clock::time_point time) {
+  const size_t goal = Less(used(kind), bytes);
+  const std::scoped_lock lock(caches_mutex_);
+  for (const auto& [its_kind, cache] : caches_) {
+    if (const size_t left = Less(used(kind), goal);
+        its_kind == kind && left > 0)
+      cache->Reclaim(left, time);
+  }
+}
+
+// A reservation is resident only once it is written, so a measurement gives a
+// range for the rest. The estimate moves no further than it must to lie in it.
+void Ledger::Measure() {
+  const std::scoped_lock lock(measuring_);
+  const auto reserved = [&] { return Less(used_, used(kOther)); };
+  const size_t reserved_before = reserved();
+  const size_t resident = options_.resident_bytes();
+  const size_t least = Less(resident, std::max(reserved_before, reserved()));
+  const size_t written = used(kWeights) + used(kPlans) + used(kIdleArenas) +
+                         Less(used(kLoading), latest_loading_);
+  const bool is_at_rest = used(kRequests) == 0 && !line_.has_holders();
+  const size_t before = used(kOther);
+  const size_t other =
+      is_at_rest ? least
+                 : std::max(least, std::min(before, Less(resident, written)));
+  Add(kOther, other - before);  // It wraps round where this shrinks.
+  const size_t rest = other + used(kScratch);
+  at_rest_ = is_at_rest ? rest : std::min(rest, at_rest_.load());
+}
+
+// A block that was released may stay resident, in the heap.
+void Ledger::MeasureIfDue(size_t bytes) {
+  if ((unmeasured_ += std::min(bytes, kMeasureEveryBytes)) < kMeasureEveryBytes)
+    return;
+  unmeasured_ = 0;
+  Measure();
+}
+
+void Ledger::TrimHeap(Clock::duration unless_within) {
+  if (Clock::now() - trimmed_at_.load() >= unless_within) {
+    trimmed_at_ = Clock::now();
+    malloc_trim(0);
+  }
+  Measure();
+}
+
+void Ledger::Tend(Clock::time_point now) {
+  Reclaim(kIdleArenas, SIZE_MAX, now - kIdleTime);
+  if (!is_open()) return;
+  if (now - trimmed_at_.load() >= kTrimPause && has_freed_.exchange(false))
+    TrimHeap({});
+  Measure();
+  if (used_ <= capacity_) return;
+  Reclaim(kIdleArenas, Less(used_, capacity_), Clock::time_point::max());
+  TrimHeap(kTrimPauseWhenShort);
+  if (Less(used_, capacity_) <= used(kPlans))
+    Reclaim(kPlans, Less(used_, capacity_), Clock::time_point::max());
+}
+
+}  // namespace inferry

@@ -1,0 +1,217 @@
+#include "engine/base/memory_scope.h"
+
+#include <thread>
+#include <utility>
+
+#include "engine/base/checkpoint.h"
+#include "engine/base/status.h"
+
+namespace inferry {
+namespace {
+
+using enum MemoryKind;
+
+constexpr size_t kMeasureEveryBytes = size_t{1} << 20;
+
+thread_local MemoryScope* innermost = nullptr;
+
+// The ledger allocates too, and a wait may do other work on this thread.
+class OutsideScopes {
+ public:
+  OutsideScopes() = default;
+  OutsideScopes(const OutsideScopes&) = delete;
+  OutsideScopes& operator=(const OutsideScopes&) = delete;
+  ~OutsideScopes() { innermost = left_; }
+
+ private:
+  MemoryScope* const left_ = std::exchange(innermost, nullptr);
+};
+
+}  // namespace
+
+void LoadAccount::Add(size_t bytes) {
+  const std::scoped_lock lock(mutex_);
+  bytes_ += bytes;
+}
+
+void LoadAccount::Release(size_t bytes) {
+  const std::scoped_lock lock(mutex_);
+  bytes_ -= bytes;
+  Ledger::Get().Release(is_closed_ ? kWeights : kLoading, bytes);
+}
+
+void LoadAccount::Close() {
+  const std::scoped_lock lock(mutex_);
+  is_closed_ = true;
+  Ledger::Get().Move(kLoading, kWeights, bytes_);
+}
+
+Reservation::Reservation(MemoryKind kind, size_t bytes,
+                         std::shared_ptr<LoadAccount> account)
+    : kind_(kind), bytes_(bytes), account_(std::move(account)) {
+  if (account_ != nullptr) account_->Add(bytes);
+}
+
+Reservation::~Reservation() {
+  if (account_ != nullptr) {
+    account_->Release(bytes_);
+  } else if (bytes_ > 0) {
+    Ledger::Get().Release(kind_, bytes_);
+  }
+}
+
+void Reservation::MoveTo(MemoryKind kind) {
+  Ledger::Get().Move(std::exchange(kind_, kind), kind, bytes_);
+}
+
+void Reservation::Swap(Reservation& other) noexcept {
+  std::swap(kind_, other.kind_);
+  std::swap(bytes_, other.bytes_);
+  account_.swap(other.account_);
+}
+
+absl::StatusOr<Reservation> ReserveMemory(MemoryKind kind, size_t bytes,
+                                          size_t bytes_to_follow) {
+  MemoryScope* const scope = MemoryScope::Current();
+  Ledger::Claim claim = MemoryScope::ClaimFor(kind, bytes);
+  claim.bytes_to_follow = bytes_to_follow;
+  const OutsideScopes outside;
+  if (absl::Status status = Ledger::Get().Take(claim); !status.ok())
+    return scope != nullptr ? scope->Note(std::move(status)) : status;
+  return Reservation(
+      claim.kind, bytes,
+      scope != nullptr && claim.kind == kLoading ? scope->account_ : nullptr);
+}
+
+absl::StatusOr<Reservation> ReserveTensor(size_t bytes) {
+  if (!Ledger::Get().is_open()) return Reservation();
+  MemoryScope* const scope = MemoryScope::Current();
+  if (scope != nullptr ? scope->is_prepaid_ : RunScope::Current() == nullptr)
+    return Reservation();
+  if (bytes >= kLargeBlockBytes) return ReserveMemory(kTensors, bytes);
+  if (scope != nullptr) RETURN_IF_ERROR(scope->CountSmall(bytes));
+  return Reservation();
+}
+
+std::shared_ptr<std::byte> Holding(Reservation reservation,
+                                   std::shared_ptr<std::byte> block) {
+  if (reservation.bytes() == 0) return block;
+  std::byte* const start = block.get();
+  // A pair destroys its second member first.
+  return {std::make_shared<std::pair<Reservation, std::shared_ptr<std::byte>>>(
+              std::move(reservation), std::move(block)),
+          start};
+}
+
+absl::Status CheckRunCouldFit(size_t bytes) {
+  const Ledger::Claim claim = MemoryScope::ClaimFor(kArenas, bytes);
+  const OutsideScopes outside;
+  return Ledger::Get().CheckCouldFit(claim);
+}
+
+MemoryScope::MemoryScope(bool is_prepaid)
+    : outer_(innermost),
+      run_(RunScope::Current()),
+      is_prepaid_(is_prepaid),
+      // Prepaid work goes on whatever the rest of its run waits for.
+      holder_{std::this_thread::get_id(), is_prepaid ? nullptr : run_} {
+  if (const MemoryScope* outer = Current()) {
+    is_for_load_ = outer->is_for_load_;
+    may_use_set_aside_ = outer->may_use_set_aside_;
+  }
+  {
+    const OutsideScopes outside;
+    Ledger::Get().line().Add(holder_);
+  }
+  innermost = this;
+}
+
+MemoryScope::~MemoryScope() {
+  innermost = outer_;
+  Ledger::Get().line().Remove(holder_);
+  if (MemoryScope* outer = Current()) outer->refusal_.Update(refusal_);
+}
+
+// A run that gives way may lend its thread to another.
+MemoryScope* MemoryScope::Current() {
+  return innermost != nullptr && innermost->run_ == RunScope::Current()
+             ? innermost
+             : nullptr;
+}
+
+Ledger::Claim MemoryScope::ClaimFor(MemoryKind kind, size_t bytes) {
+  const MemoryScope* const scope = Current();
+  if (scope == nullptr)
+    return {.kind = kind, .bytes = bytes, .skips_line = kind == kScratch};
+  if (scope->account_ != nullptr && (kind == kWeights || kind == kTensors))
+    kind = kLoading;
+  return {.kind = kind,
+          .bytes = bytes,
+          .skips_line = kind == kScratch || kind == kTensors,
+          .is_for_load = scope->is_for_load_,
+          .may_use_set_aside = scope->may_use_set_aside_};
+}
+
+absl::Status MemoryScope::Note(absl::Status status) {
+  refusal_.Update(status);
+  return status;
+}
+
+absl::Status MemoryScope::CountSmall(size_t bytes) {
+  unmeasured_bytes_ += bytes;
+  if (unmeasured_bytes_ < kMeasureEveryBytes) return absl::OkStatus();
+  unmeasured_bytes_ = 0;
+  const Ledger::Claim claim = ClaimFor(kTensors, bytes);
+  const OutsideScopes outside;
+  return Note(Ledger::Get().CheckUnreserved(claim));
+}
+
+absl::Status MemoryScope::Run(Work work) {
+  if (!Ledger::Get().is_open()) return CatchExceptions(work);
+  MemoryScope scope(/*is_prepaid=*/false);
+  absl::Status status = CatchExceptions(work);
+  return status.ok() || scope.refusal_.ok() ? status : scope.refusal_;
+}
+
+absl::Status MemoryScope::Prepaid(MemoryKind kind, size_t bytes, Work work) {
+  ASSIGN_OR_RETURN(const Reservation reservation, ReserveMemory(kind, bytes));
+  MemoryScope scope(/*is_prepaid=*/true);
+  return CatchExceptions(work);
+}
+
+absl::Status MemoryScope::Refusal() {
+  const MemoryScope* const scope = Current();
+  return scope != nullptr ? scope->refusal_ : absl::OkStatus();
+}
+
+bool MemoryScope::CoversHeap() {
+  const MemoryScope* const scope = Current();
+  return scope != nullptr && !scope->is_prepaid_;
+}
+
+absl::StatusOr<Reservation> MemoryScope::ReserveHeap(size_t bytes) {
+  if (!CoversHeap()) return Reservation();
+  if (bytes >= kLargeBlockBytes) return ReserveMemory(kTensors, bytes);
+  MemoryScope& scope = *innermost;
+  absl::Status status = scope.CountSmall(bytes);
+  // A run looks for refusals itself: this block may be its scheduler's.
+  if (!status.ok() && scope.account_ != nullptr && scope.run_ == nullptr)
+    return status;
+  return Reservation();
+}
+
+absl::Status LoadInProgress::Run(MemoryScope::Work work) {
+  if (!Ledger::Get().is_open()) return CatchExceptions(work);
+  MemoryScope scope(/*is_prepaid=*/false);
+  scope.account_ = account_;
+  scope.is_for_load_ = true;
+  scope.may_use_set_aside_ |= is_alone_;
+  absl::Status status = CatchExceptions(work);
+  return scope.refusal_.ok() ? status : scope.refusal_;
+}
+
+absl::Status LoadInProgress::CheckRoomToServe() {
+  return Ledger::Get().CheckCouldFit({.kind = kLoading, .is_for_load = true});
+}
+
+}  // namespace inferry

@@ -1,0 +1,70 @@
+#include "engine/base/waiting_line.h"
+
+#include <algorithm>
+
+namespace inferry {
+
+void WaitingLine::Add(const Holder& holder) {
+  const std::scoped_lock lock(mutex_);
+  holders_.push_back(&holder);
+}
+
+void WaitingLine::Remove(const Holder& holder) {
+  const std::scoped_lock lock(mutex_);
+  std::erase(holders_, &holder);
+}
+
+void WaitingLine::Add(const Waiter& waiter) {
+  const std::scoped_lock lock(mutex_);
+  waiters_.push_back(&waiter);
+}
+
+void WaitingLine::Remove(const Waiter& waiter) {
+  const std::scoped_lock lock(mutex_);
+  std::erase(waiters_, &waiter);
+  // It now goes on or gives back what it has. Either may end the stall.
+  stalled_since_.reset();
+}
+
+bool WaitingLine::has_holders() const {
+  const std::scoped_lock lock(mutex_);
+  return !holders_.empty();
+}
+
+bool WaitingLine::has_waiters() const {
+  const std::scoped_lock lock(mutex_);
+  return !waiters_.empty();
+}
+
+bool WaitingLine::IsBlocked(const Holder& holder) const {
+  return std::ranges::any_of(waiters_, [&](const Waiter* waiter) {
+    return waiter->who.thread == holder.thread ||
+           (holder.run != nullptr && waiter->who.run == holder.run);
+  });
+}
+
+WaitingLine::Turn WaitingLine::TurnOf(const Waiter& waiter, Time now) {
+  const std::scoped_lock lock(mutex_);
+  if (now - waiter.since >= waiter.patience) return Turn::kLastTry;
+  if (!std::ranges::all_of(
+          holders_, [&](const Holder* holder) { return IsBlocked(*holder); })) {
+    stalled_since_.reset();
+  } else if (!stalled_since_) {
+    stalled_since_ = now;
+  }
+  const Duration stall = now - stalled_since_.value_or(now);
+  if (stall >= 2 * kStallTime) {
+    // Models that serve come before one that loads.
+    const auto load = std::ranges::find(waiters_, true, &Waiter::is_load);
+    if (&waiter == (load != waiters_.end() ? *load : waiters_.back()))
+      return Turn::kLastTry;
+  }
+  // Far smaller work may pass the first, but not for so long that it starves.
+  const Waiter& first = *waiters_.front();
+  const bool may_pass =
+      waiter.bytes <= first.bytes / 4 && now - first.since < first.patience / 2;
+  return &waiter == &first || may_pass || stall >= kStallTime ? Turn::kTry
+                                                              : Turn::kWait;
+}
+
+}  // namespace inferry

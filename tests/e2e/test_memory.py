@@ -1,0 +1,158 @@
+"""The memory ledger, under a cgroup's limit that the kernel enforces."""
+
+import contextlib
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import grpc
+import numpy as np
+import pytest
+
+import inferry
+from tests.e2e import large_models
+from tests.e2e.memory_cgroup import MIB, NoCgroupError, confined_server
+from tests.e2e.oracle import Oracle, assert_outputs
+from tests.e2e.repositories import EXPLICIT, ask, process_status, publish
+from tests.e2e.server_process import PATIENCE, wait_until
+from tests.parity.capped import SANITIZED
+
+
+@pytest.fixture(scope="module")
+def models(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("large")
+    large_models.photo(folder / "photo")
+    publish(folder / "healthy", 1)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def photograph(models):
+    return large_models.photograph(Oracle(models), 0, 1600, 1200)
+
+
+@pytest.fixture(scope="module")
+def large(models):
+    """The name of a model of 400 MiB."""
+    file = large_models.layers(models / "large", 400) / "model.onnx"
+    yield "large"
+    file.unlink()
+
+
+@pytest.fixture
+def confine(models):
+    """Starts a server in so many MiB, with `photo` and `healthy`. Gives it and a client."""
+    with contextlib.ExitStack() as stack:
+
+        def start(mebibytes, *flags):
+            loaded = ["--load-model", "photo", "--load-model", "healthy"]
+            flags = ["--model-repository", models, *EXPLICIT, *loaded, "--threads", 4, *flags]
+            try:
+                server = stack.enter_context(confined_server(mebibytes, *flags))
+            except NoCgroupError as error:
+                pytest.skip(str(error))
+            client = inferry.Client(server.address, timeout=PATIENCE, retries=0)
+            return server, stack.enter_context(client)
+
+        yield start
+
+
+def used(server, kind):
+    return server.metric("inferry_memory_used_bytes", kind=kind)
+
+
+def refusal(call, *arguments):
+    with pytest.raises(inferry.InferryError) as caught:
+        call(*arguments)
+    assert caught.value.code == grpc.StatusCode.RESOURCE_EXHAUSTED
+    return caught.value
+
+
+def test_large_runs_at_once_take_turns(confine, photograph):
+    server, client = confine(1024, "--max-queue-ms", 1000 * PATIENCE)
+    file, expected = photograph
+    with ThreadPoolExecutor(4) as pool:
+        for outputs in pool.map(lambda _: client.predict_images("photo", [file]), range(4)):
+            assert_outputs(outputs, expected)
+    assert used(server, "idle_arenas") > 256 * MIB, "four such runs would have fitted at once"
+
+
+def test_a_run_that_may_not_wait_gets_a_retry_hint(confine, photograph):
+    server, client = confine(1024, "--max-queue-ms", 1)
+
+    def send(_):
+        try:
+            client.predict_images("photo", [photograph[0]])
+        except inferry.InferryError as error:
+            return error
+
+    def refused_by_the_ledger():
+        errors = list(filter(None, pool.map(send, range(4))))
+        assert all(error.retry_after for error in errors)
+        return [error for error in errors if "the process's memory" in error.message]
+
+    with ThreadPoolExecutor(4) as pool:
+        wait_until(refused_by_the_ledger)
+    wait_until(lambda: server.metric("inferry_refused_requests_total", reason="memory") > 0)
+
+
+def test_a_run_that_could_never_fit_is_refused_before_it_allocates(confine, photograph):
+    server, client = confine(384, "--max-run-memory", "4GiB")
+    error = refusal(client.predict_images, "photo", [photograph[0]])
+    assert "the process's limit of 384 MiB" in error.message
+    assert error.retry_after is None
+    assert process_status(server, "VmHWM") < 200 << 10
+
+
+@pytest.mark.parametrize("mebibytes", [768, 384])
+def test_a_model_that_does_not_fit_is_refused_while_others_serve(confine, large, mebibytes):
+    server, client = confine(mebibytes)
+    with ThreadPoolExecutor(1) as pool:
+        loading = pool.submit(refusal, client.load, large)
+        while not loading.done():
+            assert ask(client, "healthy") == (1, 1)
+    error = loading.result()
+    assert f"model '{large}'" in error.message
+    assert f"the process's limit of {mebibytes} MiB" in error.message
+    assert error.retry_after is None
+    assert ask(client, "healthy") == (1, 1)
+    assert used(server, "loading") == 0
+    assert used(server, "weights") < MIB
+
+
+def test_a_small_file_that_unfolds_is_refused(confine, models):
+    large_models.folded(models / "folded", 110)
+    _, client = confine(256)
+    assert "loading it needs" in refusal(client.load, "folded").message
+    assert ask(client, "healthy") == (1, 1)
+
+
+def test_weights_are_in_the_ledger_until_their_model_is_unloaded(confine, models):
+    large_models.table(models / "table", 40)
+    server, client = confine(384)
+    client.load("table")
+    ids = np.array([0, 9999])
+    assert_outputs(client.predict("table", ids), {"rows": large_models.rows_at(ids)})
+    assert used(server, "weights") == pytest.approx(40 * MIB, abs=MIB)
+    client.unload("table")
+    wait_until(lambda: used(server, "weights") < MIB)
+
+
+def test_idle_arenas_go_back_to_the_system(start_server, models, photograph):
+    server = start_server(models / "photo", models / "healthy", "--threads", 2)
+    before = process_status(server, "RssAnon")
+
+    def arena():
+        return server.metric("inferry_model_memory_bytes", model="photo", kind="arena")
+
+    with inferry.Client(server.address, timeout=PATIENCE) as client:
+        with ThreadPoolExecutor(2) as pool:
+            list(pool.map(lambda _: client.predict_images("photo", [photograph[0]]), range(2)))
+        assert arena() > 256 * MIB
+        # Small runs must not keep a large arena in use.
+        while arena() > 2 * MIB:
+            assert ask(client, "healthy") == (1, 1)
+            time.sleep(0.1)
+            assert server.metric("nv_inference_count", model="healthy") < 10 * PATIENCE
+    assert used(server, "idle_arenas") <= 4 * MIB
+    if not SANITIZED:
+        wait_until(lambda: process_status(server, "RssAnon") < before + (48 << 10))

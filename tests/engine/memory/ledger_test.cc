@@ -1,0 +1,191 @@
+#include "engine/base/ledger.h"
+
+#include <atomic>
+#include <chrono>
+#include <functional>
+#include <thread>
+#include <utility>
+#include <vector>
+
+#include "engine/base/checkpoint.h"
+#include "engine/base/memory_scope.h"
+#include "engine/base/status.h"
+#include "engine/runtime/arena_pool.h"
+#include "engine/tensor/tensor.h"
+#include "gmock/gmock.h"
+#include "gtest/gtest.h"
+
+namespace inferry {
+namespace {
+
+using enum MemoryKind;
+using testing::HasSubstr;
+
+constexpr size_t kMiB = size_t{1} << 20;
+
+class Control : public RunControl {
+ public:
+  explicit Control(std::function<absl::Status()> check)
+      : check_(std::move(check)) {}
+  absl::Status Checkpoint() override { return check_(); }
+
+ private:
+  const std::function<absl::Status()> check_;
+};
+
+// A capacity of 160 MiB beside what other tests have left, of which loads and
+// large runs may have about 150. Nothing is resident unless a test says so.
+class LedgerTest : public testing::Test {
+ protected:
+  LedgerTest() {
+    ledger_.Tend(WaitingLine::Time::max());
+    left_ = ledger_.used();
+    ledger_.Open({.limit = left_ + 208 * kMiB,
+                  .set_aside = 32 * kMiB,
+                  .max_wait = std::chrono::minutes(1),
+                  .resident_bytes = [this] { return resident_.load(); }});
+  }
+  ~LedgerTest() override { ledger_.Open({}); }
+
+  Ledger& ledger_ = Ledger::Get();
+  size_t left_ = 0;
+  std::atomic<size_t> resident_ = 0;
+};
+
+TEST_F(LedgerTest, GivesAHintOnlyToWhatCouldFitBesideTheWeights) {
+  const auto weights = ReserveMemory(kWeights, 100 * kMiB);
+  const auto request = ReserveMemory(kRequests, 40 * kMiB);
+  ASSERT_TRUE(weights.ok() && request.ok());
+  EXPECT_TRUE(MemoryRetryTime(ledger_.TakeNow(kRequests, 30 * kMiB)));
+  // There is nobody to wait for.
+  EXPECT_TRUE(MemoryRetryTime(ReserveMemory(kArenas, 30 * kMiB).status()));
+  for (const size_t bytes : {70 * kMiB, SIZE_MAX}) {
+    const absl::Status never = ReserveMemory(kArenas, bytes).status();
+    EXPECT_TRUE(absl::IsResourceExhausted(never));
+    EXPECT_FALSE(MemoryRetryTime(never));
+    EXPECT_THAT(never.message(), HasSubstr("beside the loaded models"));
+  }
+  EXPECT_EQ(ledger_.used(), left_ + 140 * kMiB);
+}
+
+TEST_F(LedgerTest, RunsThatDoNotFitTogetherTakeTurns) {
+  ArenaPool pool;
+  std::atomic<int> inside = 0;
+  const auto run = [&] {
+    ArenaLease lease(pool, 1);
+    RETURN_IF_ERROR(lease.Reserve(100 * kMiB, 0).status());
+    EXPECT_EQ(++inside, 1);
+    std::this_thread::yield();
+    --inside;
+    return absl::OkStatus();
+  };
+  std::vector<std::jthread> threads(4);
+  for (std::jthread& thread : threads) {
+    thread = std::jthread([&] {
+      for (int i = 0; i < 10; ++i) EXPECT_TRUE(MemoryScope::Run(run).ok());
+    });
+  }
+}
+
+TEST_F(LedgerTest, ACheckpointEndsAWait) {
+  const auto held = ReserveMemory(kArenas, 100 * kMiB);
+  Control control([] { return absl::CancelledError(); });
+  const RunScope scope(&control);
+  EXPECT_TRUE(absl::IsCancelled(AllocateAligned(100 * kMiB).status()));
+  EXPECT_FALSE(ledger_.line().has_waiters());
+}
+
+TEST_F(LedgerTest, OfTwoRunsThatWaitForEachOtherOneIsRefused) {
+  std::atomic<int> holding = 0;
+  const auto run = [&] {
+    ASSIGN_OR_RETURN(const auto first, AllocateAligned(60 * kMiB));
+    for (++holding; holding < 2;) std::this_thread::yield();
+    return AllocateAligned(60 * kMiB).status();
+  };
+  absl::Status other;
+  std::jthread thread([&] { other = MemoryScope::Run(run); });
+  const absl::Status own = MemoryScope::Run(run);
+  thread.join();
+  EXPECT_NE(own.ok(), other.ok());
+  EXPECT_TRUE(MemoryRetryTime(own.ok() ? other : own));
+  EXPECT_EQ(ledger_.used(), left_);
+}
+
+TEST_F(LedgerTest, IdleArenasMakeWayAndExpire) {
+  ArenaPool pool;
+  const auto run = [&](uint64_t user, size_t bytes) {
+    ASSERT_TRUE(ArenaLease(pool, user).Reserve(bytes, 0).ok());
+  };
+  const WaitingLine::Time start = std::chrono::steady_clock::now();
+  run(1, 100 * kMiB);
+  run(2, kMiB);  // It does not keep the large one in use.
+  ledger_.Tend(start);
+  EXPECT_EQ(pool.BytesOf(1), 100 * kMiB);
+  EXPECT_EQ(ledger_.used(kIdleArenas), 101 * kMiB);
+  EXPECT_TRUE(ledger_.TakeNow(kRequests, 100 * kMiB).ok());
+  ledger_.Release(kRequests, 100 * kMiB);
+  EXPECT_EQ(pool.BytesOf(1), 0);
+  EXPECT_EQ(pool.BytesOf(2), kMiB);
+  ledger_.Tend(std::chrono::steady_clock::now() + Ledger::kIdleTime);
+  EXPECT_EQ(ledger_.used(), left_);
+}
+
+TEST_F(LedgerTest, WhatALoadKeepsBecomesWeights) {
+  const size_t weights = ledger_.used(kWeights);
+  std::shared_ptr<std::byte> kept;
+  {
+    LoadInProgress load;
+    EXPECT_TRUE(load.Run([&] {
+                      ASSIGN_OR_RETURN(kept, AllocateAligned(10 * kMiB));
+                      return AllocateAligned(50 * kMiB).status();
+                    })
+                    .ok());
+    EXPECT_EQ(ledger_.used(kLoading) / kMiB, 10);
+  }
+  EXPECT_EQ(ledger_.used(kLoading), 0);
+  EXPECT_EQ((ledger_.used(kWeights) - weights) / kMiB, 10);
+  kept = nullptr;
+  EXPECT_EQ(ledger_.used(), left_);
+}
+
+TEST_F(LedgerTest, ALoadFailsByARefusalThatItIgnored) {
+  const auto work = [] {
+    ASSIGN_OR_RETURN(const auto file, AllocateAligned(85 * kMiB));
+    AllocateAligned(85 * kMiB).IgnoreError();
+    return absl::OkStatus();
+  };
+  const absl::Status status = LoadInProgress().Run(work);
+  EXPECT_THAT(status.message(), HasSubstr("loading it needs at least 171 MiB"));
+  EXPECT_FALSE(MemoryRetryTime(status));
+  EXPECT_TRUE(LoadInProgress(/*is_alone=*/true).Run(work).ok());
+}
+
+TEST_F(LedgerTest, CountsWhatIsResidentAndNotReserved) {
+  resident_ = left_ + 50 * kMiB;
+  ledger_.Tend({});
+  EXPECT_EQ(ledger_.used(kOther), 50 * kMiB);
+  // An arena that is not written yet hides none of it.
+  const auto run = [&] {
+    ASSIGN_OR_RETURN(const auto arena, ReserveMemory(kArenas, 80 * kMiB));
+    ledger_.Tend({});
+    EXPECT_GE(ledger_.used(kOther), 50 * kMiB);
+    resident_ += 100 * kMiB;
+    ledger_.Tend({});
+    EXPECT_EQ(ledger_.used(kOther), 70 * kMiB);
+    return absl::OkStatus();
+  };
+  EXPECT_TRUE(MemoryScope::Run(run).ok());
+}
+
+TEST_F(LedgerTest, StopsALoadOfManySmallBlocks) {
+  const absl::Status status = LoadInProgress().Run([&] {
+    for (; resident_ < left_ + 1000 * kMiB; resident_ += 64 << 10)
+      RETURN_IF_ERROR(MemoryScope::ReserveHeap(64 << 10).status());
+    return absl::OkStatus();
+  });
+  EXPECT_TRUE(absl::IsResourceExhausted(status));
+  EXPECT_LT(resident_, left_ + 160 * kMiB);
+}
+
+}  // namespace
+}  // namespace inferry
