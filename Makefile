@@ -56,7 +56,7 @@ random-graphs: configure ## Compare the CPU back end with the reference on GRAPH
 
 lint: configure $(VENV) ## Check format, style and types; PATHS=... narrows it
 	@$(INSTALL) lint
-	$(NINJA) $$(ninja -C build -t targets all | grep -o '^generated/.*\.pb\.h')
+	$(NINJA) $$(ninja -C build -t targets all | grep -o '^generated/.*\(\.pb\|_generated\)\.h')
 	$(VENV_PYTHON) -m scripts.lint --jobs $(JOBS) $(PATHS)
 
 format: $(VENV) ## Format the C++, Java and Python code in place

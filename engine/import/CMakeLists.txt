@@ -6,10 +6,18 @@ inferry_library(inferry_onnx DIRS onnx
 target_compile_options(inferry_onnx PRIVATE -O1)
 
 find_package(FlatBuffers CONFIG REQUIRED)
+set(generated ${PROJECT_BINARY_DIR}/generated/engine/import/tflite)
+set(schemas ${CMAKE_CURRENT_SOURCE_DIR}/tflite/schema.fbs ${CMAKE_CURRENT_SOURCE_DIR}/tflite/metadata.fbs)
+set(schema_headers ${generated}/schema_generated.h ${generated}/metadata_generated.h)
+add_custom_command(OUTPUT ${schema_headers}
+  COMMAND flatbuffers::flatc --cpp --scoped-enums -o ${generated} ${schemas}
+  DEPENDS ${schemas} VERBATIM)
+
 find_package(LibArchive REQUIRED)
 find_package(ZLIB REQUIRED)
 inferry_library(inferry_import DIRS . hub mxnet native tflite
   PUBLIC inferry_model
   PRIVATE inferry_model_proto inferry_onnx inferry_graph inferry_reference inferry_vision
           LibArchive::LibArchive ZLIB::ZLIB flatbuffers::flatbuffers)
+target_sources(inferry_import PRIVATE ${schema_headers})
 target_compile_options(inferry_import PRIVATE -O1)

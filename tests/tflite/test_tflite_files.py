@@ -1,5 +1,6 @@
 """Ways to store a model, and files that must be refused."""
 
+import functools
 import random
 
 import numpy as np
@@ -145,6 +146,33 @@ def test_a_bad_file_is_refused_with_its_reason(tmp_path, reason):
     message = failure("inspect", path)
     assert str(path) in message
     assert reason in message
+
+
+def shared(table):
+    """Packs to one place, however often a model lists it."""
+    table.Pack = functools.cache(table.Pack)
+    return table
+
+
+def long_names(_, main):
+    main.tensors += [shared(make("Tensor", name="x" * 100_000))] * 1000
+
+
+def many_tables(model, main):
+    main.tensors += [shared(make("Tensor"))] * 1000
+    model.subgraphs = [shared(main)] * 1000
+
+
+@pytest.mark.parametrize("inflate", [long_names, many_tables])
+def test_a_small_file_cannot_describe_a_huge_one_by_sharing_parts(tmp_path, inflate):
+    content = changed(inflate)
+    assert len(content) < 110_000
+    assert "damaged or cut short" in failure("inspect", write(tmp_path, content))
+
+
+def test_options_of_another_operator_count_as_none(tmp_path):
+    relu = Options("Mul", fusedActivationFunction=1)
+    assert_agrees(tmp_path, single("ADD", [fed(X), -abs(X) - 1], relu))
 
 
 def test_a_misnamed_file(tmp_path):

@@ -6,16 +6,14 @@
 
 #include "engine/base/status.h"
 #include "engine/import/tflite/budget.h"
+#include "engine/import/tflite/flat_buffer.h"
+#include "engine/import/tflite/schema_generated.h"
 
 namespace inferry::tflite_import {
 namespace {
 
-namespace sparsity {
-enum { kOrder, kBlockedAxes, kLevels };
-}
-namespace level {
-enum { kIsCompressed, kSize, kSegmentsType, kIndicesType = 4 };
-}
+using SparseDimensions =
+    flatbuffers::Vector<flatbuffers::Offset<schema::DimensionMetadata>>;
 
 // The first element of a byte is in its lowest bits.
 std::string Unpacked(const TensorDef& def, int64_t count) {
@@ -30,31 +28,38 @@ std::string Unpacked(const TensorDef& def, int64_t count) {
   return bytes;
 }
 
-// A union of vectors of i32, u16 or u8, whose type is in `type_field`.
-Shape IndexVector(const FlatTable& table, int type_field) {
-  const FlatTable vector = table.Table(type_field + 1);
-  const int type = table.Byte(type_field);
-  if (type == 1) return vector.Numbers<int32_t, int64_t>(0);
-  return type == 2 ? vector.Numbers<uint16_t, int64_t>(0)
-                   : vector.Numbers<uint8_t, int64_t>(0);
+// Many tensors may share one, so each pays for reading it.
+template <typename Table>
+absl::StatusOr<Shape> IndicesIn(const void* table) {
+  const auto* values = OrEmpty(static_cast<const Table*>(table)).values();
+  RETURN_IF_ERROR(Budget::SpendElements(OrEmpty(values).size()));
+  return NumbersOf<int64_t>(values);
+}
+
+absl::StatusOr<Shape> IndexVector(schema::SparseIndexVector type,
+                                  const void* table) {
+  using Type = schema::SparseIndexVector;
+  if (type == Type::Int32Vector) return IndicesIn<schema::Int32Vector>(table);
+  if (type == Type::Uint16Vector) return IndicesIn<schema::Uint16Vector>(table);
+  if (type == Type::Uint8Vector) return IndicesIn<schema::Uint8Vector>(table);
+  return Shape();
 }
 
 // The axes of a sparse tensor are those of the dense one, counted in blocks,
-// and then those inside a block. It is stored as a tree with a level for each.
+// and then those inside a block. It is stored as a tree with a depth for each.
 struct SparseAxis {
   int64_t size;
   int64_t stride;  // In the dense tensor.
 };
 
-absl::StatusOr<std::vector<SparseAxis>> AxesByLevel(
-    const TensorDef& def, const std::vector<FlatTable>& levels) {
-  const Shape order = def.sparsity.Numbers<int32_t, int64_t>(sparsity::kOrder);
-  const Shape blocked =
-      def.sparsity.Numbers<int32_t, int64_t>(sparsity::kBlockedAxes);
+absl::StatusOr<std::vector<SparseAxis>> AxesInOrder(
+    const TensorDef& def, const SparseDimensions& dimensions) {
+  const Shape order = NumbersOf<int64_t>(def.sparsity->traversal_order());
+  const Shape blocked = NumbersOf<int64_t>(def.sparsity->block_map());
   const int64_t rank = std::ssize(def.shape);
   Shape all(rank + blocked.size());
   std::iota(all.begin(), all.end(), 0);
-  if (std::ssize(blocked) > rank || levels.size() != all.size() ||
+  if (std::ssize(blocked) > rank || dimensions.size() != all.size() ||
       !std::ranges::is_permutation(order, all)) {
     return Invalid("its sparse axes do not fit its shape");
   }
@@ -64,33 +69,37 @@ absl::StatusOr<std::vector<SparseAxis>> AxesByLevel(
   for (int i = 0; i < rank; ++i) axes.push_back({def.shape[i], strides[i]});
   for (const int64_t axis : blocked) {
     const auto at = std::ranges::find(order, std::ssize(axes)) - order.begin();
-    const int64_t size = levels[at].Int(level::kSize);
+    const int64_t size = dimensions[at]->dense_size();
     if (axis < 0 || axis >= rank || size < 1 || axes[axis].size % size != 0)
       return Invalid("its sparse blocks do not fit its shape");
     const SparseAxis whole = axes[axis];
     axes[axis] = {whole.size / size, whole.stride * size};
     axes.push_back({size, whole.stride});
   }
-  std::vector<SparseAxis> by_level;
-  by_level.reserve(order.size());
-  for (const int64_t axis : order) by_level.push_back(axes[axis]);
-  return by_level;
+  std::vector<SparseAxis> in_order;
+  in_order.reserve(order.size());
+  for (const int64_t axis : order) in_order.push_back(axes[axis]);
+  return in_order;
 }
 
-// From the dense places of one level's nodes to those of their children, which
+// From the dense places of one depth's nodes to those of their children, which
 // never outnumber the dense elements.
-absl::StatusOr<Shape> ChildPlaces(const Shape& places, const FlatTable& table,
+absl::StatusOr<Shape> ChildPlaces(const Shape& places,
+                                  const schema::DimensionMetadata& table,
                                   const SparseAxis& axis) {
   Shape children;
-  if (!table.Flag(level::kIsCompressed)) {
+  if (table.format() == schema::DimensionType::DENSE) {
     for (const int64_t place : places) {
       for (int64_t i = 0; i < axis.size; ++i)
         children.push_back(place + i * axis.stride);
     }
     return children;
   }
-  const Shape segments = IndexVector(table, level::kSegmentsType);
-  const Shape indices = IndexVector(table, level::kIndicesType);
+  ASSIGN_OR_RETURN(
+      const Shape segments,
+      IndexVector(table.array_segments_type(), table.array_segments()));
+  ASSIGN_OR_RETURN(const Shape indices, IndexVector(table.array_indices_type(),
+                                                    table.array_indices()));
   if (segments.size() != places.size() + 1 || segments[0] != 0 ||
       !std::ranges::is_sorted(segments) ||
       segments.back() > std::ssize(indices)) {
@@ -111,11 +120,11 @@ absl::StatusOr<Shape> ChildPlaces(const Shape& places, const FlatTable& table,
 absl::StatusOr<Tensor> Densified(const TensorDef& def) {
   if (def.packed_bits != 0 || def.is_complex)
     return Unsupported("sparse weights of this type are not supported");
-  const std::vector<FlatTable> levels = def.sparsity.Tables(sparsity::kLevels);
-  ASSIGN_OR_RETURN(const auto axes, AxesByLevel(def, levels));
+  const SparseDimensions& dimensions = OrEmpty(def.sparsity->dim_metadata());
+  ASSIGN_OR_RETURN(const auto axes, AxesInOrder(def, dimensions));
   Shape places = {0};
-  for (size_t i = 0; i < levels.size(); ++i) {
-    ASSIGN_OR_RETURN(places, ChildPlaces(places, levels[i], axes[i]));
+  for (size_t i = 0; i < dimensions.size(); ++i) {
+    ASSIGN_OR_RETURN(places, ChildPlaces(places, *dimensions[i], axes[i]));
   }
   const size_t bytes = SizeOf(def.dtype);
   if (places.size() * bytes > def.data.size()) {
@@ -138,7 +147,7 @@ absl::StatusOr<Tensor> ReadConstant(const TensorDef& def) {
   ASSIGN_OR_RETURN(const int64_t count, CheckedElementCount(shape));
   if (count == 0) return Tensor::Zeros(def.dtype, shape);
   RETURN_IF_ERROR(Budget::SpendElements(count));
-  if (def.sparsity.exists()) return Densified(def);
+  if (def.sparsity != nullptr) return Densified(def);
   const int64_t bits =
       def.packed_bits != 0 ? def.packed_bits : 8 * SizeOf(def.dtype);
   const int64_t needed = CeilDiv(count * bits, 8);

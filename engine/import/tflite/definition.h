@@ -1,5 +1,5 @@
 // A .tflite file as plain structures, in which every index is in range.
-// They point into the file's bytes. One thread at a time may use them.
+// They point into the file's bytes, which have been verified. Plain values.
 
 #ifndef ENGINE_IMPORT_TFLITE_DEFINITION_H_
 #define ENGINE_IMPORT_TFLITE_DEFINITION_H_
@@ -9,21 +9,28 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "engine/import/tflite/flat_table.h"
 #include "engine/tensor/dtype.h"
 #include "engine/tensor/shape.h"
 
 namespace inferry::tflite_import {
 
+// From schema.fbs, whose generated header is slow to compile.
+namespace schema {
+enum class ActivationFunctionType : int8_t;
+struct BlockwiseQuantization;
+struct Operator;
+struct SparsityParameters;
+}  // namespace schema
+
 // In place of an operand that is left out.
 inline constexpr int kNoTensor = -1;
 
 struct TensorDef {
-  bool is_quantized() const { return !scales.empty() || blocks.exists(); }
+  bool is_quantized() const { return !scales.empty() || blocks != nullptr; }
   // Whether a level of the one stands for the same number in the other.
   bool HasLevelsOf(const TensorDef& other) const {
     return dtype == other.dtype && scales == other.scales &&
-           zeros == other.zeros && !blocks.exists() && scales.size() < 2;
+           zeros == other.zeros && blocks == nullptr && scales.size() < 2;
   }
 
   std::string name;
@@ -37,20 +44,21 @@ struct TensorDef {
   bool is_variable = false;
 
   absl::string_view data;  // Empty unless it is a constant.
-  FlatTable sparsity;
+  const schema::SparsityParameters* sparsity = nullptr;
 
   // One of each, or one for each index of `quantized_axis`; none for floats.
   std::vector<float> scales;
   std::vector<int32_t> zeros;
   int64_t quantized_axis = 0;
-  FlatTable blocks;  // Set where blocks of weights have scales of their own.
+  // Set where blocks of weights have scales of their own.
+  const schema::BlockwiseQuantization* blocks = nullptr;
 };
 
 struct OperatorDef {
   int code = 0;  // Its place among the file's operator names.
   std::vector<int> inputs;
   std::vector<int> outputs;
-  FlatTable options;
+  const schema::Operator* table = nullptr;  // Has its built-in options.
   absl::string_view custom_options;
 };
 
@@ -62,7 +70,6 @@ struct SubgraphDef {
 };
 
 struct FileDef {
-  FlatTable root;
   // "CONV_2D", or a custom operator's own name.
   std::vector<std::string> operator_names;
   std::vector<SubgraphDef> subgraphs;  // The first is the model.

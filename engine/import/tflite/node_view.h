@@ -72,7 +72,8 @@ class NodeView {
   void SetOutput(int i, Value value);
   void SetImaginaryOutput(Value value) { imaginary_output_ = value; }
 
-  const FlatTable& options() const { return node_.options; }
+  // options.h reads a built-in operator's options from it.
+  const schema::Operator& table() const { return *node_.table; }
   absl::string_view custom_bytes() const { return node_.custom_options; }
   CustomOptions ReadOptions();
 

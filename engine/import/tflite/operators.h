@@ -36,10 +36,10 @@ const Operator* FindOperator(const std::string& name);
 
 // The numbers of the subgraphs that an operator names, which may not exist.
 std::vector<int64_t> SubgraphsCalledBy(const std::string& name,
-                                       const FlatTable& options);
+                                       const schema::Operator& node);
 
-// `x` through the fused activation that has this number in the file.
-Value Activate(Builder& b, Value x, int activation);
+using FusedActivation = schema::ActivationFunctionType;
+Value Activate(Builder& b, Value x, FusedActivation activation);
 
 // Rounded down, for integers too.
 Value FloorQuotient(Builder& b, Value left, Value right);

@@ -10,14 +10,13 @@
 #include "engine/graph/compose.h"
 #include "engine/graph/idioms.h"
 #include "engine/import/tflite/operators.h"
+#include "engine/import/tflite/options.h"
 #include "engine/tensor/convert.h"
 
 namespace inferry::tflite_import {
 namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
-
-enum Activation { kNone, kRelu, kReluN1To1, kRelu6, kTanh };
 
 // Between them, the view's reading and writing do the whole conversion.
 Value Convert(Builder& /*b*/, NodeView& n) { return n.Input(0); }
@@ -35,7 +34,7 @@ Value Unary(Builder& b, NodeView& n) {
   return b.Apply(kKind, n.Input(0));
 }
 
-template <Activation kKind>
+template <FusedActivation kKind>
 Value Rectifier(Builder& b, NodeView& n) {
   return Activate(b, n.Input(0), kKind);
 }
@@ -46,7 +45,7 @@ Value UnitClamp(Builder& b, NodeView& n) {
 
 Value LeakyRelu(Builder& b, NodeView& n) {
   return b.Apply(UnaryKind::kLeakyRelu, n.Input(0),
-                 n.options().Scalar<float>(0));
+                 OptionsOf<schema::LeakyReluOptions>(n).alpha());
 }
 
 Value Elu(Builder& b, NodeView& n) {
@@ -58,7 +57,9 @@ Value HardSwish(Builder& b, NodeView& n) {
 }
 
 Value Gelu(Builder& b, NodeView& n) {
-  return b.Apply(n.options().Flag(0) ? UnaryKind::kGeluTanh : UnaryKind::kGelu,
+  return b.Apply(OptionsOf<schema::GeluOptions>(n).approximate()
+                     ? UnaryKind::kGeluTanh
+                     : UnaryKind::kGelu,
                  n.Input(0));
 }
 
@@ -87,9 +88,10 @@ Value Swapped(Builder& b, NodeView& n) {
   return b.Apply(kKind, n.Input(1), n.Input(0));
 }
 
-template <BinaryKind kKind>
+template <BinaryKind kKind, typename Options>
 Value Activated(Builder& b, NodeView& n) {
-  return Activate(b, Binary<kKind>(b, n), n.options().Byte(0));
+  return Activate(b, Binary<kKind>(b, n),
+                  OptionsOf<Options>(n).fused_activation_function());
 }
 
 Value NotEqual(Builder& b, NodeView& n) {
@@ -147,13 +149,13 @@ Value SelectRows(Builder& b, NodeView& n) {
 
 // Rounds to a grid over the range, which is moved so that 0 lies on it.
 Value FakeQuantize(Builder& b, NodeView& n) {
-  enum { kMin, kMax, kBits, kIsNarrow };
-  const auto low = n.options().Scalar<float>(kMin);
-  const auto high = n.options().Scalar<float>(kMax);
-  const int64_t bits = n.options().Int(kBits);
+  const auto& options = OptionsOf<schema::FakeQuantOptions>(n);
+  const float low = options.min();
+  const float high = options.max();
+  const int64_t bits = options.num_bits();
   if (!(low < high) || bits < 2 || bits > 16)
     return b.Fail(Invalid("expected a range, and 2 to 16 bits"));
-  const float steps = (1 << bits) - (n.options().Flag(kIsNarrow) ? 2 : 1);
+  const float steps = (1 << bits) - (options.narrow_range() ? 2 : 1);
   const float step = (high - low) / steps;
   const float zero = std::round(std::clamp(-low / step, 0.F, steps));
   const Value levels = b.Apply(
@@ -162,7 +164,8 @@ Value FakeQuantize(Builder& b, NodeView& n) {
 }
 
 Value Bucketize(Builder& b, NodeView& n) {
-  const std::vector<float> bounds = n.options().Numbers<float>(0);
+  const std::vector<float> bounds =
+      ReadList<float>(b, OptionsOf<schema::BucketizeOptions>(n).boundaries());
   const Value passed =
       b.Apply(BinaryKind::kLessOrEqual,
               b.Constant(MakeTensor(DType::kF64, {std::ssize(bounds)}, bounds)),
@@ -184,7 +187,7 @@ Value Magnitude(Builder& b, NodeView& n) {
 
 constexpr auto kOperators = std::to_array<Operator>({
     {"ABS", Unary<UnaryKind::kAbs>},
-    {"ADD", Activated<BinaryKind::kAdd>},
+    {"ADD", Activated<BinaryKind::kAdd, schema::AddOptions>},
     {"ADD_N", Sum},
     {"ATAN2", Atan2},
     {"BITCAST", Bitcast},
@@ -196,7 +199,7 @@ constexpr auto kOperators = std::to_array<Operator>({
     {"COS", Unary<UnaryKind::kCos>},
     {"DENSIFY", Convert, Handling::kCopies},
     {"DEQUANTIZE", Convert},
-    {"DIV", Activated<BinaryKind::kDiv>},
+    {"DIV", Activated<BinaryKind::kDiv, schema::DivOptions>},
     {"ELU", Elu},
     {"EQUAL", Binary<BinaryKind::kEqual>},
     {"EXP", Unary<UnaryKind::kExp>},
@@ -220,17 +223,17 @@ constexpr auto kOperators = std::to_array<Operator>({
     {"LOGISTIC", Unary<UnaryKind::kSigmoid>},
     {"MAXIMUM", Binary<BinaryKind::kMax>},
     {"MINIMUM", Binary<BinaryKind::kMin>},
-    {"MUL", Activated<BinaryKind::kMul>},
+    {"MUL", Activated<BinaryKind::kMul, schema::MulOptions>},
     {"NEG", Unary<UnaryKind::kNeg>},
     {"NOT_EQUAL", NotEqual},
     {"POW", Binary<BinaryKind::kPow>},
     {"PRELU", Prelu},
     {"QUANTIZE", Convert},
     {"REAL", RealPart},
-    {"RELU", Rectifier<kRelu>},
-    {"RELU6", Rectifier<kRelu6>},
+    {"RELU", Rectifier<FusedActivation::RELU>},
+    {"RELU6", Rectifier<FusedActivation::RELU6>},
     {"RELU_0_TO_1", UnitClamp},
-    {"RELU_N1_TO_1", Rectifier<kReluN1To1>},
+    {"RELU_N1_TO_1", Rectifier<FusedActivation::RELU_N1_TO_1>},
     {"RIGHT_SHIFT", RightShift},
     {"ROUND", Unary<UnaryKind::kRound>},
     {"RSQRT", InverseRoot},
@@ -241,27 +244,28 @@ constexpr auto kOperators = std::to_array<Operator>({
     {"SQRT", Unary<UnaryKind::kSqrt>},
     {"SQUARE", Square},
     {"SQUARED_DIFFERENCE", SquaredDifference},
-    {"SUB", Activated<BinaryKind::kSub>},
-    {"TANH", Rectifier<kTanh>},
+    {"SUB", Activated<BinaryKind::kSub, schema::SubOptions>},
+    {"TANH", Rectifier<FusedActivation::TANH>},
 });
 
 }  // namespace
 
-Value Activate(Builder& b, Value x, int activation) {
+Value Activate(Builder& b, Value x, FusedActivation activation) {
   switch (activation) {
-    case kNone:
+    case FusedActivation::NONE:
       return x;
-    case kRelu:
+    case FusedActivation::RELU:
       return Relu(b, x);
-    case kReluN1To1:
+    case FusedActivation::RELU_N1_TO_1:
       return b.Apply(UnaryKind::kClamp, x, -1, 1);
-    case kRelu6:
+    case FusedActivation::RELU6:
       return b.Apply(UnaryKind::kClamp, x, 0, 6);
-    case kTanh:
+    case FusedActivation::TANH:
       return b.Apply(UnaryKind::kTanh, x);
     default:
-      return b.Fail(
-          Unsupported("fused activation ", activation, " is not supported"));
+      return b.Fail(Unsupported("fused activation ",
+                                static_cast<uint8_t>(activation),
+                                " is not supported"));
   }
 }
 

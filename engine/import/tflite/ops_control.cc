@@ -12,6 +12,7 @@
 #include "engine/graph/subgraph.h"
 #include "engine/import/tflite/budget.h"
 #include "engine/import/tflite/operators.h"
+#include "engine/import/tflite/options.h"
 
 namespace inferry::tflite_import {
 namespace {
@@ -31,11 +32,18 @@ Value Give(Builder& b, NodeView& n, const Values& outputs) {
 }
 
 Value CallOnce(Builder& b, NodeView& n) {
-  return Give(b, n, n.scope().Initialize(n.options().Int(0), n.AllInputs()));
+  const auto& options = OptionsOf<schema::CallOnceOptions>(n);
+  return Give(
+      b, n, n.scope().Initialize(options.init_subgraph_index(), n.AllInputs()));
+}
+
+int64_t DecompositionOf(const schema::Operator& composite) {
+  return OrEmpty(composite.builtin_options_2_as_StableHLOCompositeOptions())
+      .decomposition_subgraph_index();
 }
 
 Value Composite(Builder& b, NodeView& n) {
-  return Give(b, n, n.scope().Lower(n.options().Int(1), n.AllInputs()));
+  return Give(b, n, n.scope().Lower(DecompositionOf(n.table()), n.AllInputs()));
 }
 
 std::shared_ptr<const Graph> Branch(Builder& b, NodeView& n, int64_t subgraph,
@@ -56,22 +64,23 @@ std::shared_ptr<const Graph> Branch(Builder& b, NodeView& n, int64_t subgraph,
 }
 
 Value If(Builder& b, NodeView& n) {
-  enum { kThen, kElse };
+  const auto& options = OptionsOf<schema::IfOptions>(n);
+  const int64_t if_true = options.then_subgraph_index();
+  const int64_t if_false = options.else_subgraph_index();
   const Value condition = b.Reshape(n.Input(0), {});
   if (!n.ok()) return {};
   Values inputs = n.AllInputs();
   inputs.erase(inputs.begin());
   const auto take = [&](bool truth) {
-    const int64_t taken = n.options().Int(truth ? kThen : kElse);
-    return Give(b, n, n.scope().Lower(taken, inputs));
+    return Give(b, n, n.scope().Lower(truth ? if_true : if_false, inputs));
   };
   if (const std::optional<double> known = SingleConstant(b, condition))
     return take(*known != 0);
   op::If choice;
   Values operands = {condition};
-  choice.then_branch = Branch(b, n, n.options().Int(kThen), inputs, operands);
+  choice.then_branch = Branch(b, n, if_true, inputs, operands);
   if (!n.ok()) return {};
-  choice.else_branch = Branch(b, n, n.options().Int(kElse), inputs, operands);
+  choice.else_branch = Branch(b, n, if_false, inputs, operands);
   if (!n.ok()) return {};
   const Graph& then = *choice.then_branch;
   const Graph& otherwise = *choice.else_branch;
@@ -164,7 +173,9 @@ struct While {
 };
 
 Value Repeat(Builder& b, NodeView& n) {
-  const While loop = {n.options().Int(0), n.options().Int(1)};
+  const auto& options = OptionsOf<schema::WhileOptions>(n);
+  const While loop = {options.cond_subgraph_index(),
+                      options.body_subgraph_index()};
   Values values = n.AllInputs();
   Value condition = loop.Condition(n.scope(), values);
   const int64_t limit = Budget::steps_spent() + kMaxUnrolledSteps;
@@ -179,11 +190,14 @@ Value Repeat(Builder& b, NodeView& n) {
   return Give(b, n, values);
 }
 
-Value Handle(Builder& /*b*/, NodeView& n) {
-  enum { kContainer, kName };
-  const std::string container = n.options().Text(kContainer);
-  return n.scope().HandleOf(absl::StrCat(
-      container, container.empty() ? "" : "/", n.options().Text(kName)));
+Value Handle(Builder& b, NodeView& n) {
+  const auto& options = OptionsOf<schema::VarHandleOptions>(n);
+  const std::string container = TextOf(options.container());
+  const std::string name = TextOf(options.shared_name());
+  // Many operators may share one name.
+  b.Fail(Budget::SpendElements(container.size() + name.size()));
+  return n.scope().HandleOf(
+      absl::StrCat(container, container.empty() ? "" : "/", name));
 }
 
 Value Read(Builder& /*b*/, NodeView& n) {
@@ -209,10 +223,18 @@ constexpr auto kOperators = std::to_array<Operator>({
 }  // namespace
 
 std::vector<int64_t> SubgraphsCalledBy(const std::string& name,
-                                       const FlatTable& options) {
-  if (name == "IF" || name == "WHILE") return {options.Int(0), options.Int(1)};
-  if (name == "CALL_ONCE") return {options.Int(0)};
-  if (name == "STABLEHLO_COMPOSITE") return {options.Int(1)};
+                                       const schema::Operator& node) {
+  if (name == "IF") {
+    const auto& options = OptionsOf<schema::IfOptions>(node);
+    return {options.then_subgraph_index(), options.else_subgraph_index()};
+  }
+  if (name == "WHILE") {
+    const auto& options = OptionsOf<schema::WhileOptions>(node);
+    return {options.cond_subgraph_index(), options.body_subgraph_index()};
+  }
+  if (name == "CALL_ONCE")
+    return {OptionsOf<schema::CallOnceOptions>(node).init_subgraph_index()};
+  if (name == "STABLEHLO_COMPOSITE") return {DecompositionOf(node)};
   return {};
 }
 

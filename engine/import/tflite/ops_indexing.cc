@@ -7,6 +7,7 @@
 #include "engine/graph/compose.h"
 #include "engine/graph/idioms.h"
 #include "engine/import/tflite/operators.h"
+#include "engine/import/tflite/options.h"
 
 namespace inferry::tflite_import {
 namespace {
@@ -29,13 +30,13 @@ Value EmbeddingLookup(Builder& b, NodeView& n) {
 }
 
 Value GatherAlong(Builder& b, NodeView& n) {
-  enum { kAxis, kBatchAxes };
+  const auto& options = OptionsOf<schema::GatherOptions>(n);
   const Value indices = n.Indices(1);
-  int64_t shared = n.options().Int(kBatchAxes);
+  int64_t shared = options.batch_dims();
   if (shared < 0) shared += b.rank(indices);
-  if (shared == 0) return GatherFrom(b, n, 0, indices, n.options().Int(kAxis));
+  if (shared == 0) return GatherFrom(b, n, 0, indices, options.axis());
   const Value x = n.Input(0);
-  const int axis = ResolveAxis(n.options().Int(kAxis), b.rank(x)).value_or(-1);
+  const int axis = ResolveAxis(options.axis(), b.rank(x)).value_or(-1);
   if (shared < 0 || shared > axis || shared > b.rank(indices))
     return b.Fail(Invalid("batch_dims and axis do not fit the inputs"));
   // As [batch, outer, picked, inner], where only the third axis differs.
@@ -73,7 +74,8 @@ Value SparseToDense(Builder& b, NodeView& n) {
 
 Value OneHot(Builder& b, NodeView& n) {
   const int rank = b.rank(n.Stored(0)) + 1;
-  const absl::StatusOr<int> axis = ResolveAxis(n.options().Int(0), rank);
+  const absl::StatusOr<int> axis =
+      ResolveAxis(OptionsOf<schema::OneHotOptions>(n).axis(), rank);
   if (!axis.ok()) return b.Fail(axis.status());
   return b.Select(Equal(b, Unsqueeze(b, n.Indices(0), {*axis}),
                         Positions(b, n.Sizes(1, 1)[0], *axis, rank)),
@@ -110,14 +112,12 @@ Value UpdateSlice(Builder& b, NodeView& n) {
 }
 
 Value ReverseSequences(Builder& b, NodeView& n) {
-  enum { kTimeAxis, kBatchAxis };
+  const auto& options = OptionsOf<schema::ReverseSequenceOptions>(n);
   const Value x = n.Input(0);
-  const absl::StatusOr<int> time =
-      ResolveAxis(n.options().Int(kTimeAxis), b.rank(x));
+  const absl::StatusOr<int> time = ResolveAxis(options.seq_dim(), b.rank(x));
   if (!time.ok()) return b.Fail(time.status());
   const Value steps = Positions(b, b.dim(x, *time), *time, b.rank(x));
-  const Value lengths =
-      AlongAxis(b, n.Indices(1), x, n.options().Int(kBatchAxis));
+  const Value lengths = AlongAxis(b, n.Indices(1), x, options.batch_dim());
   const Value sources = b.Select(Less(b, steps, lengths),
                                  b.Sub(Shifted(b, lengths, -1), steps), steps);
   return b.Emit(op::GatherElements{*time}, {x, Expand(b, sources, b.dims(x))});

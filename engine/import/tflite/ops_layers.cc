@@ -11,6 +11,7 @@
 #include "engine/graph/windows.h"
 #include "engine/import/tflite/budget.h"
 #include "engine/import/tflite/operators.h"
+#include "engine/import/tflite/options.h"
 #include "engine/tensor/convert.h"
 
 namespace inferry::tflite_import {
@@ -25,12 +26,26 @@ struct Sliding {
   Shape dilations;
 };
 
-// The first three options of every two-axis window.
-Sliding PlanarSliding(const FlatTable& options, Shape dilations = {1, 1}) {
-  enum { kPadding, kStrideAcross, kStrideDown };
-  return {options.Byte(kPadding) == 0,
-          {options.Int(kStrideDown), options.Int(kStrideAcross)},
-          std::move(dilations)};
+template <typename Options>
+Sliding PlanarSliding(const Options& options) {
+  return {options.padding() == schema::Padding::SAME,
+          {options.stride_h(), options.stride_w()},
+          {1, 1}};
+}
+
+template <typename Options>
+Sliding DilatedSliding(const Options& options) {
+  Sliding sliding = PlanarSliding(options);
+  sliding.dilations = {options.dilation_h_factor(),
+                       options.dilation_w_factor()};
+  return sliding;
+}
+
+Sliding SolidSliding(const schema::Conv3DOptions& options) {
+  return {options.padding() == schema::Padding::SAME,
+          {options.stride_d(), options.stride_h(), options.stride_w()},
+          {options.dilation_d_factor(), options.dilation_h_factor(),
+           options.dilation_w_factor()}};
 }
 
 // For a map of `dims`, batch and channels included. An odd pixel of padding
@@ -75,7 +90,7 @@ Value WeightsFor(Builder& b, NodeView& n, int i, Value x) {
 }
 
 Value Convolution(Builder& b, NodeView& n, Value filters,
-                  const Sliding& sliding, int activation) {
+                  const Sliding& sliding, FusedActivation activation) {
   const Value x = n.Input(0);
   const Window window = WindowOver(b, b.dims(x), TapsOf(b, filters), sliding);
   // Open channels can only be those that the filters take.
@@ -90,38 +105,25 @@ Value Convolution(Builder& b, NodeView& n, Value filters,
 }
 
 Value Conv2d(Builder& b, NodeView& n) {
-  enum { kActivation = 3, kDilationAcross, kDilationDown };
-  const FlatTable& options = n.options();
+  const auto& options = OptionsOf<schema::Conv2DOptions>(n);
   return Convolution(b, n, WeightsFor(b, n, 1, n.Input(0)),
-                     PlanarSliding(options, {options.Int(kDilationDown, 1),
-                                             options.Int(kDilationAcross, 1)}),
-                     options.Byte(kActivation));
+                     DilatedSliding(options),
+                     options.fused_activation_function());
 }
 
 // The shapes give the depth multiplier, which some files state wrongly.
 Value DepthwiseConv2d(Builder& b, NodeView& n) {
-  enum { kActivation = 4, kDilationAcross, kDilationDown };
-  const FlatTable& options = n.options();
-  return Convolution(b, n,
-                     b.Transpose(WeightsFor(b, n, 1, n.Input(0)), {3, 1, 2, 0}),
-                     PlanarSliding(options, {options.Int(kDilationDown, 1),
-                                             options.Int(kDilationAcross, 1)}),
-                     options.Byte(kActivation));
-}
-
-constexpr int kSolidActivation = 4;
-
-// Strides and dilations are each stored as depth, width, height.
-Sliding SolidSliding(const FlatTable& options) {
-  return {options.Byte(0) == 0,
-          {options.Int(1), options.Int(3), options.Int(2)},
-          {options.Int(5, 1), options.Int(7, 1), options.Int(6, 1)}};
+  const auto& options = OptionsOf<schema::DepthwiseConv2DOptions>(n);
+  return Convolution(
+      b, n, b.Transpose(WeightsFor(b, n, 1, n.Input(0)), {3, 1, 2, 0}),
+      DilatedSliding(options), options.fused_activation_function());
 }
 
 Value Conv3d(Builder& b, NodeView& n) {
+  const auto& options = OptionsOf<schema::Conv3DOptions>(n);
   return Convolution(b, n, b.Transpose(n.Input(1), {4, 0, 1, 2, 3}),
-                     SolidSliding(n.options()),
-                     n.options().Byte(kSolidActivation));
+                     SolidSliding(options),
+                     options.fused_activation_function());
 }
 
 // By filters[O, ..., C], to a map of `dims`.
@@ -138,7 +140,7 @@ Value Deconvolve(Builder& b, Value x, Value filters, Value bias,
 }
 
 Value TransposedConv(Builder& b, NodeView& n, Value filters,
-                     const Sliding& sliding, int activation) {
+                     const Sliding& sliding, FusedActivation activation) {
   const Dims dims = n.Sizes(0, sliding.strides.size() + 2);
   const Window window = WindowOver(b, dims, TapsOf(b, filters), sliding);
   return Activate(
@@ -148,15 +150,16 @@ Value TransposedConv(Builder& b, NodeView& n, Value filters,
 }
 
 Value TransposedConv2d(Builder& b, NodeView& n) {
-  enum { kActivation = 3 };
-  return TransposedConv(b, n, n.Input(1), PlanarSliding(n.options()),
-                        n.options().Byte(kActivation));
+  const auto& options = OptionsOf<schema::TransposeConvOptions>(n);
+  return TransposedConv(b, n, n.Input(1), PlanarSliding(options),
+                        options.fused_activation_function());
 }
 
 Value TransposedConv3d(Builder& b, NodeView& n) {
+  const auto& options = OptionsOf<schema::Conv3DOptions>(n);
   return TransposedConv(b, n, b.Transpose(n.Input(1), {3, 0, 1, 2, 4}),
-                        SolidSliding(n.options()),
-                        n.options().Byte(kSolidActivation));
+                        SolidSliding(options),
+                        options.fused_activation_function());
 }
 
 // MediaPipe's operators keep a C structure of 32-bit numbers as their options.
@@ -218,10 +221,11 @@ Value MaxPoolWithIndices(Builder& b, NodeView& n) {
       Shifted(b, b.Cast(Positions(b, dims[3], 3, 5), DType::kF32), 0.1),
       b.Scalar(DType::kF32, kMaxElements));
   n.SetOutput(1, Squeeze(b, Reduce(b, ReduceKind::kMin, places, {3}), {3}));
-  constexpr int kLastClamp = 3;
+  constexpr auto kLastClamp = static_cast<int>(FusedActivation::RELU6);
   const int activation = MediaPipeOptionsOf(n).activation;
   return Activate(b, Squeeze(b, best, {3}),
-                  activation > kLastClamp ? 0 : activation);
+                  static_cast<FusedActivation>(
+                      activation > kLastClamp ? 0 : std::max(activation, -1)));
 }
 
 Value MaxUnpool(Builder& b, NodeView& n) {
@@ -250,14 +254,13 @@ Value Pool(Builder& b, Pooling pooling, Value x, const Shape& size,
 
 template <Pooling kKind>
 Value Pool2d(Builder& b, NodeView& n) {
-  enum { kWidth = 3, kHeight, kActivation };
-  const FlatTable& options = n.options();
+  const auto& options = OptionsOf<schema::Pool2DOptions>(n);
   const auto pool = [&](Value x) {
-    return Pool(b, kKind, x, {options.Int(kHeight), options.Int(kWidth)},
+    return Pool(b, kKind, x, {options.filter_height(), options.filter_width()},
                 PlanarSliding(options));
   };
   const TensorDef& def = n.InputDef(0);
-  const int activation = options.Byte(kActivation);
+  const FusedActivation activation = options.fused_activation_function();
   if (kKind != kAverage || !def.is_quantized() ||
       !def.HasLevelsOf(n.OutputDef())) {
     return Activate(b, pool(n.Input(0)), activation);
@@ -266,8 +269,9 @@ Value Pool2d(Builder& b, NodeView& n) {
   const Quantization plain = {.dtype = def.dtype, .ties = Ties::kAway};
   const Value levels =
       Quantize(b, pool(Dequantize(b, n.Stored(0), plain)), plain);
-  return activation == 0 ? levels
-                         : Activate(b, ToNumbers(b, levels, def), activation);
+  return activation == FusedActivation::NONE
+             ? levels
+             : Activate(b, ToNumbers(b, levels, def), activation);
 }
 
 // These have TensorFlow's attributes, with a number for each of five axes.
@@ -296,23 +300,26 @@ Value Pool3d(Builder& b, NodeView& n) {
 }
 
 Value FullyConnected(Builder& b, NodeView& n) {
-  enum { kActivation, kIsShuffled, kKeepsAxes };
-  if (n.options().Flag(kIsShuffled))
+  const auto& options = OptionsOf<schema::FullyConnectedOptions>(n);
+  if (options.weights_format() !=
+      schema::FullyConnectedOptionsWeightsFormat::DEFAULT)
     return b.Fail(Unsupported("shuffled weights are not supported"));
   Value x = n.Input(0);
   const Value weights = WeightsFor(b, n, 1, x);
-  if (!n.options().Flag(kKeepsAxes)) {
+  if (!options.keep_num_dims()) {
     const Dim depth = b.dim(weights, -1);
     x = b.Reshape(x, {RemainingSize(b.dims(x), {depth}), depth});
   }
   return Activate(b, Dense(b, x, weights, BiasOf(b, n, 2, 0, 1)),
-                  n.options().Byte(kActivation));
+                  options.fused_activation_function());
 }
 
 Value BatchMatMul(Builder& b, NodeView& n) {
+  const auto& options = OptionsOf<schema::BatchMatMulOptions>(n);
+  const std::array is_transposed = {options.adj_x(), options.adj_y()};
   Values operands = {n.Input(0), n.Input(1)};
   for (int i = 0; i < 2; ++i) {
-    if (!CheckRank(b, operands[i], 2) || !n.options().Flag(i)) continue;
+    if (!CheckRank(b, operands[i], 2) || !is_transposed[i]) continue;
     const Shape all = AxisRange(0, b.rank(operands[i]));
     Axes order(all.begin(), all.end());
     std::swap(order[order.size() - 2], order.back());
@@ -336,20 +343,18 @@ op::Resize ResizeOf(Builder& b, NodeView& n) {
 }
 
 Value ResizeBilinear(Builder& b, NodeView& n) {
-  enum { kAlignsCorners = 2, kCentresPixels };
+  const auto& options = OptionsOf<schema::ResizeBilinearOptions>(n);
   op::Resize resize = ResizeOf(b, n);
   resize.interpolation = Interpolation::kLinear;
-  if (n.options().Flag(kCentresPixels))
-    resize.coordinates = op::Resize::kHalfPixel;
-  if (n.options().Flag(kAlignsCorners))
-    resize.coordinates = op::Resize::kAlignCorners;
+  if (options.half_pixel_centers()) resize.coordinates = op::Resize::kHalfPixel;
+  if (options.align_corners()) resize.coordinates = op::Resize::kAlignCorners;
   return b.Emit(resize, {n.Input(0)});
 }
 
 Value ResizeNearest(Builder& b, NodeView& n) {
-  enum { kAlignsCorners, kCentresPixels };
-  const bool aligns = n.options().Flag(kAlignsCorners);
-  const bool centres = n.options().Flag(kCentresPixels);
+  const auto& options = OptionsOf<schema::ResizeNearestNeighborOptions>(n);
+  const bool aligns = options.align_corners();
+  const bool centres = options.half_pixel_centers();
   Value x = n.Input(0);
   op::Resize resize = ResizeOf(b, n);
   const auto is_multiple = [&](int axis) {

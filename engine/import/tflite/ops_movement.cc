@@ -7,6 +7,7 @@
 #include "engine/graph/compose.h"
 #include "engine/graph/idioms.h"
 #include "engine/import/tflite/operators.h"
+#include "engine/import/tflite/options.h"
 
 namespace inferry::tflite_import {
 namespace {
@@ -20,16 +21,15 @@ Value Transpose(Builder& b, NodeView& n) {
 }
 
 Value Join(Builder& b, NodeView& n) {
-  enum { kAxis, kActivation };
-  const int activation = n.options().Byte(kActivation);
-  if (activation != 0 && n.OutputDef().is_quantized())
+  const auto& options = OptionsOf<schema::ConcatenationOptions>(n);
+  const FusedActivation activation = options.fused_activation_function();
+  if (activation != FusedActivation::NONE && n.OutputDef().is_quantized())
     return b.Fail(Unsupported("an activation on levels is not supported"));
-  return Activate(b, Concat(b, n.AllInputs(), n.options().Int(kAxis)),
-                  activation);
+  return Activate(b, Concat(b, n.AllInputs(), options.axis()), activation);
 }
 
 Value Pack(Builder& b, NodeView& n) {
-  const int64_t axis = n.options().Int(1);
+  const int64_t axis = OptionsOf<schema::PackOptions>(n).axis();
   Values parts = n.AllInputs();
   for (Value& part : parts) part = Unsqueeze(b, part, {axis});
   return Concat(b, parts, axis);
@@ -56,7 +56,7 @@ Value SplitInto(Builder& b, NodeView& n, Value x, int64_t axis,
 }
 
 Value Unpack(Builder& b, NodeView& n) {
-  return SplitInto(b, n, n.Input(0), n.options().Int(1),
+  return SplitInto(b, n, n.Input(0), OptionsOf<schema::UnpackOptions>(n).axis(),
                    Dims(n.output_count(), 1), true);
 }
 
@@ -110,7 +110,7 @@ Range PythonRange(const Dim& size, const std::optional<Dim>& begin,
 }
 
 Value StridedSlice(Builder& b, NodeView& n) {
-  enum { kNoBegin, kNoEnd, kEllipsis, kNewAxis, kShrink, kEndIsOffset };
+  const auto& options = OptionsOf<schema::StridedSliceOptions>(n);
   const Value x = n.Input(0);
   const Dims dims = b.dims(x);
   const int rank = b.rank(x);
@@ -119,34 +119,35 @@ Value StridedSlice(Builder& b, NodeView& n) {
   const Shape steps = n.Constants(3, begins.size());
   const auto count = static_cast<int>(begins.size());
   if (count > kMaxRank) return b.Fail(Invalid("there are too many ranges"));
-  const auto has = [&](int mask, int i) {
-    return ((n.options().Int(mask) >> i) & 1) != 0;
-  };
+  const auto has = [](int32_t mask, int i) { return ((mask >> i) & 1) != 0; };
   int skipped = rank;  // The axes that an ellipsis stands for.
   for (int i = 0; i < count; ++i)
-    skipped -= has(kEllipsis, i) || has(kNewAxis, i) ? 0 : 1;
+    skipped -=
+        has(options.ellipsis_mask(), i) || has(options.new_axis_mask(), i) ? 0
+                                                                           : 1;
   if (skipped < 0) return b.Fail(Invalid("there are more ranges than axes"));
   op::Slice slice = {Dims(rank, 0), Shape(rank, 1), dims};
   Dims result;
   int axis = 0;
   for (int i = 0; i < count; ++i) {
-    if (has(kEllipsis, i)) {
+    if (has(options.ellipsis_mask(), i)) {
       for (; skipped > 0; --skipped) result.push_back(dims[axis++]);
-    } else if (has(kNewAxis, i)) {
+    } else if (has(options.new_axis_mask(), i)) {
       result.emplace_back(1);
-    } else if (has(kShrink, i)) {
-      const Dim at = has(kNoBegin, i) ? 0 : begins[i];
+    } else if (has(options.shrink_axis_mask(), i)) {
+      const Dim at = has(options.begin_mask(), i) ? 0 : begins[i];
       slice.starts[axis] = IfNegative(at, at + dims[axis], at);
       slice.sizes[axis++] = 1;
     } else if (steps[i] == 0 || steps[i] < -kMaxElements) {
       return b.Fail(Invalid("cannot step by ", steps[i]));
     } else {
-      const Dim end =
-          n.options().Flag(kEndIsOffset) ? begins[i] + ends[i] : ends[i];
+      const Dim end = options.offset() ? begins[i] + ends[i] : ends[i];
       const Range range = PythonRange(
           dims[axis],
-          has(kNoBegin, i) ? std::nullopt : std::optional(begins[i]),
-          has(kNoEnd, i) ? std::nullopt : std::optional(end), steps[i]);
+          has(options.begin_mask(), i) ? std::nullopt
+                                       : std::optional(begins[i]),
+          has(options.end_mask(), i) ? std::nullopt : std::optional(end),
+          steps[i]);
       slice.starts[axis] = range.start;
       slice.steps[axis] = steps[i];
       result.push_back(slice.sizes[axis++] = range.count);
@@ -198,7 +199,8 @@ Value MirrorPad(Builder& b, NodeView& n) {
   Value x = n.Input(0);
   op::Pad pad = PairedAmounts(n, 1, b.rank(x), 0, b.rank(x));
   pad.mode = PadMode::kReflect;
-  const bool repeats_edge = n.options().Flag(0);
+  const bool repeats_edge = OptionsOf<schema::MirrorPadOptions>(n).mode() !=
+                            schema::MirrorPadMode::REFLECT;
   if (!repeats_edge) return b.Emit(pad, {x, b.ScalarLike(x, 0)});
   for (int i = 0; i < std::ssize(pad.before); ++i) {
     Values parts = {x};
@@ -214,7 +216,9 @@ Value MirrorPad(Builder& b, NodeView& n) {
 template <bool kToDepth>
 Value MoveBlocks(Builder& b, NodeView& n) {
   const Value x = n.Input(0);
-  const Dim size = n.options().Int(0);
+  const Dim size = kToDepth
+                       ? OptionsOf<schema::SpaceToDepthOptions>(n).block_size()
+                       : OptionsOf<schema::DepthToSpaceOptions>(n).block_size();
   if (size.value() < 1)
     return b.Fail(Invalid("the block size must be above 0"));
   if (!CheckRank(b, x, 4, 4)) return {};

@@ -11,6 +11,7 @@
 #include "engine/graph/subgraph.h"
 #include "engine/import/tflite/budget.h"
 #include "engine/import/tflite/operators.h"
+#include "engine/import/tflite/options.h"
 
 namespace inferry::tflite_import {
 namespace {
@@ -168,29 +169,40 @@ struct Rnn {
 
   Builder& b;
   NodeView& n;
-  int activation;
+  FusedActivation activation;
 };
 
-template <bool kIsSequence>
-Value OneWayRnn(Builder& b, NodeView& n) {
-  const TimeOrder order = OrderOf(b, n, !kIsSequence || n.options().Flag(0));
-  const Rnn layer = {b, n, n.options().Byte(kIsSequence ? 1 : 0)};
+Value OneWayRnn(Builder& b, NodeView& n, FusedActivation activation,
+                bool is_time_major) {
+  const TimeOrder order = OrderOf(b, n, is_time_major);
+  const Rnn layer = {b, n, activation};
   return order.FromSteps(
       b, layer.Run({.state = 4, .x = order.ToSteps(b, n.Input(0))}));
 }
 
+Value RnnStep(Builder& b, NodeView& n) {
+  return OneWayRnn(
+      b, n, OptionsOf<schema::RNNOptions>(n).fused_activation_function(), true);
+}
+
+Value RnnSequence(Builder& b, NodeView& n) {
+  const auto& options = OptionsOf<schema::SequenceRNNOptions>(n);
+  return OneWayRnn(b, n, options.fused_activation_function(),
+                   options.time_major());
+}
+
 Value TwoWayRnn(Builder& b, NodeView& n) {
-  enum { kIsTimeMajor, kActivation, kMerges };
+  const auto& options = OptionsOf<schema::BidirectionalSequenceRNNOptions>(n);
   enum { kSecond = 9, kSecondWeights };
   // LiteRT then answers otherwise than it does for the same layer, time-major.
-  if (!n.options().Flag(kIsTimeMajor) && n.HasInput(kSecond) &&
+  if (!options.time_major() && n.HasInput(kSecond) &&
       !n.HasInput(kSecondWeights)) {
     return b.Fail(Unsupported(
         "a second sequence for the backward direction needs time_major"));
   }
-  return BothWays(b, n, Rnn{b, n, n.options().Byte(kActivation)},
-                  OrderOf(b, n, n.options().Flag(kIsTimeMajor)), kSecond,
-                  n.options().Flag(kMerges),
+  return BothWays(b, n, Rnn{b, n, options.fused_activation_function()},
+                  OrderOf(b, n, options.time_major()), kSecond,
+                  options.merge_outputs(),
                   {Direction{1, 4, 10}, {5, 8, 11, {}, {}, true}});
 }
 
@@ -212,7 +224,7 @@ struct LstmCell {
   std::array<Value, kGateCount> biases;
   Value projection;
   Value projection_bias;
-  int activation = 0;
+  FusedActivation activation = FusedActivation::NONE;
   float cell_clip = 0;
   float projection_clip = 0;
   std::array<const TensorDef*, 2> state_defs = {};
@@ -258,11 +270,22 @@ Values LstmCell::Step(Builder& b, const Capturer& inside, Value given,
   return {Rounded(b, state, *state_defs[0]), cell};
 }
 
+// The options that every kind of LSTM has.
+struct CellOptions {
+  template <typename Options>
+  static CellOptions Of(const Options& options) {
+    return {options.fused_activation_function(), options.cell_clip(),
+            options.proj_clip()};
+  }
+
+  FusedActivation activation;
+  float cell_clip;
+  float projection_clip;
+};
+
 struct Lstm {
   // From a direction's first weights.
   enum { kStateWeights = 4, kPeepholes = 8, kBiases = 11, kProjection = 15 };
-  // The first three options of every kind of LSTM.
-  enum { kActivation, kCellClip, kProjectionClip };
 
   bool HasExtraWeights(const Direction& way) const {
     return n.HasInput(way.extra_weights + kForget);
@@ -290,9 +313,9 @@ struct Lstm {
     }
     cell.projection = Weights(b, n, at + kProjection);
     cell.projection_bias = Weights(b, n, at + kProjection + 1);
-    cell.activation = n.options().Byte(kActivation);
-    cell.cell_clip = n.options().Scalar<float>(kCellClip);
-    cell.projection_clip = n.options().Scalar<float>(kProjectionClip);
+    cell.activation = options.activation;
+    cell.cell_clip = options.cell_clip;
+    cell.projection_clip = options.projection_clip;
     cell.state_defs = {&n.InputDef(way.state), &n.InputDef(way.state + 1)};
     return cell;
   }
@@ -326,12 +349,14 @@ struct Lstm {
 
   Builder& b;
   NodeView& n;
+  CellOptions options;
   int norm_scales = kNoTensor;  // The first of those inputs.
 };
 
-Value OneWayLstm(Builder& b, NodeView& n, bool is_time_major) {
+Value OneWayLstm(Builder& b, NodeView& n, const CellOptions& options,
+                 bool is_time_major) {
   const TimeOrder order = OrderOf(b, n, is_time_major);
-  const Lstm layer = {b, n, /*norm_scales=*/20};
+  const Lstm layer = {b, n, options, /*norm_scales=*/20};
   return order.FromSteps(
       b, layer.Run({.state = 18, .x = order.ToSteps(b, n.Input(0))}));
 }
@@ -356,33 +381,35 @@ Value BasicLstm(Builder& b, NodeView& n) {
 }
 
 Value LstmStep(Builder& b, NodeView& n) {
-  enum { kIsBasic = 3 };
-  return n.options().Flag(kIsBasic) ? BasicLstm(b, n) : OneWayLstm(b, n, true);
+  const auto& options = OptionsOf<schema::LSTMOptions>(n);
+  return options.kernel_type() == schema::LSTMKernelType::FULL
+             ? OneWayLstm(b, n, CellOptions::Of(options), true)
+             : BasicLstm(b, n);
 }
 
 Value LstmSequence(Builder& b, NodeView& n) {
-  enum { kIsTimeMajor = 3 };
-  return OneWayLstm(b, n, n.options().Flag(kIsTimeMajor));
+  const auto& options = OptionsOf<schema::UnidirectionalSequenceLSTMOptions>(n);
+  return OneWayLstm(b, n, CellOptions::Of(options), options.time_major());
 }
 
 Value TwoWayLstm(Builder& b, NodeView& n) {
-  enum { kMerges = 3, kIsTimeMajor };
+  const auto& options = OptionsOf<schema::BidirectionalSequenceLSTMOptions>(n);
   // LiteRT then answers otherwise than it does with separate outputs.
-  if (n.options().Flag(kMerges) && !n.options().Flag(kIsTimeMajor, true) &&
+  if (options.merge_outputs() && !options.time_major() &&
       b.dim(n.Input(0), 0) != 1) {
     return b.Fail(
         Unsupported("merge_outputs needs time_major or a batch of 1"));
   }
-  return BothWays(b, n, Lstm{b, n},
-                  OrderOf(b, n, n.options().Flag(kIsTimeMajor, true)),
-                  /*extra=*/39, n.options().Flag(kMerges),
+  return BothWays(b, n, Lstm{b, n, CellOptions::Of(options)},
+                  OrderOf(b, n, options.time_major()),
+                  /*extra=*/39, options.merge_outputs(),
                   {Direction{1, 35, 40}, {18, 37, 44, {}, {}, true}});
 }
 
 // Each filter remembers its last responses, and `rank` filters make a unit.
 Value Svdf(Builder& b, NodeView& n) {
   enum { kX, kFeatureWeights, kTimeWeights, kBias, kState };
-  enum { kRank, kActivation };
+  const auto& options = OptionsOf<schema::SVDFOptions>(n);
   const Value responses = Dense(b, n.Input(kX), Weights(b, n, kFeatureWeights));
   const Value weights = Weights(b, n, kTimeWeights);
   const Dims dims = {b.dim(responses, 0), b.dim(weights, 0), b.dim(weights, 1)};
@@ -392,23 +419,23 @@ Value Svdf(Builder& b, NodeView& n) {
               Unsqueeze(b, Rounded(b, responses, n.InputDef(kState)), {2})},
              2);
   n.SetState(kState, FlattenFrom(b, memory, 1));
-  const Dim rank = n.options().Int(kRank);
+  const Dim rank = options.rank();
   const Value terms =
       b.Reshape(b.Mul(memory, weights),
                 {dims[0], FloorDiv(dims[1], rank), rank * dims[2]});
   Value y = Squeeze(b, Reduce(b, ReduceKind::kSum, terms, {2}), {2});
   if (n.HasInput(kBias)) y = b.Add(y, Weights(b, n, kBias));
-  return Activate(b, y, n.options().Byte(kActivation));
+  return Activate(b, y, options.fused_activation_function());
 }
 
 constexpr auto kOperators = std::to_array<Operator>({
     {"BIDIRECTIONAL_SEQUENCE_LSTM", TwoWayLstm},
     {"BIDIRECTIONAL_SEQUENCE_RNN", TwoWayRnn},
     {"LSTM", LstmStep},
-    {"RNN", OneWayRnn<false>},
+    {"RNN", RnnStep},
     {"SVDF", Svdf},
     {"UNIDIRECTIONAL_SEQUENCE_LSTM", LstmSequence},
-    {"UNIDIRECTIONAL_SEQUENCE_RNN", OneWayRnn<true>},
+    {"UNIDIRECTIONAL_SEQUENCE_RNN", RnnSequence},
 });
 
 }  // namespace

@@ -9,6 +9,7 @@
 #include "engine/graph/formulas.h"
 #include "engine/graph/idioms.h"
 #include "engine/import/tflite/operators.h"
+#include "engine/import/tflite/options.h"
 
 namespace inferry::tflite_import {
 namespace {
@@ -23,7 +24,9 @@ Value Reduction(Builder& b, NodeView& n) {
   axes.erase(std::unique(axes.begin(), axes.end()), axes.end());
   if (b.rank(x) == 0) return x;
   const Value result = Reduce(b, kKind, x, axes);
-  return n.options().Flag(0) ? result : Squeeze(b, result, axes);
+  return OptionsOf<schema::ReducerOptions>(n).keep_dims()
+             ? result
+             : Squeeze(b, result, axes);
 }
 
 // Levels are in the order of their numbers.
@@ -43,18 +46,19 @@ Value TopK(Builder& b, NodeView& n) {
 }
 
 Value CumulativeSum(Builder& b, NodeView& n) {
-  enum { kIsExclusive, kIsReversed };
+  const auto& options = OptionsOf<schema::CumsumOptions>(n);
   Value x = n.Input(0);
   const int axis = n.Axis(1, b.rank(x));
-  const bool is_reversed = n.options().Flag(kIsReversed);
+  const bool is_reversed = options.reverse();
   if (is_reversed) x = Reverse(b, x, axis);
-  if (n.options().Flag(kIsExclusive)) x = PadAxis(b, x, axis, 1, -1);
+  if (options.exclusive()) x = PadAxis(b, x, axis, 1, -1);
   x = b.Emit(op::CumulativeSum{axis}, {x});
   return is_reversed ? Reverse(b, x, axis) : x;
 }
 
 Value ScaledSoftmax(Builder& b, NodeView& n) {
-  return Softmax(b, Scaled(b, n.Input(0), n.options().Scalar<float>(0)), -1);
+  const float beta = OptionsOf<schema::SoftmaxOptions>(n).beta();
+  return Softmax(b, Scaled(b, n.Input(0), beta), -1);
 }
 
 Value LogSoftmax(Builder& b, NodeView& n) {
@@ -68,20 +72,20 @@ Value L2Normalize(Builder& b, NodeView& n) {
       b.Apply(UnaryKind::kSqrt, Reduce(b, ReduceKind::kSum, b.Mul(x, x), {-1}));
   const Value divisor = b.Apply(UnaryKind::kClamp, norm, kLeastNorm,
                                 std::numeric_limits<double>::infinity());
-  return Activate(b, b.Div(x, divisor), n.options().Byte(0));
+  return Activate(
+      b, b.Div(x, divisor),
+      OptionsOf<schema::L2NormOptions>(n).fused_activation_function());
 }
 
 Value NormalizeResponse(Builder& b, NodeView& n) {
-  enum { kRadius, kBias, kAlpha, kBeta };
-  const FlatTable& options = n.options();
-  const int64_t size = 2 * options.Int(kRadius) + 1;
+  const auto& options = OptionsOf<schema::LocalResponseNormalizationOptions>(n);
+  const int64_t size = 2 * int64_t{options.radius()} + 1;
   // Its alpha scales a sum rather than a mean.
-  const double alpha = options.Scalar<float>(kAlpha);
+  const double alpha = options.alpha();
   return ToChannelsLast(
       b, LocalResponseNorm(b, ToChannelsFirst(b, n.Input(0)), size,
-                           alpha * static_cast<double>(size),
-                           options.Scalar<float>(kBeta),
-                           options.Scalar<float>(kBias)));
+                           alpha * static_cast<double>(size), options.beta(),
+                           options.bias()));
 }
 
 // The half of the two-dimensional transform that is not a mirror image.

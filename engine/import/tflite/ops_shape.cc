@@ -8,13 +8,15 @@
 #include "engine/graph/idioms.h"
 #include "engine/graph/specialization.h"
 #include "engine/import/tflite/operators.h"
+#include "engine/import/tflite/options.h"
 
 namespace inferry::tflite_import {
 namespace {
 
 Dims RequestedDims(Builder& b, NodeView& n) {
   if (n.HasInput(1) && b.rank(n.Stored(1)) == 1) return n.Sizes(1);
-  const Shape stated = n.options().Numbers<int32_t, int64_t>(0);
+  const Shape stated =
+      ReadList<int64_t>(b, OptionsOf<schema::ReshapeOptions>(n).new_shape());
   // Old converters wrote [0] for a scalar.
   if (stated == Shape{0}) return {};
   return ToDims(stated.empty() ? n.OutputDef().shape : stated);
@@ -45,7 +47,8 @@ Value Reshape(Builder& b, NodeView& n) {
 
 Value RemoveAxes(Builder& b, NodeView& n) {
   const Value x = n.Input(0);
-  const Shape axes = n.options().Numbers<int32_t, int64_t>(0);
+  const Shape axes =
+      ReadList<int64_t>(b, OptionsOf<schema::SqueezeOptions>(n).squeeze_dims());
   return axes.empty() ? SqueezeAll(b, x) : Squeeze(b, x, axes);
 }
 
@@ -103,8 +106,9 @@ Value Range(Builder& b, NodeView& n) {
 
 template <op::Random::Kind kKind>
 Value Random(Builder& b, NodeView& n) {
+  const auto& options = OptionsOf<schema::RandomOptions>(n);
   const uint64_t seed =
-      n.options().Scalar<uint64_t>(0) * 31 + n.options().Scalar<uint64_t>(1);
+      static_cast<uint64_t>(options.seed()) * 31 + options.seed2();
   return Draw(b, kKind, DType::kF32, n.Sizes(0),
               seed == 0 ? std::nullopt : std::optional(seed));
 }

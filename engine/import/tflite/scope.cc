@@ -11,6 +11,7 @@
 #include "engine/import/tflite/constants.h"
 #include "engine/import/tflite/node_view.h"
 #include "engine/import/tflite/operators.h"
+#include "engine/import/tflite/schema_generated.h"
 
 namespace inferry::tflite_import {
 namespace {
@@ -193,7 +194,7 @@ Binding Frame::ReadBinding(const TensorDef& def) {
     const Value zero = ToStored(b_, b_.Scalar(DType::kF32, 0), def);
     return {Expand(b_, zero, ToDims(def.shape))};
   }
-  if (def.data.empty() && !def.sparsity.exists() &&
+  if (def.data.empty() && def.sparsity == nullptr &&
       std::ranges::count(def.shape, 0) == 0) {
     return {b_.Fail(Blame(def, Invalid("nothing gives it a value")))};
   }
@@ -209,7 +210,7 @@ Value Frame::Numbers(int tensor) {
   const TensorDef& held = def(tensor);
   Binding& binding = Find(tensor);
   if (!binding.numbers.valid()) {
-    binding.numbers = held.blocks.exists()
+    binding.numbers = held.blocks != nullptr
                           ? DequantizeBlocks(binding.stored, held)
                           : ToNumbers(b_, binding.stored, held);
   }
@@ -218,20 +219,20 @@ Value Frame::Numbers(int tensor) {
 
 // Each run of elements on the last axis has a scale in another tensor.
 Value Frame::DequantizeBlocks(Value levels, const TensorDef& def) {
-  enum { kScales, kZeros, kSize, kShape };
-  const int64_t size = def.blocks.Int(kSize);
-  if (size < 1 || !def.blocks.Numbers<int32_t>(kShape).empty())
+  const schema::BlockwiseQuantization& blocks = *def.blocks;
+  const int64_t size = blocks.block_size();
+  if (size < 1 || flatbuffers::VectorLength(blocks.block_shape()) > 0)
     return b_.Fail(Blame(def, Unsupported("its blocks are not supported")));
   const Dim count = FloorDiv(Product(b_.dims(levels)), size);
-  const auto column = [&](int field) {
-    const int64_t tensor = def.blocks.Int(field);
+  const auto column = [&](int tensor) {
     if (tensor < 0 || tensor >= std::ssize(graph_.tensors))
       return b_.Fail(Blame(def, Invalid("there is no tensor ", tensor)));
     return b_.Reshape(b_.Cast(Find(tensor).stored, DType::kF32), {count, 1});
   };
   Value rows = b_.Reshape(b_.Cast(levels, DType::kF32), {count, size});
-  if (def.blocks.Int(kZeros) != kNoTensor) rows = b_.Sub(rows, column(kZeros));
-  return b_.Reshape(b_.Mul(rows, column(kScales)), b_.dims(levels));
+  if (blocks.zero_points() != kNoTensor)
+    rows = b_.Sub(rows, column(blocks.zero_points()));
+  return b_.Reshape(b_.Mul(rows, column(blocks.scales())), b_.dims(levels));
 }
 
 bool Frame::IsWeights(int tensor) const {
@@ -254,7 +255,6 @@ void Frame::LowerOperator(const OperatorDef& node) {
       node.outputs.empty() ? "" : NodeName(def(node.outputs[0]).name);
   b_.SetName(name);
   NodeView(*this, node, entry->handling).Run(entry->lower);
-  b_.Fail(node.options.status());
   if (!b_.status().ok()) {
     scope_.NoteFailure(absl::StrCat("operator \"", name, "\" (", type, ")"));
   } else if (converts_weights) {

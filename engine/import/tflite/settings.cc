@@ -7,6 +7,8 @@
 
 #include "engine/base/status.h"
 #include "engine/import/tflite/appended_files.h"
+#include "engine/import/tflite/flat_buffer.h"
+#include "engine/import/tflite/metadata_generated.h"
 #include "engine/import/tflite/ultralytics_files.h"
 #include "engine/model/labels.h"
 
@@ -14,46 +16,37 @@ namespace inferry::tflite_import {
 namespace {
 
 using config::Detector;
+using metadata::TensorMetadata;
+using Tensors = std::vector<const TensorMetadata*>;
 
 constexpr const char* kDetectionOperator = "TFLite_Detection_PostProcess";
 
-// The numbers of the metadata's fields, and of the members of its unions.
-constexpr int kSubgraphs = 3;
-namespace subgraph {
-enum { kInputs = 2, kOutputs };
-}
-namespace tensor {
-enum { kName, kContent = 3, kProcessing, kFiles = 6 };
-}
-namespace attachment {
-enum { kName, kKind = 2 };
-}
-enum Content { kImage = 2, kBoxes };
-enum Processing { kNormalization = 1, kCalibration, kThreshold };
-enum Attachment { kAxisLabels = 2, kValueLabels };
-
-// `table` is a union: a kind, and then a table of that kind.
-FlatTable IfKind(const FlatTable& table, int kind) {
-  return table.Byte(0) == kind ? table.Table(1) : FlatTable();
+// These are null where the tensor has none of that type.
+template <typename Properties>
+const Properties* ContentOf(const TensorMetadata* tensor) {
+  return OrEmpty(tensor->content()).content_properties_as<Properties>();
 }
 
-FlatTable ContentOf(const FlatTable& described, Content kind) {
-  return IfKind(described.Table(tensor::kContent), kind);
-}
-
-FlatTable ProcessingOf(const FlatTable& described, Processing kind) {
-  for (const FlatTable& unit : described.Tables(tensor::kProcessing)) {
-    if (unit.Byte(0) == kind) return unit.Table(1);
+template <typename Options>
+const Options* ProcessingOf(const TensorMetadata* tensor) {
+  for (const metadata::ProcessUnit* unit : OrEmpty(tensor->process_units())) {
+    if (const auto* options = unit->options_as<Options>()) return options;
   }
-  return {};
+  return nullptr;
+}
+
+template <typename List>
+Tensors TensorsOf(const List* list) {
+  return {OrEmpty(list).begin(), OrEmpty(list).end()};
 }
 
 class MetadataReader {
  public:
-  MetadataReader(const FlatTable& graph, const std::string& bytes,
-                 const Model& model, config::ModelConfig& config)
-      : inputs_(graph.Tables(subgraph::kInputs)),
-        outputs_(graph.Tables(subgraph::kOutputs)),
+  MetadataReader(const metadata::SubGraphMetadata& graph,
+                 const std::string& bytes, const Model& model,
+                 config::ModelConfig& config)
+      : inputs_(TensorsOf(graph.input_tensor_metadata())),
+        outputs_(TensorsOf(graph.output_tensor_metadata())),
         bytes_(bytes),
         model_(model),
         config_(config) {}
@@ -64,14 +57,12 @@ class MetadataReader {
       return Invalid("it describes more tensors than the model has");
     }
     RETURN_IF_ERROR(ReadImage());
-    const auto boxes = std::ranges::find_if(outputs_, [](const FlatTable& one) {
-      return ContentOf(one, kBoxes).exists();
-    });
+    const auto boxes = std::ranges::find_if(
+        outputs_, ContentOf<metadata::BoundingBoxProperties>);
     const bool detects = has_detector || boxes != outputs_.end();
     ASSIGN_OR_RETURN(const int labelled, ReadLabels());
-    if (std::ranges::any_of(outputs_, [](const FlatTable& one) {
-          return ProcessingOf(one, kCalibration).exists();
-        })) {
+    if (std::ranges::any_of(outputs_,
+                            ProcessingOf<metadata::ScoreCalibrationOptions>)) {
       return Unsupported("score calibration is not supported");
     }
     if (!detects) {
@@ -80,9 +71,11 @@ class MetadataReader {
       return absl::OkStatus();
     }
     if (!has_detector) RETURN_IF_ERROR(ReadDetector(boxes - outputs_.begin()));
-    for (const FlatTable& one : outputs_) {
-      if (const FlatTable least = ProcessingOf(one, kThreshold); least.exists())
-        config_.mutable_detector()->set_min_score(least.Scalar<float>(0));
+    for (const TensorMetadata* one : outputs_) {
+      if (const auto* least =
+              ProcessingOf<metadata::ScoreThresholdingOptions>(one))
+        config_.mutable_detector()->set_min_score(
+            least->global_score_threshold());
     }
     return absl::OkStatus();
   }
@@ -99,28 +92,28 @@ class MetadataReader {
   }
 
   absl::Status ReadImage() {
-    enum { kColorSpace, kGray = 2 };
-    enum { kMean, kDeviation };
     for (size_t i = 0; i < inputs_.size() && !config_.has_image(); ++i) {
-      const FlatTable properties = ContentOf(inputs_[i], kImage);
-      if (!properties.exists()) continue;
-      const FlatTable normalization = ProcessingOf(inputs_[i], kNormalization);
+      const auto* properties = ContentOf<metadata::ImageProperties>(inputs_[i]);
+      if (properties == nullptr) continue;
+      const auto* normalization =
+          ProcessingOf<metadata::NormalizationOptions>(inputs_[i]);
       const DataDesc& input = model_.inputs[i];
-      if (!normalization.exists() && input.dtype != DType::kU8) {
+      if (normalization == nullptr && input.dtype != DType::kU8) {
         return Invalid("it gives no mean and std for ", ListOf({&input, 1}));
       }
       config::Image& image = *config_.mutable_image();
       image.set_input(input.name);
-      image.set_channels(properties.Byte(kColorSpace) == kGray
+      image.set_channels(properties->color_space() ==
+                                 metadata::ColorSpaceType::GRAYSCALE
                              ? config::Image::GRAY
                              : config::Image::RGB);
       // Google's runtimes do not average when they shrink a picture.
       image.set_filter(config::Image::PLAIN_BILINEAR);
       // They give a uint8 input the pixels, whatever the metadata says.
       if (input.dtype == DType::kU8) continue;
-      for (const float mean : normalization.Numbers<float>(kMean))
+      for (const float mean : OrEmpty(normalization->mean()))
         image.add_mean(mean);
-      for (const float deviation : normalization.Numbers<float>(kDeviation))
+      for (const float deviation : OrEmpty(normalization->std()))
         image.add_std(deviation);
     }
     return absl::OkStatus();
@@ -128,11 +121,14 @@ class MetadataReader {
 
   // The output that has them, or -1. Further files are translations.
   absl::StatusOr<int> ReadLabels() {
+    using Type = metadata::AssociatedFileType;
     for (int i = 0; i < std::ssize(outputs_); ++i) {
-      for (const FlatTable& file : outputs_[i].Tables(tensor::kFiles)) {
-        const int kind = file.Byte(attachment::kKind);
-        if (kind != kAxisLabels && kind != kValueLabels) continue;
-        const std::string name = file.Text(attachment::kName);
+      for (const auto* file : OrEmpty(outputs_[i]->associated_files())) {
+        if (file->type() != Type::TENSOR_AXIS_LABELS &&
+            file->type() != Type::TENSOR_VALUE_LABELS) {
+          continue;
+        }
+        const std::string name = TextOf(file->name());
         ASSIGN_OR_RETURN(const std::string text,
                          ReadAppendedFile(bytes_, name));
         ASSIGN_OR_RETURN(const std::vector<std::string> labels,
@@ -147,24 +143,23 @@ class MetadataReader {
   // The model's name for the output that the metadata calls `name`, or empty.
   std::string OutputCalled(const char* name) const {
     for (size_t i = 0; i < outputs_.size(); ++i) {
-      if (outputs_[i].Bytes(tensor::kName) == name)
-        return model_.outputs[i].name;
+      if (BytesOf(outputs_[i]->name()) == name) return model_.outputs[i].name;
     }
     return "";
   }
 
   absl::Status ReadDetector(size_t boxes) {
-    enum { kOrder, kKind, kIsInPixels };
-    enum { kCorners = 1, kCornerAndSize, kCentreAndSize };
-    const FlatTable properties = ContentOf(outputs_[boxes], kBoxes);
-    Shape order = properties.Numbers<uint32_t, int64_t>(kOrder);
+    using Type = metadata::BoundingBoxType;
+    const auto& properties =
+        OrEmpty(ContentOf<metadata::BoundingBoxProperties>(outputs_[boxes]));
+    Shape order = NumbersOf<int64_t>(properties.index());
     if (order == Shape{0, 1, 2, 3}) order.clear();
-    const std::map<std::pair<int, Shape>, Detector::BoxOrder> known = {
-        {{kCorners, {}}, Detector::XYXY},
-        {{kCorners, {1, 0, 3, 2}}, Detector::YXYX},
-        {{kCornerAndSize, {}}, Detector::XYWH},
-        {{kCentreAndSize, {}}, Detector::CXCYWH}};
-    const auto found = known.find({properties.Byte(kKind), order});
+    const std::map<std::pair<Type, Shape>, Detector::BoxOrder> known = {
+        {{Type::BOUNDARIES, {}}, Detector::XYXY},
+        {{Type::BOUNDARIES, {1, 0, 3, 2}}, Detector::YXYX},
+        {{Type::UPPER_LEFT, {}}, Detector::XYWH},
+        {{Type::CENTER, {}}, Detector::CXCYWH}};
+    const auto found = known.find({properties.type(), order});
     if (found == known.end())
       return Unsupported("the order of its boxes is not supported");
     if (OutputCalled("category").empty() || OutputCalled("score").empty())
@@ -172,8 +167,10 @@ class MetadataReader {
     Detector& detector = *config_.mutable_detector();
     detector.set_head(Detector::BOXES_SCORES_LABELS);
     detector.set_box_order(found->second);
-    detector.set_box_units(properties.Flag(kIsInPixels) ? Detector::INPUT_PIXELS
-                                                        : Detector::NORMALIZED);
+    detector.set_box_units(properties.coordinate_type() !=
+                                   metadata::CoordinateType::RATIO
+                               ? Detector::INPUT_PIXELS
+                               : Detector::NORMALIZED);
     detector.set_boxes_output(model_.outputs[boxes].name);
     detector.set_labels_output(OutputCalled("category"));
     detector.set_scores_output(OutputCalled("score"));
@@ -184,8 +181,8 @@ class MetadataReader {
     return absl::OkStatus();
   }
 
-  const std::vector<FlatTable> inputs_;
-  const std::vector<FlatTable> outputs_;
+  const Tensors inputs_;
+  const Tensors outputs_;
   const std::string& bytes_;
   const Model& model_;
   config::ModelConfig& config_;
@@ -197,18 +194,15 @@ ConfigLayer ReadMetadata(const FileDef& file, const std::string& bytes,
   if (file.metadata.empty()) return layer;
   // The copy is aligned.
   const std::string buffer(file.metadata);
-  const FlatTable root = FlatTable::Root(buffer);
-  const std::vector<FlatTable> graphs = root.Tables(kSubgraphs);
-  absl::Status status;
-  if (!graphs.empty()) {
-    status = MetadataReader(graphs[0], bytes, model, layer.config)
-                 .Read(has_detector);
-  }
-  if (!root.status().ok()) {
-    status = root.status();
-    layer.config.Clear();
-  }
-  layer.unusable = std::string(Annotate(status, layer.source).message());
+  const auto read = [&]() -> absl::Status {
+    ASSIGN_OR_RETURN(const auto* root,
+                     VerifiedRoot<metadata::ModelMetadata>(buffer));
+    const auto& graphs = OrEmpty(root->subgraph_metadata());
+    if (graphs.size() == 0) return absl::OkStatus();
+    return MetadataReader(*graphs[0], bytes, model, layer.config)
+        .Read(has_detector);
+  };
+  layer.unusable = std::string(Annotate(read(), layer.source).message());
   return layer;
 }
 

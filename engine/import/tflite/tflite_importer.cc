@@ -32,7 +32,7 @@ absl::Status CheckOperators(const FileDef& file) {
     for (const OperatorDef& node : file.subgraphs[reached[i]].operators) {
       codes.insert(node.code);
       for (const int64_t called :
-           SubgraphsCalledBy(file.operator_names[node.code], node.options)) {
+           SubgraphsCalledBy(file.operator_names[node.code], *node.table)) {
         if (called >= 0 && called < std::ssize(file.subgraphs) &&
             seen.insert(called).second) {
           reached.push_back(called);
@@ -76,7 +76,6 @@ Lowered LowerFile(const FileDef& file, size_t file_bytes, bool opens_batch) {
   DeclareInputs(b, inputs);
   Scope scope(file, b);
   const Values outputs = scope.Lower(0, inputs);
-  RETURN_IF_ERROR(file.root.status());
   RETURN_IF_ERROR(scope.status());
   for (size_t i = 0; i < outputs.size(); ++i)
     b.Output(file.output_names[i], outputs[i]);
