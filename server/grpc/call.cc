@@ -58,8 +58,8 @@ absl::string_view Call::Header(absl::string_view name) const {
 TicketPtr Call::NewTicket() const {
   TicketPtr ticket = site_.reception.Open(
       context_.method(), absl::bind_front(&Call::Header, this));
-  ticket->caller.cancelled = [context = &context_] {
-    return context->IsCancelled();
+  ticket->caller.cancelled = [is_cancelled = is_cancelled_] {
+    return is_cancelled->load();
   };
   // No deadline is the clock's last instant, which must not be added to.
   const auto left = context_.deadline() - std::chrono::system_clock::now();

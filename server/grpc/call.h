@@ -3,6 +3,7 @@
 #ifndef SERVER_GRPC_CALL_H_
 #define SERVER_GRPC_CALL_H_
 
+#include <atomic>
 #include <memory>
 #include <mutex>
 #include <string>
@@ -40,6 +41,7 @@ class Call : public grpc::ServerGenericBidiReactor,
 
   void OnPhase(Phase /*phase*/) override {}
   void OnTick(Clock::time_point now) override;
+  void OnCancel() override { *is_cancelled_ = true; }
   void OnDone() final;
   bool is_probe() const final { return method_.access == Access::kProbe; }
 
@@ -66,6 +68,9 @@ class Call : public grpc::ServerGenericBidiReactor,
   grpc::GenericCallbackServerContext& context_;
   const GrpcMethod& method_;
   const CallSite& site_;
+  // Shared with the tickets, which may outlive the call and its context.
+  const std::shared_ptr<std::atomic<bool>> is_cancelled_ =
+      std::make_shared<std::atomic<bool>>(false);
   std::mutex mutex_;
   Clock::time_point stalls_at_ = Clock::time_point::max();
   bool is_done_ = false;

@@ -42,6 +42,7 @@ class WatchCall final : public Call {
   }
 
   void OnCancel() override {
+    Call::OnCancel();
     Update([&] { is_gone_ = true; });
   }
 
