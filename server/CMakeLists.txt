@@ -2,6 +2,7 @@ find_package(Boost CONFIG REQUIRED)
 find_package(CLI11 CONFIG REQUIRED)
 find_package(OpenSSL REQUIRED)
 find_package(prometheus-cpp CONFIG REQUIRED)
+find_package(RapidJSON CONFIG REQUIRED)
 find_package(spdlog CONFIG REQUIRED)
 find_package(ZLIB REQUIRED)
 
@@ -16,30 +17,36 @@ inferry_library(inferry_tasks DIRS repository tasks
   PUBLIC inferry_batching inferry_metrics inferry_server_base
          inferry_import inferry_model_config_proto inferry_runtime inferry_vision
   PRIVATE absl::str_format)
-inferry_library(inferry_protocol DIRS protocol PUBLIC inferry_inference_proto inferry_tasks)
-inferry_library(inferry_http DIRS console http
-  PUBLIC inferry_admission inferry_protocol
-  PRIVATE Boost::headers OpenSSL::SSL Threads::Threads ZLIB::ZLIB)
+# Only its messages are used. gRPC's -pthread does not fit the precompiled header.
+set(v1_messages $<LINK_ONLY:inferry_proto>)
+inferry_library(inferry_protocol DIRS protocol
+  PUBLIC inferry_inference_proto inferry_tasks PRIVATE ${v1_messages})
+inferry_library(inferry_web DIRS web PUBLIC inferry_server_base)
+
+inferry_library(inferry_http DIRS http
+  PUBLIC inferry_admission inferry_protocol inferry_web
+  PRIVATE ${v1_messages} Boost::headers OpenSSL::SSL Threads::Threads ZLIB::ZLIB)
+inferry_library(inferry_console DIRS console PUBLIC inferry_tasks inferry_web)
 file(GLOB page CONFIGURE_DEPENDS console/page/*)
 set(embedded_page ${PROJECT_BINARY_DIR}/generated/console_page.cc)
 add_custom_command(OUTPUT ${embedded_page}
   COMMAND ${CMAKE_COMMAND} -DOUTPUT=${embedded_page} -P ${CMAKE_CURRENT_SOURCE_DIR}/console/embed.cmake
   DEPENDS console/embed.cmake ${page} VERBATIM)
-target_sources(inferry_http PRIVATE ${embedded_page})
+target_sources(inferry_console PRIVATE ${embedded_page})
 inferry_library(inferry_grpc DIRS grpc
-  PUBLIC inferry_http inferry_tasks
+  PUBLIC inferry_admission inferry_protocol
   PRIVATE inferry_health_proto inferry_proto_convert inferry_reflection_proto)
 
-add_executable(inferry-server main.cc guard_flags.cc options.cc server.cc stop_signal.cc
-  triton_flags.cc)
+add_executable(inferry-server main.cc server.cc stop_signal.cc
+  flags/command_line.cc flags/guard_flags.cc flags/triton_flags.cc)
 target_sources(inferry-server PRIVATE counted_heap.cc)
 add_dependencies(inferry-server inferry_gpu_drivers)
 target_compile_definitions(inferry-server PRIVATE INFERRY_VERSION="${PROJECT_VERSION}")
 target_link_libraries(inferry-server PRIVATE
-  inferry_grpc inferry_flags absl::synchronization CLI11::CLI11)
+  inferry_console inferry_grpc inferry_http inferry_flags absl::synchronization CLI11::CLI11)
 
 # Flags, metadata and statistics take no time, but optimising their code does. Not -O0:
 # the linker would take their copies of std::string for the whole process, gRPC included.
-set_source_files_properties(guard_flags.cc options.cc grpc/models_methods.cc
+set_source_files_properties(flags/command_line.cc flags/guard_flags.cc grpc/models_methods.cc
   grpc/protocol_methods.cc grpc/reflection_methods.cc protocol/control.cc
   PROPERTIES COMPILE_OPTIONS -O1 SKIP_PRECOMPILE_HEADERS ON)

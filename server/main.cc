@@ -14,7 +14,7 @@
 #include "server/base/alarm.h"
 #include "server/base/heap.h"
 #include "server/base/log.h"
-#include "server/options.h"
+#include "server/flags/command_line.h"
 #include "server/server.h"
 #include "server/stop_signal.h"
 

@@ -195,8 +195,8 @@ Server::Server(const Limits& limits, Keys keys,
                  return watchdog_.FindFault() || batcher_.IsStalled();
                }}),
       console_(repository_, profiler_),
-      http_("HTTP", ApiRoutes(tasks_, inference_, control_, console_), limits_,
-            reception_, watchdog_,
+      http_("HTTP", ApiRoutes(tasks_, inference_, control_, console_.Routes()),
+            limits_, reception_, watchdog_,
             options.http_threads > 0
                 ? options.http_threads
                 : std::clamp<int>(workers_.size(), kMinHttpHelpers,

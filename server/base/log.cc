@@ -9,8 +9,8 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
+#include "server/base/json_writer.h"
 #include "server/base/line_writer.h"
-#include "server/base/text.h"
 #include "spdlog/details/os.h"
 #include "spdlog/logger.h"
 #include "spdlog/sinks/base_sink.h"
@@ -93,7 +93,7 @@ void AppendField(const LogField& field, std::string& line) {
   } else if (!is_json && IsOneWord(*text)) {
     line += *text;
   } else {
-    AppendJsonString(*text, line);
+    line += JsonWriter().String(*text).Take();
   }
 }
 
@@ -116,7 +116,7 @@ void Log(LogLevel level, const std::string& message,
          std::span<const LogField> fields) {
   std::string line;
   if (log_format == LogFormat::kJson) {
-    AppendJsonString(message, line);
+    line = JsonWriter().String(message).Take();
   } else {
     line = Printable(message);
   }

@@ -1,8 +1,5 @@
 #include "server/base/text.h"
 
-#include <algorithm>
-
-#include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "boost/locale/encoding_utf.hpp"
@@ -33,26 +30,6 @@ std::string ErrorText(const absl::Status& status) {
 std::string Quoted(absl::string_view name) {
   return absl::StrCat(
       "'", absl::Utf8SafeCEscape(Shortened(name, kMaxQuotedBytes)), "'");
-}
-
-void AppendJsonString(absl::string_view text, std::string& json) {
-  std::string valid;
-  if (!std::ranges::all_of(text, absl::ascii_isascii)) {
-    valid = ValidUtf8(text);
-    text = valid;
-  }
-  json += '"';
-  for (const unsigned char byte : text) {
-    if (byte == '\n') {
-      json += "\\n";
-    } else if (byte < ' ') {
-      absl::StrAppend(&json, "\\u", absl::Hex(byte, absl::kZeroPad4));
-    } else {
-      if (byte == '"' || byte == '\\') json += '\\';
-      json += static_cast<char>(byte);
-    }
-  }
-  json += '"';
 }
 
 }  // namespace inferry

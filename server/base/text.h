@@ -24,9 +24,6 @@ std::string ErrorText(const absl::Status& status);
 // for the rest of a message.
 std::string Quoted(absl::string_view name);
 
-// With its quotes, and as valid UTF-8.
-void AppendJsonString(absl::string_view text, std::string& json);
-
 }  // namespace inferry
 
 #endif  // SERVER_BASE_TEXT_H_

@@ -4,10 +4,12 @@
 #include <utility>
 #include <vector>
 
+#include "absl/functional/bind_front.h"
 #include "absl/strings/numbers.h"
 #include "engine/base/status.h"
+#include "server/base/json_writer.h"
 #include "server/base/text.h"
-#include "server/http/json_writer.h"
+#include "server/console/page.h"
 #include "server/tasks/tasks.h"
 
 namespace inferry {
@@ -81,6 +83,27 @@ absl::StatusOr<std::optional<int>> SizeIn(const HttpRequest& request) {
 
 }  // namespace
 
+HttpRoutes Console::Routes() const {
+  const auto page = [](const HttpRequest& request) {
+    return PageReply(request.name.empty() ? "index.html" : request.name);
+  };
+  const auto reach = [this](const HttpRequest&) { return DescribeReach(); };
+  const auto model = [this](const HttpRequest& request) {
+    return DescribeModel(request.name, request.version);
+  };
+  return {
+      // A browser sends no token for a page, and these files hold no data.
+      {"GET", "", Replying(page), Access::kPage},
+      {"GET", "/console/page/+", Replying(page), Access::kPage},
+      {"GET", "/console/reach", Replying(reach)},
+      {"GET", "/console/models/*", Replying(model)},
+      {"GET", "/console/models/*/plan",
+       absl::bind_front(&Console::ListSteps, this)},
+      {"POST", "/console/models/*/profile",
+       absl::bind_front(&Console::TimeSteps, this)},
+  };
+}
+
 HttpReply Console::DescribeReach() const {
   return ObjectReply([&](JsonWriter& json) {
     json.Key("http").BeginObject();
@@ -113,22 +136,22 @@ HttpReply Console::DescribeModel(const std::string& name,
   });
 }
 
-void Console::ListSteps(const std::string& name, const std::string& version,
-                        const HttpRequest& request,
+void Console::ListSteps(const HttpRequest& request,
                         const HttpRespond& respond) const {
-  absl::StatusOr<ModelPtr> model = repository_.Find(name, version);
+  absl::StatusOr<ModelPtr> model =
+      repository_.Find(request.name, request.version);
   if (!model.ok()) return respond(ErrorReply(model.status()));
-  request.ticket->model = name;
+  request.ticket->model = request.name;
   profiler_.ListSteps(*std::move(model), request.ticket,
                       Responding<std::vector<StepReport>>(respond));
 }
 
-void Console::TimeSteps(const std::string& name, const std::string& version,
-                        const HttpRequest& request,
+void Console::TimeSteps(const HttpRequest& request,
                         const HttpRespond& respond) const {
-  absl::StatusOr<ModelPtr> model = repository_.Find(name, version);
+  absl::StatusOr<ModelPtr> model =
+      repository_.Find(request.name, request.version);
   if (!model.ok()) return respond(ErrorReply(model.status()));
-  request.ticket->model = name;
+  request.ticket->model = request.name;
   const absl::StatusOr<std::optional<int>> size = SizeIn(request);
   if (!size.ok()) return respond(ErrorReply(size.status()));
   profiler_.TimeSteps(*std::move(model), *size, request.ticket,

@@ -1,4 +1,4 @@
-// What the console's page needs beyond the public routes, as JSON.
+// The console's page, and what it needs beyond the public routes, as JSON.
 
 #ifndef SERVER_CONSOLE_CONSOLE_H_
 #define SERVER_CONSOLE_CONSOLE_H_
@@ -7,9 +7,9 @@
 #include <string>
 #include <utility>
 
-#include "server/http/message.h"
 #include "server/repository/repository.h"
 #include "server/tasks/profiler.h"
+#include "server/web/route.h"
 
 namespace inferry {
 
@@ -26,8 +26,7 @@ struct Reach {
   bool http_needs_certificate = false;
 };
 
-// Thread-safe, and never waits. An empty `version` takes the highest that is
-// ready.
+// Thread-safe, and never waits.
 class Console {
  public:
   // Both must outlive it.
@@ -37,17 +36,16 @@ class Console {
   // Call it before any request can come.
   void SetReach(Reach reach) { reach_ = std::move(reach); }
 
+  // The console must outlive them.
+  HttpRoutes Routes() const;
+
+ private:
   HttpReply DescribeReach() const;
   HttpReply DescribeModel(const std::string& name,
                           const std::string& version) const;
+  void ListSteps(const HttpRequest& request, const HttpRespond& respond) const;
+  void TimeSteps(const HttpRequest& request, const HttpRespond& respond) const;
 
-  // These call `respond` once, at once or on another thread.
-  void ListSteps(const std::string& name, const std::string& version,
-                 const HttpRequest& request, const HttpRespond& respond) const;
-  void TimeSteps(const std::string& name, const std::string& version,
-                 const HttpRequest& request, const HttpRespond& respond) const;
-
- private:
   const Repository& repository_;
   Profiler& profiler_;
   Reach reach_;

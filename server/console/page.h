@@ -6,7 +6,7 @@
 #include <span>
 
 #include "absl/strings/string_view.h"
-#include "server/http/message.h"
+#include "server/web/message.h"
 
 namespace inferry {
 

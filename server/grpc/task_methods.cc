@@ -8,6 +8,7 @@
 #include "proto/convert/tensor_proto.h"
 #include "server/base/text.h"
 #include "server/grpc/methods.h"
+#include "server/protocol/answers.h"
 #include "server/tasks/tasks.h"
 
 namespace inferry {
@@ -84,41 +85,14 @@ absl::Status WriteOutputs(const std::vector<NamedTensor>& outputs,
   return absl::OkStatus();
 }
 
-template <typename Scored, typename Wire>
-void WriteClass(const Scored& scored, Wire& wire) {
-  wire.set_class_id(scored.class_id);
-  wire.set_class_name(scored.class_name);
-  wire.set_probability(scored.probability);
-}
-
-absl::Status WriteClasses(const std::vector<Classes>& results,
-                          v1::ClassifyResponse& response) {
-  for (const Classes& classes : results) {
-    v1::ClassificationList& list = *response.add_results();
-    for (const ClassScore& scored : classes) {
-      WriteClass(scored, *list.add_classes());
-    }
-  }
-  return absl::OkStatus();
-}
-
-absl::Status WriteDetections(const std::vector<Detections>& results,
-                             v1::DetectResponse& response) {
-  for (const auto& [picture, detections] : results) {
-    v1::DetectionList& list = *response.add_results();
-    list.set_width(picture.width);
-    list.set_height(picture.height);
-    for (const Detection& detection : detections) {
-      v1::Detection& wire = *list.add_detections();
-      WriteClass(detection, wire);
-      v1::Box& box = *wire.mutable_box();
-      box.set_x_min(detection.box.x_min);
-      box.set_y_min(detection.box.y_min);
-      box.set_x_max(detection.box.x_max);
-      box.set_y_max(detection.box.y_max);
-    }
-  }
-  return absl::OkStatus();
+template <typename WireResponse, typename Result>
+Reply<Result> RespondingForEachPicture(Respond respond) {
+  return Responding<WireResponse, Result>(
+      std::move(respond), [](const auto& results, WireResponse& response) {
+        for (const Result& result : results)
+          *response.add_results() = ToProto(result);
+        return absl::OkStatus();
+      });
 }
 
 MessageHandler PredictHandler(const Tasks& tasks) {
@@ -143,8 +117,8 @@ MessageHandler ClassifyHandler(const Tasks& tasks) {
     v1::ClassifyRequest message;
     Request request = Read(bytes, ticket, message);
     tasks.Classify(std::move(request), message.top_k(),
-                   Responding<v1::ClassifyResponse, Classes>(std::move(respond),
-                                                             WriteClasses));
+                   RespondingForEachPicture<v1::ClassifyResponse, Classes>(
+                       std::move(respond)));
   };
 }
 
@@ -156,8 +130,8 @@ MessageHandler DetectHandler(const Tasks& tasks) {
     DetectOptions options{.top_k = message.top_k()};
     if (message.has_min_score()) options.min_score = message.min_score();
     tasks.Detect(std::move(request), options,
-                 Responding<v1::DetectResponse, Detections>(std::move(respond),
-                                                            WriteDetections));
+                 RespondingForEachPicture<v1::DetectResponse, Detections>(
+                     std::move(respond)));
   };
 }
 

@@ -30,7 +30,7 @@ class Channel {
   Channel(int socket, ssl_ctx_st* tls);
 
   Step Read(std::span<char> into);
-  // After a step of no bytes, offer the same ones again.
+  // After a step of no bytes, offer the same ones again, and maybe more.
   Step Write(absl::string_view bytes);
   void StopSending();
 

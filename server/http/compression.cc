@@ -21,6 +21,8 @@ namespace {
 constexpr int kGzipWrapper = 16;
 constexpr int kEitherWrapper = 32;
 constexpr int kMemoryLevel = 8;
+// A shorter reply fits one packet as it is.
+constexpr size_t kMinCompressedBytes = 1 << 10;
 
 using Ending = std::unique_ptr<z_stream, int (*)(z_stream*)>;
 
@@ -46,12 +48,28 @@ absl::Status NoMemory() {
   return absl::ResourceExhaustedError("out of memory");
 }
 
-}  // namespace
-
 const char* NameOf(Coding coding) {
   if (coding == Coding::kIdentity) return "identity";
   return coding == Coding::kGzip ? "gzip" : "deflate";
 }
+
+absl::StatusOr<std::string> Deflate(Coding coding, absl::string_view data) {
+  z_stream stream = StreamOf(data);
+  const int bits = MAX_WBITS + (coding == Coding::kGzip ? kGzipWrapper : 0);
+  // Many clients ask for it by default, so it must cost little.
+  if (deflateInit2(&stream, Z_BEST_SPEED, Z_DEFLATED, bits, kMemoryLevel,
+                   Z_DEFAULT_STRATEGY) != Z_OK) {
+    return NoMemory();
+  }
+  const Ending ending(&stream, deflateEnd);
+  std::string out;
+  int code = Z_OK;
+  while (code == Z_OK) code = Pump(stream, deflate, Z_FINISH, out);
+  if (code != Z_STREAM_END) return absl::InternalError("zlib cannot deflate");
+  return out;
+}
+
+}  // namespace
 
 std::optional<Coding> CodingNamed(absl::string_view name) {
   name = absl::StripAsciiWhitespace(name);
@@ -108,20 +126,17 @@ absl::StatusOr<std::string> Inflate(absl::string_view data, size_t limit,
   }
 }
 
-absl::StatusOr<std::string> Deflate(Coding coding, absl::string_view data) {
-  z_stream stream = StreamOf(data);
-  const int bits = MAX_WBITS + (coding == Coding::kGzip ? kGzipWrapper : 0);
-  // Many clients ask for it by default, so it must cost little.
-  if (deflateInit2(&stream, Z_BEST_SPEED, Z_DEFLATED, bits, kMemoryLevel,
-                   Z_DEFAULT_STRATEGY) != Z_OK) {
-    return NoMemory();
-  }
-  const Ending ending(&stream, deflateEnd);
-  std::string out;
-  int code = Z_OK;
-  while (code == Z_OK) code = Pump(stream, deflate, Z_FINISH, out);
-  if (code != Z_STREAM_END) return absl::InternalError("zlib cannot deflate");
-  return out;
+bool IsWorthCompressing(Coding coding, const HttpReply& reply) {
+  return coding != Coding::kIdentity && reply.body.size() >= kMinCompressedBytes;
+}
+
+void Compress(Coding coding, HttpReply& reply) {
+  absl::StatusOr<std::string> packed =
+      CatchExceptions([&] { return Deflate(coding, reply.body); });
+  if (!packed.ok()) return;
+  reply.body = *std::move(packed);
+  reply.headers.emplace_back("Content-Encoding", NameOf(coding));
+  reply.headers.emplace_back("Vary", "Accept-Encoding");
 }
 
 }  // namespace inferry

@@ -13,6 +13,7 @@
 #include "engine/base/status.h"
 #include "server/base/overload.h"
 #include "server/http/channel.h"
+#include "server/http/compression.h"
 #include "server/http/framing.h"
 
 namespace inferry {
@@ -35,10 +36,11 @@ constexpr size_t kMaxWriteBytes = 1 << 20;
 constexpr size_t kMaxJoinedBodyBytes = 16 << 10;
 // Passing over so much of a refused body costs less than a new connection.
 constexpr size_t kMaxDiscardedBytes = 4 << 20;
+constexpr absl::string_view kReplyStart = "H";
 constexpr absl::string_view kContinue = "HTTP/1.1 100 Continue\r\n\r\n";
 
 // Takes one request at a time. Owned by its pending wait or handler, and closed
-// when there is none. All its methods run on its loop's one thread.
+// when there is none. All methods but Deliver run on its loop's one thread.
 class Connection : public std::enable_shared_from_this<Connection> {
  public:
   Connection(tcp::socket socket, asio::io_context& io, HttpSite& site)
@@ -66,6 +68,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   }
 
  private:
+  using Pointer = std::shared_ptr<Connection>;
   enum class Stage : uint8_t { kReceiving, kBusy, kSending, kLingering };
 
   void NextRequest() {
@@ -118,8 +121,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
     ++site_.open_requests;
     is_head_ = head.method == "HEAD";
     is_preflight_ = site_.cross_site.GrantsPreflight(head);
-    const Access access =
-        is_preflight_ ? Access::kProbe : site_.routes.access(head);
+    route_ = &MatchRoute(site_.routes, head);
+    const Access access = is_preflight_ ? Access::kProbe : route_->access;
     is_probe_ = IsForAnyone(access);
     RETURN_IF_ERROR(Authorize(access, head));
     if (is_probe_) return absl::OkStatus();
@@ -133,15 +136,12 @@ class Connection : public std::enable_shared_from_this<Connection> {
     }
     ASSIGN_OR_RETURN(ticket_->caller.deadline,
                      DeadlineOf(head, ticket_->arrived));
-    // A client that sends one request may close its half and still listen.
-    if (parser_->keeps_alive()) {
-      ticket_->caller.cancelled = [hung_up = hung_up_] {
-        return hung_up->load();
-      };
-    }
+    ticket_->caller.cancelled = [hung_up = hung_up_] {
+      return hung_up->load();
+    };
     if (const size_t length = parser_->body_length().value_or(0); length > 0)
       RETURN_IF_ERROR(site_.reception.budget().CheckRoom(length));
-    return site_.routes.screen(head);
+    return route_->screen ? route_->screen(head) : absl::OkStatus();
   }
 
   absl::Status Authorize(Access access, const HttpRequest& head) const {
@@ -170,7 +170,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   // A read stays pending while a request is handled, to see the client hang up.
   // It waits for bytes and then takes them, so it needs no buffer meanwhile.
   void Read(Channel::Need need = Channel::Need::kReadable) {
-    if (is_reading_ || *hung_up_) return;
+    if (is_reading_ || is_drained_) return;
     is_reading_ = true;
     auto read = [self = shared_from_this()](error_code = {}) {
       self->OnReadable();
@@ -181,7 +181,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
 
   void OnReadable() {
     is_reading_ = false;
-    if (stage_ == Stage::kSending || *hung_up_) return;
+    if (stage_ == Stage::kSending || is_drained_) return;
     thread_local std::vector<char> buffer(kBodyReadBytes);
     const bool in_bulk = stage_ == Stage::kLingering ||
                          (stage_ == Stage::kReceiving && parser_->has_head());
@@ -190,15 +190,39 @@ class Connection : public std::enable_shared_from_this<Connection> {
     if (channel_.lacks_tls() && stage_ == Stage::kReceiving) {
       Refuse(ErrorReply(400, "this port needs TLS; use https://"));
     } else if (step.bytes == 0) {
-      *hung_up_ = step.need == Channel::Need::kNothingHelps;
+      is_drained_ = step.need == Channel::Need::kNothingHelps;
+      if (is_drained_ && stage_ == Stage::kBusy) WatchForHangUp();
       Read(step.need);
     } else if (stage_ == Stage::kReceiving) {
       Receive({buffer.data(), step.bytes});
     } else if (stage_ == Stage::kBusy) {
       unparsed_.append(buffer.data(), step.bytes);
+      WatchForHangUp();
     } else {
       Read();
     }
+  }
+
+  // While a request is handled. The end of a client's bytes is a hang-up,
+  // unless it asked to close or has sent ahead: then it may have closed only
+  // its own half. It gets the reply's first byte, which a closed socket answers
+  // with a reset.
+  void WatchForHangUp() {
+    if (!is_drained_) {
+      // A client that sends far ahead is held back by the socket.
+      if (unparsed_.size() < kHeadReadBytes) Read();
+      return;
+    }
+    Channel::Step step;
+    if (socket_.is_open() && (!keeps_alive_ || !unparsed_.empty()))
+      step = channel_.Write(kReplyStart);
+    sent_ = step.bytes;
+    if (step.bytes == 0 && step.need == Channel::Need::kNothingHelps) {
+      *hung_up_ = true;
+      return;
+    }
+    socket_.async_wait(tcp::socket::wait_error,
+                       [hung_up = hung_up_](error_code) { *hung_up = true; });
   }
 
   void Handle() {
@@ -207,22 +231,33 @@ class Connection : public std::enable_shared_from_this<Connection> {
     keeps_alive_ = parser_->keeps_alive();
     if (!verdict_.ok()) return Reply(ErrorReply(verdict_));
     if (is_preflight_) return Reply({.status = kNoContent});
+    HttpRequest& request = parser_->request();
+    coding_ = PreferredCoding(request.Header("Accept-Encoding").value_or(""));
     // Copies of the function may outlive the server, so the call takes the
     // connection out of them.
-    auto owner =
-        std::make_shared<std::shared_ptr<Connection>>(shared_from_this());
-    Dispatch(std::move(parser_->request()), site_.routes.handler, site_.limits,
-             site_.offload, [owner = std::move(owner)](HttpReply reply) {
-               std::shared_ptr<Connection> self = std::move(*owner);
-               if (self == nullptr) return;
-               asio::io_context& io = self->io_;
-               asio::post(io, [self = std::move(self),
-                               reply = std::move(reply)]() mutable {
-                 self->Reply(std::move(reply));
-               });
+    auto owner = std::make_shared<Pointer>(shared_from_this());
+    Dispatch(std::move(request), *route_, site_.limits, site_.offload,
+             [owner = std::move(owner)](HttpReply reply) {
+               if (*owner) Deliver(std::move(*owner), std::move(reply));
              });
-    // A client that sends ahead is held back by the socket.
-    if (unparsed_.empty()) Read();
+    WatchForHangUp();
+  }
+
+  // Takes a handler's reply to the loop's thread, from any.
+  static void Deliver(Pointer self, HttpReply reply) {
+    Connection& to = *self;
+    if (!IsWorthCompressing(to.coding_, reply)) {
+      asio::post(to.io_,
+                 [self = std::move(self), reply = std::move(reply)]() mutable {
+                   self->Reply(std::move(reply));
+                 });
+      return;
+    }
+    to.site_.offload(
+        [self = std::move(self), reply = std::move(reply)]() mutable {
+          Compress(std::exchange(self->coding_, Coding::kIdentity), reply);
+          Deliver(std::move(self), std::move(reply));
+        });
   }
 
   void Refuse(HttpReply reply) {
@@ -318,6 +353,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   // The channel must not be used again: its descriptor may be another's now.
   void Close() {
     *hung_up_ = true;
+    is_drained_ = true;
     error_code ignored;
     std::ignore = socket_.close(ignored);
   }
@@ -336,10 +372,13 @@ class Connection : public std::enable_shared_from_this<Connection> {
   Clock::time_point deadline_;
   std::string unparsed_;
   bool is_reading_ = false;
+  bool is_drained_ = false;  // No more bytes will come.
 
   std::unique_ptr<RequestParser> parser_;
   TicketPtr ticket_;
-  absl::Status verdict_;  // On the request's head.
+  const HttpRoute* route_ = nullptr;
+  Coding coding_ = Coding::kIdentity;  // For the reply.
+  absl::Status verdict_;               // On the request's head.
   HttpHeaders cors_headers_;
   bool is_probe_ = false;  // Or anything else that takes no seat.
   bool is_preflight_ = false;

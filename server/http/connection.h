@@ -3,17 +3,17 @@
 #ifndef SERVER_HTTP_CONNECTION_H_
 #define SERVER_HTTP_CONNECTION_H_
 
+#include <algorithm>
 #include <atomic>
-#include <utility>
 
 #include "boost/asio/io_context.hpp"
 #include "boost/asio/ip/tcp.hpp"
 #include "server/access/tls.h"
 #include "server/admission/limits.h"
 #include "server/admission/reception.h"
-#include "server/http/cross_site.h"
 #include "server/http/dispatch.h"
 #include "server/http/seats.h"
+#include "server/web/cross_site.h"
 
 namespace inferry {
 
@@ -25,8 +25,10 @@ struct HttpSite {
   const WatchedTls* tls = nullptr;
   CrossSiteRules cross_site;
   Offload offload;
-  // A port without `screen` has only probes.
-  Seats seats{routes.screen ? limits.max_http_connections : 0,
+  // Probes take no seat.
+  Seats seats{std::ranges::all_of(routes, IsForAnyone, &HttpRoute::access)
+                  ? 0
+                  : limits.max_http_connections,
               limits.standing_room};
   std::atomic<bool> keeps_alive = true;
   // From a request's head until its reply has been sent.

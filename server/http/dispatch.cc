@@ -12,39 +12,16 @@ namespace {
 
 // As JSON, this much takes a fraction of a millisecond to parse.
 constexpr size_t kMaxInlineBodyBytes = 32 << 10;
-// A shorter reply fits one packet as it is.
-constexpr size_t kMinCompressedBytes = 1 << 10;
 
-HttpRespond Compressing(Coding coding, const Offload& offload,
-                        HttpRespond respond) {
-  if (coding == Coding::kIdentity) return respond;
-  return [coding, &offload, respond = std::move(respond)](HttpReply reply) {
-    if (reply.body.size() < kMinCompressedBytes) {
-      return respond(std::move(reply));
-    }
-    offload([coding, respond, reply = std::move(reply)]() mutable {
-      absl::StatusOr<std::string> packed =
-          CatchExceptions([&] { return Deflate(coding, reply.body); });
-      if (packed.ok()) {
-        reply.body = *std::move(packed);
-        reply.headers.emplace_back("Content-Encoding", NameOf(coding));
-        reply.headers.emplace_back("Vary", "Accept-Encoding");
-      }
-      respond(std::move(reply));
-    });
-  };
-}
-
-void Handle(HttpRequest& request, bool is_compressed,
-            const HttpHandler& handler, const Limits& limits,
-            const HttpRespond& respond) {
+void Handle(HttpRequest& request, bool is_compressed, const HttpRoute& route,
+            const Limits& limits, const HttpRespond& respond) {
   const absl::Status status = CatchExceptions([&] {
     if (is_compressed) {
       ASSIGN_OR_RETURN(request.body,
                        Inflate(request.body, limits.http_body_bytes(),
                                request.ticket->memory));
     }
-    handler(std::move(request), respond);
+    ServeRoute(route, std::move(request), respond);
     return absl::OkStatus();
   });
   if (status.ok()) return;
@@ -54,9 +31,8 @@ void Handle(HttpRequest& request, bool is_compressed,
 
 }  // namespace
 
-void Dispatch(HttpRequest request, const HttpHandler& handler,
-              const Limits& limits, const Offload& offload,
-              HttpRespond respond) {
+void Dispatch(HttpRequest request, const HttpRoute& route, const Limits& limits,
+              const Offload& offload, HttpRespond respond) {
   const absl::string_view name =
       request.Header("Content-Encoding").value_or("");
   const std::optional<Coding> coding = CodingNamed(name);
@@ -65,20 +41,17 @@ void Dispatch(HttpRequest request, const HttpHandler& handler,
         415, absl::StrCat("Content-Encoding is ", Quoted(name),
                           ", but must be gzip, deflate or identity")));
   }
-  respond = Compressing(
-      PreferredCoding(request.Header("Accept-Encoding").value_or("")), offload,
-      std::move(respond));
   const bool is_compressed =
       coding != Coding::kIdentity && !request.body.empty();
   if (!is_compressed && request.body.size() <= kMaxInlineBodyBytes) {
-    return Handle(request, false, handler, limits, respond);
+    return Handle(request, false, route, limits, respond);
   }
-  offload([request = std::move(request), is_compressed, &handler, &limits,
+  offload([request = std::move(request), is_compressed, &route, &limits,
            since = Clock::now(), respond = std::move(respond)]() mutable {
     const absl::Status waited = CheckWait(request.ticket->caller, since,
                                           Clock::now(), limits.max_queue_time);
     if (!waited.ok()) return respond(ErrorReply(waited));
-    Handle(request, is_compressed, handler, limits, respond);
+    Handle(request, is_compressed, route, limits, respond);
   });
 }
 

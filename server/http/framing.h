@@ -9,7 +9,7 @@
 #include <string>
 
 #include "absl/strings/string_view.h"
-#include "server/http/message.h"
+#include "server/web/message.h"
 
 namespace inferry {
 

@@ -12,9 +12,9 @@
 #include "server/access/tls.h"
 #include "server/admission/reception.h"
 #include "server/base/clock.h"
-#include "server/http/cross_site.h"
 #include "server/http/dispatch.h"
 #include "server/net/listener.h"
+#include "server/web/cross_site.h"
 
 namespace inferry {
 

@@ -1,6 +1,5 @@
 #include "server/http/infer_route.h"
 
-#include <algorithm>
 #include <optional>
 #include <utility>
 #include <vector>
@@ -8,10 +7,10 @@
 #include "absl/strings/numbers.h"
 #include "engine/base/status.h"
 #include "server/admission/reception.h"
+#include "server/base/json_writer.h"
 #include "server/base/text.h"
 #include "server/http/json_reader.h"
 #include "server/http/json_tensors.h"
-#include "server/http/json_writer.h"
 #include "server/protocol/parameters.h"
 
 namespace inferry {
@@ -34,187 +33,145 @@ struct ReplyForm {
   std::vector<std::optional<bool>> binary;  // For each output asked for.
 };
 
-absl::StatusOr<Parameter> ReadParameter(JsonReader& json) {
-  if (json.Peek() == '"') {
-    ASSIGN_OR_RETURN(std::string text, json.String());
-    return Parameter(std::move(text));
-  }
-  if (json.Peek() == '[' || json.Peek() == '{') {
-    RETURN_IF_ERROR(json.Skip());
-    return Parameter();
-  }
-  ASSIGN_OR_RETURN(const absl::string_view word, json.Word());
-  if (word == "true" || word == "false") return Parameter(word == "true");
-  if (uint64_t count = 0; absl::SimpleAtoi(word, &count)) {
-    return Parameter(count);
-  }
-  if (int64_t number = 0; absl::SimpleAtoi(word, &number)) {
-    return Parameter(number);
-  }
+Parameter ToParameter(const JsonValue& json) {
+  if (json.kind == JsonValue::kString) return std::string(json.text);
+  if (json.kind == JsonValue::kBool) return json.text == "true";
+  if (json.kind != JsonValue::kNumber) return {};
+  if (uint64_t count = 0; absl::SimpleAtoi(json.text, &count)) return count;
+  if (int64_t number = 0; absl::SimpleAtoi(json.text, &number)) return number;
   double number = 0;
-  return absl::SimpleAtod(word, &number) ? Parameter(number) : Parameter();
+  return absl::SimpleAtod(json.text, &number) ? Parameter(number) : Parameter();
 }
 
-class RequestReader {
- public:
-  RequestReader(absl::string_view json, absl::string_view binary,
-                InferRequest& request, ReplyForm& form)
-      : json_(json), binary_(binary), request_(request), form_(form) {}
+absl::Status ForEachParameter(
+    const JsonValue& owner,
+    absl::FunctionRef<absl::Status(absl::string_view, const Parameter&)> set) {
+  ASSIGN_OR_RETURN(const JsonValue* parameters,
+                   owner.Member("parameters", JsonValue::kObject));
+  for (const JsonValue& item : parameters->items)
+    RETURN_IF_ERROR(set(item.key, ToParameter(item)));
+  return absl::OkStatus();
+}
 
-  absl::Status Read() {
-    RETURN_IF_ERROR(json_.Object([&](const std::string& key) {
-      if (key == "id") return ReadText("`id`", form_.id);
-      if (key == "inputs") return json_.Array([&] { return ReadInput(); });
-      if (key == "outputs") return json_.Array([&] { return ReadOutput(); });
-      return key == "parameters" ? ReadRequestParameters() : json_.Skip();
-    }));
-    RETURN_IF_ERROR(json_.End());
-    if (binary_.empty()) return absl::OkStatus();
-    return Invalid(
-        binary_.size(),
-        " bytes of the body belong to no input's `binary_data_size`");
+absl::StatusOr<std::string> TextOf(const JsonValue& owner, const char* name) {
+  ASSIGN_OR_RETURN(const JsonValue* member,
+                   owner.Member(name, JsonValue::kString));
+  return std::string(member->text);
+}
+
+absl::StatusOr<Shape> ReadShape(const JsonValue& input) {
+  ASSIGN_OR_RETURN(const JsonValue* sizes,
+                   input.Member("shape", JsonValue::kArray));
+  if (sizes->kind == JsonValue::kNull) return Invalid("`shape` is missing");
+  if (sizes->items.size() > kMaxRank)
+    return Invalid("`shape`: a tensor may have ", kMaxRank, " axes");
+  Shape shape;
+  for (const JsonValue& size : sizes->items) {
+    RETURN_IF_ERROR(Annotate(size.Expect(JsonValue::kNumber), "`shape`"));
+    if (!absl::SimpleAtoi(size.text, &shape.emplace_back()))
+      return Invalid("`shape`: ", Quoted(size.text), " is not a size");
   }
+  return shape;
+}
 
- private:
-  struct Input {
-    std::string name;
-    std::string datatype;
-    std::optional<Shape> shape;
-    std::optional<JsonData> data;
-    std::optional<uint64_t> binary_size;
-  };
-
-  absl::Status ReadText(const char* field, std::string& text) {
-    ASSIGN_OR_RETURN(text, Annotate(json_.String(), field));
-    return absl::OkStatus();
-  }
-
-  absl::Status ReadParameters(
-      absl::FunctionRef<absl::Status(const std::string&, const Parameter&)>
-          set) {
-    return json_.Object([&](const std::string& name) {
-      ASSIGN_OR_RETURN(const Parameter value, ReadParameter(json_));
-      return set(name, value);
-    });
-  }
-
-  absl::Status ReadRequestParameters() {
-    return ReadParameters([&](const std::string& name, const Parameter& value) {
-      if (name != "binary_data_output") {
-        return SetRequestParameter(name, value, request_);
-      }
-      ASSIGN_OR_RETURN(form_.all_binary, AsFlag(name, value));
-      return absl::OkStatus();
-    });
-  }
-
-  absl::Status ReadShape(Shape& shape) {
-    return json_.Array([&] {
-      if (shape.size() == kMaxRank) {
-        return Invalid("a tensor may have ", kMaxRank, " axes");
-      }
-      ASSIGN_OR_RETURN(const absl::string_view word, json_.Word());
-      if (absl::SimpleAtoi(word, &shape.emplace_back()))
+// `binary` is what follows the JSON, less what other inputs have taken.
+absl::StatusOr<WireValue> ReadInput(const JsonValue& input,
+                                    absl::string_view& binary,
+                                    MemoryCharge& memory) {
+  std::optional<uint64_t> binary_size;
+  RETURN_IF_ERROR(ForEachParameter(
+      input, [&](absl::string_view name, const Parameter& value) {
+        if (name != "binary_data_size") return CheckInputParameter(name);
+        ASSIGN_OR_RETURN(binary_size, AsCount(name, value));
         return absl::OkStatus();
-      return Invalid(Quoted(word), " is not a size");
-    });
+      }));
+  ASSIGN_OR_RETURN(const std::string datatype, TextOf(input, "datatype"));
+  ASSIGN_OR_RETURN(const WireType type, DatatypeNamed(datatype));
+  ASSIGN_OR_RETURN(Shape shape, ReadShape(input));
+  ASSIGN_OR_RETURN(const JsonValue* data,
+                   input.Member("data", JsonValue::kElements));
+  if ((data->kind != JsonValue::kNull) == binary_size.has_value())
+    return Invalid("give either `data` or the parameter `binary_data_size`");
+  // The tensor is a copy, and may be larger than its text.
+  if (!binary_size) {
+    const size_t bytes = type ? data->count * SizeOf(*type) : data->text.size();
+    RETURN_IF_ERROR(memory.Admit(memory.bytes() + bytes));
+    return ReadData(type, std::move(shape), *data);
   }
-
-  absl::Status ReadInputMember(const std::string& key, Input& input) {
-    if (key == "name") return ReadText("`name`", input.name);
-    if (key == "datatype") return ReadText("`datatype`", input.datatype);
-    if (key == "shape") {
-      return Annotate(ReadShape(input.shape.emplace()), "`shape`");
-    }
-    if (key == "data") {
-      ASSIGN_OR_RETURN(input.data, Annotate(SkipData(json_), "`data`"));
-      return absl::OkStatus();
-    }
-    if (key != "parameters") return json_.Skip();
-    return ReadParameters([&](const std::string& name, const Parameter& value) {
-      if (name != "binary_data_size") return CheckInputParameter(name);
-      ASSIGN_OR_RETURN(input.binary_size, AsCount(name, value));
-      return absl::OkStatus();
-    });
+  if (*binary_size > binary.size()) {
+    return Invalid("`binary_data_size` is ", *binary_size, ", but ",
+                   binary.size(), " bytes are left after the JSON, whose ",
+                   "length is in the header ", kJsonLengthHeader);
   }
+  RETURN_IF_ERROR(memory.Admit(memory.bytes() + *binary_size));
+  const absl::string_view raw = binary.substr(0, *binary_size);
+  binary.remove_prefix(raw.size());
+  return FromRaw(type, std::move(shape), raw);
+}
 
-  absl::StatusOr<WireValue> ReadValue(Input& input) {
-    RETURN_IF_ERROR(json_.Object(
-        [&](const std::string& key) { return ReadInputMember(key, input); }));
-    ASSIGN_OR_RETURN(const WireType type, DatatypeNamed(input.datatype));
-    if (!input.shape) return Invalid("`shape` is missing");
-    if (input.data.has_value() == input.binary_size.has_value()) {
-      return Invalid("give either `data` or the parameter `binary_data_size`");
-    }
-    // The tensor is a copy, and may be larger than its text.
-    MemoryCharge& memory = request_.common.ticket->memory;
-    RETURN_IF_ERROR(memory.Admit(
-        memory.bytes() +
-        (input.data ? input.data->count * (type ? SizeOf(*type) : 0)
-                    : std::min<size_t>(*input.binary_size, binary_.size()))));
-    if (input.data) return ReadData(type, *std::move(input.shape), *input.data);
-    if (*input.binary_size > binary_.size()) {
-      return Invalid("`binary_data_size` is ", *input.binary_size, ", but ",
-                     binary_.size(), " bytes are left after the JSON, whose ",
-                     "length is in the header ", kJsonLengthHeader);
-    }
-    const absl::string_view raw = binary_.substr(0, *input.binary_size);
-    binary_.remove_prefix(raw.size());
-    return FromRaw(type, *std::move(input.shape), raw);
+// Gives `read` each object of `list` with its name, and names the one that
+// fails. `kind` is "input" or "output".
+absl::Status ForEachTensor(
+    const JsonValue& list, const char* kind,
+    absl::FunctionRef<absl::Status(const JsonValue&, const std::string&)>
+        read) {
+  for (size_t place = 0; place < list.items.size(); ++place) {
+    const JsonValue& item = list.items[place];
+    std::string name;
+    const absl::Status status = [&] {
+      RETURN_IF_ERROR(item.Expect(JsonValue::kObject));
+      ASSIGN_OR_RETURN(name, TextOf(item, "name"));
+      return read(item, name);
+    }();
+    if (status.ok()) continue;
+    return Annotate(status, name.empty()
+                                ? absl::StrCat(kind, "s[", place, "]")
+                                : absl::StrCat(kind, " ", Quoted(name)));
   }
+  return absl::OkStatus();
+}
 
-  absl::Status ReadInput() {
-    RETURN_IF_ERROR(CheckRoom());
-    Input input;
-    absl::StatusOr<WireValue> value = ReadValue(input);
-    if (!value.ok()) {
-      return Annotate(value.status(),
-                      NameOf("input", input.name, request_.inputs.size()));
-    }
-    request_.inputs.push_back({std::move(input.name), *std::move(value)});
-    return absl::OkStatus();
-  }
-
-  absl::Status ReadOutput() {
-    RETURN_IF_ERROR(CheckRoom());
-    AskedOutput output;
-    std::optional<bool>& binary = form_.binary.emplace_back();
-    const auto set = [&](const std::string& name, const Parameter& value) {
-      if (name != "binary_data") return SetOutputParameter(name, value, output);
-      ASSIGN_OR_RETURN(binary, AsFlag(name, value));
-      return absl::OkStatus();
-    };
-    const absl::Status status = json_.Object([&](const std::string& key) {
-      if (key == "name") return ReadText("`name`", output.name);
-      return key == "parameters" ? ReadParameters(set) : json_.Skip();
-    });
-    if (!status.ok()) {
-      return Annotate(status,
-                      NameOf("output", output.name, request_.outputs.size()));
-    }
-    request_.outputs.push_back(std::move(output));
-    return absl::OkStatus();
-  }
-
-  absl::Status CheckRoom() const {
-    if (request_.inputs.size() + request_.outputs.size() < kMaxTensors) {
-      return absl::OkStatus();
-    }
+absl::Status ReadRequest(const JsonValue& json, absl::string_view binary,
+                         InferRequest& request, ReplyForm& form) {
+  ASSIGN_OR_RETURN(form.id, TextOf(json, "id"));
+  RETURN_IF_ERROR(ForEachParameter(
+      json, [&](absl::string_view name, const Parameter& value) {
+        if (name != "binary_data_output")
+          return SetRequestParameter(name, value, request);
+        ASSIGN_OR_RETURN(form.all_binary, AsFlag(name, value));
+        return absl::OkStatus();
+      }));
+  ASSIGN_OR_RETURN(const JsonValue* inputs,
+                   json.Member("inputs", JsonValue::kArray));
+  ASSIGN_OR_RETURN(const JsonValue* outputs,
+                   json.Member("outputs", JsonValue::kArray));
+  if (inputs->items.size() + outputs->items.size() > kMaxTensors)
     return Invalid("a request may name ", kMaxTensors, " tensors");
-  }
 
-  // A fault may come before the name.
-  static std::string NameOf(const char* kind, const std::string& name,
-                            size_t place) {
-    return name.empty() ? absl::StrCat(kind, "s[", place, "]")
-                        : absl::StrCat(kind, " ", Quoted(name));
-  }
-
-  JsonReader json_;
-  absl::string_view binary_;  // What no input has taken yet.
-  InferRequest& request_;
-  ReplyForm& form_;
-};
+  const auto read_input = [&](const JsonValue& input, const std::string& name) {
+    ASSIGN_OR_RETURN(WireValue value,
+                     ReadInput(input, binary, request.common.ticket->memory));
+    request.inputs.push_back({name, std::move(value)});
+    return absl::OkStatus();
+  };
+  const auto read_output = [&](const JsonValue& output,
+                               const std::string& name) {
+    request.outputs.push_back({.name = name});
+    form.binary.emplace_back();
+    return ForEachParameter(
+        output, [&](absl::string_view key, const Parameter& value) {
+          if (key != "binary_data")
+            return SetOutputParameter(key, value, request.outputs.back());
+          ASSIGN_OR_RETURN(form.binary.back(), AsFlag(key, value));
+          return absl::OkStatus();
+        });
+  };
+  RETURN_IF_ERROR(ForEachTensor(*inputs, "input", read_input));
+  RETURN_IF_ERROR(ForEachTensor(*outputs, "output", read_output));
+  if (binary.empty()) return absl::OkStatus();
+  return Invalid(binary.size(),
+                 " bytes of the body belong to no input's `binary_data_size`");
+}
 
 absl::Status Read(HttpRequest& http, InferRequest& request, ReplyForm& form) {
   const absl::string_view body = http.body;
@@ -230,9 +187,9 @@ absl::Status Read(HttpRequest& http, InferRequest& request, ReplyForm& form) {
       return absl::OkStatus();
     }
   }
-  return RequestReader(body.substr(0, length), body.substr(length), request,
-                       form)
-      .Read();
+  ASSIGN_OR_RETURN(const JsonValue json,
+                   ParseJsonObject(http.body, length, http.ticket->memory));
+  return ReadRequest(json, body.substr(length), request, form);
 }
 
 absl::StatusOr<HttpReply> Write(const Answer<WireTensor>& answer,
@@ -281,12 +238,12 @@ absl::StatusOr<HttpReply> Write(const Answer<WireTensor>& answer,
 
 }  // namespace
 
-void ServeInfer(const Inference& inference, const std::string& model,
-                const std::string& version, HttpRequest request,
+void ServeInfer(const Inference& inference, HttpRequest request,
                 const HttpRespond& respond) {
   const TicketPtr& ticket = request.ticket;
-  InferRequest infer{
-      .common = {.model = model, .version = version, .ticket = ticket}};
+  InferRequest infer{.common = {.model = request.name,
+                                .version = request.version,
+                                .ticket = ticket}};
   ReplyForm form;
   infer.common.fault =
       CatchExceptions([&] { return Read(request, infer, form); });

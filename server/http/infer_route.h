@@ -4,16 +4,13 @@
 #ifndef SERVER_HTTP_INFER_ROUTE_H_
 #define SERVER_HTTP_INFER_ROUTE_H_
 
-#include <string>
-
-#include "server/http/message.h"
 #include "server/protocol/inference.h"
+#include "server/web/message.h"
 
 namespace inferry {
 
 // As an HttpHandler.
-void ServeInfer(const Inference& inference, const std::string& model,
-                const std::string& version, HttpRequest request,
+void ServeInfer(const Inference& inference, HttpRequest request,
                 const HttpRespond& respond);
 
 }  // namespace inferry

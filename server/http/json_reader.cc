@@ -1,179 +1,177 @@
 #include "server/http/json_reader.h"
 
-#include <charconv>
-#include <cstdint>
+#include <array>
+#include <utility>
 
-#include "absl/strings/match.h"
 #include "engine/base/status.h"
+#include "rapidjson/error/en.h"
+#include "rapidjson/reader.h"
 
 namespace inferry {
 namespace {
 
-void AppendUtf8(int code_point, std::string& out) {
-  const int more =
-      (code_point >= 0x80) + (code_point >= 0x800) + (code_point >= 0x10000);
-  const int lead = more == 0 ? 0 : 0xFF80 >> more;
-  out += static_cast<char>(lead | code_point >> (6 * more));
-  for (int i = more - 1; i >= 0; --i) {
-    out += static_cast<char>(0x80 | (code_point >> (6 * i) & 0x3F));
-  }
+// RapidJSON recurses.
+constexpr size_t kMaxDepth = 32;
+constexpr size_t kMaxTreeValues = 1 << 18;
+constexpr size_t kValuesPerCharge = 256;
+constexpr size_t kMaxShownKeyBytes = 100;
+
+// Numbers stay text, since RapidJSON 1.1.0 does not always round them right.
+constexpr unsigned kParseFlags = rapidjson::kParseInsituFlag |
+                                 rapidjson::kParseNumbersAsStringsFlag |
+                                 rapidjson::kParseNanAndInfFlag;
+
+absl::Status InMember(const absl::Status& status, absl::string_view key) {
+  if (status.ok() || key.empty()) return status;
+  return Annotate(status,
+                  absl::StrCat("`", key.substr(0, kMaxShownKeyBytes), "`"));
 }
 
-bool IsHighSurrogate(int unit) { return unit >= 0xD800 && unit < 0xDC00; }
-bool IsLowSurrogate(int unit) { return unit >= 0xDC00 && unit < 0xE000; }
+// Takes RapidJSON's events. After one gives false, fault() says why.
+class TreeBuilder
+    : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, TreeBuilder> {
+ public:
+  TreeBuilder(const rapidjson::InsituStringStream& input, MemoryCharge& memory)
+      : input_(input), memory_(memory) {}
+
+  bool Null() {
+    return top().kind == JsonValue::kObject || Leaf(JsonValue::kNull, "null");
+  }
+  bool Bool(bool value) {
+    return Leaf(JsonValue::kBool, value ? "true" : "false");
+  }
+  bool RawNumber(const char* text, size_t size, bool /*copy*/) {
+    return Leaf(JsonValue::kNumber, {text, size});
+  }
+  bool String(const char* text, size_t size, bool /*copy*/) {
+    return Add(JsonValue::kString, {text, size});
+  }
+  bool Key(const char* text, size_t size, bool /*copy*/) {
+    key_ = {text, size};
+    return true;
+  }
+
+  bool StartObject() {
+    return Add(JsonValue::kObject, {}) && Enter(top().items.back());
+  }
+  bool StartArray() {
+    if (top().kind == JsonValue::kElements) return Enter(top());
+    const bool is_data = top().kind == JsonValue::kObject && key_ == "data";
+    return Add(is_data ? JsonValue::kElements : JsonValue::kArray,
+               {input_.src_ - 1, 0}) &&
+           Enter(top().items.back());
+  }
+  bool EndObject(size_t /*members*/) {
+    --depth_;
+    return true;
+  }
+  bool EndArray(size_t /*elements*/) {
+    JsonValue& array = *open_[depth_--];
+    if (array.kind == JsonValue::kElements) {
+      const char* begin = array.text.data();
+      array.text = absl::string_view(begin, input_.src_ - begin);
+    }
+    return true;
+  }
+
+  const absl::Status& fault() const { return fault_; }
+  JsonValue TakeRoot() { return std::move(document_.items.front()); }
+
+  // Of the innermost member that has begun and not ended.
+  absl::string_view OpenKey() const {
+    size_t depth = depth_;
+    while (depth > 0 && open_[depth]->key.empty()) --depth;
+    return open_[depth]->key;
+  }
+
+ private:
+  JsonValue& top() { return *open_[depth_]; }
+
+  bool Leaf(JsonValue::Kind kind, absl::string_view text) {
+    if (top().kind != JsonValue::kElements) return Add(kind, text);
+    ++top().count;
+    return true;
+  }
+
+  bool Add(JsonValue::Kind kind, absl::string_view text) {
+    if (++values_ > kMaxTreeValues) {
+      fault_ = Invalid("the JSON may hold ", kMaxTreeValues,
+                       " values besides the numbers in `data`");
+    } else if (values_ % kValuesPerCharge == 0) {
+      // A vector that grows holds its old room and twice that.
+      fault_ = memory_.Admit(memory_.bytes() +
+                             3 * kValuesPerCharge * sizeof(JsonValue));
+    }
+    if (!fault_.ok()) return false;
+    ++top().count;
+    top().items.push_back({.kind = kind,
+                           .key = top().kind == JsonValue::kObject ? key_ : "",
+                           .text = text});
+    return true;
+  }
+
+  bool Enter(JsonValue& value) {
+    if (depth_ == kMaxDepth) {
+      fault_ = Invalid("the JSON nests more than ", kMaxDepth, " deep");
+      return false;
+    }
+    open_[++depth_] = &value;
+    return true;
+  }
+
+  const rapidjson::InsituStringStream& input_;
+  MemoryCharge& memory_;
+  JsonValue document_{.kind = JsonValue::kArray};
+  // Only the innermost gains items, so the others stay where they are.
+  std::array<JsonValue*, kMaxDepth + 1> open_ = {&document_};
+  size_t depth_ = 0;
+  size_t values_ = 0;
+  absl::string_view key_;
+  absl::Status fault_;
+};
 
 }  // namespace
 
-char JsonReader::Peek() {
-  for (; at_ < text_.size(); ++at_) {
-    const char next = text_[at_];
-    if (next != ' ' && next != '\n' && next != '\r' && next != '\t')
-      return next;
+absl::Status JsonValue::Expect(Kind wanted) const {
+  constexpr std::array kNames = {"null",     "true or false", "a number",
+                                 "a string", "an array",      "an object",
+                                 "an array"};
+  if (kind == wanted) return absl::OkStatus();
+  return InMember(Invalid("expected ", kNames[wanted]), key);
+}
+
+absl::StatusOr<const JsonValue*> JsonValue::Member(absl::string_view name,
+                                                   Kind wanted) const {
+  static const JsonValue& absent = *new JsonValue();
+  const JsonValue* found = &absent;
+  for (const JsonValue& item : items) {
+    if (item.key == name) found = &item;
   }
-  return 0;
+  if (found != &absent) RETURN_IF_ERROR(found->Expect(wanted));
+  return found;
 }
 
-absl::Status JsonReader::Object(
-    absl::FunctionRef<absl::Status(const std::string& key)> member) {
-  return List('{', '}', [&] {
-    ASSIGN_OR_RETURN(const std::string key, String());
-    if (!Consume(':')) return Expected("':'");
-    return Peek() == 'n' ? Word().status() : member(key);
-  });
-}
+absl::StatusOr<JsonValue> ParseJsonObject(std::string& body, size_t length,
+                                          MemoryCharge& memory) {
+  rapidjson::InsituStringStream input(body.data());
+  TreeBuilder builder(input, memory);
+  // RapidJSON reads up to a zero byte, and so may also stop at an early one.
+  const char next = std::exchange(body[length], '\0');
+  rapidjson::ParseResult result =
+      rapidjson::Reader().Parse<kParseFlags>(input, builder);
+  body[length] = next;
+  if (!result.IsError() && input.Tell() != length)
+    result.Set(rapidjson::kParseErrorDocumentRootNotSingular, input.Tell());
 
-absl::Status JsonReader::Array(absl::FunctionRef<absl::Status()> element) {
-  return List('[', ']', element);
-}
-
-absl::StatusOr<std::string> JsonReader::String() {
-  if (!Consume('"')) return Expected("a string");
-  std::string text;
-  while (at_ < text_.size() && static_cast<uint8_t>(text_[at_]) >= ' ') {
-    const char next = text_[at_++];
-    if (next == '"') return text;
-    if (next == '\\') {
-      RETURN_IF_ERROR(ReadEscape(text));
-    } else {
-      text += next;
-    }
+  RETURN_IF_ERROR(InMember(builder.fault(), builder.OpenKey()));
+  if (result.IsError()) {
+    return InMember(Invalid("the JSON is not valid at byte ", result.Offset(),
+                            ": ", rapidjson::GetParseError_En(result.Code())),
+                    builder.OpenKey());
   }
-  return Expected("the end of a string");
-}
-
-absl::StatusOr<absl::string_view> JsonReader::Word() {
-  Peek();
-  const size_t begin = at_;
-  if (SkipNumber()) return text_.substr(begin, at_ - begin);
-  at_ = begin;
-  for (const absl::string_view word :
-       {"true", "false", "null", "NaN", "Infinity", "-Infinity"}) {
-    if (!absl::StartsWith(text_.substr(at_), word)) continue;
-    at_ += word.size();
-    return word;
-  }
-  return Expected("a number, true or false");
-}
-
-absl::Status JsonReader::Skip() {
-  switch (Peek()) {
-    case '{':
-      return Object([this](const std::string& /*key*/) { return Skip(); });
-    case '[':
-      return Array([this] { return Skip(); });
-    case '"':
-      return String().status();
-    default:
-      return Word().status();
-  }
-}
-
-absl::Status JsonReader::End() {
-  Peek();
-  return at_ == text_.size() ? absl::OkStatus() : Expected("the end");
-}
-
-absl::Status JsonReader::Expected(absl::string_view what) const {
-  return Invalid("expected ", what, " at byte ", at_, " of the JSON");
-}
-
-bool JsonReader::Consume(char symbol) {
-  if (Peek() != symbol) return false;
-  ++at_;
-  return true;
-}
-
-absl::Status JsonReader::List(char open, char close,
-                              absl::FunctionRef<absl::Status()> item) {
-  if (!Consume(open)) return Expected(open == '[' ? "an array" : "an object");
-  if (++depth_ > kMaxJsonDepth) {
-    return Invalid("the JSON nests more than ", kMaxJsonDepth, " deep");
-  }
-  if (!Consume(close)) {
-    do {
-      RETURN_IF_ERROR(item());
-    } while (Consume(','));
-    if (!Consume(close)) {
-      return Expected(open == '[' ? "',' or ']'" : "',' or '}'");
-    }
-  }
-  --depth_;
-  return absl::OkStatus();
-}
-
-absl::Status JsonReader::ReadEscape(std::string& out) {
-  constexpr absl::string_view kLetters = "\"\\/bfnrt";
-  constexpr absl::string_view kMeanings = "\"\\/\b\f\n\r\t";
-  const size_t letter = kLetters.find(at_ < text_.size() ? text_[at_] : '\0');
-  if (letter != absl::string_view::npos) {
-    ++at_;
-    out += kMeanings[letter];
-    return absl::OkStatus();
-  }
-  --at_;
-  int code_point = ReadCodeUnit();
-  if (code_point < 0 || IsLowSurrogate(code_point)) {
-    return Expected("a valid escape");
-  }
-  if (IsHighSurrogate(code_point)) {
-    const int low = ReadCodeUnit();
-    if (!IsLowSurrogate(low)) return Expected("the second half of a pair");
-    code_point = 0x10000 + ((code_point & 0x3FF) << 10) + (low & 0x3FF);
-  }
-  AppendUtf8(code_point, out);
-  return absl::OkStatus();
-}
-
-int JsonReader::ReadCodeUnit() {
-  constexpr size_t kLength = 6;
-  const absl::string_view escape = text_.substr(at_, kLength);
-  if (escape.size() < kLength || !absl::StartsWith(escape, "\\u")) return -1;
-  uint16_t unit = 0;
-  const char* end = escape.data() + kLength;
-  if (std::from_chars(escape.data() + 2, end, unit, 16).ptr != end) return -1;
-  at_ += kLength;
-  return unit;
-}
-
-bool JsonReader::SkipNumber() {
-  const auto skip = [this](char symbol) {
-    const bool found = at_ < text_.size() && text_[at_] == symbol;
-    at_ += found;
-    return found;
-  };
-  const auto skip_digits = [this] {
-    const size_t begin = at_;
-    size_t end = begin;
-    while (end < text_.size() && text_[end] >= '0' && text_[end] <= '9') ++end;
-    at_ = end;
-    return end > begin;
-  };
-  skip('-');
-  if (!skip('0') && !skip_digits()) return false;
-  if (skip('.') && !skip_digits()) return false;
-  if (!skip('e') && !skip('E')) return true;
-  if (!skip('+')) skip('-');
-  return skip_digits();
+  JsonValue root = builder.TakeRoot();
+  RETURN_IF_ERROR(Annotate(root.Expect(JsonValue::kObject), "the JSON"));
+  return root;
 }
 
 }  // namespace inferry

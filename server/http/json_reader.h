@@ -1,57 +1,53 @@
-// Reads JSON as its caller walks through it, and builds no tree.
+// Reads a request's JSON through RapidJSON, into a tree that leaves the
+// elements of tensors as text. Plain values; the functions are thread-safe.
 
 #ifndef SERVER_HTTP_JSON_READER_H_
 #define SERVER_HTTP_JSON_READER_H_
 
 #include <cstddef>
+#include <cstdint>
 #include <string>
+#include <vector>
 
-#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
+#include "server/base/memory_budget.h"
 
 namespace inferry {
 
-inline constexpr int kMaxJsonDepth = 32;
+struct JsonValue {
+  enum Kind : uint8_t {
+    kNull,
+    kBool,
+    kNumber,  // NaN, Infinity and -Infinity too.
+    kString,
+    kArray,
+    kObject,  // Members that are null are left out.
+    // The array of a member `data`, flat or nested. It has `count` leaves, of
+    // which only the strings and objects are in `items`.
+    kElements,
+  };
 
-// Each method reads the next value, and fails with its place if that is of
-// another kind. After an error the reader is of no use. NaN, Infinity and
-// -Infinity count as numbers. Use it from one thread.
-class JsonReader {
- public:
-  // `text` must outlive it.
-  explicit JsonReader(absl::string_view text) : text_(text) {}
+  // Fails unless it is of the `wanted` kind.
+  absl::Status Expect(Kind wanted) const;
+  // An object's last member of that name, which must be of the `wanted` kind.
+  // If there is none, an empty value of kind kNull.
+  absl::StatusOr<const JsonValue*> Member(absl::string_view name,
+                                          Kind wanted) const;
 
-  // The next value's first character, or 0 at the end.
-  char Peek();
-
-  // `member` must read each member's value. Those that are null are left out.
-  absl::Status Object(
-      absl::FunctionRef<absl::Status(const std::string& key)> member);
-  // `element` must read each element.
-  absl::Status Array(absl::FunctionRef<absl::Status()> element);
-  absl::StatusOr<std::string> String();
-  // The text of a number, true, false or null.
-  absl::StatusOr<absl::string_view> Word();
-  // Checks any value, and passes over it.
-  absl::Status Skip();
-  // Fails unless only white space is left.
-  absl::Status End();
-
- private:
-  absl::Status Expected(absl::string_view what) const;
-  bool Consume(char symbol);
-  absl::Status List(char open, char close,
-                    absl::FunctionRef<absl::Status()> item);
-  absl::Status ReadEscape(std::string& out);
-  // Of a \u escape, or -1.
-  int ReadCodeUnit();
-  bool SkipNumber();
-
-  absl::string_view text_;
-  size_t at_ = 0;
-  int depth_ = 0;
+  Kind kind = kNull;
+  absl::string_view key;  // Of a member.
+  // A string without its escapes, or else the value as it was written. Empty
+  // for kArray and kObject.
+  absl::string_view text;
+  std::vector<JsonValue> items;
+  int64_t count = 0;
 };
+
+// The object in the first `length` bytes of `body`, which it overwrites and
+// points into. `memory` is charged for a large tree as that grows.
+absl::StatusOr<JsonValue> ParseJsonObject(std::string& body, size_t length,
+                                          MemoryCharge& memory);
 
 }  // namespace inferry
 

@@ -1,5 +1,6 @@
 #include "server/http/json_tensors.h"
 
+#include <algorithm>
 #include <charconv>
 #include <cmath>
 #include <string>
@@ -13,69 +14,69 @@
 namespace inferry {
 namespace {
 
-absl::Status ForEachLeaf(JsonReader& json,
-                         absl::FunctionRef<absl::Status()> leaf) {
-  return json.Array(
-      [&] { return json.Peek() == '[' ? ForEachLeaf(json, leaf) : leaf(); });
+bool IsSeparator(char c) {
+  return c == ',' || c <= ' ' || c == '[' || c == ']';
 }
 
-// Whether `word` is a value of T.
+// Returns where the value of T that begins `text` ends, or null if none does.
 template <typename T>
-bool ParseElement(absl::string_view word, T& value) {
+const char* ParseElement(const char* text, const char* end, T& value) {
   if constexpr (std::is_same_v<T, bool>) {
-    value = word == "true";
-    return value || word == "false";
+    value = *text == 't';
+    return value || *text == 'f' ? std::find_if(text, end, IsSeparator)
+                                 : nullptr;
   } else if constexpr (std::is_same_v<T, float>) {
     // By way of a double, so that a tiny number is 0 and not an error.
     double wide = 0;
-    if (!ParseElement(word, wide)) return false;
+    text = ParseElement(text, end, wide);
     value = static_cast<float>(wide);
-    return std::isfinite(value) == std::isfinite(wide);
+    return std::isfinite(value) == std::isfinite(wide) ? text : nullptr;
   } else {
-    const char* end = word.data() + word.size();
-    const auto [stop, error] = std::from_chars(word.data(), end, value);
-    return error == std::errc() && stop == end;
+    const auto [stop, error] = std::from_chars(text, end, value);
+    return error == std::errc() && IsSeparator(*stop) ? stop : nullptr;
   }
 }
 
+// `array` is valid JSON with a leaf for each element, and no string or object.
 template <typename T>
-absl::Status ReadElements(DType dtype, JsonReader& json, Tensor& tensor) {
-  T* next = tensor.mutable_values<T>().data();
-  return ForEachLeaf(json, [&] {
-    ASSIGN_OR_RETURN(const absl::string_view word, json.Word());
-    if (ParseElement(word, *next++)) return absl::OkStatus();
-    return Invalid(Quoted(word), " is not a value of ", DatatypeName(dtype));
-  });
+absl::Status ReadElements(DType dtype, absl::string_view array,
+                          Tensor& tensor) {
+  const char* next = array.begin();
+  for (T& element : tensor.mutable_values<T>()) {
+    while (IsSeparator(*next)) ++next;
+    const char* word = next;
+    next = ParseElement(word, array.end(), element);
+    if (next != nullptr) continue;
+    next = std::find_if(word, array.end(), IsSeparator);
+    return Invalid(Quoted(absl::string_view(word, next - word)),
+                   " is not a value of ", DatatypeName(dtype));
+  }
+  return absl::OkStatus();
 }
 
-absl::StatusOr<WireValue> ReadStrings(Shape shape, JsonReader& json) {
+absl::StatusOr<WireValue> ReadStrings(Shape shape, const JsonValue& data) {
   Strings strings{.shape = std::move(shape)};
-  RETURN_IF_ERROR(ForEachLeaf(json, [&] {
-    ASSIGN_OR_RETURN(strings.elements.emplace_back(), json.String());
-    return absl::OkStatus();
-  }));
-  return strings;
+  for (const JsonValue& item : data.items) {
+    if (item.kind == JsonValue::kString)
+      strings.elements.emplace_back(item.text);
+  }
+  if (std::ssize(strings.elements) == data.count) return strings;
+  return Invalid("`data`: expected a string for each element");
 }
 
 }  // namespace
 
-absl::StatusOr<JsonData> SkipData(JsonReader& json) {
-  JsonData data{.start = json};
-  RETURN_IF_ERROR(ForEachLeaf(json, [&] {
-    ++data.count;
-    return json.Skip();
-  }));
-  return data;
-}
-
-absl::StatusOr<WireValue> ReadData(WireType type, Shape shape, JsonData data) {
+absl::StatusOr<WireValue> ReadData(WireType type, Shape shape,
+                                   const JsonValue& data) {
   ASSIGN_OR_RETURN(const int64_t count, CountElements(type, shape));
   if (count != data.count) return WrongElementCount(shape, data.count);
-  if (!type) return ReadStrings(std::move(shape), data.start);
+  if (!type) return ReadStrings(std::move(shape), data);
+  if (!data.items.empty())
+    return Invalid("`data`: expected a number, true or false for each element");
   ASSIGN_OR_RETURN(Tensor wide,
                    Tensor::Uninitialized(Widened(*type), std::move(shape)));
   RETURN_IF_ERROR(WithElementType(*type, [&]<typename T>(T) {
-    return ReadElements<T>(*type, data.start, wide);
+    return ReadElements<T>(*type, data.text, wide);
   }));
   ASSIGN_OR_RETURN(Tensor tensor, ConvertTo(*type, wide));
   return tensor;

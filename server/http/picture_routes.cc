@@ -5,8 +5,10 @@
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "engine/base/status.h"
+#include "proto/convert/message_json.h"
+#include "server/base/json_writer.h"
 #include "server/base/text.h"
-#include "server/http/json_writer.h"
+#include "server/protocol/answers.h"
 
 namespace inferry {
 namespace {
@@ -29,10 +31,9 @@ absl::Status ReadQuery(const HttpRequest& request, bool detects,
   return absl::OkStatus();
 }
 
-Request Read(const std::string& model, const std::string& version,
-             HttpRequest http, bool detects, DetectOptions& options) {
-  Request request{.model = model,
-                  .version = version,
+Request Read(HttpRequest http, bool detects, DetectOptions& options) {
+  Request request{.model = http.name,
+                  .version = http.version,
                   .ticket = http.ticket,
                   .fault = ReadQuery(http, detects, options)};
   const bool is_form = absl::StartsWithIgnoreCase(
@@ -46,37 +47,6 @@ Request Read(const std::string& model, const std::string& version,
   return request;
 }
 
-// Leaves the object open.
-template <typename Scored>
-void BeginClass(const Scored& scored, JsonWriter& json) {
-  json.BeginObject().Key("class_id").Value(scored.class_id);
-  json.Key("class_name").String(scored.class_name);
-  json.Key("probability").Value(scored.probability);
-}
-
-void Write(const Classes& classes, JsonWriter& json) {
-  json.Key("classes").BeginArray();
-  for (const ClassScore& scored : classes) {
-    BeginClass(scored, json);
-    json.EndObject();
-  }
-  json.EndArray();
-}
-
-void Write(const Detections& found, JsonWriter& json) {
-  json.Key("width").Value(found.picture.width);
-  json.Key("height").Value(found.picture.height);
-  json.Key("detections").BeginArray();
-  for (const Detection& detection : found.detections) {
-    const Box& box = detection.box;
-    BeginClass(detection, json);
-    json.Key("x_min").Value(box.x_min).Key("y_min").Value(box.y_min);
-    json.Key("x_max").Value(box.x_max).Key("y_max").Value(box.y_max);
-    json.EndObject();
-  }
-  json.EndArray();
-}
-
 template <typename Result>
 Reply<Result> Responding(const HttpRespond& respond) {
   return [respond](const absl::StatusOr<Answer<Result>>& answer) {
@@ -84,7 +54,7 @@ Reply<Result> Responding(const HttpRespond& respond) {
       RETURN_IF_ERROR(answer.status());
       json.Key("model").String(answer->model);
       json.Key("model_version").String(answer->model_version);
-      Write(answer->results.front(), json);
+      WriteMembers(ToProto(answer->results.front()), json);
       return absl::OkStatus();
     }));
   };
@@ -92,19 +62,17 @@ Reply<Result> Responding(const HttpRespond& respond) {
 
 }  // namespace
 
-void ServeDetect(const Tasks& tasks, const std::string& model,
-                 const std::string& version, HttpRequest request,
+void ServeDetect(const Tasks& tasks, HttpRequest request,
                  const HttpRespond& respond) {
   DetectOptions options;
-  Request read = Read(model, version, std::move(request), true, options);
+  Request read = Read(std::move(request), true, options);
   tasks.Detect(std::move(read), options, Responding<Detections>(respond));
 }
 
-void ServeClassify(const Tasks& tasks, const std::string& model,
-                   const std::string& version, HttpRequest request,
+void ServeClassify(const Tasks& tasks, HttpRequest request,
                    const HttpRespond& respond) {
   DetectOptions options;
-  Request read = Read(model, version, std::move(request), false, options);
+  Request read = Read(std::move(request), false, options);
   tasks.Classify(std::move(read), options.top_k, Responding<Classes>(respond));
 }
 

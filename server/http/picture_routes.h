@@ -4,19 +4,15 @@
 #ifndef SERVER_HTTP_PICTURE_ROUTES_H_
 #define SERVER_HTTP_PICTURE_ROUTES_H_
 
-#include <string>
-
-#include "server/http/message.h"
 #include "server/tasks/tasks.h"
+#include "server/web/message.h"
 
 namespace inferry {
 
 // As HttpHandlers.
-void ServeDetect(const Tasks& tasks, const std::string& model,
-                 const std::string& version, HttpRequest request,
+void ServeDetect(const Tasks& tasks, HttpRequest request,
                  const HttpRespond& respond);
-void ServeClassify(const Tasks& tasks, const std::string& model,
-                   const std::string& version, HttpRequest request,
+void ServeClassify(const Tasks& tasks, HttpRequest request,
                    const HttpRespond& respond);
 
 }  // namespace inferry

@@ -7,17 +7,16 @@
 #include <functional>
 #include <string>
 
-#include "server/console/console.h"
-#include "server/http/dispatch.h"
 #include "server/protocol/control.h"
 #include "server/protocol/inference.h"
 #include "server/tasks/tasks.h"
+#include "server/web/route.h"
 
 namespace inferry {
 
-// The Open Inference Protocol under /v2, pictures under /v1, and the console.
+// The Open Inference Protocol under /v2, pictures under /v1, and `console`.
 HttpRoutes ApiRoutes(const Tasks& tasks, const Inference& inference,
-                     const Control& control, const Console& console);
+                     const Control& control, const HttpRoutes& console);
 
 // /metrics, with the Prometheus text that `scrape` gives, and the two probes.
 HttpRoutes MetricsRoutes(const Control& control,

@@ -41,9 +41,10 @@ class Connection:
         self.socket.close()
 
     def reply(self):
-        status = int(self.file.readline().split()[1])
+        version, status, *_ = self.file.readline().split()
+        assert version == b"HTTP/1.1"
         headers = http.client.parse_headers(self.file)
-        return status, headers, self.file.read(int(headers.get("Content-Length", 0)))
+        return int(status), headers, self.file.read(int(headers.get("Content-Length", 0)))
 
     def ask(self, request):
         self.socket.sendall(request)

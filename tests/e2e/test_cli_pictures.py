@@ -58,6 +58,8 @@ def test_detect_passes_on_its_limits(detect, oracle, tmp_path):
     [line] = json_lines(detect(path, "--json", "--top-k", 2))
     assert_detections(detections(line), everything[:2])
     assert detect(path, "--min-score", 1).stdout == f"{path}\n  nothing found\n"
+    nothing = detect(path, "--json", "--min-score", 1).stdout
+    assert nothing == json.dumps({"image": str(path), "detections": []}) + "\n"
 
 
 def test_detect_as_text(detect, oracle, tmp_path):

@@ -106,6 +106,30 @@ def test_headers_that_come_a_line_at_a_time_are_limited(connection):
     assert_refused(connection.reply(), 431)
 
 
+def test_numbers_in_json_keep_their_bits(server):
+    edges = ["2.2250738585072011e-308", "5e-324", "1.7976931348623157e308", "9007199254740993"]
+    edges += ["0.500000000000000166533453693773481063544750213623046875", "1E+2", "-0.0"]
+    edges += ["1" + "0" * 40, "Infinity", "-Infinity"]
+    doubles = np.random.default_rng(0).integers(0, 0x7FF << 52, 2000).view(np.float64)
+    words = edges + [repr(value) for value in doubles.tolist()]
+    rows = len(words) // 2
+    inputs = [
+        {
+            "name": tensor["name"],
+            "datatype": tensor["datatype"],
+            "shape": [rows, 2],
+            "data": {"f64": "WORDS", "bool": [True] * len(words)}.get(
+                tensor["name"], [0] * len(words)
+            ),
+        }
+        for tensor in json.loads(exchange(server, "/v2/models/echo")[2])["inputs"]
+    ]
+    body = json.dumps({"inputs": inputs, "outputs": [{"name": "f64_out"}]})
+    body = body.replace('"WORDS"', "[ " + " ,\n".join(words) + " ]")
+    [output] = json.loads(exchange(server, "/v2/models/echo/infer", body.encode())[2])["outputs"]
+    assert [float(value).hex() for value in output["data"]] == [float(w).hex() for w in words]
+
+
 def test_a_bare_body_is_the_one_input(server, oracle):
     ids = np.array([[3, 1, 4]])
     length = "Inference-Header-Content-Length"
@@ -173,6 +197,14 @@ def test_detect(server, oracle):
         for found in answer["detections"]
     ]
     assert_detections(detections, oracle.detect(file, 0.5)[:7])
+    keys = "class_id class_name probability x_min y_min x_max y_max"
+    assert all(" ".join(found) == keys for found in answer["detections"])
+
+
+def test_finding_nothing_is_an_empty_list(server):
+    assert exchange(server, "/v1/models/detector:detect?min_score=1", picture(1))[2] == (
+        b'{"model":"detector","model_version":"1","width":64,"height":64,"detections":[]}\n'
+    )
 
 
 @pytest.mark.parametrize(
@@ -197,18 +229,34 @@ def narrow(start_server, repository):
     return start_server(repository / "slow", repository / "affine", "--threads", 1)
 
 
-def enqueue(server, connection):
-    connection.socket.sendall(framed(body_of(X)))
+def enqueue(server, connection, *headers):
+    connection.socket.sendall(framed(body_of(X), *headers))
     wait_until(lambda: server.metric("inferry_queue_depth", model="affine") == 1)
 
 
-def test_a_request_whose_client_hung_up_is_dropped(narrow):
+@pytest.mark.parametrize(
+    ("headers", "ahead"), [([], b""), (["Connection: close"], b""), ([], b"GET /v2")]
+)
+def test_a_request_whose_client_hung_up_is_dropped(narrow, headers, ahead):
     running = wire.occupy(narrow)
     with Connection(narrow) as connection:
-        enqueue(narrow, connection)
+        enqueue(narrow, connection, *headers)
+        connection.socket.sendall(ahead)
     running.result()
     wait_until(lambda: narrow.metric("inferry_requests_total", model="affine"))
     assert narrow.metric("inferry_requests_total", model="affine", code="CANCELLED") == 1
+
+
+def test_a_client_that_closes_its_half_while_it_waits_is_answered(narrow, assert_answers):
+    running = wire.occupy(narrow)
+    with Connection(narrow) as closing, Connection(narrow) as ahead:
+        enqueue(narrow, closing, "Connection: close")
+        ahead.socket.sendall(framed(body_of(X)) + framed(body_of(X), "Connection: close"))
+        for connection in (closing, ahead):
+            connection.socket.shutdown(socket.SHUT_WR)
+        for connection in (closing, ahead, ahead):
+            assert_answers(connection.reply())
+    running.result()
 
 
 def test_a_stop_answers_accepted_requests(narrow, assert_answers):

@@ -59,6 +59,13 @@ def test_a_bad_grpc_request(stub, fields, fragment):
         stub.ModelInfer(service_pb2.ModelInferRequest(model_name="affine", **fields))
 
 
+def test_fields_inside_a_group_do_not_escape_the_count(server):
+    call = server.channel.unary_unary("/inference.GRPCInferenceService/ModelInfer")
+    # Field 15 as a group, around 20,000 of field 14.
+    with wire.fails("INVALID_ARGUMENT", "not a valid"):
+        call(b"\x7b" + b"\x70\x00" * 20_000 + b"\x7c")
+
+
 def test_a_stream_survives_garbage_and_names_the_failed_request(server):
     call = server.channel.stream_stream(
         "/inference.GRPCInferenceService/ModelStreamInfer",
@@ -83,6 +90,10 @@ def test_a_stream_survives_garbage_and_names_the_failed_request(server):
         ({"data": [1, 2, 3, 4, 5]}, "the data has 5"),
         ({"data": [1], "shape": [2**29, 2]}, "the data has 1"),
         ({"data": [1, 2, 3, "4"]}, "expected a number"),
+        ({"data": [1, 2, 3, {"data": [4]}]}, "expected a number"),
+        ({"data": ["a", "b", "c", 4], "datatype": "BYTES"}, "expected a string"),
+        ({"data": [1, 2, 3, True]}, "'true'"),
+        ({"data": [1, 2, 3, 2**63], "datatype": "INT64"}, "not a value of INT64"),
         ({"data": [1, 2, 3, None]}, "'null'"),
         ({"data": [1, 2, 3, 1e39]}, "not a value of FP32"),
         ({"data": [1, 2, 3, 256], "datatype": "UINT8"}, "'256'"),
@@ -106,8 +117,13 @@ def test_a_bad_json_tensor(server, changes, fragment):
 @pytest.mark.parametrize(
     ("body", "fragment"),
     [
-        (b"", "expected an object"),
-        (b"{} x", "expected the end at byte 3"),
+        (b"", "empty"),
+        (b"[]", "expected an object"),
+        (b"{} x", "byte 3"),
+        (b"{}\0x", "byte 2"),
+        (b'{"inputs": [1]}', "inputs[0]: expected an object"),
+        (b'{"inputs": [{"shape": [1 2]}]}', "`shape`: the JSON is not valid at byte 25"),
+        (b'{"a": [' + b"0," * 2**18 + b"0]}", "`a`: the JSON may hold 262144 values"),
         (b'{"id": 1}', "`id`"),
         (b'{"id": "\\ud800"}', "pair"),
         (b'{"id": "\\x"}', "escape"),

@@ -8,12 +8,14 @@
 
 #include "absl/strings/str_split.h"
 #include "grpcpp/support/byte_buffer.h"
+#include "server/console/console.h"
 #include "server/grpc/methods.h"
-#include "server/http/cross_site.h"
+#include "server/http/compression.h"
 #include "server/http/dispatch.h"
 #include "server/http/framing.h"
 #include "server/http/routes.h"
 #include "server/repository/triton_config.h"
+#include "server/web/cross_site.h"
 #include "tests/fuzz/support/exercise.h"
 #include "tests/fuzz/support/folder.h"
 #include "tests/fuzz/support/libfuzzer.h"
@@ -80,16 +82,19 @@ class Target {
     HttpRequest& request = parser.request();
     request.ticket = stack_.NewTicket();
     DeadlineOf(request, Clock::now()).IgnoreError();
-    routes_.access(request);
+    const HttpRoute& route = MatchRoute(routes_, request);
     cross_site_.CheckOrigin(request).IgnoreError();
     cross_site_.CheckHost(request).IgnoreError();
     HeadOf({.headers = cross_site_.CorsHeaders(request)}, true);
-    routes_.screen(request).IgnoreError();
+    if (route.screen) route.screen(request).IgnoreError();
+    const Coding coding =
+        PreferredCoding(request.Header("Accept-Encoding").value_or(""));
     auto done = std::make_shared<std::promise<HttpReply>>();
-    Dispatch(std::move(request), routes_.handler, limits_, at_once_,
+    Dispatch(std::move(request), route, limits_, at_once_,
              [done](HttpReply reply) { done->set_value(std::move(reply)); });
-    const HttpReply reply = done->get_future().get();
+    HttpReply reply = done->get_future().get();
     if (reply.status == 500) CheckNotOurFault(absl::InternalError(reply.body));
+    if (coding != Coding::kIdentity) Compress(coding, reply);
     HeadOf(reply, true);
   }
 
@@ -116,7 +121,7 @@ class Target {
   Profiler profiler_;
   const Console console_{stack_.repository, profiler_};
   const HttpRoutes routes_ =
-      ApiRoutes(stack_.tasks, inference_, control_, console_);
+      ApiRoutes(stack_.tasks, inference_, control_, console_.Routes());
   const CrossSiteRules cross_site_ = {{"https://a.example"}, {"x"}};
   const Limits limits_ = {.max_request_bytes = kMaxBodyBytes};
   const Offload at_once_ = [](const std::function<void()>& work) { work(); };

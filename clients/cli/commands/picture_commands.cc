@@ -4,18 +4,19 @@
 #include <limits>
 
 #include "absl/strings/str_format.h"
-#include "absl/strings/str_join.h"
 #include "clients/cli/commands/commands.h"
 #include "clients/cli/commands/connect.h"
 #include "clients/cli/commands/each_picture.h"
 #include "clients/cli/commands/files.h"
 #include "clients/cli/commands/load.h"
 #include "clients/cli/output/draw.h"
+#include "clients/cli/output/json_line.h"
 #include "clients/cli/output/text.h"
 #include "clients/cpp/client.h"
 #include "engine/base/file.h"
 #include "engine/base/status.h"
 #include "engine/vision/picture.h"
+#include "proto/convert/message_json.h"
 
 namespace inferry::cli {
 namespace {
@@ -25,26 +26,6 @@ template <typename Item>
 std::string ClassOf(const Item& item) {
   return item.class_name().empty() ? absl::StrCat("class ", item.class_id())
                                    : item.class_name();
-}
-
-template <typename Item>
-std::string ClassFields(const Item& item) {
-  return absl::StrCat("\"class_id\": ", item.class_id(),
-                      ", \"class_name\": ", JsonString(item.class_name()),
-                      ", \"probability\": ", JsonNumber(item.probability()));
-}
-
-std::string JsonFields(const v1::Classification& item) {
-  return ClassFields(item);
-}
-
-std::string JsonFields(const v1::Detection& item) {
-  const v1::Box& box = item.box();
-  return absl::StrCat(ClassFields(item),
-                      ", \"x_min\": ", JsonNumber(box.x_min()),
-                      ", \"y_min\": ", JsonNumber(box.y_min()),
-                      ", \"x_max\": ", JsonNumber(box.x_max()),
-                      ", \"y_max\": ", JsonNumber(box.y_max()));
 }
 
 std::vector<std::string> Cells(const v1::Classification& item) {
@@ -61,11 +42,16 @@ std::vector<std::string> Cells(const v1::Detection& item) {
 template <typename Items>
 std::string AsJson(const std::string& image, absl::string_view key,
                    const Items& items) {
-  const auto object = [](std::string* out, const auto& item) {
-    absl::StrAppend(out, "{", JsonFields(item), "}");
-  };
-  return absl::StrCat("{\"image\": ", JsonString(image), ", \"", key, "\": [",
-                      absl::StrJoin(items, ", ", object), "]}\n");
+  JsonLine json;
+  json.BeginObject();
+  json.Key("image");
+  json.String(image);
+  json.Key(key);
+  json.BeginArray();
+  for (const auto& item : items) WriteMessage(item, json);
+  json.EndArray();
+  json.EndObject();
+  return json.Take();
 }
 
 template <typename Items>

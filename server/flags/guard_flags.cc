@@ -1,4 +1,4 @@
-#include "server/guard_flags.h"
+#include "server/flags/guard_flags.h"
 
 #include <algorithm>
 #include <cstdint>

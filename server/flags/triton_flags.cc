@@ -1,4 +1,4 @@
-#include "server/triton_flags.h"
+#include "server/flags/triton_flags.h"
 
 #include <algorithm>
 #include <array>

@@ -1,4 +1,4 @@
-#include "server/http/cross_site.h"
+#include "server/web/cross_site.h"
 
 #include <algorithm>
 #include <optional>

@@ -1,9 +1,8 @@
-// The flags of inferry-server, from its command line and its environment.
+// What the flags of inferry-server set. Plain values.
 
-#ifndef SERVER_OPTIONS_H_
-#define SERVER_OPTIONS_H_
+#ifndef SERVER_FLAGS_OPTIONS_H_
+#define SERVER_FLAGS_OPTIONS_H_
 
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -11,9 +10,9 @@
 #include "server/access/tls.h"
 #include "server/admission/limits.h"
 #include "server/base/log.h"
-#include "server/http/cross_site.h"
 #include "server/repository/repository.h"
 #include "server/tasks/tasks.h"
+#include "server/web/cross_site.h"
 
 namespace inferry {
 
@@ -67,10 +66,6 @@ struct ServerOptions {
   std::vector<std::string> variables;
 };
 
-// Fills in `options`. After printing the help, the version or a usage error, it
-// gives the code to exit with.
-std::optional<int> ParseOptions(int argc, char** argv, ServerOptions& options);
-
 }  // namespace inferry
 
-#endif  // SERVER_OPTIONS_H_
+#endif  // SERVER_FLAGS_OPTIONS_H_

@@ -1,7 +1,7 @@
 // HTTP's requests and replies. Plain values; the functions are thread-safe.
 
-#ifndef SERVER_HTTP_MESSAGE_H_
-#define SERVER_HTTP_MESSAGE_H_
+#ifndef SERVER_WEB_MESSAGE_H_
+#define SERVER_WEB_MESSAGE_H_
 
 #include <functional>
 #include <optional>
@@ -28,6 +28,9 @@ struct HttpRequest {
   // The two halves of the target, still percent-encoded.
   std::string path;
   std::string query;
+  // What its route's pattern finds in the path, decoded: most often a model.
+  std::string name;
+  std::string version;
   HttpHeaders headers;
   std::string body;  // A handler gets it inflated.
   TicketPtr ticket;
@@ -64,13 +67,9 @@ std::vector<std::pair<std::string, std::string>> QueryOf(
 absl::StatusOr<Clock::time_point> DeadlineOf(const HttpRequest& request,
                                              Clock::time_point now);
 
-// A 405 unless the request's method is `method`. HEAD counts as GET.
-std::optional<HttpReply> RefuseOtherMethods(const HttpRequest& request,
-                                            absl::string_view method);
-
 // With each %XX as its byte. A stray % stays.
 std::string PercentDecoded(absl::string_view text);
 
 }  // namespace inferry
 
-#endif  // SERVER_HTTP_MESSAGE_H_
+#endif  // SERVER_WEB_MESSAGE_H_

@@ -1,4 +1,4 @@
-#include "server/options.h"
+#include "server/flags/command_line.h"
 
 #include <algorithm>
 #include <iostream>
@@ -11,8 +11,8 @@
 #include "flags/manual.h"
 #include "flags/misspelt_variables.h"
 #include "flags/variables.h"
-#include "server/guard_flags.h"
-#include "server/triton_flags.h"
+#include "server/flags/guard_flags.h"
+#include "server/flags/triton_flags.h"
 
 namespace inferry {
 namespace {

@@ -1,11 +1,11 @@
 // The flags that guard the server: its limits, who may come in, and its log.
 
-#ifndef SERVER_GUARD_FLAGS_H_
-#define SERVER_GUARD_FLAGS_H_
+#ifndef SERVER_FLAGS_GUARD_FLAGS_H_
+#define SERVER_FLAGS_GUARD_FLAGS_H_
 
 #include <string>
 
-#include "server/options.h"
+#include "server/flags/options.h"
 
 namespace CLI {  // NOLINT(readability-identifier-naming): CLI11's.
 class App;
@@ -26,4 +26,4 @@ void AddSeconds(CLI::App& app, const std::string& name, Clock::duration& time,
 
 }  // namespace inferry
 
-#endif  // SERVER_GUARD_FLAGS_H_
+#endif  // SERVER_FLAGS_GUARD_FLAGS_H_

@@ -4,15 +4,15 @@
 // Origin. A site that points its own name at this machine (DNS rebinding) is no
 // other origin to the browser, but its name is in Host.
 
-#ifndef SERVER_HTTP_CROSS_SITE_H_
-#define SERVER_HTTP_CROSS_SITE_H_
+#ifndef SERVER_WEB_CROSS_SITE_H_
+#define SERVER_WEB_CROSS_SITE_H_
 
 #include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
-#include "server/http/message.h"
+#include "server/web/message.h"
 
 namespace inferry {
 
@@ -39,4 +39,4 @@ struct CrossSiteRules {
 
 }  // namespace inferry
 
-#endif  // SERVER_HTTP_CROSS_SITE_H_
+#endif  // SERVER_WEB_CROSS_SITE_H_

@@ -1,4 +1,4 @@
-#include "server/http/message.h"
+#include "server/web/message.h"
 
 #include <array>
 #include <chrono>
@@ -9,9 +9,9 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 #include "engine/base/status.h"
+#include "server/base/json_writer.h"
 #include "server/base/overload.h"
 #include "server/base/text.h"
-#include "server/http/json_writer.h"
 
 namespace inferry {
 namespace {
@@ -117,19 +117,6 @@ absl::StatusOr<Clock::time_point> DeadlineOf(const HttpRequest& request,
   const double seconds = static_cast<double>(count) * kSecondsPerUnit[unit];
   if (seconds > Seconds(std::chrono::years(1))) return Clock::time_point::max();
   return now + DurationOf(seconds);
-}
-
-std::optional<HttpReply> RefuseOtherMethods(const HttpRequest& request,
-                                            absl::string_view method) {
-  const bool reads = method == "GET";
-  if (request.method == method || (reads && request.method == "HEAD")) {
-    return std::nullopt;
-  }
-  HttpReply reply =
-      ErrorReply(405, absl::StrCat("this path takes ", method, ", not ",
-                                   Quoted(request.method)));
-  reply.headers.emplace_back("Allow", reads ? "GET, HEAD" : method);
-  return reply;
 }
 
 std::string PercentDecoded(absl::string_view text) {

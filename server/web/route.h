@@ -1,0 +1,49 @@
+// Which handler a path leads to. Plain values; the functions are thread-safe.
+
+#ifndef SERVER_WEB_ROUTE_H_
+#define SERVER_WEB_ROUTE_H_
+
+#include <functional>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/strings/string_view.h"
+#include "server/access/access.h"
+#include "server/web/message.h"
+
+namespace inferry {
+
+inline constexpr absl::string_view kAnyMethod;
+
+struct HttpRoute {
+  absl::string_view method;  // GET takes HEAD too.
+  // A path, which may hold one of these: * for a name with any /versions/N
+  // after it, + for a name alone, and ~ for anything.
+  absl::string_view pattern;
+  HttpHandler handler;
+  Access access = Access::kUser;
+  // May be empty. A reason to refuse the request before its body is read.
+  std::function<absl::Status(const HttpRequest& head)> screen;
+};
+
+// The first that fits wins, so the last must have the pattern "~".
+using HttpRoutes = std::vector<HttpRoute>;
+
+// Also sets the `name` and `version` of `head`.
+const HttpRoute& MatchRoute(const HttpRoutes& routes, HttpRequest& head);
+
+// As the route's handler, but answers 405 to another method.
+void ServeRoute(const HttpRoute& route, HttpRequest request,
+                const HttpRespond& respond);
+
+// A handler that answers at once, with reply(request).
+template <typename MakeReply>
+HttpHandler Replying(MakeReply reply) {
+  return [reply](const HttpRequest& request, const HttpRespond& respond) {
+    respond(reply(request));
+  };
+}
+
+}  // namespace inferry
+
+#endif  // SERVER_WEB_ROUTE_H_
