@@ -7,6 +7,7 @@
 #include <type_traits>
 
 #include "engine/base/status.h"
+#include "engine/tensor/element_types.h"
 
 namespace inferry {
 namespace {
@@ -69,34 +70,9 @@ To Convert(From value) {
 // Calls `visit` with a value of the C++ type that stores `dtype`.
 template <typename Visit>
 void WithStorageType(DType dtype, const Visit& visit) {
-  switch (dtype) {
-    case DType::kF32:
-      return visit(float{});
-    case DType::kF64:
-      return visit(double{});
-    case DType::kF16:
-      return visit(Float16<10>{});
-    case DType::kBF16:
-      return visit(Float16<7>{});
-    case DType::kI8:
-      return visit(int8_t{});
-    case DType::kI16:
-      return visit(int16_t{});
-    case DType::kI32:
-      return visit(int32_t{});
-    case DType::kI64:
-      return visit(int64_t{});
-    case DType::kU8:
-      return visit(uint8_t{});
-    case DType::kU16:
-      return visit(uint16_t{});
-    case DType::kU32:
-      return visit(uint32_t{});
-    case DType::kU64:
-      return visit(uint64_t{});
-    case DType::kBool:
-      return visit(bool{});
-  }
+  if (dtype == DType::kF16) return visit(Float16<10>{});
+  if (dtype == DType::kBF16) return visit(Float16<7>{});
+  WithElementType(dtype, visit);
 }
 
 template <typename T>
