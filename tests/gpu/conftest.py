@@ -21,6 +21,10 @@ def context(tmp_path_factory):
             patch.setitem(runner.ENVIRONMENT, name, setting)
         yield os.environ.get("INFERRY_TEST_CONTEXT", "opencl:0")
     checker = BIN / "inferry_nvrtc_check"
-    if checker.exists() and any(kernels.iterdir()):
-        process = subprocess.run([checker, kernels], capture_output=True, text=True)
-        assert process.returncode == 0, process.stdout + process.stderr
+    if not (BIN / "inferry-cuda.so").exists():
+        pytest.skip("NVRTC did not check the kernels: the build has no CUDA driver")
+    if not any(kernels.iterdir()):
+        pytest.skip("NVRTC did not check the kernels: these tests wrote none")
+    assert checker.exists(), f"{checker} is missing; `make test` builds it"
+    process = subprocess.run([checker, kernels], capture_output=True, text=True)
+    assert process.returncode == 0, process.stdout + process.stderr
