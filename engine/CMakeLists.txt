@@ -26,5 +26,6 @@ inferry_library(inferry_quantize DIRS quantize
 add_library(inferry_engine INTERFACE)
 target_link_libraries(inferry_engine INTERFACE inferry_import inferry_runtime inferry_vision)
 inferry_public_header(inferry_engine inferry/engine.h
-  engine/base/file.h engine/base/status.h engine/import/load_model.h engine/runtime/context.h
-  engine/runtime/network.h engine/tensor/npy.h engine/vision/vision_model.h)
+  engine/base/checkpoint.h engine/base/file.h engine/base/status.h engine/import/load_model.h
+  engine/runtime/context.h engine/runtime/network.h engine/tensor/npy.h
+  engine/vision/vision_model.h)

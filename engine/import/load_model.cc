@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "absl/strings/match.h"
+#include "engine/base/checkpoint.h"
 #include "engine/base/file.h"
 #include "engine/base/status.h"
 #include "engine/graph/describe.h"
@@ -226,6 +227,8 @@ absl::StatusOr<Model> LoadModel(const std::string& path,
   const FoldBudget folds;
   absl::StatusOr<Model> model =
       CatchExceptions([&] { return Load(path, request, config_folders); });
+  // Importers try other ways after a failure, so they may hide a stop.
+  RETURN_IF_ERROR(Checkpoint());
   if (model.ok() && if_stateful == IfStateful::kRefuse)
     RETURN_IF_ERROR(Annotate(model->CheckLoneRequest(), path));
   return model;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <bit>
 #include <chrono>
 #include <condition_variable>
 #include <deque>
@@ -11,6 +12,7 @@
 #include <utility>
 #include <vector>
 
+#include "engine/base/checkpoint.h"
 #include "engine/base/status.h"
 
 namespace inferry {
@@ -49,6 +51,7 @@ class Loop {
  public:
   Loop(int64_t count, int seats, absl::FunctionRef<void(int64_t)> body)
       : body_(body),
+        control_(RunScope::Current()),
         stretch_count_(std::min(seats, kMaxStretches)),
         seats_(seats) {
     for (int i = 0; i < stretch_count_; ++i) {
@@ -58,29 +61,35 @@ class Loop {
     }
   }
 
-  void Work(int seat) {
+  // Returns true once no index is left, or false as soon as `must_leave`.
+  template <typename MustLeave>
+  bool Work(int seat, const MustLeave& must_leave) {
     for (int k = 0; k < stretch_count_; ++k) {
       Stretch& stretch = stretches_[(seat + k) % stretch_count_];
       for (int64_t i = stretch.next++; i < stretch.end; i = stretch.next++) {
         body_(i);
+        if (must_leave()) return false;
       }
     }
+    return true;
   }
 
-  // The pool's mutex guards these two.
-  bool full() const { return taken_ == seats_; }
+  RunControl* control() const { return control_; }
+  bool has_helpers() const { return helpers_ > 0; }
+
+  // The pool's mutex guards these three.
+  bool has_free_seat() const { return helpers_ < seats_ - 1; }
   int Join() {
     ++helpers_;
-    return taken_++;
+    if (vacated_ == 0) return taken_++;
+    const int seat = std::countr_zero(vacated_);
+    vacated_ &= vacated_ - 1;
+    return seat;
   }
-
   // A helper's last touch: the loop may be gone once this returns.
-  void Leave() { --helpers_; }
-
-  void AwaitHelpers() const {
-    const auto gone = [this] { return helpers_ == 0; };
-    if (SpinUntil(gone)) return;
-    while (!gone()) std::this_thread::yield();
+  void Leave(int seat) {
+    vacated_ |= uint64_t{1} << seat % kMaxStretches;
+    --helpers_;
   }
 
  private:
@@ -92,9 +101,11 @@ class Loop {
 
   std::array<Stretch, kMaxStretches> stretches_;
   absl::FunctionRef<void(int64_t)> body_;
+  RunControl* const control_;
   const int stretch_count_;
   const int seats_;
-  int taken_ = 1;  // The caller has seat 0.
+  int taken_ = 1;         // The caller has seat 0.
+  uint64_t vacated_ = 0;  // A bit for each stretch whose helper has left.
   std::atomic<int> helpers_ = 0;
 };
 
@@ -102,6 +113,8 @@ class Loop {
 
 class ThreadPool::Workers {
  public:
+  explicit Workers(Idling idling) : idling_(idling) {}
+
   ~Workers() {
     {
       const auto lock = Lock();
@@ -122,6 +135,7 @@ class ThreadPool::Workers {
   void Schedule(std::function<void()> job) {
     auto lock = Lock();
     jobs_.push_back(std::move(job));
+    Recount();
     Post(std::move(lock), 0);
   }
 
@@ -129,9 +143,9 @@ class ThreadPool::Workers {
     auto lock = Lock();
     loops_.push_back(&loop);
     Post(std::move(lock), helpers);
-    loop.Work(0);
+    loop.Work(0, [] { return false; });
     Close(loop);
-    loop.AwaitHelpers();
+    AwaitHelpers(loop);
   }
 
  private:
@@ -157,15 +171,41 @@ class ThreadPool::Workers {
     std::erase(loops_, &loop);
   }
 
+  // Most tasks end within the spin. A helper that is in a long one, or has lost
+  // its core, can use this one.
+  void AwaitHelpers(const Loop& loop) {
+    const auto gone = [&] { return !loop.has_helpers(); };
+    if (SpinUntil(gone)) return;
+    auto lock = Lock();
+    ++sleeping_owners_;
+    helper_left_.wait(lock, gone);
+    --sleeping_owners_;
+  }
+
+  // Call it whenever the number of jobs or of free workers changes.
+  void Recount() {
+    const bool waits = std::ssize(jobs_) > searching_ + sleeping_;
+    // Every helper reads its cache line after each task.
+    if (job_waits_.load(std::memory_order_relaxed) != waits)
+      job_waits_.store(waits, std::memory_order_relaxed);
+  }
+  void AddSearching(int change) {
+    searching_ += change;
+    Recount();
+  }
+
   void Serve() {
     auto lock = Lock();
-    ++searching_;
+    AddSearching(1);
     while (true) {
       if (!jobs_.empty()) {
         RunJob(lock);
-      } else if (!loops_.empty()) {
-        Help(lock);
+      } else if (const auto open =
+                     std::ranges::find_if(loops_, &Loop::has_free_seat);
+                 open != loops_.end()) {
+        Help(**open, lock);
       } else if (stopping_) {
+        AddSearching(-1);
         return;
       } else {
         AwaitPost(lock);
@@ -176,34 +216,37 @@ class ThreadPool::Workers {
   void RunJob(std::unique_lock<std::mutex>& lock) {
     std::function<void()> job = std::move(jobs_.front());
     jobs_.pop_front();
-    --searching_;
+    AddSearching(-1);
     lock.unlock();
     job();
     job = nullptr;  // Its captures may schedule more as they are destroyed.
     lock = Lock();
-    ++searching_;
+    AddSearching(1);
   }
 
-  void Help(std::unique_lock<std::mutex>& lock) {
-    Loop& loop = *loops_.front();
+  void Help(Loop& loop, std::unique_lock<std::mutex>& lock) {
     const int seat = loop.Join();
-    if (loop.full()) std::erase(loops_, &loop);
-    --searching_;
+    AddSearching(-1);
     lock.unlock();
-    loop.Work(seat);
+    const RunScope scope(loop.control());
+    const bool is_done = loop.Work(
+        seat, [this] { return job_waits_.load(std::memory_order_relaxed); });
     lock = Lock();
-    std::erase(loops_, &loop);
+    if (is_done) std::erase(loops_, &loop);
     // Counted before the caller goes on, so that its next loop wakes nobody.
-    ++searching_;
-    loop.Leave();
+    AddSearching(1);
+    loop.Leave(seat);
+    if (sleeping_owners_ > 0) helper_left_.notify_all();
   }
 
   void AwaitPost(std::unique_lock<std::mutex>& lock) {
     const uint64_t seen = posts_;
     const auto posted = [&] { return posts_ != seen; };
-    lock.unlock();
-    SpinUntil(posted);
-    lock = Lock();
+    if (idling_ == Idling::kSpin) {
+      lock.unlock();
+      SpinUntil(posted);
+      lock = Lock();
+    }
     --searching_;
     ++sleeping_;
     wake_.wait(lock, posted);
@@ -211,26 +254,34 @@ class ThreadPool::Workers {
     ++searching_;
   }
 
-  std::mutex mutex_;
+  // Whether some job has no free worker. On a line apart from the mutex.
+  alignas(64) std::atomic<bool> job_waits_ = false;
+  const Idling idling_;
+  std::vector<std::thread> threads_;
+
+  alignas(64) std::mutex mutex_;
   std::condition_variable wake_;
+  std::condition_variable helper_left_;
   std::deque<std::function<void()>> jobs_;
-  std::vector<Loop*> loops_;  // Those with a free seat.
+  std::vector<Loop*> loops_;  // Those that may have indices left.
   std::atomic<uint64_t> posts_ = 0;
   int searching_ = 0;  // Workers that are awake and have nothing to do.
   int sleeping_ = 0;
+  int sleeping_owners_ = 0;  // Callers of Run that wait for their helpers.
   bool stopping_ = false;
-  std::vector<std::thread> threads_;
 };
 
-ThreadPool::ThreadPool() : workers_(std::make_unique<Workers>()) {}
+ThreadPool::ThreadPool(Idling idling)
+    : workers_(std::make_unique<Workers>(idling)) {}
 ThreadPool::~ThreadPool() = default;
 
-absl::StatusOr<std::unique_ptr<ThreadPool>> ThreadPool::Create(int threads) {
+absl::StatusOr<std::unique_ptr<ThreadPool>> ThreadPool::Create(int threads,
+                                                               Idling idling) {
   if (threads < 1 || threads > kMaxThreads) {
     return Invalid("the number of threads must be from 1 to ", kMaxThreads,
                    ", not ", threads);
   }
-  std::unique_ptr<ThreadPool> pool(new ThreadPool());
+  std::unique_ptr<ThreadPool> pool(new ThreadPool(idling));
   RETURN_IF_ERROR(Annotate(CatchExceptions([&] {
                              pool->workers_->Start(threads);
                              return absl::OkStatus();

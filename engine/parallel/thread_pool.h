@@ -12,33 +12,43 @@
 
 namespace inferry {
 
-// Thread-safe. Idle workers spin briefly, then sleep. Jobs and loop bodies must
-// not throw.
+// Thread-safe. Jobs and loop bodies must not throw.
 class ThreadPool {
  public:
   static constexpr int kMaxThreads = 1024;
 
-  static absl::StatusOr<std::unique_ptr<ThreadPool>> Create(int threads);
+  // What a worker does when it runs out of work.
+  enum class Idling : uint8_t {
+    kSpin,   // Spins briefly, then sleeps, so that it catches the next step.
+    kSleep,  // Sleeps at once: for threads that have no core of their own.
+  };
+
+  static absl::StatusOr<std::unique_ptr<ThreadPool>> Create(
+      int threads, Idling idling = Idling::kSpin);
 
   // Finishes the jobs already scheduled, then joins the workers.
   ~ThreadPool();
 
   int size() const;
 
-  // Runs `job` on a worker, in order of arrival. Never blocks.
+  // Runs `job` on a worker, in order of arrival and under no RunControl. Never
+  // blocks.
   void Schedule(std::function<void()> job);
 
-  // Calls body(i) once for each i in [0, count) on at most `width` threads, and
-  // returns when all are done. The caller is one of those threads and idle
-  // workers are the rest, so a job or another loop may call it, and a busy pool
-  // only makes it narrower.
+  // Calls body(i) once for each i in [0, count), on at most `width` threads at
+  // a time, and returns when all are done. The caller is one of those threads
+  // and idle workers are the rest, so any thread may call it, and a busy pool
+  // only makes it narrower. A worker leaves between two calls for a job that
+  // has no other, and comes back afterwards.
+  //
+  // Every call is under the caller's RunControl, which it is for `body` to ask.
   void ParallelFor(int64_t count, int width,
                    absl::FunctionRef<void(int64_t)> body);
 
  private:
   class Workers;
 
-  ThreadPool();
+  explicit ThreadPool(Idling idling);
 
   std::unique_ptr<Workers> workers_;
 };

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "engine/backends/reference/evaluate.h"
+#include "engine/base/checkpoint.h"
 #include "engine/base/status.h"
 
 namespace inferry {
@@ -60,6 +61,7 @@ Rewritten Rewrite(const Graph& graph, Rule rule,
                   const std::optional<Dim>& first_size) {
   Rewriter r(graph, first_size);
   for (const Node& node : graph.nodes()) {
+    RETURN_IF_ERROR(Checkpoint());
     r.SetName(node.name);
     Op op = node.op;
     Values inputs = r.Map(node.inputs);

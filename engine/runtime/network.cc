@@ -10,6 +10,7 @@
 #include "engine/backends/cpu/cpu_backend.h"
 #include "engine/backends/gpu/gpu_backend.h"
 #include "engine/backends/reference/reference_backend.h"
+#include "engine/base/checkpoint.h"
 #include "engine/base/status.h"
 #include "engine/graph/describe.h"
 #include "engine/graph/fold_budget.h"
@@ -75,8 +76,12 @@ absl::StatusOr<std::unique_ptr<Network>> Network::Create(
     std::shared_ptr<const Graph> graph, const Context& context,
     const NetworkOptions& options) {
   std::unique_ptr<Network> network(new Network(context));
-  RETURN_IF_ERROR(CatchExceptions(
-      [&] { return network->Initialize(std::move(graph), options); }));
+  const absl::Status status = CatchExceptions(
+      [&] { return network->Initialize(std::move(graph), options); });
+  // Passes and the warm-up go on without what fails, so a stop can leave a
+  // lesser network, or another error.
+  RETURN_IF_ERROR(Checkpoint());
+  RETURN_IF_ERROR(status);
   return network;
 }
 
@@ -226,7 +231,7 @@ absl::StatusOr<std::vector<Tensor>> Network::Run(
     std::span<const Tensor> inputs, int width, std::vector<StepTiming>* timings,
     ProbeBudget* budget) const {
   const int threads = context_.pool().size();
-  return CatchExceptions([&]() -> absl::StatusOr<std::vector<Tensor>> {
+  auto outputs = CatchExceptions([&]() -> absl::StatusOr<std::vector<Tensor>> {
     if (!IsCompiledFor(inputs)) {
       ASSIGN_OR_RETURN(const auto variant, variants_->For(inputs));
       return variant->Run(inputs, width, timings, budget);
@@ -235,6 +240,9 @@ absl::StatusOr<std::vector<Tensor>> Network::Run(
                    width <= 0 ? threads : std::min(width, threads), timings,
                    nullptr, budget);
   });
+  // A stop gives the control's own error, whatever it became on the way here.
+  if (!outputs.ok()) RETURN_IF_ERROR(Checkpoint());
+  return outputs;
 }
 
 std::vector<StepReport> Network::steps() const {

@@ -5,6 +5,7 @@
 #include <unordered_map>
 #include <utility>
 
+#include "engine/base/checkpoint.h"
 #include "engine/base/status.h"
 #include "engine/graph/infer_types.h"
 #include "engine/graph/open_size.h"
@@ -57,6 +58,7 @@ class Plan::Planner {
     plan_.work_ = CountWork();
     RETURN_IF_ERROR(admit(plan_));
     for (int i = 0; i < std::ssize(segment_.steps); ++i) {
+      RETURN_IF_ERROR(Checkpoint());
       if (const absl::Status status = Bind(i); !status.ok()) {
         return Annotate(status, segment_.steps[i].node.Label());
       }
@@ -330,6 +332,7 @@ absl::StatusOr<std::vector<Tensor>> Plan::Run(
   std::vector<Buffer> buffers;
   for (const BoundStep& bound : steps_) {
     using Clock = std::chrono::steady_clock;
+    RETURN_IF_ERROR(Checkpoint());
     buffers.clear();
     for (const Place& place : bound.places) buffers.push_back(buffer_at(place));
     const std::span<const Buffer> all = buffers;

@@ -4,6 +4,7 @@
 #include <unordered_set>
 #include <utility>
 
+#include "engine/base/checkpoint.h"
 #include "engine/base/status.h"
 #include "engine/runtime/partition.h"
 
@@ -209,6 +210,7 @@ absl::StatusOr<Program> CompileGraph(const Graph& graph, Backends backends,
   for (size_t i = graph.nodes().size(); i-- > 0;) {
     const Node& node = graph.nodes()[i];
     if (taken.contains(&node)) continue;
+    RETURN_IF_ERROR(Checkpoint());
     absl::StatusOr<Step> step = CatchExceptions([&] {
       return CompileSite({graph, use_counts, node}, backends, device, worth[i],
                          taken);

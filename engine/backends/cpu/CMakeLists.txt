@@ -3,7 +3,7 @@ find_package(hwy CONFIG REQUIRED)
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 
 # OpenMP is linked only to tell oneDNN to use one thread.
-inferry_library(inferry_cpu DIRS . int8 onednn simd
+inferry_library(inferry_cpu DIRS . conv elementwise int8 matmul movement onednn simd
   PUBLIC inferry_fusion
   PRIVATE inferry_memory inferry_reference DNNL::dnnl hwy::hwy ${OpenMP_CXX_LIBRARIES})
 # Each further instruction set would compile the vector loops once more.

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "engine/backends/cpu/conv/packed_filters.h"
 #include "engine/backends/cpu/int8/kernels.h"
 #include "engine/backends/cpu/kernels.h"
-#include "engine/backends/cpu/packed_filters.h"
 
 namespace inferry::cpu {
 namespace {

@@ -14,6 +14,7 @@
 
 #include "engine/backends/cpu/kernels.h"
 #include "engine/backends/cpu/tasks.h"
+#include "engine/base/pacer.h"
 #include "engine/base/status.h"
 #include "engine/graph/trees.h"
 
@@ -71,8 +72,8 @@ class PackedForest {
   int64_t steps_per_row() const { return steps_per_row_; }
 
   // `keys` has room for columns() in each row.
-  void Run(const T* x, int64_t rows, int64_t features, Key<T>* keys,
-           double* y) const {
+  absl::Status Run(const T* x, int64_t rows, int64_t features, Key<T>* keys,
+                   double* y) const {
     for (int64_t row = 0; row < rows; ++row) {
       for (int64_t i = 0; i < columns(); ++i)
         keys[row * columns() + i] = KeyOf(x[row * features + features_[i]]);
@@ -81,13 +82,12 @@ class PackedForest {
     if (trees_->combine != ReduceKind::kSum) return TakeExtremes(keys, totals);
     std::ranges::fill(totals, 0);
     if (sole_votes_.empty()) {
-      ForEachLeaf(keys, totals, [&](int32_t leaf, double* own) {
+      return ForEachLeaf(keys, totals, [&](int32_t leaf, double* own) {
         for (const auto& [target, weight] : trees_->VotesOf(leaf))
           own[target] += weight;
       });
-      return;
     }
-    ForEachLeaf(keys, totals, [&](int32_t leaf, double* own) {
+    return ForEachLeaf(keys, totals, [&](int32_t leaf, double* own) {
       own[sole_votes_[leaf].target] += sole_votes_[leaf].weight;
     });
   }
@@ -188,10 +188,11 @@ class PackedForest {
 
   // Calls count(leaf, the row's totals). Each row meets the trees in order.
   template <typename Count>
-  void ForEachLeaf(const Key<T>* keys, std::span<double> totals,
-                   const Count& count) const {
+  absl::Status ForEachLeaf(const Key<T>* keys, std::span<double> totals,
+                           const Count& count) const {
     const int64_t targets = trees_->targets;
     const int64_t rows = std::ssize(totals) / targets;
+    Pacer pacer;
     for (int64_t first = 0; first < lanes_; first += kLanes) {
       const int64_t used =
           std::min<int64_t>(kLanes, std::ssize(trees_->roots) - first);
@@ -203,19 +204,24 @@ class PackedForest {
             count(slots_[places[lane]].low, &totals[row * targets]);
         }
       }
+      RETURN_IF_ERROR(
+          pacer.Spend(rows * kLanes * (depths_[first / kLanes] + 1)));
     }
+    return absl::OkStatus();
   }
 
   // NaN marks a target with no vote yet.
-  void TakeExtremes(const Key<T>* keys, std::span<double> totals) const {
+  absl::Status TakeExtremes(const Key<T>* keys,
+                            std::span<double> totals) const {
     std::ranges::fill(totals, std::numeric_limits<double>::quiet_NaN());
     const double sign = trees_->combine == ReduceKind::kMin ? 1 : -1;
-    ForEachLeaf(keys, totals, [&](int32_t leaf, double* own) {
+    RETURN_IF_ERROR(ForEachLeaf(keys, totals, [&](int32_t leaf, double* own) {
       for (const auto& [target, weight] : trees_->VotesOf(leaf))
         own[target] =
             sign * own[target] <= sign * weight ? own[target] : weight;
-    });
+    }));
     std::ranges::replace_if(totals, [](double y) { return std::isnan(y); }, 0);
+    return absl::OkStatus();
   }
 
   const std::shared_ptr<const Trees> trees_;
@@ -246,10 +252,9 @@ Launch Bind(std::shared_ptr<const PackedForest<T>> forest,
       ASSIGN_OR_RETURN(
           std::byte* const keys,
           ThreadScratch(count * forest->columns() * sizeof(Key<T>)));
-      forest->Run(run.inputs[0].host<T>() + begin * features, count, features,
-                  reinterpret_cast<Key<T>*>(keys),
-                  run.outputs[0].host<double>() + begin * targets);
-      return absl::OkStatus();
+      return forest->Run(run.inputs[0].host<T>() + begin * features, count,
+                         features, reinterpret_cast<Key<T>*>(keys),
+                         run.outputs[0].host<double>() + begin * targets);
     });
   }};
 }

@@ -10,7 +10,7 @@
 
 #include "absl/status/statusor.h"
 #include "engine/backends/backend.h"
-#include "engine/backends/cpu/block.h"
+#include "engine/backends/cpu/elementwise/block.h"
 
 namespace inferry::cpu {
 
@@ -18,7 +18,7 @@ class FilterStore;
 
 using Prepared = absl::StatusOr<std::optional<Kernel>>;
 
-// elementwise.cc
+// elementwise/elementwise.cc
 // Gives `body` the blocks of `node`, whose operands broadcast.
 Kernel ElementwiseKernel(const Graph& graph, const Node& node,
                          const std::function<void(const Block&)>& body);
@@ -29,36 +29,36 @@ Prepared PrepareBinary(const Graph& graph, const Node& node);
 Prepared PrepareSelect(const Graph& graph, const Node& node);
 Prepared PrepareCast(const Graph& graph, const Node& node);
 
-// copies.cc: Transpose, Slice, Broadcast and Concat.
+// movement/copies.cc: Transpose, Slice, Broadcast and Concat.
 absl::StatusOr<Launch> BindCopy(const BindArgs& args);
 void CopyBlock(DType dtype, const Block& block);
 
-// remap.cc
+// movement/remap.cc
 absl::StatusOr<Launch> BindPad(const BindArgs& args);
 absl::StatusOr<Launch> BindGather(const BindArgs& args);
 // Also for an OnLevels of u8 that interpolates.
 Prepared PrepareResize(const Graph& graph, const Node& node);
 
-// reduce.cc
+// elementwise/reduce.cc
 Prepared PrepareReduce(const Graph& graph, const Node& node);
 
-// lines.cc
+// elementwise/lines.cc
 Prepared PrepareSoftmax(const Graph& graph, const Node& node);
 Prepared PrepareLayerNorm(const Graph& graph, const Node& node);
 
-// top_k.cc
+// movement/top_k.cc
 Prepared PrepareTopK(const Graph& graph, const Node& node);
 
 // forest.cc
 Prepared PrepareForest(const Graph& graph, const Node& node);
 
-// roi_align.cc
+// movement/roi_align.cc
 Prepared PrepareRoiAlign(const Graph& graph, const Node& node);
 
-// matmul.cc
+// matmul/matmul.cc
 Prepared PrepareMatMul(const Graph& graph, const Node& node);
 
-// channel_windows.cc
+// conv/channel_windows.cc
 Prepared PreparePool(const Graph& graph, const Node& node);
 // For a Conv: whether each output channel is made from one input channel.
 bool IsDepthwise(const Graph& graph, const Node& node);
@@ -79,17 +79,18 @@ Prepared PrepareDirectConv(const Graph& graph, const Node& node, DType factors,
 
 using Fused = absl::StatusOr<std::optional<Fusion>>;
 
-// copies.cc: a Concat, Transpose or Slice with the movements before it.
+// movement/copies.cc: a Concat, Transpose or Slice with the movements before
+// it.
 Fused FuseCopies(const FusionSite& site);
-// attention.cc
+// matmul/attention.cc
 Fused FuseAttention(const FusionSite& site);
-// windowed_conv.cc
+// conv/windowed_conv.cc
 Fused FusePlanarConv(const FusionSite& site);
-// fuse_elementwise.cc
+// elementwise/fuse_elementwise.cc
 Fused FuseElementwise(const FusionSite& site);
-// scatter_rows.cc
+// movement/scatter_rows.cc
 Fused FuseScatterRows(const FusionSite& site);
-// fuse_rows.cc
+// conv/fuse_rows.cc
 Fused FuseRows(const FusionSite& site);
 
 inline bool IsAll(DType dtype, const Graph& graph, const Node& node) {

@@ -4,6 +4,7 @@
 #include <atomic>
 
 #include "engine/backends/cpu/subnormals.h"
+#include "engine/base/checkpoint.h"
 #include "engine/base/status.h"
 #include "engine/memory/pages.h"
 
@@ -45,7 +46,10 @@ absl::Status RunTasks(const RunArgs& run, int64_t count,
   absl::Status failure;
   run.pool.ParallelFor(count, run.width, [&](int64_t i) {
     if (failed.load(std::memory_order_relaxed)) return;
-    absl::Status status = CatchExceptions([&] { return body(i); });
+    absl::Status status = CatchExceptions([&] {
+      RETURN_IF_ERROR(Checkpoint());
+      return body(i);
+    });
     if (!status.ok() && !failed.exchange(true)) failure = std::move(status);
     task_scratch.Trim();
   });

@@ -14,9 +14,16 @@ namespace inferry::cpu {
 
 // Elements that are worth handing to another thread: some microseconds' work.
 inline constexpr int64_t kGrain = 8192;
+// The multiplications in vector code that a Pacer counts as one unit of work.
+inline constexpr int64_t kProductsPerWork = 32;
+// About the most in one task, where the cut is free: a few milliseconds' work.
+// A worker that helps a run can turn to other work only between tasks.
+inline constexpr int64_t kMaxTaskProducts = int64_t{1} << 27;
 
 // Calls body(i) for each i in [0, count), and returns one of the failures.
-// What `body` throws is a failure too.
+// What `body` throws is a failure too, as is the error of the checkpoint before
+// each task. After a failure the other tasks are skipped. A task that can take
+// many milliseconds should have a Pacer.
 absl::Status RunTasks(const RunArgs& run, int64_t count,
                       absl::FunctionRef<absl::Status(int64_t)> body);
 

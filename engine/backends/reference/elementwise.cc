@@ -5,9 +5,10 @@
 
 #include "engine/backends/reference/arithmetic.h"
 #include "engine/backends/reference/operations.h"
+#include "engine/backends/reference/values.h"
 #include "engine/backends/reference/walk.h"
+#include "engine/base/pacer.h"
 #include "engine/base/status.h"
-#include "engine/tensor/convert.h"
 
 namespace inferry::reference {
 namespace {
@@ -171,32 +172,36 @@ T Apply(BinaryKind kind, T a, T b) {
 }  // namespace
 
 absl::Status Run(const op::Unary& op, In in, Out out) {
-  return WithWideType(in[0].dtype(), [&]<typename T>(T) {
-    std::vector<T> values = ToVector<T>(in[0]);
-    for (T& value : values) value = Apply(op, value);
-    Store<T>(values, out[0]);
-    return absl::OkStatus();
+  return WithWideType(in[0].dtype(), [&]<typename T>(T) -> absl::Status {
+    ASSIGN_OR_RETURN(std::vector<T> values, Load<T>(in[0]));
+    RETURN_IF_ERROR(
+        Pacer().ForEach(std::ssize(values), kElementWork,
+                        [&](int64_t i) { values[i] = Apply(op, values[i]); }));
+    return Save(values, out[0]);
   });
 }
 
 absl::Status Run(const op::Binary& op, In in, Out out) {
-  return WithWideType(in[0].dtype(), [&]<typename T>(T) {
-    const std::vector<T> a = ToVector<T>(in[0]);
-    const std::vector<T> b = ToVector<T>(in[1]);
+  return WithWideType(in[0].dtype(), [&]<typename T>(T) -> absl::Status {
+    ASSIGN_OR_RETURN(const std::vector<T> a, Load<T>(in[0]));
+    ASSIGN_OR_RETURN(const std::vector<T> b, Load<T>(in[1]));
     const bool divides = op.kind == BinaryKind::kDiv ||
                          op.kind == BinaryKind::kMod ||
                          op.kind == BinaryKind::kRemainder;
-    if (std::is_integral_v<T> && divides &&
-        std::find(b.begin(), b.end(), 0) != b.end()) {
-      return Invalid("an integer is divided by zero");
+    if (std::is_integral_v<T> && divides) {
+      RETURN_IF_ERROR(Pacer().ForEach(std::ssize(b), 1, [&](int64_t i) {
+        return b[i] == 0 ? Invalid("an integer is divided by zero")
+                         : absl::OkStatus();
+      }));
     }
     Walk left = Walk::Broadcasting(in[0].shape(), out[0].shape());
     Walk right = Walk::Broadcasting(in[1].shape(), out[0].shape());
-    std::vector<T> results(out[0].size());
-    for (T& result : results)
-      result = Apply(op.kind, a[left.Next()], b[right.Next()]);
-    Store<T>(results, out[0]);
-    return absl::OkStatus();
+    ASSIGN_OR_RETURN(std::vector<T> results, Filled<T>(out[0].size()));
+    RETURN_IF_ERROR(
+        Pacer().ForEach(std::ssize(results), kElementWork, [&](int64_t i) {
+          results[i] = Apply(op.kind, a[left.Next()], b[right.Next()]);
+        }));
+    return Save(results, out[0]);
   });
 }
 
@@ -207,7 +212,7 @@ absl::Status Run(const op::Select& /*op*/, In in, Out out) {
   Walk otherwise = Walk::Broadcasting(in[2].shape(), out[0].shape());
   const Copier copy_then(in[1], out[0]);
   const Copier copy_otherwise(in[2], out[0]);
-  for (int64_t i = 0, count = out[0].size(); i < count; ++i) {
+  return Pacer().ForEach(out[0].size(), kElementWork, [&](int64_t i) {
     const int64_t if_true = then.Next();
     const int64_t if_false = otherwise.Next();
     if (conditions[condition.Next()] != 0) {
@@ -215,27 +220,24 @@ absl::Status Run(const op::Select& /*op*/, In in, Out out) {
     } else {
       copy_otherwise(if_false, i);
     }
-  }
-  return absl::OkStatus();
+  });
 }
 
 absl::Status Run(const op::Cast& /*op*/, In in, Out out) {
-  return WithWideType(in[0].dtype(), [&]<typename T>(T) {
-    Store<T>(ToVector<T>(in[0]), out[0]);
-    return absl::OkStatus();
+  return WithWideType(in[0].dtype(), [&]<typename T>(T) -> absl::Status {
+    ASSIGN_OR_RETURN(const std::vector<T> values, Load<T>(in[0]));
+    return Save(values, out[0]);
   });
 }
 
 absl::Status Run(const op::Reinterpret& /*op*/, In in, Out out) {
-  Copier(in[0], out[0])(0, 0, out[0].size());
-  return absl::OkStatus();
+  return CopyAll(in[0], out[0]);
 }
 
 absl::Status Run(const op::Check& op, In in, Out out) {
   if (std::ranges::count(in[1].values<uint8_t>(), 0) > 0)
     return Invalid(op.message);
-  Copier(in[0], out[0])(0, 0, out[0].size());
-  return absl::OkStatus();
+  return CopyAll(in[0], out[0]);
 }
 
 }  // namespace inferry::reference

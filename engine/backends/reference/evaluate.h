@@ -1,5 +1,6 @@
 // The definition of every core operation: plain loops, in double precision or
-// 64-bit integers. Every fast kernel is tested against it. Thread-safe.
+// 64-bit integers. Every fast kernel is tested against it. Long work passes
+// checkpoints, and ends with the error of one. Thread-safe.
 
 #ifndef ENGINE_BACKENDS_REFERENCE_EVALUATE_H_
 #define ENGINE_BACKENDS_REFERENCE_EVALUATE_H_

@@ -5,7 +5,9 @@
 #include <numbers>
 
 #include "engine/backends/reference/operations.h"
-#include "engine/tensor/convert.h"
+#include "engine/backends/reference/values.h"
+#include "engine/base/pacer.h"
+#include "engine/base/status.h"
 
 namespace inferry::reference {
 namespace {
@@ -31,78 +33,104 @@ Complex OnRealAxis(Complex x) {
 // Bluestein's identity, as a convolution with a chirp.
 class Transform {
  public:
-  explicit Transform(size_t length)
-      : size_(std::has_single_bit(length) ? length
-                                          : std::bit_ceil(2 * length - 1)) {
-    for (size_t i = 0; i < size_ / 2; ++i) roots_.push_back(Root(i, size_));
-    if (size_ == length) return;
-    filter_.resize(size_);
-    for (size_t i = 0; i < length; ++i) {
-      chirp_.push_back(Root(i * i % (2 * length), 2 * length));
+  explicit Transform(int64_t length)
+      : length_(length),
+        size_(static_cast<int64_t>(
+            std::has_single_bit<uint64_t>(length)
+                ? length
+                : std::bit_ceil<uint64_t>(2 * length - 1))) {}
+
+  // Call it once, first.
+  absl::Status MakeTables() {
+    ASSIGN_OR_RETURN(x_, Filled<Complex>(size_));
+    ASSIGN_OR_RETURN(spare_, Filled<Complex>(size_));
+    roots_.reserve(size_ / 2);
+    RETURN_IF_ERROR(
+        Each(size_ / 2, [&](int64_t i) { roots_.push_back(Root(i, size_)); }));
+    if (size_ == length_) return absl::OkStatus();
+    ASSIGN_OR_RETURN(filter_, Filled<Complex>(size_));
+    chirp_.reserve(length_);
+    RETURN_IF_ERROR(Each(length_, [&](int64_t i) {
+      chirp_.push_back(Root(i * i % (2 * length_), 2 * length_));
       filter_[i] = filter_[(size_ - i) % size_] = std::conj(chirp_[i]);
-    }
-    ByHalves(filter_);
+    }));
+    return ByHalves(filter_);
   }
 
-  void operator()(Signal& x) const {
-    if (chirp_.empty()) return ByHalves(x);
-    const bool is_real =
-        std::ranges::all_of(x, [](Complex z) { return z.imag() == 0; });
-    for (size_t i = 0; i < x.size(); ++i) x[i] *= chirp_[i];
-    x.resize(size_);
-    ByHalves(x);
-    // Conjugating before and after inverts the transform.
-    for (size_t i = 0; i < size_; ++i) x[i] = std::conj(x[i] * filter_[i]);
-    ByHalves(x);
-    x.resize(chirp_.size());
-    for (size_t i = 0; i < x.size(); ++i)
-      x[i] = std::conj(x[i]) * chirp_[i] / static_cast<double>(size_);
-    if (!is_real) return;
-    x[0] = OnRealAxis(x[0]);
-    if (x.size() % 2 == 0) x[x.size() / 2] = OnRealAxis(x[x.size() / 2]);
+  // In place, on real and imaginary parts in turn.
+  absl::Status Apply(double* pairs) {
+    bool is_real = true;
+    RETURN_IF_ERROR(Each(length_, [&](int64_t i) {
+      x_[i] = {pairs[2 * i], pairs[2 * i + 1]};
+      is_real &= x_[i].imag() == 0;
+    }));
+    RETURN_IF_ERROR(chirp_.empty() ? ByHalves(x_) : ByChirp(is_real));
+    return Each(length_, [&](int64_t i) {
+      pairs[2 * i] = x_[i].real();
+      pairs[2 * i + 1] = x_[i].imag();
+    });
   }
 
  private:
-  // Stockham's order, which needs no bit reversal.
-  void ByHalves(Signal& x) const {
-    const size_t half = size_ / 2;
-    Signal y(size_);
-    for (size_t stride = 1; stride < size_; stride *= 2) {
-      for (size_t first = 0; first < half; first += stride) {
-        for (size_t i = first; i < first + stride; ++i) {
-          y[first + i] = x[i] + x[i + half];
-          y[first + i + stride] = (x[i] - x[i + half]) * roots_[first];
-        }
-      }
-      x.swap(y);
-    }
+  template <typename Body>
+  absl::Status Each(int64_t count, const Body& body) {
+    return pacer_.ForEach(count, kElementWork, body);
   }
 
-  size_t size_;
+  absl::Status ByChirp(bool is_real) {
+    RETURN_IF_ERROR(Each(size_, [&](int64_t i) {
+      x_[i] = i < length_ ? x_[i] * chirp_[i] : Complex();
+    }));
+    RETURN_IF_ERROR(ByHalves(x_));
+    // Conjugating before and after inverts the transform.
+    RETURN_IF_ERROR(
+        Each(size_, [&](int64_t i) { x_[i] = std::conj(x_[i] * filter_[i]); }));
+    RETURN_IF_ERROR(ByHalves(x_));
+    RETURN_IF_ERROR(Each(length_, [&](int64_t i) {
+      x_[i] = std::conj(x_[i]) * chirp_[i] / static_cast<double>(size_);
+    }));
+    if (!is_real) return absl::OkStatus();
+    x_[0] = OnRealAxis(x_[0]);
+    if (length_ % 2 == 0) x_[length_ / 2] = OnRealAxis(x_[length_ / 2]);
+    return absl::OkStatus();
+  }
+
+  // Stockham's order, which needs no bit reversal.
+  absl::Status ByHalves(Signal& signal) {
+    const int64_t half = size_ / 2;
+    for (int64_t stride = 1; stride < size_; stride *= 2) {
+      RETURN_IF_ERROR(
+          Each(half, [half, stride, x = signal.data(), y = spare_.data(),
+                      roots = roots_.data()](int64_t i) {
+            const int64_t first = i & -stride;
+            y[first + i] = x[i] + x[i + half];
+            y[first + i + stride] = (x[i] - x[i + half]) * roots[first];
+          }));
+      signal.swap(spare_);
+    }
+    return absl::OkStatus();
+  }
+
+  const int64_t length_;
+  const int64_t size_;
   Signal roots_;
   Signal chirp_;
   Signal filter_;
+  Signal x_;
+  Signal spare_;
+  Pacer pacer_;
 };
 
 }  // namespace
 
 absl::Status Run(const op::Fourier& /*op*/, In in, Out out) {
-  const size_t length = in[0].shape()[in[0].rank() - 2];
-  const Transform transform(length);
-  std::vector<double> values = ToVector<double>(in[0]);
-  Signal signal(length);
-  for (size_t first = 0; first < values.size(); first += 2 * length) {
-    double* pairs = &values[first];
-    for (size_t i = 0; i < length; ++i)
-      signal[i] = {pairs[2 * i], pairs[2 * i + 1]};
-    transform(signal);
-    for (size_t i = 0; i < length; ++i) {
-      pairs[2 * i] = signal[i].real();
-      pairs[2 * i + 1] = signal[i].imag();
-    }
-  }
-  Store<double>(values, out[0]);
-  return absl::OkStatus();
+  const int64_t length = in[0].shape()[in[0].rank() - 2];
+  Transform transform(length);
+  RETURN_IF_ERROR(transform.MakeTables());
+  ASSIGN_OR_RETURN(std::vector<double> values, Load<double>(in[0]));
+  for (size_t first = 0; first < values.size(); first += 2 * length)
+    RETURN_IF_ERROR(transform.Apply(&values[first]));
+  return Save(values, out[0]);
 }
 
 }  // namespace inferry::reference

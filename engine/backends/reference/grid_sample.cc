@@ -3,7 +3,9 @@
 
 #include "engine/backends/reference/operations.h"
 #include "engine/backends/reference/resize_taps.h"
-#include "engine/tensor/convert.h"
+#include "engine/backends/reference/values.h"
+#include "engine/base/pacer.h"
+#include "engine/base/status.h"
 
 namespace inferry::reference {
 namespace {
@@ -53,29 +55,31 @@ void AddAxis(const op::GridSample& op, double point, int64_t length,
 }  // namespace
 
 absl::Status Run(const op::GridSample& op, In in, Out out) {
-  const std::vector<double> maps = ToVector<double>(in[0]);
-  const std::vector<double> grid = ToVector<double>(in[1]);
+  ASSIGN_OR_RETURN(const std::vector<double> maps, Load<double>(in[0]));
+  ASSIGN_OR_RETURN(const std::vector<double> grid, Load<double>(in[1]));
   const Shape& shape = in[0].shape();
   const int axes = in[0].rank() - 2;
   const int64_t channels = shape.back();
   const int64_t points = Product(out[0].shape(), 1, axes + 1);
-  std::vector<double> results(out[0].size());
+  ASSIGN_OR_RETURN(std::vector<double> results, Filled<double>(out[0].size()));
   std::vector<ResizeTap> taps;
   std::vector<ResizeTap> wider;
+  Pacer pacer;
   for (int64_t i = 0; i < shape[0] * points; ++i) {
     taps = {{i / points, 1}};
     for (int axis = 1; axis <= axes; ++axis) {
       AddAxis(op, grid[(i + 1) * axes - axis], shape[axis], taps, wider);
       taps.swap(wider);
+      RETURN_IF_ERROR(pacer.Spend(kElementWork));
     }
     for (const ResizeTap& tap : taps) {
+      RETURN_IF_ERROR(pacer.Spend(kMoveWork + channels));
       for (int64_t c = 0; c < channels; ++c)
         results[i * channels + c] +=
             tap.weight * maps[tap.index * channels + c];
     }
   }
-  Store<double>(results, out[0]);
-  return absl::OkStatus();
+  return Save(results, out[0]);
 }
 
 }  // namespace inferry::reference

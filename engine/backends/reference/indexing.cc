@@ -1,9 +1,10 @@
 #include "engine/backends/index.h"
 #include "engine/backends/reference/arithmetic.h"
 #include "engine/backends/reference/operations.h"
+#include "engine/backends/reference/values.h"
 #include "engine/backends/reference/walk.h"
+#include "engine/base/pacer.h"
 #include "engine/base/status.h"
-#include "engine/tensor/convert.h"
 
 namespace inferry::reference {
 namespace {
@@ -20,7 +21,10 @@ absl::StatusOr<Places> ElementPlaces(const Shape& data, const Tensor& indices,
   const int64_t stride = std::exchange(strides[axis], 0);
   Walk walk(indices.shape(), strides);
   Places places;
+  places.offsets.reserve(indices.size());
+  Pacer pacer;
   for (const int64_t index : indices.values<int64_t>()) {
+    RETURN_IF_ERROR(pacer.Spend(kElementWork));
     ASSIGN_OR_RETURN(const int64_t at, ResolveIndex(index, data[axis]));
     places.offsets.push_back(walk.Next() + at * stride);
   }
@@ -34,8 +38,11 @@ absl::StatusOr<Places> CoordinatePlaces(const Shape& data,
   const int64_t per_batch = Product(shape, batch_axes, shape.size() - 1);
   const int64_t* coordinate = indices.values<int64_t>().data();
   Places places = {{}, Product(data, batch_axes + depth, data.size())};
-  for (int64_t i = 0, count = Product(shape, 0, shape.size() - 1); i < count;
-       ++i) {
+  const int64_t count = Product(shape, 0, shape.size() - 1);
+  places.offsets.reserve(count);
+  Pacer pacer;
+  for (int64_t i = 0; i < count; ++i) {
+    RETURN_IF_ERROR(pacer.Spend(kElementWork + depth));
     int64_t place = i / per_batch;
     for (int64_t axis = batch_axes; axis < batch_axes + depth; ++axis) {
       ASSIGN_OR_RETURN(const int64_t at,
@@ -50,22 +57,25 @@ absl::StatusOr<Places> CoordinatePlaces(const Shape& data,
 absl::Status GatherFrom(const absl::StatusOr<Places>& places, In in, Out out) {
   RETURN_IF_ERROR(places.status());
   const Copier copy(in[0], out[0]);
-  for (int64_t i = 0; i < std::ssize(places->offsets); ++i)
-    copy(places->offsets[i], i * places->length, places->length);
-  return absl::OkStatus();
+  return Pacer().ForEach(std::ssize(places->offsets),
+                         kElementWork + places->length, [&](int64_t i) {
+                           copy(places->offsets[i], i * places->length,
+                                places->length);
+                         });
 }
 
 absl::Status CombineAt(const Places& places, ReduceKind kind, In in, Out out) {
-  return WithWideType(in[0].dtype(), [&]<typename T>(T) {
-    std::vector<T> values = ToVector<T>(in[0]);
-    const std::vector<T> updates = ToVector<T>(in[2]);
+  return WithWideType(in[0].dtype(), [&]<typename T>(T) -> absl::Status {
+    ASSIGN_OR_RETURN(std::vector<T> values, Load<T>(in[0]));
+    ASSIGN_OR_RETURN(const std::vector<T> updates, Load<T>(in[2]));
     const T* update = updates.data();
+    Pacer pacer;
     for (const int64_t offset : places.offsets) {
-      for (int64_t i = offset; i < offset + places.length; ++i)
-        values[i] = Combine(kind, values[i], *update++);
+      RETURN_IF_ERROR(pacer.ForEach(places.length, kMoveWork, [&](int64_t i) {
+        values[offset + i] = Combine(kind, values[offset + i], *update++);
+      }));
     }
-    Store<T>(values, out[0]);
-    return absl::OkStatus();
+    return Save(values, out[0]);
   });
 }
 
@@ -73,11 +83,13 @@ absl::Status ScatterTo(const absl::StatusOr<Places>& places,
                        std::optional<ReduceKind> combine, In in, Out out) {
   RETURN_IF_ERROR(places.status());
   if (combine) return CombineAt(*places, *combine, in, out);
-  Copier(in[0], out[0])(0, 0, out[0].size());
+  RETURN_IF_ERROR(CopyAll(in[0], out[0]));
   const Copier update(in[2], out[0]);
-  for (int64_t i = 0; i < std::ssize(places->offsets); ++i)
-    update(i * places->length, places->offsets[i], places->length);
-  return absl::OkStatus();
+  return Pacer().ForEach(std::ssize(places->offsets),
+                         kElementWork + places->length, [&](int64_t i) {
+                           update(i * places->length, places->offsets[i],
+                                  places->length);
+                         });
 }
 
 }  // namespace
@@ -85,8 +97,12 @@ absl::Status ScatterTo(const absl::StatusOr<Places>& places,
 absl::Status Run(const op::Gather& op, In in, Out out) {
   const Shape& data = in[0].shape();
   Places places = {{}, Product(data, op.axis + 1, data.size())};
-  for (int64_t row = 0, rows = Product(data, 0, op.axis); row < rows; ++row) {
+  const int64_t rows = Product(data, 0, op.axis);
+  places.offsets.reserve(rows * in[1].size());
+  Pacer pacer;
+  for (int64_t row = 0; row < rows; ++row) {
     for (const int64_t index : in[1].values<int64_t>()) {
+      RETURN_IF_ERROR(pacer.Spend(kElementWork));
       ASSIGN_OR_RETURN(const int64_t at, ResolveIndex(index, data[op.axis]));
       places.offsets.push_back((row * data[op.axis] + at) * places.length);
     }

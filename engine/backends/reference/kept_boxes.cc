@@ -4,6 +4,8 @@
 #include <bit>
 #include <cmath>
 
+#include "engine/base/status.h"
+
 namespace inferry::reference {
 namespace {
 
@@ -11,6 +13,10 @@ namespace {
 constexpr size_t kLeastForGrid = 256;
 constexpr int64_t kMaxCellsAcross = 8;
 constexpr int64_t kGridReach = 1 << 30;
+// The most boxes from which the size of a cell is chosen.
+constexpr int64_t kMaxSample = 4096;
+// What a Pacer counts for finding the cells of one box.
+constexpr int64_t kFilingWork = 256;
 
 int64_t KeyOf(int64_t row, int64_t column) {
   return row * 2 * kGridReach + column;
@@ -38,13 +44,17 @@ bool IsCoveredBy(const Box& box, const std::vector<Box>& rivals, float limit) {
 
 }  // namespace
 
-bool KeptBoxes::KeepUnlessCovered(const float* corners, float limit) {
+absl::StatusOr<bool> KeptBoxes::KeepUnlessCovered(const float* corners,
+                                                  float limit, Pacer& pacer) {
   const Box box = BoxBetween(corners);
-  if (IsCovered(box, limit)) return false;
+  int64_t work = kFilingWork;
+  const bool is_covered = IsCovered(box, limit, work);
+  RETURN_IF_ERROR(pacer.Spend(work));
+  if (is_covered) return false;
   all_.push_back(box);
   if (all_.size() < kLeastForGrid) return true;
   if (std::has_single_bit(all_.size())) {
-    LayOutGrid();
+    RETURN_IF_ERROR(LayOutGrid(pacer));
   } else {
     File(box);
   }
@@ -66,18 +76,21 @@ std::optional<KeptBoxes::Cells> KeptBoxes::CellsOf(const Box& box) const {
   return cells;
 }
 
-bool KeptBoxes::IsCovered(const Box& box, float limit) const {
+bool KeptBoxes::IsCovered(const Box& box, float limit, int64_t& work) const {
+  const auto is_covered_by = [&](const std::vector<Box>& rivals) {
+    work += std::ssize(rivals);
+    return IsCoveredBy(box, rivals, limit);
+  };
   // Below a limit of zero, boxes that are apart cover each other too.
   const std::optional<Cells> cells = limit < 0 ? std::nullopt : CellsOf(box);
-  if (!cells) return IsCoveredBy(box, all_, limit);
+  if (!cells) return is_covered_by(all_);
   for (int64_t i = cells->first[0]; i <= cells->last[0]; ++i) {
     for (int64_t j = cells->first[1]; j <= cells->last[1]; ++j) {
       const auto cell = by_cell_.find(KeyOf(i, j));
-      if (cell != by_cell_.end() && IsCoveredBy(box, cell->second, limit))
-        return true;
+      if (cell != by_cell_.end() && is_covered_by(cell->second)) return true;
     }
   }
-  return IsCoveredBy(box, in_no_cell_, limit);
+  return is_covered_by(in_no_cell_);
 }
 
 void KeptBoxes::File(const Box& box) {
@@ -90,11 +103,12 @@ void KeptBoxes::File(const Box& box) {
 }
 
 // A cell is twice the median box.
-void KeptBoxes::LayOutGrid() {
+absl::Status KeptBoxes::LayOutGrid(Pacer& pacer) {
+  const size_t step = 1 + (all_.size() - 1) / kMaxSample;
   for (int axis = 0; axis < 2; ++axis) {
     std::vector<double> sides;
-    for (const Box& box : all_) {
-      const double side = High(box, axis) - Low(box, axis);
+    for (size_t i = 0; i < all_.size(); i += step) {
+      const double side = High(all_[i], axis) - Low(all_[i], axis);
       if (side > 0 && std::isfinite(side)) sides.push_back(side);
     }
     const auto middle = sides.begin() + std::ssize(sides) / 2;
@@ -103,7 +117,8 @@ void KeptBoxes::LayOutGrid() {
   }
   by_cell_.clear();
   in_no_cell_.clear();
-  for (const Box& box : all_) File(box);
+  return pacer.ForEach(std::ssize(all_), kFilingWork,
+                       [&](int64_t i) { File(all_[i]); });
 }
 
 }  // namespace inferry::reference

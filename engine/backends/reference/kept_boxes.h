@@ -9,7 +9,9 @@
 #include <unordered_map>
 #include <vector>
 
+#include "absl/status/statusor.h"
 #include "engine/base/box.h"
+#include "engine/base/pacer.h"
 
 namespace inferry::reference {
 
@@ -19,7 +21,9 @@ class KeptBoxes {
  public:
   // Takes two opposite corners, in either order. Keeps the box, unless its
   // intersection over union with a kept one is above `limit`.
-  bool KeepUnlessCovered(const float* corners, float limit);
+  // After an error, which is that of a checkpoint, it is of no more use.
+  absl::StatusOr<bool> KeepUnlessCovered(const float* corners, float limit,
+                                         Pacer& pacer);
 
  private:
   struct Cells {
@@ -29,9 +33,10 @@ class KeptBoxes {
 
   // None where there is no grid, or `box` is too large or too far away for it.
   std::optional<Cells> CellsOf(const Box& box) const;
-  bool IsCovered(const Box& box, float limit) const;
+  // Adds the boxes that it may have met to `work`.
+  bool IsCovered(const Box& box, float limit, int64_t& work) const;
   void File(const Box& box);
-  void LayOutGrid();
+  absl::Status LayOutGrid(Pacer& pacer);
 
   std::vector<Box> all_;
   std::array<double, 2> cell_size_ = {0, 0};

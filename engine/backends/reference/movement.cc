@@ -1,8 +1,10 @@
 #include <algorithm>
-#include <numeric>
 
 #include "engine/backends/reference/operations.h"
+#include "engine/backends/reference/values.h"
 #include "engine/backends/reference/walk.h"
+#include "engine/base/pacer.h"
+#include "engine/base/status.h"
 #include "engine/tensor/convert.h"
 
 namespace inferry::reference {
@@ -10,8 +12,8 @@ namespace {
 
 absl::Status CopyFrom(Walk source, const Tensor& from, Tensor& to) {
   const Copier copy(from, to);
-  for (int64_t i = 0, count = to.size(); i < count; ++i) copy(source.Next(), i);
-  return absl::OkStatus();
+  return Pacer().ForEach(to.size(), kElementWork,
+                         [&](int64_t i) { copy(source.Next(), i); });
 }
 
 int64_t Modulo(int64_t a, int64_t period) {
@@ -40,8 +42,7 @@ int64_t PaddedSource(PadMode mode, int64_t index, int64_t size) {
 }  // namespace
 
 absl::Status Run(const op::Reshape& /*op*/, In in, Out out) {
-  Copier(in[0], out[0])(0, 0, out[0].size());
-  return absl::OkStatus();
+  return CopyAll(in[0], out[0]);
 }
 
 absl::Status Run(const op::Transpose& op, In in, Out out) {
@@ -65,11 +66,13 @@ absl::Status Run(const op::Concat& op, In in, Out out) {
   const int64_t rows = Product(out[0].shape(), 0, op.axis);
   const int64_t row_length = out[0].size() / rows;
   int64_t column = 0;
+  Pacer pacer;
   for (const Tensor& part : in) {
     const int64_t length = part.size() / rows;
     const Copier copy(part, out[0]);
     for (int64_t row = 0; row < rows; ++row)
-      copy(row * length, row * row_length + column, length);
+      RETURN_IF_ERROR(
+          copy.Paced(row * length, row * row_length + column, length, pacer));
     column += length;
   }
   return absl::OkStatus();
@@ -85,7 +88,7 @@ absl::Status Run(const op::Pad& op, In in, Out out) {
   const Copier copy(in[0], out[0]);
   const Copier fill(in[1], out[0]);
   Walk walk(out[0].shape());
-  for (int64_t i = 0, count = out[0].size(); i < count; ++i, walk.Next()) {
+  return Pacer().ForEach(out[0].size(), kElementWork, [&](int64_t i) {
     int64_t offset = 0;
     for (int axis = 0; axis < in[0].rank() && offset >= 0; ++axis) {
       // Cropping comes first, so that what is cut off is not reflected.
@@ -102,14 +105,14 @@ absl::Status Run(const op::Pad& op, In in, Out out) {
     } else {
       copy(offset, i);
     }
-  }
-  return absl::OkStatus();
+    walk.Next();
+  });
 }
 
 absl::Status Run(const op::Iota& /*op*/, In /*in*/, Out out) {
   const std::span<int64_t> values = out[0].mutable_values<int64_t>();
-  std::iota(values.begin(), values.end(), 0);
-  return absl::OkStatus();
+  return Pacer().ForEach(std::ssize(values), kMoveWork,
+                         [&](int64_t i) { values[i] = i; });
 }
 
 absl::Status Run(const op::SizeValues& op, In /*in*/, Out out) {

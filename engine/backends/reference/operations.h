@@ -1,5 +1,6 @@
 // One function for each core operation, private to the reference back end.
-// Operands have passed InferTypes, and no output is empty. Thread-safe.
+// Operands have passed InferTypes, and no output is empty. Loops that can be
+// long go through a Pacer. Thread-safe.
 
 #ifndef ENGINE_BACKENDS_REFERENCE_OPERATIONS_H_
 #define ENGINE_BACKENDS_REFERENCE_OPERATIONS_H_

@@ -4,7 +4,9 @@
 
 #include "engine/backends/reference/evaluate.h"
 #include "engine/backends/reference/operations.h"
+#include "engine/backends/reference/values.h"
 #include "engine/backends/reference/walk.h"
+#include "engine/base/pacer.h"
 #include "engine/base/status.h"
 #include "engine/graph/fixed_point.h"
 #include "engine/tensor/convert.h"
@@ -15,18 +17,19 @@ namespace {
 // Fills `out` with function(x, scale, zero).
 template <typename Function>
 absl::Status WithParameters(In in, Out out, const Function& function) {
-  const std::vector<double> x = ToVector<double>(in[0]);
+  ASSIGN_OR_RETURN(const std::vector<double> x, Load<double>(in[0]));
   const std::span<const float> scales = in[1].values<float>();
-  const std::vector<double> zeros = ToVector<double>(in[2]);
+  ASSIGN_OR_RETURN(const std::vector<double> zeros, Load<double>(in[2]));
   Walk value = Walk::Broadcasting(in[0].shape(), out[0].shape());
   Walk scale = Walk::Broadcasting(in[1].shape(), out[0].shape());
   Walk zero = Walk::Broadcasting(in[2].shape(), out[0].shape());
-  std::vector<double> results(out[0].size());
-  for (double& result : results)
-    result =
-        function(x[value.Next()], scales[scale.Next()], zeros[zero.Next()]);
-  Store<double>(results, out[0]);
-  return absl::OkStatus();
+  ASSIGN_OR_RETURN(std::vector<double> results, Filled<double>(out[0].size()));
+  RETURN_IF_ERROR(
+      Pacer().ForEach(std::ssize(results), kElementWork, [&](int64_t i) {
+        results[i] =
+            function(x[value.Next()], scales[scale.Next()], zeros[zero.Next()]);
+      }));
+  return Save(results, out[0]);
 }
 
 absl::StatusOr<Tensor> Apply(const Op& op, const std::vector<Tensor>& inputs) {
@@ -58,22 +61,26 @@ absl::StatusOr<Tensor> Dequantized(const Tensor& x,
 // In f64, which holds the sums of their products exactly. Each zero point
 // serves an equal run of the levels.
 absl::StatusOr<Tensor> LessZeros(const Tensor& levels, const Tensor& zeros) {
-  std::vector<double> values = ToVector<double>(levels);
-  const std::vector<double> points = ToVector<double>(zeros);
-  for (size_t i = 0; i < values.size(); ++i)
-    values[i] -= points[i / (values.size() / points.size())];
-  return MakeTensor(DType::kF64, levels.shape(), values);
+  ASSIGN_OR_RETURN(std::vector<double> values, Load<double>(levels));
+  ASSIGN_OR_RETURN(const std::vector<double> points, Load<double>(zeros));
+  RETURN_IF_ERROR(
+      Pacer().ForEach(std::ssize(values), kElementWork, [&](size_t i) {
+        values[i] -= points[i / (values.size() / points.size())];
+      }));
+  return SaveAs(DType::kF64, levels.shape(), values);
 }
 
 absl::StatusOr<Tensor> OutputStage(const op::IntegerConv& op, In in,
                                    const Tensor& sums) {
   using enum op::IntegerConv::Operand;
-  const std::vector<double> scales = ToVector<double>(in[kScales]);
+  ASSIGN_OR_RETURN(const std::vector<double> scales, Load<double>(in[kScales]));
   const std::span<const float> bias = in[kBias].values<float>();
   const std::optional<FixedPoint> fixed =
       FixedPointOf(op, in[kScales], in[kBias]);
-  std::vector<double> values = ToVector<double>(sums);
+  ASSIGN_OR_RETURN(std::vector<double> values, Load<double>(sums));
+  Pacer pacer;
   for (size_t i = 0; i < values.size(); ++i) {
+    RETURN_IF_ERROR(pacer.Spend(kElementWork));
     const size_t o = i % scales.size();
     values[i] =
         fixed ? FixedPointSteps(
@@ -82,7 +89,7 @@ absl::StatusOr<Tensor> OutputStage(const op::IntegerConv& op, In in,
                     double{FirstRounding(op)->scale}
               : values[i] * scales[o] + bias[o];
   }
-  ASSIGN_OR_RETURN(Tensor y, MakeTensor(DType::kF32, sums.shape(), values));
+  ASSIGN_OR_RETURN(Tensor y, SaveAs(DType::kF32, sums.shape(), values));
   if (op.conv.activation) {
     ASSIGN_OR_RETURN(y, Apply(*op.conv.activation, {y}));
   }
@@ -123,9 +130,9 @@ absl::Status Run(const op::Dequantize& /*op*/, In in, Out out) {
 
 absl::Status Run(const op::Lookup& /*op*/, In in, Out out) {
   const Copier copy(in[1], out[0]);
-  int64_t i = 0;
-  for (const uint8_t byte : in[0].values<uint8_t>()) copy(byte, i++);
-  return absl::OkStatus();
+  const std::span<const uint8_t> bytes = in[0].values<uint8_t>();
+  return Pacer().ForEach(std::ssize(bytes), kMoveWork,
+                         [&](int64_t i) { copy(bytes[i], i); });
 }
 
 absl::Status Run(const op::IntegerConv& op, In in, Out out) {
@@ -140,8 +147,8 @@ absl::Status Run(const op::IntegerConv& op, In in, Out out) {
   if (op.scaled) {
     ASSIGN_OR_RETURN(y, OutputStage(op, in, y));
   }
-  Store<double>(ToVector<double>(y), out[0]);
-  return absl::OkStatus();
+  ASSIGN_OR_RETURN(const std::vector<double> values, Load<double>(y));
+  return Save(values, out[0]);
 }
 
 absl::Status Run(const op::OnLevels& op, In in, Out out) {
@@ -154,8 +161,7 @@ absl::Status Run(const op::OnLevels& op, In in, Out out) {
     ASSIGN_OR_RETURN(y, Apply(*op.activation, {y}));
   }
   ASSIGN_OR_RETURN(y, Quantized(y, op.output));
-  Copier(y, out[0])(0, 0, y.size());
-  return absl::OkStatus();
+  return CopyAll(y, out[0]);
 }
 
 }  // namespace inferry::reference

@@ -3,8 +3,9 @@
 #include <random>
 
 #include "engine/backends/reference/operations.h"
+#include "engine/backends/reference/values.h"
+#include "engine/base/pacer.h"
 #include "engine/base/status.h"
-#include "engine/tensor/convert.h"
 
 namespace inferry::reference {
 namespace {
@@ -26,9 +27,12 @@ absl::Status Run(const op::Random& op, In in, Out out) {
   std::seed_seq seeds = {op.seed, op.seed >> 32, run, run >> 32};
   std::mt19937_64 engine(seeds);
   std::normal_distribution<double> normal;
-  std::vector<double> values =
-      in.empty() ? std::vector<double>(out[0].size()) : ToVector<double>(in[0]);
+  ASSIGN_OR_RETURN(
+      std::vector<double> values,
+      in.empty() ? Filled<double>(out[0].size()) : Load<double>(in[0]));
+  Pacer pacer;
   for (double& value : values) {
+    RETURN_IF_ERROR(pacer.Spend(4 * kElementWork));
     if (std::isnan(value) || value < 0 || value > kMaxParameter) {
       return Invalid("a shape or a rate must be from 0 to ", kMaxParameter,
                      ", not ", value);
@@ -44,8 +48,7 @@ absl::Status Run(const op::Random& op, In in, Out out) {
           std::poisson_distribution<int64_t>(value)(engine));
     }
   }
-  Store<double>(values, out[0]);
-  return absl::OkStatus();
+  return Save(values, out[0]);
 }
 
 }  // namespace inferry::reference

@@ -4,10 +4,14 @@
 #include <cmath>
 #include <utility>
 
+#include "engine/base/pacer.h"
 #include "engine/base/status.h"
 
 namespace inferry::reference {
 namespace {
+
+// What a Pacer counts for making one tap.
+constexpr int64_t kTapWork = 32;
 
 // For the weights of an interpolation: in single precision, like the frameworks
 // that train models.
@@ -91,18 +95,21 @@ double Round(op::Resize::Rounding rounding, double x) {
   return std::floor(x);
 }
 
-ResizeTaps NearestTaps(const op::Resize& op, int64_t from, int64_t to,
-                       std::optional<float> scale) {
+absl::StatusOr<ResizeTaps> NearestTaps(const op::Resize& op, int64_t from,
+                                       int64_t to, std::optional<float> scale) {
   const auto input = static_cast<double>(from);
   const auto output = static_cast<double>(to);
   const Fraction ratio = scale ? FractionOf(*scale) : Fraction{output, input};
   ResizeTaps taps;
+  taps.reserve(to);
+  Pacer pacer;
   for (int64_t i = 0; i < to; ++i) {
     const double nearest =
         Round(op.rounding, ExactSourceOf(op.coordinates, static_cast<double>(i),
                                          input, output, ratio));
     taps.push_back(
         {{static_cast<int64_t>(std::clamp(nearest, 0.0, input - 1)), 1}});
+    RETURN_IF_ERROR(pacer.Spend(kTapWork));
   }
   return taps;
 }
@@ -154,6 +161,8 @@ absl::StatusOr<ResizeTaps> TapsForAxis(const op::Resize& op, int64_t from,
   if (op.interpolation == Interpolation::kNearest && !stays)
     return NearestTaps(op, from, to, scale);
   ResizeTaps taps;
+  taps.reserve(to);
+  Pacer pacer;
   for (int64_t i = 0; i < to; ++i) {
     if (stays) {
       taps.push_back({{i, 1}});
@@ -163,6 +172,7 @@ absl::StatusOr<ResizeTaps> TapsForAxis(const op::Resize& op, int64_t from,
           SourceOf(op.coordinates, static_cast<float>(i), input, output, ratio),
           from, ratio));
     }
+    RETURN_IF_ERROR(pacer.Spend(kTapWork * std::ssize(taps.back())));
   }
   return taps;
 }

@@ -1,5 +1,5 @@
-// What op::Resize means along one axis. Faster kernels apply the same taps.
-// Thread-safe.
+// What op::Resize means along one axis. Faster kernels apply the same taps, so
+// tests/engine/cpu/resize_test.cc works them out by itself. Thread-safe.
 
 #ifndef ENGINE_BACKENDS_REFERENCE_RESIZE_TAPS_H_
 #define ENGINE_BACKENDS_REFERENCE_RESIZE_TAPS_H_

@@ -6,8 +6,9 @@
 #include "engine/backends/reference/lines.h"
 #include "engine/backends/reference/operations.h"
 #include "engine/backends/reference/resize_taps.h"
+#include "engine/backends/reference/values.h"
+#include "engine/base/pacer.h"
 #include "engine/base/status.h"
-#include "engine/tensor/convert.h"
 
 namespace inferry::reference {
 namespace {
@@ -18,8 +19,8 @@ constexpr double kMaxSamplesPerBin = 1 << 16;
 // Channels-last f64 feature maps, read between their pixels.
 class Maps {
  public:
-  explicit Maps(const Tensor& tensor)
-      : shape_(tensor.shape()), values_(ToVector<double>(tensor)) {}
+  Maps(Shape shape, std::vector<double> values)
+      : shape_(std::move(shape)), values_(std::move(values)) {}
 
   double height() const { return static_cast<double>(shape_[1]); }
   double width() const { return static_cast<double>(shape_[2]); }
@@ -103,7 +104,7 @@ std::pair<int64_t, int64_t> PixelsOfBin(float from, float to, float scale,
 }  // namespace
 
 absl::Status Run(const op::Resize& op, In in, Out out) {
-  std::vector<double> values = ToVector<double>(in[0]);
+  ASSIGN_OR_RETURN(std::vector<double> values, Load<double>(in[0]));
   Shape shape = in[0].shape();
   for (int axis = 0; axis < in[0].rank(); ++axis) {
     const int64_t size = out[0].shape()[axis];
@@ -116,27 +117,30 @@ absl::Status Run(const op::Resize& op, In in, Out out) {
     Shape resized = shape;
     resized[axis] = size;
     RETURN_IF_ERROR(CheckedElementCount(resized).status());
-    values = MapLines<double>(values, shape, axis, size,
-                              [&](const std::vector<double>& line) {
-                                std::vector<double> result(size);
-                                for (int64_t i = 0; i < size; ++i) {
-                                  for (const ResizeTap& tap : taps[i])
-                                    result[i] += tap.weight * line[tap.index];
-                                }
-                                return result;
-                              });
+    const auto resample = [&](const std::vector<double>& line,
+                              std::vector<double>& result, Pacer& pacer) {
+      return pacer.ForEach(size, kMoveWork * std::ssize(taps[size / 2]),
+                           [&](int64_t i) {
+                             result[i] = 0;
+                             for (const ResizeTap& tap : taps[i])
+                               result[i] += tap.weight * line[tap.index];
+                           });
+    };
+    ASSIGN_OR_RETURN(values,
+                     MapLines<double>(values, shape, axis, size, resample));
     shape = std::move(resized);
   }
-  Store<double>(values, out[0]);
-  return absl::OkStatus();
+  return Save(values, out[0]);
 }
 
 absl::Status Run(const op::RoiAlign& op, In in, Out out) {
-  const Maps maps(in[0]);
-  const std::vector<double> boxes = ToVector<double>(in[1]);
-  std::vector<double> results(out[0].size());
+  ASSIGN_OR_RETURN(std::vector<double> pixels, Load<double>(in[0]));
+  const Maps maps(in[0].shape(), std::move(pixels));
+  ASSIGN_OR_RETURN(const std::vector<double> boxes, Load<double>(in[1]));
+  ASSIGN_OR_RETURN(std::vector<double> results, Filled<double>(out[0].size()));
   double* result = results.data();
   const double* box = boxes.data();
+  Pacer pacer;
   for (const int64_t picture : in[2].values<int64_t>()) {
     if (picture < 0 || picture >= in[0].shape()[0])
       return Invalid("a box names picture ", picture, " of ", in[0].shape()[0]);
@@ -151,6 +155,9 @@ absl::Status Run(const op::RoiAlign& op, In in, Out out) {
       const std::vector<double> xs =
           columns.Points(bin % op.width, maps.width());
       const std::vector<double> ys = rows.Points(bin / op.width, maps.height());
+      RETURN_IF_ERROR(pacer.Spend(
+          kElementWork *
+          static_cast<int64_t>(rows.samples + columns.samples + 1)));
       const double samples = rows.samples * columns.samples;
       // A point off the map counts as zero.
       if (op.largest && samples > 0 &&
@@ -162,25 +169,27 @@ absl::Status Run(const op::RoiAlign& op, In in, Out out) {
         for (const double x : xs) {
           maps.Accumulate(picture, y, x, op.largest ? 1 : 1 / samples,
                           op.largest, result);
+          RETURN_IF_ERROR(pacer.Spend(4 * (kMoveWork + in[0].shape()[3])));
         }
       }
     }
     box += 4;
   }
-  Store<double>(results, out[0]);
-  return absl::OkStatus();
+  return Save(results, out[0]);
 }
 
 absl::Status Run(const op::RoiPool& op, In in, Out out) {
   const Shape& shape = in[0].shape();
-  const std::vector<double> maps = ToVector<double>(in[0]);
-  const std::vector<float> boxes = ToVector<float>(in[1]);
-  std::vector<double> results(out[0].size());
+  ASSIGN_OR_RETURN(const std::vector<double> maps, Load<double>(in[0]));
+  ASSIGN_OR_RETURN(const std::vector<float> boxes, Load<float>(in[1]));
+  ASSIGN_OR_RETURN(std::vector<double> results, Filled<double>(out[0].size()));
   double* result = results.data();
   const float* box = boxes.data();
+  Pacer pacer;
   for (const int64_t picture : in[2].values<int64_t>()) {
     for (int64_t bin = 0; bin < op.height * op.width;
          ++bin, result += shape[3]) {
+      RETURN_IF_ERROR(pacer.Spend(kElementWork));
       if (picture < 0 || picture >= shape[0]) continue;
       const auto [top, bottom] = PixelsOfBin(
           box[1], box[3], op.scale, bin / op.width, op.height, shape[1]);
@@ -188,6 +197,7 @@ absl::Status Run(const op::RoiPool& op, In in, Out out) {
           box[0], box[2], op.scale, bin % op.width, op.width, shape[2]);
       for (int64_t y = top; y < bottom; ++y) {
         for (int64_t x = left; x < right; ++x) {
+          RETURN_IF_ERROR(pacer.Spend(shape[3]));
           const double* pixel =
               &maps[((picture * shape[1] + y) * shape[2] + x) * shape[3]];
           for (int64_t c = 0; c < shape[3]; ++c)
@@ -198,8 +208,7 @@ absl::Status Run(const op::RoiPool& op, In in, Out out) {
     }
     box += 4;
   }
-  Store<double>(results, out[0]);
-  return absl::OkStatus();
+  return Save(results, out[0]);
 }
 
 }  // namespace inferry::reference

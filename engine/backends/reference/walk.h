@@ -7,6 +7,7 @@
 #include <cstring>
 #include <utility>
 
+#include "engine/base/pacer.h"
 #include "engine/tensor/tensor.h"
 
 namespace inferry::reference {
@@ -71,11 +72,24 @@ class Copier {
     }
   }
 
+  // The same for a run that may be long.
+  absl::Status Paced(int64_t from, int64_t to, int64_t count,
+                     Pacer& pacer) const {
+    return pacer.ForRanges(count, 2, [&](int64_t begin, int64_t end) {
+      (*this)(from + begin, to + begin, end - begin);
+    });
+  }
+
  private:
   const std::byte* from_;
   std::byte* to_;
   size_t size_;
 };
+
+inline absl::Status CopyAll(const Tensor& from, Tensor& to) {
+  Pacer pacer;
+  return Copier(from, to).Paced(0, 0, to.size(), pacer);
+}
 
 }  // namespace inferry::reference
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "engine/base/checkpoint.h"
 #include "engine/base/status.h"
 #include "engine/import/onnx/operators.h"
 
@@ -81,6 +82,7 @@ absl::StatusOr<Values> Scope::LowerNode(const NodeDef& node) {
       return Unsupported("the operator is not supported");
     return Call(function->second, inputs, AttributesOf(node));
   }
+  RETURN_IF_ERROR(Checkpoint());
   b_.SetName(node.name);
   NodeView view(b_, node, AttributesOf(node), std::move(inputs), opset_);
   if (lower != nullptr) {

@@ -7,6 +7,7 @@
 #include "engine/backends/gpu/gpu_backend.h"
 #include "engine/backends/gpu/kernels/script.h"
 #include "engine/backends/index.h"
+#include "engine/base/checkpoint.h"
 #include "engine/base/status.h"
 #include "engine/runtime/aliases.h"
 
@@ -81,7 +82,11 @@ class DevicePlan::Pass {
     if (has_run && watcher == nullptr) {
       if (replay.recording == nullptr) {
         // A recording only saves time: the steps can still run without one.
-        auto recorded = stream_.Record([&] { return EnqueueSteps(nullptr); });
+        auto recorded = stream_.Record([&] {
+          // A recording must not be held up, or broken off.
+          const RunScope uncontrolled(nullptr);
+          return EnqueueSteps(nullptr);
+        });
         if (recorded.ok()) replay.recording = *std::move(recorded);
       }
       if (replay.recording != nullptr)
@@ -153,6 +158,7 @@ class DevicePlan::Pass {
     std::vector<Buffer> buffers;
     for (size_t i = 0; i < plan_.steps().size(); ++i) {
       const Plan::BoundStep& bound = plan_.steps()[i];
+      RETURN_IF_ERROR(Checkpoint());
       buffers.clear();
       for (const Plan::Place& place : bound.places)
         buffers.push_back(BufferAt(place));
@@ -252,9 +258,12 @@ absl::StatusOr<std::vector<Tensor>> DevicePlan::Run(
     const Watcher* watcher, bool scrubs) const {
   ASSIGN_OR_RETURN(const gpu::Gpu::LaneLease lane,
                    segment_.gpu.TakeLane(run_bytes_, arena_));
+  // The wait for a lane may have been long. What is enqueued runs to its end.
+  RETURN_IF_ERROR(Checkpoint());
   Pass pass(*this, plan, *lane, pool);
   if (scrubs) RETURN_IF_ERROR(pass.Scrub());
   RETURN_IF_ERROR(pass.Upload(imports));
+  RETURN_IF_ERROR(Checkpoint());
   RETURN_IF_ERROR(pass.RunSteps(watcher));
   ASSIGN_OR_RETURN(const std::vector<Tensor> results, pass.Download());
   return plan.Exports(imports, results);

@@ -117,24 +117,23 @@ void RunOnHost(const gpu::ProductSpec& spec, gpu::Stream& stream,
 void RunOnHost(const gpu::ConvolutionSpec& spec, gpu::Stream& stream,
                Addresses at) {
   const int64_t depth = spec.channels / spec.groups;
-  const auto shape_of = [&](int64_t first, int64_t gpu::SlidingAxis::* field,
+  const auto shape_of = [&](int64_t first, int64_t WindowAxis::* field,
                             int64_t last) {
     Shape shape = {first};
-    for (const gpu::SlidingAxis& axis : spec.axes) shape.push_back(axis.*field);
+    for (const WindowAxis& axis : spec.axes) shape.push_back(axis.*field);
     shape.push_back(last);
     return shape;
   };
-  const Shape result =
-      shape_of(spec.batch, &gpu::SlidingAxis::output, spec.filters);
+  const Shape result = shape_of(spec.batch, &WindowAxis::output, spec.filters);
   Operand x(stream, spec.arithmetic, at[0],
-            shape_of(spec.batch, &gpu::SlidingAxis::input, spec.channels));
+            shape_of(spec.batch, &WindowAxis::input, spec.channels));
   Operand filters(stream, spec.arithmetic, at[1],
-                  shape_of(spec.filters, &gpu::SlidingAxis::size, depth));
+                  shape_of(spec.filters, &WindowAxis::size, depth));
   Operand bias(stream, spec.arithmetic, at[2], {spec.filters});
   Operand residual(stream, spec.arithmetic, at[3], result);
   Operand out(stream, spec.arithmetic, at[4], result);
   const std::vector<Shape> taps =
-      PlacesIn(shape_of(1, &gpu::SlidingAxis::size, depth));
+      PlacesIn(shape_of(1, &WindowAxis::size, depth));
   for (const Shape& p : PlacesIn(result)) {
     double sum = 0;
     for (Shape tap : taps) {
@@ -144,7 +143,7 @@ void RunOnHost(const gpu::ConvolutionSpec& spec, gpu::Stream& stream,
           p.back() / (spec.filters / spec.groups) * depth + tap.back();
       bool is_inside = true;
       for (size_t i = 1; i <= spec.axes.size(); ++i) {
-        const gpu::SlidingAxis& axis = spec.axes[i - 1];
+        const WindowAxis& axis = spec.axes[i - 1];
         source[i] = p[i] * axis.stride + tap[i] * axis.dilation - axis.before;
         is_inside &= source[i] >= 0 && source[i] < axis.input;
       }

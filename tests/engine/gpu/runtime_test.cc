@@ -11,6 +11,7 @@
 #include "engine/tensor/convert.h"
 #include "tests/engine/gpu/harness.h"
 #include "tests/engine/gpu/test_device.h"
+#include "tests/engine/support/stops.h"
 
 namespace inferry::test {
 namespace {
@@ -99,6 +100,31 @@ TEST(Runs, OverlapAndChangeSizeWithRecordings) {
     run_all();
   }
   EXPECT_GT(rig.replays, 60);
+}
+
+TEST(Runs, ThatAreStoppedSpoilNeitherTheAuditNorARecording) {
+  DeviceRig rig = {.records = true};
+  const auto context = ContextOn(MakeTestDevice(rig));
+  const GraphPtr graph = SmallNetwork();
+  const auto network =
+      Must(Network::Create(graph, *context, {.warm_up = false}));
+  const Tensors inputs = {RandomTensor({3, 8})};
+  const Tensors expected = Interpret(*graph, inputs);
+  // The first run that ends is audited, and the later ones are replayed.
+  for (int round = 0; round < 3; ++round) {
+    for (int passes = 0;; ++passes) {
+      const StopAfter stop(passes);
+      const absl::StatusOr<Tensors> outputs = network->Run(inputs);
+      if (stop.calls() > passes) {
+        ASSERT_EQ(outputs.status(), StopAfter::Error());
+        continue;
+      }
+      EXPECT_GE(passes, 2);
+      ExpectClose(Must(outputs), expected, 2e-5);
+      break;
+    }
+  }
+  EXPECT_GE(rig.replays, 2);
 }
 
 TEST(Runs, ANewSizeCompilesNoKernel) {

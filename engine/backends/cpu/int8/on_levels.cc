@@ -3,10 +3,11 @@
 #include <algorithm>
 #include <vector>
 
+#include "engine/backends/cpu/conv/window_rows.h"
 #include "engine/backends/cpu/int8/kernels.h"
 #include "engine/backends/cpu/int8/output_stage.h"
 #include "engine/backends/cpu/tasks.h"
-#include "engine/backends/cpu/window_rows.h"
+#include "engine/base/pacer.h"
 #include "engine/base/status.h"
 
 namespace inferry::cpu {
@@ -48,10 +49,12 @@ Prepared PrepareArithmetic(const Graph& graph, const Node& node,
 using PoolBody = std::function<void(const simd::LevelWindows&, int64_t)>;
 
 // Windows that have the same taps inside the map go together.
-void PoolRow(const WindowRows& rows, int64_t index, simd::Levels x,
-             simd::Levels y, const PoolBody& body,
-             std::vector<int64_t>& offsets) {
+absl::Status PoolRow(const WindowRows& rows, int64_t index, simd::Levels x,
+                     simd::Levels y, const PoolBody& body,
+                     std::vector<int64_t>& offsets, Pacer& pacer) {
   const WindowAxis& axis = rows.axis();
+  const int64_t pixel_work =
+      rows.taps() * CeilDiv(rows.channels(), kProductsPerWork);
   const WindowRows::Row row = rows.At(index, x.stride);
   for (int64_t first = 0, count = 0; first < axis.output; first += count) {
     const Range taps = {axis.TapsBefore(first, 0),
@@ -70,10 +73,18 @@ void PoolRow(const WindowRows& rows, int64_t index, simd::Levels x,
                           (axis.start(first) + k * axis.dilation) * x.stride);
       }
     }
-    body({x.data + row.start, offsets, rows.channels(), count,
-          axis.stride * x.stride, y.from(index * axis.output + first, 0)},
-         row.padded_sources * axis.TapsBefore(first, axis.input + axis.after));
+    const int64_t padded_taps =
+        row.padded_sources * axis.TapsBefore(first, axis.input + axis.after);
+    const int64_t step = axis.stride * x.stride;
+    RETURN_IF_ERROR(
+        pacer.ForRanges(count, pixel_work, [&](int64_t begin, int64_t end) {
+          body({x.data + row.start + begin * step, offsets, rows.channels(),
+                end - begin, step,
+                y.from(index * axis.output + first + begin, 0)},
+               padded_taps);
+        }));
   }
+  return absl::OkStatus();
 }
 
 Launch PoolLaunch(const Window& window, const BindArgs& args,
@@ -81,11 +92,13 @@ Launch PoolLaunch(const Window& window, const BindArgs& args,
   return {[rows = WindowRows(window, args), body](const RunArgs& run) {
             const simd::Levels x = LevelsOf(run.inputs[0], rows.channels());
             const simd::Levels y = LevelsOf(run.outputs[0], rows.channels());
-            return RunRanges(run, rows.count(), rows.size() / 2,
+            return RunRanges(run, rows.count(), rows.cost() / 2,
                              [&](int64_t begin, int64_t end) {
                                std::vector<int64_t> offsets;
+                               Pacer pacer;
                                for (int64_t i = begin; i < end; ++i)
-                                 PoolRow(rows, i, x, y, body, offsets);
+                                 RETURN_IF_ERROR(PoolRow(rows, i, x, y, body,
+                                                         offsets, pacer));
                                return absl::OkStatus();
                              });
           },

@@ -11,7 +11,7 @@
 #include "absl/status/statusor.h"
 #include "engine/backends/backend.h"
 #include "engine/backends/cpu/range.h"
-#include "engine/backends/cpu/window_axis.h"
+#include "engine/graph/window_axis.h"
 
 namespace inferry::cpu {
 

@@ -9,7 +9,8 @@
 #include <memory>
 
 #include "absl/status/statusor.h"
-#include "engine/backends/cpu/window_axis.h"
+#include "engine/graph/window_axis.h"
+#include "engine/tensor/dtype.h"
 
 namespace inferry::cpu::onednn {
 

@@ -11,9 +11,9 @@
 #include <optional>
 #include <span>
 
-#include "engine/backends/cpu/block.h"
-#include "engine/backends/cpu/window_axis.h"
+#include "engine/backends/cpu/elementwise/block.h"
 #include "engine/graph/op.h"
+#include "engine/graph/window_axis.h"
 
 namespace inferry::cpu::simd {
 

@@ -9,11 +9,11 @@ enum Operand : uint8_t { kInput, kFilters, kBias, kResidual, kOutput };
 
 // cuDNN lists the channels second, wherever they lie.
 TensorLayout ChannelsLast(int64_t count, int64_t channels,
-                          const std::vector<SlidingAxis>& axes,
-                          int64_t SlidingAxis::* extent) {
+                          const std::vector<WindowAxis>& axes,
+                          int64_t WindowAxis::* extent) {
   TensorLayout layout = {{count, channels},
                          std::vector<int64_t>(2 + axes.size(), 1)};
-  for (const SlidingAxis& axis : axes) layout.sizes.push_back(axis.*extent);
+  for (const WindowAxis& axis : axes) layout.sizes.push_back(axis.*extent);
   int64_t stride = channels;
   for (size_t i = layout.sizes.size() - 1; i >= 2; --i) {
     layout.strides[i] = stride;
@@ -24,11 +24,11 @@ TensorLayout ChannelsLast(int64_t count, int64_t channels,
 }
 
 // Two or three axes, as cuDNN wants.
-std::vector<SlidingAxis> AxesOf(const ConvolutionSpec& spec) {
-  std::vector<SlidingAxis> axes = spec.axes;
-  if (axes.size() == 1) axes.insert(axes.begin(), SlidingAxis());
+std::vector<WindowAxis> AxesOf(const ConvolutionSpec& spec) {
+  std::vector<WindowAxis> axes = spec.axes;
+  if (axes.size() == 1) axes.insert(axes.begin(), WindowAxis());
   // More engines take even padding, and zeros that no window reaches are free.
-  for (SlidingAxis& axis : axes) {
+  for (WindowAxis& axis : axes) {
     const int64_t room =
         axis.input + 2 * axis.before - (axis.size - 1) * axis.dilation - 1;
     if (room >= 0 && room / axis.stride + 1 == axis.output)
@@ -50,9 +50,9 @@ absl::StatusOr<OperationGraph> GraphOf(const ConvolutionSpec& spec) {
   if (spec.axes.size() > 3)
     return Unsupported("cuDNN slides along 3 axes at most");
 
-  const std::vector<SlidingAxis> axes = AxesOf(spec);
+  const std::vector<WindowAxis> axes = AxesOf(spec);
   const TensorLayout output =
-      ChannelsLast(spec.batch, spec.filters, axes, &SlidingAxis::output);
+      ChannelsLast(spec.batch, spec.filters, axes, &WindowAxis::output);
   OperationGraph graph(spec.arithmetic);
   int operations_left = 1 + epilogue.residual + epilogue.bias + relu;
   const auto next_result = [&] {
@@ -62,11 +62,11 @@ absl::StatusOr<OperationGraph> GraphOf(const ConvolutionSpec& spec) {
 
   const auto input = graph.Operand(
       kInput,
-      ChannelsLast(spec.batch, spec.channels, axes, &SlidingAxis::input));
+      ChannelsLast(spec.batch, spec.channels, axes, &WindowAxis::input));
   // cuDNN works out the groups from the filters' depth.
   const auto filters = graph.Operand(
       kFilters, ChannelsLast(spec.filters, spec.channels / spec.groups, axes,
-                             &SlidingAxis::size));
+                             &WindowAxis::size));
   auto sum = graph.Convolve(axes, input, filters, next_result());
   // The ready-made engines match only if the residual comes before the bias.
   if (epilogue.residual) {
@@ -76,8 +76,8 @@ absl::StatusOr<OperationGraph> GraphOf(const ConvolutionSpec& spec) {
   if (epilogue.bias) {
     const auto bias =
         graph.Operand(kBias, ChannelsLast(1, spec.filters,
-                                          std::vector<SlidingAxis>(axes.size()),
-                                          &SlidingAxis::size));
+                                          std::vector<WindowAxis>(axes.size()),
+                                          &WindowAxis::size));
     sum = graph.Pointwise(CUDNN_POINTWISE_ADD, sum, bias, next_result());
   }
   if (relu) graph.Pointwise(CUDNN_POINTWISE_RELU_FWD, sum, next_result());

@@ -13,11 +13,11 @@ constexpr int64_t kFullAlignment = 16;
 
 constexpr int64_t IdOfOperand(int index) { return index + 1; }
 
-std::vector<int64_t> Each(const std::vector<SlidingAxis>& axes,
-                          int64_t SlidingAxis::* field) {
+std::vector<int64_t> Each(const std::vector<WindowAxis>& axes,
+                          int64_t WindowAxis::* field) {
   std::vector<int64_t> values;
   values.reserve(axes.size());
-  for (const SlidingAxis& axis : axes) values.push_back(axis.*field);
+  for (const WindowAxis& axis : axes) values.push_back(axis.*field);
   return values;
 }
 
@@ -129,18 +129,18 @@ OperationGraph::Tensor OperationGraph::Multiply(Tensor left, Tensor right,
 }
 
 OperationGraph::Tensor OperationGraph::Convolve(
-    const std::vector<SlidingAxis>& axes, Tensor x, Tensor filters,
+    const std::vector<WindowAxis>& axes, Tensor x, Tensor filters,
     Tensor result) {
   const DescriptorView window = Keep(
       CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR,
       {{CUDNN_ATTR_CONVOLUTION_COMP_TYPE, CUDNN_DATA_FLOAT},
        {CUDNN_ATTR_CONVOLUTION_CONV_MODE, CUDNN_CROSS_CORRELATION},
        {CUDNN_ATTR_CONVOLUTION_SPATIAL_DIMS, static_cast<int64_t>(axes.size())},
-       {CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS, Each(axes, &SlidingAxis::before)},
-       {CUDNN_ATTR_CONVOLUTION_POST_PADDINGS, Each(axes, &SlidingAxis::after)},
-       {CUDNN_ATTR_CONVOLUTION_DILATIONS, Each(axes, &SlidingAxis::dilation)},
+       {CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS, Each(axes, &WindowAxis::before)},
+       {CUDNN_ATTR_CONVOLUTION_POST_PADDINGS, Each(axes, &WindowAxis::after)},
+       {CUDNN_ATTR_CONVOLUTION_DILATIONS, Each(axes, &WindowAxis::dilation)},
        {CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES,
-        Each(axes, &SlidingAxis::stride)}});
+        Each(axes, &WindowAxis::stride)}});
   operations_.push_back(
       Keep(CUDNN_BACKEND_OPERATION_CONVOLUTION_FORWARD_DESCRIPTOR,
            {{CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_CONV_DESC, window},

@@ -41,8 +41,8 @@ class OperationGraph {
                    Tensor result);
   Tensor Reduce(cudnnReduceTensorOp_t kind, Tensor x, Tensor result);
   Tensor Multiply(Tensor left, Tensor right, Tensor result);
-  Tensor Convolve(const std::vector<SlidingAxis>& axes, Tensor x,
-                  Tensor filters, Tensor result);
+  Tensor Convolve(const std::vector<WindowAxis>& axes, Tensor x, Tensor filters,
+                  Tensor result);
 
   // For the device of `handle`, which must outlive this. With a null handle,
   // the device is named when engines are sought.

@@ -14,6 +14,7 @@
 #include <optional>
 #include <vector>
 
+#include "engine/graph/window_axis.h"
 #include "engine/tensor/dtype.h"
 
 namespace inferry::gpu {
@@ -65,19 +66,6 @@ struct ProductSpec {
   Epilogue epilogue;
 };
 
-// A window sliding along one axis.
-struct SlidingAxis {
-  auto operator<=>(const SlidingAxis&) const = default;
-
-  int64_t input = 1;
-  int64_t output = 1;
-  int64_t size = 1;
-  int64_t stride = 1;
-  int64_t dilation = 1;
-  int64_t before = 0;  // Zeros.
-  int64_t after = 0;
-};
-
 // (x[batch, inputs..., channels], filters[filters, sizes..., channels /
 // groups], bias, residual, output[batch, outputs..., filters]), all dense. It
 // is a correlation: the filters are not flipped.
@@ -89,7 +77,7 @@ struct ConvolutionSpec {
   int64_t channels = 0;
   int64_t filters = 0;
   int64_t groups = 1;
-  std::vector<SlidingAxis> axes;  // One or more.
+  std::vector<WindowAxis> axes;  // One or more.
   Epilogue epilogue;
 };
 

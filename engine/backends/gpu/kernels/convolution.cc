@@ -12,7 +12,7 @@ namespace {
 // Copied windows repeat each pixel many times, so they are made in pieces.
 constexpr int64_t kMaxWindowElements = int64_t{1} << 24;
 
-bool IsPointwise(const SlidingAxis& axis) {
+bool IsPointwise(const WindowAxis& axis) {
   return axis.size == 1 && axis.stride == 1 && axis.before == 0 &&
          axis.after == 0;
 }
@@ -22,7 +22,7 @@ bool IsPointwise(const SlidingAxis& axis) {
 bool CutsPatches(const ConvolutionSpec& spec) {
   constexpr int64_t kPictureChannels = 4;
   return spec.groups == 1 && spec.channels <= kPictureChannels &&
-         std::ranges::all_of(spec.axes, [](const SlidingAxis& axis) {
+         std::ranges::all_of(spec.axes, [](const WindowAxis& axis) {
            return axis.stride >= axis.size;
          });
 }
@@ -39,9 +39,8 @@ View AsColumns(const View& filters) {
       .Transposed();
 }
 
-void MultiplyWindows(Script& s, std::span<const SlidingAxis> axes,
-                     const View& x, const View& filters, Tail tail,
-                     const View& out) {
+void MultiplyWindows(Script& s, std::span<const WindowAxis> axes, const View& x,
+                     const View& filters, Tail tail, const View& out) {
   const View rows = AsRows(out);
   const View weights = AsColumns(filters);
   const std::optional<View> residual = tail.residual;
@@ -66,7 +65,7 @@ void Convolve(Script& s, const op::Conv& op, std::span<const View> in,
   const View& filters = in[1];
   Tail tail = {in[2], op.activation, std::nullopt, op.final_activation};
   if (op.residual) tail.residual = in[3];
-  const std::vector<SlidingAxis> axes = AxesOf(op.window, x, out);
+  const std::vector<WindowAxis> axes = AxesOf(op.window, x.shape, out.shape);
   if (std::ranges::all_of(axes, IsPointwise) &&
       (op.groups == 1 || axes.empty())) {
     if (op.residual) tail.residual = AsRows(in[3]);

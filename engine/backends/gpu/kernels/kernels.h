@@ -75,14 +75,12 @@ void Multiply(Script& s, const View& left, const View& right, const View& out,
 void Attend(Script& s, const AttentionLayout& layout, const View& out);
 
 // windows.cc
-std::vector<SlidingAxis> AxesOf(const Window& window, const View& x,
-                                const View& out);
 void Pool(Script& s, const op::Pool& op, const View& x, const View& out);
 // Each row of `out` gets the window of one output pixel, from `first` on.
-void CopyWindows(Script& s, std::span<const SlidingAxis> axes, const View& x,
+void CopyWindows(Script& s, std::span<const WindowAxis> axes, const View& x,
                  int64_t first, const View& out);
 // A thread for each output. `filters` is any view of [O, taps, C / groups].
-void ConvolveDirectly(Script& s, std::span<const SlidingAxis> axes,
+void ConvolveDirectly(Script& s, std::span<const WindowAxis> axes,
                       const View& x, const View& filters, const Tail& tail,
                       const View& out);
 

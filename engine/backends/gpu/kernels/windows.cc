@@ -11,14 +11,14 @@ namespace {
 
 using absl::Substitute;
 
-Shape SizesOf(std::span<const SlidingAxis> axes, int64_t SlidingAxis::* field) {
+Shape SizesOf(std::span<const WindowAxis> axes, int64_t WindowAxis::* field) {
   Shape sizes;
-  for (const SlidingAxis& axis : axes) sizes.push_back(axis.*field);
+  for (const WindowAxis& axis : axes) sizes.push_back(axis.*field);
   return sizes;
 }
 
 // Where tap `tap` of output `at` falls; negative or too large in the padding.
-Code PositionOf(KernelWriter& k, const SlidingAxis& axis, const Code& at,
+Code PositionOf(KernelWriter& k, const WindowAxis& axis, const Code& at,
                 const Code& tap) {
   const Code stride = k.Int(axis.stride);
   const Code dilation = k.Int(axis.dilation);
@@ -33,7 +33,7 @@ struct Tap {
 
 // Opens a loop for each axis, over the taps that lie inside the input. `at` is
 // the picture, then the output's position.
-Tap OpenTaps(KernelWriter& k, std::span<const SlidingAxis> axes,
+Tap OpenTaps(KernelWriter& k, std::span<const WindowAxis> axes,
              const Codes& at) {
   Tap tap = {at[0], "0"};
   for (size_t i = 0; i < axes.size(); ++i) {
@@ -49,7 +49,7 @@ Tap OpenTaps(KernelWriter& k, std::span<const SlidingAxis> axes,
 }
 
 // How many taps an average counts, where the padding is among them.
-Code TapsWithinPadding(KernelWriter& k, std::span<const SlidingAxis> axes,
+Code TapsWithinPadding(KernelWriter& k, std::span<const WindowAxis> axes,
                        const Codes& at) {
   Code count = k.Let("int", "1");
   for (size_t i = 0; i < axes.size(); ++i) {
@@ -63,20 +63,8 @@ Code TapsWithinPadding(KernelWriter& k, std::span<const SlidingAxis> axes,
 
 }  // namespace
 
-std::vector<SlidingAxis> AxesOf(const Window& window, const View& x,
-                                const View& out) {
-  std::vector<SlidingAxis> axes;
-  axes.reserve(window.rank());
-  for (int i = 0; i < window.rank(); ++i) {
-    axes.push_back({x.shape[i + 1], out.shape[i + 1], window.size[i],
-                    window.strides[i], window.dilations[i],
-                    window.pad_before[i].value(), window.pad_after[i].value()});
-  }
-  return axes;
-}
-
 void Pool(Script& s, const op::Pool& op, const View& x, const View& out) {
-  const std::vector<SlidingAxis> axes = AxesOf(op.window, x, out);
+  const std::vector<WindowAxis> axes = AxesOf(op.window, x.shape, out.shape);
   const bool largest = op.kind == op::Pool::kMax;
   KernelWriter k = s.NewKernel();
   const Code thread = k.EachOf(out.size());
@@ -96,12 +84,12 @@ void Pool(Script& s, const op::Pool& op, const View& x, const View& out) {
   s.Run(std::move(k));
 }
 
-void CopyWindows(Script& s, std::span<const SlidingAxis> axes, const View& x,
+void CopyWindows(Script& s, std::span<const WindowAxis> axes, const View& x,
                  int64_t first, const View& out) {
-  Shape window = SizesOf(axes, &SlidingAxis::size);
+  Shape window = SizesOf(axes, &WindowAxis::size);
   window.insert(window.begin(), out.shape[0]);
   window.push_back(x.shape.back());
-  Shape pixels = SizesOf(axes, &SlidingAxis::output);
+  Shape pixels = SizesOf(axes, &WindowAxis::output);
   pixels.insert(pixels.begin(), x.shape[0]);
 
   KernelWriter k = s.NewKernel();
@@ -120,7 +108,7 @@ void CopyWindows(Script& s, std::span<const SlidingAxis> axes, const View& x,
   s.Run(std::move(k));
 }
 
-void ConvolveDirectly(Script& s, std::span<const SlidingAxis> axes,
+void ConvolveDirectly(Script& s, std::span<const WindowAxis> axes,
                       const View& x, const View& filters, const Tail& tail,
                       const View& out) {
   const int64_t depth = filters.shape[2];

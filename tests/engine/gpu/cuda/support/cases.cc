@@ -83,15 +83,15 @@ Named<ProductSpec> Products() {
           {"odd_strides", odd_strides}};
 }
 
-SlidingAxis Slide(int64_t input, int64_t size, int64_t stride, int64_t before,
-                  int64_t after, int64_t dilation = 1) {
+WindowAxis Slide(int64_t input, int64_t size, int64_t stride, int64_t before,
+                 int64_t after, int64_t dilation = 1) {
   const int64_t output =
       (input + before + after - (size - 1) * dilation - 1) / stride + 1;
   return {input, output, size, stride, dilation, before, after};
 }
 
 ConvolutionSpec Convolution(int64_t channels, int64_t filters,
-                            std::vector<SlidingAxis> axes, int64_t groups = 1) {
+                            std::vector<WindowAxis> axes, int64_t groups = 1) {
   return {.batch = 2,
           .channels = channels,
           .filters = filters,

@@ -73,9 +73,9 @@ int64_t PlaceIn(const AttentionSpec::Strides& strides, int64_t batch,
          column * strides[3];
 }
 
-int64_t Volume(const ConvolutionSpec& spec, int64_t SlidingAxis::* extent) {
+int64_t Volume(const ConvolutionSpec& spec, int64_t WindowAxis::* extent) {
   int64_t volume = 1;
-  for (const SlidingAxis& axis : spec.axes) volume *= axis.*extent;
+  for (const WindowAxis& axis : spec.axes) volume *= axis.*extent;
   return volume;
 }
 
@@ -85,7 +85,7 @@ std::optional<int64_t> PixelUnder(const ConvolutionSpec& spec, int64_t pixel,
   int64_t source = 0;
   int64_t stride = 1;
   for (size_t i = spec.axes.size(); i-- > 0;) {
-    const SlidingAxis& axis = spec.axes[i];
+    const WindowAxis& axis = spec.axes[i];
     const int64_t at = pixel % axis.output * axis.stride +
                        tap % axis.size * axis.dilation - axis.before;
     if (at < 0 || at >= axis.input) return std::nullopt;
@@ -155,9 +155,9 @@ Operands Solve(const ProductSpec& spec) {
 
 Operands Solve(const ConvolutionSpec& spec) {
   const DType dtype = spec.arithmetic.dtype;
-  const int64_t inputs = Volume(spec, &SlidingAxis::input);
-  const int64_t outputs = Volume(spec, &SlidingAxis::output);
-  const int64_t taps = Volume(spec, &SlidingAxis::size);
+  const int64_t inputs = Volume(spec, &WindowAxis::input);
+  const int64_t outputs = Volume(spec, &WindowAxis::output);
+  const int64_t taps = Volume(spec, &WindowAxis::size);
   const int64_t depth = spec.channels / spec.groups;
   Operands operands = {Noise(spec.batch * inputs * spec.channels, dtype, 0),
                        Noise(spec.filters * taps * depth, dtype, 1,

@@ -1,0 +1,144 @@
+#include "engine/backends/cpu/matmul/packed_matrix.h"
+
+#include "engine/backends/cpu/conv/subsample.h"
+#include "engine/backends/cpu/kernels.h"
+#include "engine/base/status.h"
+#include "engine/memory/pages.h"
+
+namespace inferry::cpu {
+namespace {
+
+// The product goes through the depth in slices, so that a slice of the rows and
+// two of the weights stay in the second-level cache.
+int64_t SliceCount(int64_t depth) {
+  constexpr int64_t kMaxSliceDepth = 384;
+  return CeilDiv(depth, kMaxSliceDepth);
+}
+
+// Slices hold whole lines of the cache, and start where a Scatter may.
+Range SliceOf(int64_t depth, int64_t slices, int64_t index) {
+  constexpr int64_t kUnit = 48;
+  // Dividing takes as long as a tile of a small layer.
+  if (slices == 1) return {0, depth};
+  const Range units = PartOf(CeilDiv(depth, kUnit), slices, index);
+  return {units.begin * kUnit, std::min(units.end * kUnit, depth)};
+}
+
+}  // namespace
+
+absl::StatusOr<PackedMatrix> PackedMatrix::Zeros(int64_t depth,
+                                                 int64_t columns) {
+  const simd::Registers registers = simd::RegistersInUse();
+  PackedMatrix matrix;
+  matrix.depth_ = depth;
+  matrix.columns_ = columns;
+  matrix.lanes_ = registers.lanes;
+  matrix.panel_columns_ = registers.panel_columns;
+  matrix.panel_count_ = CeilDiv(columns, registers.panel_columns);
+  ASSIGN_OR_RETURN(const auto memory, AllocateWeights(matrix.bytes()));
+  matrix.data_ = {memory, reinterpret_cast<float*>(memory.get())};
+  return matrix;
+}
+
+absl::StatusOr<PackedMatrix> PackedMatrix::OfFilters(const Tensor& filters) {
+  const int64_t columns = filters.shape().front();
+  const int64_t depth = filters.size() / columns;
+  ASSIGN_OR_RETURN(PackedMatrix matrix, Zeros(depth, columns));
+  for (int64_t panel = 0; panel < matrix.panel_count(); ++panel) {
+    const Range range = matrix.ColumnsOf(panel);
+    const float* from = filters.values<float>().data() + range.begin * depth;
+    const simd::Matrix to = matrix.MutablePanel(panel);
+    // In squares, since whole columns would evict each other from the cache.
+    for (int64_t first = 0; first < depth; first += 16) {
+      const int64_t end = std::min(first + 16, depth);
+      for (int64_t c = 0; c < range.size(); ++c) {
+        for (int64_t k = first; k < end; ++k)
+          to.row(k)[c] = from[c * depth + k];
+      }
+    }
+  }
+  return matrix;
+}
+
+bool DenseLayer::Runs(const Graph& graph, const Node& node) {
+  const auto* op = node.as<op::Conv>();
+  return op != nullptr && HasConstantWeights(graph, node) &&
+         IsPointwise(op->window) && op->groups == 1;
+}
+
+absl::StatusOr<DenseLayer> DenseLayer::Of(const Graph& graph,
+                                          const Node& node) {
+  return Of(graph, node, *graph.constant(node.inputs[1]));
+}
+
+absl::StatusOr<DenseLayer> DenseLayer::Of(const Graph& graph, const Node& node,
+                                          const Tensor& filters) {
+  const op::Conv& op = *node.as<op::Conv>();
+  DenseLayer layer = {.tail = simd::Tail(op), .has_residual = op.residual};
+  ASSIGN_OR_RETURN(layer.weights, PackedMatrix::OfFilters(filters));
+  ASSIGN_OR_RETURN(layer.bias,
+                   PackedMatrix::OfFilters(*graph.constant(node.inputs[2])));
+  return layer;
+}
+
+int64_t DenseLayer::ScratchSize(int64_t rows, int64_t panels) const {
+  const int64_t unfinished = SliceCount(weights.depth()) > 1 ? panels : 0;
+  return (1 + unfinished) * rows * weights.Panel(0).stride;
+}
+
+void DenseLayer::Multiply(int64_t rows, Range panels, const LeftOperand& x,
+                          simd::ConstMatrix residual, simd::Matrix out,
+                          float* scratch) const {
+  const int64_t slices = SliceCount(weights.depth());
+  const int64_t width = weights.Panel(0).stride;
+  const bool in_registers = tail.FitsInRegisters(residual.data != nullptr);
+  const bool is_scattered = x.scatter.depth_offsets != nullptr;
+  for (int64_t slice = 0; slice < slices; ++slice) {
+    const Range depth = SliceOf(weights.depth(), slices, slice);
+    for (int64_t panel = panels.begin; panel < panels.end; ++panel) {
+      const Range columns = weights.ColumnsOf(panel);
+      const simd::ConstMatrix right = weights.Panel(panel).from(depth.begin, 0);
+      float* unfinished =
+          scratch + (slices > 1 ? 1 + panel - panels.begin : 0) * rows * width;
+      simd::PanelProduct product = {
+          rows,
+          columns.size(),
+          depth.size(),
+          x.matrix.from(0, is_scattered ? 0 : depth.begin),
+          right.data,
+          slice == 0 ? simd::ConstMatrix{bias.Panel(panel).data, 0}
+                     : simd::ConstMatrix{unfinished, width}};
+      if (is_scattered) {
+        product.scatter = x.scatter;
+        product.scatter.depth_offsets += depth.begin;
+      }
+      if (panel + 1 < panels.end) {
+        product.upcoming = weights.Panel(panel + 1).row(depth.begin);
+      } else if (slice + 1 < slices) {
+        product.upcoming = weights.Panel(panels.begin).row(depth.end);
+      } else if (panels.end < weights.panel_count()) {
+        product.upcoming = weights.Panel(panels.end).data;
+      }
+      const simd::ConstMatrix added = residual.from(0, columns.begin);
+      const simd::Matrix target = out.from(0, columns.begin);
+      if (slice + 1 < slices) {
+        product.columns = right.stride;
+        product.out = {unfinished, width};
+        simd::MultiplyPanel(product);
+      } else if (in_registers) {
+        product.out = target;
+        product.first = simd::Clamp::Of(tail.activation);
+        product.residual = added;
+        product.last = simd::Clamp::Of(tail.final_activation);
+        simd::MultiplyPanel(product);
+      } else {
+        product.out = {scratch, columns.size()};
+        simd::MultiplyPanel(product);
+        simd::ApplyTail(tail,
+                        {rows, columns.size(), product.out, added, target});
+      }
+    }
+  }
+}
+
+}  // namespace inferry::cpu

@@ -1,0 +1,101 @@
+// Constant weights in the order that simd::MultiplyPanel reads them, and their
+// product with any number of rows.
+
+#ifndef ENGINE_BACKENDS_CPU_MATMUL_PACKED_MATRIX_H_
+#define ENGINE_BACKENDS_CPU_MATMUL_PACKED_MATRIX_H_
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+
+#include "absl/status/statusor.h"
+#include "engine/backends/backend.h"
+#include "engine/backends/cpu/range.h"
+#include "engine/backends/cpu/simd/products.h"
+#include "engine/backends/cpu/simd/simd.h"
+#include "engine/graph/graph.h"
+
+namespace inferry::cpu {
+
+// An f32 buffer as the lines of its last axis, which has `length` elements.
+inline simd::ConstMatrix LinesOf(Buffer buffer, int64_t length) {
+  return {buffer.host<float>(), buffer.pitch > 0 ? buffer.pitch : length};
+}
+inline simd::Matrix OutputLines(const RunArgs& run, int64_t length) {
+  return {run.outputs[0].host<float>(), LinesOf(run.outputs[0], length).stride};
+}
+
+// A depth x columns matrix cut into panels of columns, each stored row by row
+// and padded with zeros to whole vectors. Copies share the data, which only its
+// maker writes; after that it is thread-safe.
+class PackedMatrix {
+ public:
+  static absl::StatusOr<PackedMatrix> Zeros(int64_t depth, int64_t columns);
+  // From a tensor whose first axis is the columns.
+  static absl::StatusOr<PackedMatrix> OfFilters(const Tensor& filters);
+
+  int64_t depth() const { return depth_; }
+  int64_t columns() const { return columns_; }
+  int64_t panel_count() const { return panel_count_; }
+  size_t bytes() const { return depth_ * Padded(columns_) * sizeof(float); }
+
+  Range ColumnsOf(int64_t panel) const {
+    return {panel * panel_columns_,
+            std::min((panel + 1) * panel_columns_, columns_)};
+  }
+  simd::ConstMatrix Panel(int64_t panel) const {
+    const Range columns = ColumnsOf(panel);
+    return {data_.get() + columns.begin * depth_, Padded(columns.size())};
+  }
+  simd::Matrix MutablePanel(int64_t panel) {
+    const simd::ConstMatrix place = Panel(panel);
+    return {data_.get() + (place.data - data_.get()), place.stride};
+  }
+
+ private:
+  int64_t Padded(int64_t count) const { return (count + lanes_ - 1) & -lanes_; }
+
+  int64_t depth_ = 0;
+  int64_t columns_ = 0;
+  int64_t lanes_ = 1;
+  int64_t panel_columns_ = 1;
+  int64_t panel_count_ = 0;
+  std::shared_ptr<float> data_;
+};
+
+// A matrix, or one scattered over a map as simd::PanelProduct allows.
+struct LeftOperand {
+  simd::ConstMatrix matrix;
+  simd::Scatter scatter;
+};
+
+// A convolution as one product, with its fused tail. Thread-safe.
+struct DenseLayer {
+  // Whether `node` is a dense or pointwise layer, in f32 and with constant
+  // weights.
+  static bool Runs(const Graph& graph, const Node& node);
+  // For any ungrouped Conv with such weights.
+  static absl::StatusOr<DenseLayer> Of(const Graph& graph, const Node& node);
+  // With its filters in another order.
+  static absl::StatusOr<DenseLayer> Of(const Graph& graph, const Node& node,
+                                       const Tensor& filters);
+
+  size_t bytes() const { return weights.bytes() + bias.bytes(); }
+  // Floats of scratch for Multiply.
+  int64_t ScratchSize(int64_t rows, int64_t panels) const;
+
+  // Fills the columns of `panels` in `out`, which may be `residual`.
+  void Multiply(int64_t rows, Range panels, const LeftOperand& x,
+                simd::ConstMatrix residual, simd::Matrix out,
+                float* scratch) const;
+
+  PackedMatrix weights;
+  PackedMatrix bias;  // One row.
+  simd::Tail tail;
+  bool has_residual = false;
+};
+
+}  // namespace inferry::cpu
+
+#endif  // ENGINE_BACKENDS_CPU_MATMUL_PACKED_MATRIX_H_
