@@ -95,8 +95,9 @@ TEST(Cast, SaturatesAndWraps) {
   using enum DType;
   for (const DType from : {kF32, kF64, kI32, kI64, kU8, kBool}) {
     const Tensor x = ConvertTo(from, EveryMagnitude()).value();
-    for (const DType to : {kF32, kF64, kI32, kI64, kU8, kBool})
-      ExpectAgrees({op::Cast{to}, {x}});
+    for (const DType to : {kF32, kF64, kI32, kI64, kU8, kBool}) {
+      if (to != from) ExpectAgrees({op::Cast{to}, {x}});
+    }
   }
 }
 

@@ -14,11 +14,20 @@
 #include "engine/graph/builder.h"
 #include "engine/tensor/convert.h"
 #include "hwy/targets.h"
+#include "tests/engine/support/graphs.h"
+#include "tests/engine/support/stops.h"
 
 namespace inferry::cpu {
 namespace {
 
 constexpr int kThreads = 3;
+
+// The calls of ExpectAgrees in the current Repeat.
+struct Tally {
+  int cases = 0;
+  int without_kernel = 0;  // The builder rewrote them, or the result is empty.
+};
+Tally* tally = nullptr;
 
 ThreadPool& Pool() {
   static const auto kPool = ThreadPool::Create(kThreads).value();
@@ -126,6 +135,40 @@ void ExpectClose(const Tensor& actual, const Tensor& expected,
   }
 }
 
+std::shared_ptr<const Graph> Build(const Case& test) {
+  Builder builder(reference::Evaluate);
+  Values operands;
+  for (int i = 0; i < std::ssize(test.inputs); ++i) {
+    const Tensor& input = test.inputs[i];
+    Dims dims = ToDims(input.shape());
+    for (int axis = 0; test.open && axis + 1 < input.rank(); ++axis)
+      dims[axis] = Dim::Symbol("size");
+    operands.push_back(
+        Contains(test.constants, i)
+            ? builder.Constant(input)
+            : builder.Input(std::to_string(i), {input.dtype(), dims}));
+  }
+  builder.Output("y", builder.Emit(test.op, operands));
+  return std::move(builder).Finish().value();
+}
+
+// Runs whatever the builder makes of `test`.
+void ExpectNetworkAgrees(const Case& test) {
+  SCOPED_TRACE(Label(test) + ", rewritten");
+  std::vector<Tensor> variables;
+  for (int i = 0; i < std::ssize(test.inputs); ++i) {
+    if (!Contains(test.constants, i)) variables.push_back(test.inputs[i]);
+  }
+  const Tensor actual =
+      Network::Create(Build(test), test::CpuContext(), {.warm_up = false})
+          .value()
+          ->Run(variables)
+          .value()[0];
+  const Tensor expected = reference::Evaluate(test.op, test.inputs).value()[0];
+  ASSERT_EQ(TypeString(actual), TypeString(expected));
+  if (expected.size() > 0) ExpectClose(actual, expected, test);
+}
+
 }  // namespace
 
 Random::Random() : engine_(GTEST_FLAG_GET(random_seed)) {}
@@ -197,23 +240,10 @@ Sliding AnySliding(Random& random, int rank, bool wild) {
 }
 
 std::shared_ptr<const Graph> GraphOf(const Case& test) {
-  Builder builder(reference::Evaluate);
-  Values operands;
-  for (int i = 0; i < std::ssize(test.inputs); ++i) {
-    const Tensor& input = test.inputs[i];
-    Dims dims = ToDims(input.shape());
-    for (int axis = 0; test.open && axis + 1 < input.rank(); ++axis)
-      dims[axis] = Dim::Symbol("size");
-    operands.push_back(
-        Contains(test.constants, i)
-            ? builder.Constant(input)
-            : builder.Input(std::to_string(i), {input.dtype(), dims}));
-  }
-  builder.Output("y", builder.Emit(test.op, operands));
-  std::shared_ptr<const Graph> graph = std::move(builder).Finish().value();
+  std::shared_ptr<const Graph> graph = Build(test);
   const bool kept = graph->nodes().size() == 1 &&
                     graph->nodes()[0].op == test.op &&
-                    graph->nodes()[0].inputs.size() == operands.size();
+                    graph->nodes()[0].inputs.size() == test.inputs.size();
   return kept ? graph : nullptr;
 }
 
@@ -225,18 +255,31 @@ void ExpectKernelAgrees(const Kernel& kernel, const Case& test) {
   const absl::StatusOr<Launch> launch = Bind(kernel, test, type);
   ASSERT_TRUE(launch.ok()) << launch.status();
   const bool may_share = kernel.overwritable_input.has_value();
+  std::vector<Tensor> results;
   for (const Manner& manner :
        {Manner{1, true, false}, Manner{kThreads, false, may_share}}) {
     const absl::StatusOr<Tensor> actual =
         RunOnce(kernel, *launch, test, type, manner);
     ASSERT_TRUE(actual.ok()) << actual.status();
     ExpectClose(*actual, expected, test);
+    results.push_back(*actual);
   }
+  EXPECT_TRUE(test::HaveSameBits({results.data(), 1}, {&results[1], 1}))
+      << "the threads change the bits";
 }
 
 void ExpectAgrees(const Case& test) {
   std::shared_ptr<const Graph> graph = GraphOf(test);
-  if (graph == nullptr) return;
+  const bool needs_kernel =
+      graph != nullptr &&
+      Product(graph->type(graph->outputs()[0].value).dims) != 0;
+  if (tally != nullptr) {
+    ++tally->cases;
+    tally->without_kernel += needs_kernel ? 0 : 1;
+  } else {
+    EXPECT_TRUE(needs_kernel) << Label(test) << " reaches no kernel";
+  }
+  if (graph == nullptr) return ExpectNetworkAgrees(test);
   const auto kernel =
       MakeBackend()->Prepare({*graph, graph->UseCounts(), graph->nodes()[0]});
   ASSERT_TRUE(kernel.ok()) << Label(test) << ": " << kernel.status();
@@ -261,10 +304,15 @@ absl::Status StatusOfRun(const Case& test) {
 
 void Repeat(int rounds, const std::function<void(Random&)>& body) {
   Random random;
+  Tally counts;
+  tally = &counts;
   for (int i = 0; i < rounds && !testing::Test::HasFailure(); ++i) {
     SCOPED_TRACE("round " + std::to_string(i));
     body(random);
   }
+  tally = nullptr;
+  EXPECT_LE(2 * counts.without_kernel, counts.cases)
+      << "most cases reach no kernel";
 }
 
 void OnEachTarget(int rounds, const std::function<void(Random&)>& body) {

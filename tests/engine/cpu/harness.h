@@ -66,8 +66,11 @@ struct Case {
 std::shared_ptr<const Graph> GraphOf(const Case& test);
 
 // Binds `kernel` to the sizes of `test` and runs it alone, on several threads,
-// and in place. Every buffer touches a page that may not be read.
+// and in place, which must all give the same bits. Every buffer touches a page
+// that may not be read.
 void ExpectKernelAgrees(const Kernel& kernel, const Case& test);
+// The same for the back end's own kernel. Half the cases of a Repeat may need
+// none; those that the builder rewrites run as a network.
 void ExpectAgrees(const Case& test);
 
 // What running `test` returns.

@@ -320,6 +320,12 @@ TEST(Levels, Pools) {
   });
 }
 
+TEST(Levels, APoolOfALongRowUnderAWideWindow) {
+  Random random;
+  const op::Pool pool = {op::Pool::kMax, {{40}, {2}, {1}, {9}, {30}}};
+  ExpectAgrees({pool, {AnyLevels(random, {1, 20'000, 3})}});
+}
+
 TEST(Levels, MeansRoundTheirTiesAwayFromZero) {
   OnEachTarget(10, [](Random& random) {
     const Quantization levels = AnyQuantization(random, Ties::kAway);

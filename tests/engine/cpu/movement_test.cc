@@ -39,9 +39,13 @@ TEST(Slice, StepsInBothDirections) {
 
 TEST(Broadcast, AnyAxes) {
   Repeat(50, [](Random& random) {
-    const Shape shape = random.AnyShape(random.Int(1, 4));
+    Shape shape = random.AnyShape(random.Int(1, 4));
+    Shape input = random.Narrowed(shape);
+    const int64_t axis = random.Int(0, std::ssize(shape) - 1);
+    input[axis] = 1;
+    ++shape[axis];
     ExpectAgrees({op::Broadcast{ToDims(shape)},
-                  {random.Values(random.Narrowed(shape), random.AnyType())}});
+                  {random.Values(input, random.AnyType())}});
   });
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstdlib>
 #include <filesystem>
 #include <limits>
 #include <string_view>
@@ -77,7 +78,18 @@ TEST(Conv, AnyWindow) {
   });
 }
 
-// On most processors oneDNN only emulates bf16, but by the same path.
+// With AVX-512 it has, though on most such processors it only emulates bf16.
+bool OneDnnMustHaveBF16() {
+#if defined(__x86_64__)
+  return std::getenv("ONEDNN_MAX_CPU_ISA") == nullptr &&
+         __builtin_cpu_supports("avx512bw") &&
+         __builtin_cpu_supports("avx512dq") &&
+         __builtin_cpu_supports("avx512vl");
+#else
+  return false;
+#endif
+}
+
 TEST(Conv, RoundsItsFactorsToBF16) {
   const auto rounded = [](const Tensor& tensor) {
     return ConvertTo(DType::kF32, ConvertTo(DType::kBF16, tensor).value())
@@ -103,7 +115,8 @@ TEST(Conv, RoundsItsFactorsToBF16) {
     }
     ExpectKernelAgrees(kernel, test);
   });
-  if (ran == 0) GTEST_SKIP() << "oneDNN has no bf16 code for this processor";
+  if (ran == 0 && !OneDnnMustHaveBF16())
+    GTEST_SKIP() << "oneDNN's bf16 code needs AVX-512";
   EXPECT_GE(ran, 20);
 }
 
@@ -410,6 +423,24 @@ TEST(OneDnn, StartsNoThreadsOfItsOwn) {
                   .tolerance = kSumTolerance});
     EXPECT_LE(count_threads(), with_the_pool + 1);
   }).join();
+}
+
+TEST(Pool, LongRowsUnderWideWindowsAreCutIntoTasks) {
+  OnEachTarget(4, [](Random& random) {
+    const int64_t stride = random.Int(1, 2);
+    const Window window = {{500},
+                           {stride},
+                           {random.Int(1, 2)},
+                           {random.Int(0, 499)},
+                           {random.Int(0, 499)}};
+    const Shape shape = {1, 1000 + 1400 * stride, 13};
+    if (random.Coin())
+      return ExpectAgrees(ConvCase(random, {window, {1, shape[1]}}, 1, 13, 13));
+    ExpectAgrees({.op = op::Pool{static_cast<op::Pool::Kind>(random.Int(0, 2)),
+                                 window, random.Coin()},
+                  .inputs = {random.Values(shape)},
+                  .tolerance = 1e-6});
+  });
 }
 
 TEST(Pool, AnyWindow) {
