@@ -43,6 +43,7 @@ absl::StatusOr<std::vector<Detection>> ReadDetections(
   ASSIGN_OR_RETURN(const std::vector<Candidate> kept,
                    SelectBest(candidates, top_k, spec.nms_iou));
   std::vector<Detection> detections;
+  detections.reserve(kept.size());
   for (const Candidate& best : kept) {
     detections.push_back(
         {best.class_id, NameOfClass(model, best.class_id), best.score,
