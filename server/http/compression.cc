@@ -127,7 +127,8 @@ absl::StatusOr<std::string> Inflate(absl::string_view data, size_t limit,
 }
 
 bool IsWorthCompressing(Coding coding, const HttpReply& reply) {
-  return coding != Coding::kIdentity && reply.body.size() >= kMinCompressedBytes;
+  return coding != Coding::kIdentity &&
+         reply.body.size() >= kMinCompressedBytes;
 }
 
 void Compress(Coding coding, HttpReply& reply) {
