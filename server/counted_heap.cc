@@ -25,8 +25,8 @@ namespace {
 class Blocks {
  public:
   static Blocks& Get() {
-    static Blocks* const blocks = new Blocks;  // Deletes go on past the exit.
-    return *blocks;
+    static Blocks* const kBlocks = new Blocks;  // Deletes outlast main.
+    return *kBlocks;
   }
 
   void Add(void* block, Reservation reservation) {

@@ -68,9 +68,9 @@ std::optional<milliseconds> MemoryRetryTime(const absl::Status& status) {
 
 // It allocates nothing, and works with no descriptor left.
 size_t ResidentBytes() {
-  static const int statm = open("/proc/self/statm", O_RDONLY | O_CLOEXEC);
+  static const int kStatm = open("/proc/self/statm", O_RDONLY | O_CLOEXEC);
   std::array<char, 128> text = {};
-  if (pread(statm, text.data(), text.size() - 1, 0) <= 0) return 0;
+  if (pread(kStatm, text.data(), text.size() - 1, 0) <= 0) return 0;
   std::array<size_t, 3> pages = {};  // Mapped, resident, and of files.
   char* next = text.data();
   for (size_t& count : pages) count = std::strtoull(next, &next, 10);
@@ -79,8 +79,8 @@ size_t ResidentBytes() {
 
 Ledger& Ledger::Get() {
   // Never destroyed, since threads give their scratch back as they end.
-  static Ledger* const ledger = new Ledger;
-  return *ledger;
+  static Ledger* const kLedger = new Ledger;
+  return *kLedger;
 }
 
 void Ledger::Open(Options options) {
@@ -163,6 +163,13 @@ absl::Status Ledger::Wait(const Claim& claim) {
     if (tries && MakeRoomAndTake(claim)) return absl::OkStatus();
     if (turn == WaitingLine::Turn::kLastTry) {
       RETURN_IF_ERROR(CheckCouldFit(claim));
+      // A load's own warm-up may be what is in its way.
+      const size_t held = Less(used_, used(kRequests) + used(kPlans));
+      if (claim.is_for_load && line_.IsAlone(waiter) &&
+          held + waiter.bytes > CeilingFor(claim)) {
+        return Never(claim, Less(held, used(kWeights) + at_rest_),
+                     used(kWeights) + at_rest_);
+      }
       return NotNow(waiter.bytes, now - waiter.since);
     }
     RETURN_IF_ERROR(Checkpoint());
@@ -204,12 +211,17 @@ absl::Status Ledger::CheckCouldFit(const Claim& claim) {
   TrimHeap(claim.is_for_load ? milliseconds(0) : kTrimPauseWhenShort);
   if (fits()) return absl::OkStatus();
   const size_t own = claim.is_for_load ? used(kLoading) : 0;
-  const size_t room = Less(ceiling, Less(Lasting(claim), own));
+  return Never(claim, own, Less(Lasting(claim), own));
+}
+
+absl::Status Ledger::Never(const Claim& claim, size_t own,
+                           size_t lasting) const {
   return absl::ResourceExhaustedError(absl::StrCat(
       claim.is_for_load ? "loading it needs at least " : "it needs ",
       RoomFor(claim) / kMiB + own / kMiB + 1,
       " MiB of memory, but the process's limit of ", options_.limit / kMiB,
-      " MiB leaves ", room / kMiB, " MiB beside the loaded models"));
+      " MiB leaves ", Less(CeilingFor(claim), lasting) / kMiB,
+      " MiB beside the loaded models"));
 }
 
 absl::Status Ledger::CheckUnreserved(const Claim& claim) {
@@ -268,8 +280,8 @@ void Ledger::Measure() {
 
 // A block that was released may stay resident, in the heap.
 void Ledger::MeasureIfDue(size_t bytes) {
-  if ((unmeasured_ += std::min(bytes, kMeasureEveryBytes)) < kMeasureEveryBytes)
-    return;
+  const size_t claimed = unmeasured_ += std::min(bytes, kMeasureEveryBytes);
+  if (claimed < kMeasureEveryBytes) return;
   unmeasured_ = 0;
   Measure();
 }

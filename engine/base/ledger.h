@@ -127,6 +127,7 @@ class Ledger {
   bool IsSmall(size_t bytes) const { return bytes <= capacity_ / 64; }
   size_t CeilingFor(const Claim& claim) const;
   size_t Lasting(const Claim& claim) const;
+  absl::Status Never(const Claim& claim, size_t own, size_t lasting) const;
   bool TryTake(const Claim& claim);
   bool MakeRoomAndTake(const Claim& claim);
   absl::Status Wait(const Claim& claim);

@@ -36,6 +36,14 @@ bool WaitingLine::has_waiters() const {
   return !waiters_.empty();
 }
 
+bool WaitingLine::IsAlone(const Waiter& waiter) const {
+  const std::scoped_lock lock(mutex_);
+  return waiters_.size() == 1 &&
+         std::ranges::all_of(holders_, [&](const Holder* holder) {
+           return holder->thread == waiter.who.thread;
+         });
+}
+
 bool WaitingLine::IsBlocked(const Holder& holder) const {
   return std::ranges::any_of(waiters_, [&](const Waiter* waiter) {
     return waiter->who.thread == holder.thread ||

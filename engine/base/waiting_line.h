@@ -51,6 +51,8 @@ class WaitingLine {
 
   bool has_holders() const;
   bool has_waiters() const;
+  // Whether no other thread holds or waits.
+  bool IsAlone(const Waiter& waiter) const;
 
   // For a waiter that has been added, and that asks again and again.
   Turn TurnOf(const Waiter& waiter, Time now);

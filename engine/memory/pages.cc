@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -19,21 +20,39 @@ size_t RoundUp(size_t bytes, size_t unit) {
   return (bytes + unit - 1) / unit * unit;
 }
 
+// Owns the huge page of `slab` that has `offset` in it, and empties it at last.
+std::shared_ptr<std::byte> HugePageAt(const std::shared_ptr<std::byte>& slab,
+                                      size_t offset) {
+  return {slab.get() + offset / kHugePageBytes * kHugePageBytes,
+          [slab](std::byte* page) {
+            madvise(page, kHugePageBytes, MADV_DONTNEED);
+          }};
+}
+
 absl::StatusOr<std::shared_ptr<std::byte>> MapInSlab(size_t bytes) {
   thread_local std::weak_ptr<std::byte> last_slab;
+  thread_local std::weak_ptr<std::byte> last_page;
   thread_local size_t used = 0;
   if (bytes > kSlabBytes / 2) return MapPages(bytes);
   std::shared_ptr<std::byte> slab = last_slab.lock();
+  std::shared_ptr<std::byte> first = last_page.lock();
+  // Another thread may still be emptying that page.
+  if (first == nullptr) used = RoundUp(used, kHugePageBytes);
   if (slab == nullptr || used + bytes > kSlabBytes) {
-    auto fresh = MapPages(kSlabBytes);
-    if (!fresh.ok()) return fresh;
-    last_slab = slab = *std::move(fresh);
+    ASSIGN_OR_RETURN(slab, MapPages(kSlabBytes));
+    last_slab = slab;
     used = 0;
   }
-  // A slab may outlive a model by sharing its last bytes with the next one.
+  // A model may share its first and last huge page with others.
+  if (used % kHugePageBytes == 0) first = HugePageAt(slab, used);
+  const std::shared_ptr<std::byte> last =
+      used % kHugePageBytes + bytes <= kHugePageBytes
+          ? first
+          : HugePageAt(slab, used + bytes - 1);
+  last_page = last;
   return std::shared_ptr<std::byte>(
       slab.get() + std::exchange(used, used + bytes),
-      [slab, bytes](std::byte* block) {
+      [first, last, bytes](std::byte* block) {
         const size_t page = sysconf(_SC_PAGESIZE);
         void* start = block;
         size_t room = bytes;
@@ -77,7 +96,7 @@ absl::StatusOr<std::shared_ptr<std::byte>> AllocatePages(size_t bytes) {
 }
 
 absl::StatusOr<std::shared_ptr<std::byte>> AllocateWeights(size_t bytes) {
-  bytes = RoundUp(bytes, kTensorAlignment);
+  bytes = RoundUp(std::max<size_t>(bytes, 1), kTensorAlignment);
   ASSIGN_OR_RETURN(Reservation reservation,
                    ReserveMemory(MemoryKind::kWeights, bytes));
   ASSIGN_OR_RETURN(auto block, MapInSlab(bytes));

@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import http.client
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -15,7 +16,8 @@ from tests.e2e.memory_cgroup import MIB, confined_server
 from tests.e2e.oracle import Oracle, assert_outputs
 from tests.e2e.repositories import EXPLICIT, process_status
 from tests.e2e.server_process import PATIENCE, http_get, wait_until
-from tests.soak.cases import pick
+from tests.soak import protocols
+from tests.soak.cases import Case, pick
 
 ROUND_SECONDS = 20
 LIMITS = [256, 384, 512, 768, 1024]  # MiB.
@@ -58,6 +60,25 @@ class Client:
         with self._judged("tensor", {"UNAVAILABLE", "CANCELLED"}):
             assert np.array_equal(self._client.predict("shifted", x)["y"], x + 1)
 
+    def tensor_over_http(self):
+        is_binary = self._random.random() < 0.7
+        most = self._server.metric("inferry_memory_budget_bytes") / 8 if is_binary else 1 << 20
+        x = self._random.integers(0, 9, (1, self._size(most))).astype(np.float32)
+        request = protocols.http_request(Case("predict", "shifted", {"x": x}, None), is_binary)
+        connection = http.client.HTTPConnection(self._server.http_address, timeout=PATIENCE)
+        with contextlib.closing(connection):
+            try:
+                connection.request("POST", *request)
+                reply = connection.getresponse()
+                code, answer = protocols.http_answer(reply.status, reply.headers, reply.read())
+            except ConnectionError:
+                code = "cut"  # Refused before its body was read.
+        if code == "OK":
+            assert np.array_equal(answer["y"], x + 1)
+        else:
+            assert code in {"cut", "RESOURCE_EXHAUSTED", "413"}, f"over HTTP: {code}: {answer}"
+        self.tally["tensor over HTTP", code] += 1
+
     def square(self):
         x = self._random.integers(0, 2, (1, self._size(5000))).astype(np.float32)
         with self._judged("square"):
@@ -98,12 +119,20 @@ class Client:
         except inferry.InferryError as error:
             if error.code == grpc.StatusCode.RESOURCE_EXHAUSTED:
                 self.tally[kind, "not now" if error.retry_after else "never"] += 1
-            else:
-                assert error.code.name in excuses, f"{kind}: {error}"
+            elif error.code.name in excuses:
                 self.tally[kind, error.code.name] += 1
+            else:
+                raise AssertionError(f"{kind}: {error}") from None
 
 
-VISITS = [Client.photographs, Client.tensor, Client.square, Client.passing_model, Client.probe]
+VISITS = [
+    Client.photographs,
+    Client.tensor,
+    Client.tensor_over_http,
+    Client.square,
+    Client.passing_model,
+    Client.probe,
+]
 CHANGES = [Client.load, Client.load, Client.unload]
 
 
@@ -156,4 +185,5 @@ def soak(repository, minutes, seed):
         tally += run_round(repository, photographs, 60 * minutes / rounds, random)
     for (kind, end), count in sorted(tally.items()):
         print(f"  {kind:<18}{end:<22}{count:>9}")
-    assert tally["photographs", "OK"] and tally["load", "OK"], "refusing everything shows nothing"
+    for kind in ["photographs", "load"]:
+        assert tally[kind, "OK"], f"{kind}: refusing everything shows nothing"

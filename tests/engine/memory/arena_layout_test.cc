@@ -1,7 +1,12 @@
 #include "engine/memory/arena_layout.h"
 
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
 #include <cstring>
 #include <random>
+#include <thread>
 
 #include "engine/memory/pages.h"
 #include "gtest/gtest.h"
@@ -47,6 +52,27 @@ TEST(AllocateWeights, GivesSeparateAlignedZeros) {
     EXPECT_EQ(block[0] | block[bytes - 1], std::byte{0});
     std::memset(block, 1, bytes);
   }
+}
+
+// As when a small model is swapped again and again, beside one that stays.
+TEST(AllocateWeights, KeepsOnlyTheHugePagesThatAreInUse) {
+  constexpr size_t kBytes = 3000;  // No block covers a whole page.
+  std::thread([] {
+    const std::shared_ptr<std::byte> lasting = *AllocateWeights(kBytes);
+    std::memset(lasting.get(), 7, kBytes);
+    std::shared_ptr<std::byte> latest;
+    for (size_t made = 0; made < 9 * kHugePageBytes / 2; made += kBytes) {
+      latest = *AllocateWeights(kBytes);
+      std::memset(latest.get(), 1, kBytes);
+    }
+    std::vector<unsigned char> between(3 * kHugePageBytes / getpagesize());
+    ASSERT_EQ(mincore(lasting.get() + kHugePageBytes, 3 * kHugePageBytes,
+                      between.data()),
+              0);
+    EXPECT_EQ(std::ranges::count(between, 0), std::ssize(between));
+    EXPECT_EQ(lasting.get()[kBytes - 1], std::byte{7});
+    EXPECT_EQ(latest.get()[0], std::byte{1});
+  }).join();
 }
 
 }  // namespace

@@ -38,25 +38,25 @@ class Control : public RunControl {
 class LedgerTest : public testing::Test {
  protected:
   LedgerTest() {
-    ledger_.Tend(WaitingLine::Time::max());
-    left_ = ledger_.used();
-    ledger_.Open({.limit = left_ + 208 * kMiB,
-                  .set_aside = 32 * kMiB,
-                  .max_wait = std::chrono::minutes(1),
-                  .resident_bytes = [this] { return resident_.load(); }});
+    ledger.Tend(WaitingLine::Time::max());
+    left = ledger.used();
+    ledger.Open({.limit = left + 208 * kMiB,
+                 .set_aside = 32 * kMiB,
+                 .max_wait = std::chrono::minutes(1),
+                 .resident_bytes = [this] { return resident.load(); }});
   }
-  ~LedgerTest() override { ledger_.Open({}); }
+  ~LedgerTest() override { ledger.Open({}); }
 
-  Ledger& ledger_ = Ledger::Get();
-  size_t left_ = 0;
-  std::atomic<size_t> resident_ = 0;
+  Ledger& ledger = Ledger::Get();
+  size_t left = 0;
+  std::atomic<size_t> resident = 0;
 };
 
 TEST_F(LedgerTest, GivesAHintOnlyToWhatCouldFitBesideTheWeights) {
   const auto weights = ReserveMemory(kWeights, 100 * kMiB);
   const auto request = ReserveMemory(kRequests, 40 * kMiB);
   ASSERT_TRUE(weights.ok() && request.ok());
-  EXPECT_TRUE(MemoryRetryTime(ledger_.TakeNow(kRequests, 30 * kMiB)));
+  EXPECT_TRUE(MemoryRetryTime(ledger.TakeNow(kRequests, 30 * kMiB)));
   // There is nobody to wait for.
   EXPECT_TRUE(MemoryRetryTime(ReserveMemory(kArenas, 30 * kMiB).status()));
   for (const size_t bytes : {70 * kMiB, SIZE_MAX}) {
@@ -65,7 +65,7 @@ TEST_F(LedgerTest, GivesAHintOnlyToWhatCouldFitBesideTheWeights) {
     EXPECT_FALSE(MemoryRetryTime(never));
     EXPECT_THAT(never.message(), HasSubstr("beside the loaded models"));
   }
-  EXPECT_EQ(ledger_.used(), left_ + 140 * kMiB);
+  EXPECT_EQ(ledger.used(), left + 140 * kMiB);
 }
 
 TEST_F(LedgerTest, RunsThatDoNotFitTogetherTakeTurns) {
@@ -92,7 +92,7 @@ TEST_F(LedgerTest, ACheckpointEndsAWait) {
   Control control([] { return absl::CancelledError(); });
   const RunScope scope(&control);
   EXPECT_TRUE(absl::IsCancelled(AllocateAligned(100 * kMiB).status()));
-  EXPECT_FALSE(ledger_.line().has_waiters());
+  EXPECT_FALSE(ledger.line().has_waiters());
 }
 
 TEST_F(LedgerTest, OfTwoRunsThatWaitForEachOtherOneIsRefused) {
@@ -108,7 +108,7 @@ TEST_F(LedgerTest, OfTwoRunsThatWaitForEachOtherOneIsRefused) {
   thread.join();
   EXPECT_NE(own.ok(), other.ok());
   EXPECT_TRUE(MemoryRetryTime(own.ok() ? other : own));
-  EXPECT_EQ(ledger_.used(), left_);
+  EXPECT_EQ(ledger.used(), left);
 }
 
 TEST_F(LedgerTest, IdleArenasMakeWayAndExpire) {
@@ -119,19 +119,19 @@ TEST_F(LedgerTest, IdleArenasMakeWayAndExpire) {
   const WaitingLine::Time start = std::chrono::steady_clock::now();
   run(1, 100 * kMiB);
   run(2, kMiB);  // It does not keep the large one in use.
-  ledger_.Tend(start);
+  ledger.Tend(start);
   EXPECT_EQ(pool.BytesOf(1), 100 * kMiB);
-  EXPECT_EQ(ledger_.used(kIdleArenas), 101 * kMiB);
-  EXPECT_TRUE(ledger_.TakeNow(kRequests, 100 * kMiB).ok());
-  ledger_.Release(kRequests, 100 * kMiB);
+  EXPECT_EQ(ledger.used(kIdleArenas), 101 * kMiB);
+  EXPECT_TRUE(ledger.TakeNow(kRequests, 100 * kMiB).ok());
+  ledger.Release(kRequests, 100 * kMiB);
   EXPECT_EQ(pool.BytesOf(1), 0);
   EXPECT_EQ(pool.BytesOf(2), kMiB);
-  ledger_.Tend(std::chrono::steady_clock::now() + Ledger::kIdleTime);
-  EXPECT_EQ(ledger_.used(), left_);
+  ledger.Tend(std::chrono::steady_clock::now() + Ledger::kIdleTime);
+  EXPECT_EQ(ledger.used(), left);
 }
 
 TEST_F(LedgerTest, WhatALoadKeepsBecomesWeights) {
-  const size_t weights = ledger_.used(kWeights);
+  const size_t weights = ledger.used(kWeights);
   std::shared_ptr<std::byte> kept;
   {
     LoadInProgress load;
@@ -140,12 +140,12 @@ TEST_F(LedgerTest, WhatALoadKeepsBecomesWeights) {
                       return AllocateAligned(50 * kMiB).status();
                     })
                     .ok());
-    EXPECT_EQ(ledger_.used(kLoading) / kMiB, 10);
+    EXPECT_EQ(ledger.used(kLoading) / kMiB, 10);
   }
-  EXPECT_EQ(ledger_.used(kLoading), 0);
-  EXPECT_EQ((ledger_.used(kWeights) - weights) / kMiB, 10);
+  EXPECT_EQ(ledger.used(kLoading), 0);
+  EXPECT_EQ((ledger.used(kWeights) - weights) / kMiB, 10);
   kept = nullptr;
-  EXPECT_EQ(ledger_.used(), left_);
+  EXPECT_EQ(ledger.used(), left);
 }
 
 TEST_F(LedgerTest, ALoadFailsByARefusalThatItIgnored) {
@@ -160,18 +160,27 @@ TEST_F(LedgerTest, ALoadFailsByARefusalThatItIgnored) {
   EXPECT_TRUE(LoadInProgress(/*is_alone=*/true).Run(work).ok());
 }
 
+TEST_F(LedgerTest, ALoadInItsOwnWayGetsNoHint) {
+  const absl::Status status = LoadInProgress().Run([] {
+    ASSIGN_OR_RETURN(const auto arena, ReserveMemory(kArenas, 100 * kMiB));
+    return AllocateAligned(100 * kMiB).status();
+  });
+  EXPECT_THAT(status.message(), HasSubstr("loading it needs at least"));
+  EXPECT_FALSE(MemoryRetryTime(status));
+}
+
 TEST_F(LedgerTest, CountsWhatIsResidentAndNotReserved) {
-  resident_ = left_ + 50 * kMiB;
-  ledger_.Tend({});
-  EXPECT_EQ(ledger_.used(kOther), 50 * kMiB);
+  resident = left + 50 * kMiB;
+  ledger.Tend({});
+  EXPECT_EQ(ledger.used(kOther), 50 * kMiB);
   // An arena that is not written yet hides none of it.
   const auto run = [&] {
     ASSIGN_OR_RETURN(const auto arena, ReserveMemory(kArenas, 80 * kMiB));
-    ledger_.Tend({});
-    EXPECT_GE(ledger_.used(kOther), 50 * kMiB);
-    resident_ += 100 * kMiB;
-    ledger_.Tend({});
-    EXPECT_EQ(ledger_.used(kOther), 70 * kMiB);
+    ledger.Tend({});
+    EXPECT_GE(ledger.used(kOther), 50 * kMiB);
+    resident += 100 * kMiB;
+    ledger.Tend({});
+    EXPECT_EQ(ledger.used(kOther), 70 * kMiB);
     return absl::OkStatus();
   };
   EXPECT_TRUE(MemoryScope::Run(run).ok());
@@ -179,12 +188,12 @@ TEST_F(LedgerTest, CountsWhatIsResidentAndNotReserved) {
 
 TEST_F(LedgerTest, StopsALoadOfManySmallBlocks) {
   const absl::Status status = LoadInProgress().Run([&] {
-    for (; resident_ < left_ + 1000 * kMiB; resident_ += 64 << 10)
+    for (; resident < left + 1000 * kMiB; resident += 64 << 10)
       RETURN_IF_ERROR(MemoryScope::ReserveHeap(64 << 10).status());
     return absl::OkStatus();
   });
   EXPECT_TRUE(absl::IsResourceExhausted(status));
-  EXPECT_LT(resident_, left_ + 160 * kMiB);
+  EXPECT_LT(resident, left + 160 * kMiB);
 }
 
 }  // namespace
