@@ -8,13 +8,13 @@ find_package(ZLIB REQUIRED)
 
 inferry_library(inferry_server_base DIRS base net
   PUBLIC inferry_tensor PRIVATE Boost::headers spdlog::spdlog)
-inferry_library(inferry_batching DIRS batching PUBLIC inferry_parallel inferry_server_base)
+inferry_library(inferry_scheduling DIRS scheduling PUBLIC inferry_parallel inferry_server_base)
 inferry_library(inferry_metrics DIRS metrics
   PUBLIC inferry_server_base PRIVATE prometheus-cpp::core)
 inferry_library(inferry_admission DIRS access admission
   PUBLIC inferry_metrics inferry_server_base PRIVATE OpenSSL::SSL)
-inferry_library(inferry_tasks DIRS repository tasks
-  PUBLIC inferry_batching inferry_metrics inferry_server_base
+inferry_library(inferry_tasks DIRS servables servables/ensemble servables/network repository tasks
+  PUBLIC inferry_scheduling inferry_metrics inferry_server_base
          inferry_import inferry_model_config_proto inferry_runtime inferry_vision
   PRIVATE absl::str_format)
 # Only its messages are used. gRPC's -pthread does not fit the precompiled header.

@@ -22,6 +22,7 @@ namespace {
 constexpr std::chrono::seconds kSlowReaderTime(5);
 constexpr std::chrono::seconds kLeastReaderTime(1);
 
+constexpr int kMaxSpareThreads = 32;
 constexpr int kMinHttpHelpers = 2;
 constexpr int kMaxHttpHelpers = 8;
 constexpr std::chrono::milliseconds kSweepPause(250);
@@ -125,8 +126,13 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(
                         .max_loop_iterations = options.max_loop_iterations}));
   ASSIGN_OR_RETURN(const Context* const context,
                    contexts->Open(options.context));
-  std::unique_ptr<Server> server(new Server(
-      limits, std::move(keys), std::move(contexts), *context, options));
+  ASSIGN_OR_RETURN(
+      std::unique_ptr<ThreadPool> spares,
+      ThreadPool::Create(std::min(2 * context->pool().size(), kMaxSpareThreads),
+                         ThreadPool::Idling::kSleep));
+  std::unique_ptr<Server> server(
+      new Server(limits, std::move(keys), std::move(contexts),
+                 std::move(spares), *context, options));
   RETURN_IF_ERROR(server->repository_.CheckSources());
   RETURN_IF_ERROR(server->Listen(options));
   LogInfo(absl::StrCat("inferry-server ", kVersion, ", context ",
@@ -156,8 +162,9 @@ void Server::Keys::RefreshTls() {
 }
 
 Server::Server(const Limits& limits, Keys keys,
-               std::unique_ptr<Contexts> contexts, const Context& context,
-               const ServerOptions& options)
+               std::unique_ptr<Contexts> contexts,
+               std::unique_ptr<ThreadPool> spare_threads,
+               const Context& context, const ServerOptions& options)
     : limits_(limits),
       keys_(std::move(keys)),
       watchdog_(
@@ -165,25 +172,29 @@ Server::Server(const Limits& limits, Keys keys,
       budget_(limits.memory_budget),
       contexts_(std::move(contexts)),
       workers_(contexts_->cpu().pool()),
+      spare_threads_(std::move(spare_threads)),
+      spares_(*spare_threads_, contexts_->cpu().pool()),
       metrics_(kVersion),
       reception_(keys_.tokens, budget_, metrics_, options.logs_requests),
-      batcher_(workers_, {.max_waiting_jobs = options.max_queue_size,
-                          .max_bytes_per_model = budget_.size() / 2,
-                          .max_queue_time = limits.max_queue_time,
-                          .stall_time = options.stall_time,
-                          .fixed_rows = options.fixed_batch_size,
-                          .fixed_width = options.fixed_batch_threads,
-                          .wake_at =
-                              [this](Clock::time_point time) {
-                                batch_alarm_.At(time,
-                                                [this] { batcher_.Wake(); });
-                              }}),
-      executors_(batcher_),
+      scheduler_(workers_, {.max_waiting_jobs = options.max_queue_size,
+                            .max_bytes_per_model = budget_.size() / 2,
+                            .max_queue_time = limits.max_queue_time,
+                            .stall_time = options.stall_time,
+                            .fixed_rows = options.fixed_batch_size,
+                            .fixed_width = options.fixed_batch_threads,
+                            .spares = &spares_,
+                            .wake_at =
+                                [this](Clock::time_point time) {
+                                  batch_alarm_.At(
+                                      time, [this] { scheduler_.Wake(); });
+                                }}),
+      executors_(scheduler_),
       repository_(options.repository,
-                  {*contexts_, batcher_, executors_, metrics_, context.name(),
-                   options.precision, options.max_picture_pixels}),
-      tasks_(repository_, metrics_, options.picture_limits),
-      inference_(tasks_, repository_),
+                  {*contexts_, scheduler_, executors_, metrics_, context.name(),
+                   options.precision, options.max_picture_pixels,
+                   options.picture_limits}),
+      tasks_(repository_, metrics_),
+      inference_(tasks_),
       control_(
           repository_,
           {.server_name = options.id,
@@ -192,7 +203,7 @@ Server::Server(const Limits& limits, Keys keys,
            .is_serving = [this] { return calls_.phase() == Phase::kServing; },
            .is_stalled =
                [this] {
-                 return watchdog_.FindFault() || batcher_.IsStalled();
+                 return watchdog_.FindFault() || scheduler_.IsStalled();
                }}),
       console_(repository_, profiler_),
       http_("HTTP", ApiRoutes(tasks_, inference_, control_, console_.Routes()),
@@ -219,21 +230,21 @@ Server::~Server() {
 }
 
 void Server::Leave(Clock::duration delay) {
-  calls_.SetPhase(Phase::kLeaving);
   http_.StopKeepingAlive();
   if (delay == Clock::duration::zero()) return;
+  calls_.SetPhase(Phase::kLeaving);
   LogInfo("leaving: not ready, but serving for --exit-delay-secs");
   std::this_thread::sleep_for(delay);
 }
 
 void Server::Stop(Clock::duration grace) {
   const Clock::time_point end = Clock::now() + grace;
-  sweeper_.At(end, [this] { batcher_.Abandon(); });
-  batcher_.Close();
+  sweeper_.At(end, [this] { scheduler_.Abandon(); });
+  scheduler_.Close();
   calls_.SetPhase(Phase::kStopping);
   repository_.Stop();
   profiler_.Stop();
-  batcher_.Drain();
+  scheduler_.Drain();
   const Clock::time_point now = Clock::now();
   const Clock::time_point deadline =
       now +
@@ -244,7 +255,7 @@ void Server::Stop(Clock::duration grace) {
 
 void Server::Serve() {
   // Only from now on, or loading would look like a need for more replicas.
-  const auto sample = [this] { metrics_.SampleLoad(batcher_.BusyTimes()); };
+  const auto sample = [this] { metrics_.SampleLoad(scheduler_.BusyTimes()); };
   sample();
   sweeper_.Every(kLoadPause, sample);
   calls_.SetPhase(Phase::kServing);
@@ -295,7 +306,7 @@ absl::Status Server::Listen(const ServerOptions& options) {
 }
 
 void Server::Sweep() {
-  batcher_.Sweep();
+  scheduler_.Sweep();
   grpc_.Sweep();
   http_.Sweep();
   metrics_http_.Sweep();

@@ -12,8 +12,6 @@
 #include "engine/runtime/contexts.h"
 #include "server/base/alarm.h"
 #include "server/base/watchdog.h"
-#include "server/batching/batcher.h"
-#include "server/batching/pool_workers.h"
 #include "server/console/console.h"
 #include "server/flags/options.h"
 #include "server/grpc/grpc_server.h"
@@ -23,6 +21,8 @@
 #include "server/protocol/control.h"
 #include "server/protocol/inference.h"
 #include "server/repository/repository.h"
+#include "server/scheduling/pool_workers.h"
+#include "server/scheduling/scheduler.h"
 #include "server/tasks/profiler.h"
 #include "server/tasks/tasks.h"
 
@@ -44,8 +44,7 @@ class Server {
   // it.
   void Leave(Clock::duration delay);
   // Refuses new requests, and returns once the accepted ones are answered.
-  // Those that still wait after `grace` fail; those that are running are waited
-  // for.
+  // Those that still wait or run after `grace` fail.
   void Stop(Clock::duration grace);
 
  private:
@@ -60,7 +59,8 @@ class Server {
   };
 
   Server(const Limits& limits, Keys keys, std::unique_ptr<Contexts> contexts,
-         const Context& context, const ServerOptions& options);
+         std::unique_ptr<ThreadPool> spare_threads, const Context& context,
+         const ServerOptions& options);
 
   absl::Status Listen(const ServerOptions& options);
   std::string Scrape();
@@ -73,10 +73,12 @@ class Server {
   MemoryBudget budget_;
   const std::unique_ptr<Contexts> contexts_;
   PoolWorkers workers_;
+  const std::unique_ptr<ThreadPool> spare_threads_;
+  PoolWorkers spares_;
   Metrics metrics_;
   Reception reception_;
-  Batcher batcher_;
-  Alarm batch_alarm_;  // Wakes the batcher.
+  Scheduler scheduler_;
+  Alarm batch_alarm_;  // Wakes the scheduler.
   Executors executors_;
   Repository repository_;
   const Tasks tasks_;

@@ -20,7 +20,7 @@ class ProbeBudget;
 using StepHook = std::function<absl::Status(
     const Program& program, const Step& step, std::span<const Tensor> outputs)>;
 
-// `inputs` must fit the program's types, or be levels where it accepts them.
+// `inputs` must fit the program's types, or be bytes where it accepts them.
 // Adds each step to `timings` unless that is null. With a `hook`, steps run one
 // at a time, as Network::Observe describes. A `budget` may end the run.
 // Thread-safe.

@@ -146,9 +146,9 @@ absl::StatusOr<Program> Network::CompileForDevice(
                    Compile(*graph, context_.backends(),
                            gpu::MakeBackend(gpu, precision).get()));
   RETURN_IF_ERROR(MoveToDevice(program, gpu, precision));
-  if (options.levels && !has_variants() &&
-      AcceptLevels(program, *options.levels)) {
-    levels_input_ = options.levels->input;
+  if (options.byte_input && !has_variants() &&
+      AcceptBytes(program, *options.byte_input)) {
+    byte_input_ = options.byte_input->input;
   }
   return program;
 }
@@ -206,15 +206,14 @@ absl::StatusOr<std::vector<Tensor>> Network::Probe(
   return Run(inputs, width, nullptr, &budget);
 }
 
-absl::StatusOr<std::vector<Tensor>> Network::RunOnLevels(
+absl::StatusOr<std::vector<Tensor>> Network::RunOnBytes(
     std::span<const Tensor> inputs, int width) const {
-  if (!levels_input_ || *levels_input_ >= std::ssize(inputs) ||
-      inputs[*levels_input_].dtype() != DType::kU8) {
-    return absl::InternalError("the network takes no such levels");
+  if (!byte_input_ || *byte_input_ >= std::ssize(inputs) ||
+      inputs[*byte_input_].dtype() != DType::kU8) {
+    return absl::InternalError("the network takes no such input as u8");
   }
   std::vector<Tensor> types(inputs.begin(), inputs.end());
-  types[*levels_input_] = {DType::kF32, inputs[*levels_input_].shape(),
-                           nullptr};
+  types[*byte_input_] = {DType::kF32, inputs[*byte_input_].shape(), nullptr};
   RETURN_IF_ERROR(CheckInputs(types));
   return Run(inputs, width, nullptr);
 }

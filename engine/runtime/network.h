@@ -12,7 +12,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "engine/runtime/picture_levels.h"
+#include "engine/runtime/byte_input.h"
 #include "engine/runtime/report.h"
 #include "engine/tensor/data_desc.h"
 #include "engine/tensor/precision.h"
@@ -44,7 +44,7 @@ struct NetworkOptions {
   bool example_sizes_are_fixed = false;
   // A processor with no instructions for it computes in f32.
   Precision precision = Precision::kF32;
-  std::optional<PictureLevels> levels;  // For a GPU.
+  std::optional<ByteInput> byte_input;  // For a GPU.
 };
 
 // Immutable once created, and thread-safe: runs may overlap.
@@ -95,11 +95,11 @@ class Network {
       std::span<const Tensor> inputs, int width = 0,
       bool sizes_are_made_up = false) const;
 
-  // Whether the device normalises the picture, as the options' `levels` say. If
-  // so, this runs with that input as u8, which is a quarter as much to copy.
-  bool takes_levels() const { return levels_input_.has_value(); }
-  absl::StatusOr<std::vector<Tensor>> RunOnLevels(
-      std::span<const Tensor> inputs, int width = 0) const;
+  // Whether the device takes the options' `byte_input`. If so, this runs with
+  // that input as u8, which is a quarter as much to copy.
+  bool takes_bytes() const { return byte_input_.has_value(); }
+  absl::StatusOr<std::vector<Tensor>> RunOnBytes(std::span<const Tensor> inputs,
+                                                 int width = 0) const;
 
   // Runs likewise, and gives the steps that did any work, in order.
   absl::StatusOr<std::vector<StepTiming>> Profile(
@@ -136,7 +136,7 @@ class Network {
   std::vector<DataDesc> inputs_;
   std::vector<DataDesc> outputs_;
   std::string unbatchable_reason_;
-  std::optional<int> levels_input_;
+  std::optional<int> byte_input_;
   std::unique_ptr<Program> program_;
   std::unique_ptr<PlanCache> plans_;
   std::unique_ptr<Variants> variants_;  // Null for most.

@@ -1,8 +1,12 @@
 #include "engine/runtime/variants.h"
 
 #include <algorithm>
+#include <chrono>
+#include <thread>
 #include <utility>
 
+#include "absl/cleanup/cleanup.h"
+#include "engine/base/checkpoint.h"
 #include "engine/base/memory_scope.h"
 #include "engine/base/status.h"
 #include "engine/graph/specialization.h"
@@ -10,6 +14,8 @@
 namespace inferry {
 namespace {
 
+// A run that waits for the compiler can be stopped this often.
+constexpr std::chrono::milliseconds kCompilerPause(2);
 constexpr size_t kMaxNetworks = 8;
 // Each has its own packed weights and plans. A small process keeps less, and
 // the latest stays whatever it needs.
@@ -20,17 +26,27 @@ constexpr size_t kMaxBytes = size_t{512} << 20;
 Variants::Variants(std::shared_ptr<const Specialization> specialization,
                    const Context& context, Precision precision)
     : specialization_(std::move(specialization)),
+      lower_([this](std::span<const Tensor> inputs) {
+        return LowerFor(*specialization_, inputs);
+      }),
       context_(context),
       precision_(precision) {}
+
+Variants::Variants(Lower lower, const Context& context, Precision precision)
+    : lower_(std::move(lower)), context_(context), precision_(precision) {}
 
 absl::StatusOr<std::shared_ptr<const Network>> Variants::For(
     std::span<const Tensor> inputs) {
   if (auto found = Find(inputs)) return found;
-  const std::scoped_lock lock(compiling_);
+  while (is_compiling_.exchange(true)) {
+    RETURN_IF_ERROR(Checkpoint());
+    std::this_thread::sleep_for(kCompilerPause);
+  }
+  const absl::Cleanup release = [this] { is_compiling_ = false; };
   if (auto found = Find(inputs)) return found;
   std::shared_ptr<const Network> network;
   const auto compile = [&] {
-    ASSIGN_OR_RETURN(auto graph, LowerFor(*specialization_, inputs));
+    ASSIGN_OR_RETURN(auto graph, lower_(inputs));
     ASSIGN_OR_RETURN(
         network, Network::Create(std::move(graph), context_,
                                  {.warm_up = false, .precision = precision_}));
@@ -38,7 +54,7 @@ absl::StatusOr<std::shared_ptr<const Network>> Variants::For(
   };
   RETURN_IF_ERROR(LoadInProgress().Run(compile));
   RETURN_IF_ERROR(network->CheckInputs(inputs));
-  if (!network->IsCompiledFor(inputs))
+  if (!Takes(*network, inputs))
     return absl::InternalError("no graph holds for inputs of these sizes");
   Add(network);
   return network;
@@ -46,12 +62,18 @@ absl::StatusOr<std::shared_ptr<const Network>> Variants::For(
 
 std::shared_ptr<const Network> Variants::Find(std::span<const Tensor> inputs) {
   const std::scoped_lock lock(mutex_);
-  const auto found = std::ranges::find_if(networks_, [&](const auto& network) {
-    return network->IsCompiledFor(inputs) && network->CheckInputs(inputs).ok();
-  });
+  const auto found = std::ranges::find_if(
+      networks_, [&](const auto& network) { return Takes(*network, inputs); });
   if (found == networks_.end()) return nullptr;
   networks_.splice(networks_.begin(), networks_, found);
   return networks_.front();
+}
+
+// A network from a Lower may have variants of its own.
+bool Variants::Takes(const Network& network,
+                     std::span<const Tensor> inputs) const {
+  return (specialization_ == nullptr || network.IsCompiledFor(inputs)) &&
+         network.CheckInputs(inputs).ok();
 }
 
 void Variants::Add(std::shared_ptr<const Network> network) {

@@ -1,9 +1,11 @@
-// The networks of a model whose ranks depend on sizes, for the sizes that its
-// first graph does not hold for.
+// Networks that are compiled late, for inputs that a model's first graph does
+// not hold for: its ranks depend on their sizes, or its files leave them open.
 
 #ifndef ENGINE_RUNTIME_VARIANTS_H_
 #define ENGINE_RUNTIME_VARIANTS_H_
 
+#include <atomic>
+#include <functional>
 #include <list>
 #include <memory>
 #include <mutex>
@@ -23,7 +25,12 @@ class Variants {
   Variants(std::shared_ptr<const Specialization> specialization,
            const Context& context, Precision precision);
 
-  // Of the first graph.
+  // For a model whose files leave the ranks of its inputs open.
+  using Lower = std::function<absl::StatusOr<std::shared_ptr<const Graph>>(
+      std::span<const Tensor> inputs)>;
+  Variants(Lower lower, const Context& context, Precision precision);
+
+  // Of the first graph. Only after the first constructor.
   const Specialization& specialization() const { return *specialization_; }
 
   // One that holds for `inputs`. Compiling it stalls no run that has its own.
@@ -34,13 +41,15 @@ class Variants {
 
  private:
   std::shared_ptr<const Network> Find(std::span<const Tensor> inputs);
+  bool Takes(const Network& network, std::span<const Tensor> inputs) const;
   void Add(std::shared_ptr<const Network> network);
 
   const std::shared_ptr<const Specialization> specialization_;
+  const Lower lower_;
   const Context& context_;
   const Precision precision_;
   // So that a burst of like requests compiles once, and others one at a time.
-  std::mutex compiling_;
+  std::atomic<bool> is_compiling_ = false;
   mutable std::mutex mutex_;
   std::list<std::shared_ptr<const Network>> networks_;  // Latest first.
 };

@@ -71,10 +71,6 @@ class VisionModel {
 
   // About the most that FillRow holds for a measured picture, beside its row.
   size_t BytesToFill(const Geometry& geometry) const;
-  absl::StatusOr<size_t> BytesToFill(absl::string_view /*encoded*/,
-                                     const Geometry& geometry) const {
-    return BytesToFill(geometry);
-  }
 
   // Every input in the model's order, for `rows` pictures whose Geometry::input
   // is `size`. Inputs that are not filled in here are left as Tensor(). Ask for

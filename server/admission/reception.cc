@@ -69,7 +69,7 @@ void Reception::Close(Ticket& ticket, const absl::Status& status) {
   const Clock::time_point now = Clock::now();
   if (const std::optional<Overload> overload = OverloadOf(status)) {
     metrics_.CountRefusal(overload->reason);
-  } else if (ticket.is_admitted &&
+  } else if (ticket.times.was_admitted &&
              (ticket.is_late || now > ticket.caller.deadline)) {
     metrics_.CountLate();
   }

@@ -23,6 +23,32 @@ absl::Status CheckWait(const Caller& caller, Clock::time_point since,
       waited);
 }
 
+absl::Status Ticket::HoldInputs(size_t bytes) {
+  // Its call, job and the like, so that tiny requests count too.
+  constexpr size_t kBytesOfAnyRequest = 4 << 10;
+  return parent != nullptr ? memory.Grow(kBytesOfAnyRequest)
+                           : memory.Admit(bytes + kBytesOfAnyRequest);
+}
+
+absl::Status Ticket::HoldOutput(size_t bytes) {
+  // The outputs, their message and its bytes all exist at once.
+  constexpr size_t kCopiesOfAReply = 3;
+  return memory.Grow(parent != nullptr ? bytes : kCopiesOfAReply * bytes);
+}
+
+TicketPtr NewChildTicket(const TicketPtr& parent) {
+  auto child = std::make_shared<Ticket>(parent->memory.budget());
+  child->parent = parent;
+  child->caller = parent->caller;
+  child->id = parent->id;
+  child->traceparent = parent->traceparent;
+  return child;
+}
+
+absl::Status ShuttingDown() {
+  return absl::UnavailableError("the server is shutting down");
+}
+
 absl::Status CancelledByCaller() {
   return absl::CancelledError("the caller cancelled the request");
 }

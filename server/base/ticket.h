@@ -18,27 +18,52 @@ namespace inferry {
 struct Caller {
   Clock::time_point deadline = Clock::time_point::max();
   // May be empty. Called from any thread until the request has finished; it
-  // must be quick and must not call the batcher.
+  // must be quick and must not call the scheduler.
   std::function<bool()> cancelled;
   // What the request asks of its model's queue policy; 0 asks nothing.
   uint64_t priority = 0;  // 1 is the most urgent.
   uint64_t timeout_microseconds = 0;
   // Set by a stream, which sends less when told that the queue is crowded, and
-  // so may wait longer than others. Called while the request is submitted.
+  // so may wait longer than others. Called from any thread, as a job of the
+  // request is submitted.
   std::function<void(bool is_crowded)> pace;
+
+  // Set for a step that follows others of an accepted request. It is taken even
+  // while the server stops.
+  bool is_later_step = false;
+};
+
+// Where a job's time went, over all its batches.
+struct JobTimes {
+  Clock::duration queue = {};  // Until its first batch.
+  Clock::duration input = {};
+  Clock::duration run = {};
+  Clock::duration output = {};
+  bool was_admitted = false;
+};
+
+// While it lives, a model's queue expects a request that is still being read.
+struct Announcement {
+  Clock::time_point made;
 };
 
 // Thread-compatible: it belongs to whichever layer has the request.
 struct Ticket {
   explicit Ticket(MemoryBudget& budget) : memory(budget) {}
 
+  // Charge for the request once it has been read, and for its outputs. A
+  // child's inputs are its parent's already.
+  absl::Status HoldInputs(size_t bytes);
+  absl::Status HoldOutput(size_t bytes);
+
   MemoryCharge memory;
   Clock::time_point arrived = Clock::now();
   Caller caller;
-  // While it lives, the batcher expects this request.
-  std::shared_ptr<void> announcement;
-  bool is_admitted = false;
-  bool is_late = false;  // Dropped from the queue for its deadline.
+  std::shared_ptr<const Announcement> announcement;
+  // Set if a servable made this request of one of its members.
+  std::shared_ptr<const Ticket> parent;
+  JobTimes times;
+  bool is_late = false;  // Dropped for its deadline.
 
   // For the log.
   std::string call;
@@ -49,6 +74,10 @@ struct Ticket {
 
 using TicketPtr = std::shared_ptr<Ticket>;
 
+// For a request that is made on behalf of `parent`. It has the same caller,
+// deadline, priority, ids and memory budget.
+TicketPtr NewChildTicket(const TicketPtr& parent);
+
 // For a request that has waited `since` then to be read or parsed. It is
 // refused once half its time is gone: else, under overload, each would get its
 // turn just too late to run.
@@ -56,6 +85,9 @@ absl::Status CheckWait(const Caller& caller, Clock::time_point since,
                        Clock::time_point now, Clock::duration max_queue_time);
 
 absl::Status CancelledByCaller();
+
+// What a request gets once the server has begun to stop.
+absl::Status ShuttingDown();
 
 }  // namespace inferry
 

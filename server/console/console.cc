@@ -122,16 +122,16 @@ HttpReply Console::DescribeModel(const std::string& name,
                                  const std::string& version) const {
   return ObjectReply([&](JsonWriter& json) {
     ASSIGN_OR_RETURN(const ModelPtr model, repository_.Find(name, version));
-    json.Key("tasks").BeginArray().String(kPredictTask);
-    if (model->vision().CanClassify().ok()) json.String(kClassifyTask);
-    if (model->vision().CanDetect().ok()) json.String(kDetectTask);
+    json.Key("tasks").BeginArray();
+    for (const Task task : kAllTasks) {
+      if (model->Offers(task).ok()) json.String(NameOf(task));
+    }
     json.EndArray().Key("contexts").String(model->ListContexts());
-    json.Key("unbatchable_reason")
-        .String(model->network().unbatchable_reason());
-    json.Key("weight_bytes").Value(model->memory().weight_bytes);
+    json.Key("unbatchable_reason").String(model->UnbatchableReason());
+    json.Key("weight_bytes").Value(model->MeasureMemory().weight_bytes);
     json.Key("label_count").Value(model->labels().size());
-    WriteTensors(model->inputs(), json.Key("inputs"));
-    WriteTensors(model->outputs(), json.Key("outputs"));
+    WriteTensors(model->signature().model_inputs, json.Key("inputs"));
+    WriteTensors(model->signature().model_outputs, json.Key("outputs"));
     return absl::OkStatus();
   });
 }

@@ -45,10 +45,10 @@ struct ServerOptions {
   Limits limits;
   PictureLimits picture_limits;
   int64_t max_picture_pixels = kMaxPicturePixels;
-  size_t max_queue_size = BatcherOptions().max_waiting_jobs;
+  size_t max_queue_size = SchedulerOptions().max_waiting_jobs;
   size_t plan_cache_bytes = ContextOptions().plan_cache_bytes;
   int64_t max_loop_iterations = ContextOptions().max_loop_iterations;
-  Clock::duration stall_time = BatcherOptions().stall_time;
+  Clock::duration stall_time = SchedulerOptions().stall_time;
   Clock::duration exit_delay = {};
   Clock::duration grace_time = std::chrono::seconds(30);
 

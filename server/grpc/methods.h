@@ -9,6 +9,7 @@
 
 #include <functional>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -18,6 +19,7 @@
 #include "server/access/access.h"
 #include "server/base/ticket.h"
 #include "server/grpc/messages.h"
+#include "server/servables/query.h"
 
 namespace inferry {
 
@@ -44,7 +46,7 @@ struct GrpcMethod {
   MessageHandler handler;
   Kind kind = kUnary;
   Access access = Access::kUser;
-  const char* task = nullptr;  // As in the metrics, if it runs a model.
+  std::optional<Task> task;  // If it runs a model.
 };
 
 // By path, such as "/inferry.v1.Predictor/Predict".

@@ -25,19 +25,19 @@ v1::ModelInfo Summarize(std::span<const IndexEntry> entries, bool with_labels) {
                                                  : entries.back().reason);
     return info;
   }
-  const ServedModel& model = *ready->model;
+  const Servable& model = *ready->model;
   if (with_labels)
     info.mutable_labels()->Assign(model.labels().begin(), model.labels().end());
   info.set_version(model.version());
-  for (const DataDesc& desc : model.inputs())
+  for (const DataDesc& desc : model.signature().model_inputs)
     *info.add_inputs() = ToProto(desc);
-  for (const DataDesc& desc : model.outputs()) {
+  for (const DataDesc& desc : model.signature().model_outputs) {
     *info.add_outputs() = ToProto(desc);
   }
-  info.add_tasks("predict");
-  if (model.vision().CanClassify().ok()) info.add_tasks("classify");
-  if (model.vision().CanDetect().ok()) info.add_tasks("detect");
-  info.set_batchable(model.network().batchable());
+  for (const Task task : kAllTasks) {
+    if (model.Offers(task).ok()) info.add_tasks(NameOf(task));
+  }
+  info.set_batchable(model.UnbatchableReason().empty());
   return info;
 }
 

@@ -109,7 +109,7 @@ void AddRefusal(const std::string& name, const char* feature,
 void AddProtocolMethods(const Inference& inference, const Control& control,
                         GrpcMethods& methods) {
   At(methods, "ModelInfer") = {.handler = InferHandler(inference),
-                               .task = kPredictTask};
+                               .task = Task::kPredict};
   At(methods, "ModelStreamInfer") = {StreamInferHandler(inference),
                                      GrpcMethod::kStream};
   AddHealth(control, methods);

@@ -5,7 +5,7 @@
 #include <optional>
 #include <utility>
 
-#include "server/batching/batcher.h"
+#include "server/base/ticket.h"
 #include "server/grpc/call.h"
 
 namespace inferry {

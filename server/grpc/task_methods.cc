@@ -138,16 +138,16 @@ MessageHandler DetectHandler(const Tasks& tasks) {
 }  // namespace
 
 void AddTaskMethods(const Tasks& tasks, GrpcMethods& methods) {
-  const auto add = [&](const char* service, const char* name, const char* task,
+  const auto add = [&](const char* service, const char* name, Task task,
                        const MessageHandler& handler) {
     methods[absl::StrCat("/inferry.v1.", service, "/", name)] = {
         .handler = handler, .task = task};
     methods[absl::StrCat("/inferry.v1.", service, "/Stream", name)] = {
         .handler = handler, .kind = GrpcMethod::kStream};
   };
-  add("Predictor", "Predict", kPredictTask, PredictHandler(tasks));
-  add("Predictor", "Classify", kClassifyTask, ClassifyHandler(tasks));
-  add("ObjectDetector", "Detect", kDetectTask, DetectHandler(tasks));
+  add("Predictor", "Predict", Task::kPredict, PredictHandler(tasks));
+  add("Predictor", "Classify", Task::kClassify, ClassifyHandler(tasks));
+  add("ObjectDetector", "Detect", Task::kDetect, DetectHandler(tasks));
 }
 
 }  // namespace inferry

@@ -42,9 +42,9 @@ class UnaryCall final : public Call {
   void Serve(TicketPtr ticket) override {
     ticket_ = std::move(ticket);
     if (is_probe()) return Read();
-    if (method().task != nullptr) {
+    if (const std::optional<Task> task = method().task) {
       const absl::Status status = site().tasks.Screen(
-          method().task, std::string(Header(kModelHeader)), ticket_);
+          *task, std::string(Header(kModelHeader)), ticket_);
       if (!status.ok()) return Fail(*ticket_, status);
     }
     site().gate.Enter(ticket_, [this, self = shared_from_this()](

@@ -3,7 +3,7 @@
 #include <string>
 #include <utility>
 
-#include "server/batching/batcher.h"
+#include "server/base/ticket.h"
 #include "server/grpc/call.h"
 
 namespace inferry {

@@ -103,29 +103,39 @@ Repository::Done RespondingEmpty(const HttpRespond& respond) {
   };
 }
 
-void Load(const Control& control, HttpRequest request,
-          const HttpRespond& respond) {
-  const auto given = MemberOfBody(request, "parameters", JsonValue::kObject);
-  if (!given.ok()) return respond(ErrorReply(given.status()));
-  if (given->items.size() > kMaxLoadParameters) {
-    return respond(ErrorReply(Invalid("`parameters`: there may be ",
-                                      kMaxLoadParameters, " at most")));
-  }
-  inference::RepositoryModelLoadRequest message;
+// A request to load or unload the path's model, with the body's parameters.
+template <typename Message>
+absl::StatusOr<Message> ChangeIn(HttpRequest& request) {
+  ASSIGN_OR_RETURN(const JsonValue given,
+                   MemberOfBody(request, "parameters", JsonValue::kObject));
+  if (given.items.size() > kMaxLoadParameters)
+    return Invalid("`parameters`: there may be ", kMaxLoadParameters,
+                   " at most");
+  Message message;
   message.set_model_name(request.name);
-  for (const JsonValue& item : given->items) {
+  for (const JsonValue& item : given.items) {
     auto& value = (*message.mutable_parameters())[std::string(item.key)];
     if (item.kind == JsonValue::kString)
       value.set_string_param(std::string(item.text));
+    if (item.kind == JsonValue::kBool)
+      value.set_bool_param(item.text == "true");
   }
-  control.Load(message, RespondingEmpty(respond));
+  return message;
 }
 
-void Unload(const Control& control, const HttpRequest& request,
+void Load(const Control& control, HttpRequest request,
+          const HttpRespond& respond) {
+  const auto message = ChangeIn<inference::RepositoryModelLoadRequest>(request);
+  if (!message.ok()) return respond(ErrorReply(message.status()));
+  control.Load(*message, RespondingEmpty(respond));
+}
+
+void Unload(const Control& control, HttpRequest request,
             const HttpRespond& respond) {
-  inference::RepositoryModelUnloadRequest message;
-  message.set_model_name(request.name);
-  control.Unload(message, RespondingEmpty(respond));
+  const auto message =
+      ChangeIn<inference::RepositoryModelUnloadRequest>(request);
+  if (!message.ok()) return respond(ErrorReply(message.status()));
+  control.Unload(*message, RespondingEmpty(respond));
 }
 
 // For a path of Triton's that needs `feature`.
@@ -147,7 +157,7 @@ HttpReply NoSuchPath(const HttpRequest& request) {
 
 HttpRoutes ApiRoutes(const Tasks& tasks, const Inference& inference,
                      const Control& control, const HttpRoutes& console) {
-  const auto running = [&tasks](auto task, absl::string_view pattern,
+  const auto running = [&tasks](Task task, absl::string_view pattern,
                                 HttpHandler handler) {
     return HttpRoute{"POST", pattern, std::move(handler), Access::kUser,
                      [&tasks, task](const HttpRequest& head) {
@@ -159,9 +169,10 @@ HttpRoutes ApiRoutes(const Tasks& tasks, const Inference& inference,
   };
   const HttpHandler statistics = Describing(control, &Control::ModelStatistics);
   HttpRoutes routes = {
-      running(kPredictTask, "/v2/models/*/infer", with(inference, ServeInfer)),
-      running(kDetectTask, "/v1/models/*:detect", with(tasks, ServeDetect)),
-      running(kClassifyTask, "/v1/models/*:classify",
+      running(Task::kPredict, "/v2/models/*/infer",
+              with(inference, ServeInfer)),
+      running(Task::kDetect, "/v1/models/*:detect", with(tasks, ServeDetect)),
+      running(Task::kClassify, "/v1/models/*:classify",
               with(tasks, ServeClassify)),
       LiveRoute(control),
       ReadyRoute(control),

@@ -88,7 +88,7 @@ class Metrics {
   void SetCapacity(int threads, size_t memory_limit);
 
   // For inferry_saturation; call it about once a second, after SetCapacity.
-  // `busy` is as from Batcher::BusyTimes.
+  // `busy` is as from Scheduler::BusyTimes.
   void SampleLoad(std::vector<Clock::duration> busy);
 
   // Every series, in Prometheus's text format.

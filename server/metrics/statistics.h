@@ -9,7 +9,7 @@
 
 #include "absl/status/status.h"
 #include "server/base/clock.h"
-#include "server/batching/job.h"
+#include "server/base/ticket.h"
 
 namespace inferry {
 

@@ -11,7 +11,7 @@
 #include "server/metrics/statistics.h"
 #include "server/protocol/errors.h"
 #include "server/protocol/wire_tensor.h"
-#include "server/repository/signature.h"
+#include "server/servables/signature.h"
 
 namespace inferry {
 namespace {
@@ -24,7 +24,7 @@ constexpr std::array kExtensions = {"classification",     "model_repository",
 void Describe(const WirePort& port,
               inference::ModelMetadataResponse::TensorMetadata& wire) {
   wire.set_name(port.name);
-  wire.set_datatype(DatatypeName(port.is_bytes ? WireType() : port.dtype));
+  wire.set_datatype(DatatypeName(port.type()));
   wire.mutable_shape()->Add(port.shape.begin(), port.shape.end());
 }
 
@@ -33,8 +33,7 @@ void Write(const Statistics::Total& total, inference::StatisticDuration* wire) {
   wire->set_ns(total.nanoseconds);
 }
 
-void WriteStatistics(const ServedModel& model,
-                     inference::ModelStatistics& wire) {
+void WriteStatistics(const Servable& model, inference::ModelStatistics& wire) {
   const Statistics totals = model.statistics().Read();
   wire.set_name(model.name());
   wire.set_version(model.version());
@@ -129,7 +128,8 @@ bool Control::IsReady() const {
 
 absl::Status Control::CheckModelReady(const std::string& name,
                                       const std::string& version) const {
-  RETURN_IF_ERROR(Find(name, version).status());
+  ASSIGN_OR_RETURN(const ModelPtr model, Find(name, version));
+  RETURN_IF_ERROR(ToProtocolStatus(model->CheckMembers()));
   if (options_.is_serving()) return absl::OkStatus();
   return absl::UnavailableError("the server is starting or shutting down");
 }
@@ -152,7 +152,7 @@ absl::StatusOr<inference::ModelMetadataResponse> Control::ModelMetadata(
   inference::ModelMetadataResponse response;
   response.set_name(model->name());
   for (const ModelPtr& each : versions) response.add_versions(each->version());
-  response.set_platform(model->platform());
+  response.set_platform(model->config().platform());
   for (const WirePort& port : model->signature().inputs) {
     Describe(port, *response.add_inputs());
   }
@@ -207,8 +207,10 @@ void Control::Unload(const inference::RepositoryModelUnloadRequest& request,
                      Repository::Done done) const {
   const absl::Status named = CheckRepositoryName(request.repository_name());
   if (!named.ok()) return done(named);
-  // Its one parameter, `unload_dependents`, is about ensembles.
-  repository_.Unload(request.model_name(), InProtocolCodes(std::move(done)));
+  const auto dependents = request.parameters().find("unload_dependents");
+  repository_.Unload(request.model_name(), InProtocolCodes(std::move(done)),
+                     dependents != request.parameters().end() &&
+                         dependents->second.bool_param());
 }
 
 absl::StatusOr<ModelPtr> Control::Find(const std::string& name,

@@ -11,7 +11,6 @@
 
 #include "absl/status/statusor.h"
 #include "server/protocol/wire_tensor.h"
-#include "server/repository/repository.h"
 #include "server/tasks/tasks.h"
 
 namespace inferry {
@@ -32,9 +31,8 @@ struct InferRequest {
 // Thread-safe, and never waits for a request to run.
 class Inference {
  public:
-  // The arguments must outlive it.
-  Inference(const Tasks& tasks, const Repository& repository)
-      : tasks_(tasks), repository_(repository) {}
+  // `tasks` must outlive it.
+  explicit Inference(const Tasks& tasks) : tasks_(tasks) {}
 
   // Answers with the outputs in the order asked, or with an error in the
   // protocol's codes.
@@ -42,7 +40,6 @@ class Inference {
 
  private:
   const Tasks& tasks_;
-  const Repository& repository_;
 };
 
 }  // namespace inferry

@@ -6,40 +6,15 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <optional>
 #include <string>
-#include <variant>
-#include <vector>
 
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 #include "engine/tensor/element_types.h"
 #include "engine/tensor/tensor.h"
+#include "server/servables/wire_value.h"
 
 namespace inferry {
-
-// A type of element. Unset is BYTES.
-using WireType = std::optional<DType>;
-
-// "FP32", "BYTES" and so on, and the way back.
-const char* DatatypeName(WireType type);
-absl::StatusOr<WireType> DatatypeNamed(absl::string_view name);
-
-// A BYTES tensor.
-struct Strings {
-  Shape shape;
-  std::vector<std::string> elements;
-};
-
-using WireValue = std::variant<Tensor, Strings>;
-
-struct WireTensor {
-  std::string name;
-  WireValue value;
-};
-
-WireType TypeOf(const WireValue& value);
-const Shape& ShapeOf(const WireValue& value);
 
 // How many elements an input of this type and shape has, if it is within the
 // limits.

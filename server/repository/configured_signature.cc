@@ -9,7 +9,7 @@
 #include "engine/model/labels.h"
 #include "inference/model_config.pb.h"
 #include "server/base/text.h"
-#include "server/repository/row_axis.h"
+#include "server/servables/row_axis.h"
 
 namespace inferry {
 namespace {
@@ -152,6 +152,34 @@ absl::Status FitAll(const google::protobuf::RepeatedPtrField<Stated>& all,
 }
 
 template <typename Stated>
+absl::StatusOr<Descs> DescsOf(
+    const google::protobuf::RepeatedPtrField<Stated>& all, const char* role,
+    const ModelConfig& config) {
+  if (all.empty()) return Invalid("an ensemble must list each ", role);
+  Descs descs;
+  for (const Stated& stated : all) {
+    const auto* const type = std::ranges::find(kDataTypes, stated.data_type());
+    if ((type == kDataTypes.end() &&
+         stated.data_type() != inference::TYPE_STRING) ||
+        (stated.dims().empty() && !stated.has_reshape())) {
+      return Invalid(role, " ", Quoted(stated.name()),
+                     " needs a data_type and dims");
+    }
+    const auto& dims =
+        stated.has_reshape() ? stated.reshape().shape() : stated.dims();
+    DataDesc& desc = descs.emplace_back(
+        DataDesc{stated.name(),
+                 type == kDataTypes.end()
+                     ? DType::kU8
+                     : static_cast<DType>(type - kDataTypes.begin()),
+                 {dims.begin(), dims.end()}});
+    if (config.max_batch_size() > 0)
+      desc.shape.insert(desc.shape.begin(), kOpenSize);
+  }
+  return descs;
+}
+
+template <typename Stated>
 Stated& Complete(const WirePort& port, bool has_batch,
                  google::protobuf::RepeatedPtrField<Stated>& all) {
   const auto found = std::ranges::find_if(
@@ -168,23 +196,23 @@ Stated& Complete(const WirePort& port, bool has_batch,
 
 }  // namespace
 
-absl::StatusOr<Signature> SignatureOf(const ModelConfig& config,
-                                      const std::string& folder,
-                                      const Model& model, const Descs& inputs,
-                                      const Descs& outputs, bool ranks_vary) {
+absl::Status AddPorts(const ModelConfig& config, const std::string& folder,
+                      const Model& model, Signature& signature) {
+  const Descs& inputs = signature.model_inputs;
+  const Descs& outputs = signature.model_outputs;
+  const bool ranks_vary = signature.output_ranks_vary;
   const bool lists_tensors = config.input_size() + config.output_size() > 0;
-  Signature signature = {.max_batch_size = config.max_batch_size(),
-                         .limits_batch = config.max_batch_size() > 0,
-                         .limits_shapes = config.input_size() > 0};
+  signature.max_batch_size = config.max_batch_size();
+  signature.limits_batch = config.max_batch_size() > 0;
+  signature.limits_shapes = config.input_size() > 0;
   // As in Triton, a batch axis is one that the file itself leaves open.
   if (!signature.limits_batch && !lists_tensors && !ranks_vary &&
       AllStartOpen(model.inputs) && AllStartOpen(model.outputs)) {
     signature.max_batch_size = kUnstatedMaxBatchSize;
   }
-  Fitting fitting = {signature.max_batch_size, model.specialize == nullptr};
-  const int picture_input = model.image ? model.image->input : -1;
-  RETURN_IF_ERROR(FitAll(config.input(), "input", inputs, picture_input,
-                         fitting, signature.inputs));
+  Fitting fitting = {signature.max_batch_size, !signature.input_ranks_vary};
+  RETURN_IF_ERROR(FitAll(config.input(), "input", inputs,
+                         signature.picture_input, fitting, signature.inputs));
   if (ranks_vary) fitting.checks_shape = false;
   const auto as_answered = [&](Descs descs) {
     if (!ranks_vary || !signature.limits_batch) return descs;
@@ -226,6 +254,34 @@ absl::StatusOr<Signature> SignatureOf(const ModelConfig& config,
       port.labels = model.labels;
     }
   }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Signature> EnsembleSignature(const ModelConfig& config,
+                                            const std::string& folder) {
+  // It stands in for a file that declares just what the config does.
+  Model model;
+  ASSIGN_OR_RETURN(model.inputs, DescsOf(config.input(), "input", config));
+  ASSIGN_OR_RETURN(model.outputs, DescsOf(config.output(), "output", config));
+  Signature signature = {.model_inputs = model.inputs,
+                         .model_outputs = model.outputs,
+                         .picture_refusal = absl::FailedPreconditionError(
+                             "this ensemble has no TYPE_STRING input")};
+  for (const inference::ModelInput& input : config.input()) {
+    const bool is_bytes = input.data_type() == inference::TYPE_STRING;
+    if (is_bytes && signature.picture_refusal.ok()) {
+      return Unsupported("input ", Quoted(input.name()),
+                         " is a second of TYPE_STRING; only one may hold "
+                         "pictures");
+    }
+    if (is_bytes) {
+      signature.picture_input =
+          static_cast<int>(signature.filled_by_picture.size());
+      signature.picture_refusal = absl::OkStatus();
+    }
+    signature.filled_by_picture.push_back(is_bytes);
+  }
+  RETURN_IF_ERROR(AddPorts(config, folder, model, signature));
   return signature;
 }
 
@@ -233,14 +289,16 @@ ConfigPtr Completed(const ModelConfig& config, const std::string& name,
                     const Signature& signature) {
   const auto whole = std::make_shared<ModelConfig>(config);
   whole->set_name(name);
-  if (whole->platform().empty()) whole->set_platform("inferry");
-  if (whole->backend().empty()) whole->set_backend("inferry");
+  const bool is_network = !config.has_ensemble_scheduling();
+  if (whole->platform().empty())
+    whole->set_platform(is_network ? "inferry" : "ensemble");
+  if (is_network && whole->backend().empty()) whole->set_backend("inferry");
   whole->set_max_batch_size(static_cast<int32_t>(signature.max_batch_size));
   if (!whole->has_version_policy()) {
     whole->mutable_version_policy()->mutable_latest()->set_num_versions(1);
   }
   const bool has_batch = signature.max_batch_size > 0;
-  if (has_batch) whole->mutable_dynamic_batching();
+  if (has_batch && is_network) whole->mutable_dynamic_batching();
   for (const WirePort& port : signature.inputs)
     Complete(port, has_batch, *whole->mutable_input());
   for (const WirePort& port : signature.outputs)

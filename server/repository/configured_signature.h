@@ -8,20 +8,20 @@
 
 #include "absl/status/statusor.h"
 #include "engine/model/model.h"
-#include "server/repository/signature.h"
 #include "server/repository/triton_config.h"
+#include "server/servables/signature.h"
 
 namespace inferry {
 
-// `inputs` and `outputs` are the network's, whose batch may have been opened.
-// If `ranks_vary`, the outputs may have any shape. Label files are read from
-// `folder`. Fails where the config and the model disagree.
-absl::StatusOr<Signature> SignatureOf(const inference::ModelConfig& config,
-                                      const std::string& folder,
-                                      const Model& model,
-                                      const std::vector<DataDesc>& inputs,
-                                      const std::vector<DataDesc>& outputs,
-                                      bool ranks_vary);
+// Adds the ports to a signature that has the model's view. Label files are read
+// from `folder`. Fails where the config and the model disagree.
+absl::Status AddPorts(const inference::ModelConfig& config,
+                      const std::string& folder, const Model& model,
+                      Signature& signature);
+
+// For an ensemble, whose config alone says what it takes and gives.
+absl::StatusOr<Signature> EnsembleSignature(
+    const inference::ModelConfig& config, const std::string& folder);
 
 // `config` with all that it left out.
 ConfigPtr Completed(const inference::ModelConfig& config,

@@ -29,13 +29,15 @@ absl::StatusOr<ModelPtr> Loader::Load(const ModelSpec& spec) {
   const auto run = [&](const std::function<absl::Status()>& work) {
     if (!yields) return load.Run(work);
     absl::Status status;
-    background_.Await([&] { status = load.Run(work); });
+    background_.Await([&] {
+      const RunScope scope(&control_);
+      status = load.Run(work);
+    });
     return status;
   };
   const Clock::time_point start = Clock::now();
-  absl::StatusOr<std::unique_ptr<ServedModel>> loaded = CatchExceptions([&] {
-    return ServedModel::Load(spec, resources_, {run, yields ? 1 : 0});
-  });
+  absl::StatusOr<std::unique_ptr<Servable>> loaded = CatchExceptions(
+      [&] { return LoadServable(spec, resources_, {run, yields ? 1 : 0}); });
   if (yields) background_.Soon(TrimOwnHeap);
   if (loaded.ok()) {
     if (absl::Status room = LoadInProgress::CheckRoomToServe(); !room.ok())
@@ -46,13 +48,12 @@ absl::StatusOr<ModelPtr> Loader::Load(const ModelSpec& spec) {
         absl::StrCat("cannot load ", title, ": ", loaded.status().message()));
     return loaded.status();
   }
-  const Network& network = (*loaded)->network();
-  LogInfo(absl::StrFormat("loaded %s in %.2f s on %s%s%s", title,
-                          Seconds(Clock::now() - start),
-                          (*loaded)->ListContexts(),
-                          network.batchable() ? "" : "; it is not batched: ",
-                          network.unbatchable_reason()));
-  return ModelPtr(loaded->release(), [this](const ServedModel* model) {
+  const std::string unbatchable = (*loaded)->UnbatchableReason();
+  LogInfo(absl::StrFormat(
+      "loaded %s in %.2f s on %s%s%s", title, Seconds(Clock::now() - start),
+      (*loaded)->ListContexts(),
+      unbatchable.empty() ? "" : "; it is not batched: ", unbatchable));
+  return ModelPtr(loaded->release(), [this](const Servable* model) {
     reaper_.Soon([this, model] {
       delete model;
       // Each trim walks the whole heap, so many unloads share one.

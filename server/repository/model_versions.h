@@ -6,13 +6,15 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "server/repository/model_layout.h"
-#include "server/repository/served_model.h"
+#include "server/repository/triton_config.h"
+#include "server/servables/servable.h"
 
 namespace inferry {
 
@@ -32,11 +34,13 @@ struct ModelVersions {
 
   std::vector<std::string> claims;  // The paths that give its name.
   bool is_wanted = false;
+  bool is_asked_for = false;  // By name, and not only as a member.
   std::optional<std::string> config_json;
 
   std::map<int64_t, Version> versions;
   absl::Status error;  // One that no version is to blame for.
   std::optional<int64_t> loading;
+  std::set<std::string> members;  // By the last config that could be read.
   // Of all its files: at the last look, and when they were last acted on.
   Fingerprint seen = 0;
   Fingerprint tried = 0;

@@ -8,6 +8,7 @@
 #include "server/base/log.h"
 #include "server/base/text.h"
 #include "server/repository/discovery.h"
+#include "server/repository/ensemble_config.h"
 
 namespace inferry {
 namespace {
@@ -80,31 +81,14 @@ absl::Status Repository::Start() {
   std::vector<std::string> asked = options_.startup_models;
   ASSIGN_OR_RETURN(const Discovery given, DiscoverModels(options_.paths, {}));
   for (const auto& [name, claims] : given.models) asked.push_back(name);
-  // A load that saw files change may be made of parts of two versions. Later it
-  // would be dropped, but now there is no older one to serve.
-  const auto load = [this](const std::string& name, ModelVersions& model) {
-    for (int loads = 1;; ++loads) {
-      const size_t before = ReadLayout(model.claims.front()).fingerprint;
-      absl::Status status = Update(name, /*waits_to_settle=*/false);
-      if (ReadLayout(model.claims.front()).fingerprint == before) return status;
-      if (loads == kMostLoadsAtStart) {
-        LogWarning(
-            absl::StrCat("the folder of ", Quoted(name),
-                         " keeps changing; keep logs and the like out of it"));
-        return status;
-      }
-      LogWarning(absl::StrCat("loading ", Quoted(name),
-                              " again: its files changed while it loaded"));
-      const std::lock_guard lock(mutex_);
-      model.versions.clear();
-    }
-  };
+  Round round;
   bool any_ready = false;
   for (auto& [name, model] : models_) {
-    model.is_wanted |=
+    model.is_asked_for =
         std::ranges::count(asked, name) + std::ranges::count(asked, "*") > 0;
+    model.is_wanted |= model.is_asked_for;
     if (!model.is_wanted) continue;
-    if (!load(name, model).ok() && options_.exit_on_error) {
+    if (!UpdateAtStart(name, round).ok() && options_.exit_on_error) {
       return absl::FailedPreconditionError(absl::StrCat(
           "model ", Quoted(name), " did not load, and --exit-on-error is set"));
     }
@@ -119,8 +103,32 @@ absl::Status Repository::Start() {
   return absl::OkStatus();
 }
 
+// A load that saw files change may be made of parts of two versions. Later it
+// would be dropped, but now there is no older one to serve.
+absl::Status Repository::UpdateAtStart(const std::string& name, Round& round) {
+  ModelVersions& model = models_.at(name);
+  if (round.seen.contains(name)) return model.FirstError();
+  for (int loads = 1;; ++loads) {
+    const size_t before = ReadLayout(model.claims.front()).fingerprint;
+    absl::Status status = Update(name, round);
+    if (ReadLayout(model.claims.front()).fingerprint == before) return status;
+    if (loads == kMostLoadsAtStart) {
+      LogWarning(
+          absl::StrCat("the folder of ", Quoted(name),
+                       " keeps changing; keep logs and the like out of it"));
+      return status;
+    }
+    LogWarning(absl::StrCat("loading ", Quoted(name),
+                            " again: its files changed while it loaded"));
+    const std::lock_guard lock(mutex_);
+    model.versions.clear();
+    round.seen.erase(name);
+  }
+}
+
 void Repository::Stop() {
   stopping_ = true;
+  loader_.Stop();
   control_.Await([] {});
 }
 
@@ -156,8 +164,9 @@ absl::Status Repository::Discover() {
   return absl::OkStatus();
 }
 
-absl::Status Repository::Update(const std::string& name, bool waits_to_settle) {
+absl::Status Repository::Update(const std::string& name, Round& round) {
   ModelVersions& model = models_.at(name);
+  if (!round.seen.insert(name).second) return model.FirstError();
   if (model.claims.empty()) {
     return absl::NotFoundError(
         absl::StrCat("model ", Quoted(name), " has left the repository"));
@@ -173,11 +182,22 @@ absl::Status Repository::Update(const std::string& name, bool waits_to_settle) {
   const ModelLayout layout = read_layout();
   const bool has_settled =
       std::exchange(model.seen, layout.fingerprint) == layout.fingerprint;
-  if (waits_to_settle && (layout.fingerprint == model.tried || !has_settled)) {
+  bool retries = !round.waits_to_settle;
+  if (round.waits_to_settle && !has_settled) {
     is_settling_ |= layout.fingerprint != model.tried;
     return absl::OkStatus();
   }
+  if (round.waits_to_settle && layout.fingerprint == model.tried) {
+    // A broken ensemble gets another try when one of its members has changed.
+    if (model.FirstError().ok()) return absl::OkStatus();
+    UpdateMembers(name, round).IgnoreError();
+    retries = std::ranges::any_of(model.members, [&](const auto& member) {
+      return round.changed.contains(member);
+    });
+    if (!retries) return absl::OkStatus();
+  }
   model.tried = layout.fingerprint;
+  round.changed.insert(name);
 
   const absl::StatusOr<ConfigPtr> config =
       model.claims.size() > 1
@@ -185,11 +205,18 @@ absl::Status Repository::Update(const std::string& name, bool waits_to_settle) {
                     " give the same name; rename all but one")
           : ReadTritonConfig(name, layout.folder, model.config_json,
                              options_.config_name);
-  if (!config.ok()) {
-    LogError(absl::StrCat("cannot load ", Quoted(name), ": ",
-                          config.status().message()));
+  absl::Status status = config.status();
+  if (status.ok()) {
+    model.members.clear();
+    for (const StatedStep& step : StepsOf(**config))
+      model.members.insert(step.model);
+    status = UpdateMembers(name, round);
+  }
+  if (!status.ok()) {
+    LogError(
+        absl::StrCat("cannot load ", Quoted(name), ": ", status.message()));
     const std::lock_guard lock(mutex_);
-    return model.error = config.status();
+    return model.error = status;
   }
   const auto load = [&](int64_t number) -> absl::StatusOr<ModelPtr> {
     if (stopping_) return ShuttingDown();
@@ -198,9 +225,11 @@ absl::Status Repository::Update(const std::string& name, bool waits_to_settle) {
       model.loading = number;
     }
     const VersionFiles& files = layout.versions.at(number);
-    ASSIGN_OR_RETURN(ModelPtr loaded,
-                     loader_.Load({name, absl::StrCat(number), files.path,
-                                   layout.folder, *config}));
+    ASSIGN_OR_RETURN(
+        ModelPtr loaded,
+        loader_.Load({name, absl::StrCat(number), files.path, layout.folder,
+                      *config,
+                      std::bind_front(&Repository::FindLoaded, this)}));
     // It could be made of parts of two versions.
     if (started_ &&
         read_layout().versions[number].fingerprint != files.fingerprint) {
@@ -211,7 +240,7 @@ absl::Status Repository::Update(const std::string& name, bool waits_to_settle) {
     return loaded;
   };
   std::map<int64_t, Version> versions =
-      ChooseVersions(model.versions, layout, **config, !waits_to_settle, load);
+      ChooseVersions(model.versions, layout, **config, retries, load);
   const std::lock_guard lock(mutex_);
   model.versions.swap(versions);
   model.loading.reset();
@@ -221,13 +250,47 @@ absl::Status Repository::Update(const std::string& name, bool waits_to_settle) {
   return model.FirstError();
 }
 
+absl::Status Repository::UpdateMembers(const std::string& name, Round& round) {
+  if (round.path.size() == kMostNesting)
+    return Invalid("ensembles may be nested ", kMostNesting, " deep");
+  round.path.push_back(name);
+  for (const std::string& member : models_.at(name).members) {
+    const auto found = models_.find(member);
+    if (found == models_.end()) continue;
+    {
+      const std::lock_guard lock(mutex_);
+      found->second.is_wanted = true;
+    }
+    (started_ ? Update(member, round) : UpdateAtStart(member, round))
+        .IgnoreError();
+  }
+  round.path.pop_back();
+
+  // Each model that was reached, and from which.
+  std::map<std::string, std::string> callers;
+  for (std::vector<std::string> open = {name}; !open.empty();) {
+    const std::string caller = std::move(open.back());
+    open.pop_back();
+    for (const std::string& member : models_.at(caller).members) {
+      if (models_.contains(member) && callers.emplace(member, caller).second)
+        open.push_back(member);
+    }
+  }
+  if (!callers.contains(name)) return absl::OkStatus();
+  std::vector<std::string> cycle = {Quoted(name)};
+  for (std::string at = callers[name]; at != name; at = callers[at])
+    cycle.push_back(Quoted(at));
+  return Invalid("ensembles form a cycle: ", Quoted(name), " calls ",
+                 absl::StrJoin(cycle.rbegin(), cycle.rend(), ", which calls "));
+}
+
 void Repository::Poll() {
   if (stopping_) return;
   is_settling_ = false;
   const absl::Status status = CatchExceptions([&] {
     RETURN_IF_ERROR(Discover());
-    for (const auto& [name, model] : models_)
-      Update(name, /*waits_to_settle=*/true).IgnoreError();
+    Round round = {.waits_to_settle = true};
+    for (const auto& [name, model] : models_) Update(name, round).IgnoreError();
     return absl::OkStatus();
   });
   if (const std::string error(status.message());
@@ -283,23 +346,42 @@ void Repository::Load(const std::string& name,
                      json = std::move(config_json)](ModelVersions& model) {
     {
       const std::lock_guard lock(mutex_);
-      model.is_wanted = true;
+      model.is_wanted = model.is_asked_for = true;
       model.config_json = json;
     }
-    return Annotate(Update(name, /*waits_to_settle=*/false),
-                    "model " + Quoted(name));
+    Round round;
+    return Annotate(Update(name, round), "model " + Quoted(name));
   };
   Change(name, load, std::move(done));
 }
 
-void Repository::Unload(const std::string& name, Done done) {
-  const auto unload = [this, name](ModelVersions& model) {
-    LogInfo(absl::StrCat("unloading ", Quoted(name)));
-    const std::lock_guard lock(mutex_);
-    model = {.claims = model.claims};
+void Repository::Unload(const std::string& name, Done done, bool with_members) {
+  const auto unload = [this, name, with_members](ModelVersions& /*model*/) {
+    Drop(name, with_members);
     return absl::OkStatus();
   };
   Change(name, unload, std::move(done));
+}
+
+void Repository::Drop(const std::string& name, bool with_members) {
+  LogInfo(absl::StrCat("unloading ", Quoted(name)));
+  ModelVersions& model = models_.at(name);
+  const std::set<std::string> members = model.members;
+  {
+    const std::lock_guard lock(mutex_);
+    model = {.claims = model.claims};
+  }
+  if (!with_members) return;
+  for (const std::string& member : members) {
+    const auto found = models_.find(member);
+    const bool is_needed = std::ranges::any_of(models_, [&](const auto& other) {
+      return other.second.members.contains(member);
+    });
+    if (found != models_.end() && found->second.is_wanted &&
+        !found->second.is_asked_for && !is_needed) {
+      Drop(member, /*with_members=*/true);
+    }
+  }
 }
 
 absl::Status Repository::CheckStarted() const {
@@ -321,6 +403,11 @@ absl::Status Repository::UnknownModel(const std::string& name) const {
 absl::StatusOr<ModelPtr> Repository::Find(const std::string& name,
                                           const std::string& version) const {
   RETURN_IF_ERROR(CheckStarted());
+  return FindLoaded(name, version);
+}
+
+absl::StatusOr<ModelPtr> Repository::FindLoaded(
+    const std::string& name, const std::string& version) const {
   const std::lock_guard lock(mutex_);
   const auto found = models_.find(name);
   if (found == models_.end()) return UnknownModel(name);
@@ -353,11 +440,19 @@ ModelPtr Repository::FindSole(const std::string& name) const {
 absl::StatusOr<std::vector<IndexEntry>> Repository::Index(
     const std::string& name) const {
   RETURN_IF_ERROR(CheckStarted());
-  const std::lock_guard lock(mutex_);
+  std::unique_lock lock(mutex_);
   if (!name.empty() && !models_.contains(name)) return UnknownModel(name);
   std::vector<IndexEntry> entries;
   for (const auto& [known, model] : models_) {
     if (name.empty() || name == known) AppendEntries(known, model, entries);
+  }
+  lock.unlock();
+  for (IndexEntry& entry : entries) {
+    if (entry.model == nullptr) continue;
+    const absl::Status members = entry.model->CheckMembers();
+    if (members.ok()) continue;
+    entry = {entry.name, entry.version, IndexEntry::kUnavailable,
+             ReasonOf(members)};
   }
   return entries;
 }
@@ -382,7 +477,7 @@ void Repository::UpdateMetrics() const {
     if (entry.model == nullptr) continue;
     report.is_ready = true;
     report.statistics = entry.model->statistics().Read();
-    report.memory = entry.model->memory();
+    report.memory = entry.model->MeasureMemory();
   }
   loader_.metrics().SetVersions(std::move(reports));
 }

@@ -12,6 +12,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -19,7 +20,7 @@
 #include "server/base/alarm.h"
 #include "server/repository/loader.h"
 #include "server/repository/model_versions.h"
-#include "server/repository/served_model.h"
+#include "server/servables/servable.h"
 
 namespace inferry {
 
@@ -69,7 +70,7 @@ class Repository {
   // Loads and warms up the first models, and logs how each went. With kNone, it
   // is an error if all are broken. Call it once.
   absl::Status Start();
-  // Waits for a load in progress, and refuses further ones.
+  // Ends a load in progress, and refuses further ones.
   void Stop();
 
   // An empty `version` takes the highest that is ready. NotFound, with the
@@ -97,10 +98,11 @@ class Repository {
   // These need kExplicit, or give FailedPrecondition. They never wait: `done`
   // is called once, at once or on another thread. Load also picks up changed
   // files, and leaves what was serving if it fails. `config_json` stands in for
-  // config.pbtxt.
+  // config.pbtxt. An ensemble's members load with it, and `with_members`
+  // unloads those that were loaded only for it.
   void Load(const std::string& name, std::optional<std::string> config_json,
             Done done);
-  void Unload(const std::string& name, Done done);
+  void Unload(const std::string& name, Done done, bool with_members = false);
 
   // Brings the metrics that are read from the models up to date.
   void UpdateMetrics() const;
@@ -108,6 +110,17 @@ class Repository {
  private:
   using Models = std::map<std::string, ModelVersions>;
 
+  // One pass over some models, in which each is looked at once.
+  struct Round {
+    bool waits_to_settle = false;
+    std::set<std::string> seen;
+    std::set<std::string> changed;
+    std::vector<std::string> path;  // Ensembles that wait for a member.
+  };
+
+  // Find, even before Start has succeeded.
+  absl::StatusOr<ModelPtr> FindLoaded(const std::string& name,
+                                      const std::string& version) const;
   // Fails unless the index is complete.
   absl::Status CheckStarted() const;
   // Needs mutex_, or the control thread.
@@ -118,7 +131,11 @@ class Repository {
 
   // These run on the control thread, or in Start.
   absl::Status Discover();
-  absl::Status Update(const std::string& name, bool waits_to_settle);
+  absl::Status Update(const std::string& name, Round& round);
+  absl::Status UpdateAtStart(const std::string& name, Round& round);
+  // Fails for a cycle; the ensemble's own load names a member that is missing.
+  absl::Status UpdateMembers(const std::string& name, Round& round);
+  void Drop(const std::string& name, bool with_members);
   void Poll();
 
   const RepositoryOptions options_;

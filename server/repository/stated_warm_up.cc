@@ -61,21 +61,20 @@ absl::StatusOr<Tensor> MakeInput(const ModelWarmup& sample,
   return signature.ToModel(port, whole);
 }
 
-absl::Status RunSample(const ModelWarmup& sample, const std::string& folder,
-                       const Signature& signature, Replica& replica,
-                       int width) {
+absl::Status WarmUpOn(const ModelWarmup& sample, const std::string& folder,
+                      const Signature& signature, RunSample run) {
   if (sample.count() > kMaxRepeats)
     return Invalid("count is over ", kMaxRepeats);
   std::vector<Tensor> inputs;
-  for (const DataDesc& desc : replica.network().inputs()) {
-    const std::string name = ValidUtf8(desc.name);
+  for (const DataDesc& desc : signature.model_inputs) {
+    const std::string& name = desc.name;
     ASSIGN_OR_RETURN(inputs.emplace_back(),
                      Annotate(MakeInput(sample, *signature.FindInput(name),
                                         folder, signature),
                               "input " + Quoted(name)));
   }
   for (uint32_t i = 0; i < std::max(sample.count(), 1U); ++i) {
-    RETURN_IF_ERROR(replica.RunUncounted(inputs, width).status());
+    RETURN_IF_ERROR(run(inputs));
   }
   return absl::OkStatus();
 }
@@ -84,15 +83,13 @@ absl::Status RunSample(const ModelWarmup& sample, const std::string& folder,
 
 absl::Status RunStatedWarmUp(const inference::ModelConfig& config,
                              const std::string& folder,
-                             const Signature& signature, Replica& replica,
-                             int width) {
+                             const Signature& signature, RunSample run) {
   // A model that takes pictures has been warmed up on one already.
   if (std::ranges::any_of(signature.inputs, &WirePort::is_bytes))
     return absl::OkStatus();
   for (const ModelWarmup& sample : config.model_warmup()) {
-    RETURN_IF_ERROR(
-        Annotate(RunSample(sample, folder, signature, replica, width),
-                 "model_warmup " + Quoted(sample.name())));
+    RETURN_IF_ERROR(Annotate(WarmUpOn(sample, folder, signature, run),
+                             "model_warmup " + Quoted(sample.name())));
   }
   return absl::OkStatus();
 }

@@ -3,20 +3,22 @@
 #ifndef SERVER_REPOSITORY_STATED_WARM_UP_H_
 #define SERVER_REPOSITORY_STATED_WARM_UP_H_
 
+#include <span>
 #include <string>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
-#include "server/repository/replica.h"
-#include "server/repository/signature.h"
 #include "server/repository/triton_config.h"
+#include "server/servables/signature.h"
 
 namespace inferry {
+
+using RunSample = absl::FunctionRef<absl::Status(std::span<const Tensor>)>;
 
 // Data files lie in `folder`/warmup. Errors name the sample.
 absl::Status RunStatedWarmUp(const inference::ModelConfig& config,
                              const std::string& folder,
-                             const Signature& signature, Replica& replica,
-                             int width);
+                             const Signature& signature, RunSample run);
 
 }  // namespace inferry
 

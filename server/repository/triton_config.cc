@@ -16,6 +16,7 @@
 #include "google/protobuf/util/json_util.h"
 #include "inference/model_config.pb.h"
 #include "server/base/text.h"
+#include "server/repository/ensemble_config.h"
 
 namespace inferry {
 namespace {
@@ -29,7 +30,6 @@ constexpr uint64_t kMaxConfigBytes = 1 << 20;
 
 // Each would change what a request means.
 constexpr std::array kRefusedFields = {"sequence_batching",
-                                       "ensemble_scheduling",
                                        "batch_input",
                                        "batch_output",
                                        "model_transaction_policy.decoupled",
@@ -143,8 +143,11 @@ absl::Status Check(const std::string& name, const ModelConfig& config) {
   if (const auto refused = SetAmong(config, kRefusedFields); !refused.empty()) {
     return Unsupported(refused.front(), " is not supported");
   }
+  if (IsEnsemble(config)) RETURN_IF_ERROR(CheckEnsemble(config));
   for (const std::string& backend : {config.backend(), config.platform()}) {
-    if (std::ranges::count(kBackends, backend) > 0) continue;
+    if (std::ranges::count(kBackends, backend) > 0 ||
+        (IsEnsemble(config) && backend == "ensemble"))
+      continue;
     return Unsupported("the back end ", Quoted(backend),
                        " is not supported; export the model to ONNX");
   }
@@ -155,7 +158,7 @@ absl::Status Check(const std::string& name, const ModelConfig& config) {
   return CheckBatching(config);
 }
 
-LevelPolicy LevelPolicyOf(const inference::ModelQueuePolicy& policy) {
+PriorityPolicy PriorityPolicyOf(const inference::ModelQueuePolicy& policy) {
   return {policy.default_timeout_microseconds(),
           policy.allow_timeout_override(),
           policy.timeout_action() == inference::ModelQueuePolicy::DELAY,
@@ -256,11 +259,11 @@ QueuePolicy QueuePolicyOf(const ModelConfig& config) {
   policy.preferred_rows.insert(batching.preferred_batch_size().begin(),
                                batching.preferred_batch_size().end());
   policy.max_delay = Microseconds(batching.max_queue_delay_microseconds());
-  policy.levels = batching.priority_levels();
-  policy.default_level = batching.default_priority_level();
-  policy.default_policy = LevelPolicyOf(batching.default_queue_policy());
+  policy.priorities = batching.priority_levels();
+  policy.default_priority = batching.default_priority_level();
+  policy.default_policy = PriorityPolicyOf(batching.default_queue_policy());
   for (const auto& [level, own] : batching.priority_queue_policy()) {
-    policy.policy_by_level[level] = LevelPolicyOf(own);
+    policy.policy_by_priority[level] = PriorityPolicyOf(own);
   }
   return policy;
 }

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "server/batching/queue_policy.h"
+#include "server/scheduling/queue_policy.h"
 
 namespace inference {
 class ModelConfig;

@@ -8,16 +8,17 @@
 #include "server/base/overload.h"
 #include "server/base/priority.h"
 #include "server/base/text.h"
+#include "server/servables/network/loaded_network.h"
 
 namespace inferry {
 namespace {
 
-absl::StatusOr<std::vector<Tensor>> InputsFor(const ServedModel& model,
-                                              std::optional<int> size,
-                                              MemoryCharge& memory) {
+absl::StatusOr<std::vector<Tensor>> MadeUpInputs(const Servable& model,
+                                                 std::optional<int> size,
+                                                 MemoryCharge& memory) {
   // Only the example has true values for the inputs that come with a picture.
   std::vector<Tensor> inputs;
-  if (!size) inputs = model.vision().ExampleInputs();
+  if (!size) inputs = model.network()->vision().ExampleInputs();
   if (!inputs.empty()) {
     size_t bytes = 0;
     for (const Tensor& input : inputs) bytes += input.byte_size();
@@ -25,7 +26,7 @@ absl::StatusOr<std::vector<Tensor>> InputsFor(const ServedModel& model,
     return inputs;
   }
   std::minstd_rand random;
-  for (const DataDesc& input : model.inputs()) {
+  for (const DataDesc& input : model.signature().model_inputs) {
     const Shape shape =
         SeededShape(input, /*batch=*/1, size.value_or(kDefaultSeededSize));
     const auto make = [&]() -> absl::StatusOr<Tensor> {
@@ -53,7 +54,7 @@ void Profiler::ListSteps(ModelPtr model, TicketPtr ticket,
                          Done<std::vector<StepReport>> done) {
   Queue<std::vector<StepReport>>(
       std::move(ticket),
-      [model = std::move(model)] { return model->network().steps(); },
+      [model = std::move(model)] { return model->ListSteps(); },
       std::move(done));
 }
 
@@ -62,6 +63,10 @@ void Profiler::TimeSteps(ModelPtr model, std::optional<int> size,
   if (size && (*size < 1 || *size > kMostSize)) {
     return done(
         Invalid("`size` must be from 1 to ", kMostSize, ", not ", *size));
+  }
+  if (model->network() == nullptr) {
+    return done(absl::FailedPreconditionError(
+        "an ensemble has no network of its own; profile its members"));
   }
   if (is_timing_.exchange(true)) {
     return done(Overloaded(Overload::kCalls, "another profile is under way",
@@ -108,21 +113,22 @@ absl::Status Profiler::CheckWanted(const Caller& caller) const {
   return absl::DeadlineExceededError("the request's deadline has passed");
 }
 
-absl::StatusOr<Profile> Profiler::Measure(const ServedModel& model,
+absl::StatusOr<Profile> Profiler::Measure(const Servable& model,
                                           std::optional<int> size,
                                           Ticket& ticket) const {
   ASSIGN_OR_RETURN(const std::vector<Tensor> inputs,
-                   InputsFor(model, size, ticket.memory));
-  Profile profile = {.inputs = model.inputs()};
+                   MadeUpInputs(model, size, ticket.memory));
+  Profile profile = {.inputs = model.signature().model_inputs};
   for (size_t i = 0; i < inputs.size(); ++i) {
     profile.inputs[i].shape = inputs[i].shape();
   }
   const Clock::time_point end = now_() + kMostTime;
   do {
     RETURN_IF_ERROR(CheckWanted(ticket.caller));
-    ASSIGN_OR_RETURN(const std::vector<StepTiming> run,
-                     Annotate(model.network().Profile(inputs, /*width=*/1),
-                              "the model does not run on made-up inputs"));
+    ASSIGN_OR_RETURN(
+        const std::vector<StepTiming> run,
+        Annotate(model.network()->network().Profile(inputs, /*width=*/1),
+                 "the model does not run on made-up inputs"));
     profile.times.AddRun(run);
   } while (profile.times.runs() < kMostRuns && now_() < end);
   return profile;

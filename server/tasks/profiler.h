@@ -15,7 +15,7 @@
 #include "engine/runtime/step_times.h"
 #include "server/base/alarm.h"
 #include "server/base/ticket.h"
-#include "server/repository/served_model.h"
+#include "server/servables/servable.h"
 
 namespace inferry {
 
@@ -58,7 +58,7 @@ class Profiler {
   void Queue(TicketPtr ticket, std::function<absl::StatusOr<Result>()> work,
              Done<Result> done);
   absl::Status CheckWanted(const Caller& caller) const;
-  absl::StatusOr<Profile> Measure(const ServedModel& model,
+  absl::StatusOr<Profile> Measure(const Servable& model,
                                   std::optional<int> size,
                                   Ticket& ticket) const;
 

@@ -194,6 +194,19 @@ def spin(folder):
     return save(folder, nodes, inputs, [value("total", [1])], weights)
 
 
+def suppression(folder):
+    """Keeps nearly every box, and so takes minutes on `piled_boxes`."""
+    nodes = [node("NonMaxSuppression", ["boxes", "scores", "most", "overlap"], ["kept"])]
+    inputs = [value("boxes", [1, "count", 4]), value("scores", [1, 1, "count"])]
+    weights = {"most": np.array([1 << 40]), "overlap": np.array([0.999], np.float32)}
+    return save(folder, nodes, inputs, [value("kept", ["found", 3], TensorProto.INT64)], weights)
+
+
+def piled_boxes(count=400_000):
+    corners = np.random.default_rng(0).random((1, count, 4), np.float32)
+    return {"boxes": corners + np.float32([0, 0, 1, 1]), "scores": corners[None, :, :, 0].copy()}
+
+
 def write_all(repository):
     for write in (classifier, detector, tinted, affine, lookup, centred, echo, slow):
         write(repository / write.__name__)

@@ -17,6 +17,8 @@ BIN = Path(os.environ.get("INFERRY_BIN_DIR", ROOT / "build" / "bin"))
 SHARED = Path(os.environ.get("INFERRY_SHARED_DIR", ROOT.parent / "shared"))
 PORT_FLAGS = ("--grpc-port", "--http-port", "--metrics-port")
 ONE_THREAD = ("--threads", 1)
+# Nothing overtakes the batch that has this thread.
+ONE_AT_A_TIME = (*ONE_THREAD, "--fixed-batch-threads", 1)
 PATIENCE = 120  # Seconds. Only a test that fails waits this long.
 
 # A proxy from the environment must not see loopback requests.
@@ -43,11 +45,11 @@ def http_get(address, path, method="GET"):
             return error.code, error.read().decode()
 
 
-def command(*arguments):
+def command(*arguments, program=None):
     """The server's command line, with port 0 wherever `arguments` give none."""
     arguments = [str(argument) for argument in arguments]
     free_ports = [f"{flag}=0" for flag in PORT_FLAGS if flag not in arguments]
-    return [BIN / "inferry-server", *arguments, *free_ports]
+    return [program or BIN / "inferry-server", *arguments, *free_ports]
 
 
 def run_server(*arguments):
@@ -61,11 +63,13 @@ class ServerProcess:
     `launcher` is a command that becomes the server, such as `prlimit` with its options.
     """
 
-    def __init__(self, *arguments, until="ready", launcher=()):
+    def __init__(self, *arguments, until="ready", launcher=(), program=None):
         self._folder = tempfile.TemporaryDirectory()
         self._log = Path(self._folder.name) / "log"
         with self._log.open("wb") as log:
-            self.process = subprocess.Popen([*launcher, *command(*arguments)], stderr=log)
+            self.process = subprocess.Popen(
+                [*launcher, *command(*arguments, program=program)], stderr=log
+            )
         try:
             self.address, self.http_address, self.metrics_address = self.wait_for_log(
                 rf'{until}: gRPC on (\S+), HTTP on (\S+), metrics on ([^\s"]+)["\n]'

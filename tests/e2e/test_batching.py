@@ -11,7 +11,7 @@ from inferry.v1.object_detector_pb2 import DetectRequest
 from tests.e2e import wire
 from tests.e2e.generated_models import LOOKUP_ROWS
 from tests.e2e.oracle import assert_detections, assert_outputs, damaged_picture, picture
-from tests.e2e.server_process import PATIENCE, wait_until
+from tests.e2e.server_process import ONE_AT_A_TIME, PATIENCE, wait_until
 
 CLIENTS = 32
 
@@ -20,7 +20,7 @@ CLIENTS = 32
 def narrow(start_server, repository):
     """A server with one thread, so that one call can keep all others waiting."""
     models = [repository / name for name in ("slow", "detector", "lookup", "affine")]
-    return start_server(*models, "--threads", 1)
+    return start_server(*models, *ONE_AT_A_TIME)
 
 
 def batches_above_one(server, model):

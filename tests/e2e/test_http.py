@@ -14,7 +14,7 @@ import pytest
 from tests.e2e import wire
 from tests.e2e.oracle import assert_classes, assert_detections, assert_outputs, picture
 from tests.e2e.raw_http import INFER, Connection, body_of, framed, head
-from tests.e2e.server_process import PATIENCE, wait_until
+from tests.e2e.server_process import ONE_AT_A_TIME, PATIENCE, wait_until
 from tests.e2e.triton_calls import assert_refused, exchange
 
 MAX_BODY = 256 << 20
@@ -226,7 +226,7 @@ def test_bad_picture_requests(server, path, body, status, fragment):
 
 @pytest.fixture
 def narrow(start_server, repository):
-    return start_server(repository / "slow", repository / "affine", "--threads", 1)
+    return start_server(repository / "slow", repository / "affine", *ONE_AT_A_TIME)
 
 
 def enqueue(server, connection, *headers):

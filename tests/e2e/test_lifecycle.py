@@ -11,7 +11,7 @@ from onnx.helper import make_node
 
 from tests.e2e import generated_models, wire
 from tests.e2e.oracle import assert_outputs
-from tests.e2e.server_process import PATIENCE, http_get, wait_until
+from tests.e2e.server_process import ONE_AT_A_TIME, PATIENCE, http_get, wait_until
 
 SERVING, NOT_SERVING = HealthCheckResponse.SERVING, HealthCheckResponse.NOT_SERVING
 
@@ -36,7 +36,7 @@ def loading(start_server, tmp_path):
 
 @pytest.fixture
 def narrow(start_server, repository):
-    return start_server(repository / "slow", repository / "affine", "--threads", 1)
+    return start_server(repository / "slow", repository / "affine", *ONE_AT_A_TIME)
 
 
 def test_is_ready_only_after_warm_up(loading):

@@ -13,7 +13,14 @@ from inferry.v1 import predictor_pb2, predictor_pb2_grpc
 from tests.e2e import generated_models, wire
 from tests.e2e.oracle import assert_outputs, picture
 from tests.e2e.raw_http import Connection, body_of, framed, head
-from tests.e2e.server_process import ONE_THREAD, PATIENCE, ServerProcess, http_get, wait_until
+from tests.e2e.server_process import (
+    ONE_AT_A_TIME,
+    ONE_THREAD,
+    PATIENCE,
+    ServerProcess,
+    http_get,
+    wait_until,
+)
 from tests.parity.capped import SANITIZED
 
 SLOW = "/v2/models/slow/infer"
@@ -32,7 +39,7 @@ def spin_request(turns):
 @contextlib.contextmanager
 def hung_server(spin, *arguments):
     """Its only thread is in a run that does not end. Gives the server and that call."""
-    server = ServerProcess(spin, *arguments, *ONE_THREAD, "--max-loop-iterations", FOR_EVER)
+    server = ServerProcess(spin, *arguments, *ONE_AT_A_TIME, "--max-loop-iterations", FOR_EVER)
     try:
         call = wire.predictor(server).Predict.future(spin_request(FOR_EVER))
         wait_until(lambda: server.metric("inferry_queue_duration_seconds_count", model="spin"))
@@ -105,9 +112,9 @@ def test_the_grace_period_ends_what_cannot_finish(spin):
         server.process.terminate()
         with wire.fails("UNAVAILABLE", "shutting down"):
             waiting.result()
-        assert server.process.wait(PATIENCE) == 1
-        assert running.code() == grpc.StatusCode.UNAVAILABLE
-        assert "work unfinished" in server.log()
+        with wire.fails("UNAVAILABLE", "shutting down"):
+            running.result()
+        assert server.process.wait(PATIENCE) == 0
 
 
 def test_readiness_fails_before_requests_do(repository, oracle):

@@ -20,7 +20,7 @@ from tritonclient.utils import np_to_triton_dtype
 from tests.e2e import wire
 from tests.e2e.generated_models import CLASSES, ECHO_TYPES, save, value
 from tests.e2e.oracle import assert_outputs, picture, prepare
-from tests.e2e.server_process import PATIENCE, run_server, wait_until
+from tests.e2e.server_process import ONE_AT_A_TIME, PATIENCE, run_server, wait_until
 from tests.e2e.triton_calls import PROTOCOLS, Triton, configured
 
 HALVES = ("f16", "bf16")
@@ -334,7 +334,7 @@ QUEUE = """max_batch_size: 1 dynamic_batching {
 
 def test_priority_and_timeout_reach_the_queue(protocol, start_server, repository, tmp_path):
     model = configured(repository / "affine", tmp_path / "queued", QUEUE)
-    server = start_server(model, repository / "slow", "--threads", 1)
+    server = start_server(model, repository / "slow", *ONE_AT_A_TIME)
     x = {"x": wire.rows(0)}
     with Triton(protocol, server) as triton, Triton("grpc", server) as other:
         running = wire.occupy(server)

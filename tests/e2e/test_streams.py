@@ -15,7 +15,7 @@ from tests.e2e.oracle import (
     damaged_picture,
     picture,
 )
-from tests.e2e.server_process import wait_until
+from tests.e2e.server_process import ONE_AT_A_TIME, wait_until
 
 
 def code_of(response):
@@ -72,7 +72,7 @@ def test_streams_pictures(client, oracle, task, model, side, check):
 
 
 def test_a_fast_sender_is_held_back_not_refused(start_server, repository):
-    server = start_server(repository / "slow", repository / "affine", "--threads", 1)
+    server = start_server(repository / "slow", repository / "affine", *ONE_AT_A_TIME)
     busy = wire.occupy(server)
     request = wire.predict_request("affine", x=wire.rows(0))
     responses = wire.predictor(server).StreamPredict(iter([request] * 2000))
@@ -85,7 +85,7 @@ def test_a_fast_sender_is_held_back_not_refused(start_server, repository):
 
 
 def test_a_cancelled_stream_drops_its_waiting_requests(start_server, repository):
-    server = start_server(repository / "slow", repository / "affine", "--threads", 1)
+    server = start_server(repository / "slow", repository / "affine", *ONE_AT_A_TIME)
     busy = wire.occupy(server)
     request = wire.predict_request("affine", x=wire.rows(0))
     responses = wire.predictor(server).StreamPredict(iter([request] * 5))

@@ -46,7 +46,7 @@ LOADING = {
 }
 REFUSED = {
     "sequence_batching is not supported": "sequence_batching { direct { } }",
-    "ensemble_scheduling is not": 'platform: "ensemble" ensemble_scheduling { step [ {} ] }',
+    "ensemble_scheduling needs platform": "ensemble_scheduling { step [ {} ] }",
     "back end 'python'": 'backend: "python"',
     "decoupled is not supported": "model_transaction_policy { decoupled: true }",
     "names the model 'other'": 'name: "other"',

@@ -106,15 +106,15 @@ class Target {
     if (!config.ok()) return CheckNotOurFault(config.status());
     UnusedFields(**config);
     const Pace pace = {[](const auto& work) { return work(); }, 1};
-    CheckNotOurFault(ServedModel::Load({"add", "2", models_.path() / "add",
-                                        folder.path(), *config},
-                                       stack_.resources, pace)
+    CheckNotOurFault(LoadServable({"add", "2", models_.path() / "add",
+                                   folder.path(), *config},
+                                  stack_.resources, pace)
                          .status());
   }
 
   const Folder models_{{}};
   test::Stack stack_;
-  const Inference inference_{stack_.tasks, stack_.repository};
+  const Inference inference_{stack_.tasks};
   const Control control_{
       stack_.repository,
       {.is_serving = [] { return true; }, .is_stalled = [] { return false; }}};

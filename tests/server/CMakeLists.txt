@@ -1,1 +1,1 @@
-inferry_test(server_test DIRS . LIBS inferry_admission inferry_batching)
+inferry_test(server_test DIRS . LIBS inferry_admission inferry_scheduling)

@@ -1,4 +1,4 @@
-// What the batcher takes in, on a clock that only runs make go.
+// What the scheduler takes in, on a clock that only runs make go.
 
 #include <algorithm>
 #include <chrono>
@@ -9,7 +9,7 @@
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 #include "server/base/overload.h"
-#include "server/batching/batcher.h"
+#include "server/scheduling/scheduler.h"
 #include "tests/server/fakes.h"
 
 namespace inferry {
@@ -49,18 +49,18 @@ class AdmissionTest : public ::testing::Test {
 
   virtual void Pass(Clock::duration time) { now += time; }
 
-  Outcome& Submit(Batcher::Queue& to, Caller caller = {}, size_t rows = 1) {
+  Outcome& Submit(ModelQueue& to, Caller caller = {}, size_t rows = 1) {
     Outcome& outcome = outcomes.emplace_back(Outcome{Values(rows)});
     Job job = JobFor(SourceOfRows({RowsOf(Values(rows, 1))}), outcome);
     job.caller = std::move(caller);
-    batcher.Submit(to, std::move(job));
+    scheduler.Submit(to, std::move(job));
     return outcome;
   }
 
   Caller Within(Clock::duration time) const { return {.deadline = now + time}; }
 
   // Until one is refused. Returns how many were not.
-  int Fill(Batcher::Queue& to, const Caller& caller) {
+  int Fill(ModelQueue& to, const Caller& caller) {
     int admitted = 0;
     while (Submit(to, caller).finishes.empty()) ++admitted;
     return admitted;
@@ -71,13 +71,14 @@ class AdmissionTest : public ::testing::Test {
   FakeWorkers workers{1};
   FakeEngine engine;
   FakeEngine other_engine;
-  Batcher batcher{workers,
-                  {.max_queue_time = seconds(1),
-                   .stall_time = seconds(30),
-                   .now = [this] { return now; },
-                   .thread_time = [this] { return now.time_since_epoch(); }}};
-  Batcher::Queue& queue = batcher.AddQueue(engine);
-  Batcher::Queue& other_queue = batcher.AddQueue(other_engine);
+  Scheduler scheduler{
+      workers,
+      {.max_queue_time = seconds(1),
+       .stall_time = seconds(30),
+       .now = [this] { return now; },
+       .thread_time = [this] { return now.time_since_epoch(); }}};
+  ModelQueue& queue = AddQueue(scheduler, engine);
+  ModelQueue& other_queue = AddQueue(scheduler, other_engine);
   std::deque<Outcome> outcomes;
 };
 
@@ -91,9 +92,20 @@ TEST_F(AdmissionTest, AnIdleServerRefusesOnlyWhatNoRunHasManaged) {
 }
 
 TEST_F(AdmissionTest, TheCostAtLoadCountsBeforeAnyRequest) {
-  Batcher::Queue& fresh = batcher.AddQueue(engine, milliseconds(100));
+  ModelQueue& fresh = AddQueue(scheduler, engine, milliseconds(100));
   EXPECT_EQ(RefusalOf(Submit(fresh, Within(milliseconds(20)))),
             Overload::kDeadline);
+}
+
+TEST_F(AdmissionTest, ForecastsASizeThatHasNeverRunByItsCostUnits) {
+  Outcome& large = outcomes.emplace_back(Outcome{Values(100)});
+  scheduler.Submit(queue,
+                   JobFor(SourceOfRows({RowsOf(Values(100, 1), 100)}), large));
+  // A row of 100 values will take a second, where one of 1 took 10 ms.
+  EXPECT_EQ(RefusalOf(Submit(queue, Within(milliseconds(500)))),
+            Overload::kDeadline);
+  EXPECT_THAT(Submit(queue, Within(seconds(3))).finishes, IsEmpty());
+  workers.StepUntilIdle();
 }
 
 TEST_F(AdmissionTest, AdmitsABurstAsFarAsItWillBeInTime) {
@@ -120,7 +132,7 @@ TEST_F(AdmissionTest, WithNoDeadlineTheQueueTimeIsBounded) {
 
 TEST_F(AdmissionTest, ScreensAsItWouldAdmit) {
   const Caller caller = Within(milliseconds(300));
-  while (batcher.Screen(queue, caller).ok())
+  while (scheduler.Screen(queue, caller).ok())
     ASSERT_THAT(Submit(queue, caller).finishes, IsEmpty());
   EXPECT_EQ(RefusalOf(Submit(queue, caller)), Overload::kDeadline);
   workers.StepUntilIdle();
@@ -128,9 +140,9 @@ TEST_F(AdmissionTest, ScreensAsItWouldAdmit) {
 
 TEST_F(AdmissionTest, CountsWhatItHasLetThroughUntilItComesOrStalls) {
   const auto screen = [&] {
-    return batcher.Screen(queue, Within(milliseconds(300))).value_or(nullptr);
+    return scheduler.Screen(queue, Within(milliseconds(300))).value_or(nullptr);
   };
-  std::vector<std::shared_ptr<void>> being_read;
+  std::vector<std::shared_ptr<const Announcement>> being_read;
   while (being_read.emplace_back(screen())) ASSERT_LE(being_read.size(), 30);
   EXPECT_GE(being_read.size(), 15);
   being_read.front() = nullptr;
@@ -145,7 +157,7 @@ TEST_F(AdmissionTest, AnUrgentJobIsJudgedByWhatItCannotPass) {
   Fill(queue, caller);
   caller.priority = 1;
   EXPECT_THAT(Submit(queue, caller).finishes, IsEmpty());
-  EXPECT_EQ(batcher.Screen(queue, caller).status(), absl::OkStatus());
+  EXPECT_EQ(scheduler.Screen(queue, caller).status(), absl::OkStatus());
   workers.StepUntilIdle();
 }
 
@@ -163,8 +175,8 @@ TEST_F(AdmissionTest, ALargeJobCountsOneBatchAgainstThoseBehindIt) {
 }
 
 TEST_F(AdmissionTest, KeepsABatchSmallEnoughForItsFirstDeadline) {
-  Batcher fixed(workers, {.fixed_rows = 32, .now = [this] { return now; }});
-  Batcher::Queue& to = fixed.AddQueue(engine, kRowTime);
+  Scheduler fixed(workers, {.fixed_rows = 32, .now = [this] { return now; }});
+  ModelQueue& to = AddQueue(fixed, engine, kRowTime);
   const Caller hurried = Within(milliseconds(50));
   for (int i = 0; i < 20; ++i) {
     Job job = JobFor(SourceOfRows({RowsOf({1})}),
@@ -219,33 +231,33 @@ TEST_F(AdmissionTest, ASweepEndsWhatWaitsBehindAStuckWorker) {
   Submit(queue, {.cancelled = [&] { return cancelled; }});
   const Outcome& patient = Submit(queue, Within(seconds(100)));
   cancelled = true;
-  batcher.Sweep();
+  scheduler.Sweep();
   EXPECT_EQ(outcomes[2].finishes.at(0).code(), StatusCode::kCancelled);
   now += seconds(3);
-  batcher.Sweep();
+  scheduler.Sweep();
   EXPECT_EQ(RefusalOf(outcomes[0]), Overload::kQueueTime);
   EXPECT_EQ(outcomes[1].finishes.at(0).code(), StatusCode::kDeadlineExceeded);
   EXPECT_THAT(patient.finishes, IsEmpty());
-  batcher.Abandon();
+  scheduler.Abandon();
   EXPECT_THAT(patient.finishes, ElementsAre(ShuttingDown()));
   workers.StepUntilIdle();
 }
 
 TEST_F(AdmissionTest, IsStalledOnlyWhileWorkIsOfferedAndNothingMoves) {
   now += seconds(100);
-  EXPECT_FALSE(batcher.IsStalled());
+  EXPECT_FALSE(scheduler.IsStalled());
   std::vector<bool> stalled;
   engine.during_run = [&] {
     now += seconds(31);
-    stalled.push_back(batcher.IsStalled());  // A long run, but nobody waits.
+    stalled.push_back(scheduler.IsStalled());  // A long run, but nobody waits.
     Submit(other_queue);
-    stalled.push_back(batcher.IsStalled());
+    stalled.push_back(scheduler.IsStalled());
   };
   Submit(queue);
-  EXPECT_FALSE(batcher.IsStalled());
+  EXPECT_FALSE(scheduler.IsStalled());
   workers.Step();
   EXPECT_THAT(stalled, ElementsAre(false, true));
-  EXPECT_FALSE(batcher.IsStalled());
+  EXPECT_FALSE(scheduler.IsStalled());
   workers.StepUntilIdle();
 }
 
@@ -274,7 +286,7 @@ class OverloadTest : public AdmissionTest,
       admitted += OverloadOf(status) ? 0 : 1;
       on_time += status.ok() && now <= deadline ? 1 : 0;
     };
-    batcher.Submit(random() % 2 == 0 ? queue : other_queue, std::move(job));
+    scheduler.Submit(random() % 2 == 0 ? queue : other_queue, std::move(job));
   }
 
   std::mt19937 random = std::mt19937(GetParam());

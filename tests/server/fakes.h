@@ -1,4 +1,4 @@
-// A batcher's surroundings, which tests step by hand.
+// A scheduler's surroundings, which tests step by hand.
 
 #ifndef TESTS_SERVER_FAKES_H_
 #define TESTS_SERVER_FAKES_H_
@@ -13,10 +13,12 @@
 #include <utility>
 #include <vector>
 
+#include "engine/base/checkpoint.h"
 #include "engine/base/status.h"
 #include "engine/tensor/convert.h"
-#include "server/batching/batch.h"
-#include "server/batching/tensor_source.h"
+#include "server/scheduling/batch.h"
+#include "server/scheduling/scheduler.h"
+#include "server/scheduling/tensor_source.h"
 
 namespace inferry {
 
@@ -55,8 +57,8 @@ class FakeWorkers : public Workers {
 // Multiplies by ten, and refuses a batch that holds a negative value.
 class FakeEngine : public BatchTarget {
  public:
-  absl::StatusOr<std::vector<Tensor>> Run(std::span<const Tensor> inputs,
-                                          int64_t rows, int width) override {
+  absl::StatusOr<std::vector<Tensor>> Run(const BatchRun& run) override {
+    const auto& [inputs, kind, rows, width] = run;
     Values values = ToVector<int64_t>(inputs[0]);
     {
       const std::lock_guard lock(mutex_);
@@ -65,6 +67,7 @@ class FakeEngine : public BatchTarget {
       last_input = inputs[0].bytes();
     }
     if (during_run) during_run();
+    RETURN_IF_ERROR(Checkpoint());
     if (rows > max_rows) return absl::ResourceExhaustedError("too large");
     for (int64_t& value : values) {
       if (value < 0) return Invalid("negative: ", value);
@@ -90,6 +93,12 @@ class FakeEngine : public BatchTarget {
  private:
   std::mutex mutex_;
 };
+
+// On the host alone. `row_time` is for a row of one value.
+inline ModelQueue& AddQueue(Scheduler& scheduler, FakeEngine& engine,
+                            Clock::duration row_time = {}) {
+  return scheduler.AddQueue({{scheduler.host(), engine, {row_time}}});
+}
 
 // What a job came to.
 struct Outcome {

@@ -1,13 +1,13 @@
 // Priorities, timeouts, and waiting for rows.
 
-#include "server/batching/queue_policy.h"
+#include "server/scheduling/queue_policy.h"
 
 #include <chrono>
 #include <deque>
 
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
-#include "server/batching/batcher.h"
+#include "server/scheduling/scheduler.h"
 #include "tests/server/fakes.h"
 
 namespace inferry {
@@ -20,14 +20,14 @@ using ::testing::IsEmpty;
 class QueuePolicyTest : public ::testing::Test {
  protected:
   void Use(const QueuePolicy& policy) {
-    queue = &batcher.AddQueue({{batcher.host(), engine}}, policy);
+    queue = &scheduler.AddQueue({{scheduler.host(), engine}}, policy);
   }
 
   const Outcome& Submit(int64_t value, const Caller& caller = {}) {
     Outcome& outcome = outcomes.emplace_back(Outcome{Values(1)});
     Job job = JobFor(SourceOfRows({RowsOf({value})}), outcome);
     job.caller = caller;
-    batcher.Submit(*queue, std::move(job));
+    scheduler.Submit(*queue, std::move(job));
     return outcome;
   }
 
@@ -43,16 +43,16 @@ class QueuePolicyTest : public ::testing::Test {
   std::vector<Clock::time_point> wakes;
   FakeWorkers workers{2};
   FakeEngine engine;
-  Batcher batcher{
+  Scheduler scheduler{
       workers,
       {.now = [this] { return now; },
        .wake_at = [this](Clock::time_point time) { wakes.push_back(time); }}};
-  Batcher::Queue* queue = nullptr;
+  ModelQueue* queue = nullptr;
   std::deque<Outcome> outcomes;
 };
 
 TEST_F(QueuePolicyTest, UrgentJobsGoFirstAndEqualsInOrder) {
-  Use({.max_rows = 1, .levels = 3, .default_level = 2});
+  Use({.max_rows = 1, .priorities = 3, .default_priority = 2});
   Submit(1, {.priority = 3});
   Submit(2);
   Submit(3, {.priority = 1});
@@ -72,10 +72,10 @@ TEST_F(QueuePolicyTest, AJobPastItsTimeoutIsRejected) {
   EXPECT_TRUE(longer.finishes.at(0).ok());
 }
 
-TEST_F(QueuePolicyTest, OrGoesBehindTheOthersOfItsLevel) {
+TEST_F(QueuePolicyTest, OrGoesBehindTheOthersOfItsPriority) {
   Use({.max_rows = 1,
-       .levels = 2,
-       .default_level = 1,
+       .priorities = 2,
+       .default_priority = 1,
        .default_policy = {.timeout_microseconds = 100,
                           .takes_shorter_timeouts = false,
                           .defers = true}});
@@ -87,10 +87,10 @@ TEST_F(QueuePolicyTest, OrGoesBehindTheOthersOfItsLevel) {
   EXPECT_THAT(OrderOfRuns(), ElementsAre(2, 1, 3));
 }
 
-TEST_F(QueuePolicyTest, EachLevelHasItsOwnSize) {
-  Use({.levels = 2,
-       .default_level = 2,
-       .policy_by_level = {{2, {.max_jobs = 1}}}});
+TEST_F(QueuePolicyTest, EachPriorityHasItsOwnSize) {
+  Use({.priorities = 2,
+       .default_priority = 2,
+       .policy_by_priority = {{2, {.max_jobs = 1}}}});
   Submit(1);
   EXPECT_TRUE(absl::IsResourceExhausted(Submit(2).finishes.at(0)));
   Submit(3, {.priority = 1});
@@ -106,9 +106,11 @@ TEST_F(QueuePolicyTest, RowsWaitForAPreferredSizeUntilTheDelayIsOver) {
   now += microseconds(50);
   for (const int value : {2, 3, 4, 5}) Submit(value);
   EXPECT_THAT(OrderOfRuns(), ElementsAre(1, 2, 3, 4));
-  EXPECT_EQ(wakes.back(), now + microseconds(100));
+  now = wakes.back();  // For the first row, which has run since.
+  scheduler.Wake();
+  EXPECT_EQ(wakes.back(), now + microseconds(50));
   now = wakes.back();
-  batcher.Wake();
+  scheduler.Wake();
   workers.StepUntilIdle();
   EXPECT_THAT(engine.batches, ElementsAre(Values{1, 2, 3, 4}, Values{5}));
 }
@@ -136,7 +138,7 @@ TEST_F(QueuePolicyTest, ARemovedQueueLeavesTheOthersServed) {
   Use({});
   Submit(1);
   workers.StepUntilIdle();
-  batcher.RemoveQueue(*queue);
+  scheduler.RemoveQueue(*queue);
   Use({});
   Submit(2);
   EXPECT_THAT(OrderOfRuns(), ElementsAre(1, 2));

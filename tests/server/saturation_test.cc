@@ -1,4 +1,4 @@
-// The number that an autoscaler follows, and the batcher's part in it.
+// The number that an autoscaler follows, and the scheduler's part in it.
 
 #include "server/metrics/saturation.h"
 
@@ -7,7 +7,7 @@
 
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
-#include "server/batching/batcher.h"
+#include "server/scheduling/scheduler.h"
 #include "tests/server/fakes.h"
 
 namespace inferry {
@@ -90,21 +90,21 @@ TEST(BusyTimes, AreEachExecutorsShareOfItsWorkersAlsoInsideARun) {
   FakeWorkers host(4);
   FakeWorkers device(2);
   FakeEngine engine;
-  Batcher batcher(host, {.now = [&] { return now; }});
-  Batcher::Queue& on_host = batcher.AddQueue(engine);
-  Batcher::Queue& on_device =
-      batcher.AddQueue({{batcher.AddDevice(device), engine}});
+  Scheduler scheduler(host, {.now = [&] { return now; }});
+  ModelQueue& on_host = AddQueue(scheduler, engine);
+  ModelQueue& on_device =
+      scheduler.AddQueue({{scheduler.AddDevice(device), engine}});
   std::deque<Outcome> outcomes;
-  const auto submit = [&](Batcher::Queue& queue) {
-    batcher.Submit(queue, JobFor(SourceOfRows({RowsOf({1})}),
-                                 outcomes.emplace_back(Outcome{Values(1)})));
+  const auto submit = [&](ModelQueue& queue) {
+    scheduler.Submit(queue, JobFor(SourceOfRows({RowsOf({1})}),
+                                   outcomes.emplace_back(Outcome{Values(1)})));
   };
 
   now += seconds(100);
   submit(on_device);
   engine.during_run = [&] {
     now += seconds(8);
-    EXPECT_THAT(batcher.BusyTimes(), ElementsAre(seconds(0), seconds(4)));
+    EXPECT_THAT(scheduler.BusyTimes(), ElementsAre(seconds(0), seconds(4)));
   };
   device.StepUntilIdle();
 
@@ -113,7 +113,7 @@ TEST(BusyTimes, AreEachExecutorsShareOfItsWorkersAlsoInsideARun) {
   engine.during_run = [&] { now += seconds(8); };
   host.StepUntilIdle();
   now += seconds(100);
-  EXPECT_THAT(batcher.BusyTimes(), ElementsAre(seconds(2), seconds(4)));
+  EXPECT_THAT(scheduler.BusyTimes(), ElementsAre(seconds(2), seconds(4)));
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-#include "server/batching/width_costs.h"
+#include "server/scheduling/width_costs.h"
 
 #include <chrono>
 #include <map>
@@ -15,8 +15,8 @@ using Counts = std::map<int, int>;
 Counts Widths(WidthCosts& costs, int work, int overhead, int64_t rows = 1) {
   Counts counts;
   for (int turn = -2560; turn < 2560; ++turn) {
-    const int width = costs.NextWidth("rows", rows);
-    costs.Record("rows", rows, width,
+    const int width = costs.NextWidth({}, rows);
+    costs.Record({}, rows, width,
                  std::chrono::microseconds(work / width + overhead * width));
     if (turn >= 0) ++counts[width];
   }
@@ -25,7 +25,7 @@ Counts Widths(WidthCosts& costs, int work, int overhead, int64_t rows = 1) {
 
 TEST(WidthCostsTest, KeepsEveryThreadWhereThatIsFastest) {
   WidthCosts costs(12);
-  EXPECT_EQ(costs.NextWidth("rows", 1), 12);
+  EXPECT_EQ(costs.NextWidth({}, 1), 12);
   EXPECT_EQ(Widths(costs, 90000, 10), (Counts{{6, 20}, {12, 2540}}));
 }
 
@@ -34,9 +34,9 @@ TEST(WidthCostsTest, NarrowsToTheFastestWidthForEachSizeOfBatch) {
   EXPECT_EQ(Widths(costs, 640, 10), (Counts{{4, 10}, {8, 2540}, {16, 10}}));
   EXPECT_EQ(Widths(costs, 5, 10, 2), (Counts{{1, 2540}, {2, 20}}));
   // The first of these is a trial.
-  costs.NextWidth("rows", 1);
-  EXPECT_EQ(costs.NextWidth("rows", 1), 8);
-  EXPECT_EQ(costs.NextWidth("other", 1), 64);
+  costs.NextWidth({}, 1);
+  EXPECT_EQ(costs.NextWidth({}, 1), 8);
+  EXPECT_EQ(costs.NextWidth({.units = 2}, 1), 64);
 }
 
 TEST(WidthCostsTest, WidensAgainWhenThatPays) {

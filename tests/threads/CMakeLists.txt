@@ -9,9 +9,10 @@ set(patterns
   engine/base/ledger.cc engine/base/memory_scope.cc engine/base/waiting_line.cc
   tests/engine/memory/ledger_test.cc
   engine/parallel/*.cc engine/runtime/arena_pool.cc engine/runtime/plan_cache.cc
-  server/base/*.cc server/batching/*.cc server/metrics/*.cc server/repository/*.cc
-  server/tasks/predict.cc server/tasks/profiler.cc server/tasks/tasks.cc
-  tests/server/batcher_threads_test.cc tests/server/memory_budget_test.cc
+  server/base/*.cc server/scheduling/*.cc server/metrics/*.cc server/repository/*.cc
+  server/servables/servable.cc server/servables/ensemble/*.cc server/servables/network/*.cc
+  server/tasks/*.cc
+  tests/server/scheduler_threads_test.cc tests/server/memory_budget_test.cc
   tests/engine/parallel/*.cc tests/threads/*.cc)
 list(TRANSFORM patterns PREPEND ${PROJECT_SOURCE_DIR}/)
 file(GLOB sources CONFIGURE_DEPENDS ${patterns})

@@ -1,6 +1,7 @@
 // Requests race with loads, unloads and changed files.
 
 #include <atomic>
+#include <fstream>
 #include <functional>
 #include <future>
 #include <thread>
@@ -36,8 +37,10 @@ Result Await(const Start& start) {
 // that it names.
 class Traffic {
  public:
-  Traffic(Stack& stack, bool may_be_unloaded)
-      : stack_(stack), may_be_unloaded_(may_be_unloaded) {
+  Traffic(Stack& stack, bool may_be_unloaded, std::string model = "m")
+      : stack_(stack),
+        model_(std::move(model)),
+        may_be_unloaded_(may_be_unloaded) {
     for (int i = 0; i < kClients; ++i) {
       threads_.emplace_back([this, i](const std::stop_token& stop) {
         for (int n = 0; !stop.stop_requested(); ++n)
@@ -49,7 +52,7 @@ class Traffic {
         EXPECT_TRUE(stack.repository.Index().ok());
         stack.repository.UpdateMetrics();
         stack.metrics.Serialize();
-        stack.batcher.Sweep();
+        stack.scheduler.Sweep();
       }
     });
   }
@@ -61,7 +64,7 @@ class Traffic {
  private:
   void Ask(float x, bool gives_up) {
     Request request = {
-        .model = "m",
+        .model = model_,
         .inputs = {{"x",
                     MakeTensor<float>(DType::kF32, {1, 2}, {x, -x}).value()}},
         .ticket = stack_.NewTicket()};
@@ -73,13 +76,20 @@ class Traffic {
     if (gives_up && absl::IsCancelled(answer.status())) return;
     if (may_be_unloaded_ && absl::IsFailedPrecondition(answer.status())) return;
     ASSERT_TRUE(answer.ok()) << answer.status();
-    const int version = std::stoi(answer->model_version);
-    EXPECT_EQ(ToVector<float>(answer->results[0].tensor),
-              (std::vector{version + x, version - x}));
+    // An ensemble does not name its member's version, but has only one.
+    const int version =
+        model_ == "m" ? std::stoi(answer->model_version)
+                      : static_cast<int>(
+                            answer->results[0].tensor.values<float>()[0] - x);
+    for (const NamedTensor& output : answer->results) {
+      EXPECT_EQ(ToVector<float>(output.tensor),
+                (std::vector{version + x, version - x}));
+    }
     newest_ = version;
   }
 
   Stack& stack_;
+  const std::string model_;
   const bool may_be_unloaded_;
   std::atomic<int> newest_ = 0;
   std::vector<std::jthread> threads_;  // Last, so that they end first.
@@ -116,6 +126,41 @@ TEST(RepositoryThreads, FollowsItsFilesWithoutFailingARequest) {
                .poll_interval = std::chrono::milliseconds(1)});
   ASSERT_TRUE(stack.repository.Start().ok());
   const Traffic traffic(stack, /*may_be_unloaded=*/false);
+  for (int version = 2; version <= 4; ++version) {
+    WriteVersion(folder.path() / "m", version);
+    traffic.AwaitAnswerOf(version);
+  }
+}
+
+TEST(RepositoryThreads, SwapsAnEnsemblesMemberWithoutFailingARequest) {
+  const fuzz::Folder folder({});
+  WriteVersion(folder.path() / "m", 1);
+  WriteModel(folder.path() / "same", "[-1, 2]", "_plus_scalar",
+             R"("scalar": "0")");
+  std::filesystem::create_directories(folder.path() / "fork");
+  std::ofstream(folder.path() / "fork/config.pbtxt") << R"(
+      platform: "ensemble" max_batch_size: 4
+      input { name: "x" data_type: TYPE_FP32 dims: 2 }
+      output { name: "a" data_type: TYPE_FP32 dims: 2 }
+      output { name: "b" data_type: TYPE_FP32 dims: 2 }
+      ensemble_scheduling {
+        max_inflight_requests: 2
+        step { model_name: "m" model_version: -1
+               input_map { key: "x" value: "x" }
+               output_map { key: "y_output" value: "sum" } }
+        step { model_name: "same" model_version: -1
+               input_map { key: "x" value: "sum" }
+               output_map { key: "y_output" value: "a" } }
+        step { model_name: "same" model_version: -1
+               input_map { key: "x" value: "sum" }
+               output_map { key: "y_output" value: "b" } }
+      })";
+  Stack stack({.folders = {folder.path()},
+               .mode = ControlMode::kPoll,
+               .poll_interval = std::chrono::milliseconds(1),
+               .exit_on_error = true});
+  ASSERT_EQ(stack.repository.Start(), absl::OkStatus());
+  const Traffic traffic(stack, /*may_be_unloaded=*/false, "fork");
   for (int version = 2; version <= 4; ++version) {
     WriteVersion(folder.path() / "m", version);
     traffic.AwaitAnswerOf(version);

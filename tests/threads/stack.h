@@ -10,10 +10,10 @@
 
 #include "engine/runtime/contexts.h"
 #include "server/base/alarm.h"
-#include "server/batching/batcher.h"
-#include "server/batching/pool_workers.h"
-#include "server/repository/executors.h"
 #include "server/repository/repository.h"
+#include "server/scheduling/pool_workers.h"
+#include "server/scheduling/scheduler.h"
+#include "server/servables/network/executors.h"
 #include "server/tasks/tasks.h"
 
 namespace inferry::test {
@@ -41,9 +41,9 @@ struct Stack {
   explicit Stack(const RepositoryOptions& options)
       : repository(options, resources) {}
   ~Stack() {
-    batcher.Close();
+    scheduler.Close();
     repository.Stop();
-    batcher.Drain();
+    scheduler.Drain();
   }
 
   TicketPtr NewTicket() { return std::make_shared<Ticket>(budget); }
@@ -52,14 +52,18 @@ struct Stack {
   const std::unique_ptr<Contexts> contexts =
       Contexts::Create({.threads = 2, .max_run_bytes = 1 << 20}).value();
   PoolWorkers workers{contexts->cpu().pool()};
+  const std::unique_ptr<ThreadPool> spare_threads =
+      ThreadPool::Create(4, ThreadPool::Idling::kSleep).value();
+  PoolWorkers spares{*spare_threads, contexts->cpu().pool()};
   Metrics metrics{"0"};
-  Batcher batcher{workers, {.wake_at = [this](Clock::time_point time) {
-                    alarm.At(time, [this] { batcher.Wake(); });
-                  }}};
+  Scheduler scheduler{
+      workers, {.spares = &spares, .wake_at = [this](Clock::time_point time) {
+                  alarm.At(time, [this] { scheduler.Wake(); });
+                }}};
   Alarm alarm;
-  Executors executors{batcher};
+  Executors executors{scheduler};
   const ServingResources resources = {*contexts,
-                                      batcher,
+                                      scheduler,
                                       executors,
                                       metrics,
                                       "cpu",

@@ -93,12 +93,13 @@ absl::StatusOr<Tensor> Widened(const Tensor& tensor) {
 }
 
 absl::StatusOr<Tensor> Normalized(const Tensor& tensor,
-                                  const PictureLevels& levels) {
+                                  const ByteInput& byte_input) {
   std::vector<float> values = ToVector<float>(tensor);
-  const int64_t stride = StridesOf(tensor.shape())[levels.channel_axis];
+  const int64_t stride = StridesOf(tensor.shape())[byte_input.channel_axis];
   for (size_t i = 0; i < values.size(); ++i) {
-    const size_t channel = i / stride % levels.mean.size();
-    values[i] = (values[i] - levels.mean[channel]) / levels.deviation[channel];
+    const size_t channel = i / stride % byte_input.mean.size();
+    values[i] =
+        (values[i] - byte_input.mean[channel]) / byte_input.deviation[channel];
   }
   return MakeTensor(DType::kF32, tensor.shape(), values);
 }
@@ -123,11 +124,12 @@ class Audit {
 
   absl::Status Start(std::span<const Tensor> imports) {
     for (int i = 0; i < std::ssize(imports); ++i) {
-      const bool is_levels = device_.levels && device_.levels->input == i &&
-                             imports[i].dtype() == DType::kU8;
+      const bool is_bytes = device_.byte_input &&
+                            device_.byte_input->input == i &&
+                            imports[i].dtype() == DType::kU8;
       ASSIGN_OR_RETURN(on_device_[segment_.imports[i].id],
-                       is_levels ? Normalized(imports[i], *device_.levels)
-                                 : Widened(imports[i]));
+                       is_bytes ? Normalized(imports[i], *device_.byte_input)
+                                : Widened(imports[i]));
     }
     on_host_ = on_device_;
     return absl::OkStatus();

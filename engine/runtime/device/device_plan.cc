@@ -57,14 +57,13 @@ class DevicePlan::Pass {
   }
 
   absl::Status Upload(std::span<const Tensor> imports) {
-    const std::optional<PictureLevels>& levels = layout_.segment_.levels;
+    const std::optional<ByteInput>& byte_input = layout_.segment_.byte_input;
     for (int i = 0; i < std::ssize(imports); ++i) {
       const size_t at = layout_.imports_[i];
-      const bool is_levels =
-          levels && levels->input == i && imports[i].dtype() == DType::kU8;
-      RETURN_IF_ERROR(
-          Upload(imports[i], at, is_levels ? layout_.scratch_ : at));
-      if (!is_levels) continue;
+      const bool is_bytes = byte_input && byte_input->input == i &&
+                            imports[i].dtype() == DType::kU8;
+      RETURN_IF_ERROR(Upload(imports[i], at, is_bytes ? layout_.scratch_ : at));
+      if (!is_bytes) continue;
       const std::array buffers = {BufferAt(layout_.scratch_), BufferAt(at)};
       RETURN_IF_ERROR(Enqueue(layout_.normalize_, buffers, 1, 0));
     }
@@ -227,16 +226,17 @@ absl::StatusOr<std::unique_ptr<DevicePlan>> DevicePlan::Create(
   size_t scratch_bytes = 0;
   for (int i = 0; i < std::ssize(imports); ++i) {
     const Tensor& tensor = imports[i];
-    const bool may_be_levels = segment.levels && segment.levels->input == i;
-    made->imports_.push_back(take(may_be_levels ? tensor.size() * sizeof(float)
-                                                : tensor.byte_size()));
-    if (!may_be_levels) continue;
+    const bool may_be_bytes =
+        segment.byte_input && segment.byte_input->input == i;
+    made->imports_.push_back(take(may_be_bytes ? tensor.size() * sizeof(float)
+                                               : tensor.byte_size()));
+    if (!may_be_bytes) continue;
     scratch_bytes = tensor.size();
-    ASSIGN_OR_RETURN(
-        made->normalize_,
-        gpu::BindNormalize(segment.gpu, tensor.shape(),
-                           segment.levels->channel_axis, segment.levels->mean,
-                           segment.levels->deviation));
+    ASSIGN_OR_RETURN(made->normalize_,
+                     gpu::BindNormalize(segment.gpu, tensor.shape(),
+                                        segment.byte_input->channel_axis,
+                                        segment.byte_input->mean,
+                                        segment.byte_input->deviation));
   }
   made->faults_ = top;
   for (const Plan::BoundStep& bound : plan.steps()) {

@@ -68,7 +68,7 @@ class DevicePlan {
   size_t scratch_ = 0;
   size_t run_bytes_ = 0;
 
-  Launch normalize_;  // From levels in the scratch.
+  Launch normalize_;  // From bytes in the scratch.
   mutable std::array<Replay, gpu::Gpu::kLanes> replays_;
 };
 

@@ -40,8 +40,8 @@ absl::Status MoveToDevice(Program& program, gpu::Gpu& gpu,
   return absl::OkStatus();
 }
 
-bool AcceptLevels(Program& program, const PictureLevels& levels) {
-  const Value input = program.inputs[levels.input];
+bool AcceptBytes(Program& program, const ByteInput& byte_input) {
+  const Value input = program.inputs[byte_input.input];
   const auto has_input = [&](const Values& values) {
     return std::ranges::count(values, input) > 0;
   };
@@ -52,15 +52,15 @@ bool AcceptLevels(Program& program, const PictureLevels& levels) {
   };
   const Type& type = program.types[input.id];
   if (type.dtype != DType::kF32 ||
-      type.dims[levels.channel_axis] != std::ssize(levels.mean) ||
+      type.dims[byte_input.channel_axis] != std::ssize(byte_input.mean) ||
       has_input(program.outputs) ||
       std::ranges::any_of(program.segments, needs_it_on_host)) {
     return false;
   }
   for (const Segment& segment : program.segments) {
     if (!has_input(segment.imports)) continue;
-    segment.device->levels = levels;
-    segment.device->levels->input = static_cast<int>(
+    segment.device->byte_input = byte_input;
+    segment.device->byte_input->input = static_cast<int>(
         std::ranges::find(segment.imports, input) - segment.imports.begin());
   }
   return true;

@@ -12,7 +12,7 @@
 
 #include "absl/status/status.h"
 #include "engine/backends/gpu/device/gpu.h"
-#include "engine/runtime/picture_levels.h"
+#include "engine/runtime/byte_input.h"
 #include "engine/runtime/program.h"
 #include "engine/tensor/precision.h"
 
@@ -28,8 +28,8 @@ struct DeviceSegment {
   Precision precision;
   std::shared_ptr<const gpu::Resident> weights;
   std::unordered_map<int, gpu::Address> constants;  // By value id.
-  // Set if an import may come as levels. Its `input` is that import's place.
-  std::optional<PictureLevels> levels;
+  // Set if an import may come as bytes. Its `input` is that import's place.
+  std::optional<ByteInput> byte_input;
 
   // Until a run has agreed with the CPU, which needs the constants on the host.
   std::atomic<bool> awaits_audit = true;
@@ -42,9 +42,9 @@ struct DeviceSegment {
 // outlive the program.
 absl::Status MoveToDevice(Program& program, gpu::Gpu& gpu, Precision precision);
 
-// After that, lets a run take levels for an input, if only the device reads it.
+// After that, lets a run take bytes for an input, if only the device reads it.
 // Returns whether it does.
-bool AcceptLevels(Program& program, const PictureLevels& levels);
+bool AcceptBytes(Program& program, const ByteInput& byte_input);
 
 }  // namespace inferry
 

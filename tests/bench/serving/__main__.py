@@ -6,7 +6,7 @@ import subprocess
 import sys
 from functools import partial
 
-from tests.bench.serving import analyzer, loading, pictures, tensors
+from tests.bench.serving import analyzer, baseline, loading, pictures, sharing, tensors
 from tests.bench.serving.harness import ENGINE, WIRE, run_parts
 from tests.e2e.server_process import BIN
 
@@ -18,6 +18,10 @@ PARTS = {
     "minilm": tensors.lengths,
     "perf-analyzer": analyzer.measure,
     "loading": loading.measure,
+    "behind-detr": sharing.behind_detr,
+    "behind-texts": sharing.behind_texts,
+    "abandoned": sharing.abandoned,
+    "baseline": baseline.measure,
 }
 
 
@@ -27,6 +31,7 @@ def parse_arguments(argv):
     parser.add_argument("--rounds", type=int, default=5, help="turns that each side takes (5)")
     parser.add_argument("--seconds", type=float, default=1.5, help="the length of a turn (1.5)")
     parser.add_argument("--minilm", metavar="FILE", help="its ONNX file (default: download it)")
+    parser.add_argument("--baseline", metavar="FILE", help="another inferry-server to compare with")
     parser.add_argument("--no-build", action="store_true", help="use the programs as they are")
     arguments = parser.parse_args(argv)
     if not set(arguments.parts) <= set(PARTS):

@@ -140,11 +140,15 @@ def saturation(name, folder, arguments, with_engine=False):
         report("  The same, the load generator's share aside", share / (1 - client_share), "%")
 
 
-def lengths(_folder, arguments):
-    path = Path(
+def minilm_file(arguments):
+    return Path(
         arguments.minilm
         or huggingface_hub.hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
     )
+
+
+def lengths(_folder, arguments):
+    path = minilm_file(arguments)
     random = np.random.default_rng(0)
 
     def sentence(length):

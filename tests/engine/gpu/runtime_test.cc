@@ -147,37 +147,37 @@ TEST(Runs, AreProfiledStepByStep) {
   EXPECT_GT(timings[1].duration.count(), 0);
 }
 
-TEST(Levels, AreNormalisedOnTheDevice) {
+TEST(ByteInput, AreNormalisedOnTheDevice) {
   const GraphPtr graph = MakeGraph({2, 3, 4, 4}, [](Builder& b, Value x) {
     return ConvChannelsFirst(b, x, 4);
   });
-  const PictureLevels levels = {0, 1, {10, 120, 200}, {50, 60, 70}};
+  const ByteInput bytes = {0, 1, {10, 120, 200}, {50, 60, 70}};
   const auto network = Must(Network::Create(
-      graph, GpuContext(), {.warm_up = false, .levels = levels}));
-  ASSERT_TRUE(network->takes_levels());
+      graph, GpuContext(), {.warm_up = false, .byte_input = bytes}));
+  ASSERT_TRUE(network->takes_bytes());
   for (int run = 0; run < 3; ++run) {
     const Tensors picture = {RandomIntegers(DType::kU8, {2, 3, 4, 4}, 0, 255)};
     std::vector<float> values = ToVector<float>(picture[0]);
     for (size_t i = 0; i < values.size(); ++i) {
       values[i] =
-          (values[i] - levels.mean[i / 16 % 3]) / levels.deviation[i / 16 % 3];
+          (values[i] - bytes.mean[i / 16 % 3]) / bytes.deviation[i / 16 % 3];
     }
     const Tensors floats = {Floats({2, 3, 4, 4}, values)};
-    ExpectClose(Must(network->RunOnLevels(picture)), Interpret(*graph, floats),
+    ExpectClose(Must(network->RunOnBytes(picture)), Interpret(*graph, floats),
                 2e-5);
     ExpectClose(Must(network->Run(floats)), Interpret(*graph, floats), 2e-5);
     EXPECT_TRUE(absl::IsInvalidArgument(network->Run(picture).status()));
   }
 }
 
-TEST(Levels, AreNotTakenWhereTheCpuReadsThePicture) {
+TEST(ByteInput, AreNotTakenWhereTheCpuReadsThePicture) {
   const GraphPtr graph = MakeGraph({1, 1, 4, 4}, [](Builder& b, Value x) {
     return b.Add(ConvChannelsFirst(b, x, 1), b.Emit(op::TopK{3, 4}, {x}));
   });
-  EXPECT_FALSE(
-      Must(Network::Create(graph, GpuContext(),
-                           {.warm_up = false, .levels = {{0, 1, {0}, {1}}}}))
-          ->takes_levels());
+  EXPECT_FALSE(Must(Network::Create(
+                        graph, GpuContext(),
+                        {.warm_up = false, .byte_input = {{0, 1, {0}, {1}}}}))
+                   ->takes_bytes());
 }
 
 TEST(Memory, IsCountedAndReturned) {

@@ -1,5 +1,7 @@
 """Each is a model on disk, a request for it, and a check of the answer."""
 
+import json
+import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -28,7 +30,7 @@ class Workload:
         return Load(port_of(server), self.method, [self.request], clients, own_connections)
 
 
-def _tensors(folder, name, file, **inputs):
+def tensors(folder, name, file, **inputs):
     request, expected = wire.predict_request(name, **inputs), expected_output(file, inputs)
     return Workload(
         file if file.stem == name else file.parent,
@@ -41,25 +43,30 @@ def _tensors(folder, name, file, **inputs):
 def small(folder):
     """A quarter of a GFLOP for 256 bytes, so that the calls themselves are what overload costs."""
     x = np.random.default_rng(0).standard_normal((1, 64, 1), np.float32)
-    return _tensors(folder, "small", generated_models.slow(folder / "small") / "model.onnx", x=x)
+    return tensors(folder, "small", generated_models.slow(folder / "small") / "model.onnx", x=x)
 
 
 def _classifier(name, folder):
     onnx.save(NETWORKS[name](), folder / f"{name}.onnx")
     pixels = np.random.default_rng(0).standard_normal((1, 3, 224, 224), np.float32)
-    return _tensors(folder, name, folder / f"{name}.onnx", pixels=pixels)
+    return tensors(folder, name, folder / f"{name}.onnx", pixels=pixels)
 
 
 mobilenet = partial(_classifier, "mobilenet-v2")
 resnet = partial(_classifier, "resnet-50")
 
 
-def pictures(folder):
+def pictures(folder, **image_settings):
     """A 1800x1200 JPEG of a person, for YOLOX."""
     model = SHARED / "models/onnx/yolox-nano"
     if not model.is_dir():
         print(f"  Skipped: needs {model}")
         return None
+    if image_settings:
+        config = json.loads((model / "inferry.json").read_text())
+        config["image"].update(image_settings)
+        model = shutil.copytree(model, folder / model.name, copy_function=shutil.copyfile)
+        (model / "inferry.json").write_text(json.dumps(config))
     picture = (SHARED / "images/Portrait_5.jpg").read_bytes()
     request = DetectRequest(model=model.name, images=[picture])
 

@@ -1,0 +1,135 @@
+#include "server/repository/load_servable.h"
+
+#include <algorithm>
+#include <filesystem>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/str_join.h"
+#include "engine/base/file.h"
+#include "engine/base/status.h"
+#include "engine/import/load_model.h"
+#include "engine/model/warnings.h"
+#include "inference/model_config.pb.h"
+#include "server/base/log.h"
+#include "server/base/text.h"
+#include "server/repository/configured_signature.h"
+#include "server/repository/ensemble_config.h"
+#include "server/repository/stated_warm_up.h"
+#include "server/servables/ensemble/ensemble.h"
+#include "server/servables/network/network_servable.h"
+#include "server/servables/network/row_cost.h"
+
+namespace inferry {
+namespace {
+
+using Loaded = absl::StatusOr<std::unique_ptr<Servable>>;
+
+void Warn(const ModelSpec& spec, const std::string& warning) {
+  LogWarning(absl::StrCat("model ", Quoted(spec.name), ": ", warning));
+}
+
+ServableInfo InfoOf(const ModelSpec& spec, const ServingResources& resources,
+                    Signature signature, std::vector<std::string> labels) {
+  signature.picture_limits = resources.picture_limits;
+  ConfigPtr config = Completed(*spec.config, spec.name, signature);
+  return {spec.name, spec.version, std::move(signature), std::move(labels),
+          std::move(config)};
+}
+
+absl::StatusOr<Model> Import(const ModelSpec& spec) {
+  std::string path = spec.path;
+  const std::string& named = spec.config->default_model_filename();
+  std::error_code ignored;
+  if (!named.empty()) {
+    ASSIGN_OR_RETURN(
+        path, Annotate(PathInside(spec.path, named), "default_model_filename"));
+  } else if (std::filesystem::is_directory(path + "/model.onnx", ignored)) {
+    // Triton's place for a model that has external data.
+    path += "/model.onnx";
+  }
+  std::vector<std::string> config_folders;
+  if (path != spec.path) config_folders.push_back(spec.path);
+  if (path != spec.folder && !spec.folder.empty())
+    config_folders.push_back(spec.folder);
+  return LoadModel(path, {}, config_folders, IfStateful::kLoad);
+}
+
+Loaded LoadNetwork(const ModelSpec& spec, const ServingResources& resources,
+                   const Pace& pace) {
+  const inference::ModelConfig& config = *spec.config;
+  const auto warn = [&](const std::string& warning) { Warn(spec, warning); };
+  Model model;
+  RETURN_IF_ERROR(pace.run([&] {
+    ASSIGN_OR_RETURN(model, Import(spec));
+    return absl::OkStatus();
+  }));
+  std::ranges::for_each(WarningsAbout(model), warn);
+
+  // Not at the load's pace: a device's threads inherit their maker's priority.
+  if (model.contexts.empty())
+    model.contexts = ContextsOf(config, resources.default_context);
+  if (model.contexts.empty()) model.contexts = {resources.default_context};
+  ASSIGN_OR_RETURN(
+      const Contexts::Opened opened,
+      Annotate(resources.contexts.OpenAll(model.contexts), spec.path));
+  std::ranges::for_each(opened.warnings, warn);
+  std::vector<NetworkServable::Site> sites;
+  for (const Context* context : opened.contexts) {
+    ASSIGN_OR_RETURN(sites.emplace_back().executor,
+                     resources.executors.For(*context));
+  }
+
+  std::unique_ptr<LoadedNetwork> network;
+  Signature signature;
+  RETURN_IF_ERROR(pace.run([&] {
+    const CompileOptions options = {
+        opened.contexts, model.precision.value_or(resources.default_precision),
+        resources.max_picture_pixels, pace.width, warn};
+    ASSIGN_OR_RETURN(
+        network, Annotate(LoadedNetwork::Compile(model, options), spec.path));
+    signature = network->Sign(model);
+    RETURN_IF_ERROR(Annotate(AddPorts(config, spec.folder, model, signature),
+                             kTritonConfigName));
+    for (size_t i = 0; i < sites.size(); ++i) {
+      RETURN_IF_ERROR(RunStatedWarmUp(
+          config, spec.folder, signature, [&](std::span<const Tensor> inputs) {
+            return network->Run(i, {.inputs = inputs, .width = pace.width})
+                .status();
+          }));
+      if (opened.contexts[i]->gpu() == nullptr)
+        sites[i].row_cost = TimeOneRow(network->replica(i));
+    }
+    return absl::OkStatus();
+  }));
+  return std::make_unique<NetworkServable>(
+      InfoOf(spec, resources, std::move(signature), std::move(model.labels)),
+      std::move(network), sites, QueuePolicyOf(config), resources.scheduler,
+      resources.metrics);
+}
+
+Loaded LoadEnsemble(const ModelSpec& spec, const ServingResources& resources) {
+  ASSIGN_OR_RETURN(Signature signature,
+                   EnsembleSignature(*spec.config, spec.folder));
+  ASSIGN_OR_RETURN(
+      EnsemblePlan plan,
+      EnsemblePlan::Make(signature, StepsOf(*spec.config), spec.find_member));
+  return std::make_unique<Ensemble>(
+      InfoOf(spec, resources, std::move(signature), {}), std::move(plan),
+      spec.config->ensemble_scheduling().max_inflight_requests(),
+      spec.find_member, resources.metrics);
+}
+
+}  // namespace
+
+Loaded LoadServable(const ModelSpec& spec, const ServingResources& resources,
+                    const Pace& pace) {
+  if (const auto unused = UnusedFields(*spec.config); !unused.empty()) {
+    Warn(spec, absl::StrCat("these fields of its config have no effect: ",
+                            absl::StrJoin(unused, ", ")));
+  }
+  if (!IsEnsemble(*spec.config)) return LoadNetwork(spec, resources, pace);
+  return Annotate(LoadEnsemble(spec, resources), kTritonConfigName);
+}
+
+}  // namespace inferry

@@ -1,0 +1,172 @@
+#include "server/servables/ensemble/ensemble.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/strings/str_join.h"
+#include "engine/base/status.h"
+#include "server/base/text.h"
+#include "server/servables/ensemble/ensemble_run.h"
+
+namespace inferry {
+namespace {
+
+absl::Status IsItsOwnMember() {
+  return absl::FailedPreconditionError(
+      "its members form a cycle that leads back to it");
+}
+
+size_t BytesOf(const WireValue& value) {
+  if (const auto* tensor = std::get_if<Tensor>(&value))
+    return tensor->byte_size();
+  size_t bytes = 0;
+  for (const std::string& each : std::get<Strings>(value).elements)
+    bytes += each.size();
+  return bytes;
+}
+
+// With the checks that a network would make for itself.
+absl::StatusOr<std::vector<WireValue>> ValuesOf(const Signature& signature,
+                                                Inputs inputs) {
+  std::vector<WireValue> values;
+  for (int i = 0; i < std::ssize(inputs.tensors); ++i) {
+    const DataDesc& desc = signature.model_inputs[i];
+    const std::optional<Tensor>& tensor = inputs.tensors[i];
+    if (!tensor) {
+      values.emplace_back(Strings{{std::ssize(inputs.pictures)},
+                                  std::exchange(inputs.pictures, {})});
+    } else if (i == signature.picture_input) {
+      return Invalid("input ", Quoted(desc.name), " takes `images`");
+    } else if (tensor->dtype() != desc.dtype ||
+               !Fits(tensor->shape(), desc.shape)) {
+      return Invalid("input ", Quoted(desc.name), " must be ", TypeString(desc),
+                     ", got ", TypeString(*tensor));
+    } else {
+      values.emplace_back(*tensor);
+    }
+    if (signature.max_batch_size == 0) continue;
+    const int64_t rows = ShapeOf(values.back()).front();
+    RETURN_IF_ERROR(signature.CheckBatchSize(rows));
+    if (const int64_t first = ShapeOf(values.front()).front(); rows != first) {
+      return Invalid("input ", Quoted(desc.name), " has a batch of ", rows,
+                     ", but the first input has ", first);
+    }
+  }
+  return values;
+}
+
+}  // namespace
+
+Ensemble::Ensemble(ServableInfo info, EnsemblePlan plan, size_t max_inflight,
+                   FindModel find, Metrics& metrics)
+    : Servable(std::move(info), metrics),
+      plan_(std::move(plan)),
+      find_(std::move(find)) {
+  while (max_inflight > 0 && gates_.size() < plan_.steps.size())
+    gates_.emplace_back(max_inflight);
+}
+
+absl::Status Ensemble::Offers(Task task) const {
+  if (task == Task::kPredict) return absl::OkStatus();
+  return absl::FailedPreconditionError(absl::StrCat(
+      "it cannot ", NameOf(task), ": an ensemble answers only with tensors"));
+}
+
+absl::Status Ensemble::CheckMembers() const {
+  // Only a swap that went half way can leave ensembles in a cycle.
+  thread_local std::vector<const Ensemble*> callers;
+  if (std::ranges::count(callers, this) > 0) return IsItsOwnMember();
+  ASSIGN_OR_RETURN(std::vector<ModelPtr> members,
+                   FindMembers(std::vector(plan_.steps.size(), true)));
+  std::ranges::sort(members);
+  members.erase(std::ranges::unique(members).begin(), members.end());
+  callers.push_back(this);
+  absl::Status status;
+  for (const ModelPtr& member : members) {
+    if (status.ok()) status = member->CheckMembers();
+  }
+  callers.pop_back();
+  return status;
+}
+
+std::vector<StepReport> Ensemble::ListSteps() const {
+  const auto name_of = [&](std::string* out, const EnsemblePlan::Link& link) {
+    out->append(plan_.tensors[link.tensor].name);
+  };
+  std::vector<StepReport> steps;
+  steps.reserve(plan_.steps.size());
+  for (const EnsemblePlan::Step& step : plan_.steps) {
+    steps.push_back({.node = step.title,
+                     .operation = step.model,
+                     .output = absl::StrJoin(step.outputs, ", ", name_of),
+                     .backend = "member"});
+  }
+  return steps;
+}
+
+absl::StatusOr<std::vector<ModelPtr>> Ensemble::FindMembers(
+    const std::vector<bool>& needed) const {
+  std::vector<ModelPtr> members(plan_.steps.size());
+  for (size_t i = 0; i < members.size(); ++i) {
+    if (!needed[i]) continue;
+    const EnsemblePlan::Step& step = plan_.steps[i];
+    absl::StatusOr<ModelPtr> member = find_(step.model, step.version);
+    if (!member.ok()) {
+      return absl::FailedPreconditionError(
+          absl::StrCat(step.title, ": ", member.status().message()));
+    }
+    members[i] = *std::move(member);
+  }
+  return members;
+}
+
+absl::Status Ensemble::Start(Query query, Inputs inputs,
+                             const TicketPtr& ticket, Done& done) const {
+  size_t depth = 0;
+  for (const Ticket* above = ticket->parent.get(); above != nullptr;
+       above = above->parent.get()) {
+    if (above->model == name()) return IsItsOwnMember();
+    if (++depth == kMostNesting)
+      return Invalid("ensembles may be nested ", kMostNesting, " deep");
+  }
+  ASSIGN_OR_RETURN(std::vector<WireValue> values,
+                   ValuesOf(signature(), std::move(inputs)));
+  const std::vector<std::string>& asked = std::get<PredictQuery>(query).outputs;
+  std::vector<int> outputs;
+  std::vector<int> wanted;
+  for (int i = 0; i < std::ssize(plan_.outputs); ++i) {
+    const std::string& output = signature().model_outputs[i].name;
+    if (!asked.empty() && std::ranges::count(asked, output) == 0) continue;
+    outputs.push_back(i);
+    wanted.push_back(plan_.outputs[i]);
+  }
+  ASSIGN_OR_RETURN(std::vector<ModelPtr> members,
+                   FindMembers(plan_.StepsFor(wanted)));
+  // Early steps are not run for a request that a later one would refuse.
+  for (const ModelPtr& member : members) {
+    if (member == nullptr) continue;
+    RETURN_IF_ERROR(Annotate(member->Screen(ticket->caller).status(),
+                             "model " + Quoted(member->name())));
+  }
+  size_t bytes = 0;
+  for (const WireValue& value : values) bytes += BytesOf(value);
+  RETURN_IF_ERROR(ticket->HoldInputs(bytes));
+
+  const int64_t rows =
+      signature().max_batch_size > 0 ? ShapeOf(values.front()).front() : 1;
+  RunEnsemble({.plan = plan_,
+               .signature = signature(),
+               .gates = gates_,
+               .members = std::move(members),
+               .inputs = std::move(values),
+               .outputs = std::move(outputs),
+               .ticket = ticket,
+               .done = [this, rows, done = std::exchange(done, nullptr)](
+                           absl::StatusOr<Results> results) {
+                 if (results.ok()) statistics().AddBatch(rows);
+                 done(std::move(results));
+               }});
+  return absl::OkStatus();
+}
+
+}  // namespace inferry

@@ -1,0 +1,52 @@
+// Triton's ensemble as a servable. Its members are looked up for each request,
+// so any of them may be swapped while it serves.
+
+#ifndef SERVER_SERVABLES_ENSEMBLE_ENSEMBLE_H_
+#define SERVER_SERVABLES_ENSEMBLE_ENSEMBLE_H_
+
+#include <deque>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "server/servables/ensemble/ensemble_plan.h"
+#include "server/servables/ensemble/step_gate.h"
+#include "server/servables/servable.h"
+
+namespace inferry {
+
+// Thread-safe.
+class Ensemble final : public Servable {
+ public:
+  // A `max_inflight` of 0 is no limit. `metrics` must outlive it.
+  Ensemble(ServableInfo info, EnsemblePlan plan, size_t max_inflight,
+           FindModel find, Metrics& metrics);
+
+  absl::Status Offers(Task task) const override;
+  absl::Status CheckMembers() const override;
+  std::string ListContexts() const override { return "its members' contexts"; }
+  std::string UnbatchableReason() const override {
+    return "it is an ensemble, whose members form their own batches";
+  }
+  std::vector<StepReport> ListSteps() const override;
+  // Which members a request needs is known only once it has been read.
+  absl::StatusOr<std::shared_ptr<const Announcement>> Screen(
+      const Caller& /*caller*/) const override {
+    return nullptr;
+  }
+
+ private:
+  absl::Status Start(Query query, Inputs inputs, const TicketPtr& ticket,
+                     Done& done) const override;
+  // For each step: its member, or null if it is not `needed`.
+  absl::StatusOr<std::vector<ModelPtr>> FindMembers(
+      const std::vector<bool>& needed) const;
+
+  const EnsemblePlan plan_;
+  const FindModel find_;
+  mutable std::deque<StepGate> gates_;  // For each step, or none.
+};
+
+}  // namespace inferry
+
+#endif  // SERVER_SERVABLES_ENSEMBLE_ENSEMBLE_H_

@@ -1,0 +1,70 @@
+// The steps of an ensemble and the tensors between them, checked against its
+// members.
+
+#ifndef SERVER_SERVABLES_ENSEMBLE_ENSEMBLE_PLAN_H_
+#define SERVER_SERVABLES_ENSEMBLE_ENSEMBLE_PLAN_H_
+
+#include <functional>
+#include <map>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "server/servables/servable.h"
+
+namespace inferry {
+
+// As Repository::Find. Thread-safe.
+using FindModel = std::function<absl::StatusOr<ModelPtr>(
+    const std::string& name, const std::string& version)>;
+
+// Of ensembles in ensembles.
+inline constexpr size_t kMostNesting = 32;
+
+struct StatedStep {
+  std::string model;
+  std::string version;  // Empty for the latest.
+  // From the member's ports to the ensemble's tensors.
+  std::map<std::string, std::string> inputs;
+  std::map<std::string, std::string> outputs;
+};
+
+// A plain value.
+struct EnsemblePlan {
+  static constexpr size_t kMostSteps = 1024;
+
+  struct Link {
+    std::string port;  // The member's.
+    int tensor;
+  };
+  struct Step {
+    std::string title;  // For messages: step 2 (model "resnet").
+    std::string model;
+    std::string version;
+    std::vector<Link> inputs;
+    std::vector<Link> outputs;
+  };
+  struct Wire {
+    std::string name;
+    int maker = -1;            // A step, or -1 for an input of the ensemble.
+    std::vector<int> readers;  // A step for each link that reads it.
+  };
+
+  // Refuses a missing member, a cycle, a tensor that is not made or not used,
+  // and types or shapes that conflict, each by name.
+  static absl::StatusOr<EnsemblePlan> Make(const Signature& signature,
+                                           std::span<const StatedStep> stated,
+                                           const FindModel& find);
+
+  // For each step, whether one of the tensors `wanted` depends on it.
+  std::vector<bool> StepsFor(std::span<const int> wanted) const;
+
+  std::vector<Step> steps;
+  std::vector<Wire> tensors;  // The ensemble's inputs come first, in order.
+  std::vector<int> outputs;   // The tensor of each of the ensemble's.
+};
+
+}  // namespace inferry
+
+#endif  // SERVER_SERVABLES_ENSEMBLE_ENSEMBLE_PLAN_H_

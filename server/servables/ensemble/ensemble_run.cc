@@ -1,0 +1,220 @@
+#include "server/servables/ensemble/ensemble_run.h"
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+#include <utility>
+
+#include "engine/base/status.h"
+#include "server/base/overload.h"
+#include "server/base/text.h"
+
+namespace inferry {
+namespace {
+
+// As in Triton, a batch of 1 passes between models with and without a batch
+// axis, and so does a number with and without an axis of its own.
+Tensor Conformed(const Tensor& tensor, const Shape& pattern) {
+  const Shape& shape = tensor.shape();
+  if (Fits(shape, pattern)) return tensor;
+  Shape leading = shape;
+  leading.insert(leading.begin(), 1);
+  std::vector<Shape> others = {leading};
+  if (shape.size() == 1) others.insert(others.begin(), {shape.front(), 1});
+  if (!shape.empty() && shape.front() == 1)
+    others.emplace_back(shape.begin() + 1, shape.end());
+  for (Shape& other : others) {
+    if (Fits(other, pattern)) return tensor.Reshaped(std::move(other));
+  }
+  return tensor;
+}
+
+class EnsembleRun : public std::enable_shared_from_this<EnsembleRun> {
+ public:
+  explicit EnsembleRun(EnsembleRequest request)
+      : request_(std::move(request)),
+        plan_(request_.plan),
+        values_(std::move(request_.inputs)),
+        uses_left_(plan_.tensors.size()),
+        inputs_missing_(plan_.steps.size()) {}
+
+  void Begin() {
+    const size_t input_count = values_.size();
+    values_.resize(plan_.tensors.size());
+    for (size_t i = 0; i < plan_.steps.size(); ++i) {
+      if (request_.members[i] == nullptr) continue;
+      inputs_missing_[i] = plan_.steps[i].inputs.size();
+      for (const auto& input : plan_.steps[i].inputs)
+        ++uses_left_[input.tensor];
+    }
+    for (const int output : request_.outputs)
+      ++uses_left_[plan_.outputs[output]];
+    std::vector<int> ready;
+    for (size_t i = 0; i < input_count; ++i) Announce(i, ready);
+    running_ = ready.size();
+    for (const int step : ready) Launch(step, /*is_later=*/false);
+  }
+
+ private:
+  using Made = std::vector<std::pair<int, Tensor>>;
+
+  // The tensor exists now. Adds the steps that waited only for it.
+  void Announce(size_t tensor, std::vector<int>& ready) {
+    for (const int reader : plan_.tensors[tensor].readers) {
+      if (request_.members[reader] != nullptr && --inputs_missing_[reader] == 0)
+        ready.push_back(reader);
+    }
+  }
+
+  void Launch(int step, bool is_later) {
+    if (request_.gates.empty()) return Ask(step, is_later);
+    // Its place may come only after the server has begun to stop.
+    if (request_.gates[step].Enter([self = shared_from_this(), step] {
+          self->Ask(step, /*is_later=*/true);
+        })) {
+      return;
+    }
+    End(Overloaded(Overload::kQueueSize,
+                   "too many requests wait for max_inflight_requests"));
+  }
+
+  void Ask(int step, bool is_later) {
+    const Servable& member = *request_.members[step];
+    const TicketPtr child = NewChildTicket(request_.ticket);
+    child->caller.is_later_step |= is_later;
+    child->caller.cancelled = [this] {
+      const auto& cancelled = request_.ticket->caller.cancelled;
+      return has_failed_ || (cancelled && cancelled());
+    };
+    PredictQuery query;
+    for (const auto& output : plan_.steps[step].outputs) {
+      if (IsNeeded(output.tensor)) query.outputs.push_back(output.port);
+    }
+    absl::StatusOr<Inputs> inputs =
+        CatchExceptions([&] { return TakeInputs(step); });
+    const bool may_lack_row_axis =
+        inputs.ok() && member.signature().MayLoseRowAxis(*inputs);
+    member.Ask(std::move(query), std::move(inputs), child,
+               [self = shared_from_this(), step, child,
+                may_lack_row_axis](const absl::StatusOr<Results>& results) {
+                 self->AddTimes(child->times);
+                 if (!self->request_.gates.empty())
+                   self->request_.gates[step].Leave();
+                 if (!results.ok()) return self->End(results.status());
+                 self->End(CatchExceptions([&] {
+                   return self->OutputsOf(step, *results, may_lack_row_axis);
+                 }));
+               });
+  }
+
+  // For a step that has not ended, whose outputs nobody has used yet.
+  bool IsNeeded(int tensor) {
+    const std::lock_guard lock(mutex_);
+    return uses_left_[tensor] > 0;
+  }
+
+  absl::StatusOr<Inputs> TakeInputs(int step) {
+    const Signature& member = request_.members[step]->signature();
+    std::vector<WireTensor> given;
+    std::unique_lock lock(mutex_);
+    for (const auto& [name, tensor] : plan_.steps[step].inputs) {
+      WireValue value = --uses_left_[tensor] > 0
+                            ? values_[tensor]
+                            : std::exchange(values_[tensor], {});
+      const WirePort* const port = member.FindInput(name);
+      auto* const numbers = std::get_if<Tensor>(&value);
+      if (port != nullptr && numbers != nullptr && !member.input_ranks_vary)
+        *numbers = Conformed(*numbers, port->shape);
+      given.push_back({name, std::move(value)});
+    }
+    lock.unlock();
+    return member.BindPorts(std::move(given));
+  }
+
+  absl::StatusOr<Made> OutputsOf(int step, const Results& results,
+                                 bool may_lack_row_axis) {
+    const Signature& member = request_.members[step]->signature();
+    Made made;
+    for (const auto& [name, tensor] : plan_.steps[step].outputs) {
+      if (!IsNeeded(tensor)) continue;
+      // The member may have been swapped for one without it.
+      RETURN_IF_ERROR(
+          Annotate(member.CheckOutput(name), plan_.steps[step].title));
+      ASSIGN_OR_RETURN(
+          Tensor value,
+          member.FromModel(*member.FindOutput(name),
+                           std::get<std::vector<NamedTensor>>(results),
+                           may_lack_row_axis));
+      made.emplace_back(tensor, std::move(value));
+    }
+    return made;
+  }
+
+  void AddTimes(const JobTimes& step) {
+    const std::lock_guard lock(mutex_);
+    JobTimes& total = request_.ticket->times;
+    total.queue += step.queue;
+    total.input += step.input;
+    total.run += step.run;
+    total.output += step.output;
+    total.was_admitted |= step.was_admitted;
+  }
+
+  void End(absl::StatusOr<Made> made) {
+    std::vector<int> ready;
+    std::unique_lock lock(mutex_);
+    status_.Update(made.status());
+    for (auto& [tensor, value] : std::move(made).value_or(Made())) {
+      if (status_.ok())
+        status_ = request_.ticket->memory.Grow(value.byte_size());
+      if (!status_.ok()) break;
+      values_[tensor] = std::move(value);
+      Announce(tensor, ready);
+    }
+    has_failed_ = !status_.ok();
+    if (has_failed_) ready.clear();
+    running_ += ready.size();
+    const bool is_last = --running_ == 0;
+    lock.unlock();
+    for (const int step : ready) Launch(step, /*is_later=*/true);
+    if (is_last) request_.done(CatchExceptions([&] { return Collect(); }));
+  }
+
+  absl::StatusOr<Results> Collect() {
+    RETURN_IF_ERROR(status_);
+    std::vector<NamedTensor> outputs;
+    for (const int output : request_.outputs) {
+      const DataDesc& desc = request_.signature.model_outputs[output];
+      Tensor tensor = Conformed(
+          std::get<Tensor>(std::exchange(values_[plan_.outputs[output]], {})),
+          desc.shape);
+      if (tensor.dtype() != desc.dtype || !Fits(tensor.shape(), desc.shape)) {
+        return absl::FailedPreconditionError(absl::StrCat(
+            "output ", Quoted(desc.name), " came out as ", TypeString(tensor),
+            ", but the ensemble's config expects ", TypeString(desc)));
+      }
+      RETURN_IF_ERROR(request_.ticket->HoldOutput(tensor.byte_size()));
+      outputs.push_back({desc.name, std::move(tensor)});
+    }
+    return Results(std::move(outputs));
+  }
+
+  EnsembleRequest request_;
+  const EnsemblePlan& plan_;
+  std::atomic<bool> has_failed_ = false;
+
+  std::mutex mutex_;
+  std::vector<WireValue> values_;  // By tensor.
+  std::vector<int> uses_left_;
+  std::vector<size_t> inputs_missing_;  // By step.
+  size_t running_ = 0;
+  absl::Status status_;
+};
+
+}  // namespace
+
+void RunEnsemble(EnsembleRequest request) {
+  std::make_shared<EnsembleRun>(std::move(request))->Begin();
+}
+
+}  // namespace inferry

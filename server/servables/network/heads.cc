@@ -1,0 +1,115 @@
+#include "server/servables/network/heads.h"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+#include <vector>
+
+#include "engine/base/status.h"
+#include "server/servables/network/output_joiner.h"
+
+namespace inferry {
+namespace {
+
+using MadeReader = absl::StatusOr<std::unique_ptr<OutputReader>>;
+
+// read(outputs, at, geometry) gives one picture's result from row `at`.
+template <typename Result, typename Reader>
+class PerPicture final : public OutputReader {
+ public:
+  PerPicture(RowLayout layout, Reader read)
+      : layout_(std::move(layout)),
+        read_(std::move(read)),
+        results_(layout_.geometries.size()) {}
+
+  absl::Status Read(RowRange rows, std::span<const Tensor> outputs,
+                    int64_t at) override {
+    const int64_t first = rows.begin * layout_.pictures_per_row;
+    const int64_t count = std::min(rows.count * layout_.pictures_per_row,
+                                   std::ssize(results_) - first);
+    for (int64_t i = 0; i < count; ++i) {
+      ASSIGN_OR_RETURN(results_[first + i],
+                       read_(outputs, at + i, layout_.geometries[first + i]));
+    }
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<Results> Collect() override {
+    return Results(std::move(results_));
+  }
+
+ private:
+  const RowLayout layout_;
+  const Reader read_;
+  std::vector<Result> results_;
+};
+
+absl::Status CheckTopK(int top_k) {
+  if (top_k < 0) return Invalid("`top_k` must be 0 or more, not ", top_k);
+  return absl::OkStatus();
+}
+
+MadeReader MakePredictor(const NetworkCall& call, const Query& /*query*/,
+                         RowLayout layout) {
+  return std::make_unique<OutputJoiner>(call, std::move(layout));
+}
+
+MadeReader MakeClassifier(const NetworkCall& call, const Query& query,
+                          RowLayout layout) {
+  const int asked = std::get<ClassifyQuery>(query).top_k;
+  RETURN_IF_ERROR(CheckTopK(asked));
+  const auto read = [&vision = call.model.vision(),
+                     top_k = asked > 0 ? asked : ClassifyQuery::kDefaultTopK](
+                        std::span<const Tensor> outputs, int64_t at,
+                        const Geometry& /*geometry*/) {
+    return vision.Classify(outputs, at, top_k);
+  };
+  return std::make_unique<PerPicture<Classes, decltype(read)>>(
+      std::move(layout), read);
+}
+
+MadeReader MakeDetector(const NetworkCall& call, const Query& query,
+                        RowLayout layout) {
+  const auto& options = std::get<DetectOptions>(query);
+  const float min_score = options.min_score.value_or(0);
+  if (std::isnan(min_score) || min_score < 0 || min_score > 1)
+    return Invalid("`min_score` must be from 0 to 1, not ", min_score);
+  RETURN_IF_ERROR(CheckTopK(options.top_k));
+  const auto read =
+      [&vision = call.model.vision(), options](
+          std::span<const Tensor> outputs, int64_t at,
+          const Geometry& geometry) -> absl::StatusOr<Detections> {
+    ASSIGN_OR_RETURN(std::vector<Detection> found,
+                     vision.Detect(outputs, at, geometry, options));
+    return Detections{geometry.picture, std::move(found)};
+  };
+  return std::make_unique<PerPicture<Detections, decltype(read)>>(
+      std::move(layout), read);
+}
+
+struct TaskHead {
+  absl::Status (VisionModel::*check)() const;  // Null if every model has it.
+  MadeReader (*make)(const NetworkCall&, const Query&, RowLayout);
+};
+
+// By Task.
+constexpr TaskHead kTaskHeads[] = {
+    {nullptr, MakePredictor},
+    {&VisionModel::CanClassify, MakeClassifier},
+    {&VisionModel::CanDetect, MakeDetector},
+};
+static_assert(std::size(kTaskHeads) == std::variant_size_v<Query>);
+
+}  // namespace
+
+absl::Status CheckHasHead(const LoadedNetwork& model, Task task) {
+  const auto check = kTaskHeads[static_cast<int>(task)].check;
+  return check == nullptr ? absl::OkStatus() : (model.vision().*check)();
+}
+
+MadeReader StartHead(const NetworkCall& call, const Query& query,
+                     RowLayout layout) {
+  return kTaskHeads[query.index()].make(call, query, std::move(layout));
+}
+
+}  // namespace inferry

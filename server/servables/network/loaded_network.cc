@@ -1,0 +1,132 @@
+#include "server/servables/network/loaded_network.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "engine/base/status.h"
+#include "engine/runtime/context.h"
+#include "server/base/text.h"
+
+namespace inferry {
+namespace {
+
+std::vector<DataDesc> WithValidNames(std::vector<DataDesc> descs) {
+  for (DataDesc& desc : descs) {
+    desc.name = ValidUtf8(desc.name);
+    for (std::string& name : desc.size_names) name = ValidUtf8(name);
+  }
+  return descs;
+}
+
+int64_t FixedBatchSize(const Model& model) {
+  if (!model.image) return 1;
+  const Shape& shape = model.inputs[model.image->input].shape;
+  return shape.size() == 4 ? std::max<int64_t>(shape.front(), 1) : 1;
+}
+
+NetworkOptions OptionsFor(const Model& model, const VisionModel& vision,
+                          Precision precision) {
+  NetworkOptions options = {
+      .example_inputs = vision.ExampleInputs(),
+      .example_sizes_are_fixed = model.image && model.image->width > 0,
+      .precision = precision};
+  // A model that specialises takes a request's own u8 tensor as it is.
+  if (model.image && !model.specialize) {
+    const ImageSpec& image = *model.image;
+    const int channels = image.channel_count();
+    options.byte_input = {image.input,
+                          AxesOf(image.layout).channel,
+                          {image.mean.begin(), image.mean.begin() + channels},
+                          {image.std.begin(), image.std.begin() + channels}};
+  }
+  return options;
+}
+
+Variants::Lower LowerOf(const Model& model) {
+  return [specialize = model.specialize,
+          descs = model.inputs](std::span<const Tensor> inputs) {
+    std::vector<DataDesc> request;
+    request.reserve(inputs.size());
+    for (size_t i = 0; i < inputs.size(); ++i)
+      request.push_back({descs[i].name, inputs[i].dtype(), inputs[i].shape()});
+    return specialize(request);
+  };
+}
+
+}  // namespace
+
+LoadedNetwork::LoadedNetwork(const Model& model, int64_t max_picture_pixels)
+    : vision_(model, max_picture_pixels),
+      fixed_batch_size_(FixedBatchSize(model)) {}
+
+absl::StatusOr<std::unique_ptr<LoadedNetwork>> LoadedNetwork::Compile(
+    Model& model, const CompileOptions& options) {
+  std::unique_ptr<LoadedNetwork> loaded(
+      new LoadedNetwork(model, options.max_picture_pixels));
+  NetworkOptions own = OptionsFor(model, loaded->vision_, options.precision);
+  own.warm_up_width = options.warm_up_width;
+  for (const Context* context : options.contexts) {
+    auto graph = model.graph;
+    if (context == options.contexts.back()) model.graph = nullptr;
+    Replica& replica = loaded->replicas_.emplace_back();
+    ASSIGN_OR_RETURN(replica.network,
+                     Network::Create(std::move(graph), *context, own));
+    if (model.specialize) {
+      replica.specialized = std::make_unique<Variants>(LowerOf(model), *context,
+                                                       options.precision);
+    }
+    const Network& network = *replica.network;
+    if (const auto warning = network.WarnIfIdleDevice()) options.warn(*warning);
+    loaded->takes_raw_pixels_ &= network.takes_bytes();
+    // If one network cannot be batched, no request may count on it.
+    if (loaded->least_capable_ == nullptr ||
+        (loaded->network().batchable() && !network.batchable())) {
+      loaded->least_capable_ = &network;
+    }
+  }
+  const absl::Status fit = loaded->vision_.CheckAgainst([&](auto inputs) {
+    return loaded->replica(0).Probe(inputs, options.warm_up_width);
+  });
+  if (!fit.ok()) options.warn(std::string(fit.message()));
+  return loaded;
+}
+
+Signature LoadedNetwork::Sign(const Model& model) const {
+  Signature signature = {.model_inputs = WithValidNames(network().inputs()),
+                         .model_outputs = WithValidNames(network().outputs()),
+                         .aliases = model.input_aliases,
+                         .takes_inputs_by_place = model.takes_flat_arrays,
+                         .input_ranks_vary = specializes(),
+                         .output_ranks_vary = network().has_variants(),
+                         .refusal = model.CheckLoneRequest(),
+                         .picture_refusal = vision_.CanTakePictures(),
+                         .picture_input = vision_.image_input()};
+  for (int i = 0; i < std::ssize(model.inputs); ++i)
+    signature.filled_by_picture.push_back(vision_.Fills(i));
+  // The image's layout may be known only from the model's settings.
+  if (model.image)
+    signature.model_inputs[model.image->input].layout = model.image->layout;
+  return signature;
+}
+
+MemoryReport LoadedNetwork::memory() const {
+  MemoryReport total;
+  for (const auto& [network, specialized] : replicas_) {
+    total += network->memory();
+    if (specialized != nullptr) total += specialized->memory();
+  }
+  return total;
+}
+
+absl::StatusOr<std::vector<Tensor>> LoadedNetwork::Run(
+    size_t replica, const BatchRun& run) const {
+  const auto& [network, specialized] = replicas_[replica];
+  if (takes_raw_pixels_ && run.kind == RowKind::kPictures)
+    return network->RunOnBytes(run.inputs, run.width);
+  if (specialized == nullptr || network->CheckInputs(run.inputs).ok())
+    return network->Run(run.inputs, run.width);
+  ASSIGN_OR_RETURN(const auto special, specialized->For(run.inputs));
+  return special->Run(run.inputs, run.width);
+}
+
+}  // namespace inferry

@@ -1,0 +1,84 @@
+// A model file, compiled and warmed up on each of its contexts.
+
+#ifndef SERVER_SERVABLES_NETWORK_LOADED_NETWORK_H_
+#define SERVER_SERVABLES_NETWORK_LOADED_NETWORK_H_
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "engine/model/model.h"
+#include "engine/runtime/network.h"
+#include "engine/runtime/variants.h"
+#include "engine/vision/vision_model.h"
+#include "server/scheduling/batch.h"
+#include "server/servables/signature.h"
+
+namespace inferry {
+
+struct CompileOptions {
+  std::span<const Context* const> contexts;  // At least one.
+  Precision precision = Precision::kF32;
+  int64_t max_picture_pixels = kMaxPicturePixels;
+  int warm_up_width = 0;
+  std::function<void(const std::string&)> warn;
+};
+
+// Thread-safe. The contexts must outlive it.
+class LoadedNetwork {
+ public:
+  // Takes the graph out of `model`.
+  static absl::StatusOr<std::unique_ptr<LoadedNetwork>> Compile(
+      Model& model, const CompileOptions& options);
+
+  // The model's view of a signature. `model` is the one that was compiled.
+  Signature Sign(const Model& model) const;
+
+  // Its inputs and outputs hold for all of the contexts.
+  const Network& network() const { return *least_capable_; }
+  // One for each context.
+  size_t replica_count() const { return replicas_.size(); }
+  const Network& replica(size_t index) const {
+    return *replicas_[index].network;
+  }
+  const VisionModel& vision() const { return vision_; }
+
+  // Whether a run takes any number of pictures, from any requests. If not, it
+  // takes fixed_batch_size() pictures of one request.
+  bool batches_pictures() const {
+    return network().batchable() && vision_.has_batch_axis();
+  }
+  int64_t fixed_batch_size() const { return fixed_batch_size_; }
+  // Whether rows of pictures hold raw pixels, for the device to normalise.
+  bool takes_raw_pixels() const { return takes_raw_pixels_; }
+  // Whether a run may have inputs that network() does not take.
+  bool specializes() const { return replicas_.front().specialized != nullptr; }
+
+  // Over all of the contexts.
+  MemoryReport memory() const;
+
+  absl::StatusOr<std::vector<Tensor>> Run(size_t replica,
+                                          const BatchRun& run) const;
+
+ private:
+  struct Replica {
+    std::unique_ptr<Network> network;
+    std::unique_ptr<Variants> specialized;  // Null for most.
+  };
+
+  LoadedNetwork(const Model& model, int64_t max_picture_pixels);
+
+  VisionModel vision_;
+  const int64_t fixed_batch_size_;
+  std::vector<Replica> replicas_;
+  const Network* least_capable_ = nullptr;
+  bool takes_raw_pixels_ = true;
+};
+
+}  // namespace inferry
+
+#endif  // SERVER_SERVABLES_NETWORK_LOADED_NETWORK_H_

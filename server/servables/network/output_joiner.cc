@@ -1,0 +1,86 @@
+#include "server/servables/network/output_joiner.h"
+
+#include <algorithm>
+
+#include "engine/base/status.h"
+#include "server/base/text.h"
+#include "server/servables/network/flat_arrays.h"
+#include "server/servables/row_axis.h"
+
+namespace inferry {
+namespace {
+
+absl::StatusOr<Tensor> Join(const std::map<int64_t, Tensor>& pieces) {
+  const Tensor& first = pieces.begin()->second;
+  if (pieces.size() == 1) return first;
+  std::vector<Tensor> parts;
+  parts.reserve(pieces.size());
+  for (const auto& [row, piece] : pieces) {
+    if (!std::equal(first.shape().begin() + 1, first.shape().end(),
+                    piece.shape().begin() + 1, piece.shape().end())) {
+      return Invalid("row 0 gives ", TypeString(first.Rows(0, 1)), " but row ",
+                     row, " gives ", TypeString(piece.Rows(0, 1)),
+                     "; send them in separate requests");
+    }
+    parts.push_back(piece);
+  }
+  return JoinRows(parts);
+}
+
+}  // namespace
+
+absl::Status OutputJoiner::Read(RowRange rows, std::span<const Tensor> outputs,
+                                int64_t at) {
+  const std::lock_guard lock(mutex_);
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    absl::StatusOr<Tensor> piece = Cut(outputs[i], at, rows.count);
+    if (!piece.ok()) return Blame(i, piece.status());
+    bytes_ += piece->byte_size();
+    if (bytes_ > kMaxOutputBytes) {
+      return absl::ResourceExhaustedError(
+          absl::StrCat("the outputs are past the limit of ", kMaxOutputBytes,
+                       " bytes; send fewer rows in a request"));
+    }
+    RETURN_IF_ERROR(Blame(i, call_.ticket.HoldOutput(piece->byte_size())));
+    pieces_[i].emplace(rows.begin, *std::move(piece));
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Results> OutputJoiner::Collect() {
+  std::vector<NamedTensor> outputs;
+  for (size_t i = 0; i < pieces_.size(); ++i) {
+    absl::StatusOr<Tensor> joined = Join(std::exchange(pieces_[i], {}));
+    if (!joined.ok()) return Blame(i, joined.status());
+    outputs.push_back(
+        {call_.signature.model_outputs[i].name, *std::move(joined)});
+  }
+  if (layout_.flat_type) RETURN_IF_ERROR(Flatten(*layout_.flat_type, outputs));
+  return Results(std::move(outputs));
+}
+
+absl::Status OutputJoiner::Blame(size_t output,
+                                 const absl::Status& status) const {
+  if (status.ok()) return status;
+  return Annotate(
+      status, "output " + Quoted(call_.signature.model_outputs[output].name));
+}
+
+absl::StatusOr<Tensor> OutputJoiner::Cut(const Tensor& output, int64_t at,
+                                         int64_t count) const {
+  if (layout_.share == RowLayout::Share::kWhole) return output;
+  const int64_t fixed = call_.model.fixed_batch_size();
+  const int64_t size = output.rank() == 0 ? 0 : output.shape().front();
+  if (layout_.share == RowLayout::Share::kRows ? at + count <= size
+                                               : size == fixed) {
+    return output.Rows(at, count);
+  }
+  // A Squeeze with no axes takes the axis of a lone picture.
+  if (call_.signature.output_ranks_vary && fixed == 1)
+    return WithRowAxis(output);
+  return Invalid(TypeString(output),
+                 " does not have a row for each picture; send ", fixed,
+                 " in each request");
+}
+
+}  // namespace inferry

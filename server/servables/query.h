@@ -1,0 +1,82 @@
+// What a servable is asked, what it is given, and what it answers. Plain
+// values.
+
+#ifndef SERVER_SERVABLES_QUERY_H_
+#define SERVER_SERVABLES_QUERY_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "engine/tensor/tensor.h"
+#include "engine/vision/results.h"
+
+namespace inferry {
+
+// In the order of Query and of Results.
+enum class Task : uint8_t { kPredict, kClassify, kDetect };
+inline constexpr Task kAllTasks[] = {Task::kPredict, Task::kClassify,
+                                     Task::kDetect};
+
+// As in the metrics.
+inline const char* NameOf(Task task) {
+  constexpr const char* kNames[] = {"predict", "classify", "detect"};
+  return kNames[static_cast<int>(task)];
+}
+
+struct PredictQuery {
+  // The outputs that are needed; others may be left out. None means all.
+  std::vector<std::string> outputs;
+};
+
+struct ClassifyQuery {
+  static constexpr int kDefaultTopK = 5;
+  int top_k = 0;  // 0 takes the default.
+};
+
+using Query = std::variant<PredictQuery, ClassifyQuery, DetectOptions>;
+
+inline Task TaskOf(const Query& query) {
+  return static_cast<Task>(query.index());
+}
+
+// For one request.
+struct PictureLimits {
+  // No flag raises `pictures` past this, which parsers can therefore check.
+  static constexpr size_t kMostPictures = 16000;
+
+  size_t pictures = 1024;
+  int64_t pixels = int64_t{1} << 32;
+};
+
+inline constexpr size_t kMaxOutputBytes = size_t{1} << 30;
+
+// A request's data, as Signature has checked and placed it.
+struct Inputs {
+  // By the model's inputs. Unset where a picture fills one.
+  std::vector<std::optional<Tensor>> tensors;
+  std::vector<std::string> pictures;  // Encoded.
+};
+
+struct NamedTensor {
+  std::string name;
+  Tensor tensor;
+};
+
+// The results for one picture, best first.
+using Classes = std::vector<ClassScore>;
+struct Detections {
+  Size picture;
+  std::vector<Detection> detections;
+};
+
+// The model's outputs in its order, or a result for each picture.
+using Results = std::variant<std::vector<NamedTensor>, std::vector<Classes>,
+                             std::vector<Detections>>;
+
+}  // namespace inferry
+
+#endif  // SERVER_SERVABLES_QUERY_H_

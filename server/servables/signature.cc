@@ -1,0 +1,286 @@
+#include "server/servables/signature.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/functional/function_ref.h"
+#include "absl/strings/str_join.h"
+#include "engine/base/status.h"
+#include "engine/tensor/data_desc.h"
+#include "server/base/text.h"
+#include "server/servables/row_axis.h"
+
+namespace inferry {
+namespace {
+
+const WirePort* Named(const std::vector<WirePort>& ports,
+                      const std::string& name) {
+  const auto found = std::ranges::find(ports, name, &WirePort::name);
+  return found == ports.end() ? nullptr : &*found;
+}
+
+// `tensor`, which fits `from`, in the shape `to`. Their open sizes pair up.
+Tensor Refitted(const Tensor& tensor, const Shape& from, Shape to) {
+  auto open = to.begin();
+  for (size_t axis = 0; axis < from.size(); ++axis) {
+    if (from[axis] != kOpenSize) continue;
+    open = std::find(open, to.end(), kOpenSize);
+    *open = tensor.shape()[axis];
+  }
+  return tensor.Reshaped(std::move(to));
+}
+
+Shape WithUnitAxis(Shape shape) {
+  shape.push_back(1);
+  return shape;
+}
+
+Shape ModelView(const WirePort& port, bool has_batch) {
+  Shape shape = *port.reshape;
+  if (has_batch) shape.insert(shape.begin(), kOpenSize);
+  return shape;
+}
+
+absl::Status UnknownPort(const char* kind, const std::string& name,
+                         const std::vector<WirePort>& ports) {
+  const auto quote = [](std::string* out, const WirePort& port) {
+    out->append(Quoted(port.name));
+  };
+  return Invalid("unexpected ", kind, " ", Quoted(name), "; the model has ",
+                 absl::StrJoin(ports, ", ", quote));
+}
+
+absl::Status CheckEqualBatches(const std::vector<WireTensor>& inputs) {
+  const auto rows = [](const WireTensor& input) {
+    const Shape& shape = ShapeOf(input.value);
+    return shape.empty() ? 1 : shape.front();
+  };
+  for (const WireTensor& input : inputs) {
+    if (rows(input) == rows(inputs.front())) continue;
+    return Invalid("input ", Quoted(input.name), " has a batch of ",
+                   rows(input), ", but ", Quoted(inputs.front().name), " has ",
+                   rows(inputs.front()));
+  }
+  return absl::OkStatus();
+}
+
+// A tensor at the place of each input that `wanted` picks, and none elsewhere.
+absl::StatusOr<std::vector<std::optional<Tensor>>> Place(
+    const std::vector<DataDesc>& inputs, absl::FunctionRef<bool(int)> wanted,
+    std::vector<NamedTensor> given) {
+  std::vector<int> places;
+  for (int i = 0; i < std::ssize(inputs); ++i) {
+    if (wanted(i)) places.push_back(i);
+  }
+  const auto refuse = [&](const auto&... fault) {
+    const std::string list =
+        absl::StrJoin(places, ", ", [&](std::string* out, int i) {
+          absl::StrAppend(out, Quoted(inputs[i].name), " as ",
+                          TypeString(inputs[i]));
+        });
+    return Invalid(fault..., "; this request takes ",
+                   list.empty() ? "no tensors" : list);
+  };
+
+  std::vector<std::optional<Tensor>> placed(inputs.size());
+  for (NamedTensor& named : given) {
+    const bool implied = named.name.empty() && places.size() == 1;
+    const auto place = std::ranges::find_if(
+        places, [&](int i) { return implied || inputs[i].name == named.name; });
+    if (place == places.end()) {
+      return named.name.empty()
+                 ? refuse("a tensor has no name")
+                 : refuse("unexpected input ", Quoted(named.name));
+    }
+    if (placed[*place]) {
+      return refuse("input ", Quoted(inputs[*place].name), " is given twice");
+    }
+    placed[*place] = std::move(named.tensor);
+  }
+  for (const int i : places) {
+    if (!placed[i])
+      return refuse("input ", Quoted(inputs[i].name), " is missing");
+  }
+  return placed;
+}
+
+absl::Status CheckPictures(const Signature& signature, const WirePort& port,
+                           const Strings& pictures) {
+  const auto refuse = [&](const auto&... fault) {
+    return Invalid("input ", Quoted(port.name), fault...);
+  };
+  if (!signature.picture_refusal.ok()) {
+    return refuse(" is BYTES, which are read as pictures: ",
+                  signature.picture_refusal.message());
+  }
+  if (!signature.TakesPictures(port)) {
+    return refuse(" is BYTES, but only ",
+                  Quoted(signature.model_inputs[signature.picture_input].name),
+                  " takes pictures");
+  }
+  if (pictures.elements.empty()) return refuse(" holds no picture");
+  return signature.CheckBatchSize(std::ssize(pictures.elements));
+}
+
+}  // namespace
+
+bool Fits(const Shape& shape, const Shape& pattern) {
+  return std::ranges::equal(shape, pattern, [](int64_t size, int64_t wanted) {
+    return wanted == kOpenSize || size == wanted;
+  });
+}
+
+const WirePort* Signature::FindInput(const std::string& name) const {
+  return Named(inputs, name);
+}
+
+const WirePort* Signature::FindOutput(const std::string& name) const {
+  return Named(outputs, name);
+}
+
+absl::Status Signature::CheckInput(const std::string& name) const {
+  return FindInput(name) != nullptr ? absl::OkStatus()
+                                    : UnknownPort("input", name, inputs);
+}
+
+absl::Status Signature::CheckOutput(const std::string& name) const {
+  return FindOutput(name) != nullptr ? absl::OkStatus()
+                                     : UnknownPort("output", name, outputs);
+}
+
+bool Signature::TakesPictures(const WirePort& input) const {
+  return picture_refusal.ok() && model_inputs[picture_input].name == input.name;
+}
+
+absl::StatusOr<Inputs> Signature::Bind(
+    Task task, std::vector<NamedTensor> tensors,
+    std::vector<std::string> pictures) const {
+  RETURN_IF_ERROR(refusal);
+  const bool is_by_place =
+      takes_inputs_by_place && tensors.size() == model_inputs.size() &&
+      std::ranges::all_of(tensors, [](const NamedTensor& tensor) {
+        return tensor.name.empty();
+      });
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    std::string& name = tensors[i].name;
+    if (is_by_place) name = model_inputs[i].name;
+    if (const auto alias = aliases.find(name); alias != aliases.end())
+      name = alias->second;
+  }
+  if (task == Task::kDetect && pictures.empty() == tensors.empty())
+    return Invalid("send either `images` or `inputs`");
+
+  Inputs bound;
+  if (pictures.empty() && task != Task::kClassify) {
+    const auto wanted = [&](int i) {
+      return task == Task::kPredict || i == picture_input;
+    };
+    ASSIGN_OR_RETURN(bound.tensors,
+                     Place(model_inputs, wanted, std::move(tensors)));
+    return bound;
+  }
+  RETURN_IF_ERROR(picture_refusal);
+  if (pictures.empty())
+    return Invalid("`images` is empty; send JPEG, PNG or WebP files");
+  RETURN_IF_ERROR(CheckPictureCount(pictures.size()));
+  const auto not_filled = [&](int i) { return !filled_by_picture[i]; };
+  ASSIGN_OR_RETURN(bound.tensors,
+                   Annotate(Place(model_inputs, not_filled, std::move(tensors)),
+                            "beside `images`"));
+  bound.pictures = std::move(pictures);
+  return bound;
+}
+
+absl::StatusOr<Inputs> Signature::BindPorts(
+    std::vector<WireTensor> given) const {
+  std::vector<NamedTensor> tensors;
+  std::vector<std::string> pictures;
+  for (WireTensor& input : given) {
+    const WirePort* const port = FindInput(input.name);
+    if (port == nullptr) return CheckInput(input.name);
+    if (auto* const strings = std::get_if<Strings>(&input.value)) {
+      RETURN_IF_ERROR(CheckPictures(*this, *port, *strings));
+      if (!pictures.empty())
+        return Invalid("input ", Quoted(input.name), " is given twice");
+      pictures = std::move(strings->elements);
+      continue;
+    }
+    const Tensor& tensor = std::get<Tensor>(input.value);
+    if (port->type() != tensor.dtype()) {
+      return Invalid("input ", Quoted(input.name), " is ",
+                     DatatypeName(tensor.dtype()), ", but the model takes ",
+                     DatatypeName(port->type()));
+    }
+    ASSIGN_OR_RETURN(Tensor fitted, ToModel(*port, tensor));
+    tensors.push_back({input.name, std::move(fitted)});
+  }
+  if (limits_batch) RETURN_IF_ERROR(CheckEqualBatches(given));
+  return Bind(Task::kPredict, std::move(tensors), std::move(pictures));
+}
+
+absl::Status Signature::CheckPictureCount(size_t count) const {
+  if (count <= picture_limits.pictures) return absl::OkStatus();
+  return Invalid("a request may hold ", picture_limits.pictures,
+                 " pictures, not ", count);
+}
+
+absl::Status Signature::CheckBatchSize(int64_t rows) const {
+  if (!limits_batch || (rows >= 1 && rows <= max_batch_size))
+    return absl::OkStatus();
+  return Invalid("the batch size is ", rows,
+                 ", but max_batch_size allows 1 to ", max_batch_size);
+}
+
+absl::StatusOr<Tensor> Signature::ToModel(const WirePort& input,
+                                          const Tensor& given) const {
+  const Shape scalar(max_batch_size > 0 ? 1 : 0, kOpenSize);
+  if (input.is_scalar && (Fits(given.shape(), scalar) ||
+                          Fits(given.shape(), WithUnitAxis(scalar)))) {
+    if (scalar.empty()) return given.Reshaped({});
+    RETURN_IF_ERROR(
+        Annotate(CheckBatchSize(given.size()), "input " + Quoted(input.name)));
+    return given.Reshaped({given.size()});
+  }
+  if (limits_shapes && !Fits(given.shape(), input.shape)) {
+    return Invalid("input ", Quoted(input.name), " has shape ",
+                   ToString(given.shape()), ", but the model's config expects ",
+                   ToString(input.shape));
+  }
+  if (given.rank() > 0) {
+    RETURN_IF_ERROR(Annotate(CheckBatchSize(given.shape()[0]),
+                             "input " + Quoted(input.name)));
+  }
+  if (!input.reshape) return given;
+  return Refitted(given, input.shape, ModelView(input, max_batch_size > 0));
+}
+
+bool Signature::MayLoseRowAxis(const Inputs& bound) const {
+  if (!output_ranks_vary || !limits_batch) return false;
+  if (!bound.pictures.empty()) return bound.pictures.size() == 1;
+  return std::ranges::all_of(bound.tensors, [](const auto& input) {
+    return input->rank() == 0 || input->shape().front() == 1;
+  });
+}
+
+absl::StatusOr<Tensor> Signature::FromModel(const WirePort& output,
+                                            std::span<const NamedTensor> all,
+                                            bool may_lack_row_axis) const {
+  const auto found = std::ranges::find(all, output.name, &NamedTensor::name);
+  if (found == all.end()) {
+    return absl::InternalError(
+        absl::StrCat("the model gave no output ", Quoted(output.name)));
+  }
+  Tensor made = may_lack_row_axis ? WithRowAxis(found->tensor) : found->tensor;
+  if (output.is_scalar && made.rank() + 1 == std::ssize(output.shape))
+    return made.Reshaped(WithUnitAxis(made.shape()));
+  if (!output.reshape) return made;
+  const Shape view = ModelView(output, max_batch_size > 0);
+  if (!Fits(made.shape(), view)) {
+    return Invalid("output ", Quoted(output.name), " came out as ",
+                   ToString(made.shape()),
+                   ", but the config's reshape expects ", ToString(view));
+  }
+  return Refitted(made, view, output.shape);
+}
+
+}  // namespace inferry
