@@ -70,7 +70,7 @@ constexpr std::array kOpNames = {"Unary",
                                  "OnLevels",
                                  "Forest",
                                  "CouplePairs"};
-static_assert(kOpNames.size() == std::variant_size_v<Op>);
+static_assert(kOpNames.size() == std::variant_size_v<OpVariant>);
 
 std::string DescribeUnary(const op::Unary& unary) {
   if (unary.kind == UnaryKind::kClamp && unary.alpha == 0 &&
@@ -131,6 +131,17 @@ void VisitSizes(T& attributes, const std::function<void(Dim&)>& visit) {
 
 std::string ToString(const Type& type) {
   return absl::StrCat(NameOf(type.dtype), ToString(type.dims));
+}
+
+Op::Op() = default;
+Op::Op(const Op& other) = default;
+Op::Op(Op&& other) noexcept = default;
+Op& Op::operator=(const Op& other) = default;
+Op& Op::operator=(Op&& other) noexcept = default;
+Op::~Op() = default;
+
+bool operator==(const Op& a, const Op& b) {
+  return static_cast<const OpVariant&>(a) == static_cast<const OpVariant&>(b);
 }
 
 Op InnerOf(const op::OnLevels& op) {

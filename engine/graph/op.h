@@ -14,6 +14,8 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <type_traits>
+#include <utility>
 #include <variant>
 #include <vector>
 
@@ -522,7 +524,7 @@ struct Loop {
 
 }  // namespace op
 
-using Op = std::variant<
+using OpVariant = std::variant<
     op::Unary, op::Binary, op::Select, op::Cast, op::Reshape, op::Transpose,
     op::Slice, op::Concat, op::Broadcast, op::Pad, op::Gather,
     op::GatherElements, op::ScatterElements, op::GatherNd, op::ScatterNd,
@@ -532,6 +534,30 @@ using Op = std::variant<
     op::If, op::Loop, op::Random, op::Reinterpret, op::Check, op::Fourier,
     op::Survivors, op::RoiPool, op::Quantize, op::Dequantize, op::Lookup,
     op::IntegerConv, op::OnLevels, op::Forest, op::CouplePairs>;
+
+template <typename T, typename Variant>
+inline constexpr bool kIsAlternative = false;
+template <typename T, typename... Ts>
+inline constexpr bool kIsAlternative<T, std::variant<Ts...>> =
+    (std::is_same_v<T, Ts> || ...);
+
+// The variant, with its copies, moves and comparison compiled once. Inline,
+// they would be much of the time to compile each file that handles graphs.
+class Op : public OpVariant {
+ public:
+  Op();
+  template <typename T>
+    requires(kIsAlternative<T, OpVariant>)
+  Op(T attributes)  // NOLINT(google-explicit-constructor): as a variant's
+      : OpVariant(std::in_place_type<T>, std::move(attributes)) {}
+  Op(const Op& other);
+  Op(Op&& other) noexcept;
+  Op& operator=(const Op& other);
+  Op& operator=(Op&& other) noexcept;
+  ~Op();
+};
+
+bool operator==(const Op& a, const Op& b);
 
 template <typename... Ops>
 bool IsAnyOf(const Op& op) {
