@@ -20,9 +20,6 @@ if(INFERRY_BUILD_PROGRAMS)
   add_subdirectory(proto)
   add_subdirectory(server)
   add_subdirectory(clients)
-  # gRPC adds -pthread, with which the precompiled header does not fit.
-  set_target_properties(inferry_cli_commands inferry_client inferry_grpc inferry_proto_convert
-    PROPERTIES DISABLE_PRECOMPILE_HEADERS ON)
   include(cmake/install.cmake)
   include(cmake/debian.cmake)
 endif()

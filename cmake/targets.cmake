@@ -1,13 +1,21 @@
 # Helpers that turn a folder into a target.
 
-# What nearly every file reads is compiled once, which saves about a quarter of a
-# clean build. Lint goes without it, so files still include what they use.
-file(CONFIGURE OUTPUT common_headers.cc CONTENT "")
-add_library(inferry_common_headers OBJECT ${PROJECT_BINARY_DIR}/common_headers.cc)
-target_precompile_headers(inferry_common_headers PRIVATE
-  <algorithm> <array> <chrono> <cmath> <filesystem> <functional> <map> <memory> <mutex> <numeric>
-  <optional> <span> <string> <unordered_map> <variant> <vector>
-  <absl/status/statusor.h> <absl/strings/str_cat.h> <absl/strings/str_join.h>)
+# inferry_headers(NAME header...)
+# Precompiles the headers that nearly every file reads, and those given. Lint
+# goes without them, so files still include what they use.
+file(CONFIGURE OUTPUT empty.cc CONTENT "")
+function(inferry_headers name)
+  add_library(${name} OBJECT EXCLUDE_FROM_ALL ${PROJECT_BINARY_DIR}/empty.cc)
+  target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR})
+  target_precompile_headers(${name} PRIVATE
+    <algorithm> <array> <atomic> <chrono> <cmath> <condition_variable> <deque> <filesystem>
+    <functional> <iostream> <map> <memory> <mutex> <numeric> <optional> <set> <span> <string>
+    <thread> <unordered_map> <variant> <vector>
+    <absl/status/statusor.h> <absl/strings/str_cat.h> <absl/strings/str_join.h> ${ARGN})
+endfunction()
+
+inferry_headers(inferry_common_headers)
+inferry_headers(inferry_graph_headers <engine/graph/graph.h>)
 
 # inferry_library(NAME DIRS dir... [PUBLIC lib...] [PRIVATE lib...])
 # A static library of every .cc file directly inside DIRS.
@@ -17,7 +25,11 @@ function(inferry_library name)
   file(GLOB sources CONFIGURE_DEPENDS ${ARG_DIRS})
   add_library(${name} STATIC ${sources})
   target_include_directories(${name} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>)
-  target_precompile_headers(${name} REUSE_FROM inferry_common_headers)
+  if(name MATCHES "^inferry_(cpu|fusion|gpu|graph|import|onnx|passes|quantize|reference|runtime)$")
+    target_precompile_headers(${name} REUSE_FROM inferry_graph_headers)
+  else()
+    target_precompile_headers(${name} REUSE_FROM inferry_common_headers)
+  endif()
   target_link_libraries(${name} PUBLIC ${ARG_PUBLIC} PRIVATE ${ARG_PRIVATE})
 endfunction()
 
@@ -42,6 +54,11 @@ function(inferry_test name)
   add_executable(${name} EXCLUDE_FROM_ALL ${sources})
   # Test bodies take several times as long to optimise as to run.
   target_compile_options(${name} PRIVATE -O0)
+  if(engine_test_support IN_LIST ARG_LIBS)
+    target_precompile_headers(${name} REUSE_FROM graph_test_headers)
+  else()
+    target_precompile_headers(${name} REUSE_FROM test_headers)
+  endif()
   target_link_libraries(${name} PRIVATE ${ARG_LIBS} GTest::gmock_main)
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
   add_test(NAME ${name} COMMAND ${name})

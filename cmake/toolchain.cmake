@@ -14,6 +14,8 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-sign-compare)
+# gRPC's users get this, and a precompiled header fits only if all agree.
+add_compile_options(-pthread)
 add_link_options(-Wl,--as-needed)
 
 find_program(CCACHE ccache)

@@ -12,6 +12,8 @@ inferry_library(inferry_proto_convert DIRS convert PUBLIC inferry_proto inferry_
 
 inferry_proto_library(inferry_model_config_proto IMPORT_DIR ${CMAKE_CURRENT_SOURCE_DIR}
   PROTOS inference/model_config.proto)
+# It is read once for each model, so quick to build counts for more.
+target_compile_options(inferry_model_config_proto PRIVATE -O1)
 
 inferry_proto_library(inferry_inference_proto IMPORT_DIR ${CMAKE_CURRENT_SOURCE_DIR}
   PROTOS inference/grpc_service.proto)

@@ -1,6 +1,13 @@
 find_package(GTest CONFIG REQUIRED)
 add_custom_target(tests)
 
+inferry_headers(test_headers <gmock/gmock.h>)
+inferry_headers(graph_test_headers <gmock/gmock.h> <random> <engine/graph/builder.h>)
+foreach(headers test_headers graph_test_headers)
+  target_compile_options(${headers} PRIVATE -O0)
+  target_link_libraries(${headers} PRIVATE GTest::gmock)
+endforeach()
+
 add_subdirectory(engine)
 add_subdirectory(bench)
 add_subdirectory(fuzz)
