@@ -53,7 +53,8 @@ absl::Status ServeUntilStopped(const ServerOptions& options) {
   AwaitStopSignal();
   server->Leave(options.exit_delay);
   LogInfo("stopping: finishing the accepted requests");
-  // A run or a load cannot be interrupted, and so could outlast any grace.
+  // Work that reaches no checkpoint, as on a hung device, could outlast any
+  // grace.
   Alarm last_resort;
   last_resort.At(Clock::now() + options.grace_time + kTimeAfterGrace, [] {
     LogError("stopped with work unfinished after --exit-timeout-secs");

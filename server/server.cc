@@ -22,6 +22,7 @@ namespace {
 constexpr std::chrono::seconds kSlowReaderTime(5);
 constexpr std::chrono::seconds kLeastReaderTime(1);
 
+constexpr int kMinSpareThreads = 8;
 constexpr int kMaxSpareThreads = 32;
 constexpr int kMinHttpHelpers = 2;
 constexpr int kMaxHttpHelpers = 8;
@@ -128,7 +129,8 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(
                    contexts->Open(options.context));
   ASSIGN_OR_RETURN(
       std::unique_ptr<ThreadPool> spares,
-      ThreadPool::Create(std::min(2 * context->pool().size(), kMaxSpareThreads),
+      ThreadPool::Create(std::clamp(2 * context->pool().size(),
+                                    kMinSpareThreads, kMaxSpareThreads),
                          ThreadPool::Idling::kSleep));
   std::unique_ptr<Server> server(
       new Server(limits, std::move(keys), std::move(contexts),
@@ -307,6 +309,7 @@ absl::Status Server::Listen(const ServerOptions& options) {
 
 void Server::Sweep() {
   scheduler_.Sweep();
+  repository_.Sweep(limits_.max_queue_time);
   grpc_.Sweep();
   http_.Sweep();
   metrics_http_.Sweep();

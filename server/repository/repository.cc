@@ -6,6 +6,7 @@
 #include "absl/strings/str_join.h"
 #include "engine/base/status.h"
 #include "server/base/log.h"
+#include "server/base/overload.h"
 #include "server/base/text.h"
 #include "server/repository/discovery.h"
 #include "server/repository/ensemble_config.h"
@@ -18,6 +19,8 @@ constexpr std::chrono::milliseconds kSettlingTime(500);
 // A file that changes during so many loads in a row is no part of the model,
 // but a log or the like beside it.
 constexpr int kMostLoadsAtStart = 3;
+// Far past kMostNesting, so that the ensembles at fault are the ones refused.
+constexpr int kMostRecursion = 256;
 constexpr size_t kMaxReasonLabelBytes = 200;
 
 std::string ReasonOf(const absl::Status& status) {
@@ -188,12 +191,14 @@ absl::Status Repository::Update(const std::string& name, Round& round) {
     return absl::OkStatus();
   }
   if (round.waits_to_settle && layout.fingerprint == model.tried) {
-    // A broken ensemble gets another try when one of its members has changed.
+    // A broken ensemble gets another try when one of its members has changed,
+    // and a model that found no room when there may be some.
     if (model.FirstError().ok()) return absl::OkStatus();
     UpdateMembers(name, round).IgnoreError();
-    retries = std::ranges::any_of(model.members, [&](const auto& member) {
-      return round.changed.contains(member);
-    });
+    retries = OverloadOf(model.FirstError()) ||
+              std::ranges::any_of(model.members, [&](const auto& member) {
+                return round.changed.contains(member);
+              });
     if (!retries) return absl::OkStatus();
   }
   model.tried = layout.fingerprint;
@@ -251,9 +256,9 @@ absl::Status Repository::Update(const std::string& name, Round& round) {
 }
 
 absl::Status Repository::UpdateMembers(const std::string& name, Round& round) {
-  if (round.path.size() == kMostNesting)
+  if (round.depth == kMostRecursion)
     return Invalid("ensembles may be nested ", kMostNesting, " deep");
-  round.path.push_back(name);
+  ++round.depth;
   for (const std::string& member : models_.at(name).members) {
     const auto found = models_.find(member);
     if (found == models_.end()) continue;
@@ -264,7 +269,7 @@ absl::Status Repository::UpdateMembers(const std::string& name, Round& round) {
     (started_ ? Update(member, round) : UpdateAtStart(member, round))
         .IgnoreError();
   }
-  round.path.pop_back();
+  --round.depth;
 
   // Each model that was reached, and from which.
   std::map<std::string, std::string> callers;
@@ -464,6 +469,19 @@ bool Repository::AllReady() const {
   return std::ranges::none_of(models_, [](const auto& entry) {
     return entry.second.Latest() == nullptr && !entry.second.FirstError().ok();
   });
+}
+
+void Repository::Sweep(Clock::duration max_queue_time) const {
+  std::vector<ModelPtr> ensembles;
+  std::unique_lock lock(mutex_);
+  for (const auto& [name, model] : models_) {
+    for (const auto& [number, version] : model.versions) {
+      if (version.model != nullptr && version.model->nesting() > 0)
+        ensembles.push_back(version.model);
+    }
+  }
+  lock.unlock();
+  for (const ModelPtr& ensemble : ensembles) ensemble->Sweep(max_queue_time);
 }
 
 void Repository::UpdateMetrics() const {

@@ -104,6 +104,9 @@ class Repository {
             Done done);
   void Unload(const std::string& name, Done done, bool with_members = false);
 
+  // Calls Servable::Sweep.
+  void Sweep(Clock::duration max_queue_time) const;
+
   // Brings the metrics that are read from the models up to date.
   void UpdateMetrics() const;
 
@@ -115,7 +118,7 @@ class Repository {
     bool waits_to_settle = false;
     std::set<std::string> seen;
     std::set<std::string> changed;
-    std::vector<std::string> path;  // Ensembles that wait for a member.
+    int depth = 0;  // Of ensembles that wait for a member.
   };
 
   // Find, even before Start has succeeded.

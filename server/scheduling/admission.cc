@@ -53,9 +53,10 @@ absl::StatusOr<std::shared_ptr<const Announcement>> Admission::Screen(
   NoteWanted(queue);
   const uint64_t priority = queue.policy().PriorityOf(0);
   const double row = queue.costs().CheapestRow(now);
-  RETURN_IF_ERROR(CheckTime(
-      queue, caller.deadline, StartBy(queue, priority, caller, now),
-      Foresee(queue, priority, {row, row}, now, queue.CountAnnounced(now))));
+  RETURN_IF_ERROR(CheckTime(queue, caller.deadline,
+                            StartBy(queue, priority, caller, now),
+                            Foresee(queue, caller, priority, {row, row}, now,
+                                    queue.CountAnnounced(now))));
   return queue.Announce(now);
 }
 
@@ -73,10 +74,10 @@ absl::Status Admission::Admit(ModelQueue& queue, const JobPtr& job,
 
   const CostModel& costs = queue.costs();
   const Demand own = costs.DemandOf(*job, now, /*is_hopeful=*/true);
-  Forecast forecast = Foresee(queue, job->priority, own, now);
+  Forecast forecast = Foresee(queue, caller, job->priority, own, now);
   if (!CheckRoom(queue, *job, forecast).ok()) {
     queue.Sweep(now, ended);
-    forecast = Foresee(queue, job->priority, own, now);
+    forecast = Foresee(queue, caller, job->priority, own, now);
   }
   if (caller.pace) caller.pace(IsCrowded(queue, caller, forecast));
   RETURN_IF_ERROR(CheckRoom(queue, *job, forecast));
@@ -138,13 +139,16 @@ absl::Status Admission::CheckTime(const ModelQueue& queue,
 }
 
 Admission::Forecast Admission::Foresee(const ModelQueue& queue,
-                                       uint64_t priority, const Demand& own,
-                                       Clock::time_point now,
+                                       const Caller& caller, uint64_t priority,
+                                       const Demand& own, Clock::time_point now,
                                        int announced) const {
   const CostModel& costs = queue.costs();
   const int workers = costs.Workers(&Executor::max_busy_workers);
-  const int busy = costs.Workers(&Executor::busy_workers) +
-                   costs.Workers(&Executor::busy_spares);
+  // The thread that submits a later step has only that left to do.
+  const int busy = std::max(costs.Workers(&Executor::busy_workers) +
+                                costs.Workers(&Executor::busy_spares) -
+                                (caller.is_later_step ? 1 : 0),
+                            0);
   double first_free = INFINITY;
   // Long batches that give way to it keep half of their cores.
   int giving_way = 0;

@@ -41,8 +41,8 @@ class Admission {
   };
 
   // With so many `announced` jobs like its own ahead of it.
-  Forecast Foresee(const ModelQueue& queue, uint64_t priority,
-                   const Demand& own, Clock::time_point now,
+  Forecast Foresee(const ModelQueue& queue, const Caller& caller,
+                   uint64_t priority, const Demand& own, Clock::time_point now,
                    int announced = 0) const;
   // What other models will run while `queue` gets through `work`, in batches
   // that cost `batch`.

@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <chrono>
 #include <optional>
 #include <utility>
 
 #include "engine/base/checkpoint.h"
+#include "engine/base/ledger.h"
 #include "engine/base/status.h"
 
 namespace inferry {
@@ -16,6 +18,8 @@ namespace {
 constexpr size_t kBatchInputBytes = size_t{4} << 20;
 constexpr size_t kMinBatchRows = 2;
 constexpr size_t kMaxBatchRows = 32;
+
+constexpr std::chrono::seconds kLongMemoryWait(1);
 
 // Rows of one slice, which start at row `at` of the batch.
 struct Part {
@@ -93,6 +97,13 @@ class Batch {
         });
     if (outputs.ok()) {
       Deliver(parts, *outputs);
+    } else if (MemoryRetryTime(outputs.status()) &&
+               Clock::now() - start_ > kLongMemoryWait) {
+      // Each smaller part would wait as long again.
+      for (const Part& part : parts_) {
+        if (part.at + part.rows.count > parts.front().at)
+          part.slice->status.Update(outputs.status());
+      }
     } else if (parts.size() > 1) {
       Run(parts.first(parts.size() / 2));
       Run(parts.subspan(parts.size() / 2));
@@ -141,6 +152,7 @@ class Batch {
   BatchTarget& target_;
   const int width_;
   Workers& workers_;
+  const Clock::time_point start_ = Clock::now();
   std::vector<Part> parts_;
   int64_t rows_ = 0;
   std::vector<Tensor> inputs_;

@@ -165,20 +165,17 @@ bool CostModel::Learn(const Turn& turn, Clock::time_point now) {
   }
   if (turn.found_broken) route.rests_until = now + kRestAfterFailure;
 
-  // A run that was stopped tells only that it takes longer than it got.
+  const bool is_whole = turn.cost > Clock::duration::zero();
+  if (!is_whole && !turn.control.is_stopped()) return false;
   const Clock::duration time = turn.RunTime(now);
-  if (turn.cost == Clock::duration::zero() &&
-      !(turn.control.is_stopped() && time > turn.expected)) {
-    return false;
-  }
-  if (routes_.size() > 1) route.times.Record(turn.key, turn.rows, time);
   const double busy =
       (turn.busy_at_start + std::max(Workers(&Executor::busy_workers), 1)) /
       2.0;
-  return work_.Record(
-      turn.key, turn.rows,
-      Seconds(time + executor.reply_time * std::ssize(turn.slices)) / busy,
-      now);
+  const double cost =
+      Seconds(time + executor.reply_time * std::ssize(turn.slices)) / busy;
+  if (!is_whole) return work_.RecordStopped(turn.key, turn.rows, cost, now);
+  if (routes_.size() > 1) route.times.Record(turn.key, turn.rows, time);
+  return work_.Record(turn.key, turn.rows, cost, now);
 }
 
 }  // namespace inferry

@@ -15,10 +15,12 @@ struct Turn;
 
 // Thread-compatible.
 struct Executor {
-  // A batch that has overtaken another keeps a core once that one goes on.
+  // A batch that has overtaken another keeps a core once that one goes on. With
+  // no spare left to overtake it on, an idle worker goes to work all the same.
   bool has_room() const {
-    return busy_workers + busy_spares - giving_way < max_busy_workers &&
-           busy_workers < max_busy_workers;
+    return busy_workers < max_busy_workers &&
+           (busy_workers + busy_spares - giving_way < max_busy_workers ||
+            busy_spares == spares->size());
   }
 
   Clock::duration BusyTimeAt(Clock::time_point now) const {

@@ -11,6 +11,8 @@ namespace {
 constexpr double kTimesShorter = 4;
 // Waiting for a shorter batch than this costs less than changing threads.
 constexpr double kLeastLongTime = 0.01;
+// For a model whose only runs so far have not ended.
+constexpr double kUntimedRowTime = 0.025;
 
 double LengthOf(const Turn& turn, Clock::time_point now) {
   return Seconds(std::max(turn.expected, turn.RunTime(now)));
@@ -33,12 +35,26 @@ bool GivesWayTo(const Turn& running, const ModelQueue& queue, double time,
 Overtaking FindOvertaking(const Executor& executor, const ModelQueue& queue,
                           double row_time, Clock::time_point now) {
   if (executor.spares == nullptr) return {};
-  // One batch is enough to learn what a model costs.
-  if (row_time == 0 && queue.running_batches() > 0) return {};
-  Overtaking best;
   int own_spares = 0;
+  int overstayers = 0;
+  for (const Turn* turn : executor.running) {
+    if (!turn->is_on_spare) continue;
+    own_spares += turn->queue == &queue ? 1 : 0;
+    overstayers += turn->overtaken == nullptr ? 1 : 0;
+  }
+  // Runs that only looked short must leave spares for those that are.
+  const int half = executor.spares->size() / 2;
+  const bool is_scarce = overstayers >= half;
+  if (row_time == 0) {
+    // One batch is enough to learn what a model costs.
+    if (is_scarce || own_spares > 0) return {};
+    if (queue.running_batches() > 0) row_time = kUntimedRowTime;
+  }
+  if (own_spares >= (is_scarce ? 1 : std::min(half, executor.max_busy_workers)))
+    return {};
+
+  Overtaking best;
   for (Turn* const turn : executor.running) {
-    own_spares += turn->is_on_spare && turn->queue == &queue ? 1 : 0;
     if (turn->overtaker != nullptr || !GivesWayTo(*turn, queue, row_time, now))
       continue;
     const double longest = LengthOf(*turn, now) / kTimesShorter;
@@ -46,8 +62,7 @@ Overtaking FindOvertaking(const Executor& executor, const ModelQueue& queue,
         longest, longest + Seconds(turn->RunTime(now) - turn->held_time));
     if (time >= row_time && time > best.time) best = {turn, time};
   }
-  // A model whose runs only look short leaves spares for the others.
-  return 2 * own_spares < executor.spares->size() ? best : Overtaking();
+  return best;
 }
 
 void Overtake(Executor& executor, Turn& overtaker, const Overtaking& chance) {

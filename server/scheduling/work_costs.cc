@@ -70,6 +70,13 @@ double WorkCosts::AtLeast(const BatchKey& key, int64_t rows,
   return now - shape.last_run > kStaleAfter ? least / kDoubt : least;
 }
 
+bool WorkCosts::RecordStopped(const BatchKey& key, int64_t rows, double cost,
+                              Clock::time_point now) {
+  const double usual = Usual(key, now) * static_cast<double>(rows);
+  return cost > usual && shapes_.contains(key) &&
+         Record(key, rows, std::min(cost, kDoubt * usual), now);
+}
+
 bool WorkCosts::Record(const BatchKey& key, int64_t rows, double cost,
                        Clock::time_point now) {
   const double row = cost / static_cast<double>(rows);

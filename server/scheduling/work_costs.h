@@ -44,6 +44,11 @@ class WorkCosts {
   bool Record(const BatchKey& key, int64_t rows, double cost,
               Clock::time_point now);
 
+  // The same for a run that was stopped. That can only raise a cost that is
+  // known, and only so far: it may have been one that would never end.
+  bool RecordStopped(const BatchKey& key, int64_t rows, double cost,
+                     Clock::time_point now);
+
  private:
   // Of recent batches, weighted by their rows.
   struct Mean {

@@ -52,6 +52,10 @@ class Servable : public std::enable_shared_from_this<Servable> {
   virtual absl::Status Offers(Task task) const = 0;
   // Fails while a model that it needs does not serve.
   virtual absl::Status CheckMembers() const { return absl::OkStatus(); }
+  // How many ensembles deep it is.
+  virtual size_t nesting() const { return 0; }
+  // As Scheduler::Sweep, for requests that wait in the servable itself.
+  virtual void Sweep(Clock::duration /*max_queue_time*/) const {}
   // Null if it is not one network.
   virtual const LoadedNetwork* network() const { return nullptr; }
   // "cuda:0, cpu".

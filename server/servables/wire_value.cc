@@ -36,6 +36,15 @@ WireType TypeOf(const WireValue& value) {
   return tensor == nullptr ? WireType() : tensor->dtype();
 }
 
+size_t BytesOf(const WireValue& value) {
+  if (const auto* tensor = std::get_if<Tensor>(&value))
+    return tensor->byte_size();
+  size_t bytes = 0;
+  for (const std::string& each : std::get<Strings>(value).elements)
+    bytes += each.size();
+  return bytes;
+}
+
 const Shape& ShapeOf(const WireValue& value) {
   const Tensor* tensor = std::get_if<Tensor>(&value);
   return tensor == nullptr ? std::get<Strings>(value).shape : tensor->shape();

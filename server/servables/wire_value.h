@@ -36,6 +36,7 @@ struct WireTensor {
 
 WireType TypeOf(const WireValue& value);
 const Shape& ShapeOf(const WireValue& value);
+size_t BytesOf(const WireValue& value);
 
 }  // namespace inferry
 

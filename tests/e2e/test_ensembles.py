@@ -1,5 +1,6 @@
 """Triton's ensembles, through Triton's own clients."""
 
+import itertools
 import re
 import shutil
 from concurrent.futures import ThreadPoolExecutor
@@ -13,7 +14,7 @@ from tests.e2e.generated_models import node, save, value
 from tests.e2e.oracle import assert_outputs, picture, prepare
 from tests.e2e.repositories import EXPLICIT, POLL, connect, publish, scaler
 from tests.e2e.server_process import ServerProcess, wait_until
-from tests.e2e.triton_calls import PROTOCOLS, Triton
+from tests.e2e.triton_calls import PROTOCOLS, Triton, assert_refused, exchange
 
 
 def port(role, name, dims=4, kind="FP32"):
@@ -62,6 +63,17 @@ LOADING = {
         + 'output { name: "LOGITS" data_type: TYPE_FP32 dims: 10 label_filename: "names.txt" }',
     ),
     "via-unbatched": ensemble(link("vector")),
+    "soften": ensemble(
+        link("open-vector", "IN", "t"),
+        link("softmax", "t"),
+        ports=port("input", "IN", -1) + port("output", "OUT", -1),
+    ),
+    "one-at-a-time": ensemble(
+        "max_inflight_requests: 1 ",
+        step("spin", {"turns": "TURNS"}, {"total": "SUM"}),
+        ports=TURNS + port("output", "SUM", 1),
+        rows=0,
+    ),
     "endless": ensemble(
         step("spin", {"turns": "TURNS"}, {"total": "SUM"}),
         step("lookup", {"ids": "IDS"}, {"vectors": "VECTORS"}),
@@ -116,6 +128,9 @@ def served(tmp_path_factory, repository):
     scaler(folder / "double", 2)
     (scaler(folder / "triple", 3) / "config.pbtxt").write_text("max_batch_size: 8")
     save(folder / "vector", [node("Neg", ["x"], ["y"])], [value("x", [4])], [value("y", [4])])
+    for name, op, shape in (("open-vector", "Neg", ["n"]), ("softmax", "Softmax", ["rows", "n"])):
+        save(folder / name, [node(op, ["x"], ["y"])], [value("x", shape)], [value("y", shape)])
+    (folder / "open-vector/config.pbtxt").write_text(port("input", "x", -1))
     generated_models.spin(folder / "spin")
     for name, config in LOADING.items():
         write(folder, name, config)
@@ -146,6 +161,58 @@ def test_answers_as_its_members_do_in_turn(triton, oracle):
     assert_outputs(triton.outputs(triton.infer("a-fork", {"IN": x})), expected)
     assert_outputs(triton.outputs(triton.infer("a-nest", {"IN": x})), {"OUT": 12 * x})
     assert_outputs(triton.outputs(triton.infer("via-unbatched", {"IN": x[:1]})), {"OUT": -x[:1]})
+
+
+def test_a_tensor_with_no_batch_axis_becomes_one_row(triton):
+    x = np.float32([[1, 2, 3]])
+    expected = np.exp(-x) / np.exp(-x).sum()
+    assert_outputs(triton.outputs(triton.infer("soften", {"IN": x})), {"OUT": expected})
+
+
+def test_a_step_that_waits_for_its_place_keeps_its_deadline(served):
+    name = "inferry_queue_duration_seconds_count"
+    before = served.metric(name, model="spin")
+    request = wire.predict_request("one-at-a-time", TURNS=np.array([10**15]))
+    holder = wire.predictor(served).Predict.future(request)
+    wait_until(lambda: served.metric(name, model="spin") > before)
+    body = {"inputs": [{"name": "TURNS", "datatype": "INT64", "shape": [1], "data": [1]}]}
+    reply = exchange(served, "/v2/models/one-at-a-time/infer", body, {"grpc-timeout": "200m"})
+    assert_refused(reply, 504, "the deadline passed in the queue")
+    runs = runs_of(served, "spin")
+    assert holder.cancel()
+    wait_until(lambda: runs_of(served, "spin") > runs)
+
+
+def test_a_long_chain_holds_only_the_tensors_in_use(tmp_path, start_server):
+    ends = [[value(name, ["rows", "n"])] for name in "xy"]
+    save(tmp_path / "negate", [node("Neg", ["x"], ["y"])], *ends)
+    names = ["IN", *map(str, range(39)), "OUT"]
+    steps = [link("negate", *pair) for pair in itertools.pairwise(names)]
+    write(
+        tmp_path,
+        "chain",
+        ensemble(*steps, ports=port("input", "IN", -1) + port("output", "OUT", -1)),
+    )
+    server = start_server("--model-repository", tmp_path, "--memory-budget", "32MiB")
+    x = np.arange(1 << 19, dtype=np.float32)[None]
+    response = wire.predictor(server).Predict(wire.predict_request("chain", IN=x))
+    np.testing.assert_array_equal(wire.outputs_of(response)["OUT"], x)
+
+
+def test_only_ensembles_that_are_nested_too_deep_are_refused(tmp_path, start_server):
+    scaler(tmp_path / "double", 2)
+    write(tmp_path, "e33", ensemble(link("double")))
+    for index in range(33):
+        write(
+            tmp_path,
+            f"e{index:02}",
+            ensemble(step(f"e{index + 1:02}", {"IN": "IN"}, {"OUT": "OUT"})),
+        )
+    with connect(start_server("--model-repository", tmp_path)) as client:
+        errors = {model.name: model.error for model in client.models() if not model.ready}
+        assert list(errors) == ["e00", "e01"]
+        assert "nested 32 deep" in errors["e01"]
+        assert (client.predict("e02", {"IN": np.ones((1, 4), "f")})["OUT"] == 2).all()
 
 
 def test_runs_only_the_steps_that_the_asked_outputs_need(triton, served):

@@ -47,15 +47,17 @@ def test_short_work_passes_and_a_cancelled_run_stops(served, oracle, model):
     wait_until(lambda: ended(served, model, "CANCELLED") > cancelled)
 
 
-def test_a_short_request_passes_a_long_one_of_the_same_model(served):
-    runs = started(served, "spin")
-    call = wire.predictor(served).Predict.future(LONG["spin"]())
-    wait_until(lambda: started(served, "spin") > runs)
-    short = wire.predictor(served).Predict(
-        wire.predict_request("spin", turns=np.array(7)), PATIENCE
-    )
+def test_short_requests_pass_many_endless_ones(tmp_path, start_server):
+    """No model here has ever been timed."""
+    models = [generated_models.spin(tmp_path / name) for name in "abc"]
+    server = start_server(*models, *ONE_THREAD, "--max-loop-iterations", FOR_EVER)
+    predict, calls = wire.predictor(server).Predict, []
+    for name in "abc":
+        calls.append(predict.future(wire.predict_request(name, turns=np.array(FOR_EVER))))
+        wait_until(lambda name=name: started(server, name))
+    short = predict(wire.predict_request("a", turns=np.array(7)), PATIENCE)
     assert wire.outputs_of(short)["total"] == [7]
-    assert call.cancel()
+    assert all(call.cancel() for call in calls)
 
 
 def spin_body(turns):

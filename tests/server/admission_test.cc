@@ -213,6 +213,35 @@ TEST_F(AdmissionTest, ASlowSpellDoesNotRefuseForEver) {
   workers.StepUntilIdle();
 }
 
+TEST_F(AdmissionTest, AbandonedRunsDoNotMakeAModelLookSlow) {
+  ModelQueue& fresh = AddQueue(scheduler, engine);
+  bool cancelled = false;
+  engine.during_run = [&] {
+    now += seconds(60);
+    cancelled = true;
+  };
+  for (ModelQueue* each : {&fresh, &fresh, &fresh, &queue, &queue}) {
+    cancelled = false;
+    Submit(*each, {.cancelled = [&] { return cancelled; }});
+    workers.StepUntilIdle();
+  }
+  engine.during_run = nullptr;
+  EXPECT_THAT(Submit(fresh, Within(milliseconds(200))).finishes, IsEmpty());
+  EXPECT_THAT(Submit(queue, Within(milliseconds(200))).finishes, IsEmpty());
+  workers.StepUntilIdle();
+}
+
+TEST_F(AdmissionTest, ALaterStepFindsTheServerAsIdleAsItsFirstDid) {
+  Job first = JobFor(SourceOfRows({RowsOf({1})}),
+                     outcomes.emplace_back(Outcome{Values(1)}));
+  first.finish = [&](const absl::Status& /*status*/) {
+    Submit(queue, {.deadline = now + milliseconds(11), .is_later_step = true});
+  };
+  scheduler.Submit(other_queue, std::move(first));
+  workers.StepUntilIdle();
+  EXPECT_THAT(outcomes.back().finishes, ElementsAre(absl::OkStatus()));
+}
+
 TEST_F(AdmissionTest, TellsAStreamToSlowDownInsteadOfRefusingIt) {
   std::vector<bool> told;
   const Caller stream = {

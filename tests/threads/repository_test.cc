@@ -53,6 +53,7 @@ class Traffic {
         stack.repository.UpdateMetrics();
         stack.metrics.Serialize();
         stack.scheduler.Sweep();
+        stack.repository.Sweep(std::chrono::hours(1));
       }
     });
   }

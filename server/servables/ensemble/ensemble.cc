@@ -16,15 +16,6 @@ absl::Status IsItsOwnMember() {
       "its members form a cycle that leads back to it");
 }
 
-size_t BytesOf(const WireValue& value) {
-  if (const auto* tensor = std::get_if<Tensor>(&value))
-    return tensor->byte_size();
-  size_t bytes = 0;
-  for (const std::string& each : std::get<Strings>(value).elements)
-    bytes += each.size();
-  return bytes;
-}
-
 // With the checks that a network would make for itself.
 absl::StatusOr<std::vector<WireValue>> ValuesOf(const Signature& signature,
                                                 Inputs inputs) {

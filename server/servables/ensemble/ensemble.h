@@ -24,6 +24,10 @@ class Ensemble final : public Servable {
 
   absl::Status Offers(Task task) const override;
   absl::Status CheckMembers() const override;
+  size_t nesting() const override { return plan_.nesting; }
+  void Sweep(Clock::duration max_queue_time) const override {
+    for (StepGate& gate : gates_) gate.Sweep(Clock::now(), max_queue_time);
+  }
   std::string ListContexts() const override { return "its members' contexts"; }
   std::string UnbatchableReason() const override {
     return "it is an ensemble, whose members form their own batches";

@@ -221,8 +221,8 @@ absl::Status CheckMember(const EnsemblePlan::Step& step,
   return absl::OkStatus();
 }
 
-absl::Status CheckTypes(const EnsemblePlan& plan, const Signature& signature,
-                        const FindModel& find) {
+absl::Status CheckMembers(EnsemblePlan& plan, const Signature& signature,
+                          const FindModel& find) {
   Views views(plan);
   const bool has_batch = signature.max_batch_size > 0;
   for (int i = 0; i < std::ssize(signature.model_inputs); ++i) {
@@ -240,7 +240,10 @@ absl::Status CheckTypes(const EnsemblePlan& plan, const Signature& signature,
     RETURN_IF_ERROR(Annotate(
         CheckMember(step, member->signature(), signature.max_batch_size, views),
         step.title));
+    plan.nesting = std::max(plan.nesting, member->nesting() + 1);
   }
+  if (plan.nesting > kMostNesting)
+    return Invalid("ensembles may be nested ", kMostNesting, " deep");
   return absl::OkStatus();
 }
 
@@ -253,7 +256,7 @@ absl::StatusOr<EnsemblePlan> EnsemblePlan::Make(
     return Invalid("an ensemble may have ", kMostSteps, " steps");
   ASSIGN_OR_RETURN(EnsemblePlan plan, Connect(signature, stated));
   RETURN_IF_ERROR(CheckNoCycle(plan));
-  RETURN_IF_ERROR(CheckTypes(plan, signature, find));
+  RETURN_IF_ERROR(CheckMembers(plan, signature, find));
   RETURN_IF_ERROR(CheckAllUsed(plan));
   return plan;
 }

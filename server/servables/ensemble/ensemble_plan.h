@@ -63,6 +63,7 @@ struct EnsemblePlan {
   std::vector<Step> steps;
   std::vector<Wire> tensors;  // The ensemble's inputs come first, in order.
   std::vector<int> outputs;   // The tensor of each of the ensemble's.
+  size_t nesting = 1;
 };
 
 }  // namespace inferry

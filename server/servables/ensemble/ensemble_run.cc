@@ -6,7 +6,6 @@
 #include <utility>
 
 #include "engine/base/status.h"
-#include "server/base/overload.h"
 #include "server/base/text.h"
 
 namespace inferry {
@@ -20,7 +19,7 @@ Tensor Conformed(const Tensor& tensor, const Shape& pattern) {
   Shape leading = shape;
   leading.insert(leading.begin(), 1);
   std::vector<Shape> others = {leading};
-  if (shape.size() == 1) others.insert(others.begin(), {shape.front(), 1});
+  if (shape.size() == 1) others.push_back({shape.front(), 1});
   if (!shape.empty() && shape.front() == 1)
     others.emplace_back(shape.begin() + 1, shape.end());
   for (Shape& other : others) {
@@ -66,26 +65,39 @@ class EnsembleRun : public std::enable_shared_from_this<EnsembleRun> {
     }
   }
 
-  void Launch(int step, bool is_later) {
-    if (request_.gates.empty()) return Ask(step, is_later);
-    // Its place may come only after the server has begun to stop.
-    if (request_.gates[step].Enter([self = shared_from_this(), step] {
-          self->Ask(step, /*is_later=*/true);
-        })) {
-      return;
-    }
-    End(Overloaded(Overload::kQueueSize,
-                   "too many requests wait for max_inflight_requests"));
+  TicketPtr NewChild(bool is_later) {
+    TicketPtr child = NewChildTicket(request_.ticket);
+    const Caller& parent = request_.ticket->caller;
+    child->caller.is_later_step |= is_later;
+    child->caller.cancelled = [this, &parent] {
+      return has_failed_ || (parent.cancelled && parent.cancelled());
+    };
+    if (!parent.pace) return child;
+    // One crowded member is reason enough for a stream to slow down.
+    child->caller.pace = [this, &parent](bool is_crowded) {
+      if (is_crowded) is_crowded_ = true;
+      parent.pace(is_crowded_);
+    };
+    return child;
   }
 
-  void Ask(int step, bool is_later) {
+  void Launch(int step, bool is_later) {
+    const TicketPtr child = NewChild(is_later);
+    if (request_.gates.empty()) return Ask(step, child);
+    request_.gates[step].Enter(child->caller,
+                               [self = shared_from_this(), step,
+                                child](const absl::StatusOr<bool>& has_waited) {
+                                 if (!has_waited.ok())
+                                   return self->End(has_waited.status());
+                                 // It was accepted before, even if the server
+                                 // now stops.
+                                 child->caller.is_later_step |= *has_waited;
+                                 self->Ask(step, child);
+                               });
+  }
+
+  void Ask(int step, const TicketPtr& child) {
     const Servable& member = *request_.members[step];
-    const TicketPtr child = NewChildTicket(request_.ticket);
-    child->caller.is_later_step |= is_later;
-    child->caller.cancelled = [this] {
-      const auto& cancelled = request_.ticket->caller.cancelled;
-      return has_failed_ || (cancelled && cancelled());
-    };
     PredictQuery query;
     for (const auto& output : plan_.steps[step].outputs) {
       if (IsNeeded(output.tensor)) query.outputs.push_back(output.port);
@@ -98,6 +110,7 @@ class EnsembleRun : public std::enable_shared_from_this<EnsembleRun> {
                [self = shared_from_this(), step, child,
                 may_lack_row_axis](const absl::StatusOr<Results>& results) {
                  self->AddTimes(child->times);
+                 child->memory.Set(0);  // Its outputs pass to the parent.
                  if (!self->request_.gates.empty())
                    self->request_.gates[step].Leave();
                  if (!results.ok()) return self->End(results.status());
@@ -113,14 +126,26 @@ class EnsembleRun : public std::enable_shared_from_this<EnsembleRun> {
     return uses_left_[tensor] > 0;
   }
 
+  // Needs mutex_. The last use takes it over; only pictures are ever copied.
+  absl::StatusOr<WireValue> Use(int tensor) {
+    MemoryCharge& memory = request_.ticket->memory;
+    WireValue& value = values_[tensor];
+    if (--uses_left_[tensor] > 0) {
+      if (std::holds_alternative<Strings>(value))
+        RETURN_IF_ERROR(memory.Grow(BytesOf(value)));
+      return value;
+    }
+    if (plan_.tensors[tensor].maker >= 0)
+      memory.Set(memory.bytes() - BytesOf(value));
+    return std::exchange(value, {});
+  }
+
   absl::StatusOr<Inputs> TakeInputs(int step) {
     const Signature& member = request_.members[step]->signature();
     std::vector<WireTensor> given;
     std::unique_lock lock(mutex_);
     for (const auto& [name, tensor] : plan_.steps[step].inputs) {
-      WireValue value = --uses_left_[tensor] > 0
-                            ? values_[tensor]
-                            : std::exchange(values_[tensor], {});
+      ASSIGN_OR_RETURN(WireValue value, Use(tensor));
       const WirePort* const port = member.FindInput(name);
       auto* const numbers = std::get_if<Tensor>(&value);
       if (port != nullptr && numbers != nullptr && !member.input_ranks_vary)
@@ -181,13 +206,13 @@ class EnsembleRun : public std::enable_shared_from_this<EnsembleRun> {
   }
 
   absl::StatusOr<Results> Collect() {
+    const std::lock_guard lock(mutex_);
     RETURN_IF_ERROR(status_);
     std::vector<NamedTensor> outputs;
     for (const int output : request_.outputs) {
       const DataDesc& desc = request_.signature.model_outputs[output];
-      Tensor tensor = Conformed(
-          std::get<Tensor>(std::exchange(values_[plan_.outputs[output]], {})),
-          desc.shape);
+      ASSIGN_OR_RETURN(const WireValue value, Use(plan_.outputs[output]));
+      Tensor tensor = Conformed(std::get<Tensor>(value), desc.shape);
       if (tensor.dtype() != desc.dtype || !Fits(tensor.shape(), desc.shape)) {
         return absl::FailedPreconditionError(absl::StrCat(
             "output ", Quoted(desc.name), " came out as ", TypeString(tensor),
@@ -202,6 +227,7 @@ class EnsembleRun : public std::enable_shared_from_this<EnsembleRun> {
   EnsembleRequest request_;
   const EnsemblePlan& plan_;
   std::atomic<bool> has_failed_ = false;
+  std::atomic<bool> is_crowded_ = false;
 
   std::mutex mutex_;
   std::vector<WireValue> values_;  // By tensor.
