@@ -102,13 +102,11 @@ class MemoryScope {
   explicit MemoryScope(bool is_prepaid);
   ~MemoryScope();
 
-  static MemoryScope* Current();
   static Ledger::Claim ClaimFor(MemoryKind kind, size_t bytes);
   absl::Status Note(absl::Status status);
   absl::Status CountSmall(size_t bytes);
 
   MemoryScope* const outer_;
-  const void* const run_;
   const bool is_prepaid_;
   const WaitingLine::Holder holder_;
   std::shared_ptr<LoadAccount> account_;  // If it is a load's own scope.
