@@ -195,11 +195,10 @@ class GraphMaker {
       case 0:
         return Softmax(b_, x, axis);
       case 1:
-        // Centred on 0 like the other layers. Around -log(size), a GELU after
-        // it would give only what is left of 1 + erf(x) in f32: rounding
-        // errors.
-        return b_.Add(b_.Emit(op::Softmax{axis, true}, {x}),
-                      b_.ScalarLike(x, std::log(size)));
+        // Scaled, so that the largest of a line is above -1. Far below that, a
+        // GELU would give only what f32 leaves of 1 + erf(x): rounding errors.
+        return b_.Div(b_.Emit(op::Softmax{axis, true}, {x}),
+                      b_.ScalarLike(x, 1 + std::log(size)));
       case 2:
         return b_.Div(b_.Emit(op::CumulativeSum{axis}, {x}),
                       b_.ScalarLike(x, std::sqrt(size)));
