@@ -24,14 +24,23 @@ absl::Status PartialSort(std::span<T> items, int64_t count, const Less& less,
   RETURN_IF_ERROR(pacer.ForEach(count, kHeapWork, [&](int64_t i) {
     std::push_heap(heap, heap + i + 1, less);
   }));
-  RETURN_IF_ERROR(pacer.ForEach(std::ssize(items) - count, 2, [&](int64_t i) {
-    if (!less(heap[count + i], heap[0])) return absl::OkStatus();
-    // The newcomer takes the place of the greatest, which goes past the end.
-    heap[count] = heap[count + i];
-    std::push_heap(heap, heap + count + 1, less);
-    std::pop_heap(heap, heap + count + 1, less);
-    return pacer.Spend(kHeapWork);
-  }));
+  T* const rest = heap + count;
+  const auto sift = [heap, rest, &less, &pacer](int64_t begin, int64_t end) {
+    for (T* item = rest + begin; item < rest + end; ++item) {
+      item = std::find_if(item, rest + end,
+                          [&less, greatest = *heap](const T& other) {
+                            return less(other, greatest);
+                          });
+      if (item == rest + end) break;
+      // The newcomer takes the place of the greatest, which goes past the end.
+      *rest = *item;
+      std::push_heap(heap, rest + 1, less);
+      std::pop_heap(heap, rest + 1, less);
+      RETURN_IF_ERROR(pacer.Spend(kHeapWork));
+    }
+    return absl::OkStatus();
+  };
+  RETURN_IF_ERROR(pacer.ForRanges(std::ssize(items) - count, 2, sift));
   return pacer.ForEach(count, kHeapWork, [&](int64_t i) {
     std::pop_heap(heap, heap + count - i, less);
   });

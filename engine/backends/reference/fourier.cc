@@ -95,16 +95,27 @@ class Transform {
     return absl::OkStatus();
   }
 
+  // From `x` into spare_, for the pairs [begin, end).
+  void Butterflies(const Complex* x, int64_t stride, int64_t begin,
+                   int64_t end) {
+    const int64_t half = size_ / 2;
+    Complex* const y = spare_.data();
+    for (int64_t first = begin & -stride; first < end; first += stride) {
+      const int64_t last = std::min(first + stride, end);
+      for (int64_t i = std::max(first, begin); i < last; ++i) {
+        y[first + i] = x[i] + x[i + half];
+        y[first + i + stride] = (x[i] - x[i + half]) * roots_[first];
+      }
+    }
+  }
+
   // Stockham's order, which needs no bit reversal.
   absl::Status ByHalves(Signal& signal) {
     const int64_t half = size_ / 2;
     for (int64_t stride = 1; stride < size_; stride *= 2) {
       RETURN_IF_ERROR(
-          Each(half, [half, stride, x = signal.data(), y = spare_.data(),
-                      roots = roots_.data()](int64_t i) {
-            const int64_t first = i & -stride;
-            y[first + i] = x[i] + x[i + half];
-            y[first + i + stride] = (x[i] - x[i + half]) * roots[first];
+          pacer_.ForRanges(half, kElementWork, [&](int64_t begin, int64_t end) {
+            Butterflies(signal.data(), stride, begin, end);
           }));
       signal.swap(spare_);
     }

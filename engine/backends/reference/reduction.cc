@@ -1,6 +1,8 @@
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <limits>
+#include <numeric>
 #include <span>
 
 #include "engine/backends/partial_sort.h"
@@ -55,6 +57,18 @@ absl::Status MapInto(In in, Out out, int axis, const Transform& transform) {
 
 using Line = std::vector<double>;
 
+// As std::accumulate.
+template <typename Add>
+absl::StatusOr<double> Accumulate(const Line& line, double total, Pacer& pacer,
+                                  const Add& add) {
+  RETURN_IF_ERROR(pacer.ForRanges(
+      std::ssize(line), 2 * kMoveWork, [&](int64_t begin, int64_t end) {
+        total = std::accumulate(line.begin() + begin, line.begin() + end, total,
+                                add);
+      }));
+  return total;
+}
+
 }  // namespace
 
 absl::Status Run(const op::Reduce& op, In in, Out out) {
@@ -86,9 +100,13 @@ absl::Status Run(const op::CumulativeSum& op, In in, Out out) {
   return WithWideType(in[0].dtype(), [&]<typename T>(T) -> absl::Status {
     const auto accumulate = [](const std::vector<T>& line, std::vector<T>& sums,
                                Pacer& pacer) {
-      return pacer.ForEach(std::ssize(line), kMoveWork, [&](int64_t i) {
-        sums[i] = i == 0 ? line[0] : Plus(sums[i - 1], line[i]);
-      });
+      sums[0] = line[0];
+      return pacer.ForRanges(std::ssize(line) - 1, kMoveWork,
+                             [&](int64_t begin, int64_t end) {
+                               T sum = sums[begin];
+                               for (int64_t i = begin + 1; i <= end; ++i)
+                                 sums[i] = sum = Plus(sum, line[i]);
+                             });
     };
     return MapInto<T>(in, out, op.axis, accumulate);
   });
@@ -115,19 +133,22 @@ absl::Status Run(const op::TopK& op, In in, Out out) {
 }
 
 absl::Status Run(const op::Softmax& op, In in, Out out) {
-  const auto softmax = [&](const Line& x, Line& y, Pacer& pacer) {
-    const int64_t count = std::ssize(x);
-    double largest = x[0];
-    RETURN_IF_ERROR(pacer.ForEach(
-        count, 2, [&](int64_t i) { largest = Larger(largest, x[i]); }));
+  const auto softmax = [&](const Line& x, Line& y,
+                           Pacer& pacer) -> absl::Status {
+    ASSIGN_OR_RETURN(const double largest,
+                     Accumulate(x, x[0], pacer, [](double a, double b) {
+                       return Larger(a, b);
+                     }));
     // The sum less the 1 of a largest term, which would swallow small ones.
-    double rest = -1;
-    RETURN_IF_ERROR(pacer.ForEach(
-        count, 2, [&](int64_t i) { rest += x[i] == largest ? 1 : 0; }));
-    RETURN_IF_ERROR(pacer.ForEach(count, kElementWork, [&](int64_t i) {
-      rest += x[i] - largest == 0 ? 0 : std::exp(x[i] - largest);
-    }));
-    return pacer.ForEach(count, kElementWork, [&](int64_t i) {
+    const auto add_tie = [=](double sum, double term) {
+      return sum + (term == largest ? 1 : 0);
+    };
+    const auto add_other = [=](double sum, double term) {
+      return sum + (term - largest == 0 ? 0 : std::exp(term - largest));
+    };
+    ASSIGN_OR_RETURN(const double ties, Accumulate(x, -1, pacer, add_tie));
+    ASSIGN_OR_RETURN(const double rest, Accumulate(x, ties, pacer, add_other));
+    return pacer.ForEach(std::ssize(x), kElementWork, [&](int64_t i) {
       y[i] = op.log ? x[i] - largest - std::log1p(rest)
                     : std::exp(x[i] - largest) / (1 + rest);
     });
@@ -138,19 +159,19 @@ absl::Status Run(const op::Softmax& op, In in, Out out) {
 absl::Status Run(const op::LayerNorm& op, In in, Out out) {
   ASSIGN_OR_RETURN(const Line scale, Load<double>(in[1]));
   ASSIGN_OR_RETURN(const Line shift, Load<double>(in[2]));
-  const auto normalize = [&](const Line& x, Line& y, Pacer& pacer) {
-    const int64_t length = std::ssize(x);
-    const auto count = static_cast<double>(length);
-    double sum = 0;
-    RETURN_IF_ERROR(pacer.ForEach(length, 2, [&](int64_t i) { sum += x[i]; }));
-    const double mean = sum / count;
-    double variance = 0;
-    RETURN_IF_ERROR(pacer.ForEach(length, kMoveWork, [&](int64_t i) {
-      variance += (x[i] - mean) * (x[i] - mean) / count;
-    }));
-    return pacer.ForEach(length, kElementWork, [&](int64_t i) {
-      y[i] = (x[i] - mean) / std::sqrt(variance + op.epsilon) * scale[i] +
-             shift[i];
+  const auto normalize = [&](const Line& x, Line& y,
+                             Pacer& pacer) -> absl::Status {
+    const auto count = static_cast<double>(x.size());
+    ASSIGN_OR_RETURN(const double total, Accumulate(x, 0, pacer, std::plus()));
+    const double mean = total / count;
+    const auto add_square = [=](double sum, double term) {
+      return sum + (term - mean) * (term - mean) / count;
+    };
+    ASSIGN_OR_RETURN(const double variance,
+                     Accumulate(x, 0, pacer, add_square));
+    const double deviation = std::sqrt(variance + op.epsilon);
+    return pacer.ForEach(std::ssize(x), kElementWork, [&](int64_t i) {
+      y[i] = (x[i] - mean) / deviation * scale[i] + shift[i];
     });
   };
   return MapInto<double>(in, out, in[0].rank() - 1, normalize);
