@@ -17,7 +17,7 @@ inferry_library(inferry_tasks DIRS servables servables/ensemble servables/networ
   PUBLIC inferry_scheduling inferry_metrics inferry_server_base
          inferry_import inferry_model_config_proto inferry_runtime inferry_vision
   PRIVATE absl::str_format)
-# Only its messages are used. gRPC's -pthread does not fit the precompiled header.
+# Only its messages are used.
 set(v1_messages $<LINK_ONLY:inferry_proto>)
 inferry_library(inferry_protocol DIRS protocol
   PUBLIC inferry_inference_proto inferry_tasks PRIVATE ${v1_messages})

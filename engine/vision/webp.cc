@@ -44,15 +44,18 @@ absl::Status DecodeStill(const WebPData& data, Picture& rgb) {
       WebPIDelete);
   if (decoder == nullptr) return absl::ResourceExhaustedError("out of memory");
   const int64_t parts = rgb.size.area() / CheckpointInterval::kItems + 1;
-  for (int64_t part = 1; part <= parts; ++part) {
+  for (int64_t part = 1;;) {
     const VP8StatusCode code =
         WebPIUpdate(decoder.get(), data.bytes,
                     std::max<size_t>(data.size * part / parts, 1));
     if (code == VP8_STATUS_OK) return absl::OkStatus();
-    if (code != VP8_STATUS_SUSPENDED) break;
+    if (code != VP8_STATUS_SUSPENDED || part == parts) return Corrupt();
     RETURN_IF_ERROR(Checkpoint());
+    // An unfinished header is parsed afresh each time, so its parts double.
+    int rows = 0;
+    WebPIDecGetRGB(decoder.get(), &rows, nullptr, nullptr, nullptr);
+    part = std::min(parts, rows > 0 ? part + 1 : 2 * part);
   }
-  return Corrupt();
 }
 
 // Empty if there is none.

@@ -203,10 +203,9 @@ class Connection : public std::enable_shared_from_this<Connection> {
     }
   }
 
-  // While a request is handled. The end of a client's bytes is a hang-up,
-  // unless it asked to close or has sent ahead: then it may have closed only
-  // its own half. It gets the reply's first byte, which a closed socket answers
-  // with a reset.
+  // While a request is handled. A client whose bytes have ended may have closed
+  // only its own half. It gets the reply's first byte, which a closed socket
+  // answers with a reset.
   void WatchForHangUp() {
     if (!is_drained_) {
       // A client that sends far ahead is held back by the socket.
@@ -214,8 +213,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
       return;
     }
     Channel::Step step;
-    if (socket_.is_open() && (!keeps_alive_ || !unparsed_.empty()))
-      step = channel_.Write(kReplyStart);
+    if (socket_.is_open()) step = channel_.Write(kReplyStart);
     sent_ = step.bytes;
     if (step.bytes == 0 && step.need == Channel::Need::kNothingHelps) {
       *hung_up_ = true;

@@ -1,5 +1,6 @@
 #include "server/http/json_reader.h"
 
+#include <algorithm>
 #include <array>
 #include <utility>
 
@@ -44,11 +45,11 @@ class TreeBuilder
     return Leaf(JsonValue::kNumber, {text, size});
   }
   bool String(const char* text, size_t size, bool /*copy*/) {
-    return Add(JsonValue::kString, {text, size});
+    return HasWholePairs({text, size}) && Add(JsonValue::kString, {text, size});
   }
   bool Key(const char* text, size_t size, bool /*copy*/) {
     key_ = {text, size};
-    return true;
+    return HasWholePairs(key_);
   }
 
   bool StartObject() {
@@ -86,6 +87,16 @@ class TreeBuilder
 
  private:
   JsonValue& top() { return *open_[depth_]; }
+
+  // RapidJSON lets a lone second half through, as bytes that are not UTF-8.
+  bool HasWholePairs(absl::string_view text) {
+    const auto is_half = [](uint8_t first, uint8_t second) {
+      return first == 0xED && second >= 0xA0;
+    };
+    if (std::ranges::adjacent_find(text, is_half) == text.end()) return true;
+    fault_ = Invalid("a JSON string holds half of a surrogate pair");
+    return false;
+  }
 
   bool Leaf(JsonValue::Kind kind, absl::string_view text) {
     if (top().kind != JsonValue::kElements) return Add(kind, text);

@@ -251,7 +251,7 @@ def test_a_client_that_closes_its_half_while_it_waits_is_answered(narrow, assert
     running = wire.occupy(narrow)
     with Connection(narrow) as closing, Connection(narrow) as ahead:
         enqueue(narrow, closing, "Connection: close")
-        ahead.socket.sendall(framed(body_of(X)) + framed(body_of(X), "Connection: close"))
+        ahead.socket.sendall(framed(body_of(X)) * 2)
         for connection in (closing, ahead):
             connection.socket.shutdown(socket.SHUT_WR)
         for connection in (closing, ahead, ahead):

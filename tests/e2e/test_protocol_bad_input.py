@@ -126,6 +126,7 @@ def test_a_bad_json_tensor(server, changes, fragment):
         (b'{"a": [' + b"0," * 2**18 + b"0]}", "`a`: the JSON may hold 262144 values"),
         (b'{"id": 1}', "`id`"),
         (b'{"id": "\\ud800"}', "pair"),
+        (b'{"id": "a\\udc00b"}', "pair"),
         (b'{"id": "\\x"}', "escape"),
         (b'{"a": 01}', "byte 7"),
         (b'{"a": [1,]}', "byte 9"),

@@ -106,10 +106,14 @@ class Target {
     if (!config.ok()) return CheckNotOurFault(config.status());
     UnusedFields(**config);
     const Pace pace = {[](const auto& work) { return work(); }, 1};
-    CheckNotOurFault(LoadServable({"add", "2", models_.path() / "add",
-                                   folder.path(), *config},
-                                  stack_.resources, pace)
-                         .status());
+    CheckNotOurFault(
+        LoadServable(
+            {"add", "2", models_.path() / "add", folder.path(), *config,
+             [&](const std::string& name, const std::string& version) {
+               return stack_.repository.Find(name, version);
+             }},
+            stack_.resources, pace)
+            .status());
   }
 
   const Folder models_{{}};

@@ -16,6 +16,15 @@ CONFIG = """name: "add" platform: "onnxruntime_onnx" max_batch_size: 8  # Modèl
 input [{ name: "x" data_type: TYPE_FP32 dims: [1, 2] reshape { shape: [2] } }]
 output [{ name: "y_output" data_type: TYPE_FP32 dims: [2] label_filename: "labels.txt" }]
 """
+ENSEMBLE = """platform: "ensemble" max_batch_size: 8
+input { name: "a" data_type: TYPE_FP32 dims: 2 }
+output { name: "c" data_type: TYPE_FP32 dims: [1, 2] reshape { shape: 2 } }
+ensemble_scheduling { max_inflight_requests: 1
+  step { model_name: "add" model_version: -1
+    input_map { key: "x" value: "a" } output_map { key: "y_output" value: "b" } }
+  step { model_name: "add" model_version: 1
+    input_map { key: "x" value: "b" } output_map { key: "y_output" value: "c" } } }
+"""
 CONFIG_EXTRAS = [
     "",
     "version_policy { latest { num_versions: 2 } } instance_group [{ count: 2 kind: KIND_CPU }]",
@@ -105,5 +114,6 @@ def requests():
     yield reflection + b"\x22\x14inferry.v1.Predictor"
     for extra in CONFIG_EXTRAS:
         yield f"config.pbtxt\n{CONFIG}{extra}".encode()
+    yield f"config.pbtxt\n{ENSEMBLE}".encode()
     config = {"max_batch_size": 4, "input": [{"name": "x", "data_type": "TYPE_FP32", "dims": [2]}]}
     yield b"config.json\n" + json.dumps(config).encode()

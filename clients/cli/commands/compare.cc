@@ -28,8 +28,8 @@ double DefaultTolerance(Precision precision, bool has_integer_steps) {
   return precision == Precision::kBF16 ? 8e-2 : 1e-2;
 }
 
-absl::StatusOr<std::vector<Tensor>> InputsFor(const Options& options,
-                                              const LocalModel& local) {
+absl::StatusOr<std::vector<Tensor>> PictureOrTensors(const Options& options,
+                                                     const LocalModel& local) {
   if (options.images.empty()) return InputsOf(options, local);
   ASSIGN_OR_RETURN(
       const ReadyInputs ready,
@@ -128,7 +128,8 @@ absl::Status Compare(const Options& options) {
         "the reference back end is what the others are compared with; choose "
         "another --context");
   }
-  ASSIGN_OR_RETURN(const std::vector<Tensor> inputs, InputsFor(options, local));
+  ASSIGN_OR_RETURN(const std::vector<Tensor> inputs,
+                   PictureOrTensors(options, local));
   ASSIGN_OR_RETURN(
       const Model reference,
       LoadModel(options.reference.empty() ? options.model : options.reference,

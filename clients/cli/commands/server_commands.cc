@@ -60,8 +60,8 @@ absl::StatusOr<std::string> Summarize(const v1::ModelInfo& model) {
   return absl::StrCat(Printable(title), "\n", Table(rows));
 }
 
-absl::StatusOr<std::vector<DataDesc>> InputsOf(const Client& client,
-                                               const std::string& name) {
+absl::StatusOr<std::vector<DataDesc>> DescribeInputs(const Client& client,
+                                                     const std::string& name) {
   ASSIGN_OR_RETURN(const v1::ModelInfo model, client.DescribeModel(name));
   if (!model.ready()) {
     return absl::FailedPreconditionError(absl::StrCat(
@@ -89,7 +89,7 @@ v1::PredictRequest RequestFor(const std::string& model,
 
 absl::Status BenchTensors(const Options& options) {
   const Client client = ConnectForBench(options);
-  ASSIGN_OR_RETURN(const auto descs, InputsOf(client, options.model));
+  ASSIGN_OR_RETURN(const auto descs, DescribeInputs(client, options.model));
   ASSIGN_OR_RETURN(const auto inputs, ReadOrSeedInputs(options, descs));
   const v1::PredictRequest request = RequestFor(options.model, descs, inputs);
   return MeasureLoad(options, "predict " + DescribeInputs(descs, inputs),
@@ -98,7 +98,7 @@ absl::Status BenchTensors(const Options& options) {
 
 absl::Status Predict(const Options& options) {
   const Client client = Connect(options);
-  ASSIGN_OR_RETURN(const auto descs, InputsOf(client, options.model));
+  ASSIGN_OR_RETURN(const auto descs, DescribeInputs(client, options.model));
   ASSIGN_OR_RETURN(const auto inputs, ReadInputs(options.inputs, descs));
   const v1::PredictRequest request = RequestFor(options.model, descs, inputs);
   ASSIGN_OR_RETURN(const v1::PredictResponse response, client.Predict(request));
