@@ -199,7 +199,7 @@ def test_a_rolling_restart_fails_no_call_and_needs_no_retry(
 
 def test_a_killed_replica_fails_no_call_after_retries(stack, replicas, expected, command, tmp_path):
     for host in HOSTS:
-        replicas.start(host, "--max-loop-iterations", 10**8)
+        replicas.start(host, "--max-loop-iterations", 10**8, "--fixed-batch-threads", 1)
     replicas.start_haproxy()
     victim = replicas.at[HOSTS[0]]
 

@@ -17,9 +17,10 @@ BIN = Path(os.environ.get("INFERRY_BIN_DIR", ROOT / "build" / "bin"))
 SHARED = Path(os.environ.get("INFERRY_SHARED_DIR", ROOT.parent / "shared"))
 PORT_FLAGS = ("--grpc-port", "--http-port", "--metrics-port")
 ONE_THREAD = ("--threads", 1)
-# Nothing overtakes the batch that has this thread.
-ONE_AT_A_TIME = (*ONE_THREAD, "--fixed-batch-threads", 1)
 PATIENCE = 120  # Seconds. Only a test that fails waits this long.
+NO_OVERTAKING = (*ONE_THREAD, "--fixed-batch-threads", 1)
+# Requests wait for the batch that has the thread, however slow the machine.
+ONE_AT_A_TIME = (*NO_OVERTAKING, "--max-queue-ms", 1000 * PATIENCE)
 
 # A proxy from the environment must not see loopback requests.
 _http = urllib.request.build_opener(urllib.request.ProxyHandler({}))

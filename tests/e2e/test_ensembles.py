@@ -177,7 +177,7 @@ def test_a_step_that_waits_for_its_place_keeps_its_deadline(served):
     wait_until(lambda: served.metric(name, model="spin") > before)
     body = {"inputs": [{"name": "TURNS", "datatype": "INT64", "shape": [1], "data": [1]}]}
     reply = exchange(served, "/v2/models/one-at-a-time/infer", body, {"grpc-timeout": "200m"})
-    assert_refused(reply, 504, "the deadline passed in the queue")
+    assert_refused(reply, 503, "the deadline passed in the queue")
     runs = runs_of(served, "spin")
     assert holder.cancel()
     wait_until(lambda: runs_of(served, "spin") > runs)

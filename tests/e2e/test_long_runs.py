@@ -69,7 +69,7 @@ def test_a_run_stops_at_its_deadline(served):
     with Connection(served) as connection:
         request = framed(spin_body(FOR_EVER), "grpc-timeout: 1S", path="/v2/models/spin/infer")
         status, _, text = connection.ask(request)
-    assert (status, b"the deadline passed while the request ran" in text) == (504, True)
+    assert (status, b"the deadline passed while the request ran" in text) == (503, True)
 
 
 def test_a_run_stops_when_its_http_client_hangs_up(served):

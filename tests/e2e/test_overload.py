@@ -14,7 +14,7 @@ from tests.e2e import generated_models, wire
 from tests.e2e.oracle import assert_outputs, picture
 from tests.e2e.raw_http import Connection, body_of, framed, head
 from tests.e2e.server_process import (
-    ONE_AT_A_TIME,
+    NO_OVERTAKING,
     ONE_THREAD,
     PATIENCE,
     ServerProcess,
@@ -39,7 +39,7 @@ def spin_request(turns):
 @contextlib.contextmanager
 def hung_server(spin, *arguments):
     """Its only thread is in a run that does not end. Gives the server and that call."""
-    server = ServerProcess(spin, *arguments, *ONE_AT_A_TIME, "--max-loop-iterations", FOR_EVER)
+    server = ServerProcess(spin, *arguments, *NO_OVERTAKING, "--max-loop-iterations", FOR_EVER)
     try:
         call = wire.predictor(server).Predict.future(spin_request(FOR_EVER))
         wait_until(lambda: server.metric("inferry_queue_duration_seconds_count", model="spin"))

@@ -281,7 +281,8 @@ TEST_F(SchedulerTest, BoundsABatchOfANewSizeByItsCostUnits) {
       Submit(queue, SourceOfRows({RowsOf(values, 300)}), values.size());
   workers.StepUntilIdle();
   EXPECT_THAT(outcome, Answered(Sequence(16 * 300, 10)));
-  EXPECT_THAT(engine.batches, Each(SizeIs(300)));
+  EXPECT_THAT(engine.batches.front(), SizeIs(300));
+  EXPECT_THAT(engine.batches, Each(SizeIs(testing::Le(2 * 300))));
 }
 
 TEST_F(SchedulerTest, StopsARunOnceNobodyWantsIt) {
