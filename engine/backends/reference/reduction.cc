@@ -76,7 +76,7 @@ absl::Status Run(const op::Reduce& op, In in, Out out) {
     ASSIGN_OR_RETURN(const std::vector<T> values, Load<T>(in[0]));
     ASSIGN_OR_RETURN(
         std::vector<T> totals,
-        Filled(out[0].size(), Identity<T>(op.kind, in[0].dtype())));
+        Filled<T>(out[0].size(), Identity<T>(op.kind, in[0].dtype())));
     Walk target = Walk::Broadcasting(out[0].shape(), in[0].shape());
     Pacer pacer;
     RETURN_IF_ERROR(

@@ -20,13 +20,14 @@ inline constexpr int64_t kMoveWork = 4;
 // For one that is found by a Walk, or goes through a function such as exp.
 inline constexpr int64_t kElementWork = 16;
 
-template <typename T>
-absl::StatusOr<std::vector<T>> Filled(int64_t count, T value = {}) {
+// With zeros unless a `value` is given, which is slower.
+template <typename T, typename... Value>
+absl::StatusOr<std::vector<T>> Filled(int64_t count, Value... value) {
   std::vector<T> values;
   values.reserve(count);
   RETURN_IF_ERROR(Pacer().ForRanges(
       count, kMoveWork,
-      [&](int64_t /*begin*/, int64_t end) { values.resize(end, value); }));
+      [&](int64_t /*begin*/, int64_t end) { values.resize(end, value...); }));
   return values;
 }
 
