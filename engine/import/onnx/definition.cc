@@ -14,6 +14,7 @@
 #include "absl/strings/numbers.h"
 #include "engine/base/file.h"
 #include "engine/base/status.h"
+#include "engine/import/onnx/message_file.h"
 #include "engine/import/onnx/node_order.h"
 #include "engine/import/onnx/small_integers.h"
 
@@ -313,7 +314,7 @@ absl::Status Parse(const std::string& path, onnx::ModelProto& proto) {
     return Invalid(
         "an ONNX file cannot exceed 2 GiB; export it with external data");
   }
-  if (!proto.ParseFromIstream(&file) || !proto.has_graph() ||
+  if (!MergeFromFile(file, size, proto) || !proto.has_graph() ||
       proto.opset_import().empty()) {
     return Invalid(
         "it is truncated, damaged or not an ONNX model; download or export it "
