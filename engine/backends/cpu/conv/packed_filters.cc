@@ -1,5 +1,7 @@
 #include "engine/backends/cpu/conv/packed_filters.h"
 
+#include <optional>
+
 #include "engine/backends/cpu/tasks.h"
 #include "engine/base/status.h"
 
@@ -16,13 +18,22 @@ PackedFilters::PackedFilters(Tensor plain, onednn::FilterLayout layout,
 
 absl::StatusOr<PackedFilters::View> PackedFilters::In(
     const onednn::FilterLayout& layout) {
-  const std::lock_guard lock(mutex_);
-  for (const Packing& packing : packings_) {
-    if (packing.layout == layout) return View{packing.data.get(), packing.step};
-  }
+  const auto find = [&]() -> std::optional<View> {
+    for (const Packing& packing : packings_) {
+      if (packing.layout == layout)
+        return View{packing.data.get(), packing.step};
+    }
+    return std::nullopt;
+  };
+  std::unique_lock lock(mutex_);
+  if (const auto view = find()) return *view;
+  // This may wait for memory that is held by a run that needs the lock.
+  lock.unlock();
   const size_t step = AlignUp(layout.bytes());
   ASSIGN_OR_RETURN(const std::shared_ptr<std::byte> data,
                    AllocateAligned(step * block_count_));
+  lock.lock();
+  if (const auto view = find()) return *view;
   RETURN_IF_ERROR(layout.Convert(source_.layout, block_count_,
                                  source_.data.get(), source_.step, data.get(),
                                  step));
