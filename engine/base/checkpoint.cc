@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "engine/base/memory_scope.h"
+
 namespace inferry {
 namespace {
 
@@ -17,7 +19,10 @@ RunScope::~RunScope() { current = outer_; }
 RunControl* RunScope::Current() { return current; }
 
 absl::Status Checkpoint() {
-  return current != nullptr ? current->Checkpoint() : absl::OkStatus();
+  if (current == nullptr) return absl::OkStatus();
+  // A control may allocate while it holds its scheduler's lock.
+  const OutsideScopes outside;
+  return current->Checkpoint();
 }
 
 }  // namespace inferry

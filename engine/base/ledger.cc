@@ -31,6 +31,8 @@ constexpr milliseconds kShortestHint(100);
 // A trim walks the whole heap, and holds its locks.
 constexpr milliseconds kTrimPauseWhenShort(100);
 constexpr std::chrono::seconds kTrimPause(4);
+// How long unreserved memory may outlast the requests that it came with.
+constexpr std::chrono::seconds kTrafficTime(1);
 
 size_t Less(size_t bytes, size_t less) { return bytes - std::min(bytes, less); }
 
@@ -91,6 +93,9 @@ void Ledger::Open(Options options) {
                   : Less(options_.limit, margin + options_.set_aside);
   Release(kOther, used(kOther));
   if (is_open()) Measure();
+  at_rest_ = used(kOther);
+  resting_since_.reset();
+  busy_at_ = Clock::time_point();
 }
 
 // Loads and large runs leave a share to requests and small runs.
@@ -103,10 +108,22 @@ size_t Ledger::CeilingFor(const Claim& claim) const {
          (claim.may_use_set_aside ? options_.set_aside : 0);
 }
 
+// What of kOther may be the transports' buffers. They are large only where
+// requests are.
+size_t Ledger::OtherOfTraffic() const {
+  const bool is_busy = !IsSmall(used(kRequests)) ||
+                       Clock::now() - busy_at_.load() < kTrafficTime;
+  return is_busy ? Less(used(kOther), at_rest_) : 0;
+}
+
 // What waiting would not free.
 size_t Ledger::Lasting(const Claim& claim) const {
   if (!claim.is_for_load) return used(kWeights) + at_rest_;
-  return used(kWeights) + used(kLoading) + used(kScratch) + used(kOther);
+  // A load's small blocks are in kOther too. Its probes leave them out, since
+  // what they find must not depend on what else runs.
+  return used(kWeights) + used(kLoading) +
+         (claim.kind == kArenas ? at_rest_.load()
+                                : Less(used(kOther), OtherOfTraffic()));
 }
 
 bool Ledger::TryTake(const Claim& claim) {
@@ -127,8 +144,12 @@ bool Ledger::MakeRoomAndTake(const Claim& claim) {
   Measure();
   Reclaim(kIdleArenas, lack(), Clock::time_point::max());
   if (TryTake(claim)) return true;
-  if (lack() <= used(kOther) + used(kPlans)) TrimHeap(kTrimPauseWhenShort);
-  // Plans are dear to make again, so they stay unless that settles it.
+  if (lack() <= used(kOther) + used(kScratch) + used(kPlans))
+    TrimHeap(kTrimPauseWhenShort);
+  // Scratch may be needed again at once, and plans are dear to make again, so
+  // they stay unless that settles it.
+  if (lack() <= used(kScratch) + used(kPlans))
+    Reclaim(kScratch, lack(), Clock::time_point::max());
   if (lack() <= used(kPlans)) Reclaim(kPlans, lack(), Clock::time_point::max());
   return TryTake(claim);
 }
@@ -161,25 +182,35 @@ absl::Status Ledger::Wait(const Claim& claim) {
     const bool tries = turn != WaitingLine::Turn::kWait || claim.skips_line ||
                        IsSmall(waiter.bytes);
     if (tries && MakeRoomAndTake(claim)) return absl::OkStatus();
-    if (turn == WaitingLine::Turn::kLastTry) {
-      RETURN_IF_ERROR(CheckCouldFit(claim));
-      // A load's own warm-up may be what is in its way.
-      const size_t held = Less(used_, used(kRequests) + used(kPlans));
-      if (claim.is_for_load && line_.IsAlone(waiter) &&
-          held + waiter.bytes > CeilingFor(claim)) {
-        return Never(claim, Less(held, used(kWeights) + at_rest_),
-                     used(kWeights) + at_rest_);
-      }
-      return NotNow(waiter.bytes, now - waiter.since);
-    }
+    if (turn == WaitingLine::Turn::kLastTry) return GiveUp(claim, waiter);
     RETURN_IF_ERROR(Checkpoint());
     std::this_thread::sleep_for(kPollTime);
   }
 }
 
+// Work that is in its own way would be so again, and gets no hint.
+absl::Status Ledger::GiveUp(const Claim& claim,
+                            const WaitingLine::Waiter& waiter) {
+  RETURN_IF_ERROR(CheckCouldFit(claim));
+  // A request brings buffers of about its own size.
+  const size_t of_others = claim.is_for_load || requests_ != 1
+                               ? used(kRequests) + OtherOfTraffic()
+                               : Less(OtherOfTraffic(), used(kRequests));
+  const size_t held = Less(used_, of_others + used(kPlans));
+  const bool is_alone =
+      line_.IsAlone(waiter) &&
+      (claim.is_for_load || (used(kLoading) == 0 && requests_ <= 1));
+  if (!is_alone || waiter.bytes <= Less(CeilingFor(claim), held))
+    return NotNow(waiter.bytes, Clock::now() - waiter.since);
+  const size_t lasting = used(kWeights) + at_rest_;
+  return Never(claim, Less(held, lasting), lasting);
+}
+
 absl::Status Ledger::TakeNow(MemoryKind kind, size_t bytes) {
   const Claim claim = {kind, bytes};
   if (is_open()) MeasureIfDue(bytes);
+  if (kind == kRequests && !IsSmall(used(kRequests) + bytes))
+    busy_at_ = Clock::now();
   if (TryTake(claim)) return absl::OkStatus();
   RETURN_IF_ERROR(CheckCouldFit(claim));
   return MakeRoomAndTake(claim) ? absl::OkStatus() : NotNow(bytes, {});
@@ -226,9 +257,19 @@ absl::Status Ledger::Never(const Claim& claim, size_t own,
 
 absl::Status Ledger::CheckUnreserved(const Claim& claim) {
   Measure();
-  if (claim.is_for_load) RETURN_IF_ERROR(CheckCouldFit(claim));
-  // Tend soon empties the caches.
-  const size_t held = Less(used_, used(kIdleArenas) + used(kPlans));
+  if (claim.is_for_load) {
+    RETURN_IF_ERROR(CheckCouldFit(claim));
+    // What looks like traffic may be its own, which must not grow unchecked.
+    const auto fits = [&] {
+      return used(kWeights) + used(kLoading) + used(kOther) <=
+             CeilingFor(claim);
+    };
+    if (!fits()) TrimHeap(kTrimPauseWhenShort);
+    if (!fits()) return NotNow(claim.bytes, {});
+  }
+  // Tend soon empties the caches, but a load can outrun it.
+  const size_t held =
+      Less(used_, claim.is_for_load ? 0 : used(kIdleArenas) + used(kPlans));
   return held <= capacity_ + options_.set_aside ? absl::OkStatus()
                                                 : NotNow(claim.bytes, {});
 }
@@ -258,6 +299,10 @@ void Ledger::Reclaim(MemoryKind kind, size_t bytes, Clock::time_point time) {
   }
 }
 
+bool Ledger::IsAtRest() const {
+  return used(kRequests) == 0 && !line_.has_holders();
+}
+
 // A reservation is resident only once it is written, so a measurement gives a
 // range for the rest. The estimate moves no further than it must to lie in it.
 void Ledger::Measure() {
@@ -268,14 +313,25 @@ void Ledger::Measure() {
   const size_t least = Less(resident, std::max(reserved_before, reserved()));
   const size_t written = used(kWeights) + used(kPlans) + used(kIdleArenas) +
                          Less(used(kLoading), latest_loading_);
-  const bool is_at_rest = used(kRequests) == 0 && !line_.has_holders();
   const size_t before = used(kOther);
   const size_t other =
-      is_at_rest ? least
+      IsAtRest() ? least
                  : std::max(least, std::min(before, Less(resident, written)));
   Add(kOther, other - before);  // It wraps round where this shrinks.
-  const size_t rest = other + used(kScratch);
-  at_rest_ = is_at_rest ? rest : std::min(rest, at_rest_.load());
+  at_rest_ = std::min(other, at_rest_.load());
+}
+
+// A moment's rest shows nothing: messages may be arriving, unseen as yet.
+void Ledger::RaiseAtRest(Clock::time_point now) {
+  const std::scoped_lock lock(measuring_);
+  if (!IsAtRest()) return resting_since_.reset();
+  least_while_resting_ = std::min(least_while_resting_, used(kOther));
+  if (resting_since_) {
+    if (now - *resting_since_ < kIdleTime) return;
+    at_rest_ = least_while_resting_;
+  }
+  resting_since_ = now;
+  least_while_resting_ = used(kOther);
 }
 
 // A block that was released may stay resident, in the heap.
@@ -296,12 +352,15 @@ void Ledger::TrimHeap(Clock::duration unless_within) {
 
 void Ledger::Tend(Clock::time_point now) {
   Reclaim(kIdleArenas, SIZE_MAX, now - kIdleTime);
+  Reclaim(kScratch, SIZE_MAX, now - kIdleTime);
   if (!is_open()) return;
   if (now - trimmed_at_.load() >= kTrimPause && has_freed_.exchange(false))
     TrimHeap({});
   Measure();
+  RaiseAtRest(now);
   if (used_ <= capacity_) return;
-  Reclaim(kIdleArenas, Less(used_, capacity_), Clock::time_point::max());
+  for (const MemoryKind kind : {kIdleArenas, kScratch})
+    Reclaim(kind, Less(used_, capacity_), Clock::time_point::max());
   TrimHeap(kTrimPauseWhenShort);
   if (Less(used_, capacity_) <= used(kPlans))
     Reclaim(kPlans, Less(used_, capacity_), Clock::time_point::max());

@@ -46,8 +46,8 @@ size_t ResidentBytes();
 // A cache that the ledger may empty. Called from any thread.
 class Reclaimable {
  public:
-  // Frees `bytes` if it can, the oldest first. Of arenas, only those that have
-  // been idle since `time`.
+  // Frees `bytes` if it can, the oldest first. Of arenas and scratch, only
+  // what has been idle since `time`.
   virtual void Reclaim(size_t bytes, WaitingLine::Time time) = 0;
 
  protected:
@@ -76,7 +76,7 @@ class Ledger {
     bool may_use_set_aside = false;
   };
 
-  // How long an idle arena is kept.
+  // How long idle arenas and scratch are kept.
   static constexpr std::chrono::seconds kIdleTime{5};
 
   static Ledger& Get();
@@ -103,6 +103,10 @@ class Ledger {
   void Release(MemoryKind kind, size_t bytes);
   void Move(MemoryKind from, MemoryKind to, size_t bytes);
 
+  // Adds to the number of requests that hold kRequests. If only one does, the
+  // only run is taken to be its own.
+  void CountRequests(int change) { requests_ += change; }
+
   // Whether `claim` would fit if nothing else were under way. Takes nothing.
   absl::Status CheckCouldFit(const Claim& claim);
   // Measures, and refuses if what was not reserved has outgrown the room. It
@@ -113,12 +117,13 @@ class Ledger {
   bool IsWanted(size_t bytes) const;
   WaitingLine& line() { return line_; }
 
-  // `kind` is kIdleArenas or kPlans. Remove waits for a Reclaim in progress.
+  // `kind` is kIdleArenas, kScratch or kPlans. Remove waits for a Reclaim in
+  // progress.
   void AddCache(MemoryKind kind, Reclaimable& cache);
   void RemoveCache(Reclaimable& cache);
 
-  // Call it a few times a second. It measures, and gives idle arenas and the
-  // freed heap back to the system.
+  // Call it a few times a second. It measures, and gives idle arenas, idle
+  // scratch and the freed heap back to the system. From one thread at a time.
   void Tend(WaitingLine::Time now);
 
  private:
@@ -126,13 +131,17 @@ class Ledger {
 
   bool IsSmall(size_t bytes) const { return bytes <= capacity_ / 64; }
   size_t CeilingFor(const Claim& claim) const;
+  size_t OtherOfTraffic() const;
   size_t Lasting(const Claim& claim) const;
+  absl::Status GiveUp(const Claim& claim, const WaitingLine::Waiter& waiter);
   absl::Status Never(const Claim& claim, size_t own, size_t lasting) const;
   bool TryTake(const Claim& claim);
   bool MakeRoomAndTake(const Claim& claim);
   absl::Status Wait(const Claim& claim);
   void Reclaim(MemoryKind kind, size_t bytes, WaitingLine::Time time);
+  bool IsAtRest() const;
   void Measure();
+  void RaiseAtRest(WaitingLine::Time now);
   void MeasureIfDue(size_t bytes);
   void TrimHeap(WaitingLine::Duration unless_within);
 
@@ -142,6 +151,11 @@ class Ledger {
   std::array<std::atomic<size_t>, kMemoryKinds> by_kind_ = {};
   // What an idle process holds, besides weights and caches.
   std::atomic<size_t> at_rest_ = 0;
+  // Since when Tend has found it idle, and the least kOther since then.
+  std::optional<WaitingLine::Time> resting_since_;
+  size_t least_while_resting_ = 0;
+  std::atomic<int> requests_ = 0;
+  std::atomic<WaitingLine::Time> busy_at_;  // With much of kRequests.
   // Of kLoading, the block that may not have been written yet.
   std::atomic<size_t> latest_loading_ = 0;
   std::atomic<size_t> unmeasured_ = 0;   // Claimed since the last measurement.

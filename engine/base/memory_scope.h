@@ -67,7 +67,8 @@ absl::StatusOr<Reservation> ReserveTensor(size_t bytes);
 std::shared_ptr<std::byte> Holding(Reservation reservation,
                                    std::shared_ptr<std::byte> block);
 
-// As Ledger::CheckCouldFit, for a run on the calling thread.
+// As Ledger::CheckCouldFit, for a run on the calling thread. The answer does
+// not depend on what else is running, so a load may go by it.
 absl::Status CheckRunCouldFit(size_t bytes);
 
 // Work of the calling thread that gives its memory back when it ends, so that
@@ -114,6 +115,19 @@ class MemoryScope {
   bool may_use_set_aside_ = false;
   size_t unmeasured_bytes_ = 0;
   absl::Status refusal_;
+};
+
+// While it lives, the calling thread's heap is charged to no scope, and so is
+// never refused. For the ledger's own blocks, and those of a RunControl.
+class OutsideScopes {
+ public:
+  OutsideScopes();
+  OutsideScopes(const OutsideScopes&) = delete;
+  OutsideScopes& operator=(const OutsideScopes&) = delete;
+  ~OutsideScopes();
+
+ private:
+  MemoryScope* const left_;
 };
 
 // A model being read and compiled. What it allocated, and is still there when

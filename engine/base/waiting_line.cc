@@ -3,6 +3,13 @@
 #include <algorithm>
 
 namespace inferry {
+namespace {
+
+bool IsSameWork(const WaitingLine::Holder& a, const WaitingLine::Holder& b) {
+  return a.thread == b.thread || (a.run != nullptr && a.run == b.run);
+}
+
+}  // namespace
 
 void WaitingLine::Add(const Holder& holder) {
   const std::scoped_lock lock(mutex_);
@@ -38,16 +45,18 @@ bool WaitingLine::has_waiters() const {
 
 bool WaitingLine::IsAlone(const Waiter& waiter) const {
   const std::scoped_lock lock(mutex_);
-  return waiters_.size() == 1 &&
+  return std::ranges::all_of(waiters_,
+                             [&](const Waiter* other) {
+                               return IsSameWork(other->who, waiter.who);
+                             }) &&
          std::ranges::all_of(holders_, [&](const Holder* holder) {
-           return holder->thread == waiter.who.thread;
+           return IsSameWork(*holder, waiter.who);
          });
 }
 
 bool WaitingLine::IsBlocked(const Holder& holder) const {
   return std::ranges::any_of(waiters_, [&](const Waiter* waiter) {
-    return waiter->who.thread == holder.thread ||
-           (holder.run != nullptr && waiter->who.run == holder.run);
+    return IsSameWork(waiter->who, holder);
   });
 }
 

@@ -51,7 +51,7 @@ class WaitingLine {
 
   bool has_holders() const;
   bool has_waiters() const;
-  // Whether no other thread holds or waits.
+  // Whether all who hold or wait are of its thread or its run.
   bool IsAlone(const Waiter& waiter) const;
 
   // For a waiter that has been added, and that asks again and again.

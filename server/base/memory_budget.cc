@@ -84,6 +84,12 @@ void MemoryCharge::Set(size_t bytes) {
   } else {
     Ledger::Get().Release(kKind, bytes_ - bytes);
   }
+  Record(bytes);
+}
+
+void MemoryCharge::Record(size_t bytes) {
+  if (bytes_ == 0 || bytes == 0)
+    Ledger::Get().CountRequests(bytes > 0 ? 1 : -1);
   bytes_ = bytes;
 }
 
@@ -101,7 +107,7 @@ absl::Status MemoryCharge::Resize(size_t bytes, size_t ceiling) {
     budget_.used_ -= more;
     return Annotate(taken, "the request");
   }
-  bytes_ = bytes;
+  Record(bytes);
   return absl::OkStatus();
 }
 

@@ -66,6 +66,7 @@ class MemoryCharge {
 
  private:
   absl::Status Resize(size_t bytes, size_t ceiling);
+  void Record(size_t bytes);
 
   MemoryBudget& budget_;
   size_t bytes_ = 0;

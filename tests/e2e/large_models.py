@@ -3,9 +3,11 @@
 photo   pixels f32[batch, 3, h, w] -> y, with about 160 bytes of arena a pixel
 table   ids i64[n] -> rows f32[n, 1024], from one large tensor
 layers  x f32[batch, 512] -> y, through many matrices of 1 MiB
+tiles   x f32[batch, 128] -> y, through many matrices too small to be reserved one by one
 folded  ids i64[n] -> rows f32[n, 1024], from a small file whose constants unfold at load
 shifted x f32[batch, n] -> y = x + 1
 square  x f32[1, n] -> y f32[n], by way of an n by n running sum
+largest x f32[batch, n] -> y f32[batch, 3], with 16 bytes of a kernel's scratch for each of n
 """
 
 import io
@@ -19,6 +21,7 @@ from tests.e2e.generated_models import node, save, value
 ROW = 1024
 ROWS_PER_MIB = 256
 WIDTH = 512
+TILE_WIDTH = 128
 _IDS, _ROWS = value("ids", ["n"], TensorProto.INT64), value("rows", ["n", ROW])
 
 
@@ -62,18 +65,31 @@ def folded(folder, mebibytes):
     return save(folder, nodes, [_IDS], [_ROWS], weights)
 
 
-def layers(folder, mebibytes):
+def layers(folder, mebibytes, width=WIDTH):
     """Layer i turns its input by i places."""
-    eye = np.eye(WIDTH, dtype=np.float32)
-    weights = {f"w{i}": np.roll(eye, i, axis=1) for i in range(mebibytes)}
-    names = ["x", *(f"x{i}" for i in range(1, mebibytes)), "y"]
-    nodes = [node("MatMul", [names[i], f"w{i}"], [names[i + 1]]) for i in range(mebibytes)]
-    x, y = (value(name, ["batch", WIDTH]) for name in "xy")
+    eye = np.eye(width, dtype=np.float32)
+    count = mebibytes * (WIDTH // width) ** 2
+    weights = {f"w{i}": np.roll(eye, i, axis=1) for i in range(count)}
+    names = ["x", *(f"x{i}" for i in range(1, count)), "y"]
+    nodes = [node("MatMul", [names[i], f"w{i}"], [names[i + 1]]) for i in range(count)]
+    x, y = (value(name, ["batch", width]) for name in "xy")
     return save(folder, nodes, [x], [y], weights)
 
 
+def tiles(folder, mebibytes):
+    return layers(folder, mebibytes, TILE_WIDTH)
+
+
 def through_layers(x, mebibytes):
-    return np.roll(x, sum(range(mebibytes)), axis=1)
+    """Or through `tiles`."""
+    return np.roll(x, sum(range(mebibytes * (WIDTH // x.shape[1]) ** 2)), axis=1)
+
+
+def largest(folder):
+    nodes = [node("TopK", ["x", "k"], ["y", "places"])]
+    return save(
+        folder, nodes, [value("x", ["batch", "n"])], [value("y", None)], {"k": np.array([3])}
+    )
 
 
 def shifted(folder):

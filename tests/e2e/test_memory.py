@@ -21,6 +21,7 @@ from tests.parity.capped import SANITIZED
 def models(tmp_path_factory):
     folder = tmp_path_factory.mktemp("large")
     large_models.photo(folder / "photo")
+    large_models.largest(folder / "largest")
     publish(folder / "healthy", 1)
     return folder
 
@@ -43,9 +44,9 @@ def confine(models):
     """Starts a server in so many MiB, with `photo` and `healthy`. Gives it and a client."""
     with contextlib.ExitStack() as stack:
 
-        def start(mebibytes, *flags):
+        def start(mebibytes, *flags, threads=4):
             loaded = ["--load-model", "photo", "--load-model", "healthy"]
-            flags = ["--model-repository", models, *EXPLICIT, *loaded, "--threads", 4, *flags]
+            flags = ["--model-repository", models, *EXPLICIT, *loaded, "--threads", threads, *flags]
             try:
                 server = stack.enter_context(confined_server(mebibytes, *flags))
             except NoCgroupError as error:
@@ -124,6 +125,59 @@ def test_a_small_file_that_unfolds_is_refused(confine, models):
     _, client = confine(256)
     assert "loading it needs" in refusal(client.load, "folded").message
     assert ask(client, "healthy") == (1, 1)
+
+
+def test_a_model_of_small_tensors_that_does_not_fit_is_refused(confine, models):
+    file = large_models.tiles(models / "tiles", 300) / "model.onnx"
+    _, client = confine(256)
+    error = refusal(client.load, "tiles")
+    file.unlink()
+    assert "loading it needs" in error.message
+    assert error.retry_after is None
+    assert ask(client, "healthy") == (1, 1)
+
+
+def test_one_huge_tensor_needs_no_more_than_twice_its_size(confine, models):
+    file = large_models.table(models / "huge", 100) / "model.onnx"
+    _, client = confine(384)
+    client.load("huge")
+    file.unlink()
+    ids = np.array([0, 100 * large_models.ROWS_PER_MIB - 1])
+    assert_outputs(client.predict("huge", ids), {"rows": large_models.rows_at(ids)})
+
+
+def test_a_file_that_is_read_in_parts_gives_the_same_model_unless_it_is_cut(confine, models):
+    file = large_models.tiles(models / "parts", 3) / "model.onnx"
+    _, client = confine(256)
+    client.load("parts")
+    x = np.arange(large_models.TILE_WIDTH, dtype=np.float32)[None]
+    assert_outputs(client.predict("parts", x), {"y": large_models.through_layers(x, 3)})
+    client.unload("parts")
+    file.write_bytes(file.read_bytes()[: 2 * MIB])
+    with pytest.raises(inferry.InferryError, match="truncated"):
+        client.load("parts")
+
+
+def test_the_scratch_of_kernels_makes_way_and_expires(confine, models):
+    server, client = confine(256, "--load-model", "largest", threads=8)
+    x = np.arange(1_000_000, dtype=np.float32)[None]
+    file, expected = large_models.photograph(Oracle(models), 0, 800, 600)
+
+    def fill_scratch():
+        assert_outputs(client.predict("largest", x), {"y": x[:, :-4:-1]})
+        return used(server, "scratch") >= 80 * MIB
+
+    wait_until(fill_scratch)
+    assert_outputs(client.predict_images("photo", [file]), expected)
+    wait_until(fill_scratch)
+    wait_until(lambda: used(server, "scratch") == 0)
+
+
+def test_a_run_that_only_its_own_request_blocks_gets_no_hint(confine):
+    _, client = confine(256, "--load-model", "largest")
+    error = refusal(client.predict, "largest", np.zeros((1, 7_800_000), np.float32))
+    assert "the process's limit of 256 MiB" in error.message
+    assert error.retry_after is None
 
 
 def test_weights_are_in_the_ledger_until_their_model_is_unloaded(confine, models):

@@ -11,7 +11,7 @@ import numpy as np
 
 import inferry
 from tests.e2e import large_models
-from tests.e2e.large_models import ROWS_PER_MIB, WIDTH
+from tests.e2e.large_models import ROWS_PER_MIB, TILE_WIDTH, WIDTH
 from tests.e2e.memory_cgroup import MIB, confined_server
 from tests.e2e.oracle import Oracle, assert_outputs
 from tests.e2e.repositories import EXPLICIT, process_status
@@ -24,6 +24,7 @@ LIMITS = [256, 384, 512, 768, 1024]  # MiB.
 STEADY = ["photo", "shifted", "square"]
 # By kind and MiB.
 PASSING = [("table", 30), ("table", 140), ("layers", 60), ("layers", 250), ("folded", 100)]
+PASSING += [("tiles", 20), ("tiles", 260)]
 PHOTOGRAPHS = [(64, 48), (320, 240), (640, 480), (800, 600), (1200, 900), (1600, 1200)]
 UNLOADED = {"NOT_FOUND", "FAILED_PRECONDITION", "UNAVAILABLE"}
 
@@ -86,8 +87,8 @@ class Client:
 
     def passing_model(self):
         kind, size = pick(self._random, PASSING)
-        if kind == "layers":
-            given = self._random.random((self._size(16), WIDTH), np.float32)
+        if width := {"layers": WIDTH, "tiles": TILE_WIDTH}.get(kind):
+            given = self._random.random((self._size(16), width), np.float32)
             expected = {"y": large_models.through_layers(given, size)}
         else:
             given = self._random.integers(size * ROWS_PER_MIB, size=self._size(4000))

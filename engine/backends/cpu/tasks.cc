@@ -2,9 +2,15 @@
 
 #include <algorithm>
 #include <atomic>
+#include <chrono>
+#include <optional>
+#include <thread>
+#include <utility>
 
+#include "absl/cleanup/cleanup.h"
 #include "engine/backends/cpu/subnormals.h"
 #include "engine/base/checkpoint.h"
+#include "engine/base/ledger.h"
 #include "engine/base/status.h"
 #include "engine/memory/pages.h"
 
@@ -14,11 +20,28 @@ namespace {
 // One outsized request must not leave every thread holding its scratch.
 constexpr size_t kMaxKeptScratch = size_t{16} << 20;
 
-class Scratch {
+// One thread's. Between its uses, the ledger may free it from any other.
+class Scratch final : public Reclaimable {
  public:
+  Scratch() = default;
+  Scratch(const Scratch&) = delete;
+  Scratch& operator=(const Scratch&) = delete;
+  ~Scratch() {
+    if (is_listed_) Ledger::Get().RemoveCache(*this);
+  }
+
+  bool is_in_use() const { return is_in_use_; }
+
+  // Begins a use, if none is under way.
   absl::StatusOr<std::byte*> Reserve(size_t bytes) {
+    if (!std::exchange(is_in_use_, true)) {
+      while (!TryLock()) std::this_thread::yield();
+      idle_since_.reset();
+    }
     if (bytes > bytes_) {
-      *this = {};
+      if (!is_listed_) Ledger::Get().AddCache(MemoryKind::kScratch, *this);
+      is_listed_ = true;
+      TakeMemory();
       bytes = CeilDiv(bytes, kHugePageBytes) * kHugePageBytes;
       ASSIGN_OR_RETURN(memory_, AllocatePages(bytes));
       bytes_ = bytes;
@@ -26,13 +49,36 @@ class Scratch {
     return memory_.get();
   }
 
-  void Trim() {
-    if (bytes_ > kMaxKeptScratch) *this = {};
+  void EndUse() {
+    if (!std::exchange(is_in_use_, false)) return;
+    if (bytes_ > kMaxKeptScratch) TakeMemory();
+    Unlock();
+  }
+
+  // It is idle from the first call that finds it so: tasks read no clock.
+  void Reclaim(size_t /*bytes*/, WaitingLine::Time time) override {
+    if (!TryLock()) return;
+    if (!idle_since_) idle_since_ = std::chrono::steady_clock::now();
+    const auto freed = *idle_since_ <= time ? TakeMemory() : nullptr;
+    Unlock();
   }
 
  private:
+  // Not a mutex, since a thread that holds it may be the one that reclaims.
+  bool TryLock() { return !locked_.test_and_set(std::memory_order_acquire); }
+  void Unlock() { locked_.clear(std::memory_order_release); }
+
+  std::shared_ptr<std::byte> TakeMemory() {
+    bytes_ = 0;
+    return std::exchange(memory_, nullptr);
+  }
+
+  bool is_listed_ = false;
+  bool is_in_use_ = false;
+  std::atomic_flag locked_;  // Guards the rest.
   std::shared_ptr<std::byte> memory_;
   size_t bytes_ = 0;
+  std::optional<WaitingLine::Time> idle_since_;
 };
 
 thread_local Scratch task_scratch;
@@ -46,12 +92,13 @@ absl::Status RunTasks(const RunArgs& run, int64_t count,
   absl::Status failure;
   run.pool.ParallelFor(count, run.width, [&](int64_t i) {
     if (failed.load(std::memory_order_relaxed)) return;
+    const bool is_outer_tasks = task_scratch.is_in_use();
     absl::Status status = CatchExceptions([&] {
       RETURN_IF_ERROR(Checkpoint());
       return body(i);
     });
     if (!status.ok() && !failed.exchange(true)) failure = std::move(status);
-    task_scratch.Trim();
+    if (!is_outer_tasks) task_scratch.EndUse();
   });
   return failure;
 }
@@ -79,10 +126,9 @@ absl::StatusOr<std::byte*> ThreadScratch(size_t bytes) {
 
 absl::Status WithLaunchScratch(
     size_t bytes, absl::FunctionRef<absl::Status(std::byte*)> body) {
+  const absl::Cleanup end = [] { launch_scratch.EndUse(); };
   ASSIGN_OR_RETURN(std::byte* const memory, launch_scratch.Reserve(bytes));
-  absl::Status status = body(memory);
-  launch_scratch.Trim();
-  return status;
+  return body(memory);
 }
 
 }  // namespace inferry::cpu

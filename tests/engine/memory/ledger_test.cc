@@ -169,6 +169,41 @@ TEST_F(LedgerTest, ALoadInItsOwnWayGetsNoHint) {
   EXPECT_FALSE(MemoryRetryTime(status));
 }
 
+TEST_F(LedgerTest, ARunGetsNoHintIfTheOnlyRequestIsInItsWay) {
+  const auto requests = ReserveMemory(kRequests, 60 * kMiB);
+  for (const int count : {1, 2}) {
+    ledger.CountRequests(count);
+    const absl::Status status = ReserveMemory(kArenas, 100 * kMiB).status();
+    ledger.CountRequests(-count);
+    EXPECT_TRUE(absl::IsResourceExhausted(status));
+    EXPECT_EQ(MemoryRetryTime(status).has_value(), count > 1);
+  }
+}
+
+TEST_F(LedgerTest, OnlyWhatStaysThroughSecondsOfRestIsLasting) {
+  const WaitingLine::Time start;
+  const auto probe = [] { return CheckRunCouldFit(100 * kMiB); };
+  resident = left + 80 * kMiB;
+  ledger.Tend(start);
+  ledger.Tend(start + Ledger::kIdleTime / 2);
+  EXPECT_TRUE(probe().ok());
+  EXPECT_TRUE(LoadInProgress().Run(probe).ok());
+  ledger.Tend(start + Ledger::kIdleTime);
+  EXPECT_FALSE(probe().ok());
+  resident = left;
+  ledger.Tend(start + Ledger::kIdleTime);
+  EXPECT_TRUE(probe().ok());
+}
+
+TEST_F(LedgerTest, ALoadThatTheBuffersOfRequestsBlockGetsAHint) {
+  ASSERT_TRUE(ledger.TakeNow(kRequests, 20 * kMiB).ok());
+  resident = left + 100 * kMiB;
+  ledger.Tend({});
+  EXPECT_TRUE(MemoryRetryTime(LoadInProgress().Run(
+      [] { return AllocateAligned(100 * kMiB).status(); })));
+  ledger.Release(kRequests, 20 * kMiB);
+}
+
 TEST_F(LedgerTest, CountsWhatIsResidentAndNotReserved) {
   resident = left + 50 * kMiB;
   ledger.Tend({});
@@ -187,9 +222,16 @@ TEST_F(LedgerTest, CountsWhatIsResidentAndNotReserved) {
 }
 
 TEST_F(LedgerTest, StopsALoadOfManySmallBlocks) {
+  Control control([] {
+    EXPECT_FALSE(MemoryScope::CoversHeap());
+    return absl::OkStatus();
+  });
+  const RunScope scope(&control);
   const absl::Status status = LoadInProgress().Run([&] {
-    for (; resident < left + 1000 * kMiB; resident += 64 << 10)
+    for (; resident < left + 1000 * kMiB; resident += 64 << 10) {
       RETURN_IF_ERROR(MemoryScope::ReserveHeap(64 << 10).status());
+      RETURN_IF_ERROR(Checkpoint());
+    }
     return absl::OkStatus();
   });
   EXPECT_TRUE(absl::IsResourceExhausted(status));
