@@ -213,7 +213,13 @@ absl::Status Ledger::TakeNow(MemoryKind kind, size_t bytes) {
     busy_at_ = Clock::now();
   if (TryTake(claim)) return absl::OkStatus();
   RETURN_IF_ERROR(CheckCouldFit(claim));
-  return MakeRoomAndTake(claim) ? absl::OkStatus() : NotNow(bytes, {});
+  if (MakeRoomAndTake(claim)) return absl::OkStatus();
+  // The only request may be blocked by the buffers that it arrived in.
+  if (kind == kRequests && IsAtRest()) {
+    RETURN_IF_ERROR(
+        CheckCouldFit({kind, bytes, std::min(bytes, OtherOfTraffic())}));
+  }
+  return NotNow(bytes, {});
 }
 
 void Ledger::Add(MemoryKind kind, size_t bytes) {

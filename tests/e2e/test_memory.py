@@ -180,6 +180,14 @@ def test_a_run_that_only_its_own_request_blocks_gets_no_hint(confine):
     assert error.retry_after is None
 
 
+def test_a_request_that_only_its_own_buffers_block_gets_no_hint(confine):
+    flags = ["--max-request-size", "128MiB", "--memory-budget", "200MiB"]
+    _, client = confine(256, "--load-model", "largest", *flags)
+    error = refusal(client.predict, "largest", np.zeros((400, 1 << 16), np.float32))
+    assert "the request: it needs" in error.message
+    assert error.retry_after is None
+
+
 def test_weights_are_in_the_ledger_until_their_model_is_unloaded(confine, models):
     large_models.table(models / "table", 40)
     server, client = confine(384)
