@@ -271,11 +271,13 @@ absl::Status Ledger::CheckUnreserved(const Claim& claim) {
              CeilingFor(claim);
     };
     if (!fits()) TrimHeap(kTrimPauseWhenShort);
-    if (!fits()) return NotNow(claim.bytes, {});
+    // It can outrun Tend, and gRPC may take what is set aside at any moment.
+    const size_t most =
+        capacity_ + (claim.may_use_set_aside ? options_.set_aside : 0);
+    return fits() && used_ <= most ? absl::OkStatus() : NotNow(claim.bytes, {});
   }
-  // Tend soon empties the caches, but a load can outrun it.
-  const size_t held =
-      Less(used_, claim.is_for_load ? 0 : used(kIdleArenas) + used(kPlans));
+  // Tend soon empties the caches.
+  const size_t held = Less(used_, used(kIdleArenas) + used(kPlans));
   return held <= capacity_ + options_.set_aside ? absl::OkStatus()
                                                 : NotNow(claim.bytes, {});
 }
