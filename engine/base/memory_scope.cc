@@ -64,7 +64,7 @@ void Reservation::Swap(Reservation& other) noexcept {
 
 absl::StatusOr<Reservation> ReserveMemory(MemoryKind kind, size_t bytes,
                                           size_t bytes_to_follow) {
-  MemoryScope* const scope = MemoryScope::Current();
+  MemoryScope* const scope = innermost;
   Ledger::Claim claim = MemoryScope::ClaimFor(kind, bytes);
   claim.bytes_to_follow = bytes_to_follow;
   const OutsideScopes outside;
@@ -77,7 +77,7 @@ absl::StatusOr<Reservation> ReserveMemory(MemoryKind kind, size_t bytes,
 
 absl::StatusOr<Reservation> ReserveTensor(size_t bytes) {
   if (!Ledger::Get().is_open()) return Reservation();
-  MemoryScope* const scope = MemoryScope::Current();
+  MemoryScope* const scope = innermost;
   if (scope != nullptr ? scope->is_prepaid_ : RunScope::Current() == nullptr)
     return Reservation();
   if (bytes >= kLargeBlockBytes) return ReserveMemory(kTensors, bytes);
@@ -103,13 +103,13 @@ absl::Status CheckRunCouldFit(size_t bytes) {
 
 MemoryScope::MemoryScope(bool is_prepaid)
     : outer_(innermost),
-      run_(RunScope::Current()),
       is_prepaid_(is_prepaid),
       // Prepaid work goes on whatever the rest of its run waits for.
-      holder_{std::this_thread::get_id(), is_prepaid ? nullptr : run_} {
-  if (const MemoryScope* outer = Current()) {
-    is_for_load_ = outer->is_for_load_;
-    may_use_set_aside_ = outer->may_use_set_aside_;
+      holder_{std::this_thread::get_id(),
+              is_prepaid ? nullptr : RunScope::Current()} {
+  if (outer_ != nullptr) {
+    is_for_load_ = outer_->is_for_load_;
+    may_use_set_aside_ = outer_->may_use_set_aside_;
   }
   {
     const OutsideScopes outside;
@@ -121,18 +121,11 @@ MemoryScope::MemoryScope(bool is_prepaid)
 MemoryScope::~MemoryScope() {
   innermost = outer_;
   Ledger::Get().line().Remove(holder_);
-  if (MemoryScope* outer = Current()) outer->refusal_.Update(refusal_);
-}
-
-// A run that gives way may lend its thread to another.
-MemoryScope* MemoryScope::Current() {
-  return innermost != nullptr && innermost->run_ == RunScope::Current()
-             ? innermost
-             : nullptr;
+  if (outer_ != nullptr) outer_->refusal_.Update(refusal_);
 }
 
 Ledger::Claim MemoryScope::ClaimFor(MemoryKind kind, size_t bytes) {
-  const MemoryScope* const scope = Current();
+  const MemoryScope* const scope = innermost;
   if (scope == nullptr)
     return {.kind = kind, .bytes = bytes, .skips_line = kind == kScratch};
   if (scope->account_ != nullptr && (kind == kWeights || kind == kTensors))
@@ -172,12 +165,12 @@ absl::Status MemoryScope::Prepaid(MemoryKind kind, size_t bytes, Work work) {
 }
 
 absl::Status MemoryScope::Refusal() {
-  const MemoryScope* const scope = Current();
+  const MemoryScope* const scope = innermost;
   return scope != nullptr ? scope->refusal_ : absl::OkStatus();
 }
 
 bool MemoryScope::CoversHeap() {
-  const MemoryScope* const scope = Current();
+  const MemoryScope* const scope = innermost;
   return scope != nullptr && !scope->is_prepaid_;
 }
 
