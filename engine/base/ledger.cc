@@ -182,7 +182,11 @@ absl::Status Ledger::Wait(const Claim& claim) {
     const bool tries = turn != WaitingLine::Turn::kWait || claim.skips_line ||
                        IsSmall(waiter.bytes);
     if (tries && MakeRoomAndTake(claim)) return absl::OkStatus();
-    if (turn == WaitingLine::Turn::kLastTry) return GiveUp(claim, waiter);
+    if (turn == WaitingLine::Turn::kLastTry) {
+      // This may trim the heap, and so make room after all.
+      RETURN_IF_ERROR(CheckCouldFit(claim));
+      return TryTake(claim) ? absl::OkStatus() : GiveUp(claim, waiter);
+    }
     RETURN_IF_ERROR(Checkpoint());
     std::this_thread::sleep_for(kPollTime);
   }
@@ -191,7 +195,6 @@ absl::Status Ledger::Wait(const Claim& claim) {
 // Work that is in its own way would be so again, and gets no hint.
 absl::Status Ledger::GiveUp(const Claim& claim,
                             const WaitingLine::Waiter& waiter) {
-  RETURN_IF_ERROR(CheckCouldFit(claim));
   // A request brings buffers of about its own size.
   const size_t of_others = claim.is_for_load || requests_ != 1
                                ? used(kRequests) + OtherOfTraffic()
@@ -200,7 +203,10 @@ absl::Status Ledger::GiveUp(const Claim& claim,
   const bool is_alone =
       line_.IsAlone(waiter) &&
       (claim.is_for_load || (used(kLoading) == 0 && requests_ <= 1));
-  if (!is_alone || waiter.bytes <= Less(CeilingFor(claim), held))
+  // A load goes on growing, so a little more room would not save it.
+  const bool is_hopeless = waiter.bytes > Less(CeilingFor(claim), held) ||
+                           (claim.is_for_load && IsSmall(of_others));
+  if (!is_alone || !is_hopeless)
     return NotNow(waiter.bytes, Clock::now() - waiter.since);
   const size_t lasting = used(kWeights) + at_rest_;
   return Never(claim, Less(held, lasting), lasting);
@@ -274,12 +280,21 @@ absl::Status Ledger::CheckUnreserved(const Claim& claim) {
     // It can outrun Tend, and gRPC may take what is set aside at any moment.
     const size_t most =
         capacity_ + (claim.may_use_set_aside ? options_.set_aside : 0);
-    return fits() && used_ <= most ? absl::OkStatus() : NotNow(claim.bytes, {});
+    if (fits() && used_ <= most) return absl::OkStatus();
+    RETURN_IF_ERROR(CheckCouldFit(claim));  // By the latest measurement.
+    return NotNow(claim.bytes, {});
   }
   // Tend soon empties the caches.
   const size_t held = Less(used_, used(kIdleArenas) + used(kPlans));
   return held <= capacity_ + options_.set_aside ? absl::OkStatus()
                                                 : NotNow(claim.bytes, {});
+}
+
+void Ledger::ReclaimIdle() {
+  for (const MemoryKind kind : {kIdleArenas, kScratch}) {
+    if (!IsSmall(used(kind)))
+      Reclaim(kind, used(kind), Clock::time_point::max());
+  }
 }
 
 bool Ledger::IsWanted(size_t bytes) const {

@@ -113,6 +113,10 @@ class Ledger {
   // takes no lock of a cache, and so may be called inside an allocation.
   absl::Status CheckUnreserved(const Claim& claim);
 
+  // Before a load, whose small blocks cannot make room for themselves: frees
+  // the idle arenas and scratch, unless they are small beside the capacity.
+  void ReclaimIdle();
+
   // Whether a cache should give up a block of `bytes`, for those who wait.
   bool IsWanted(size_t bytes) const;
   WaitingLine& line() { return line_; }

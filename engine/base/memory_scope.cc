@@ -186,6 +186,7 @@ absl::StatusOr<Reservation> MemoryScope::ReserveHeap(size_t bytes) {
 
 absl::Status LoadInProgress::Run(MemoryScope::Work work) {
   if (!Ledger::Get().is_open()) return CatchExceptions(work);
+  Ledger::Get().ReclaimIdle();
   MemoryScope scope(/*is_prepaid=*/false);
   scope.account_ = account_;
   scope.is_for_load_ = true;
