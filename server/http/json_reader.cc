@@ -35,6 +35,7 @@ class TreeBuilder
   TreeBuilder(const rapidjson::InsituStringStream& input, MemoryCharge& memory)
       : input_(input), memory_(memory) {}
 
+  // NOLINTBEGIN(bugprone-derived-method-shadowing-base-method): CRTP
   bool Null() {
     return top().kind == JsonValue::kObject || Leaf(JsonValue::kNull, "null");
   }
@@ -62,6 +63,7 @@ class TreeBuilder
                {input_.src_ - 1, 0}) &&
            Enter(top().items.back());
   }
+  // NOLINTEND(bugprone-derived-method-shadowing-base-method)
   bool EndObject(size_t /*members*/) {
     --depth_;
     return true;

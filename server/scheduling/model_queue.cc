@@ -72,7 +72,8 @@ void ModelQueue::TakeRows(const JobPtr& job, int64_t count, Turn& turn,
   running_rows_ += count;
   ++job->running_slices;
   job->next_row += count;
-  if ((job->groups.front().rows -= count) == 0) job->groups.pop_front();
+  job->groups.front().rows -= count;
+  if (job->groups.front().rows == 0) job->groups.pop_front();
   if (job->waiting()) {
     SetDemand(*job, costs_.DemandOf(*job, now));
   } else {

@@ -38,7 +38,7 @@ void ServeRoute(const HttpRoute& route, HttpRequest request,
 
 // A handler that answers at once, with reply(request).
 template <typename MakeReply>
-HttpHandler Replying(MakeReply reply) {
+HttpHandler Replying(const MakeReply& reply) {
   return [reply](const HttpRequest& request, const HttpRespond& respond) {
     respond(reply(request));
   };

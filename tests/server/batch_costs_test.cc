@@ -29,7 +29,6 @@ struct Traffic {
 };
 
 constexpr milliseconds kSlow(200);
-const Traffic kFromPairs = {.at_load = kSlow};
 
 // How many of 160 batches had each size, after as many to learn from.
 std::map<int64_t, int> Sizes(BatchCosts& costs, const Curve& curve,
@@ -69,12 +68,15 @@ TEST(BatchCostsTest, FindsTheCheapestSizeFromEitherEnd) {
 TEST(BatchCostsTest, TriesOnlyPairsWhereBatchingGainsNothing) {
   BatchCosts costs;
   const std::map<int64_t, int> expected = {{1, 150}, {2, 10}};
-  EXPECT_EQ(Sizes(costs, {100, 99, 100, 100, 100, 100}, kFromPairs), expected);
+  EXPECT_EQ(Sizes(costs, {100, 99, 100, 100, 100, 100}, {.at_load = kSlow}),
+            expected);
 }
 
 TEST(BatchCostsTest, AddsUpSmallGains) {
   BatchCosts costs;
-  EXPECT_GE(Sizes(costs, {1000, 985, 970, 955, 940, 925}, kFromPairs)[16], 150);
+  EXPECT_GE(
+      Sizes(costs, {1000, 985, 970, 955, 940, 925}, {.at_load = kSlow})[16],
+      150);
 }
 
 TEST(BatchCostsTest, KeepsToTheLimitAndTakesAllOfAShortQueue) {
@@ -91,7 +93,7 @@ TEST(BatchCostsTest, KeepsABatchWithinItsTime) {
   BatchCosts costs;
   // Every size saves a little, but 16 rows take 320 ms.
   const Curve curve = {28000, 26000, 24000, 22000, 20000, 18000};
-  EXPECT_EQ(Sizes(costs, curve, kFromPairs).rbegin()->first, 8);
+  EXPECT_EQ(Sizes(costs, curve, {.at_load = kSlow}).rbegin()->first, 8);
 }
 
 TEST(BatchCostsTest, BatchesSlowRowsThatCostLittleMoreTogether) {
