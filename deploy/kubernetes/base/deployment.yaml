@@ -11,7 +11,7 @@ spec:
     rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
   template:
     spec:
-      # The exit's delay and timeout, and 3 s for a run that cannot be interrupted.
+      # The exit's delay and timeout, and 3 s for work that is slow to stop.
       terminationGracePeriodSeconds: 75
       automountServiceAccountToken: false
       # Services' variables share the prefix INFERRY_ with the server's flags.
