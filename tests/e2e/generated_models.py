@@ -182,6 +182,12 @@ def slow(folder):
     return save(folder, nodes, inputs, [value("y", ["batch"])], weights)
 
 
+def relu(folder):
+    """As little work as a model can be."""
+    x, y = (value(name, ["batch", 16]) for name in "xy")
+    return save(folder, [node("Relu", ["x"], ["y"])], [x], [y])
+
+
 def spin(folder):
     """Counts to its input, one turn of a loop at a time."""
     truth, count = value("goes", [], TensorProto.BOOL), value("turn", [], TensorProto.INT64)

@@ -5,7 +5,6 @@ from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
-import onnx
 
 from tests.bench.serving.harness import check_agreement, program, race, read_line, report
 from tests.bench.serving.pictures import HERE, peer_python
@@ -32,10 +31,8 @@ def checked_load(protocol, server, model):
 
 
 def measure(folder, arguments):
-    x, y = (generated_models.value(name, ["batch", 16]) for name in "xy")
-    relu = onnx.helper.make_node("Relu", ["x"], ["y"])
     with (
-        ServerProcess(generated_models.save(folder / "relu", [relu], [x], [y])) as server,
+        ServerProcess(generated_models.relu(folder / "relu")) as server,
         program(peer_python(), HERE / "trivial_peer.py", folder) as process,
     ):
         described = json.loads(read_line(process))

@@ -3,7 +3,6 @@
 import contextlib
 
 import numpy as np
-import onnx
 
 from tests.bench.serving.harness import race, rates, report
 from tests.bench.serving.overload import workloads
@@ -12,9 +11,7 @@ from tests.e2e.server_process import ServerProcess, wait_until
 
 
 def trivial(folder):
-    x, y = (generated_models.value(name, ["batch", 16]) for name in "xy")
-    relu = onnx.helper.make_node("Relu", ["x"], ["y"])
-    model = generated_models.save(folder / "relu", [relu], [x], [y])
+    model = generated_models.relu(folder / "relu")
     return workloads.tensors(folder, "relu", model / "model.onnx", x=np.ones((1, 16), np.float32))
 
 

@@ -55,9 +55,7 @@ def memory(server, field):
 
 
 def round_trip(folder, arguments):
-    x, y = (generated_models.value(name, ["batch", 16]) for name in "xy")
-    relu = onnx.helper.make_node("Relu", ["x"], ["y"])
-    model = generated_models.save(folder / "relu", [relu], [x], [y])
+    model = generated_models.relu(folder / "relu")
     row = np.linspace(-1, 1, 16, dtype=np.float32)[None]
     request = wire.predict_request("relu", x=row)
     file = save(request, folder / "request")
