@@ -46,7 +46,8 @@ endfunction()
 
 # inferry_test(NAME DIRS dir... LIBS lib...)
 # One GoogleTest program of every .cc file directly inside DIRS. The `tests`
-# target builds them all; the default target does not.
+# target builds them all; the default target does not. Files are compiled
+# together, so their local names must differ.
 function(inferry_test name)
   cmake_parse_arguments(ARG "" "" "DIRS;LIBS" ${ARGN})
   list(TRANSFORM ARG_DIRS APPEND /*.cc)
@@ -54,6 +55,8 @@ function(inferry_test name)
   add_executable(${name} EXCLUDE_FROM_ALL ${sources})
   # Test bodies take several times as long to optimise as to run.
   target_compile_options(${name} PRIVATE -O0)
+  # Most of a file's time goes to the templates that all of them use.
+  set_target_properties(${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 12)
   if(engine_test_support IN_LIST ARG_LIBS)
     target_precompile_headers(${name} REUSE_FROM graph_test_headers)
   else()

@@ -9,6 +9,7 @@ import hashlib
 import json
 import os
 import re
+import shlex
 import subprocess
 import sys
 import tempfile
@@ -55,7 +56,8 @@ def check(root: Path, files: list[Path], jobs: int) -> bool:
 
 def _scan(root: Path, jobs: int) -> list[Unit]:
     """The build's own sources. One that cannot be preprocessed is left out."""
-    entries = json.loads((root / "build/compile_commands.json").read_text())
+    commands = json.loads((root / "build/compile_commands.json").read_text())
+    entries = [entry for command in commands for entry in _split_unity(command)]
     ours = {e["file"]: e for e in entries if not Path(e["file"]).is_relative_to(root / "build")}
     for entry in ours.values():
         entry["command"] = CODE_GENERATION.sub("", PRECOMPILED_HEADER.sub("", entry["command"]))
@@ -74,6 +76,18 @@ def _scan(root: Path, jobs: int) -> list[Unit]:
         )
         for unit in json.loads(scan.stdout)["translation-units"]
         for scanned in unit["commands"]
+    ]
+
+
+def _split_unity(entry: dict[str, str]) -> list[dict[str, str]]:
+    """One command for each file of a unity build, so that each must include what it uses."""
+    unity = Path(entry["file"])
+    if unity.parent.name != "Unity":
+        return [entry]
+    start = entry["command"].rpartition(" -c ")[0]
+    return [
+        {**entry, "file": file, "command": f"{start} -c {shlex.quote(file)}"}
+        for file in tidy_headers.INCLUDE.findall(unity.read_text())
     ]
 
 

@@ -1,5 +1,7 @@
 """What holds for every test."""
 
+import gc
+
 import pytest
 
 from tests.parity import runner
@@ -10,6 +12,10 @@ WAITING = ["e2e/test_console.py", "e2e/test_access.py", "e2e/test_dead_ports.py"
 LONG = ["deploy/", "e2e/test_model_control.py", "e2e/test_lifecycle.py", "java/", "gpu/", "e2e/"]
 
 
+def pytest_collection():
+    gc.disable()
+
+
 def pytest_collection_modifyitems(items):
     first = [f"tests/{start}" for start in WAITING + LONG]
 
@@ -17,6 +23,9 @@ def pytest_collection_modifyitems(items):
         return next((i for i, s in enumerate(first) if item.nodeid.startswith(s)), len(first))
 
     items.sort(key=place)
+    # The modules and cases stay to the end, so no collection need look at them.
+    gc.freeze()
+    gc.enable()
 
 
 @pytest.fixture(scope="session", autouse=True)

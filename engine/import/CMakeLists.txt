@@ -19,5 +19,7 @@ inferry_library(inferry_import DIRS . hub mxnet native tflite
   PUBLIC inferry_model
   PRIVATE inferry_model_proto inferry_onnx inferry_graph inferry_reference inferry_vision
           LibArchive::LibArchive ZLIB::ZLIB flatbuffers::flatbuffers)
-target_sources(inferry_import PRIVATE ${schema_headers})
+# A target of their own, so that lint gets them without building the engine.
+add_custom_target(inferry_tflite_schemas DEPENDS ${schema_headers})
+add_dependencies(inferry_import inferry_tflite_schemas)
 target_compile_options(inferry_import PRIVATE -O1)

@@ -67,7 +67,8 @@ def test_a_corrupt_picture_fails_alone(narrow, oracle):
     busy = wire.occupy(narrow)
     detect = wire.object_detector(narrow).Detect
     calls = [detect.future(DetectRequest(model="detector", images=[file])) for file in files]
-    busy.result()
+    await_depth(narrow, "detector", 3)
+    assert busy.cancel()
     with wire.fails("INVALID_ARGUMENT", "images[0]"):
         calls[1].result()
     for i in (0, 2):
@@ -82,7 +83,8 @@ def test_an_index_out_of_range_fails_alone(narrow, oracle):
     busy = wire.occupy(narrow)
     predict = wire.predictor(narrow).Predict
     calls = [predict.future(wire.predict_request("lookup", ids=ids)) for ids in inputs]
-    busy.result()
+    await_depth(narrow, "lookup", 4)
+    assert busy.cancel()
     with wire.fails("INVALID_ARGUMENT", "model 'lookup'", str(LOOKUP_ROWS)):
         calls[2].result()
     for i in (0, 1, 3):
@@ -98,7 +100,8 @@ def test_drops_expired_and_cancelled_requests_before_they_run(narrow):
     await_depth(narrow, "affine", 2)
     cancelled.cancel()
     assert expired.code() == grpc.StatusCode.DEADLINE_EXCEEDED
-    busy.result()
+    await_depth(narrow, "affine", 0)
+    busy.cancel()
     wait_until(lambda: narrow.metric("inferry_requests_total", model="affine") == 2)
     for code in ("DEADLINE_EXCEEDED", "CANCELLED"):
         assert narrow.metric("inferry_requests_total", model="affine", code=code) == 1

@@ -242,8 +242,8 @@ def test_a_request_whose_client_hung_up_is_dropped(narrow, headers, ahead):
     with Connection(narrow) as connection:
         enqueue(narrow, connection, *headers)
         connection.socket.sendall(ahead)
-    running.result()
     wait_until(lambda: narrow.metric("inferry_requests_total", model="affine"))
+    running.cancel()
     assert narrow.metric("inferry_requests_total", model="affine", code="CANCELLED") == 1
 
 

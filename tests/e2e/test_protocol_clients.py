@@ -347,8 +347,8 @@ def test_priority_and_timeout_reach_the_queue(protocol, start_server, repository
             triton.infer("queued", x, priority=1)
         with triton.fails("RESOURCE_EXHAUSTED", "may wait 1 ms"):
             triton.infer("queued", x, timeout=1000)
+        assert running.cancel()
         assert errors.get(timeout=PATIENCE) is None
-        running.result()
 
 
 @pytest.mark.parametrize("coding", ["gzip", "deflate"])

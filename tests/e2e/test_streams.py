@@ -91,6 +91,6 @@ def test_a_cancelled_stream_drops_its_waiting_requests(start_server, repository)
     responses = wire.predictor(server).StreamPredict(iter([request] * 5))
     wait_until(lambda: server.metric("inferry_queue_depth", model="affine") == 5)
     responses.cancel()
-    busy.result()
     wait_until(lambda: server.metric("inferry_requests_total", model="affine") == 5)
+    busy.cancel()
     assert server.metric("inferry_requests_total", model="affine", code="CANCELLED") == 5

@@ -49,7 +49,7 @@ def slow_request(length):
 
 
 def occupy(server):
-    """Keeps a server's only thread busy for a second or more, and returns that call's future."""
+    """Keeps a server's only thread busy for a second or more, or until the future is cancelled."""
     name = "inferry_queue_duration_seconds_count"
     before = server.metric(name, model="slow")
     future = predictor(server).Predict.future(slow_request(40_000))

@@ -11,11 +11,11 @@ namespace inferry::cpu {
 namespace {
 
 using test::Must;
-using Body = std::function<Value(Builder&, const Values&)>;
+using ChainBody = std::function<Value(Builder&, const Values&)>;
 
 // An element may be off by `tolerance` times (floor + its magnitude).
 void ExpectOnePass(const test::Tensors& inputs, double tolerance, double floor,
-                   const Body& body) {
+                   const ChainBody& body) {
   std::vector<Type> types;
   for (const Tensor& input : inputs) {
     types.push_back({input.dtype(), ToDims(input.shape())});

@@ -12,10 +12,10 @@ namespace {
 
 using test::Must;
 using test::Names;
-using Body = std::function<Values(Builder&, const Values&)>;
+using Outputs = std::function<Values(Builder&, const Values&)>;
 
 // Checks the outputs, and returns the operations that did any work.
-Names WorkOf(const Tensor& input, const Body& body) {
+Names WorkOf(const Tensor& input, const Outputs& body) {
   const test::GraphPtr graph =
       test::MakeGraph({{DType::kF32, ToDims(input.shape())}}, body);
   const auto network =
@@ -37,8 +37,8 @@ Names WorkOf(const Tensor& input, const Body& body) {
 
 int64_t Channels(Builder& b, Value x) { return b.dim(x, -1).value(); }
 
-Value Layer(Builder& b, Value x, int64_t outputs, int64_t size,
-            int64_t groups = 1) {
+Value SameConv(Builder& b, Value x, int64_t outputs, int64_t size,
+               int64_t groups = 1) {
   const int64_t depth = Channels(b, x) / groups;
   const Value filters = test::Weights(b, {outputs, size, size, depth});
   return Convolve(b, x, b.Div(filters, b.ScalarLike(filters, size * 2)),
@@ -51,8 +51,8 @@ TEST(InPlace, ABlockThatSplitsAndJoinsChannelsCopiesNothing) {
   EXPECT_EQ(WorkOf(random.Values({2, 5, 6, 12}),
                    [](Builder& b, const Values& x) {
                      const Value part = SliceAxis(b, x[0], 3, 3, 7);
-                     const Value near = Layer(b, part, 5, 1);
-                     const Value far = Layer(b, near, 9, 3);
+                     const Value near = SameConv(b, part, 5, 1);
+                     const Value far = SameConv(b, near, 9, 3);
                      return Values{Concat(b, {near, far}, 3)};
                    }),
             (Names{"Conv 1x1", "Conv 3x3"}));
@@ -63,8 +63,8 @@ TEST(InPlace, ADetectorsLevelsAreWrittenIntoItsOutput) {
   const auto levels = [](Builder& b, const Values& x) {
     Values rows;
     for (const int64_t size : {1, 3}) {
-      const Value head =
-          Concat(b, {Layer(b, x[0], 4, size), Layer(b, x[0], 6, size)}, 3);
+      const Value head = Concat(
+          b, {SameConv(b, x[0], 4, size), SameConv(b, x[0], 6, size)}, 3);
       rows.push_back(b.Reshape(head, {b.dim(head, 0), 20, 10}));
     }
     return Values{Concat(b, rows, 1)};
@@ -86,7 +86,7 @@ class MapMaker {
 
   Values Make() {
     for (int i = 0; i < 12; ++i) maps_.push_back(Step(Recent()));
-    return {maps_.back(), Layer(b_, Recent(), 2, 1), Recent()};
+    return {maps_.back(), SameConv(b_, Recent(), 2, 1), Recent()};
   }
 
  private:
@@ -116,7 +116,8 @@ class MapMaker {
 
   // Joins along the height, and takes as many rows again.
   Value Shifted(Value x) {
-    const Value joined = Concat(b_, {x, Layer(b_, x, Channels(b_, x), 1)}, 1);
+    const Value joined =
+        Concat(b_, {x, SameConv(b_, x, Channels(b_, x), 1)}, 1);
     return SliceAxis(b_, joined, 1, 2, b_.dim(x, 1));
   }
 
@@ -126,11 +127,11 @@ class MapMaker {
     if (channels > 64) return Sliced(x, 3);
     switch (random_.Int(0, 10)) {
       case 0:
-        return WithTail(Layer(b_, x, outputs, 1));
+        return WithTail(SameConv(b_, x, outputs, 1));
       case 1:
-        return WithTail(Layer(b_, x, outputs, 3));
+        return WithTail(SameConv(b_, x, outputs, 3));
       case 2:
-        return WithTail(Layer(b_, x, channels, 3, channels));
+        return WithTail(SameConv(b_, x, channels, 3, channels));
       case 3:
         return b_.Emit(op::Pool{random_.Pick({op::Pool::kMax,
                                               op::Pool::kAverageWithPadding}),
@@ -146,7 +147,7 @@ class MapMaker {
         return b_.Apply(UnaryKind::kTanh, x);
       default:
         return Concat(
-            b_, {x, WithTail(Layer(b_, Recent(), outputs, 1)), Recent()}, 3);
+            b_, {x, WithTail(SameConv(b_, Recent(), outputs, 1)), Recent()}, 3);
     }
   }
 
@@ -169,10 +170,10 @@ TEST(InPlace, WinogradReadsAddsAndWritesPartsOfWiderMaps) {
     const UnaryKind kind = random.Pick({UnaryKind::kClamp, UnaryKind::kSilu});
     const Names work = WorkOf(
         random.Values({1, 17, 18, 101}), [&](Builder& b, const Values& x) {
-          const Value y = Layer(b, SliceAxis(b, x[0], 3, 2, 47), 53, 3);
+          const Value y = SameConv(b, SliceAxis(b, x[0], 3, 2, 47), 53, 3);
           const Value sum =
               b.Add(b.Apply(kind, y, -1, 6), SliceAxis(b, x[0], 3, 48, 53));
-          return Values{Concat(b, {Layer(b, x[0], 9, 1), sum}, 3)};
+          return Values{Concat(b, {SameConv(b, x[0], 9, 1), sum}, 3)};
         });
     EXPECT_EQ(work.size(), 2);
   });

@@ -9,8 +9,8 @@ namespace inferry::test {
 namespace {
 
 // The operations left by Optimize, which must not change the answer.
-Names Optimized(const Shape& shape,
-                const std::function<Value(Builder&, Value)>& body) {
+Names StepsAfter(const Shape& shape,
+                 const std::function<Value(Builder&, Value)>& body) {
   const GraphPtr graph = MakeGraph(ToDims(shape), body);
   const GraphPtr optimized = Must(Optimize(graph));
   const Tensors inputs = {RandomTensor(shape)};
@@ -38,34 +38,34 @@ Value Normalized(Builder& b, Value x) {
 }
 
 TEST(Optimize, MakesAResidualBlockTwoSteps) {
-  EXPECT_EQ(Optimized({1, 3, 6, 5},
-                      [](Builder& b, Value x) {
-                        x = Relu(b, Normalized(b, ConvChannelsFirst(b, x, 4)));
-                        const Value y =
-                            Normalized(b, ConvChannelsFirst(b, x, 4));
-                        return Reduce(b, ReduceKind::kMean,
-                                      Relu(b, b.Add(y, x)), {2, 3});
-                      }),
+  EXPECT_EQ(StepsAfter({1, 3, 6, 5},
+                       [](Builder& b, Value x) {
+                         x = Relu(b, Normalized(b, ConvChannelsFirst(b, x, 4)));
+                         const Value y =
+                             Normalized(b, ConvChannelsFirst(b, x, 4));
+                         return Reduce(b, ReduceKind::kMean,
+                                       Relu(b, b.Add(y, x)), {2, 3});
+                       }),
             (Names{"Transpose", "Conv 3x3 +Relu", "Conv 3x3 +residual +Relu",
                    "ReduceMean"}));
 }
 
 TEST(Optimize, LeavesAConvolutionWhoseResultIsNeededTwice) {
-  EXPECT_EQ(Optimized({2, 3},
-                      [](Builder& b, Value x) {
-                        x = Linear(b, x, 4);
-                        const Value positive = Relu(b, x);
-                        return b.Sub(positive, Times(b, x, 2));
-                      }),
+  EXPECT_EQ(StepsAfter({2, 3},
+                       [](Builder& b, Value x) {
+                         x = Linear(b, x, 4);
+                         const Value positive = Relu(b, x);
+                         return b.Sub(positive, Times(b, x, 2));
+                       }),
             (Names{"Dense", "Relu", "Mul", "Sub"}));
 }
 
 TEST(Optimize, DoesNotFuseAResidualThatBroadcasts) {
-  EXPECT_EQ(Optimized({2, 3},
-                      [](Builder& b, Value x) {
-                        return b.Add(Linear(b, x, 3),
-                                     Reduce(b, ReduceKind::kMax, x, {0}));
-                      })
+  EXPECT_EQ(StepsAfter({2, 3},
+                       [](Builder& b, Value x) {
+                         return b.Add(Linear(b, x, 3),
+                                      Reduce(b, ReduceKind::kMax, x, {0}));
+                       })
                 .back(),
             "Add");
 }
@@ -83,52 +83,53 @@ TEST(Optimize, FoldsInputScalesAndZeroPadsButNotShifts) {
   const auto count = [](const Names& names, const char* name) {
     return std::count(names.begin(), names.end(), name);
   };
-  const Names folded = Optimized({1, 4, 5, 5}, network(0, 0));
+  const Names folded = StepsAfter({1, 4, 5, 5}, network(0, 0));
   EXPECT_EQ(count(folded, "Pad") + count(folded, "Div"), 0);
-  const Names kept = Optimized({1, 4, 5, 5}, network(3, 1));
+  const Names kept = StepsAfter({1, 4, 5, 5}, network(3, 1));
   EXPECT_EQ(count(kept, "Pad"), 1);
   EXPECT_EQ(count(kept, "Add"), 1);
 }
 
 TEST(Optimize, FoldsTheScaleOfAttentionIntoTheQueries) {
-  EXPECT_EQ(Optimized({5, 4},
-                      [](Builder& b, Value x) {
-                        const Value keys = b.Transpose(Linear(b, x, 4), {1, 0});
-                        return Times(b, MatMul(b, Linear(b, x, 4), keys),
-                                     0.125);
-                      })
-                .back(),
-            "MatMul");
+  EXPECT_EQ(
+      StepsAfter({5, 4},
+                 [](Builder& b, Value x) {
+                   const Value keys = b.Transpose(Linear(b, x, 4), {1, 0});
+                   return Times(b, MatMul(b, Linear(b, x, 4), keys), 0.125);
+                 })
+          .back(),
+      "MatMul");
 }
 
 TEST(Optimize, KeepsAFactorThatWouldWipeOutTheWeights) {
-  EXPECT_EQ(Optimized({2, 3},
-                      [](Builder& b, Value x) {
-                        return Linear(b, Times(b, Times(b, x, 1e37), 1e-37), 4);
-                      }),
+  EXPECT_EQ(StepsAfter({2, 3},
+                       [](Builder& b, Value x) {
+                         return Linear(b, Times(b, Times(b, x, 1e37), 1e-37),
+                                       4);
+                       }),
             (Names{"Mul", "Mul", "Dense"}));
 }
 
 TEST(Optimize, KeepsAConstantMinusADenseLayer) {
-  EXPECT_EQ(Optimized({2, 3},
-                      [](Builder& b, Value x) {
-                        return b.Sub(Weights(b, {4}), Linear(b, x, 4));
-                      }),
+  EXPECT_EQ(StepsAfter({2, 3},
+                       [](Builder& b, Value x) {
+                         return b.Sub(Weights(b, {4}), Linear(b, x, 4));
+                       }),
             (Names{"Dense", "Sub"}));
 }
 
 TEST(Optimize, RecognizesGeluWhereverTheHalfIs) {
   for (const int place : {0, 1, 2}) {
-    EXPECT_EQ(Optimized({8},
-                        [&](Builder& b, Value x) {
-                          const Value scaled =
-                              b.Div(x, b.ScalarLike(x, std::numbers::sqrt2));
-                          const Value gate =
-                              Plus(b, b.Apply(UnaryKind::kErf, scaled), 1);
-                          if (place == 0) return b.Mul(Times(b, x, 0.5), gate);
-                          if (place == 1) return b.Mul(Times(b, gate, 0.5), x);
-                          return Times(b, b.Mul(x, gate), 0.5);
-                        }),
+    EXPECT_EQ(StepsAfter({8},
+                         [&](Builder& b, Value x) {
+                           const Value scaled =
+                               b.Div(x, b.ScalarLike(x, std::numbers::sqrt2));
+                           const Value gate =
+                               Plus(b, b.Apply(UnaryKind::kErf, scaled), 1);
+                           if (place == 0) return b.Mul(Times(b, x, 0.5), gate);
+                           if (place == 1) return b.Mul(Times(b, gate, 0.5), x);
+                           return Times(b, b.Mul(x, gate), 0.5);
+                         }),
               Names{"Gelu"});
   }
 }
@@ -143,18 +144,18 @@ TEST(Optimize, RecognizesTheTanhGeluOnlyWithItsOwnConstants) {
                    Plus(b, b.Apply(UnaryKind::kTanh, inner), 1));
     };
   };
-  EXPECT_EQ(Optimized({8}, gelu(0.044715)), Names{"GeluTanh"});
-  EXPECT_GT(Optimized({8}, gelu(0.05)).size(), 1);
+  EXPECT_EQ(StepsAfter({8}, gelu(0.044715)), Names{"GeluTanh"});
+  EXPECT_GT(StepsAfter({8}, gelu(0.05)).size(), 1);
 }
 
 TEST(Optimize, RecognizesSiluAndHardSwish) {
-  EXPECT_EQ(Optimized({8},
-                      [](Builder& b, Value x) {
-                        x = b.Mul(b.Apply(UnaryKind::kSigmoid, x), x);
-                        const Value gate =
-                            b.Apply(UnaryKind::kClamp, Plus(b, x, 3), 0, 6);
-                        return b.Div(b.Mul(x, gate), b.ScalarLike(x, 6));
-                      }),
+  EXPECT_EQ(StepsAfter({8},
+                       [](Builder& b, Value x) {
+                         x = b.Mul(b.Apply(UnaryKind::kSigmoid, x), x);
+                         const Value gate =
+                             b.Apply(UnaryKind::kClamp, Plus(b, x, 3), 0, 6);
+                         return b.Div(b.Mul(x, gate), b.ScalarLike(x, 6));
+                       }),
             (Names{"Silu", "HardSwish"}));
 }
 
@@ -169,36 +170,36 @@ TEST(Optimize, RecognizesLayerNormWithItsScaleAndShift) {
       return b.Add(b.Mul(b.Div(d, spread), Weights(b, {5})), Weights(b, {5}));
     };
   };
-  EXPECT_EQ(Optimized({3, 5}, norm(1)), Names{"LayerNorm"});
-  EXPECT_GT(Optimized({3, 5}, norm(0)).size(), 1);
+  EXPECT_EQ(StepsAfter({3, 5}, norm(1)), Names{"LayerNorm"});
+  EXPECT_GT(StepsAfter({3, 5}, norm(0)).size(), 1);
 }
 
 TEST(Optimize, KeepsADetectorNeckChannelsLast) {
-  EXPECT_EQ(Optimized({1, 3, 4, 6},
-                      [](Builder& b, Value x) {
-                        x = ConvChannelsFirst(b, x, 4);
-                        const Value gate =
-                            Reduce(b, ReduceKind::kMean, x, {2, 3});
-                        x = b.Mul(x, ConvChannelsFirst(b, gate, 4, 1));
-                        x = Concat(b, {x, SliceAxis(b, x, 1, 1, 2)}, 1);
-                        x = b.Emit(op::Resize{{1, 6, 8, 12}},
-                                   {x, b.Constant(Floats({4}, {1, 1, 2, 2}))});
-                        x = b.Reshape(ConvChannelsFirst(b, x, 5), {1, 5, 96});
-                        return b.Transpose(x, {0, 2, 1});
-                      }),
+  EXPECT_EQ(StepsAfter({1, 3, 4, 6},
+                       [](Builder& b, Value x) {
+                         x = ConvChannelsFirst(b, x, 4);
+                         const Value gate =
+                             Reduce(b, ReduceKind::kMean, x, {2, 3});
+                         x = b.Mul(x, ConvChannelsFirst(b, gate, 4, 1));
+                         x = Concat(b, {x, SliceAxis(b, x, 1, 1, 2)}, 1);
+                         x = b.Emit(op::Resize{{1, 6, 8, 12}},
+                                    {x, b.Constant(Floats({4}, {1, 1, 2, 2}))});
+                         x = b.Reshape(ConvChannelsFirst(b, x, 5), {1, 5, 96});
+                         return b.Transpose(x, {0, 2, 1});
+                       }),
             (Names{"Transpose", "Conv 3x3", "ReduceMean", "Conv 1x1", "Mul",
                    "Slice", "Concat", "Resize", "Conv 3x3"}));
 }
 
 TEST(Optimize, ShufflesChannelsInOneMove) {
   EXPECT_EQ(
-      Optimized({1, 3, 4, 5},
-                [](Builder& b, Value x) {
-                  x = b.Reshape(ConvChannelsFirst(b, x, 6), {1, 2, 3, 4, 5});
-                  x = b.Reshape(b.Transpose(x, {0, 2, 1, 3, 4}), {1, 6, 4, 5});
-                  x = ConvChannelsFirst(b, SliceAxis(b, x, 1, 0, 3), 2);
-                  return ToChannelsLast(b, x);
-                }),
+      StepsAfter({1, 3, 4, 5},
+                 [](Builder& b, Value x) {
+                   x = b.Reshape(ConvChannelsFirst(b, x, 6), {1, 2, 3, 4, 5});
+                   x = b.Reshape(b.Transpose(x, {0, 2, 1, 3, 4}), {1, 6, 4, 5});
+                   x = ConvChannelsFirst(b, SliceAxis(b, x, 1, 0, 3), 2);
+                   return ToChannelsLast(b, x);
+                 }),
       (Names{"Transpose", "Conv 3x3", "Transpose", "Slice", "Conv 3x3"}));
 }
 
@@ -208,8 +209,8 @@ TEST(Optimize, MergesSlicesOfDifferentAxesOnly) {
       return SliceAxis(b, SliceAxis(b, x, 0, 1, 3, 2), axis, 2, 2, -1);
     };
   };
-  EXPECT_EQ(Optimized({7, 5}, twice(1)), Names{"Slice"});
-  EXPECT_EQ(Optimized({7, 5}, twice(0)), (Names{"Slice", "Slice"}));
+  EXPECT_EQ(StepsAfter({7, 5}, twice(1)), Names{"Slice"});
+  EXPECT_EQ(StepsAfter({7, 5}, twice(0)), (Names{"Slice", "Slice"}));
 }
 
 TEST(Optimize, FoldsStackedSquaresOfPixelsIntoTheConvolution) {
@@ -225,22 +226,22 @@ TEST(Optimize, FoldsStackedSquaresOfPixelsIntoTheConvolution) {
     };
   };
   const Corners all = {{0, 0}, {1, 0}, {1, 1}, {0, 1}};
-  EXPECT_EQ(Optimized({2, 3, 6, 8}, focus(all)),
+  EXPECT_EQ(StepsAfter({2, 3, 6, 8}, focus(all)),
             (Names{"Transpose", "Conv 6x6 /2x2"}));
   // Here the larger window would read pixels that the model leaves out.
-  EXPECT_EQ(Optimized({2, 3, 7, 8}, focus(all)).back(), "Conv 3x3");
+  EXPECT_EQ(StepsAfter({2, 3, 7, 8}, focus(all)).back(), "Conv 3x3");
   EXPECT_EQ(
-      Optimized({2, 3, 6, 8}, focus({{0, 0}, {1, 0}, {1, 0}, {0, 1}})).back(),
+      StepsAfter({2, 3, 6, 8}, focus({{0, 0}, {1, 0}, {1, 0}, {0, 1}})).back(),
       "Conv 3x3");
 }
 
 TEST(Optimize, SeparatesALargeMaximumPool) {
-  EXPECT_EQ(Optimized({1, 6, 11, 2},
-                      [](Builder& b, Value x) {
-                        return b.Emit(
-                            op::Pool{op::Pool::kMax, SquareWindow(5, 1, 2)},
-                            {x});
-                      }),
+  EXPECT_EQ(StepsAfter({1, 6, 11, 2},
+                       [](Builder& b, Value x) {
+                         return b.Emit(
+                             op::Pool{op::Pool::kMax, SquareWindow(5, 1, 2)},
+                             {x});
+                       }),
             (Names{"MaxPool 5x1", "MaxPool 1x5"}));
 }
 
