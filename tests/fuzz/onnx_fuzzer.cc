@@ -2,8 +2,11 @@
 
 #include <onnx/onnx_pb.h>
 
+#include <cstdlib>
 #include <cstring>
+#include <sstream>
 
+#include "engine/import/onnx/message_file.h"
 #include "tests/fuzz/support/exercise.h"
 #include "tests/fuzz/support/folder.h"
 #include "tests/fuzz/support/libfuzzer.h"
@@ -104,10 +107,30 @@ bool ChangeModel(std::string& bytes, Random& random) {
   return model.SerializeToString(&bytes);
 }
 
+// A large file is read through a window. A small one gives a small file the
+// same path, and the result must be Protobuf's.
+void CheckWindowedReading(const std::string& bytes) {
+  std::istringstream file(bytes);
+  onnx::ModelProto windowed;
+  if (!onnx_import::MergeFromFile(file, bytes.size(), windowed,
+                                  20 + bytes.size() % 64)) {
+    // It refuses groups and overlong numbers, which no writer of ONNX makes.
+    onnx::ModelProto whole;
+    if (!whole.ParseFromString(bytes)) return;
+    whole.DiscardUnknownFields();
+    if (whole.SerializeAsString() == bytes) std::abort();
+  } else if (onnx::ModelProto whole;
+             whole.ParseFromString(bytes) &&
+             whole.SerializeAsString() != windowed.SerializeAsString()) {
+    std::abort();
+  }
+}
+
 }  // namespace
 }  // namespace inferry::fuzz
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  inferry::fuzz::CheckWindowedReading({data, data + size});
   const inferry::fuzz::Folder folder({{"model.onnx", {data, data + size}}});
   inferry::fuzz::ExerciseModel(folder.path() / "model.onnx");
   return 0;

@@ -23,6 +23,7 @@ WHEELS = {
         "mediapipe/modules/face_detection/face_detection_short_range.tflite",
         "mediapipe/modules/face_landmark/face_landmark.tflite",
         "mediapipe/modules/palm_detection/palm_detection_lite.tflite",
+        "mediapipe/tasks/metadata/metadata_schema.fbs",
     ],
 }
 # The same wheel on every machine.
@@ -47,7 +48,7 @@ def from_hub(repository):
 
 def _go_without(name):
     end = pytest.fail if "INFERRY_REQUIRE_MODELS" in os.environ else pytest.skip
-    end(f"the trained model {name} is NOT TESTED: `make test` could not download it")
+    end(f"{name} is NOT TESTED: `make test` could not download it")
 
 
 def _cached(repository):

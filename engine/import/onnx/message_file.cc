@@ -13,7 +13,6 @@ namespace {
 using google::protobuf::FieldDescriptor;
 using google::protobuf::Message;
 
-constexpr uint64_t kWindowBytes = uint64_t{1} << 20;
 // Deeper messages are parsed whole, under Protobuf's own limit on nesting.
 constexpr int kMaxDepth = 32;
 
@@ -75,9 +74,10 @@ bool Read(std::istream& file, uint64_t start, uint64_t bytes,
 
 // Merging a message's fields in turn is the same as parsing all of them.
 bool Merge(std::istream& file, uint64_t start, uint64_t end, int depth,
-           std::string& window, Message& message) {
+           uint64_t window_bytes, Message& message) {
+  std::string window;
   while (start < end) {
-    if (!Read(file, start, std::min(end - start, kWindowBytes), window))
+    if (!Read(file, start, std::min(end - start, window_bytes), window))
       return false;
     if (window.size() == end - start) return message.MergeFromString(window);
     if (const size_t bytes = BytesOfWholeFields(window); bytes > 0) {
@@ -90,8 +90,9 @@ bool Merge(std::istream& file, uint64_t start, uint64_t end, int depth,
     if (!field || field->bytes() > end - start) return false;
     if (Message* const part =
             depth < kMaxDepth ? PartOf(message, field->number) : nullptr) {
+      std::string().swap(window);  // The part has its own.
       if (!Merge(file, start + field->head_bytes, start + field->bytes(),
-                 depth + 1, window, *part)) {
+                 depth + 1, window_bytes, *part)) {
         return false;
       }
     } else if (std::string whole; !Read(file, start, field->bytes(), whole) ||
@@ -105,9 +106,9 @@ bool Merge(std::istream& file, uint64_t start, uint64_t end, int depth,
 
 }  // namespace
 
-bool MergeFromFile(std::istream& file, uint64_t size, Message& message) {
-  std::string window;
-  return Merge(file, 0, size, 0, window, message);
+bool MergeFromFile(std::istream& file, uint64_t size, Message& message,
+                   uint64_t window_bytes) {
+  return Merge(file, 0, size, 0, window_bytes, message);
 }
 
 }  // namespace inferry::onnx_import
