@@ -13,8 +13,8 @@
 
 namespace inferry {
 
-// A unit of work is about a nanosecond: one element read, or one scalar
-// operation. Short work meets no checkpoint. Not thread-safe.
+// A unit of work is a nanosecond or a few: one element or pixel read, or one
+// scalar operation. Short work meets no checkpoint. Not thread-safe.
 class Pacer {
  public:
   static constexpr int64_t kInterval = int64_t{1} << 17;

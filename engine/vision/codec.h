@@ -19,8 +19,8 @@ struct CodecHeader {
   int scratch_bytes_per_pixel = 0;
 };
 
-// A decoder fills `rgb`, and refuses a picture of any other size. It passes on
-// the error of a Checkpoint().
+// A decoder fills `rgb`, which is black, and refuses a picture of any other
+// size. It passes on the error of a Checkpoint().
 absl::StatusOr<CodecHeader> ReadJpegHeader(absl::string_view encoded);
 absl::Status DecodeJpeg(absl::string_view encoded, Picture& rgb);
 // Here each side of `rgb` is divided by 2, 4 or 8, and rounded up.

@@ -10,8 +10,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
+#include "engine/base/pacer.h"
 #include "engine/base/status.h"
-#include "engine/vision/checkpoint_interval.h"
 #include "engine/vision/codec.h"
 #include "engine/vision/orientation.h"
 
@@ -150,7 +150,7 @@ class JpegReader {
     if (info.input_scan_number > kMaxScans)
       reader.Fail("it has more than 100 scans");
     const int64_t rows = info.output_scanline == 0 ? DCTSIZE : info.scale_denom;
-    reader.stopped_ = reader.interval_.Advance(rows * info.image_width);
+    reader.stopped_ = reader.pacer_.Spend(rows * info.image_width);
     if (!reader.stopped_.ok()) std::longjmp(reader.escape_, 1);
   }
 
@@ -161,7 +161,7 @@ class JpegReader {
   std::jmp_buf escape_ = {};
   std::array<char, JMSG_LENGTH_MAX> message_ = {};
   std::vector<uint8_t> inks_;
-  CheckpointInterval interval_;
+  Pacer pacer_;
   absl::Status stopped_;
   // Whether JWRN_HIT_MARKER follows an early end that loses pixels. Where it
   // does, a file that lacks only its end marker can be accepted.

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "engine/base/pacer.h"
 #include "engine/base/status.h"
-#include "engine/vision/checkpoint_interval.h"
 #include "engine/vision/probabilities.h"
 
 namespace inferry {
@@ -19,10 +19,10 @@ absl::StatusOr<std::vector<Candidate>> Suppress(
     const std::vector<Candidate>& sorted, size_t limit, float max_iou) {
   std::vector<Candidate> kept;
   std::unordered_map<int, std::vector<Box>> kept_by_class;
-  CheckpointInterval interval;
+  Pacer pacer;
   for (const Candidate& candidate : sorted) {
     std::vector<Box>& rivals = kept_by_class[candidate.class_id];
-    RETURN_IF_ERROR(interval.Advance(std::ssize(rivals)));
+    RETURN_IF_ERROR(pacer.Spend(std::ssize(rivals)));
     if (std::ranges::any_of(rivals, [&](const Box& rival) {
           return OverlapsBy(rival, candidate.box, max_iou);
         })) {

@@ -11,8 +11,8 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
+#include "engine/base/pacer.h"
 #include "engine/base/status.h"
-#include "engine/vision/checkpoint_interval.h"
 #include "engine/vision/codec.h"
 
 namespace inferry {
@@ -112,7 +112,7 @@ absl::StatusOr<Picture> TurnPixels(const Picture& rgb, int orientation) {
 
   ASSIGN_OR_RETURN(Picture upright,
                    Picture::Black(UprightSize(rgb.size, orientation), 3));
-  CheckpointInterval interval;
+  Pacer pacer;
   const auto [width, height] = upright.size;
   for (int top = 0; top < height; top += kTile) {
     for (int64_t left = 0; left < width; left += kTile) {
@@ -130,7 +130,7 @@ absl::StatusOr<Picture> TurnPixels(const Picture& rgb, int orientation) {
         CopyPixels(origin + y * step_y + left * step_x, step_x, right - left,
                    upright.row(y) + 3 * left);
       }
-      RETURN_IF_ERROR(interval.Advance((right - left) * (bottom - top)));
+      RETURN_IF_ERROR(pacer.Spend((right - left) * (bottom - top)));
     }
   }
   return upright;

@@ -4,9 +4,9 @@
 #include <array>
 #include <utility>
 
+#include "engine/base/pacer.h"
 #include "engine/base/status.h"
 #include "engine/memory/pages.h"
-#include "engine/vision/checkpoint_interval.h"
 #include "engine/vision/codec.h"
 #include "engine/vision/orientation.h"
 
@@ -95,10 +95,10 @@ absl::StatusOr<Picture> Picture::Black(Size size, int channels) {
   // Faulting in a photograph's small pages costs more than decoding it.
   picture.pixels.reserve(bytes);
   PreferHugePages(picture.pixels.data(), bytes);
-  CheckpointInterval interval;
+  Pacer pacer;
   for (int y = 1; y <= size.height; ++y) {
     picture.pixels.resize(y * picture.row_bytes());
-    RETURN_IF_ERROR(interval.Advance(size.width));
+    RETURN_IF_ERROR(pacer.Spend(size.width));
   }
   return picture;
 }

@@ -4,8 +4,8 @@
 #include <csetjmp>
 #include <cstring>
 
+#include "engine/base/pacer.h"
 #include "engine/base/status.h"
-#include "engine/vision/checkpoint_interval.h"
 #include "engine/vision/codec.h"
 
 namespace inferry {
@@ -59,7 +59,7 @@ class PngReader {
     for (int pass = 0; pass < passes; ++pass) {
       for (int y = 0; y < rgb.size.height && stopped_.ok(); ++y) {
         png_read_row(png_, rgb.row(y), nullptr);
-        stopped_ = interval_.Advance(rgb.size.width);
+        stopped_ = pacer_.Spend(rgb.size.width);
       }
     }
   }
@@ -79,7 +79,7 @@ class PngReader {
 
   absl::string_view unread_;
   std::string message_;
-  CheckpointInterval interval_;
+  Pacer pacer_;
   absl::Status stopped_;
   png_structp png_;
   png_infop info_;

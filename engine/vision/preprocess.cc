@@ -7,9 +7,9 @@
 #include <utility>
 #include <vector>
 
+#include "engine/base/pacer.h"
 #include "engine/base/status.h"
 #include "engine/tensor/convert.h"
-#include "engine/vision/checkpoint_interval.h"
 #include "engine/vision/pixel_loops.h"
 #include "engine/vision/resize.h"
 
@@ -131,9 +131,9 @@ absl::Status WritePicture(ScaledPicture rgb, const ImageSpec& spec,
   const int right = covered.left + covered.size.width;
   const int64_t pixels_per_row =
       width + rgb.picture.size.area() / geometry.resized.height;
-  CheckpointInterval interval;
+  Pacer pacer;
   for (int y = 0; y < geometry.input.height; ++y) {
-    RETURN_IF_ERROR(interval.Advance(pixels_per_row));
+    RETURN_IF_ERROR(pacer.Spend(pixels_per_row));
     if (y < covered.top || y >= covered.top + covered.size.height) {
       writer.Pad(y * width, width);
       continue;

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <span>
 
+#include "engine/base/pacer.h"
 #include "engine/base/status.h"
-#include "engine/vision/checkpoint_interval.h"
 
 namespace inferry {
 namespace {
@@ -95,7 +95,7 @@ absl::Status ConvertToGray(Picture& picture) {
   const uint8_t* pixel = picture.pixels.data();
   const auto [width, height] = picture.size;
   picture.channels = 1;
-  CheckpointInterval interval;
+  Pacer pacer;
   for (int y = 0; y < height; ++y) {
     for (uint8_t& luma : std::span(picture.row(y), width)) {
       luma = static_cast<uint8_t>(
@@ -103,7 +103,7 @@ absl::Status ConvertToGray(Picture& picture) {
           16);
       pixel += 3;
     }
-    RETURN_IF_ERROR(interval.Advance(width));
+    RETURN_IF_ERROR(pacer.Spend(width));
   }
   picture.pixels.resize(picture.size.area());
   return absl::OkStatus();

@@ -64,6 +64,17 @@ def test_large_webp_is_decoded_in_parts(tmp_path, kind, lossless):
     assert_within_one_level(prepare(tmp_path, encoded), pillow(encoded))
 
 
+@pytest.mark.parametrize("lossless", [False, True])
+def test_an_animation_whose_first_frame_is_a_part_of_its_canvas(tmp_path, lossless):
+    canvas = Image.new("RGBA", (90, 70))
+    canvas.paste(Image.fromarray(noise(30, 20, 4)), (40, 22))
+    later = [canvas.rotate(90)]
+    encoded = encode(canvas, "WEBP", save_all=True, append_images=later, lossless=lossless)
+    frame = encoded.index(b"ANMF") + 8
+    assert any(encoded[frame : frame + 6]), "the frame has no offset"
+    assert_within_one_level(prepare(tmp_path, encoded), pillow(encoded))
+
+
 @pytest.mark.parametrize("channels", [1, 3, 4])
 def test_sixteen_bit_png_agrees_with_opencv(tmp_path, channels):
     _, file = cv2.imencode(".png", noise(42, 15, channels).astype(np.uint16) * 251 + 999)

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <utility>
+#include <vector>
 
 #include "engine/base/pacer.h"
 #include "engine/base/status.h"
@@ -101,14 +102,14 @@ absl::StatusOr<ResizeTaps> NearestTaps(const op::Resize& op, int64_t from,
   const auto output = static_cast<double>(to);
   const Fraction ratio = scale ? FractionOf(*scale) : Fraction{output, input};
   ResizeTaps taps;
-  taps.reserve(to);
+  taps.Reserve(to, to);
   Pacer pacer;
   for (int64_t i = 0; i < to; ++i) {
     const double nearest =
         Round(op.rounding, ExactSourceOf(op.coordinates, static_cast<double>(i),
                                          input, output, ratio));
-    taps.push_back(
-        {{static_cast<int64_t>(std::clamp(nearest, 0.0, input - 1)), 1}});
+    taps.Add({static_cast<int64_t>(std::clamp(nearest, 0.0, input - 1)), 1});
+    taps.EndList();
     RETURN_IF_ERROR(pacer.Spend(kTapWork));
   }
   return taps;
@@ -161,18 +162,19 @@ absl::StatusOr<ResizeTaps> TapsForAxis(const op::Resize& op, int64_t from,
   if (op.interpolation == Interpolation::kNearest && !stays)
     return NearestTaps(op, from, to, scale);
   ResizeTaps taps;
-  taps.reserve(to);
+  taps.Reserve(to, to * (op.interpolation == Interpolation::kCubic ? 4 : 2));
   Pacer pacer;
   for (int64_t i = 0; i < to; ++i) {
     if (stays) {
-      taps.push_back({{i, 1}});
+      taps.Add({i, 1});
     } else {
-      taps.push_back(TapsAround(
-          op,
-          SourceOf(op.coordinates, static_cast<float>(i), input, output, ratio),
-          from, ratio));
+      const float source =
+          SourceOf(op.coordinates, static_cast<float>(i), input, output, ratio);
+      for (const ResizeTap& tap : TapsAround(op, source, from, ratio))
+        taps.Add(tap);
     }
-    RETURN_IF_ERROR(pacer.Spend(kTapWork * std::ssize(taps.back())));
+    taps.EndList();
+    RETURN_IF_ERROR(pacer.Spend(kTapWork * std::ssize(taps[i])));
   }
   return taps;
 }

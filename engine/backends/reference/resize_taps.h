@@ -6,9 +6,9 @@
 
 #include <cstdint>
 #include <optional>
-#include <vector>
 
 #include "absl/status/statusor.h"
+#include "engine/backends/ragged.h"
 #include "engine/graph/op.h"
 
 namespace inferry::reference {
@@ -19,7 +19,7 @@ struct ResizeTap {
 };
 
 // For each output position, the input positions that make it.
-using ResizeTaps = std::vector<std::vector<ResizeTap>>;
+using ResizeTaps = Ragged<ResizeTap>;
 
 // The weight of a pixel at `distance`: linear, or cubic with coefficient `a`.
 double FilterAt(Interpolation interpolation, double distance, double a);

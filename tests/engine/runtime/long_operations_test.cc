@@ -11,6 +11,7 @@
 
 #include "engine/backends/partial_sort.h"
 #include "engine/backends/reference/evaluate.h"
+#include "engine/graph/compose.h"
 #include "engine/graph/trees.h"
 #include "engine/tensor/convert.h"
 #include "gmock/gmock.h"
@@ -138,6 +139,8 @@ constexpr auto kCpuCases = std::to_array<Case>({
         {Constant(DType::kU8, {1, 2047, 8}, 3)}, 8}; }},
     {"RoiAlign", [] { return Work{op::RoiAlign{64, 64, 200, 1, true}, MapAndBox(9, 8, 1), 8}; }},
     {"Forest", [] { return Work{Stumps(4096), {RandomTensor({256, 1})}, 8}; }},
+    {"Resize", [] { return Work{op::Resize{{8 * kCount}, Interpolation::kLinear},
+        {RandomTensor({9})}, 12}; }},
 });
 // clang-format on
 
@@ -195,6 +198,33 @@ TEST_P(LongCpuKernel, StopsAtAnyOfItsCheckpoints) {
 
 INSTANTIATE_TEST_SUITE_P(Each, LongCpuKernel, testing::ValuesIn(kCpuCases),
                          testing::PrintToStringParamName());
+
+// As TensorFlow spells a 1-D convolution: the whole map is one row.
+TEST(LongCpuRow, IsMultipliedInPieces) {
+  constexpr int64_t kWidth = 30'000;
+  const GraphPtr graph =
+      MakeGraph({1, 1, Dim::Symbol("width"), 64}, [](Builder& b, Value x) {
+        return Convolve(b, x, Weights(b, {64, 1, 11, 64}), Weights(b, {64}),
+                        {{1, 11}, {1, 1}, {1, 1}, {0, 0}, {0, 0}});
+      });
+  const auto network =
+      Must(Network::Create(graph, CpuContext(), {.warm_up = false}));
+  ASSERT_THAT(network->steps(), testing::ElementsAre(testing::Field(
+                                    &StepReport::method, "windowed")));
+  const Tensors inputs = {RandomTensor({1, 1, kWidth + 10, 64})};
+  ExpectStops([&] { return network->Run(inputs, 1); }, 10, 1);
+
+  const Tensor whole = Must(network->Run(inputs, 1))[0].Reshaped({kWidth, 64});
+  for (const int64_t at : Spread(kWidth, 40)) {
+    const Tensor window = inputs[0]
+                              .Reshaped({kWidth + 10, 64})
+                              .Rows(at, 11)
+                              .Reshaped({1, 1, 11, 64});
+    EXPECT_LT(RelativeError(whole.Rows(at, 1),
+                            Interpret(*graph, {window})[0].Reshaped({1, 64})),
+              1e-5);
+  }
+}
 
 TEST(LongRandomDraw, Stops) {
   const op::Random op = {op::Random::kNormal,

@@ -13,7 +13,7 @@
 #include <vector>
 
 #include "engine/base/checkpoint.h"
-#include "engine/vision/checkpoint_interval.h"
+#include "engine/base/pacer.h"
 #include "engine/vision/codec.h"
 #include "engine/vision/nms.h"
 #include "engine/vision/vision_model.h"
@@ -24,7 +24,7 @@ namespace {
 
 constexpr Size kSize = {1024, 640};
 constexpr int kIntervals = 5;
-static_assert(kIntervals * CheckpointInterval::kItems ==
+static_assert(kIntervals * Pacer::kInterval ==
               int64_t{kSize.width} * kSize.height);
 
 absl::Status Stopped() { return absl::CancelledError("the client left"); }
@@ -115,6 +115,26 @@ TEST(Stopping, EachDecoderEndsPartWay) {
     Picture shorter = Picture::Black({kSize.width, 8}, 3).value();
     EXPECT_TRUE(absl::IsInvalidArgument(decode(file, shorter)));
   }
+}
+
+std::string Chunk(const char* type, const std::string& body) {
+  const auto size = static_cast<uint32_t>(body.size());
+  return type + std::string(reinterpret_cast<const char*>(&size), 4) + body;
+}
+
+// The library parses an unfinished header afresh for every part.
+TEST(Stopping, ALongWebpHeaderIsShownInPartsThatDouble) {
+  const std::string picture = Webp(Noise(), false).substr(12);
+  // It has alpha, and then come the width and height less 1.
+  const std::string canvas("\x10\0\0\0\xFF\3\0\x7F\2\0", 10);
+  const std::string alpha(100 * picture.size(), '\0');  // Not compressed.
+  const std::string file = Chunk(
+      "RIFF", "WEBP" + Chunk("VP8X", canvas) + Chunk("ALPH", alpha) + picture);
+  Picture rgb = Picture::Black(kSize, 3).value();
+  const StopAfter control(kIntervals);
+  EXPECT_EQ(DecodeWebp(file, rgb), absl::OkStatus());
+  EXPECT_GT(rgb.pixels.back(), 100);
+  EXPECT_EQ(control.calls(), 3);  // After 1, 2 and 4 parts of 6.
 }
 
 TEST(Stopping, FillRowEndsAtAnyCheckpointWithItsError) {

@@ -59,8 +59,9 @@ class Band {
              std::min(down.start(group.end - 1) + down.extent(), down.input)}));
       }
       const int64_t pixel = (group.begin - rows.begin) * stage.across().output;
-      stage.Run(sources_[index].rows, group, residual.from(pixel, 0),
-                out.from(pixel, 0), scratch_);
+      RETURN_IF_ERROR(stage.Run(sources_[index].rows, group,
+                                residual.from(pixel, 0), out.from(pixel, 0),
+                                scratch_));
       RETURN_IF_ERROR(pacer_.Spend(count * links_[index].row_work));
     }
     return absl::OkStatus();

@@ -58,8 +58,10 @@ class RowStage {
   virtual size_t ScratchBytes(int64_t /*rows*/) const { return 0; }
 
   // Writes the pixels of `rows` to `out`. `residual` may be null, or `out`.
-  virtual void Run(const MapRows& x, Range rows, simd::ConstMatrix residual,
-                   simd::Matrix out, std::byte* scratch) const = 0;
+  // Only a checkpoint fails it.
+  virtual absl::Status Run(const MapRows& x, Range rows,
+                           simd::ConstMatrix residual, simd::Matrix out,
+                           std::byte* scratch) const = 0;
 
  protected:
   int64_t RowsOfAbout(int64_t pixels) const {

@@ -20,17 +20,18 @@ class PointwiseStage final : public RowStage {
            sizeof(float);
   }
 
-  void Run(const MapRows& x, Range rows, simd::ConstMatrix residual,
-           simd::Matrix out, std::byte* scratch) const override {
+  absl::Status Run(const MapRows& x, Range rows, simd::ConstMatrix residual,
+                   simd::Matrix out, std::byte* scratch) const override {
     for (int64_t row = rows.begin; row < rows.end;) {
       const int64_t count = std::min(rows.end - row, x.slots - x.slot(row));
       const int64_t pixel = (row - rows.begin) * x.width;
-      layer_.Multiply(count * x.width, panels(),
-                      {{x.data + x.offset(row), x.pitch}},
-                      residual.from(pixel, 0), out.from(pixel, 0),
-                      reinterpret_cast<float*>(scratch));
+      RETURN_IF_ERROR(layer_.MultiplyLong(
+          count * x.width, panels(), {{x.data + x.offset(row), x.pitch}},
+          residual.from(pixel, 0), out.from(pixel, 0),
+          reinterpret_cast<float*>(scratch)));
       row += count;
     }
+    return absl::OkStatus();
   }
 
  private:
@@ -46,8 +47,8 @@ class SlidingStage final : public RowStage {
   SlidingStage(const Window& window, const BindArgs& args, Slide slide)
       : RowStage(window, args), slide_(std::move(slide)) {}
 
-  void Run(const MapRows& x, Range rows, simd::ConstMatrix /*residual*/,
-           simd::Matrix out, std::byte* /*scratch*/) const override {
+  absl::Status Run(const MapRows& x, Range rows, simd::ConstMatrix /*residual*/,
+                   simd::Matrix out, std::byte* /*scratch*/) const override {
     const WindowAxis& axis = down();
     for (int64_t row = rows.begin; row < rows.end; ++row) {
       absl::InlinedVector<simd::SourceRow, 8> sources;
@@ -60,6 +61,7 @@ class SlidingStage final : public RowStage {
               axis.TapsBefore(row, axis.input + axis.after), x.data, x.pitch,
               out.row((row - rows.begin) * across().output), out.stride});
     }
+    return absl::OkStatus();
   }
 
  private:

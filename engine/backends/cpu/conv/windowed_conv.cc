@@ -75,16 +75,17 @@ class WindowedStage final : public RowStage {
            layer_.ScratchSize(rows * across().output, panels) * sizeof(float);
   }
 
-  void Run(const MapRows& x, Range rows, simd::ConstMatrix residual,
-           simd::Matrix out, std::byte* scratch) const override {
-    Run(x, rows, {0, layer_.weights.panel_count()}, residual, out, scratch);
+  absl::Status Run(const MapRows& x, Range rows, simd::ConstMatrix residual,
+                   simd::Matrix out, std::byte* scratch) const override {
+    return Run(x, rows, {0, layer_.weights.panel_count()}, residual, out,
+               scratch);
   }
-  void Run(const MapRows& x, Range rows, Range panels,
-           simd::ConstMatrix residual, simd::Matrix out,
-           std::byte* scratch) const {
+  absl::Status Run(const MapRows& x, Range rows, Range panels,
+                   simd::ConstMatrix residual, simd::Matrix out,
+                   std::byte* scratch) const {
     auto* staged = reinterpret_cast<float*>(scratch);
     Stage(x, rows, staged);
-    layer_.Multiply(
+    return layer_.MultiplyLong(
         rows.size() * across().output, panels,
         {{staged}, {by_pixel_.data(), by_depth_.data(), RunOfDepth()}},
         residual, out, reinterpret_cast<float*>(scratch + StagedBytes()));
@@ -182,10 +183,9 @@ absl::Status RunAlone(const WindowedStage& stage, int64_t maps,
         ThreadScratch(stage.ScratchBytes(rows.size(), panels.size())));
     const int64_t width = stage.across().input;
     const int64_t pixel = (map * height + rows.begin) * stage.across().output;
-    stage.Run({x.row(map * stage.down().input * width), width, x.stride}, rows,
-              panels, residual.from(pixel, 0),
-              OutputLines(run, columns).from(pixel, 0), scratch);
-    return absl::OkStatus();
+    return stage.Run({x.row(map * stage.down().input * width), width, x.stride},
+                     rows, panels, residual.from(pixel, 0),
+                     OutputLines(run, columns).from(pixel, 0), scratch);
   });
 }
 

@@ -13,6 +13,8 @@ namespace {
 // Matrices are cut until there are this many tasks, or they get too small.
 constexpr int64_t kWantedTasks = 16;
 constexpr int64_t kMinTaskProducts = int64_t{1} << 19;
+// A tile has no checkpoint. Smaller ones would repack their operands too often.
+constexpr int64_t kMaxTileProducts = 8 * kMaxTaskProducts;
 constexpr int64_t kTileMultiple = 16;
 
 class MatMul {
@@ -30,8 +32,9 @@ class MatMul {
     }
     tile_rows_ = rows_;
     tile_columns_ = columns_;
-    while (tile_count() < kWantedTasks &&
-           tile_products() >= 2 * kMinTaskProducts) {
+    while (tile_products() > kMaxTileProducts ||
+           (tile_count() < kWantedTasks &&
+            tile_products() >= 2 * kMinTaskProducts)) {
       int64_t& longer = tile_rows_ > tile_columns_ ? tile_rows_ : tile_columns_;
       if (longer < 2 * kTileMultiple) break;
       longer = CeilDiv(longer, 2 * kTileMultiple) * kTileMultiple;

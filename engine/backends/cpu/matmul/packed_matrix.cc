@@ -1,7 +1,11 @@
 #include "engine/backends/cpu/matmul/packed_matrix.h"
 
+#include <algorithm>
+
 #include "engine/backends/cpu/conv/subsample.h"
 #include "engine/backends/cpu/kernels.h"
+#include "engine/backends/cpu/tasks.h"
+#include "engine/base/checkpoint.h"
 #include "engine/base/status.h"
 #include "engine/memory/pages.h"
 
@@ -84,6 +88,31 @@ absl::StatusOr<DenseLayer> DenseLayer::Of(const Graph& graph, const Node& node,
 int64_t DenseLayer::ScratchSize(int64_t rows, int64_t panels) const {
   const int64_t unfinished = SliceCount(weights.depth()) > 1 ? panels : 0;
   return (1 + unfinished) * rows * weights.Panel(0).stride;
+}
+
+absl::Status DenseLayer::MultiplyLong(int64_t rows, Range panels, LeftOperand x,
+                                      simd::ConstMatrix residual,
+                                      simd::Matrix out, float* scratch) const {
+  // Fewer would not pay for reading the weights.
+  constexpr int64_t kMinPieceRows = 256;
+  const int64_t row_products =
+      weights.depth() * panels.size() * weights.Panel(0).stride;
+  const int64_t pieces = std::max<int64_t>(
+      std::min(rows * row_products / kMaxTaskProducts, rows / kMinPieceRows),
+      1);
+  for (int64_t i = 0, done = 0; i < pieces; ++i) {
+    if (i > 0) RETURN_IF_ERROR(Checkpoint());
+    const int64_t count = PartOf(rows, pieces, i).size();
+    Multiply(count, panels, x, residual.from(done, 0), out.from(done, 0),
+             scratch);
+    done += count;
+    if (x.scatter.depth_offsets != nullptr) {
+      x.scatter.row_offsets += count;
+    } else {
+      x.matrix = x.matrix.from(count, 0);
+    }
+  }
+  return absl::OkStatus();
 }
 
 void DenseLayer::Multiply(int64_t rows, Range panels, const LeftOperand& x,

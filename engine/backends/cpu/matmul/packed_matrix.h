@@ -89,6 +89,10 @@ struct DenseLayer {
   void Multiply(int64_t rows, Range panels, const LeftOperand& x,
                 simd::ConstMatrix residual, simd::Matrix out,
                 float* scratch) const;
+  // The same for any number of rows, with checkpoints between pieces of them.
+  absl::Status MultiplyLong(int64_t rows, Range panels, LeftOperand x,
+                            simd::ConstMatrix residual, simd::Matrix out,
+                            float* scratch) const;
 
   PackedMatrix weights;
   PackedMatrix bias;  // One row.

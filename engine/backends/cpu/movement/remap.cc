@@ -11,6 +11,7 @@
 #include "engine/backends/cpu/tasks.h"
 #include "engine/backends/index.h"
 #include "engine/backends/reference/resize_taps.h"
+#include "engine/base/pacer.h"
 #include "engine/base/status.h"
 
 namespace inferry::cpu {
@@ -172,23 +173,31 @@ struct ResizedLevels {
 // Blends the input rows that make a row of the output, then resamples along it.
 class Interpolator {
  public:
-  // `taps` is empty for an unchanged axis, and not for all of them.
   Interpolator(Shape input, Shape output,
-               const std::vector<reference::ResizeTaps>& taps,
                const std::optional<ResizedLevels>& levels)
       : levels_(levels),
         input_(std::move(input)),
         output_(std::move(output)),
-        strides_(StridesOf(input_)),
-        terms_(ChangedRank(taps)) {
+        strides_(StridesOf(input_)) {}
+
+  // Call it once. `taps` is empty for an unchanged axis, and not for all of
+  // them.
+  absl::Status SetTaps(const std::vector<reference::ResizeTaps>& taps) {
+    terms_.resize(ChangedRank(taps));
+    Pacer pacer;
     for (size_t axis = 0; axis < terms_.size(); ++axis) {
-      for (const std::vector<reference::ResizeTap>& sources : taps[axis]) {
-        Terms& terms = terms_[axis].emplace_back();
-        for (const auto& [index, weight] : sources)
-          terms.push_back({index * strides_[axis], static_cast<float>(weight)});
-        bytes_ += sizeof(Terms) + terms.capacity() * sizeof(simd::Term);
+      const reference::ResizeTaps& own = taps[axis];
+      Ragged<simd::Term>& terms = terms_[axis];
+      terms.Reserve(own.size(), own.item_count());
+      for (size_t i = 0; i < own.size(); ++i) {
+        for (const auto& [index, weight] : own[i])
+          terms.Add({index * strides_[axis], static_cast<float>(weight)});
+        terms.EndList();
+        RETURN_IF_ERROR(pacer.Spend(kTermWork * std::ssize(own[i])));
       }
+      bytes_ += terms.bytes();
     }
+    return absl::OkStatus();
   }
 
   size_t bytes() const { return bytes_; }
@@ -199,6 +208,7 @@ class Interpolator {
     const int64_t row_size = output_[last] * length;
     const auto resample = [&](int64_t begin, int64_t end) -> absl::Status {
       const int64_t source_size = input_[last] * length;
+      Pacer pacer;
       for (int64_t row = begin; row < end; ++row) {
         Terms sources = SourceRows(row);
         // With levels, the result and the source rows follow in f32.
@@ -218,8 +228,9 @@ class Interpolator {
                 sources, result + row_size);
         }
         simd::WeightedSum(sources, x, blended, source_size);
-        float* y = result;
-        for (const Terms& terms : terms_[last]) {
+        const auto resample_at = [&](int64_t i) {
+          const std::span<const simd::Term> terms = terms_[last][i];
+          float* const y = result + i * length;
           if (length == 1) {
             *y = 0;
             for (const auto& [offset, weight] : terms)
@@ -227,8 +238,9 @@ class Interpolator {
           } else {
             simd::WeightedSum(terms, blended, y, length);
           }
-          y += length;
-        }
+        };
+        RETURN_IF_ERROR(
+            pacer.ForEach(output_[last], kTermWork + length, resample_at));
         if (levels_) {
           simd::Quantize(levels_->output, 1, row_size, {result},
                          {run.outputs[0].host<uint8_t>() + row * row_size});
@@ -241,6 +253,7 @@ class Interpolator {
 
  private:
   using Terms = std::vector<simd::Term>;
+  static constexpr int64_t kTermWork = 4;  // As a Pacer counts it.
 
   // Dequantises the rows of `x` that `sources` name, and points those at them.
   static void Widen(const Quantization& levels, const uint8_t* x, int64_t size,
@@ -274,7 +287,7 @@ class Interpolator {
   Shape input_;
   Shape output_;
   Shape strides_;
-  std::vector<std::vector<Terms>> terms_;  // By axis and position.
+  std::vector<Ragged<simd::Term>> terms_;  // By axis and position.
   size_t bytes_ = sizeof(Interpolator);
 };
 
@@ -297,14 +310,15 @@ absl::StatusOr<Launch> ResizeLaunch(
     changes = true;
   }
   if (changes && op.interpolation != Interpolation::kNearest) {
-    Interpolator interpolator(input.shape, output.shape, taps, levels);
+    Interpolator interpolator(input.shape, output.shape, levels);
+    RETURN_IF_ERROR(interpolator.SetTaps(taps));
     const size_t bytes = interpolator.bytes();
     return Launch{std::move(interpolator), bytes};
   }
   std::vector<AxisMap> maps(taps.size());
   for (size_t axis = 0; axis < taps.size(); ++axis) {
-    for (const auto& sources : taps[axis])
-      maps[axis].push_back(sources[0].index);
+    for (size_t i = 0; i < taps[axis].size(); ++i)
+      maps[axis].push_back(taps[axis][i][0].index);
   }
   if (const size_t rank = maps.size();
       rank > 1 && maps[rank - 1].empty() && maps[rank - 2].empty()) {

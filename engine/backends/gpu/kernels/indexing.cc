@@ -55,7 +55,8 @@ struct TapTables {
 
 TapTables TablesOf(Script& s, const reference::ResizeTaps& taps) {
   size_t count = 0;
-  for (const auto& some : taps) count = std::max(count, some.size());
+  for (size_t i = 0; i < taps.size(); ++i)
+    count = std::max(count, taps[i].size());
   std::vector<int64_t> indices(taps.size() * count);
   std::vector<double> weights(indices.size());
   for (size_t i = 0; i < taps.size(); ++i) {
