@@ -5,10 +5,10 @@
 #include <malloc.h>
 
 #include <cstdlib>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <new>
-#include <unordered_map>
 #include <utility>
 
 #include "absl/base/config.h"
@@ -31,7 +31,7 @@ class Blocks {
 
   void Add(void* block, Reservation reservation) {
     const std::scoped_lock lock(mutex_);
-    const Busy busy;
+    const OutsideScopes outside;
     reservations_.emplace(block, std::move(reservation));
   }
 
@@ -41,17 +41,10 @@ class Blocks {
     return node ? std::move(node.mapped()) : Reservation();
   }
 
-  // The table's own blocks are not counted.
-  static inline thread_local bool is_busy = false;
-
  private:
-  struct Busy {
-    Busy() { is_busy = true; }
-    ~Busy() { is_busy = false; }
-  };
-
   std::mutex mutex_;
-  std::unordered_map<void*, Reservation> reservations_;
+  // Its own blocks are all small, and so never come back here.
+  std::map<void*, Reservation> reservations_;
 };
 
 void* Allocate(size_t bytes) {
@@ -70,8 +63,7 @@ void* AllocateCounted(size_t bytes) {
 }
 
 void Free(void* block) {
-  if (malloc_usable_size(block) < kLargeBlockBytes || Blocks::is_busy)
-    return std::free(block);
+  if (malloc_usable_size(block) < kLargeBlockBytes) return std::free(block);
   const Reservation reservation = Blocks::Get().Remove(block);
   std::free(block);
 }
@@ -82,9 +74,8 @@ void Free(void* block) {
 // The forms for arrays, and those that do not throw, call these. Inlined, they
 // would look to GCC like a mismatch of new and free.
 void* operator new(size_t bytes) {
-  return inferry::MemoryScope::CoversHeap() && !inferry::Blocks::is_busy
-             ? inferry::AllocateCounted(bytes)
-             : inferry::Allocate(bytes);
+  return inferry::MemoryScope::CoversHeap() ? inferry::AllocateCounted(bytes)
+                                            : inferry::Allocate(bytes);
 }
 
 [[gnu::noinline]] void operator delete(void* block) noexcept {

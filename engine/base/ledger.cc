@@ -126,10 +126,29 @@ size_t Ledger::Lasting(const Claim& claim) const {
                                 : Less(used(kOther), OtherOfTraffic()));
 }
 
-bool Ledger::TryTake(const Claim& claim) {
+size_t Ledger::Lack(const Claim& claim, size_t used) const {
+  if (claim.kind == kArenas && !IsSmall(RoomFor(claim))) used += promised_;
   const size_t ceiling = CeilingFor(claim);
-  for (size_t used = used_; RoomFor(claim) <= Less(ceiling, used);) {
+  const size_t lack = Less(RoomFor(claim), Less(ceiling, used));
+  return lack > 0 ? lack + std::min(Less(used, ceiling), SIZE_MAX - lack) : 0;
+}
+
+bool Ledger::TryPromise(size_t bytes) {
+  return IsSmall(bytes) || TryTake({kArenas, 0, bytes});
+}
+
+void Ledger::EndPromise(size_t bytes) {
+  if (!IsSmall(bytes)) promised_ -= bytes;
+}
+
+bool Ledger::TryTake(const Claim& claim) {
+  const bool promises =
+      claim.kind == kArenas && !IsSmall(claim.bytes_to_follow);
+  std::unique_lock lock(promising_, std::defer_lock);
+  if (promises) lock.lock();
+  for (size_t used = used_; Lack(claim, used) == 0;) {
     if (!used_.compare_exchange_weak(used, used + claim.bytes)) continue;
+    if (promises) promised_ += claim.bytes_to_follow;
     if (claim.kind == kLoading) latest_loading_ = claim.bytes;
     by_kind_[static_cast<int>(claim.kind)] += claim.bytes;
     return true;
@@ -138,9 +157,7 @@ bool Ledger::TryTake(const Claim& claim) {
 }
 
 bool Ledger::MakeRoomAndTake(const Claim& claim) {
-  const auto lack = [&] {
-    return Less(used_ + RoomFor(claim), CeilingFor(claim));
-  };
+  const auto lack = [&] { return Lack(claim, used_); };
   Measure();
   Reclaim(kIdleArenas, lack(), Clock::time_point::max());
   if (TryTake(claim)) return true;
@@ -208,8 +225,7 @@ absl::Status Ledger::GiveUp(const Claim& claim,
                            (claim.is_for_load && IsSmall(of_others));
   if (!is_alone || !is_hopeless)
     return NotNow(waiter.bytes, Clock::now() - waiter.since);
-  const size_t lasting = used(kWeights) + at_rest_;
-  return Never(claim, Less(held, lasting), lasting);
+  return Never(claim, held);
 }
 
 absl::Status Ledger::TakeNow(MemoryKind kind, size_t bytes) {
@@ -253,12 +269,13 @@ absl::Status Ledger::CheckCouldFit(const Claim& claim) {
   if (!is_open() || fits()) return absl::OkStatus();
   TrimHeap(claim.is_for_load ? milliseconds(0) : kTrimPauseWhenShort);
   if (fits()) return absl::OkStatus();
-  const size_t own = claim.is_for_load ? used(kLoading) : 0;
-  return Never(claim, own, Less(Lasting(claim), own));
+  return Never(claim, Lasting(claim));
 }
 
-absl::Status Ledger::Never(const Claim& claim, size_t own,
-                           size_t lasting) const {
+// What of `held` an idle server would not hold is the work's own.
+absl::Status Ledger::Never(const Claim& claim, size_t held) const {
+  const size_t lasting = used(kWeights) + at_rest_;
+  const size_t own = Less(held, lasting);
   return absl::ResourceExhaustedError(absl::StrCat(
       claim.is_for_load ? "loading it needs at least " : "it needs ",
       RoomFor(claim) / kMiB + own / kMiB + 1,

@@ -70,8 +70,9 @@ class Ledger {
   struct Claim {
     MemoryKind kind = MemoryKind::kTensors;
     size_t bytes = 0;
-    size_t bytes_to_follow = 0;  // These must be free too, but are not taken.
-    bool skips_line = false;     // Others wait for what it holds already.
+    // These must be free too. They are not taken, but an arena's are promised.
+    size_t bytes_to_follow = 0;
+    bool skips_line = false;  // Others wait for what it holds already.
     bool is_for_load = false;
     bool may_use_set_aside = false;
   };
@@ -103,6 +104,11 @@ class Ledger {
   void Release(MemoryKind kind, size_t bytes);
   void Move(MemoryKind from, MemoryKind to, size_t bytes);
 
+  // Large arenas leave room for what is promised to runs, which would otherwise
+  // each take an arena and then wait for the other. False if there is no room.
+  bool TryPromise(size_t bytes);
+  void EndPromise(size_t bytes);
+
   // Adds to the number of requests that hold kRequests. If only one does, the
   // only run is taken to be its own.
   void CountRequests(int change) { requests_ += change; }
@@ -133,12 +139,15 @@ class Ledger {
  private:
   Ledger() = default;
 
-  bool IsSmall(size_t bytes) const { return bytes <= capacity_ / 64; }
+  bool IsSmall(size_t bytes) const {
+    return !is_open() || bytes <= capacity_ / 64;
+  }
   size_t CeilingFor(const Claim& claim) const;
+  size_t Lack(const Claim& claim, size_t used) const;
   size_t OtherOfTraffic() const;
   size_t Lasting(const Claim& claim) const;
   absl::Status GiveUp(const Claim& claim, const WaitingLine::Waiter& waiter);
-  absl::Status Never(const Claim& claim, size_t own, size_t lasting) const;
+  absl::Status Never(const Claim& claim, size_t held) const;
   bool TryTake(const Claim& claim);
   bool MakeRoomAndTake(const Claim& claim);
   absl::Status Wait(const Claim& claim);
@@ -153,6 +162,8 @@ class Ledger {
   size_t capacity_ = SIZE_MAX;
   std::atomic<size_t> used_ = 0;
   std::array<std::atomic<size_t>, kMemoryKinds> by_kind_ = {};
+  std::atomic<size_t> promised_ = 0;
+  std::mutex promising_;
   // What an idle process holds, besides weights and caches.
   std::atomic<size_t> at_rest_ = 0;
   // Since when Tend has found it idle, and the least kOther since then.

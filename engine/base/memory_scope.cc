@@ -101,6 +101,12 @@ absl::Status CheckRunCouldFit(size_t bytes) {
   return Ledger::Get().CheckCouldFit(claim);
 }
 
+absl::Status CheckLoadCouldFit(size_t bytes) {
+  const Ledger::Claim claim = MemoryScope::ClaimFor(kWeights, bytes);
+  const OutsideScopes outside;
+  return Ledger::Get().CheckCouldFit(claim);
+}
+
 MemoryScope::MemoryScope(bool is_prepaid)
     : outer_(innermost),
       is_prepaid_(is_prepaid),

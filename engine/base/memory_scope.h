@@ -71,6 +71,9 @@ std::shared_ptr<std::byte> Holding(Reservation reservation,
 // not depend on what else is running, so a load may go by it.
 absl::Status CheckRunCouldFit(size_t bytes);
 
+// The same for `bytes` more that the calling thread's load is sure to hold.
+absl::Status CheckLoadCouldFit(size_t bytes);
+
 // Work of the calling thread that gives its memory back when it ends, so that
 // others may wait for it. Scopes nest. With no limit they do nothing.
 class MemoryScope {
@@ -99,6 +102,7 @@ class MemoryScope {
   friend absl::StatusOr<Reservation> ReserveMemory(MemoryKind, size_t, size_t);
   friend absl::StatusOr<Reservation> ReserveTensor(size_t);
   friend absl::Status CheckRunCouldFit(size_t);
+  friend absl::Status CheckLoadCouldFit(size_t);
 
   explicit MemoryScope(bool is_prepaid);
   ~MemoryScope();

@@ -30,7 +30,8 @@ void WaitingLine::Remove(const Waiter& waiter) {
   const std::scoped_lock lock(mutex_);
   std::erase(waiters_, &waiter);
   // It now goes on or gives back what it has. Either may end the stall.
-  stalled_since_.reset();
+  stall_ = {};
+  last_seen_stalled_.reset();
 }
 
 bool WaitingLine::has_holders() const {
@@ -65,11 +66,14 @@ WaitingLine::Turn WaitingLine::TurnOf(const Waiter& waiter, Time now) {
   if (now - waiter.since >= waiter.patience) return Turn::kLastTry;
   if (!std::ranges::all_of(
           holders_, [&](const Holder* holder) { return IsBlocked(*holder); })) {
-    stalled_since_.reset();
-  } else if (!stalled_since_) {
-    stalled_since_ = now;
+    last_seen_stalled_.reset();
+  } else {
+    // Waiters read the clock before they take the lock.
+    const Time last = last_seen_stalled_.value_or(now);
+    last_seen_stalled_ = std::max(last, now);
+    stall_ += *last_seen_stalled_ - last;
   }
-  const Duration stall = now - stalled_since_.value_or(now);
+  const Duration stall = last_seen_stalled_ ? stall_ : Duration();
   if (stall >= 2 * kStallTime) {
     // Models that serve come before one that loads.
     const auto load = std::ranges::find(waiters_, true, &Waiter::is_load);

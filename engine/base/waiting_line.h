@@ -63,7 +63,9 @@ class WaitingLine {
   mutable std::mutex mutex_;
   std::vector<const Holder*> holders_;
   std::vector<const Waiter*> waiters_;  // The oldest comes first.
-  std::optional<Time> stalled_since_;
+  // Small runs come and go during a stall, so they only interrupt it.
+  Duration stall_ = {};
+  std::optional<Time> last_seen_stalled_;
 };
 
 }  // namespace inferry

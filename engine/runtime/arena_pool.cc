@@ -5,6 +5,7 @@
 #include <iterator>
 #include <utility>
 
+#include "absl/cleanup/cleanup.h"
 #include "engine/base/status.h"
 #include "engine/memory/pages.h"
 
@@ -59,13 +60,14 @@ absl::StatusOr<ArenaPool::Arenas::iterator> ArenaPool::Take(
     const auto fit = std::ranges::find_if(idle_, [&](const Arena& arena) {
       return bytes <= arena.bytes() && arena.bytes() <= LargestArenaFor(bytes);
     });
-    if (fit != idle_.end()) {
+    if (fit != idle_.end() && Ledger::Get().TryPromise(bytes_to_follow)) {
       fit->reservation.MoveTo(MemoryKind::kArenas);
       fit->user = user;
       leased_.splice(leased_.end(), idle_, fit);
       return fit;
     }
-    // The new one replaces one whose runs it can take.
+    // The new one replaces one whose runs it can take. The ledger evicts
+    // others.
     const auto outgrown = std::ranges::find_if(idle_, [&](const Arena& arena) {
       return arena.bytes() < bytes && bytes <= LargestArenaFor(arena.bytes());
     });
@@ -76,7 +78,9 @@ absl::StatusOr<ArenaPool::Arenas::iterator> ArenaPool::Take(
   arena.user = user;
   ASSIGN_OR_RETURN(arena.reservation,
                    ReserveMemory(MemoryKind::kArenas, bytes, bytes_to_follow));
+  absl::Cleanup withdraw = [&] { Ledger::Get().EndPromise(bytes_to_follow); };
   ASSIGN_OR_RETURN(arena.memory, MapPages(bytes));
+  std::move(withdraw).Cancel();
   const std::scoped_lock lock(mutex_);
   leased_.splice(leased_.begin(), made);
   return leased_.begin();
@@ -99,18 +103,22 @@ void ArenaPool::Return(Arenas::iterator arena) {
 }
 
 ArenaLease::~ArenaLease() {
+  Ledger::Get().EndPromise(promised_);
   if (arena_) pool_.Return(*arena_);
 }
 
 absl::StatusOr<std::byte*> ArenaLease::Reserve(size_t bytes,
                                                size_t bytes_to_follow) {
-  if (arena_ && bytes <= (*arena_)->bytes()) return (*arena_)->memory.get();
-  if (bytes == 0) return nullptr;
-  if (arena_) pool_.Return(*arena_);
-  arena_.reset();
-  ASSIGN_OR_RETURN(const auto arena, pool_.Take(bytes, bytes_to_follow, user_));
-  arena_ = arena;
-  return arena->memory.get();
+  Ledger::Get().EndPromise(std::exchange(promised_, 0));
+  if (bytes > (arena_ ? (*arena_)->bytes() : 0) ||
+      !Ledger::Get().TryPromise(bytes_to_follow)) {
+    if (arena_) pool_.Return(*arena_);
+    arena_.reset();
+    ASSIGN_OR_RETURN(
+        arena_, pool_.Take(std::max<size_t>(bytes, 1), bytes_to_follow, user_));
+  }
+  promised_ = bytes_to_follow;
+  return arena_ ? (*arena_)->memory.get() : nullptr;
 }
 
 }  // namespace inferry

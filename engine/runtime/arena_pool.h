@@ -61,13 +61,15 @@ class ArenaLease {
   ArenaLease& operator=(const ArenaLease&) = delete;
   ~ArenaLease();
 
-  // At least `bytes` of aligned memory. What an earlier call gave is lost. For
-  // a new arena it waits until `bytes_to_follow` are free as well.
+  // At least `bytes` of aligned memory. What an earlier call gave is lost. It
+  // waits until `bytes_to_follow` are free as well, which other arenas then
+  // leave free.
   absl::StatusOr<std::byte*> Reserve(size_t bytes, size_t bytes_to_follow);
 
  private:
   ArenaPool& pool_;
   const uint64_t user_;
+  size_t promised_ = 0;
   std::optional<ArenaPool::Arenas::iterator> arena_;
 };
 

@@ -1,6 +1,8 @@
 """The memory ledger, under a cgroup's limit that the kernel enforces."""
 
 import contextlib
+import re
+import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -127,12 +129,15 @@ def test_a_small_file_that_unfolds_is_refused(confine, models):
     assert ask(client, "healthy") == (1, 1)
 
 
-def test_a_model_of_small_tensors_that_does_not_fit_is_refused(confine, models):
-    file = large_models.tiles(models / "tiles", 300) / "model.onnx"
+@pytest.mark.parametrize("mebibytes", [110, 300])
+def test_a_model_of_small_tensors_that_does_not_fit_is_refused(confine, models, mebibytes):
+    folder = large_models.tiles(models / "tiles", mebibytes)
     _, client = confine(256)
     error = refusal(client.load, "tiles")
-    file.unlink()
-    assert "loading it needs" in error.message
+    shutil.rmtree(folder)
+    need, room = re.search(r"needs at least (\d+) MiB.* leaves (\d+) MiB", error.message).groups()
+    assert int(need) >= mebibytes
+    assert int(need) >= int(room) > 100
     assert error.retry_after is None
     assert ask(client, "healthy") == (1, 1)
 

@@ -138,14 +138,18 @@ CHANGES = [Client.load, Client.load, Client.unload]
 
 
 def check_at_rest(server):
+    """It still answers, and with its models unloaded it holds nothing."""
+
     def held():
-        kinds = ["loading", "arenas", "requests"]
+        kinds = ["weights", "loading", "plans", "arenas", "tensors", "requests"]
         return sum(server.metric("inferry_memory_used_bytes", kind=kind) for kind in kinds)
 
-    wait_until(lambda: held() == 0)
     x = np.zeros((1, 4), np.float32)
     with inferry.Client(server.address, timeout=PATIENCE) as client:
         assert_outputs(client.predict("shifted", x), {"y": x + 1})
+        for model in client.models():
+            client.unload(model.name)
+    wait_until(lambda: held() < MIB)
 
 
 def run_round(repository, photographs, seconds, random):

@@ -13,6 +13,7 @@
 
 #include "absl/strings/numbers.h"
 #include "engine/base/file.h"
+#include "engine/base/memory_scope.h"
 #include "engine/base/status.h"
 #include "engine/import/onnx/message_file.h"
 #include "engine/import/onnx/node_order.h"
@@ -314,6 +315,7 @@ absl::Status Parse(const std::string& path, onnx::ModelProto& proto) {
     return Invalid(
         "an ONNX file cannot exceed 2 GiB; export it with external data");
   }
+  RETURN_IF_ERROR(CheckLoadCouldFit(size));
   if (!MergeFromFile(file, size, proto) || !proto.has_graph() ||
       proto.opset_import().empty()) {
     return Invalid(

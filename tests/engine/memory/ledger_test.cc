@@ -87,6 +87,38 @@ TEST_F(LedgerTest, RunsThatDoNotFitTogetherTakeTurns) {
   }
 }
 
+TEST_F(LedgerTest, RunsWhoseTensorsDoNotFitTogetherTakeTurns) {
+  ArenaPool pool;
+  std::atomic<int> inside = 0;
+  const auto run = [&] {
+    ArenaLease lease(pool, 1);
+    RETURN_IF_ERROR(lease.Reserve(30 * kMiB, 80 * kMiB).status());
+    EXPECT_EQ(++inside, 1);
+    std::this_thread::yield();
+    const absl::Status status = ReserveTensor(80 * kMiB).status();
+    --inside;
+    return status;
+  };
+  std::vector<std::jthread> threads(4);
+  for (std::jthread& thread : threads) {
+    thread = std::jthread([&] {
+      for (int i = 0; i < 10; ++i) EXPECT_TRUE(MemoryScope::Run(run).ok());
+    });
+  }
+}
+
+TEST_F(LedgerTest, ARunTakesNoLargerArenaThanLeavesRoomForItsTensors) {
+  ArenaPool pool;
+  ASSERT_TRUE(ArenaLease(pool, 1).Reserve(100 * kMiB, 0).ok());
+  const absl::Status status = MemoryScope::Run([&] {
+    ArenaLease lease(pool, 2);
+    RETURN_IF_ERROR(lease.Reserve(30 * kMiB, 80 * kMiB).status());
+    return ReserveTensor(80 * kMiB).status();
+  });
+  EXPECT_EQ(status, absl::OkStatus());
+  EXPECT_EQ(pool.BytesOf(2), 30 * kMiB);
+}
+
 TEST_F(LedgerTest, ACheckpointEndsAWait) {
   const auto held = ReserveMemory(kArenas, 100 * kMiB);
   Control control([] { return absl::CancelledError(); });
@@ -234,7 +266,8 @@ TEST_F(LedgerTest, StopsALoadOfManySmallBlocks) {
     }
     return absl::OkStatus();
   });
-  EXPECT_TRUE(absl::IsResourceExhausted(status));
+  EXPECT_THAT(std::string(status.message()),
+              testing::ContainsRegex("at least 1[45]. MiB.*leaves 1[45]. MiB"));
   EXPECT_LT(resident, left + 160 * kMiB);
 }
 

@@ -57,6 +57,20 @@ TEST(WaitingLine, WhenEveryHolderWaitsTheLatestGivesUp) {
   EXPECT_EQ(line.TurnOf(younger, stall + 2 * kStall), kLastTry);
 }
 
+TEST(WaitingLine, RunsThatComeAndGoOnlyInterruptAStall) {
+  WaitingLine line;
+  const Waiter stuck = Wanting(100);
+  const Holder passing;
+  line.Add(stuck);
+  EXPECT_EQ(line.TurnOf(stuck, kStart), kTry);
+  EXPECT_EQ(line.TurnOf(stuck, kStart + kStall), kTry);
+  line.Add(passing);
+  EXPECT_EQ(line.TurnOf(stuck, kStart + 5 * kStall), kTry);
+  line.Remove(passing);
+  EXPECT_EQ(line.TurnOf(stuck, kStart + 6 * kStall), kTry);
+  EXPECT_EQ(line.TurnOf(stuck, kStart + 7 * kStall), kLastTry);
+}
+
 TEST(WaitingLine, ALoadGivesUpBeforeARun) {
   WaitingLine line;
   Waiter load = Wanting(100);
