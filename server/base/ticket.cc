@@ -2,9 +2,23 @@
 
 #include <chrono>
 
+#include "absl/strings/str_cat.h"
 #include "server/base/overload.h"
 
 namespace inferry {
+
+absl::Status Caller::CheckWants(Clock::time_point now,
+                                const char* where) const {
+  if (now >= deadline)
+    return absl::DeadlineExceededError(
+        absl::StrCat("the deadline passed ", where));
+  return cancelled && cancelled() ? CancelledByCaller() : absl::OkStatus();
+}
+
+absl::Status WaitedTooLong(Clock::duration waited) {
+  return Overloaded(Overload::kQueueTime,
+                    "the request has waited for --max-queue-ms", waited);
+}
 
 absl::Status CheckWait(const Caller& caller, Clock::time_point since,
                        Clock::time_point now, Clock::duration max_queue_time) {

@@ -16,6 +16,10 @@ namespace inferry {
 
 // Whether the caller still wants an answer.
 struct Caller {
+  // Cancelled, or DeadlineExceeded with `where` in its message, if it does not.
+  absl::Status CheckWants(Clock::time_point now,
+                          const char* where = "in the queue") const;
+
   Clock::time_point deadline = Clock::time_point::max();
   // May be empty. Called from any thread until the request has finished; it
   // must be quick and must not call the scheduler.
@@ -85,6 +89,8 @@ absl::Status CheckWait(const Caller& caller, Clock::time_point since,
                        Clock::time_point now, Clock::duration max_queue_time);
 
 absl::Status CancelledByCaller();
+// For a request with no deadline that has waited for --max-queue-ms.
+absl::Status WaitedTooLong(Clock::duration waited);
 
 // What a request gets once the server has begun to stop.
 absl::Status ShuttingDown();

@@ -72,14 +72,9 @@ absl::StatusOr<WireValue> TakeFromRaw(WireType type, Shape shape,
 }
 
 size_t RawSize(const WireValue& value) {
-  if (const auto* tensor = std::get_if<Tensor>(&value)) {
-    return tensor->byte_size();
-  }
-  size_t size = 0;
-  for (const std::string& element : std::get<Strings>(value).elements) {
-    size += sizeof(uint32_t) + element.size();
-  }
-  return size;
+  const auto* strings = std::get_if<Strings>(&value);
+  return BytesOf(value) +
+         (strings != nullptr ? sizeof(uint32_t) * strings->elements.size() : 0);
 }
 
 void AppendRaw(const WireValue& value, std::string& out) {

@@ -16,8 +16,9 @@ namespace {
 
 namespace fs = std::filesystem;
 
-absl::StatusOr<std::vector<std::string>> ModelsIn(const std::string& folder,
-                                                  Discovery& found) {
+absl::StatusOr<std::vector<std::string>> ModelsIn(
+    const std::string& folder, const std::set<std::string>& known,
+    Discovery& found) {
   std::vector<std::string> paths;
   std::error_code error;
   for (fs::directory_iterator entry(folder, error), end; !error && entry != end;
@@ -25,7 +26,7 @@ absl::StatusOr<std::vector<std::string>> ModelsIn(const std::string& folder,
     std::string path = entry->path().string();
     if (absl::StartsWith(entry->path().filename().string(), ".")) continue;
     std::error_code ignored;
-    if (LooksLikeModel(path) || HasTritonLayout(path)) {
+    if (known.contains(path) || LooksLikeModel(path) || HasTritonLayout(path)) {
       paths.push_back(std::move(path));
     } else if (entry->is_directory(ignored)) {
       found.skipped.push_back(std::move(path));
@@ -46,11 +47,12 @@ bool IsSameFile(const std::string& a, const std::string& b) {
 }  // namespace
 
 absl::StatusOr<Discovery> DiscoverModels(
-    std::vector<std::string> paths, const std::vector<std::string>& folders) {
+    std::vector<std::string> paths, const std::vector<std::string>& folders,
+    const std::set<std::string>& known) {
   Discovery found;
   for (const std::string& folder : folders) {
     ASSIGN_OR_RETURN(const std::vector<std::string> inside,
-                     ModelsIn(folder, found));
+                     ModelsIn(folder, known, found));
     paths.insert(paths.end(), inside.begin(), inside.end());
   }
   for (const std::string& path : paths) {

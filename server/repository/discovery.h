@@ -4,6 +4,7 @@
 #define SERVER_REPOSITORY_DISCOVERY_H_
 
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -20,8 +21,10 @@ struct Discovery {
 
 // Each of `paths`, and each model file or folder directly inside `folders`. A
 // path that is given twice counts once. Fails only if a folder cannot be read.
+// The paths in `known` are taken to be models, without a look inside.
 absl::StatusOr<Discovery> DiscoverModels(
-    std::vector<std::string> paths, const std::vector<std::string>& folders);
+    std::vector<std::string> paths, const std::vector<std::string>& folders,
+    const std::set<std::string>& known = {});
 
 }  // namespace inferry
 

@@ -7,9 +7,25 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "engine/base/status.h"
 #include "inference/model_config.pb.h"
+#include "server/base/text.h"
 
 namespace inferry {
+namespace {
+
+std::string ReasonOf(const absl::Status& status) {
+  return status.ok() ? "" : ErrorText(status);
+}
+
+absl::Status NotReady(const std::string& name, const absl::Status& error) {
+  return absl::FailedPreconditionError(absl::StrCat(
+      "model ", Quoted(name),
+      error.ok() ? " is not loaded" : " did not load: ", error.message()));
+}
+
+}  // namespace
 
 ModelPtr ModelVersions::Latest() const {
   for (const auto& [number, version] : std::views::reverse(versions)) {
@@ -24,6 +40,60 @@ absl::Status ModelVersions::FirstError() const {
     first.Update(version.error);
   }
   return first;
+}
+
+absl::StatusOr<ModelPtr> ModelVersions::Find(const std::string& name,
+                                             const std::string& version) const {
+  ModelPtr latest = Latest();
+  if (latest == nullptr) return NotReady(name, FirstError());
+  if (version.empty()) return latest;
+  const auto asked = versions.find(VersionNumber(version));
+  if (asked == versions.end()) {
+    return absl::NotFoundError(
+        absl::StrCat("model ", Quoted(name), " serves no version ",
+                     Quoted(version), "; its latest is ", latest->version()));
+  }
+  if (asked->second.model == nullptr)
+    return NotReady(name, asked->second.error);
+  return asked->second.model;
+}
+
+void ModelVersions::AppendEntries(const std::string& name,
+                                  std::vector<IndexEntry>& entries) const {
+  std::map<int64_t, Version> all = versions;
+  if (loading) all[*loading];
+  for (const auto& [number, version] : all) {
+    IndexEntry& entry = entries.emplace_back(IndexEntry{
+        name, absl::StrCat(number), IndexEntry::kReady,
+        ReasonOf(error.ok() ? version.error : error), version.model});
+    if (version.model != nullptr) continue;
+    entry.state =
+        loading == number ? IndexEntry::kLoading : IndexEntry::kUnavailable;
+    if (entry.state == IndexEntry::kLoading) entry.reason.clear();
+  }
+  if (!all.empty()) return;
+  entries.push_back({.name = name,
+                     .reason = is_wanted ? ReasonOf(error) : "unloaded",
+                     .is_wanted = is_wanted});
+}
+
+absl::Status CheckNoCycle(const Models& models, const std::string& name) {
+  // Each model that was reached, and from which.
+  std::map<std::string, std::string> callers;
+  for (std::vector<std::string> open = {name}; !open.empty();) {
+    const std::string caller = std::move(open.back());
+    open.pop_back();
+    for (const std::string& member : models.at(caller).members) {
+      if (models.contains(member) && callers.emplace(member, caller).second)
+        open.push_back(member);
+    }
+  }
+  if (!callers.contains(name)) return absl::OkStatus();
+  std::vector<std::string> cycle = {Quoted(name)};
+  for (std::string at = callers[name]; at != name; at = callers[at])
+    cycle.push_back(Quoted(at));
+  return Invalid("ensembles form a cycle: ", Quoted(name), " calls ",
+                 absl::StrJoin(cycle.rbegin(), cycle.rend(), ", which calls "));
 }
 
 std::map<int64_t, Version> ChooseVersions(

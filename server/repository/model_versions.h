@@ -25,12 +25,30 @@ struct Version {
   absl::Status error;
 };
 
+// One version of a model, or a model that has none.
+struct IndexEntry {
+  enum State : uint8_t { kReady, kLoading, kUnavailable };
+
+  std::string name;
+  std::string version;  // May be empty.
+  State state = kUnavailable;
+  // Why it is unavailable, or why a ready one's changed files did not load.
+  std::string reason;
+  ModelPtr model;         // Set if it is ready.
+  bool is_wanted = true;  // If not, it is unavailable through no fault.
+};
+
 // A plain value.
 struct ModelVersions {
   // The highest that serves, or null.
   ModelPtr Latest() const;
   // The model's own error, or else that of its highest broken version.
   absl::Status FirstError() const;
+  // As Repository::Find and Index, for the model `name`, which is this one.
+  absl::StatusOr<ModelPtr> Find(const std::string& name,
+                                const std::string& version) const;
+  void AppendEntries(const std::string& name,
+                     std::vector<IndexEntry>& entries) const;
 
   std::vector<std::string> claims;  // The paths that give its name.
   bool is_wanted = false;
@@ -41,10 +59,16 @@ struct ModelVersions {
   absl::Status error;  // One that no version is to blame for.
   std::optional<int64_t> loading;
   std::set<std::string> members;  // By the last config that could be read.
+  std::set<std::string> members_in_use;  // By the versions that serve.
   // Of all its files: at the last look, and when they were last acted on.
   Fingerprint seen = 0;
   Fingerprint tried = 0;
 };
+
+using Models = std::map<std::string, ModelVersions>;
+
+// Fails, naming the way round, if the members of `name` lead back to it.
+absl::Status CheckNoCycle(const Models& models, const std::string& name);
 
 // The versions that should serve now, by the config's version_policy. One whose
 // files have changed is loaded, as with `retries` is one that was broken. The

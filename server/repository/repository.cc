@@ -23,37 +23,6 @@ constexpr int kMostLoadsAtStart = 3;
 constexpr int kMostRecursion = 256;
 constexpr size_t kMaxReasonLabelBytes = 200;
 
-std::string ReasonOf(const absl::Status& status) {
-  return status.ok() ? "" : ErrorText(status);
-}
-
-void AppendEntries(const std::string& name, const ModelVersions& model,
-                   std::vector<IndexEntry>& entries) {
-  std::map<int64_t, Version> versions = model.versions;
-  if (model.loading) versions[*model.loading];
-  for (const auto& [number, version] : versions) {
-    IndexEntry& entry = entries.emplace_back(
-        IndexEntry{name, absl::StrCat(number), IndexEntry::kReady,
-                   ReasonOf(model.error.ok() ? version.error : model.error),
-                   version.model});
-    if (version.model != nullptr) continue;
-    entry.state = model.loading == number ? IndexEntry::kLoading
-                                          : IndexEntry::kUnavailable;
-    if (entry.state == IndexEntry::kLoading) entry.reason.clear();
-  }
-  if (!versions.empty()) return;
-  entries.push_back(
-      {.name = name,
-       .reason = model.is_wanted ? ReasonOf(model.error) : "unloaded",
-       .is_wanted = model.is_wanted});
-}
-
-absl::Status NotReady(const std::string& name, const absl::Status& error) {
-  return absl::FailedPreconditionError(absl::StrCat(
-      "model ", Quoted(name),
-      error.ok() ? " is not loaded" : " did not load: ", error.message()));
-}
-
 }  // namespace
 
 Repository::Repository(RepositoryOptions options, ServingResources resources)
@@ -135,9 +104,14 @@ void Repository::Stop() {
   control_.Await([] {});
 }
 
-absl::Status Repository::Discover() {
+absl::Status Repository::Discover(const std::string& asked) {
+  std::set<std::string> known;
+  for (const auto& [other, model] : models_) {
+    if (!asked.empty() && other != asked)
+      known.insert(model.claims.begin(), model.claims.end());
+  }
   ASSIGN_OR_RETURN(const Discovery found,
-                   DiscoverModels(options_.paths, options_.folders));
+                   DiscoverModels(options_.paths, options_.folders, known));
   const std::lock_guard lock(mutex_);
   for (auto& [name, model] : models_) {
     // A folder that has only lost its files is a broken model, not a withdrawn
@@ -223,6 +197,7 @@ absl::Status Repository::Update(const std::string& name, Round& round) {
     const std::lock_guard lock(mutex_);
     return model.error = status;
   }
+  bool has_loaded = false;
   const auto load = [&](int64_t number) -> absl::StatusOr<ModelPtr> {
     if (stopping_) return ShuttingDown();
     {
@@ -242,6 +217,10 @@ absl::Status Repository::Update(const std::string& name, Round& round) {
                               ": its files changed while it loaded"));
       return absl::AbortedError("its files changed while it loaded");
     }
+    has_loaded = true;
+    const std::lock_guard lock(mutex_);
+    std::erase_if(ensembles_, [](const auto& weak) { return weak.expired(); });
+    if (loaded->nesting() > 0) ensembles_.push_back(loaded);
     return loaded;
   };
   std::map<int64_t, Version> versions =
@@ -252,6 +231,9 @@ absl::Status Repository::Update(const std::string& name, Round& round) {
   model.error = model.versions.empty()
                     ? Invalid("version_policy selects no version")
                     : absl::OkStatus();
+  if (model.FirstError().ok()) model.members_in_use.clear();
+  if (has_loaded || model.FirstError().ok())
+    model.members_in_use.insert(model.members.begin(), model.members.end());
   return model.FirstError();
 }
 
@@ -270,23 +252,7 @@ absl::Status Repository::UpdateMembers(const std::string& name, Round& round) {
         .IgnoreError();
   }
   --round.depth;
-
-  // Each model that was reached, and from which.
-  std::map<std::string, std::string> callers;
-  for (std::vector<std::string> open = {name}; !open.empty();) {
-    const std::string caller = std::move(open.back());
-    open.pop_back();
-    for (const std::string& member : models_.at(caller).members) {
-      if (models_.contains(member) && callers.emplace(member, caller).second)
-        open.push_back(member);
-    }
-  }
-  if (!callers.contains(name)) return absl::OkStatus();
-  std::vector<std::string> cycle = {Quoted(name)};
-  for (std::string at = callers[name]; at != name; at = callers[at])
-    cycle.push_back(Quoted(at));
-  return Invalid("ensembles form a cycle: ", Quoted(name), " calls ",
-                 absl::StrJoin(cycle.rbegin(), cycle.rend(), ", which calls "));
+  return CheckNoCycle(models_, name);
 }
 
 void Repository::Poll() {
@@ -334,7 +300,7 @@ void Repository::Change(const std::string& name,
   ++requests_;
   Control(
       [this, name, change = std::move(change)] {
-        RETURN_IF_ERROR(Discover());
+        RETURN_IF_ERROR(Discover(name));
         const auto found = models_.find(name);
         return found == models_.end() ? UnknownModel(name)
                                       : change(found->second);
@@ -355,7 +321,13 @@ void Repository::Load(const std::string& name,
       model.config_json = json;
     }
     Round round;
-    return Annotate(Update(name, round), "model " + Quoted(name));
+    absl::Status status = Update(name, round);
+    if (status.ok()) {
+      status = model.Latest()->CheckMembers();
+    } else {
+      DropUnneeded(std::set(model.members));  // A cycle may drop the model.
+    }
+    return Annotate(status, "model " + Quoted(name));
   };
   Change(name, load, std::move(done));
 }
@@ -371,16 +343,20 @@ void Repository::Unload(const std::string& name, Done done, bool with_members) {
 void Repository::Drop(const std::string& name, bool with_members) {
   LogInfo(absl::StrCat("unloading ", Quoted(name)));
   ModelVersions& model = models_.at(name);
-  const std::set<std::string> members = model.members;
+  std::set<std::string> members = model.members;
+  members.merge(model.members_in_use);
   {
     const std::lock_guard lock(mutex_);
     model = {.claims = model.claims};
   }
-  if (!with_members) return;
+  if (with_members) DropUnneeded(members);
+}
+
+void Repository::DropUnneeded(const std::set<std::string>& members) {
   for (const std::string& member : members) {
     const auto found = models_.find(member);
     const bool is_needed = std::ranges::any_of(models_, [&](const auto& other) {
-      return other.second.members.contains(member);
+      return other.second.members_in_use.contains(member);
     });
     if (found != models_.end() && found->second.is_wanted &&
         !found->second.is_asked_for && !is_needed) {
@@ -416,19 +392,7 @@ absl::StatusOr<ModelPtr> Repository::FindLoaded(
   const std::lock_guard lock(mutex_);
   const auto found = models_.find(name);
   if (found == models_.end()) return UnknownModel(name);
-  const ModelVersions& model = found->second;
-  ModelPtr latest = model.Latest();
-  if (latest == nullptr) return NotReady(name, model.FirstError());
-  if (version.empty()) return latest;
-  const auto asked = model.versions.find(VersionNumber(version));
-  if (asked == model.versions.end()) {
-    return absl::NotFoundError(
-        absl::StrCat("model ", Quoted(name), " serves no version ",
-                     Quoted(version), "; its latest is ", latest->version()));
-  }
-  if (asked->second.model == nullptr)
-    return NotReady(name, asked->second.error);
-  return asked->second.model;
+  return found->second.Find(name, version);
 }
 
 ModelPtr Repository::FindSole(const std::string& name) const {
@@ -449,7 +413,7 @@ absl::StatusOr<std::vector<IndexEntry>> Repository::Index(
   if (!name.empty() && !models_.contains(name)) return UnknownModel(name);
   std::vector<IndexEntry> entries;
   for (const auto& [known, model] : models_) {
-    if (name.empty() || name == known) AppendEntries(known, model, entries);
+    if (name.empty() || name == known) model.AppendEntries(known, entries);
   }
   lock.unlock();
   for (IndexEntry& entry : entries) {
@@ -457,31 +421,36 @@ absl::StatusOr<std::vector<IndexEntry>> Repository::Index(
     const absl::Status members = entry.model->CheckMembers();
     if (members.ok()) continue;
     entry = {entry.name, entry.version, IndexEntry::kUnavailable,
-             ReasonOf(members)};
+             ErrorText(members)};
   }
   return entries;
 }
 
 bool Repository::AllReady() const {
   if (!started_) return false;
-  const std::lock_guard lock(mutex_);
-  // One that is on its way in does not count against the server.
-  return std::ranges::none_of(models_, [](const auto& entry) {
-    return entry.second.Latest() == nullptr && !entry.second.FirstError().ok();
+  std::vector<ModelPtr> serving;
+  std::unique_lock lock(mutex_);
+  for (const auto& [name, model] : models_) {
+    // One that is on its way in does not count against the server.
+    if (ModelPtr latest = model.Latest()) {
+      serving.push_back(std::move(latest));
+    } else if (!model.FirstError().ok()) {
+      return false;
+    }
+  }
+  lock.unlock();
+  return std::ranges::all_of(serving, [](const ModelPtr& model) {
+    return model->CheckMembers().ok();
   });
 }
 
 void Repository::Sweep(Clock::duration max_queue_time) const {
-  std::vector<ModelPtr> ensembles;
   std::unique_lock lock(mutex_);
-  for (const auto& [name, model] : models_) {
-    for (const auto& [number, version] : model.versions) {
-      if (version.model != nullptr && version.model->nesting() > 0)
-        ensembles.push_back(version.model);
-    }
-  }
+  const auto ensembles = ensembles_;
   lock.unlock();
-  for (const ModelPtr& ensemble : ensembles) ensemble->Sweep(max_queue_time);
+  for (const auto& weak : ensembles) {
+    if (const ModelPtr ensemble = weak.lock()) ensemble->Sweep(max_queue_time);
+  }
 }
 
 void Repository::UpdateMetrics() const {

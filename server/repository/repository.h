@@ -8,7 +8,6 @@
 #include <chrono>
 #include <cstdint>
 #include <functional>
-#include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -41,19 +40,6 @@ struct RepositoryOptions {
   std::string config_name;
   // Whether Start fails if any model does.
   bool exit_on_error = false;
-};
-
-// One version of a model, or a model that has none.
-struct IndexEntry {
-  enum State : uint8_t { kReady, kLoading, kUnavailable };
-
-  std::string name;
-  std::string version;  // May be empty.
-  State state = kUnavailable;
-  // Why it is unavailable, or why a ready one's changed files did not load.
-  std::string reason;
-  ModelPtr model;         // Set if it is ready.
-  bool is_wanted = true;  // If not, it is unavailable through no fault.
 };
 
 // Thread-safe. Until Start has succeeded, look-ups give Unavailable.
@@ -111,8 +97,6 @@ class Repository {
   void UpdateMetrics() const;
 
  private:
-  using Models = std::map<std::string, ModelVersions>;
-
   // One pass over some models, in which each is looked at once.
   struct Round {
     bool waits_to_settle = false;
@@ -133,12 +117,16 @@ class Repository {
               std::function<absl::Status(ModelVersions&)> change, Done done);
 
   // These run on the control thread, or in Start.
-  absl::Status Discover();
+  // For a model that is `asked` for, it does not look inside the others that it
+  // knows.
+  absl::Status Discover(const std::string& asked = "");
   absl::Status Update(const std::string& name, Round& round);
   absl::Status UpdateAtStart(const std::string& name, Round& round);
   // Fails for a cycle; the ensemble's own load names a member that is missing.
   absl::Status UpdateMembers(const std::string& name, Round& round);
   void Drop(const std::string& name, bool with_members);
+  // Drops those that nobody asked for, and that no serving ensemble calls.
+  void DropUnneeded(const std::set<std::string>& members);
   void Poll();
 
   const RepositoryOptions options_;
@@ -146,6 +134,8 @@ class Repository {
 
   mutable std::mutex mutex_;  // Only the control thread writes under it.
   Models models_;
+  // An unloaded one stays for as long as its requests do.
+  std::vector<std::weak_ptr<const Servable>> ensembles_;
   std::atomic<bool> started_ = false;
   std::atomic<bool> stopping_ = false;
   std::atomic<int> requests_ = 0;  // To load or unload, not yet answered.

@@ -5,8 +5,6 @@
 #include <iterator>
 #include <utility>
 
-#include "server/base/overload.h"
-
 namespace inferry {
 namespace {
 
@@ -111,20 +109,14 @@ bool ModelQueue::DropIfAbandoned(const JobPtr& job, Clock::time_point now,
                                  EndedJobs& ended) {
   const Caller& caller = job->job.caller;
   const bool has_started = job->next_row > 0;
-  absl::Status fault;
-  if (now >= caller.deadline) {
-    fault = absl::DeadlineExceededError(
-        has_started ? "the deadline passed while the request ran"
-                    : "the deadline passed in the queue");
-  } else if (caller.deadline != Clock::time_point::max() &&
-             Seconds(caller.deadline - now) < costs_.LeastTimeFor(*job, now)) {
-    fault = absl::DeadlineExceededError("too little time is left to run it");
+  absl::Status fault = caller.CheckWants(
+      now, has_started ? "while the request ran" : "in the queue");
+  if (caller.deadline != Clock::time_point::max() &&
+      Seconds(caller.deadline - now) < costs_.LeastTimeFor(*job, now)) {
+    fault.Update(
+        absl::DeadlineExceededError("too little time is left to run it"));
   } else if (!has_started && now > job->start_by) {
-    fault = Overloaded(Overload::kQueueTime,
-                       "the request has waited for --max-queue-ms",
-                       now - job->submitted);
-  } else if (caller.cancelled && caller.cancelled()) {
-    fault = CancelledByCaller();
+    fault.Update(WaitedTooLong(now - job->submitted));
   }
   if (!fault.ok()) Settle(job, fault, now, ended);
   return !job->status.ok();

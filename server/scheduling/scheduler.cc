@@ -78,7 +78,8 @@ void Scheduler::Submit(ModelQueue& queue, Job job) {
     ended.push_back(queued);
   }
   if (seat && seat->executor == &host_ && is_trivial &&
-      turns_->taken_seats() == 1) {
+      turns_->taken_seats() == 1 && turns_->rota().size() == 1 &&
+      queue.waiting().size() == 1) {
     // Nothing else can start, and with the lock kept the turn is this job's.
     Work(*seat, std::move(lock));
   } else {

@@ -62,7 +62,8 @@ class Scheduler {
   // Ends the waiting jobs that are past their time or cancelled, which is
   // otherwise seen only when their turn comes. Call it now and then.
   void Sweep();
-  // Starts the batches that have waited long enough for more rows.
+  // Starts the batches that have waited long enough for more rows, or for a
+  // worker.
   void Wake();
 
   // Whether work has been offered, but no batch has started or ended for the

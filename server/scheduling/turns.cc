@@ -55,6 +55,10 @@ std::optional<Seat> Turns::Claim(Clock::time_point now) {
     } else {
       if (executor.busy_workers == 0) executor.last_progress = now;
       executor.AddBusyWorkers(1, now);
+      // The worker may be helping a long run, in a task with no checkpoint. A
+      // later look then sends a spare thread.
+      if (OvertakingFor(*queue, executor, now).turn != nullptr)
+        WakeAt(now + TurnControl::kPollPause, now);
     }
     ++taken_seats_;
     return Seat{&executor, is_spare};
@@ -130,9 +134,13 @@ bool Turns::IsHeld(const ModelQueue& queue, Clock::time_point now) {
   if (is_hurried_ || !options_.wake_at) return false;
   const std::optional<Clock::time_point> due = queue.GathersUntil();
   if (!due || now >= *due) return false;
-  if (wake_time_ <= now || *due < wake_time_)
-    options_.wake_at(wake_time_ = *due);
+  WakeAt(*due, now);
   return true;
+}
+
+void Turns::WakeAt(Clock::time_point time, Clock::time_point now) {
+  if (options_.wake_at && (wake_time_ <= now || time < wake_time_))
+    options_.wake_at(wake_time_ = time);
 }
 
 void Turns::Fill(Turn& turn, double most_time, EndedJobs& ended) const {

@@ -58,6 +58,8 @@ class Turns {
  private:
   // Whether its policy keeps the next batch from starting.
   bool IsHeld(const ModelQueue& queue, Clock::time_point now);
+  // Unless an earlier wake is still to come.
+  void WakeAt(Clock::time_point time, Clock::time_point now);
   // `most_time` is for a batch that overtakes, and else 0.
   void Fill(Turn& turn, double most_time, EndedJobs& ended) const;
   int64_t RoomFor(const Turn& turn, const RowGroup& group, int64_t share,

@@ -1,5 +1,6 @@
 #include "server/servables/servable.h"
 
+#include <atomic>
 #include <utility>
 
 #include "engine/base/status.h"
@@ -17,17 +18,27 @@ void Servable::Ask(Query query, absl::StatusOr<Inputs> inputs,
                    const TicketPtr& ticket, Done done) const {
   const Task task = TaskOf(query);
   ticket->model = name();
-  Done counted = [self = shared_from_this(), task, ticket,
-                  done = std::move(done)](absl::StatusOr<Results> results) {
-    const absl::Status status = self->Count(task, *ticket, results.status());
-    done(status.ok() ? std::move(results) : status);
+  // Start may throw before or after it has handed the request on.
+  struct Asked {
+    ModelPtr self;
+    TicketPtr ticket;
+    Done done;
+    std::atomic<bool> is_answered = false;
+  };
+  const auto counted = [task, asked = std::make_shared<Asked>(
+                                  shared_from_this(), ticket, std::move(done))](
+                           absl::StatusOr<Results> results) {
+    if (asked->is_answered.exchange(true)) return;
+    const absl::Status status =
+        asked->self->Count(task, *asked->ticket, results.status());
+    asked->done(status.ok() ? std::move(results) : status);
   };
   const absl::Status status = CatchExceptions([&] {
     RETURN_IF_ERROR(Offers(task));
     RETURN_IF_ERROR(inputs.status());
     return Start(std::move(query), *std::move(inputs), ticket, counted);
   });
-  if (!status.ok() && counted) counted(status);
+  if (!status.ok()) counted(status);
 }
 
 absl::Status Servable::Count(Task task, Ticket& ticket,

@@ -50,7 +50,7 @@ class Servable : public std::enable_shared_from_this<Servable> {
 
   // FailedPrecondition, saying why, unless it does that task.
   virtual absl::Status Offers(Task task) const = 0;
-  // Fails while a model that it needs does not serve.
+  // Fails while a model that it needs does not serve, or no longer fits.
   virtual absl::Status CheckMembers() const { return absl::OkStatus(); }
   // How many ensembles deep it is.
   virtual size_t nesting() const { return 0; }
@@ -86,9 +86,9 @@ class Servable : public std::enable_shared_from_this<Servable> {
   const ModelMetrics& metrics() const { return own_metrics_; }
 
  private:
-  // Ask, for a task that it offers. If this fails, it has left `done` alone.
+  // Ask, for a task that it offers. It calls `done` unless it fails.
   virtual absl::Status Start(Query query, Inputs inputs,
-                             const TicketPtr& ticket, Done& done) const = 0;
+                             const TicketPtr& ticket, Done done) const = 0;
 
   const ServableInfo info_;
   Metrics& metrics_;

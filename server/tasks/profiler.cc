@@ -107,10 +107,8 @@ void Profiler::Queue(TicketPtr ticket,
 }
 
 absl::Status Profiler::CheckWanted(const Caller& caller) const {
-  if (stopping_) return ShuttingDown();
-  if (caller.cancelled && caller.cancelled()) return CancelledByCaller();
-  if (now_() < caller.deadline) return absl::OkStatus();
-  return absl::DeadlineExceededError("the request's deadline has passed");
+  return stopping_ ? ShuttingDown()
+                   : caller.CheckWants(now_(), "during the profile");
 }
 
 absl::StatusOr<Profile> Profiler::Measure(const Servable& model,

@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import grpc
 import numpy as np
 import pytest
+from tritonclient.utils import InferenceServerException
 
 from tests.e2e import generated_models, outside_clients, wire
 from tests.e2e.generated_models import node, save, value
@@ -68,6 +69,18 @@ LOADING = {
         link("softmax", "t"),
         ports=port("input", "IN", -1) + port("output", "OUT", -1),
     ),
+    "totals": ensemble(
+        step("affine", {"x": "IN"}, {"total": "t"}),
+        link("open-vector", "t"),
+        ports=port("input", "IN", "-1, 4") + port("output", "OUT", -1),
+        rows=0,
+    ),
+    "row-by-row": ensemble(
+        link("open-vector", "IN", "t"),
+        link("softmax", "t"),
+        ports='input { name: "IN" data_type: TYPE_FP32 dims: 1 reshape { shape: [] } }'
+        + port("output", "OUT", -1),
+    ),
     "one-at-a-time": ensemble(
         "max_inflight_requests: 1 ",
         step("spin", {"turns": "TURNS"}, {"total": "SUM"}),
@@ -99,7 +112,7 @@ REFUSED = {
     "'OUT' is INT32.* but FP32": ensemble(
         link("double"), ports=IN + port("output", "OUT", 4, "INT32")
     ),
-    "'IN' is BYTES.* but FP32": ensemble(
+    "'IN' is BYTES.* but FP32.*BYTES are read as pictures": ensemble(
         link("double"), ports=port("input", "IN", 4, "STRING") + OUT
     ),
     "unexpected input 'w'": ensemble(step("double", {"w": "IN"}, {"y": "OUT"})),
@@ -169,6 +182,15 @@ def test_a_tensor_with_no_batch_axis_becomes_one_row(triton):
     assert_outputs(triton.outputs(triton.infer("soften", {"IN": x})), {"OUT": expected})
 
 
+@pytest.mark.parametrize("rows", [1, 3])
+def test_a_number_for_each_row_stays_with_its_row(triton, oracle, rows):
+    x = wire.rows(0, rows)
+    totals = triton.outputs(triton.infer("totals", {"IN": x}))
+    assert_outputs(totals, {"OUT": -oracle.run("affine", x=x)["total"]})
+    alone = triton.outputs(triton.infer("row-by-row", {"IN": x[:, :1].copy()}))
+    assert_outputs(alone, {"OUT": np.ones((rows, 1), "f")})
+
+
 def test_a_step_that_waits_for_its_place_keeps_its_deadline(served):
     name = "inferry_queue_duration_seconds_count"
     before = served.metric(name, model="spin")
@@ -197,6 +219,29 @@ def test_a_long_chain_holds_only_the_tensors_in_use(tmp_path, start_server):
     x = np.arange(1 << 19, dtype=np.float32)[None]
     response = wire.predictor(server).Predict(wire.predict_request("chain", IN=x))
     np.testing.assert_array_equal(wire.outputs_of(response)["OUT"], x)
+
+
+def test_a_tensor_that_waits_at_a_member_is_in_the_budget(tmp_path, start_server):
+    x, y = value("x", ["rows", 4]), value("y", ["rows", 1 << 20])
+    save(
+        tmp_path / "grow",
+        [node("Tile", ["x", "n"], ["y"])],
+        [x],
+        [y],
+        {"n": np.array([1, 1 << 18])},
+    )
+    save(tmp_path / "idle", [node("Neg", ["y"], ["x"])], [y], [value("x", ["rows", 1 << 20])])
+    (tmp_path / "idle/config.pbtxt").write_text(
+        "max_batch_size: 8 dynamic_batching { max_queue_delay_microseconds: 1000000000 }"
+    )
+    steps = link("grow", "IN", "t"), step("idle", {"y": "t"}, {"x": "OUT"})
+    write(tmp_path, "whole", ensemble(*steps, ports=IN + port("output", "OUT", -1)))
+    server = start_server("--model-repository", tmp_path)
+    call = wire.predictor(server).Predict.future(wire.predict_request("whole", IN=wire.rows(0)))
+    wait_until(lambda: server.metric("inferry_queue_depth", model="idle"))
+    assert server.metric("inferry_memory_budget_used_bytes") > 4 << 20
+    assert call.cancel()
+    wait_until(lambda: server.metric("inferry_memory_budget_used_bytes") == 0)
 
 
 def test_only_ensembles_that_are_nested_too_deep_are_refused(tmp_path, start_server):
@@ -332,6 +377,66 @@ def test_loads_and_unloads_with_its_members(tmp_path, start_server):
             client.unload_model("whole", unload_dependents=True)
             ready = [client.is_model_ready(name) for name in ("whole", "own", "asked")]
             assert ready == [False, False, True]
+
+
+def test_is_not_ready_while_a_swapped_member_does_not_fit(tmp_path, start_server):
+    scaler(tmp_path / "member", 2)
+    write(tmp_path, "whole", ensemble(link("member")))
+    flags = [*EXPLICIT, "--load-model", "whole", "--strict-readiness", "true"]
+    server, x = start_server("--model-repository", tmp_path, *flags), wire.rows(0)
+    with Triton("grpc", server) as triton:
+        client = triton.client
+        assert client.is_server_ready()
+        ends = [[value(name, ["rows", 5])] for name in "xy"]
+        shutil.rmtree(tmp_path / "member")
+        save(tmp_path / "member", [node("Neg", ["x"], ["y"])], *ends)
+        client.load_model("member")
+        assert (client.is_model_ready("whole"), client.is_server_ready()) == (False, False)
+        with triton.fails("UNAVAILABLE", "a member has changed", "FP32[-1, 5]"):
+            triton.infer("whole", {"IN": x})
+        with pytest.raises(InferenceServerException, match="a member has changed"):
+            client.load_model("whole")
+        shutil.rmtree(tmp_path / "member")
+        scaler(tmp_path / "member", 3)
+        client.load_model("member")
+        assert client.is_server_ready()
+        assert_outputs(triton.outputs(triton.infer("whole", {"IN": x})), {"OUT": 3 * x})
+
+
+def test_a_refused_reload_keeps_the_members_that_serve_and_no_others(tmp_path, start_server):
+    for name in ("shared", "new"):
+        scaler(tmp_path / name, 2)
+    for name in "ab":
+        write(tmp_path, name, ensemble(link("shared")))
+    server = start_server(
+        "--model-repository", tmp_path, *EXPLICIT, "--load-model=a", "--load-model=b"
+    )
+    write(tmp_path, "a", ensemble(link("new", "IN", "t"), link("mistyped", "t")))
+    with Triton("grpc", server) as triton:
+        with pytest.raises(InferenceServerException, match="mistyped"):
+            triton.client.load_model("a")
+        triton.client.unload_model("b", unload_dependents=True)
+        x = wire.rows(0)
+        assert_outputs(triton.outputs(triton.infer("a", {"IN": x})), {"OUT": 2 * x})
+        assert not triton.client.is_model_ready("new")
+
+
+def test_a_step_that_waits_for_its_place_is_refused_even_after_an_unload(tmp_path, start_server):
+    generated_models.spin(tmp_path / "spin")
+    write(tmp_path, "gated", LOADING["one-at-a-time"])
+    flags = [*EXPLICIT, "--load-model", "gated", "--max-loop-iterations", 10**15]
+    server = start_server("--model-repository", tmp_path, *flags)
+    request = wire.predict_request("gated", TURNS=np.array([10**15]))
+    holder = wire.predictor(server).Predict.future(request)
+    wait_until(lambda: server.metric("inferry_queue_duration_seconds_count", model="spin"))
+    held = server.metric("inferry_memory_budget_used_bytes")
+    waiter = wire.predictor(server).Predict.future(request)
+    wait_until(lambda: server.metric("inferry_memory_budget_used_bytes") > held + 4096)
+    with connect(server) as client:
+        client.unload("gated")
+    assert waiter.cancel()
+    wait_until(lambda: server.metric("inferry_requests_total", model="gated", code="CANCELLED"))
+    assert holder.cancel()
 
 
 def test_follows_a_member_that_comes_late_and_is_swapped_under_load(tmp_path, start_server):

@@ -7,6 +7,7 @@
 #include <deque>
 #include <functional>
 #include <utility>
+#include <vector>
 
 #include "server/base/overload.h"
 #include "server/scheduling/scheduler.h"
@@ -64,6 +65,31 @@ class OvertakingTest : public ::testing::Test {
   ModelQueue& quick_queue = AddQueue(scheduler, quick, milliseconds(10));
   std::deque<Outcome> outcomes;
 };
+
+TEST_F(OvertakingTest, AShortJobDoesNotWaitForAWorkerThatHelpsALongRun) {
+  FakeWorkers pair(2);
+  std::vector<Clock::time_point> wakes;
+  Scheduler wide(
+      pair,
+      {.spares = &spares,
+       .now = [this] { return now; },
+       .wake_at = [&](Clock::time_point time) { wakes.push_back(time); }});
+  ModelQueue& long_runs = AddQueue(wide, slow, seconds(2));
+  ModelQueue& short_runs = AddQueue(wide, quick, milliseconds(10));
+  Outcome long_outcome = {Values(1)};
+  Outcome short_outcome = {Values(1)};
+  slow.during_run = [&] {
+    wide.Submit(short_runs, JobFor(SourceOfRows({RowsOf({1})}), short_outcome));
+    ASSERT_THAT(wakes, ElementsAre(now + milliseconds(5)));
+    now = wakes.back();
+    wide.Wake();
+    spares.StepUntilIdle();
+    EXPECT_THAT(short_outcome.finishes, ElementsAre(absl::OkStatus()));
+  };
+  wide.Submit(long_runs, JobFor(SourceOfRows({RowsOf({1})}), long_outcome));
+  pair.StepUntilIdle();
+  EXPECT_THAT(long_outcome.finishes, ElementsAre(absl::OkStatus()));
+}
 
 TEST_F(OvertakingTest, AShortJobIsAdmittedAndAnsweredDuringALongRun) {
   During(slow_queue, [&] {

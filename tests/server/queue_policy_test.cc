@@ -115,6 +115,18 @@ TEST_F(QueuePolicyTest, RowsWaitForAPreferredSizeUntilTheDelayIsOver) {
   EXPECT_THAT(engine.batches, ElementsAre(Values{1, 2, 3, 4}, Values{5}));
 }
 
+TEST_F(QueuePolicyTest, ATrivialJobsCallerNeverRunsTheRowsThatHaveGathered) {
+  Use({.max_rows = 8, .max_delay = microseconds(100)});
+  Submit(1);
+  now += microseconds(200);  // They are due, and the alarm is late.
+  FakeEngine tiny;
+  queue = &AddQueue(scheduler, tiny, microseconds(20));
+  Submit(2);
+  EXPECT_THAT(engine.batches, IsEmpty());
+  EXPECT_THAT(OrderOfRuns(), ElementsAre(1));
+  EXPECT_THAT(tiny.batches, ElementsAre(Values{2}));
+}
+
 TEST_F(QueuePolicyTest, NoMoreBatchesRunAtOnceThanThereAreInstances) {
   Use({.max_rows = 1, .max_running_batches = 1});
   engine.during_run = [&] {

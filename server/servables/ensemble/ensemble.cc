@@ -67,8 +67,7 @@ absl::Status Ensemble::CheckMembers() const {
   // Only a swap that went half way can leave ensembles in a cycle.
   thread_local std::vector<const Ensemble*> callers;
   if (std::ranges::count(callers, this) > 0) return IsItsOwnMember();
-  ASSIGN_OR_RETURN(std::vector<ModelPtr> members,
-                   FindMembers(std::vector(plan_.steps.size(), true)));
+  ASSIGN_OR_RETURN(std::vector<ModelPtr> members, FindMembers());
   std::ranges::sort(members);
   members.erase(std::ranges::unique(members).begin(), members.end());
   callers.push_back(this);
@@ -95,24 +94,23 @@ std::vector<StepReport> Ensemble::ListSteps() const {
   return steps;
 }
 
-absl::StatusOr<std::vector<ModelPtr>> Ensemble::FindMembers(
-    const std::vector<bool>& needed) const {
-  std::vector<ModelPtr> members(plan_.steps.size());
-  for (size_t i = 0; i < members.size(); ++i) {
-    if (!needed[i]) continue;
-    const EnsemblePlan::Step& step = plan_.steps[i];
-    absl::StatusOr<ModelPtr> member = find_(step.model, step.version);
-    if (!member.ok()) {
-      return absl::FailedPreconditionError(
-          absl::StrCat(step.title, ": ", member.status().message()));
-    }
-    members[i] = *std::move(member);
+absl::StatusOr<std::vector<ModelPtr>> Ensemble::FindMembers() const {
+  absl::StatusOr<std::vector<ModelPtr>> members = plan_.FindMembers(find_);
+  if (!members.ok())
+    return absl::FailedPreconditionError(members.status().message());
+  const std::lock_guard lock(mutex_);
+  if (!std::ranges::equal(checked_members_, *members, {},
+                          [](const auto& weak) { return weak.lock(); })) {
+    members_fit_ = plan_.CheckFits(signature(), *members);
+    checked_members_.assign(members->begin(), members->end());
   }
-  return members;
+  if (members_fit_.ok()) return members;
+  return absl::FailedPreconditionError(
+      absl::StrCat("a member has changed: ", members_fit_.message()));
 }
 
 absl::Status Ensemble::Start(Query query, Inputs inputs,
-                             const TicketPtr& ticket, Done& done) const {
+                             const TicketPtr& ticket, Done done) const {
   size_t depth = 0;
   for (const Ticket* above = ticket->parent.get(); above != nullptr;
        above = above->parent.get()) {
@@ -131,10 +129,12 @@ absl::Status Ensemble::Start(Query query, Inputs inputs,
     outputs.push_back(i);
     wanted.push_back(plan_.outputs[i]);
   }
-  ASSIGN_OR_RETURN(std::vector<ModelPtr> members,
-                   FindMembers(plan_.StepsFor(wanted)));
+  ASSIGN_OR_RETURN(std::vector<ModelPtr> members, FindMembers());
+  const std::vector<bool> needed = plan_.StepsFor(wanted);
   // Early steps are not run for a request that a later one would refuse.
-  for (const ModelPtr& member : members) {
+  for (size_t i = 0; i < members.size(); ++i) {
+    ModelPtr& member = members[i];
+    if (!needed[i]) member = nullptr;
     if (member == nullptr) continue;
     RETURN_IF_ERROR(Annotate(member->Screen(ticket->caller).status(),
                              "model " + Quoted(member->name())));
@@ -150,9 +150,10 @@ absl::Status Ensemble::Start(Query query, Inputs inputs,
                .gates = gates_,
                .members = std::move(members),
                .inputs = std::move(values),
+               .rows = rows,
                .outputs = std::move(outputs),
                .ticket = ticket,
-               .done = [this, rows, done = std::exchange(done, nullptr)](
+               .done = [this, rows, done = std::move(done)](
                            absl::StatusOr<Results> results) {
                  if (results.ok()) statistics().AddBatch(rows);
                  done(std::move(results));

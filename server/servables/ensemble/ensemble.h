@@ -6,6 +6,7 @@
 
 #include <deque>
 #include <memory>
+#include <mutex>
 #include <string>
 #include <vector>
 
@@ -41,14 +42,17 @@ class Ensemble final : public Servable {
 
  private:
   absl::Status Start(Query query, Inputs inputs, const TicketPtr& ticket,
-                     Done& done) const override;
-  // For each step: its member, or null if it is not `needed`.
-  absl::StatusOr<std::vector<ModelPtr>> FindMembers(
-      const std::vector<bool>& needed) const;
+                     Done done) const override;
+  // Each step's, if all serve and still fit the plan.
+  absl::StatusOr<std::vector<ModelPtr>> FindMembers() const;
 
   const EnsemblePlan plan_;
   const FindModel find_;
   mutable std::deque<StepGate> gates_;  // For each step, or none.
+
+  mutable std::mutex mutex_;
+  mutable std::vector<std::weak_ptr<const Servable>> checked_members_;
+  mutable absl::Status members_fit_;
 };
 
 }  // namespace inferry

@@ -203,7 +203,13 @@ absl::Status CheckMember(const EnsemblePlan::Step& step,
       view.type = std::nullopt;
       gets_pictures = true;
     }
-    RETURN_IF_ERROR(views.Add(tensor, std::move(view)));
+    if (const absl::Status added = views.Add(tensor, std::move(view));
+        !added.ok()) {
+      if (!views.HoldsPictures(tensor) || member.picture_refusal.ok())
+        return added;
+      return Invalid(added.message(), "; BYTES are read as pictures: ",
+                     member.picture_refusal.message());
+    }
     mapped.insert(name);
   }
   for (size_t i = 0; i < member.model_inputs.size(); ++i) {
@@ -221,32 +227,6 @@ absl::Status CheckMember(const EnsemblePlan::Step& step,
   return absl::OkStatus();
 }
 
-absl::Status CheckMembers(EnsemblePlan& plan, const Signature& signature,
-                          const FindModel& find) {
-  Views views(plan);
-  const bool has_batch = signature.max_batch_size > 0;
-  for (int i = 0; i < std::ssize(signature.model_inputs); ++i) {
-    RETURN_IF_ERROR(views.Add(i, {"the ensemble", signature.inputs[i].type(),
-                                  signature.model_inputs[i].shape, has_batch}));
-  }
-  for (size_t i = 0; i < plan.outputs.size(); ++i) {
-    const DataDesc& output = signature.model_outputs[i];
-    RETURN_IF_ERROR(views.Add(plan.outputs[i], {"the ensemble", output.dtype,
-                                                output.shape, has_batch}));
-  }
-  for (const EnsemblePlan::Step& step : plan.steps) {
-    ASSIGN_OR_RETURN(const ModelPtr member,
-                     Annotate(find(step.model, step.version), step.title));
-    RETURN_IF_ERROR(Annotate(
-        CheckMember(step, member->signature(), signature.max_batch_size, views),
-        step.title));
-    plan.nesting = std::max(plan.nesting, member->nesting() + 1);
-  }
-  if (plan.nesting > kMostNesting)
-    return Invalid("ensembles may be nested ", kMostNesting, " deep");
-  return absl::OkStatus();
-}
-
 }  // namespace
 
 absl::StatusOr<EnsemblePlan> EnsemblePlan::Make(
@@ -256,9 +236,45 @@ absl::StatusOr<EnsemblePlan> EnsemblePlan::Make(
     return Invalid("an ensemble may have ", kMostSteps, " steps");
   ASSIGN_OR_RETURN(EnsemblePlan plan, Connect(signature, stated));
   RETURN_IF_ERROR(CheckNoCycle(plan));
-  RETURN_IF_ERROR(CheckMembers(plan, signature, find));
+  ASSIGN_OR_RETURN(const std::vector<ModelPtr> members, plan.FindMembers(find));
+  RETURN_IF_ERROR(plan.CheckFits(signature, members));
+  for (const ModelPtr& member : members)
+    plan.nesting = std::max(plan.nesting, member->nesting() + 1);
+  if (plan.nesting > kMostNesting)
+    return Invalid("ensembles may be nested ", kMostNesting, " deep");
   RETURN_IF_ERROR(CheckAllUsed(plan));
   return plan;
+}
+
+absl::StatusOr<std::vector<ModelPtr>> EnsemblePlan::FindMembers(
+    const FindModel& find) const {
+  std::vector<ModelPtr> members;
+  for (const Step& step : steps) {
+    ASSIGN_OR_RETURN(members.emplace_back(),
+                     Annotate(find(step.model, step.version), step.title));
+  }
+  return members;
+}
+
+absl::Status EnsemblePlan::CheckFits(const Signature& signature,
+                                     std::span<const ModelPtr> members) const {
+  Views views(*this);
+  const bool has_batch = signature.max_batch_size > 0;
+  for (int i = 0; i < std::ssize(signature.model_inputs); ++i) {
+    RETURN_IF_ERROR(views.Add(i, {"the ensemble", signature.inputs[i].type(),
+                                  signature.model_inputs[i].shape, has_batch}));
+  }
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const DataDesc& output = signature.model_outputs[i];
+    RETURN_IF_ERROR(views.Add(
+        outputs[i], {"the ensemble", output.dtype, output.shape, has_batch}));
+  }
+  for (size_t i = 0; i < steps.size(); ++i) {
+    RETURN_IF_ERROR(Annotate(CheckMember(steps[i], members[i]->signature(),
+                                         signature.max_batch_size, views),
+                             steps[i].title));
+  }
+  return absl::OkStatus();
 }
 
 std::vector<bool> EnsemblePlan::StepsFor(std::span<const int> wanted) const {

@@ -57,6 +57,13 @@ struct EnsemblePlan {
                                            std::span<const StatedStep> stated,
                                            const FindModel& find);
 
+  // Each step's member, as it serves now.
+  absl::StatusOr<std::vector<ModelPtr>> FindMembers(
+      const FindModel& find) const;
+  // The part of Make that a swapped member must pass again.
+  absl::Status CheckFits(const Signature& signature,
+                         std::span<const ModelPtr> members) const;
+
   // For each step, whether one of the tensors `wanted` depends on it.
   std::vector<bool> StepsFor(std::span<const int> wanted) const;
 

@@ -13,15 +13,19 @@ namespace {
 
 // As in Triton, a batch of 1 passes between models with and without a batch
 // axis, and so does a number with and without an axis of its own.
-Tensor Conformed(const Tensor& tensor, const Shape& pattern) {
+Tensor Conformed(const Tensor& tensor, const Shape& pattern, int64_t rows) {
   const Shape& shape = tensor.shape();
   if (Fits(shape, pattern)) return tensor;
-  Shape leading = shape;
-  leading.insert(leading.begin(), 1);
-  std::vector<Shape> others = {leading};
+  std::vector<Shape> others;
+  // Of a larger batch, this would make one row of many.
+  if (rows == 1) {
+    Shape& leading = others.emplace_back(shape);
+    leading.insert(leading.begin(), 1);
+  }
   if (shape.size() == 1) others.push_back({shape.front(), 1});
   if (!shape.empty() && shape.front() == 1)
     others.emplace_back(shape.begin() + 1, shape.end());
+  if (shape.size() == 2 && shape.back() == 1) others.push_back({shape.front()});
   for (Shape& other : others) {
     if (Fits(other, pattern)) return tensor.Reshaped(std::move(other));
   }
@@ -82,7 +86,14 @@ class EnsembleRun : public std::enable_shared_from_this<EnsembleRun> {
   }
 
   void Launch(int step, bool is_later) {
-    const TicketPtr child = NewChild(is_later);
+    const absl::Status status = CatchExceptions([&] {
+      Enter(step, NewChild(is_later));
+      return absl::OkStatus();
+    });
+    if (!status.ok()) End(status);
+  }
+
+  void Enter(int step, const TicketPtr& child) {
     if (request_.gates.empty()) return Ask(step, child);
     request_.gates[step].Enter(child->caller,
                                [self = shared_from_this(), step,
@@ -103,7 +114,7 @@ class EnsembleRun : public std::enable_shared_from_this<EnsembleRun> {
       if (IsNeeded(output.tensor)) query.outputs.push_back(output.port);
     }
     absl::StatusOr<Inputs> inputs =
-        CatchExceptions([&] { return TakeInputs(step); });
+        CatchExceptions([&] { return TakeInputs(step, child->memory); });
     const bool may_lack_row_axis =
         inputs.ok() && member.signature().MayLoseRowAxis(*inputs);
     member.Ask(std::move(query), std::move(inputs), child,
@@ -126,8 +137,9 @@ class EnsembleRun : public std::enable_shared_from_this<EnsembleRun> {
     return uses_left_[tensor] > 0;
   }
 
-  // Needs mutex_. The last use takes it over; only pictures are ever copied.
-  absl::StatusOr<WireValue> Use(int tensor) {
+  // Needs mutex_. The last use takes it over, and `heir` its charge. Only
+  // pictures are ever copied.
+  absl::StatusOr<WireValue> Use(int tensor, MemoryCharge* heir = nullptr) {
     MemoryCharge& memory = request_.ticket->memory;
     WireValue& value = values_[tensor];
     if (--uses_left_[tensor] > 0) {
@@ -135,21 +147,23 @@ class EnsembleRun : public std::enable_shared_from_this<EnsembleRun> {
         RETURN_IF_ERROR(memory.Grow(BytesOf(value)));
       return value;
     }
-    if (plan_.tensors[tensor].maker >= 0)
+    if (plan_.tensors[tensor].maker >= 0) {
       memory.Set(memory.bytes() - BytesOf(value));
+      if (heir != nullptr) heir->Set(heir->bytes() + BytesOf(value));
+    }
     return std::exchange(value, {});
   }
 
-  absl::StatusOr<Inputs> TakeInputs(int step) {
+  absl::StatusOr<Inputs> TakeInputs(int step, MemoryCharge& memory) {
     const Signature& member = request_.members[step]->signature();
     std::vector<WireTensor> given;
     std::unique_lock lock(mutex_);
     for (const auto& [name, tensor] : plan_.steps[step].inputs) {
-      ASSIGN_OR_RETURN(WireValue value, Use(tensor));
+      ASSIGN_OR_RETURN(WireValue value, Use(tensor, &memory));
       const WirePort* const port = member.FindInput(name);
       auto* const numbers = std::get_if<Tensor>(&value);
       if (port != nullptr && numbers != nullptr && !member.input_ranks_vary)
-        *numbers = Conformed(*numbers, port->shape);
+        *numbers = Conformed(*numbers, port->shape, request_.rows);
       given.push_back({name, std::move(value)});
     }
     lock.unlock();
@@ -162,9 +176,6 @@ class EnsembleRun : public std::enable_shared_from_this<EnsembleRun> {
     Made made;
     for (const auto& [name, tensor] : plan_.steps[step].outputs) {
       if (!IsNeeded(tensor)) continue;
-      // The member may have been swapped for one without it.
-      RETURN_IF_ERROR(
-          Annotate(member.CheckOutput(name), plan_.steps[step].title));
       ASSIGN_OR_RETURN(
           Tensor value,
           member.FromModel(*member.FindOutput(name),
@@ -212,7 +223,8 @@ class EnsembleRun : public std::enable_shared_from_this<EnsembleRun> {
     for (const int output : request_.outputs) {
       const DataDesc& desc = request_.signature.model_outputs[output];
       ASSIGN_OR_RETURN(const WireValue value, Use(plan_.outputs[output]));
-      Tensor tensor = Conformed(std::get<Tensor>(value), desc.shape);
+      Tensor tensor =
+          Conformed(std::get<Tensor>(value), desc.shape, request_.rows);
       if (tensor.dtype() != desc.dtype || !Fits(tensor.shape(), desc.shape)) {
         return absl::FailedPreconditionError(absl::StrCat(
             "output ", Quoted(desc.name), " came out as ", TypeString(tensor),

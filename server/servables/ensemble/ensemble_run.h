@@ -19,6 +19,7 @@ struct EnsembleRequest {
   std::deque<StepGate>& gates;    // For each step, or none.
   std::vector<ModelPtr> members;  // For each step. Null if it is not needed.
   std::vector<WireValue> inputs;
+  int64_t rows;              // 1 if the ensemble has no batch axis.
   std::vector<int> outputs;  // Those of the ensemble's that are wanted.
   TicketPtr ticket;
   Servable::Done done;
@@ -26,7 +27,7 @@ struct EnsembleRequest {
 
 // Never waits. Each step goes to its member, with a child ticket, as soon as
 // its inputs exist. Tensors are shared, and let go once their last reader has
-// them. The first failure cancels the other steps.
+// ended. The first failure cancels the other steps.
 void RunEnsemble(EnsembleRequest request);
 
 }  // namespace inferry

@@ -1,5 +1,6 @@
 #include "server/servables/ensemble/step_gate.h"
 
+#include <algorithm>
 #include <utility>
 #include <vector>
 
@@ -9,13 +10,6 @@ namespace inferry {
 namespace {
 
 constexpr size_t kMostWaiting = 1024;
-
-absl::Status CheckWanted(const Caller& caller, Clock::time_point now) {
-  if (now >= caller.deadline)
-    return absl::DeadlineExceededError("the deadline passed in the queue");
-  return caller.cancelled && caller.cancelled() ? CancelledByCaller()
-                                                : absl::OkStatus();
-}
 
 }  // namespace
 
@@ -31,7 +25,11 @@ void StepGate::Enter(const Caller& caller, Go go) {
     return go(Overloaded(Overload::kQueueSize,
                          "too many requests wait for max_inflight_requests"));
   }
-  waiting_.push_back({&caller, Clock::now(), std::move(go)});
+  // A priority of 0 asks nothing, and wraps round to the last place.
+  const auto behind = std::ranges::find_if(waiting_, [&](const Waiter& other) {
+    return other.caller->priority - 1 > caller.priority - 1;
+  });
+  waiting_.insert(behind, {&caller, Clock::now(), std::move(go)});
 }
 
 void StepGate::Leave() {
@@ -41,7 +39,7 @@ void StepGate::Leave() {
   if (std::exchange(is_advancing_, true)) return;
   while (free_places_ > 0 && !waiting_.empty()) {
     const absl::Status wanted =
-        CheckWanted(*waiting_.front().caller, Clock::now());
+        waiting_.front().caller->CheckWants(Clock::now());
     if (wanted.ok()) --free_places_;
     Go go = std::move(waiting_.front().go);
     waiting_.pop_front();
@@ -58,12 +56,10 @@ void StepGate::Sweep(Clock::time_point now, Clock::duration max_queue_time) {
   std::unique_lock lock(mutex_);
   for (auto next = waiting_.begin(); next != waiting_.end();) {
     const Caller& caller = *next->caller;
-    absl::Status wanted = CheckWanted(caller, now);
+    absl::Status wanted = caller.CheckWants(now);
     if (caller.deadline == Clock::time_point::max() && !caller.pace &&
         now - next->since > max_queue_time) {
-      wanted.Update(Overloaded(Overload::kQueueTime,
-                               "the request has waited for --max-queue-ms",
-                               now - next->since));
+      wanted.Update(WaitedTooLong(now - next->since));
     }
     if (wanted.ok()) {
       ++next;

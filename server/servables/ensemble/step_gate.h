@@ -22,7 +22,8 @@ class StepGate {
 
   explicit StepGate(size_t places) : free_places_(places) {}
 
-  // Calls `go` once: here, or from a later call. `caller` lasts until then.
+  // Calls `go` once: here, or from a later call, by priority and then in order.
+  // `caller` lasts until then.
   void Enter(const Caller& caller, Go go);
   // For each place that was given.
   void Leave();

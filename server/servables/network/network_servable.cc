@@ -71,7 +71,7 @@ std::string NetworkServable::ListContexts() const {
 }
 
 absl::Status NetworkServable::Start(Query query, Inputs inputs,
-                                    const TicketPtr& ticket, Done& done) const {
+                                    const TicketPtr& ticket, Done done) const {
   const NetworkCall call = {*model_, signature(), metrics(), *ticket};
   ASSIGN_OR_RETURN(Rows rows,
                    Preprocess(call, TaskOf(query), std::move(inputs)));
@@ -84,8 +84,7 @@ absl::Status NetworkServable::Start(Query query, Inputs inputs,
                             auto... given) { return reader.Read(given...); },
                 .caller = ticket->caller,
                 .finish =
-                    [head, done = std::exchange(done, nullptr)](
-                        const absl::Status& status) {
+                    [head, done = std::move(done)](const absl::Status& status) {
                       if (!status.ok()) return done(status);
                       done(CatchExceptions([&] { return head->Collect(); }));
                     },

@@ -48,7 +48,7 @@ class NetworkServable final : public Servable {
   class Target;
 
   absl::Status Start(Query query, Inputs inputs, const TicketPtr& ticket,
-                     Done& done) const override;
+                     Done done) const override;
 
   const std::unique_ptr<LoadedNetwork> model_;
   Scheduler& scheduler_;
