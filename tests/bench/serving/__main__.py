@@ -21,7 +21,9 @@ PARTS = {
     "behind-detr": sharing.behind_detr,
     "behind-texts": sharing.behind_texts,
     "abandoned": sharing.abandoned,
-    "baseline": baseline.measure,
+    **{
+        f"baseline-{name}": partial(baseline.against, part) for name, part in baseline.PARTS.items()
+    },
 }
 
 
@@ -34,6 +36,9 @@ def parse_arguments(argv):
     parser.add_argument("--baseline", metavar="FILE", help="another inferry-server to compare with")
     parser.add_argument("--no-build", action="store_true", help="use the programs as they are")
     arguments = parser.parse_args(argv)
+    if "baseline" in arguments.parts:
+        arguments.parts.remove("baseline")
+        arguments.parts += [name for name in PARTS if name.startswith("baseline-")]
     if not set(arguments.parts) <= set(PARTS):
         parser.error(f"a PART is one of {', '.join(PARTS)}")
     if arguments.rounds < 1 or not 0 < arguments.seconds <= 30:

@@ -145,13 +145,14 @@ def minilm_file(arguments):
     )
 
 
+def sentence(random, length):
+    ids = random.integers(1000, 30000, (1, length))
+    return {"input_ids": ids, "attention_mask": ids * 0 + 1, "token_type_ids": ids * 0}
+
+
 def lengths(_folder, arguments):
     path = minilm_file(arguments)
     random = np.random.default_rng(0)
-
-    def sentence(length):
-        ids = random.integers(1000, 30000, (1, length))
-        return {"input_ids": ids, "attention_mask": ids * 0 + 1, "token_type_ids": ids * 0}
 
     def milliseconds(request):
         start = time.perf_counter()
@@ -164,13 +165,13 @@ def lengths(_folder, arguments):
         report("Resident when ready", memory(server, "VmRSS") / MB, "MB", 0)
         # Shuffled, so that growth with the number of lengths shows apart from growth with length.
         for count, length in enumerate(random.permutation(512) + 1, start=1):
-            request = wire.predict_request(name, **sentence(length))
+            request = wire.predict_request(name, **sentence(random, length))
             first = milliseconds(request)
             if count % 4 == 0 or length <= SHORT_LENGTH:
                 extra[length] = first - milliseconds(request)
             if count in (128, 256, 512):
                 report(f"Resident after {count} lengths", memory(server, "VmRSS") / MB, "MB", 0)
-        inputs = sentence(77)
+        inputs = sentence(random, 77)
         actual = predict(server, wire.predict_request(name, **inputs))
     check_agreement(actual, expected_output(path, inputs))
     report("An unseen length's extra time, median", np.median(list(extra.values())), "ms")
