@@ -47,7 +47,8 @@ absl::Status NotNow(size_t bytes, Clock::duration waited) {
   absl::Status status = absl::ResourceExhaustedError(absl::StrCat(
       "other work fills the process's memory, and leaves no room for ",
       bytes / kMiB + 1, " MiB more; try again in ", hint, " ms"));
-  status.SetPayload(kRetryPayload, absl::Cord(absl::StrCat(hint)));
+  // Clang cannot link to Cord's constructor from a string that GCC compiled.
+  status.SetPayload(kRetryPayload, absl::Cord(absl::AlphaNum(hint).Piece()));
   return status;
 }
 
@@ -135,10 +136,6 @@ size_t Ledger::Lack(const Claim& claim, size_t used) const {
 
 bool Ledger::TryPromise(size_t bytes) {
   return IsSmall(bytes) || TryTake({kArenas, 0, bytes});
-}
-
-void Ledger::EndPromise(size_t bytes) {
-  if (!IsSmall(bytes)) promised_ -= bytes;
 }
 
 bool Ledger::TryTake(const Claim& claim) {

@@ -107,7 +107,10 @@ class Ledger {
   // Large arenas leave room for what is promised to runs, which would otherwise
   // each take an arena and then wait for the other. False if there is no room.
   bool TryPromise(size_t bytes);
-  void EndPromise(size_t bytes);
+  // What TryPromise and Take make of `bytes`: a small promise is not kept.
+  size_t PromiseOf(size_t bytes) const { return IsSmall(bytes) ? 0 : bytes; }
+  void AddPromise(size_t bytes) { promised_ += bytes; }
+  void EndPromise(size_t bytes) { promised_ -= bytes; }
 
   // Adds to the number of requests that hold kRequests. If only one does, the
   // only run is taken to be its own.

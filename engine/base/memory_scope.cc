@@ -1,5 +1,6 @@
 #include "engine/base/memory_scope.h"
 
+#include <algorithm>
 #include <thread>
 #include <utility>
 
@@ -14,6 +15,7 @@ using enum MemoryKind;
 constexpr size_t kMeasureEveryBytes = size_t{1} << 20;
 
 thread_local MemoryScope* innermost = nullptr;
+thread_local Promise* own_promise = nullptr;
 
 }  // namespace
 
@@ -62,6 +64,38 @@ void Reservation::Swap(Reservation& other) noexcept {
   account_.swap(other.account_);
 }
 
+Promise::Promise() : outer_(std::exchange(own_promise, this)) {}
+
+Promise::~Promise() {
+  Draw(left_);
+  own_promise = outer_;
+}
+
+bool Promise::TryRenew(size_t bytes) {
+  Draw(left_);
+  Ledger& ledger = Ledger::Get();
+  if (ledger.PromiseOf(bytes) == 0) return true;
+  if (bytes <= most_) {
+    ledger.AddPromise(bytes);
+  } else if (!ledger.TryPromise(bytes)) {
+    return false;
+  }
+  Hold(bytes);
+  return true;
+}
+
+void Promise::Hold(size_t bytes) {
+  left_ = Ledger::Get().PromiseOf(bytes);
+  most_ = std::max(most_, left_);
+}
+
+void Promise::Draw(size_t bytes) {
+  bytes = std::min(bytes, left_);
+  if (bytes == 0) return;
+  left_ -= bytes;
+  Ledger::Get().EndPromise(bytes);
+}
+
 absl::StatusOr<Reservation> ReserveMemory(MemoryKind kind, size_t bytes,
                                           size_t bytes_to_follow) {
   MemoryScope* const scope = innermost;
@@ -70,6 +104,7 @@ absl::StatusOr<Reservation> ReserveMemory(MemoryKind kind, size_t bytes,
   const OutsideScopes outside;
   if (absl::Status status = Ledger::Get().Take(claim); !status.ok())
     return scope != nullptr ? scope->Note(std::move(status)) : status;
+  if (kind == kTensors && own_promise != nullptr) own_promise->Draw(bytes);
   return Reservation(
       claim.kind, bytes,
       scope != nullptr && claim.kind == kLoading ? scope->account_ : nullptr);

@@ -54,6 +54,28 @@ class Reservation {
   std::shared_ptr<LoadAccount> account_;
 };
 
+// What is left of the ledger's promise to a run. The tensors that the calling
+// thread reserves draw it down. For that thread's stack.
+class Promise {
+ public:
+  Promise();
+  Promise(const Promise&) = delete;
+  Promise& operator=(const Promise&) = delete;
+  ~Promise();
+
+  // Ends what is left, and asks for `bytes`. As much as it once had is never
+  // refused, so that a loop need not win its place again at each turn.
+  bool TryRenew(size_t bytes);
+  // Takes over the `bytes` that the ledger has just promised.
+  void Hold(size_t bytes);
+  void Draw(size_t bytes);
+
+ private:
+  Promise* const outer_;
+  size_t left_ = 0;
+  size_t most_ = 0;
+};
+
 // As Ledger::Take. While the calling thread loads, weights and tensors belong
 // to that load.
 absl::StatusOr<Reservation> ReserveMemory(MemoryKind kind, size_t bytes,

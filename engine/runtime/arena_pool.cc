@@ -5,7 +5,6 @@
 #include <iterator>
 #include <utility>
 
-#include "absl/cleanup/cleanup.h"
 #include "engine/base/status.h"
 #include "engine/memory/pages.h"
 
@@ -53,14 +52,14 @@ void ArenaPool::Reclaim(size_t bytes, WaitingLine::Time time) {
 }
 
 absl::StatusOr<ArenaPool::Arenas::iterator> ArenaPool::Take(
-    size_t bytes, size_t bytes_to_follow, uint64_t user) {
+    size_t bytes, size_t bytes_to_follow, uint64_t user, Promise& promise) {
   {
     Arenas evicted;
     const std::scoped_lock lock(mutex_);
     const auto fit = std::ranges::find_if(idle_, [&](const Arena& arena) {
       return bytes <= arena.bytes() && arena.bytes() <= LargestArenaFor(bytes);
     });
-    if (fit != idle_.end() && Ledger::Get().TryPromise(bytes_to_follow)) {
+    if (fit != idle_.end() && promise.TryRenew(bytes_to_follow)) {
       fit->reservation.MoveTo(MemoryKind::kArenas);
       fit->user = user;
       leased_.splice(leased_.end(), idle_, fit);
@@ -78,9 +77,8 @@ absl::StatusOr<ArenaPool::Arenas::iterator> ArenaPool::Take(
   arena.user = user;
   ASSIGN_OR_RETURN(arena.reservation,
                    ReserveMemory(MemoryKind::kArenas, bytes, bytes_to_follow));
-  absl::Cleanup withdraw = [&] { Ledger::Get().EndPromise(bytes_to_follow); };
+  promise.Hold(bytes_to_follow);
   ASSIGN_OR_RETURN(arena.memory, MapPages(bytes));
-  std::move(withdraw).Cancel();
   const std::scoped_lock lock(mutex_);
   leased_.splice(leased_.begin(), made);
   return leased_.begin();
@@ -103,21 +101,19 @@ void ArenaPool::Return(Arenas::iterator arena) {
 }
 
 ArenaLease::~ArenaLease() {
-  Ledger::Get().EndPromise(promised_);
   if (arena_) pool_.Return(*arena_);
 }
 
 absl::StatusOr<std::byte*> ArenaLease::Reserve(size_t bytes,
                                                size_t bytes_to_follow) {
-  Ledger::Get().EndPromise(std::exchange(promised_, 0));
+  promise_.Draw(SIZE_MAX);
   if (bytes > (arena_ ? (*arena_)->bytes() : 0) ||
-      !Ledger::Get().TryPromise(bytes_to_follow)) {
+      !promise_.TryRenew(bytes_to_follow)) {
     if (arena_) pool_.Return(*arena_);
     arena_.reset();
-    ASSIGN_OR_RETURN(
-        arena_, pool_.Take(std::max<size_t>(bytes, 1), bytes_to_follow, user_));
+    ASSIGN_OR_RETURN(arena_, pool_.Take(std::max<size_t>(bytes, 1),
+                                        bytes_to_follow, user_, promise_));
   }
-  promised_ = bytes_to_follow;
   return arena_ ? (*arena_)->memory.get() : nullptr;
 }
 

@@ -43,7 +43,7 @@ class ArenaPool final : public Reclaimable {
   using Arenas = std::list<Arena>;
 
   absl::StatusOr<Arenas::iterator> Take(size_t bytes, size_t bytes_to_follow,
-                                        uint64_t user);
+                                        uint64_t user, Promise& promise);
   void Return(Arenas::iterator arena);
   // Under the lock, which `to` must outlive: unmapping is slow.
   void Evict(Arenas::iterator arena, Arenas& to);
@@ -53,7 +53,7 @@ class ArenaPool final : public Reclaimable {
   Arenas idle_;  // The latest comes first: it is the likeliest to be in cache.
 };
 
-// One arena, for the length of one run. Not thread-safe.
+// One arena, for the length of one run. For one thread's stack.
 class ArenaLease {
  public:
   ArenaLease(ArenaPool& pool, uint64_t user) : pool_(pool), user_(user) {}
@@ -69,7 +69,7 @@ class ArenaLease {
  private:
   ArenaPool& pool_;
   const uint64_t user_;
-  size_t promised_ = 0;
+  Promise promise_;
   std::optional<ArenaPool::Arenas::iterator> arena_;
 };
 

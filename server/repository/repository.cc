@@ -246,7 +246,8 @@ absl::Status Repository::UpdateMembers(const std::string& name, Round& round) {
     if (found == models_.end()) continue;
     {
       const std::lock_guard lock(mutex_);
-      found->second.is_wanted = true;
+      if (!std::exchange(found->second.is_wanted, true))
+        round.brought_in.insert(member);
     }
     (started_ ? Update(member, round) : UpdateAtStart(member, round))
         .IgnoreError();
@@ -322,11 +323,14 @@ void Repository::Load(const std::string& name,
     }
     Round round;
     absl::Status status = Update(name, round);
-    if (status.ok()) {
-      status = model.Latest()->CheckMembers();
-    } else {
-      DropUnneeded(std::set(model.members));  // A cycle may drop the model.
+    // An ensemble among them must go before its own members can.
+    while (!status.ok()) {
+      const auto unneeded = std::ranges::find_if(
+          round.brought_in, std::bind_front(&Repository::IsUnneeded, this));
+      if (unneeded == round.brought_in.end()) break;
+      Drop(*unneeded, /*with_members=*/false);
     }
+    if (status.ok()) status = model.Latest()->CheckMembers();
     return Annotate(status, "model " + Quoted(name));
   };
   Change(name, load, std::move(done));
@@ -349,20 +353,18 @@ void Repository::Drop(const std::string& name, bool with_members) {
     const std::lock_guard lock(mutex_);
     model = {.claims = model.claims};
   }
-  if (with_members) DropUnneeded(members);
+  for (const std::string& member : members) {
+    if (with_members && IsUnneeded(member)) Drop(member, /*with_members=*/true);
+  }
 }
 
-void Repository::DropUnneeded(const std::set<std::string>& members) {
-  for (const std::string& member : members) {
-    const auto found = models_.find(member);
-    const bool is_needed = std::ranges::any_of(models_, [&](const auto& other) {
-      return other.second.members_in_use.contains(member);
-    });
-    if (found != models_.end() && found->second.is_wanted &&
-        !found->second.is_asked_for && !is_needed) {
-      Drop(member, /*with_members=*/true);
-    }
-  }
+bool Repository::IsUnneeded(const std::string& member) const {
+  const auto found = models_.find(member);
+  return found != models_.end() && found->second.is_wanted &&
+         !found->second.is_asked_for &&
+         std::ranges::none_of(models_, [&](const auto& other) {
+           return other.second.members_in_use.contains(member);
+         });
 }
 
 absl::Status Repository::CheckStarted() const {

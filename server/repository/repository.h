@@ -102,7 +102,8 @@ class Repository {
     bool waits_to_settle = false;
     std::set<std::string> seen;
     std::set<std::string> changed;
-    int depth = 0;  // Of ensembles that wait for a member.
+    std::set<std::string> brought_in;  // Members that were not wanted before.
+    int depth = 0;                     // Of ensembles that wait for a member.
   };
 
   // Find, even before Start has succeeded.
@@ -125,8 +126,9 @@ class Repository {
   // Fails for a cycle; the ensemble's own load names a member that is missing.
   absl::Status UpdateMembers(const std::string& name, Round& round);
   void Drop(const std::string& name, bool with_members);
-  // Drops those that nobody asked for, and that no serving ensemble calls.
-  void DropUnneeded(const std::set<std::string>& members);
+  // Whether it is loaded, though nobody asked for it and no ensemble that
+  // serves calls it.
+  bool IsUnneeded(const std::string& member) const;
   void Poll();
 
   const RepositoryOptions options_;

@@ -234,11 +234,20 @@ def test_a_tensor_that_waits_at_a_member_is_in_the_budget(tmp_path, start_server
     (tmp_path / "idle/config.pbtxt").write_text(
         "max_batch_size: 8 dynamic_batching { max_queue_delay_microseconds: 1000000000 }"
     )
-    steps = link("grow", "IN", "t"), step("idle", {"y": "t"}, {"x": "OUT"})
-    write(tmp_path, "whole", ensemble(*steps, ports=IN + port("output", "OUT", -1)))
+    save(
+        tmp_path / "quick",
+        [node("ReduceMax", ["y"], ["x"], axes=[1])],
+        [y],
+        [value("x", ["rows", 1])],
+    )
+    steps = [
+        step(name, {"y": "t"}, {"x": out}) for name, out in [("idle", "OUT"), ("quick", "TOP")]
+    ]
+    ports = IN + port("output", "OUT", -1) + port("output", "TOP", 1)
+    write(tmp_path, "whole", ensemble(link("grow", "IN", "t"), *steps, ports=ports))
     server = start_server("--model-repository", tmp_path)
     call = wire.predictor(server).Predict.future(wire.predict_request("whole", IN=wire.rows(0)))
-    wait_until(lambda: server.metric("inferry_queue_depth", model="idle"))
+    wait_until(lambda: server.metric("inferry_requests_total", model="quick"))
     assert server.metric("inferry_memory_budget_used_bytes") > 4 << 20
     assert call.cancel()
     wait_until(lambda: server.metric("inferry_memory_budget_used_bytes") == 0)
@@ -419,6 +428,11 @@ def test_a_refused_reload_keeps_the_members_that_serve_and_no_others(tmp_path, s
         x = wire.rows(0)
         assert_outputs(triton.outputs(triton.infer("a", {"IN": x})), {"OUT": 2 * x})
         assert not triton.client.is_model_ready("new")
+        triton.client.unload_model("a")
+        write(tmp_path, "b", ensemble(link("shared", "IN", "t"), link("mistyped", "t")))
+        with pytest.raises(InferenceServerException, match="mistyped"):
+            triton.client.load_model("b")
+        assert triton.client.is_model_ready("shared")
 
 
 def test_a_step_that_waits_for_its_place_is_refused_even_after_an_unload(tmp_path, start_server):

@@ -1,8 +1,10 @@
 #include "server/servables/ensemble/ensemble.h"
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_join.h"
 #include "engine/base/status.h"
 #include "server/base/text.h"
@@ -66,17 +68,18 @@ absl::Status Ensemble::Offers(Task task) const {
 absl::Status Ensemble::CheckMembers() const {
   // Only a swap that went half way can leave ensembles in a cycle.
   thread_local std::vector<const Ensemble*> callers;
+  // Many ways may lead to one member.
+  thread_local std::set<const Ensemble*> passed;
+  if (callers.empty()) passed.clear();
+  if (passed.contains(this)) return absl::OkStatus();
   if (std::ranges::count(callers, this) > 0) return IsItsOwnMember();
-  ASSIGN_OR_RETURN(std::vector<ModelPtr> members, FindMembers());
-  std::ranges::sort(members);
-  members.erase(std::ranges::unique(members).begin(), members.end());
+  ASSIGN_OR_RETURN(const std::vector<ModelPtr> members, FindMembers());
   callers.push_back(this);
-  absl::Status status;
-  for (const ModelPtr& member : members) {
-    if (status.ok()) status = member->CheckMembers();
-  }
-  callers.pop_back();
-  return status;
+  const absl::Cleanup leave = [] { callers.pop_back(); };
+  for (const ModelPtr& member : members)
+    RETURN_IF_ERROR(member->CheckMembers());
+  passed.insert(this);
+  return absl::OkStatus();
 }
 
 std::vector<StepReport> Ensemble::ListSteps() const {

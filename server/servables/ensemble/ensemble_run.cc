@@ -39,14 +39,14 @@ class EnsembleRun : public std::enable_shared_from_this<EnsembleRun> {
         plan_(request_.plan),
         values_(std::move(request_.inputs)),
         uses_left_(plan_.tensors.size()),
-        inputs_missing_(plan_.steps.size()) {}
+        steps_(plan_.steps.size()) {}
 
   void Begin() {
     const size_t input_count = values_.size();
     values_.resize(plan_.tensors.size());
     for (size_t i = 0; i < plan_.steps.size(); ++i) {
       if (request_.members[i] == nullptr) continue;
-      inputs_missing_[i] = plan_.steps[i].inputs.size();
+      steps_[i].inputs_missing = plan_.steps[i].inputs.size();
       for (const auto& input : plan_.steps[i].inputs)
         ++uses_left_[input.tensor];
     }
@@ -61,10 +61,17 @@ class EnsembleRun : public std::enable_shared_from_this<EnsembleRun> {
  private:
   using Made = std::vector<std::pair<int, Tensor>>;
 
+  struct StepState {
+    size_t inputs_missing = 0;
+    bool was_asked = false;  // And so has its place at the gate.
+    bool has_ended = false;
+  };
+
   // The tensor exists now. Adds the steps that waited only for it.
   void Announce(size_t tensor, std::vector<int>& ready) {
     for (const int reader : plan_.tensors[tensor].readers) {
-      if (request_.members[reader] != nullptr && --inputs_missing_[reader] == 0)
+      if (request_.members[reader] != nullptr &&
+          --steps_[reader].inputs_missing == 0)
         ready.push_back(reader);
     }
   }
@@ -90,7 +97,7 @@ class EnsembleRun : public std::enable_shared_from_this<EnsembleRun> {
       Enter(step, NewChild(is_later));
       return absl::OkStatus();
     });
-    if (!status.ok()) End(status);
+    if (!status.ok()) End(step, status);
   }
 
   void Enter(int step, const TicketPtr& child) {
@@ -99,7 +106,7 @@ class EnsembleRun : public std::enable_shared_from_this<EnsembleRun> {
                                [self = shared_from_this(), step,
                                 child](const absl::StatusOr<bool>& has_waited) {
                                  if (!has_waited.ok())
-                                   return self->End(has_waited.status());
+                                   return self->End(step, has_waited.status());
                                  // It was accepted before, even if the server
                                  // now stops.
                                  child->caller.is_later_step |= *has_waited;
@@ -108,13 +115,14 @@ class EnsembleRun : public std::enable_shared_from_this<EnsembleRun> {
   }
 
   void Ask(int step, const TicketPtr& child) {
+    steps_[step].was_asked = true;
     const Servable& member = *request_.members[step];
     PredictQuery query;
     for (const auto& output : plan_.steps[step].outputs) {
       if (IsNeeded(output.tensor)) query.outputs.push_back(output.port);
     }
     absl::StatusOr<Inputs> inputs =
-        CatchExceptions([&] { return TakeInputs(step, child->memory); });
+        CatchExceptions([&] { return TakeInputs(step); });
     const bool may_lack_row_axis =
         inputs.ok() && member.signature().MayLoseRowAxis(*inputs);
     member.Ask(std::move(query), std::move(inputs), child,
@@ -122,12 +130,11 @@ class EnsembleRun : public std::enable_shared_from_this<EnsembleRun> {
                 may_lack_row_axis](const absl::StatusOr<Results>& results) {
                  self->AddTimes(child->times);
                  child->memory.Set(0);  // Its outputs pass to the parent.
-                 if (!self->request_.gates.empty())
-                   self->request_.gates[step].Leave();
-                 if (!results.ok()) return self->End(results.status());
-                 self->End(CatchExceptions([&] {
-                   return self->OutputsOf(step, *results, may_lack_row_axis);
-                 }));
+                 if (!results.ok()) return self->End(step, results.status());
+                 self->End(step, CatchExceptions([&] {
+                             return self->OutputsOf(step, *results,
+                                                    may_lack_row_axis);
+                           }));
                });
   }
 
@@ -137,29 +144,33 @@ class EnsembleRun : public std::enable_shared_from_this<EnsembleRun> {
     return uses_left_[tensor] > 0;
   }
 
-  // Needs mutex_. The last use takes it over, and `heir` its charge. Only
-  // pictures are ever copied.
-  absl::StatusOr<WireValue> Use(int tensor, MemoryCharge* heir = nullptr) {
-    MemoryCharge& memory = request_.ticket->memory;
+  // These two need mutex_. A tensor is shared, and stays in the request's
+  // charge until its last use ends. Pictures are copied for every reader but
+  // the last.
+  absl::StatusOr<WireValue> Use(int tensor) {
     WireValue& value = values_[tensor];
-    if (--uses_left_[tensor] > 0) {
-      if (std::holds_alternative<Strings>(value))
-        RETURN_IF_ERROR(memory.Grow(BytesOf(value)));
-      return value;
-    }
-    if (plan_.tensors[tensor].maker >= 0) {
-      memory.Set(memory.bytes() - BytesOf(value));
-      if (heir != nullptr) heir->Set(heir->bytes() + BytesOf(value));
-    }
-    return std::exchange(value, {});
+    if (std::holds_alternative<Tensor>(value)) return value;
+    if (--uses_left_[tensor] == 0) return std::exchange(value, Strings());
+    RETURN_IF_ERROR(request_.ticket->memory.Grow(BytesOf(value)));
+    return value;
   }
 
-  absl::StatusOr<Inputs> TakeInputs(int step, MemoryCharge& memory) {
+  void EndUse(int tensor) {
+    WireValue& value = values_[tensor];
+    if (std::holds_alternative<Strings>(value) || --uses_left_[tensor] > 0)
+      return;
+    MemoryCharge& memory = request_.ticket->memory;
+    if (plan_.tensors[tensor].maker >= 0)
+      memory.Set(memory.bytes() - BytesOf(value));
+    value = {};
+  }
+
+  absl::StatusOr<Inputs> TakeInputs(int step) {
     const Signature& member = request_.members[step]->signature();
     std::vector<WireTensor> given;
     std::unique_lock lock(mutex_);
     for (const auto& [name, tensor] : plan_.steps[step].inputs) {
-      ASSIGN_OR_RETURN(WireValue value, Use(tensor, &memory));
+      ASSIGN_OR_RETURN(WireValue value, Use(tensor));
       const WirePort* const port = member.FindInput(name);
       auto* const numbers = std::get_if<Tensor>(&value);
       if (port != nullptr && numbers != nullptr && !member.input_ranks_vary)
@@ -196,9 +207,12 @@ class EnsembleRun : public std::enable_shared_from_this<EnsembleRun> {
     total.was_admitted |= step.was_admitted;
   }
 
-  void End(absl::StatusOr<Made> made) {
+  // After an exception it may be called twice.
+  void End(int step, absl::StatusOr<Made> made) {
     std::vector<int> ready;
     std::unique_lock lock(mutex_);
+    if (std::exchange(steps_[step].has_ended, true)) return;
+    for (const auto& input : plan_.steps[step].inputs) EndUse(input.tensor);
     status_.Update(made.status());
     for (auto& [tensor, value] : std::move(made).value_or(Made())) {
       if (status_.ok())
@@ -212,7 +226,9 @@ class EnsembleRun : public std::enable_shared_from_this<EnsembleRun> {
     running_ += ready.size();
     const bool is_last = --running_ == 0;
     lock.unlock();
-    for (const int step : ready) Launch(step, /*is_later=*/true);
+    if (steps_[step].was_asked && !request_.gates.empty())
+      request_.gates[step].Leave();
+    for (const int next : ready) Launch(next, /*is_later=*/true);
     if (is_last) request_.done(CatchExceptions([&] { return Collect(); }));
   }
 
@@ -223,6 +239,7 @@ class EnsembleRun : public std::enable_shared_from_this<EnsembleRun> {
     for (const int output : request_.outputs) {
       const DataDesc& desc = request_.signature.model_outputs[output];
       ASSIGN_OR_RETURN(const WireValue value, Use(plan_.outputs[output]));
+      EndUse(plan_.outputs[output]);
       Tensor tensor =
           Conformed(std::get<Tensor>(value), desc.shape, request_.rows);
       if (tensor.dtype() != desc.dtype || !Fits(tensor.shape(), desc.shape)) {
@@ -244,7 +261,7 @@ class EnsembleRun : public std::enable_shared_from_this<EnsembleRun> {
   std::mutex mutex_;
   std::vector<WireValue> values_;  // By tensor.
   std::vector<int> uses_left_;
-  std::vector<size_t> inputs_missing_;  // By step.
+  std::vector<StepState> steps_;
   size_t running_ = 0;
   absl::Status status_;
 };

@@ -107,6 +107,17 @@ TEST_F(LedgerTest, RunsWhoseTensorsDoNotFitTogetherTakeTurns) {
   }
 }
 
+TEST_F(LedgerTest, ATensorThatExistsIsNoLongerPromised) {
+  ArenaPool pool;
+  ArenaLease first(pool, 1);
+  ASSERT_TRUE(first.Reserve(10 * kMiB, 60 * kMiB).ok());
+  const auto tensor = ReserveMemory(kTensors, 60 * kMiB);
+  ArenaLease second(pool, 2);
+  EXPECT_EQ(second.Reserve(10 * kMiB, 60 * kMiB).status(), absl::OkStatus());
+  // The next turn of a loop.
+  EXPECT_EQ(first.Reserve(10 * kMiB, 60 * kMiB).status(), absl::OkStatus());
+}
+
 TEST_F(LedgerTest, ARunTakesNoLargerArenaThanLeavesRoomForItsTensors) {
   ArenaPool pool;
   ASSERT_TRUE(ArenaLease(pool, 1).Reserve(100 * kMiB, 0).ok());
