@@ -82,7 +82,8 @@ void* operator new(size_t bytes) {
   inferry::Free(block);
 }
 
-[[gnu::noinline]] void operator delete(void* block, size_t /*bytes*/) noexcept {
+[[gnu::noinline]] void operator delete(void* block, size_t bytes) noexcept {
+  if (bytes < inferry::kLargeBlockBytes) return std::free(block);
   inferry::Free(block);
 }
 

@@ -95,11 +95,14 @@ absl::Status DenseLayer::MultiplyLong(int64_t rows, Range panels, LeftOperand x,
                                       simd::Matrix out, float* scratch) const {
   // Fewer would not pay for reading the weights.
   constexpr int64_t kMinPieceRows = 256;
+  if (rows < 2 * kMinPieceRows) {
+    Multiply(rows, panels, x, residual, out, scratch);
+    return absl::OkStatus();
+  }
   const int64_t row_products =
       weights.depth() * panels.size() * weights.Panel(0).stride;
-  const int64_t pieces = std::max<int64_t>(
-      std::min(rows * row_products / kMaxTaskProducts, rows / kMinPieceRows),
-      1);
+  const int64_t pieces = std::clamp<int64_t>(
+      rows * row_products / kMaxTaskProducts, 1, rows / kMinPieceRows);
   for (int64_t i = 0, done = 0; i < pieces; ++i) {
     if (i > 0) RETURN_IF_ERROR(Checkpoint());
     const int64_t count = PartOf(rows, pieces, i).size();
