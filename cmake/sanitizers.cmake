@@ -27,6 +27,13 @@ function(inferry_adjust_sanitized_targets)
   set_source_files_properties(${vector_loops} ${owners}
     PROPERTIES COMPILE_OPTIONS "-O1;-fno-sanitize=undefined" SKIP_PRECOMPILE_HEADERS ON)
 
+  # For all that include RapidJSON.
+  set(ignore -fsanitize-ignorelist=${PROJECT_SOURCE_DIR}/tests/ubsan.ignore)
+  target_compile_options(inferry_tensor PRIVATE ${ignore})
+  if(TARGET inferry_server_base)
+    target_compile_options(inferry_server_base PUBLIC ${ignore})
+  endif()
+
   # The parsers report their coverage to libFuzzer. Unlike fuzzer-no-link, this
   # spelling fits the precompiled header.
   foreach(parser tensor graph model onnx import vision proto_convert protocol web http console grpc tasks)

@@ -75,9 +75,10 @@ CrossSiteRules CrossSiteRulesAt(const Address& address,
 // Opens ports and gathers all faults: a second server finds all three in use.
 struct PortOpener {
   // `name` is as in the port's flags.
-  void Open(absl::string_view what, absl::string_view name,
-            const PortOptions& port, size_t descriptor_ceiling,
-            absl::FunctionRef<absl::StatusOr<Address>(const Port&)> listen) {
+  void Open(
+      absl::string_view what, absl::string_view name, const PortOptions& port,
+      size_t descriptor_ceiling,
+      absl::FunctionRef<absl::StatusOr<Address>(const ListenPort&)> listen) {
     if (!port.is_open) return;
     const std::string host_flag =
         port.host.empty() ? "--host" : absl::StrCat("--", name, "-address");
@@ -272,7 +273,7 @@ absl::Status Server::Listen(const ServerOptions& options) {
   const bool has_tokens = !options.token_file.empty();
   Reach reach = {.http_needs_certificate = NeedsCertificate(keys_.tls.get())};
   ports.Open("gRPC", "grpc", options.grpc, limits_.grpc_ceiling,
-             [&](const Port& port) {
+             [&](const ListenPort& port) {
                const Address& at = port.address;
                const WatchedTls* tls =
                    (keys_.grpc_tls ? keys_.grpc_tls : keys_.tls).get();
@@ -286,7 +287,7 @@ absl::Status Server::Listen(const ServerOptions& options) {
                return opened;
              });
   ports.Open("HTTP", "http", options.http, limits_.http_ceiling,
-             [&](const Port& port) {
+             [&](const ListenPort& port) {
                const Address& at = port.address;
                WarnIfOpen("HTTP", at, keys_.tls.get(), has_tokens);
                if (reach.grpc && (reach.grpc->host == at.host ||
@@ -297,7 +298,7 @@ absl::Status Server::Listen(const ServerOptions& options) {
                                    CrossSiteRulesAt(at, options));
              });
   ports.Open("metrics", "metrics", options.metrics, limits_.metrics_ceiling,
-             [&](const Port& port) {
+             [&](const ListenPort& port) {
                return metrics_http_.Listen(port, nullptr, {});
              });
   if (!ports.faults.empty()) {

@@ -117,7 +117,8 @@ class Client::Connection {
     Response response;
     const std::string* model = nullptr;
     if constexpr (requires { request.images(); }) model = &request.model();
-    const auto attempt = [&](const Route& route, grpc::ClientContext& context) {
+    const auto attempt = [&](const ServerRoute& route,
+                             grpc::ClientContext& context) {
       Stub stub(route.channel);
       return (stub.*method)(&context, request, &response);
     };
@@ -127,7 +128,7 @@ class Client::Connection {
 
  private:
   using Attempt =
-      std::function<grpc::Status(const Route&, grpc::ClientContext&)>;
+      std::function<grpc::Status(const ServerRoute&, grpc::ClientContext&)>;
 
   absl::Status Open() {
     const std::vector<std::string> addresses = SplitAddresses(server_.address);
@@ -149,7 +150,7 @@ class Client::Connection {
                       Clock::time_point deadline) const {
     RETURN_IF_ERROR(status_);
     Retries retries(retries_);
-    for (const Route* route = nullptr;;) {
+    for (const ServerRoute* route = nullptr;;) {
       route = &routes_->Pick(deadline, /*failed=*/route);
       grpc::ClientContext context;
       context.set_deadline(deadline);

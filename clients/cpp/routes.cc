@@ -75,23 +75,23 @@ Routes::Routes(const std::vector<std::string>& addresses,
   }
 }
 
-const Route& Routes::Pick(Clock::time_point deadline,
-                          const Route* failed) const {
+const ServerRoute& Routes::Pick(Clock::time_point deadline,
+                                const ServerRoute* failed) const {
   if (to_ready_.empty()) return to_any_.front();
-  for (const std::vector<Route>* routes : {&to_ready_, &to_any_}) {
-    if (const Route* route = PickAmong(*routes, deadline, failed))
+  for (const std::vector<ServerRoute>* routes : {&to_ready_, &to_any_}) {
+    if (const ServerRoute* route = PickAmong(*routes, deadline, failed))
       return *route;
   }
   return to_any_[turn_++ % to_any_.size()];
 }
 
-const Route* Routes::PickAmong(const std::vector<Route>& routes,
-                               Clock::time_point deadline,
-                               const Route* failed) const {
+const ServerRoute* Routes::PickAmong(const std::vector<ServerRoute>& routes,
+                                     Clock::time_point deadline,
+                                     const ServerRoute* failed) const {
   for (;;) {
-    std::vector<const Route*> ready;
+    std::vector<const ServerRoute*> ready;
     grpc::Channel* connecting = nullptr;
-    for (const Route& route : routes) {
+    for (const ServerRoute& route : routes) {
       const auto state = route.channel->GetState(/*try_to_connect=*/true);
       if (state == GRPC_CHANNEL_READY) ready.push_back(&route);
       if (state == GRPC_CHANNEL_IDLE || state == GRPC_CHANNEL_CONNECTING)

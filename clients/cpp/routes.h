@@ -17,7 +17,7 @@
 
 namespace inferry {
 
-struct Route {
+struct ServerRoute {
   std::string address;
   std::shared_ptr<grpc::Channel> channel;
 };
@@ -38,20 +38,20 @@ class Routes {
   // waits until `deadline` for connections that are being made, and passes over
   // `failed` if there is another. With nothing better it gives one on which the
   // call will fail, and say why.
-  const Route& Pick(std::chrono::system_clock::time_point deadline,
-                    const Route* failed) const;
+  const ServerRoute& Pick(std::chrono::system_clock::time_point deadline,
+                          const ServerRoute* failed) const;
 
  private:
   // Null if every one of `routes` has failed to connect, or at the deadline.
-  const Route* PickAmong(const std::vector<Route>& routes,
-                         std::chrono::system_clock::time_point deadline,
-                         const Route* failed) const;
+  const ServerRoute* PickAmong(const std::vector<ServerRoute>& routes,
+                               std::chrono::system_clock::time_point deadline,
+                               const ServerRoute* failed) const;
 
   // Empty where there is just one server to choose.
-  std::vector<Route> to_ready_;
+  std::vector<ServerRoute> to_ready_;
   // A server that is about to stop is not ready but still answers, which beats
   // failing. These connect only once they are needed.
-  std::vector<Route> to_any_;
+  std::vector<ServerRoute> to_any_;
   mutable std::atomic<size_t> turn_;
 };
 

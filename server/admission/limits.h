@@ -37,8 +37,8 @@ struct Limits {
   // For each HTTP port's connections that have made no real request.
   size_t standing_room = 0;
 
-  // Each port's share of the descriptors, as in Port::descriptor_ceiling. A
-  // flood on one leaves room for the next, and the last for files.
+  // Each port's share of the descriptors, as in ListenPort::descriptor_ceiling.
+  // A flood on one leaves room for the next, and the last for files.
   size_t grpc_ceiling = 0;
   size_t http_ceiling = 0;
   size_t metrics_ceiling = 0;

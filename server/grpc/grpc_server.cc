@@ -143,7 +143,8 @@ GrpcServer::~GrpcServer() {
   service_->server->Shutdown(std::chrono::system_clock::now() + kHangUpTime);
 }
 
-absl::StatusOr<Address> GrpcServer::Listen(Port port, const WatchedTls* tls,
+absl::StatusOr<Address> GrpcServer::Listen(ListenPort port,
+                                           const WatchedTls* tls,
                                            bool allows_compression) {
   grpc::ServerBuilder builder;
   Intake& intake = service_->intake.emplace(
@@ -162,7 +163,7 @@ absl::StatusOr<Address> GrpcServer::Listen(Port port, const WatchedTls* tls,
     return absl::UnavailableError("gRPC could not start");
   service_->is_started = true;
   const auto listen = [&](const std::string& host) {
-    Port at = port;
+    ListenPort at = port;
     at.address.host = host;
     return Listener::Open(at, service_->watchdog, [&intake, tls](Socket one) {
       if (tls == nullptr || !tls->Get()->admits_nobody)

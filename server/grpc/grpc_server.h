@@ -35,7 +35,7 @@ class GrpcServer {
 
   // As HttpServer::Listen. Call it once. `tls` may be null. gRPC inflates a
   // compressed message in full before it checks its size, so that is a choice.
-  absl::StatusOr<Address> Listen(Port port, const WatchedTls* tls,
+  absl::StatusOr<Address> Listen(ListenPort port, const WatchedTls* tls,
                                  bool allows_compression);
 
   // Ends the calls that are idle or stalled, and tells the watchdog that gRPC's

@@ -107,7 +107,8 @@ HttpServer::~HttpServer() {
   for (Loop& loop : state_->loops) loop.Stop();
 }
 
-absl::StatusOr<Address> HttpServer::Listen(Port port, const WatchedTls* tls,
+absl::StatusOr<Address> HttpServer::Listen(ListenPort port,
+                                           const WatchedTls* tls,
                                            CrossSiteRules cross_site) {
   state_->site.tls = tls;
   state_->site.cross_site = std::move(cross_site);

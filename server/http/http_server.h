@@ -31,7 +31,7 @@ class HttpServer {
 
   // Serves at `port`, and returns its address with the number that was chosen
   // for 0. Call it once. `tls` may be null.
-  absl::StatusOr<Address> Listen(Port port, const WatchedTls* tls,
+  absl::StatusOr<Address> Listen(ListenPort port, const WatchedTls* tls,
                                  CrossSiteRules cross_site);
 
   // Has each group of threads tell the watchdog that it runs. Call it a few

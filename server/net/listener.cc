@@ -38,7 +38,7 @@ bool Switch(const Socket& socket, int level, int option, bool is_on = true) {
 }
 
 // Sets the port's number to the one that it got.
-absl::StatusOr<Socket> Bind(Port& port) {
+absl::StatusOr<Socket> Bind(ListenPort& port) {
   const addrinfo hints = {.ai_flags = AI_NUMERICHOST,
                           .ai_socktype = SOCK_STREAM};
   addrinfo* found = nullptr;
@@ -75,7 +75,7 @@ bool HasDescriptorBelow(size_t ceiling, const Socket& any) {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Listener>> Listener::Open(Port port,
+absl::StatusOr<std::unique_ptr<Listener>> Listener::Open(ListenPort port,
                                                          Watchdog& watchdog,
                                                          Take take) {
   ASSIGN_OR_RETURN(Socket socket, Bind(port));
@@ -83,7 +83,8 @@ absl::StatusOr<std::unique_ptr<Listener>> Listener::Open(Port port,
       std::move(port), std::move(socket), watchdog, std::move(take)));
 }
 
-Listener::Listener(Port port, Socket socket, Watchdog& watchdog, Take take)
+Listener::Listener(ListenPort port, Socket socket, Watchdog& watchdog,
+                   Take take)
     : port_(std::move(port)),
       socket_(std::move(socket)),
       pulse_(watchdog.Watch(

@@ -19,7 +19,7 @@
 
 namespace inferry {
 
-struct Port {
+struct ListenPort {
   std::string name;  // For the log, such as "gRPC".
   Address address;   // Numeric.
   // Whether other servers that say the same may listen there too.
@@ -38,7 +38,7 @@ class Listener {
 
   // `watchdog` must outlive it, and hears nothing from it while connections
   // wait and none is accepted. NotFound if this machine lacks the address.
-  static absl::StatusOr<std::unique_ptr<Listener>> Open(Port port,
+  static absl::StatusOr<std::unique_ptr<Listener>> Open(ListenPort port,
                                                         Watchdog& watchdog,
                                                         Take take);
   // Closes the port. `take` is not called afterwards.
@@ -48,12 +48,12 @@ class Listener {
   const Address& address() const { return port_.address; }
 
  private:
-  Listener(Port port, Socket socket, Watchdog& watchdog, Take take);
+  Listener(ListenPort port, Socket socket, Watchdog& watchdog, Take take);
 
   void Serve();
   absl::Status AcceptOne();
 
-  const Port port_;
+  const ListenPort port_;
   const Socket socket_;
   Watchdog::Pulse& pulse_;
   const Take take_;
