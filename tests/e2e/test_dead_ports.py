@@ -17,6 +17,7 @@ from tests.e2e.access import Keys, is_let_in
 from tests.e2e.certificates import Authority, replace
 from tests.e2e.raw_http import connect
 from tests.e2e.server_process import PATIENCE, ServerProcess, command, http_get, wait_until
+from tests.parity.capped import SANITIZED
 
 OPEN_FILES, FLOOD = 256, 300
 FEW_FILES = ("prlimit", f"--nofile={OPEN_FILES}")
@@ -60,6 +61,7 @@ def test_every_port_outlives_a_flood_of_connections(start_server, repository, po
     assert_every_port_answers(server)
 
 
+@pytest.mark.skipif(SANITIZED, reason="UBSan opens a pipe to check an object's type")
 def test_every_port_and_token_outlives_having_no_descriptor(start_server, repository, tmp_path):
     authority, tokens = Authority(tmp_path, "ours"), replace(tmp_path / "tokens", b"a-token")
     flags = ["--tls-cert", authority.server.cert, "--tls-key", authority.server.key]

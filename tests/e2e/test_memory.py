@@ -131,8 +131,8 @@ def test_a_small_file_that_unfolds_is_refused(confine, models):
 
 @pytest.mark.parametrize("mebibytes", [110, 300])
 def test_a_model_of_small_tensors_that_does_not_fit_is_refused(confine, models, mebibytes):
-    folder = large_models.tiles(models / "tiles", mebibytes)
     _, client = confine(256)
+    folder = large_models.tiles(models / "tiles", mebibytes)
     error = refusal(client.load, "tiles")
     shutil.rmtree(folder)
     need, room = re.search(r"needs at least (\d+) MiB.* leaves (\d+) MiB", error.message).groups()
