@@ -203,8 +203,7 @@ absl::Status CheckMember(const EnsemblePlan::Step& step,
       view.type = std::nullopt;
       gets_pictures = true;
     }
-    if (const absl::Status added = views.Add(tensor, std::move(view));
-        !added.ok()) {
+    if (absl::Status added = views.Add(tensor, std::move(view)); !added.ok()) {
       if (!views.HoldsPictures(tensor) || member.picture_refusal.ok())
         return added;
       return Invalid(added.message(), "; BYTES are read as pictures: ",
