@@ -19,6 +19,8 @@ namespace {
 
 // One outsized request must not leave every thread holding its scratch.
 constexpr size_t kMaxKeptScratch = size_t{16} << 20;
+// Small models would otherwise cost every thread a whole huge page.
+constexpr size_t kSmallScratch = size_t{256} << 10;
 
 // One thread's. Between its uses, the ledger may free it from any other.
 class Scratch final : public Reclaimable {
@@ -42,7 +44,9 @@ class Scratch final : public Reclaimable {
       if (!is_listed_) Ledger::Get().AddCache(MemoryKind::kScratch, *this);
       is_listed_ = true;
       TakeMemory();
-      bytes = CeilDiv(bytes, kHugePageBytes) * kHugePageBytes;
+      const size_t unit =
+          bytes <= kSmallScratch ? kSmallScratch : kHugePageBytes;
+      bytes = CeilDiv(bytes, unit) * unit;
       ASSIGN_OR_RETURN(memory_, AllocatePages(bytes));
       bytes_ = bytes;
     }
