@@ -74,7 +74,7 @@ class Server {
   const std::unique_ptr<Contexts> contexts_;
   PoolWorkers workers_;
   const std::unique_ptr<ThreadPool> spare_threads_;
-  PoolWorkers spares_;
+  SpareWorkers spares_;
   Metrics metrics_;
   Reception reception_;
   Scheduler scheduler_;

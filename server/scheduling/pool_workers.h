@@ -3,10 +3,13 @@
 #ifndef SERVER_SCHEDULING_POOL_WORKERS_H_
 #define SERVER_SCHEDULING_POOL_WORKERS_H_
 
+#include <chrono>
 #include <functional>
 #include <utility>
 
 #include "engine/parallel/thread_pool.h"
+#include "server/base/clock.h"
+#include "server/base/heap.h"
 #include "server/scheduling/batch.h"
 
 namespace inferry {
@@ -32,6 +35,23 @@ class PoolWorkers : public Workers {
  private:
   ThreadPool& threads_;
   ThreadPool& pool_;
+};
+
+// Each of these threads only now and then writes a large reply, and would keep
+// its memory for good.
+class SpareWorkers final : public PoolWorkers {
+ public:
+  using PoolWorkers::PoolWorkers;
+
+  void Schedule(std::function<void()> work) override {
+    PoolWorkers::Schedule([work = std::move(work)] {
+      work();
+      thread_local Clock::time_point trimmed;
+      if (Clock::now() - trimmed < std::chrono::seconds(1)) return;
+      trimmed = Clock::now();
+      TrimOwnHeap();
+    });
+  }
 };
 
 }  // namespace inferry

@@ -54,7 +54,7 @@ struct Stack {
   PoolWorkers workers{contexts->cpu().pool()};
   const std::unique_ptr<ThreadPool> spare_threads =
       ThreadPool::Create(4, ThreadPool::Idling::kSleep).value();
-  PoolWorkers spares{*spare_threads, contexts->cpu().pool()};
+  SpareWorkers spares{*spare_threads, contexts->cpu().pool()};
   Metrics metrics{"0"};
   Scheduler scheduler{
       workers, {.spares = &spares, .wake_at = [this](Clock::time_point time) {
