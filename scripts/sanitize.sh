@@ -10,6 +10,8 @@ export ASAN_OPTIONS="log_path=$reports/asan:exitcode=86:allocator_may_return_nul
 export UBSAN_OPTIONS="log_path=$reports/ubsan:exitcode=86:print_stacktrace=1"
 export LSAN_OPTIONS="suppressions=$PWD/tests/leaks.supp:print_suppressions=0"
 export TSAN_OPTIONS="log_path=$reports/tsan"
+# NumPy's idle threads would spin on the cores that the tests need.
+export OPENBLAS_NUM_THREADS=1
 export INFERRY_SANITIZED=1 INFERRY_BIN_DIR="$PWD/build/asan/bin"
 
 ninja -C build/asan -j"$JOBS" inferry-server inferry tests

@@ -134,13 +134,11 @@ size_t Ledger::Lack(const Claim& claim, size_t used) const {
   return lack > 0 ? lack + std::min(Less(used, ceiling), SIZE_MAX - lack) : 0;
 }
 
-bool Ledger::TryPromise(size_t bytes) {
-  return IsSmall(bytes) || TryTake({kArenas, 0, bytes});
-}
+bool Ledger::TryPromise(size_t bytes) { return TryTake({kArenas, 0, bytes}); }
 
 bool Ledger::TryTake(const Claim& claim) {
   const bool promises =
-      claim.kind == kArenas && !IsSmall(claim.bytes_to_follow);
+      claim.kind == kArenas && PromiseOf(claim.bytes_to_follow) > 0;
   std::unique_lock lock(promising_, std::defer_lock);
   if (promises) lock.lock();
   for (size_t used = used_; Lack(claim, used) == 0;) {

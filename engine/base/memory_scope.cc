@@ -130,14 +130,8 @@ std::shared_ptr<std::byte> Holding(Reservation reservation,
           start};
 }
 
-absl::Status CheckRunCouldFit(size_t bytes) {
-  const Ledger::Claim claim = MemoryScope::ClaimFor(kArenas, bytes);
-  const OutsideScopes outside;
-  return Ledger::Get().CheckCouldFit(claim);
-}
-
-absl::Status CheckLoadCouldFit(size_t bytes) {
-  const Ledger::Claim claim = MemoryScope::ClaimFor(kWeights, bytes);
+absl::Status CheckCouldFit(MemoryKind kind, size_t bytes) {
+  const Ledger::Claim claim = MemoryScope::ClaimFor(kind, bytes);
   const OutsideScopes outside;
   return Ledger::Get().CheckCouldFit(claim);
 }

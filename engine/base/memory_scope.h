@@ -89,12 +89,9 @@ absl::StatusOr<Reservation> ReserveTensor(size_t bytes);
 std::shared_ptr<std::byte> Holding(Reservation reservation,
                                    std::shared_ptr<std::byte> block);
 
-// As Ledger::CheckCouldFit, for a run on the calling thread. The answer does
-// not depend on what else is running, so a load may go by it.
-absl::Status CheckRunCouldFit(size_t bytes);
-
-// The same for `bytes` more that the calling thread's load is sure to hold.
-absl::Status CheckLoadCouldFit(size_t bytes);
+// As Ledger::CheckCouldFit, for the calling thread's work. For kArenas, the
+// answer does not depend on what else is running, so a load may go by it.
+absl::Status CheckCouldFit(MemoryKind kind, size_t bytes);
 
 // Work of the calling thread that gives its memory back when it ends, so that
 // others may wait for it. Scopes nest. With no limit they do nothing.
@@ -123,8 +120,7 @@ class MemoryScope {
   friend class LoadInProgress;
   friend absl::StatusOr<Reservation> ReserveMemory(MemoryKind, size_t, size_t);
   friend absl::StatusOr<Reservation> ReserveTensor(size_t);
-  friend absl::Status CheckRunCouldFit(size_t);
-  friend absl::Status CheckLoadCouldFit(size_t);
+  friend absl::Status CheckCouldFit(MemoryKind, size_t);
 
   explicit MemoryScope(bool is_prepaid);
   ~MemoryScope();

@@ -158,6 +158,11 @@ std::optional<Values> Builder::Fold(const Op& op, const Values& inputs,
       (IsAnyOf<op::Dequantize>(op) && StaysQuantized(type(inputs[0])))) {
     return std::nullopt;
   }
+  // The filters of a 1x1 convolution then need no copy.
+  if (const auto* transpose = std::get_if<op::Transpose>(&op);
+      transpose != nullptr && MovesNoData(dims(inputs[0]), transpose->order)) {
+    return Fold(op::Reshape{results[0].dims}, inputs, results);
+  }
   std::vector<Tensor> operands;
   for (const Value input : inputs) {
     const std::optional<Tensor> tensor = constant(ExpandWeights(*this, input));
@@ -311,6 +316,12 @@ Value Builder::WithRank(Value x, int rank) {
   if (std::ssize(padded) >= rank) return x;
   padded.insert(padded.begin(), rank - padded.size(), 1);
   return Reshape(x, padded);
+}
+
+bool MovesNoData(const Dims& dims, const Axes& order) {
+  Axes long_axes = order;
+  std::erase_if(long_axes, [&](int axis) { return dims[axis] == 1; });
+  return std::is_sorted(long_axes.begin(), long_axes.end());
 }
 
 }  // namespace inferry

@@ -116,6 +116,9 @@ class Builder {
   std::unordered_map<int, Dims> known_elements_;
 };
 
+// Whether the transposition leaves every element where it is.
+bool MovesNoData(const Dims& dims, const Axes& order);
+
 }  // namespace inferry
 
 #endif  // ENGINE_GRAPH_BUILDER_H_

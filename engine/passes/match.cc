@@ -62,10 +62,4 @@ Axes Inverse(const Axes& order) {
   return inverse;
 }
 
-bool MovesNoData(const Dims& dims, const Axes& order) {
-  Axes long_axes = order;
-  std::erase_if(long_axes, [&](int axis) { return dims[axis] == 1; });
-  return std::is_sorted(long_axes.begin(), long_axes.end());
-}
-
 }  // namespace inferry

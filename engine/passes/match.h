@@ -63,9 +63,6 @@ std::vector<T> Permuted(const std::vector<T>& items, const Axes& order) {
 // The order that undoes `order`.
 Axes Inverse(const Axes& order);
 
-// Whether the transposition leaves every element where it is.
-bool MovesNoData(const Dims& dims, const Axes& order);
-
 }  // namespace inferry
 
 #endif  // ENGINE_PASSES_MATCH_H_

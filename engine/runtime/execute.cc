@@ -33,7 +33,7 @@ class LiveTensors {
   void Add(const Values& values, std::span<const Tensor> tensors) {
     for (size_t i = 0; i < values.size(); ++i) {
       bytes_ += tensors[i].byte_size();
-      tensors_[values[i].id] = tensors[i];
+      tensors_.insert_or_assign(values[i].id, tensors[i]);
     }
   }
 
@@ -174,7 +174,7 @@ class Execution {
   absl::Status Admit(size_t bytes, double work, size_t on_device = 0) const {
     absl::Status fits = CheckRunBytes(bytes, context_.options().max_run_bytes);
     if (fits.ok()) {
-      fits = Annotate(CheckRunCouldFit(bytes - on_device),
+      fits = Annotate(CheckCouldFit(MemoryKind::kArenas, bytes - on_device),
                       "a run on inputs of these sizes");
     }
     // At real sizes, a probe that is too large shows that requests are too.

@@ -21,6 +21,8 @@ namespace inferry {
 // For one value. The caller keeps the nesting right. Use it from one thread.
 class JsonWriter {
  public:
+  JsonWriter() { output_.text.reserve(kUsualBytes); }
+
   JsonWriter& BeginObject() { return Then(writer_.StartObject()); }
   JsonWriter& EndObject() { return Then(writer_.EndObject()); }
   JsonWriter& BeginArray() { return Then(writer_.StartArray()); }
@@ -29,10 +31,15 @@ class JsonWriter {
 
   // Drops what is not UTF-8.
   JsonWriter& String(absl::string_view text) {
+    if (std::ranges::all_of(text, NeedsNoEscape)) {
+      writer_.RawValue("\"", 1, rapidjson::kStringType);
+      output_.text.append(text.data(), text.size()).append(1, '"');
+      return *this;
+    }
     std::string valid;
     if (!std::ranges::all_of(text, absl::ascii_isascii))
       text = valid = ValidUtf8(text);
-    return Then(writer_.String(text.empty() ? "" : text.data(), text.size()));
+    return Then(writer_.String(text.data(), text.size()));
   }
 
   // A bool, or a number in the fewest digits that read back the same: RapidJSON
@@ -68,6 +75,8 @@ class JsonWriter {
   std::string Take() { return std::move(output_.text); }
 
  private:
+  static constexpr size_t kUsualBytes = 256;
+
   // RapidJSON's concept of an output stream.
   struct Output {
     using Ch = char;
@@ -76,6 +85,10 @@ class JsonWriter {
 
     std::string text;
   };
+
+  static bool NeedsNoEscape(char c) {
+    return absl::ascii_isprint(c) && c != '"' && c != '\\';
+  }
 
   // With RapidJSON's default flags, no call fails.
   JsonWriter& Then(bool /*is_written*/) { return *this; }

@@ -295,7 +295,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
   void Send(void (Connection::*then)()) {
     stage_ = Stage::kSending;
     Channel::Need need = Channel::Need::kWritable;
-    for (size_t turn = 0; turn < kMaxWriteBytes && socket_.is_open();) {
+    size_t turn = 0;
+    while (turn < kMaxWriteBytes && socket_.is_open()) {
       const absl::string_view rest =
           sent_ < head_.size()
               ? absl::string_view(head_).substr(sent_)
@@ -308,8 +309,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
       }
       sent_ += step.bytes;
       turn += step.bytes;
-      Extend(step.bytes);
     }
+    Extend(turn);
     if (need == Channel::Need::kNothingHelps || !socket_.is_open())
       return Close();
     socket_.async_wait(WaitFor(need), [self = shared_from_this(),
@@ -320,6 +321,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
     sent_ = 0;
     std::string().swap(head_);
     std::string().swap(body_);
+    if (unparsed_.empty()) return (this->*then)();
     // Posted, so that a run of refusals sent ahead does not deepen the stack.
     asio::post(io_, [self = shared_from_this(), then] {
       if (self->socket_.is_open()) (*self.*then)();

@@ -17,6 +17,7 @@ using Text = boost::beast::string_view;
 class RequestParser::Beast : public http::basic_parser<true> {
  public:
   explicit Beast(size_t max_body_bytes) : max_body_bytes_(max_body_bytes) {
+    request.headers.reserve(kUsualHeaders);
     header_limit(kMaxHeaderBytes);
     // Some versions lose their own error for a long body.
     body_limit(std::numeric_limits<uint64_t>::max());
@@ -28,6 +29,8 @@ class RequestParser::Beast : public http::basic_parser<true> {
   std::optional<HttpReply> refusal;
 
  private:
+  static constexpr size_t kUsualHeaders = 8;
+
   void on_request_impl(http::verb /*verb*/, Text method, Text target,
                        int http_version, error_code& /*error*/) override {
     request.method = std::string(method);
@@ -155,12 +158,15 @@ bool RequestParser::expects_continue() const {
 HttpRequest& RequestParser::request() { return beast_->request; }
 
 std::string HeadOf(const HttpReply& reply, bool keep_alive) {
+  constexpr size_t kUsualPacketBytes = 512;  // With a short body after it.
   const Text reason =
       http::obsolete_reason(static_cast<http::status>(reply.status));
-  std::string head = absl::StrCat(
-      "HTTP/1.1 ", reply.status, " ",
-      absl::string_view(reason.data(), reason.size()),
-      "\r\nConnection: ", keep_alive ? "keep-alive" : "close", "\r\n");
+  std::string head;
+  head.reserve(kUsualPacketBytes);
+  absl::StrAppend(&head, "HTTP/1.1 ", reply.status, " ",
+                  absl::string_view(reason.data(), reason.size()),
+                  "\r\nConnection: ", keep_alive ? "keep-alive" : "close",
+                  "\r\n");
   if (reply.status != kNoContent) {
     absl::StrAppend(&head, "Content-Type: ", reply.content_type,
                     "\r\nContent-Length: ", reply.body.size(), "\r\n");

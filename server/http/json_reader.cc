@@ -15,6 +15,8 @@ namespace {
 constexpr size_t kMaxDepth = 32;
 constexpr size_t kMaxTreeValues = 1 << 18;
 constexpr size_t kValuesPerCharge = 256;
+// Most objects of a request have no more, and so take one allocation.
+constexpr size_t kFirstItems = 4;
 constexpr size_t kMaxShownKeyBytes = 100;
 
 // Numbers stay text, since RapidJSON 1.1.0 does not always round them right.
@@ -111,12 +113,13 @@ class TreeBuilder
       fault_ = Invalid("the JSON may hold ", kMaxTreeValues,
                        " values besides the numbers in `data`");
     } else if (values_ % kValuesPerCharge == 0) {
-      // A vector that grows holds its old room and twice that.
-      fault_ = memory_.Admit(memory_.bytes() +
-                             3 * kValuesPerCharge * sizeof(JsonValue));
+      // No vector has more room for each item, even while it grows.
+      fault_ = memory_.Admit(memory_.bytes() + kFirstItems * kValuesPerCharge *
+                                                   sizeof(JsonValue));
     }
     if (!fault_.ok()) return false;
     ++top().count;
+    top().items.reserve(kFirstItems);
     top().items.push_back({.kind = kind,
                            .key = top().kind == JsonValue::kObject ? key_ : "",
                            .text = text});

@@ -4,6 +4,7 @@
 #include <chrono>
 #include <map>
 #include <mutex>
+#include <tuple>
 #include <utility>
 
 #include "engine/base/ledger.h"
@@ -32,6 +33,21 @@ struct Metrics::Families {
   Family<Metric>& Add(Builder<Metric> builder, const char* name,
                       const char* help) {
     return builder.Name(name).Help(help).Register(registry);
+  }
+
+  // The family's own search would copy the labels for every request.
+  Counter& RequestsOf(const std::string& model, const std::string& task,
+                      absl::StatusCode code) {
+    const std::lock_guard lock(request_series_mutex);
+    const auto key = std::tie(code, task, model);
+    if (const auto found = request_series.find(key);
+        found != request_series.end())
+      return *found->second;
+    Counter& added = requests.Add({{"model", model},
+                                   {"task", task},
+                                   {"code", absl::StatusCodeToString(code)}});
+    request_series.emplace(key, &added);
+    return added;
   }
 
   prometheus::Registry registry;
@@ -104,6 +120,10 @@ struct Metrics::Families {
       Add(BuildCounter(), "inferry_device_busy_seconds_total",
           "Time during which a GPU had a run in progress.");
   std::mutex device_mutex;  // A counter can only be advanced, not set.
+  std::mutex request_series_mutex;
+  std::map<std::tuple<absl::StatusCode, std::string, std::string>, Counter*,
+           std::less<>>
+      request_series;
   std::mutex versions_mutex;
   std::vector<VersionReport> versions;
   // Over each model's versions. One that is unloaded stays, with zeros.
@@ -205,11 +225,7 @@ void Metrics::SetVersions(std::vector<VersionReport> versions) {
 
 void Metrics::CountRequest(const std::string& model, const std::string& task,
                            absl::StatusCode code) {
-  families_->requests
-      .Add({{"model", model},
-            {"task", task},
-            {"code", absl::StatusCodeToString(code)}})
-      .Increment();
+  families_->RequestsOf(model, task, code).Increment();
   if (code == absl::StatusCode::kOk) ++families_->answered;
 }
 

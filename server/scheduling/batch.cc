@@ -34,9 +34,9 @@ int64_t RowCount(std::span<const Part> parts) {
 
 class Batch {
  public:
-  Batch(std::span<Slice> slices, const BatchKey& key, BatchTarget& target,
+  Batch(std::span<Slice> slices, const BatchKey& key, BatchRunner& runner,
         int width, Workers& workers)
-      : key_(key), target_(target), width_(width), workers_(workers) {
+      : key_(key), runner_(runner), width_(width), workers_(workers) {
     for (Slice& slice : slices) {
       parts_.push_back({&slice, slice.rows, rows_});
       rows_ += slice.rows.count;
@@ -92,7 +92,7 @@ class Batch {
     const absl::StatusOr<std::vector<Tensor>> outputs =
         CatchExceptions([&]() -> absl::StatusOr<std::vector<Tensor>> {
           RETURN_IF_ERROR(Checkpoint());
-          return target_.Run(
+          return runner_.Run(
               {InputsOf(parts), key_.kind, RowCount(parts), width_});
         });
     if (outputs.ok()) {
@@ -149,7 +149,7 @@ class Batch {
   }
 
   const BatchKey& key_;
-  BatchTarget& target_;
+  BatchRunner& runner_;
   const int width_;
   Workers& workers_;
   const Clock::time_point start_ = Clock::now();
@@ -160,10 +160,10 @@ class Batch {
 
 }  // namespace
 
-void RunBatch(std::span<Slice> slices, const BatchKey& key, BatchTarget& target,
+void RunBatch(std::span<Slice> slices, const BatchKey& key, BatchRunner& runner,
               int width, Workers& workers) {
   const absl::Status status = CatchExceptions([&] {
-    return Batch(slices, key, target, width, workers).GatherAndRun();
+    return Batch(slices, key, runner, width, workers).GatherAndRun();
   });
   for (Slice& slice : slices) slice.status.Update(status);
 }

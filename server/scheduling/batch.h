@@ -35,13 +35,16 @@ struct BatchRun {
   int width = 0;     // The most threads to use, or 0 for all that are idle.
 };
 
-// What batches run on. Thread-safe.
-class BatchTarget {
+class BatchRunner {
  public:
-  virtual ~BatchTarget() = default;
+  virtual ~BatchRunner() = default;
 
   virtual absl::StatusOr<std::vector<Tensor>> Run(const BatchRun& run) = 0;
+};
 
+// What a model's batches run on. Thread-safe.
+class BatchTarget : public BatchRunner {
+ public:
   // For the metrics. Called under the scheduler's lock.
   virtual void OnQueueDepth(int64_t requests) = 0;
   virtual void OnWaitEnded(Clock::duration waited) = 0;
@@ -57,7 +60,7 @@ struct Slice {
 // Gathers the inputs, runs them, gives each job's sink its outputs, and sets
 // each slice's status. The slices' groups have `key`. A slice fails only for
 // a fault of its own: if the run fails, it is repeated in smaller parts.
-void RunBatch(std::span<Slice> slices, const BatchKey& key, BatchTarget& target,
+void RunBatch(std::span<Slice> slices, const BatchKey& key, BatchRunner& runner,
               int width, Workers& workers);
 
 // The most rows of this size that go in one batch.

@@ -111,10 +111,9 @@ bool ModelQueue::DropIfAbandoned(const JobPtr& job, Clock::time_point now,
   const bool has_started = job->next_row > 0;
   absl::Status fault = caller.CheckWants(
       now, has_started ? "while the request ran" : "in the queue");
-  if (caller.deadline != Clock::time_point::max() &&
+  if (fault.ok() && caller.deadline != Clock::time_point::max() &&
       Seconds(caller.deadline - now) < costs_.LeastTimeFor(*job, now)) {
-    fault.Update(
-        absl::DeadlineExceededError("too little time is left to run it"));
+    fault = absl::DeadlineExceededError("too little time is left to run it");
   } else if (!has_started && now > job->start_by) {
     fault.Update(WaitedTooLong(now - job->submitted));
   }

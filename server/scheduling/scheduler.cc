@@ -5,7 +5,7 @@
 
 #include "engine/base/checkpoint.h"
 #include "server/scheduling/admission.h"
-#include "server/scheduling/timed_target.h"
+#include "server/scheduling/timed_runner.h"
 #include "server/scheduling/turns.h"
 
 namespace inferry {
@@ -77,10 +77,13 @@ void Scheduler::Submit(ModelQueue& queue, Job job) {
   } else {
     ended.push_back(queued);
   }
-  if (seat && seat->executor == &host_ && is_trivial &&
-      turns_->taken_seats() == 1 && turns_->rota().size() == 1 &&
-      queue.waiting().size() == 1) {
+  if (seat && seat->executor == &host_ && is_trivial && !seat->is_spare &&
+      turns_->taken_seats() == seats_of_callers_ + 1 &&
+      turns_->rota().size() == 1 && queue.waiting().size() == 1) {
     // Nothing else can start, and with the lock kept the turn is this job's.
+    // Beside a batch of the pool, the caller might have to wait for memory.
+    seat->is_callers = true;
+    ++seats_of_callers_;
     Work(*seat, std::move(lock));
   } else {
     Dispatch(lock, seat);
@@ -188,6 +191,7 @@ void Scheduler::Work(const Seat& seat, std::unique_lock<std::mutex> lock) {
     Clock::duration& mean = seat.executor->reply_time;
     mean += ((now - answered) / replies - mean) / kRepliesAveraged;
   }
+  if (seat.is_callers) --seats_of_callers_;
   const std::optional<Seat> next = turns_->Leave(seat, now);
   if (turns_->taken_seats() == 0) idle_.notify_all();
   Dispatch(lock, next);
@@ -195,14 +199,14 @@ void Scheduler::Work(const Seat& seat, std::unique_lock<std::mutex> lock) {
 
 void Scheduler::Run(Turn& turn) const {
   const RunScope scope(&turn.control);
-  TimedTarget target(
+  TimedRunner runner(
       turn.route->target, options_.now,
       turn.load == Turn::Load::kFull ? &options_.thread_time : nullptr);
-  RunBatch(turn.slices, turn.key, target, turn.width,
+  RunBatch(turn.slices, turn.key, runner, turn.width,
            turn.route->executor.workers);
-  turn.cost = target.cost();
-  turn.found_broken = target.is_broken();
-  turn.times = target.TimesSince(turn.start);
+  turn.cost = runner.cost();
+  turn.found_broken = runner.is_broken();
+  turn.times = runner.TimesSince(turn.start);
 }
 
 void Scheduler::Poll(Turn& turn) {

@@ -46,9 +46,9 @@ class Scheduler {
   // It has no job left.
   void RemoveQueue(ModelQueue& queue);
 
-  // Never waits, but on an idle server runs a job of microseconds itself. The
-  // job finishes on a worker, or in a call of the scheduler: as Overloaded if
-  // it is not admitted or waits too long, Unavailable after Close or its
+  // Never waits, but runs a job of microseconds itself if the workers are idle.
+  // The job finishes on a worker, or in a call of the scheduler: as Overloaded
+  // if it is not admitted or waits too long, Unavailable after Close or its
   // queue's timeout, and DeadlineExceeded or Cancelled if its caller gave up.
   // A batch stops once all of its jobs have failed.
   void Submit(ModelQueue& queue, Job job);
@@ -100,6 +100,7 @@ class Scheduler {
   Executor& host_;
   std::list<std::unique_ptr<ModelQueue>> queues_;
   Phase phase_ = Phase::kOpen;
+  int seats_of_callers_ = 0;
 };
 
 }  // namespace inferry

@@ -24,7 +24,9 @@ class TensorRows : public RowSource {
     BatchKey key;
     for (const Tensor& input : inputs_) key.AddRowOf(input);
     const int64_t rows = inputs_.front().shape().front();
-    return {{std::move(key), rows, RowsPerBatch(ByteSize() / rows)}};
+    std::vector<RowGroup> groups;  // A braced list would copy the key.
+    groups.push_back({std::move(key), rows, RowsPerBatch(ByteSize() / rows)});
+    return groups;
   }
 
   size_t ByteSize() const override { return TotalBytes(inputs_); }

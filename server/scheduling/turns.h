@@ -25,6 +25,7 @@ namespace inferry {
 struct Seat {
   Executor* executor;
   bool is_spare;
+  bool is_callers = false;  // The thread that submitted the job has it.
 };
 
 // Thread-compatible. Jobs that are over are added to `ended`.

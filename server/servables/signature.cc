@@ -233,12 +233,16 @@ absl::Status Signature::CheckBatchSize(int64_t rows) const {
 
 absl::StatusOr<Tensor> Signature::ToModel(const WirePort& input,
                                           const Tensor& given) const {
+  const auto check_rows = [&](int64_t rows) {
+    const absl::Status status = CheckBatchSize(rows);
+    return status.ok() ? status
+                       : Annotate(status, "input " + Quoted(input.name));
+  };
   const Shape scalar(max_batch_size > 0 ? 1 : 0, kOpenSize);
   if (input.is_scalar && (Fits(given.shape(), scalar) ||
                           Fits(given.shape(), WithUnitAxis(scalar)))) {
     if (scalar.empty()) return given.Reshaped({});
-    RETURN_IF_ERROR(
-        Annotate(CheckBatchSize(given.size()), "input " + Quoted(input.name)));
+    RETURN_IF_ERROR(check_rows(given.size()));
     return given.Reshaped({given.size()});
   }
   if (limits_shapes && !Fits(given.shape(), input.shape)) {
@@ -246,10 +250,7 @@ absl::StatusOr<Tensor> Signature::ToModel(const WirePort& input,
                    ToString(given.shape()), ", but the model's config expects ",
                    ToString(input.shape));
   }
-  if (given.rank() > 0) {
-    RETURN_IF_ERROR(Annotate(CheckBatchSize(given.shape()[0]),
-                             "input " + Quoted(input.name)));
-  }
+  if (given.rank() > 0) RETURN_IF_ERROR(check_rows(given.shape()[0]));
   if (!input.reshape) return given;
   return Refitted(given, input.shape, ModelView(input, max_batch_size > 0));
 }

@@ -47,7 +47,8 @@ int HttpStatusOf(absl::StatusCode code) {
 std::optional<absl::string_view> HttpRequest::Header(
     absl::string_view name) const {
   for (const auto& [key, value] : headers) {
-    if (absl::EqualsIgnoreCase(key, name)) return value;
+    if (key.size() == name.size() && absl::EqualsIgnoreCase(key, name))
+      return value;
   }
   return std::nullopt;
 }

@@ -351,6 +351,35 @@ TEST_F(TwoWorkerTest, RunsOnlyATrivialJobOfAnIdleServerOnTheCallersThread) {
   EXPECT_FALSE(answered_at_once(SourceOfRows({RowsOf({1})})));
 }
 
+TEST_F(TwoWorkerTest, CallersRunTrivialJobsSideBySideWhileThereAreSeats) {
+  ModelQueue& tiny = AddQueue(scheduler, engine, microseconds(20));
+  std::vector<bool> answered_at_once;  // The innermost first.
+  int left = 3;
+  engine.during_run = [&] {
+    if (left-- <= 0) return;
+    const Outcome& outcome = Submit(tiny, SourceOfRows({RowsOf({1})}), 1);
+    answered_at_once.push_back(!outcome.finishes.empty());
+  };
+  engine.during_run();
+  EXPECT_THAT(answered_at_once, ElementsAre(false, true, true));
+  workers.StepUntilIdle();
+  EXPECT_THAT(outcomes, Each(Answered(Values{10})));
+}
+
+TEST_F(TwoWorkerTest, NoCallerRunsATrivialJobBesideAWorkersBatch) {
+  ModelQueue& tiny = AddQueue(scheduler, engine, microseconds(20));
+  Submit(tiny, SourceOfRows({RowsOf({1})}), 1);
+  Submit(tiny, SourceOfRows({RowsOf({1, 2, 3})}), 3);
+  engine.during_run = [&] {
+    if (outcomes.size() > 2) return;
+    EXPECT_THAT(Submit(tiny, SourceOfRows({RowsOf({1})}), 1).finishes,
+                IsEmpty());
+  };
+  workers.StepUntilIdle();
+  ASSERT_THAT(outcomes, SizeIs(3));
+  EXPECT_THAT(outcomes.back(), Answered(Values{10}));
+}
+
 TEST_F(TwoWorkerTest, KeepsToAFixedSizeAndWidth) {
   Scheduler fixed(workers, {.fixed_rows = 3, .fixed_width = 2});
   ModelQueue& to = AddQueue(fixed, engine);

@@ -315,7 +315,7 @@ absl::Status Parse(const std::string& path, onnx::ModelProto& proto) {
     return Invalid(
         "an ONNX file cannot exceed 2 GiB; export it with external data");
   }
-  RETURN_IF_ERROR(CheckLoadCouldFit(size));
+  RETURN_IF_ERROR(CheckCouldFit(MemoryKind::kWeights, size));
   if (!MergeFromFile(file, size, proto) || !proto.has_graph() ||
       proto.opset_import().empty()) {
     return Invalid(

@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 
 namespace inferry::onnx_import {
 namespace {
@@ -22,6 +23,7 @@ struct Field {
   int number = 0;
   uint64_t head_bytes = 0;
   uint64_t body_bytes = 0;
+  bool is_delimited = false;
 };
 
 // The field that `text` starts with, if its head is whole. ONNX has no groups.
@@ -41,7 +43,8 @@ std::optional<Field> FirstField(std::string_view text) {
   if (type == kVarint) value = 0;
   if (value > INT32_MAX) return std::nullopt;
   return Field{static_cast<int>(tag / 8),
-               static_cast<uint64_t>(input.CurrentPosition()), value};
+               static_cast<uint64_t>(input.CurrentPosition()), value,
+               type == kDelimited};
 }
 
 size_t BytesOfWholeFields(std::string_view text) {
@@ -72,6 +75,24 @@ bool Read(std::istream& file, uint64_t start, uint64_t bytes,
       .good();
 }
 
+// Merges the field at `start`, which is longer than a window and is not to be
+// parsed in parts. Weights are read straight into the string that keeps them.
+bool MergeWhole(std::istream& file, uint64_t start, const Field& field,
+                Message& message) {
+  const FieldDescriptor* const known =
+      message.GetDescriptor()->FindFieldByNumber(field.number);
+  std::string text;
+  if (known == nullptr || known->type() != FieldDescriptor::TYPE_BYTES ||
+      known->is_repeated() || !field.is_delimited) {
+    return Read(file, start, field.bytes(), text) &&
+           message.MergeFromString(text);
+  }
+  if (!Read(file, start + field.head_bytes, field.body_bytes, text))
+    return false;
+  message.GetReflection()->SetString(&message, known, std::move(text));
+  return true;
+}
+
 // Merging a message's fields in turn is the same as parsing all of them.
 bool Merge(std::istream& file, uint64_t start, uint64_t end, int depth,
            uint64_t window_bytes, Message& message) {
@@ -95,8 +116,7 @@ bool Merge(std::istream& file, uint64_t start, uint64_t end, int depth,
                  depth + 1, window_bytes, *part)) {
         return false;
       }
-    } else if (std::string whole; !Read(file, start, field->bytes(), whole) ||
-                                  !message.MergeFromString(whole)) {
+    } else if (!MergeWhole(file, start, *field, message)) {
       return false;
     }
     start += field->bytes();

@@ -12,9 +12,9 @@ namespace inferry::onnx_import {
 
 // Merges the first `size` bytes of `file` into `message`. False if they are
 // damaged or missing. Beside the message it holds `window_bytes`, which is at
-// least 20, or the largest field that is no message itself. From a stream,
-// Protobuf would grow a string of over 50 MB by doubling, and so ask for up to
-// three times its size.
+// least 20, or the largest field that is neither a message nor bytes. From a
+// stream, Protobuf would grow a string of over 50 MB by doubling, and so ask
+// for up to three times its size.
 bool MergeFromFile(std::istream& file, uint64_t size,
                    google::protobuf::Message& message,
                    uint64_t window_bytes = uint64_t{1} << 20);

@@ -171,10 +171,11 @@ class EnsembleRun : public std::enable_shared_from_this<EnsembleRun> {
     std::unique_lock lock(mutex_);
     for (const auto& [name, tensor] : plan_.steps[step].inputs) {
       ASSIGN_OR_RETURN(WireValue value, Use(tensor));
-      const WirePort* const port = member.FindInput(name);
       auto* const numbers = std::get_if<Tensor>(&value);
-      if (port != nullptr && numbers != nullptr && !member.input_ranks_vary)
-        *numbers = Conformed(*numbers, port->shape, request_.rows);
+      if (numbers != nullptr && !member.input_ranks_vary) {
+        *numbers =
+            Conformed(*numbers, member.FindInput(name)->shape, request_.rows);
+      }
       given.push_back({name, std::move(value)});
     }
     lock.unlock();

@@ -10,9 +10,9 @@
 namespace inferry {
 namespace {
 
-absl::StatusOr<Tensor> Join(const std::map<int64_t, Tensor>& pieces) {
-  const Tensor& first = pieces.begin()->second;
-  if (pieces.size() == 1) return first;
+absl::StatusOr<Tensor> Join(std::map<int64_t, Tensor> pieces) {
+  Tensor& first = pieces.begin()->second;
+  if (pieces.size() == 1) return std::move(first);
   std::vector<Tensor> parts;
   parts.reserve(pieces.size());
   for (const auto& [row, piece] : pieces) {

@@ -19,7 +19,7 @@ std::vector<Tensor> TensorsOf(const Inputs& inputs) {
   std::vector<Tensor> tensors;
   tensors.reserve(inputs.tensors.size());
   for (const auto& tensor : inputs.tensors)
-    tensors.push_back(tensor.value_or(Tensor()));
+    tensors.push_back(tensor ? *tensor : Tensor());
   return tensors;
 }
 

@@ -16,6 +16,19 @@ TEST(Builder, FoldsConstantsMergesEqualNodesAndDropsDeadOnes) {
   EXPECT_EQ(OperationsOf(*graph), (Names{"Mul", "Sub"}));
 }
 
+TEST(Builder, CopiesAConstantOnlyForATranspositionThatMovesData) {
+  MakeGraph({2}, [](Builder& b, Value x) {
+    const Value filters = Weights(b, {2, 3, 1, 1});
+    const Tensor stored = *b.constant(filters);
+    const Tensor viewed = *b.constant(b.Transpose(filters, {0, 2, 3, 1}));
+    EXPECT_EQ(viewed.shape(), (Shape{2, 1, 1, 3}));
+    EXPECT_EQ(viewed.bytes(), stored.bytes());
+    const Tensor moved = *b.constant(b.Transpose(filters, {1, 2, 3, 0}));
+    EXPECT_EQ(moved.values<float>()[1], stored.values<float>()[3]);
+    return x;
+  });
+}
+
 TEST(Builder, DissolvesShapeArithmetic) {
   const Dim n = Dim::Symbol("n");
   const GraphPtr graph = MakeGraph({n, 6}, [](Builder& b, Value x) {

@@ -68,34 +68,15 @@ TEST_F(LedgerTest, GivesAHintOnlyToWhatCouldFitBesideTheWeights) {
   EXPECT_EQ(ledger.used(), left + 140 * kMiB);
 }
 
-TEST_F(LedgerTest, RunsThatDoNotFitTogetherTakeTurns) {
+void ExpectRunsTakeTurns(size_t arena_bytes, size_t tensor_bytes) {
   ArenaPool pool;
   std::atomic<int> inside = 0;
   const auto run = [&] {
     ArenaLease lease(pool, 1);
-    RETURN_IF_ERROR(lease.Reserve(100 * kMiB, 0).status());
+    RETURN_IF_ERROR(lease.Reserve(arena_bytes, tensor_bytes).status());
     EXPECT_EQ(++inside, 1);
     std::this_thread::yield();
-    --inside;
-    return absl::OkStatus();
-  };
-  std::vector<std::jthread> threads(4);
-  for (std::jthread& thread : threads) {
-    thread = std::jthread([&] {
-      for (int i = 0; i < 10; ++i) EXPECT_TRUE(MemoryScope::Run(run).ok());
-    });
-  }
-}
-
-TEST_F(LedgerTest, RunsWhoseTensorsDoNotFitTogetherTakeTurns) {
-  ArenaPool pool;
-  std::atomic<int> inside = 0;
-  const auto run = [&] {
-    ArenaLease lease(pool, 1);
-    RETURN_IF_ERROR(lease.Reserve(30 * kMiB, 80 * kMiB).status());
-    EXPECT_EQ(++inside, 1);
-    std::this_thread::yield();
-    const absl::Status status = ReserveTensor(80 * kMiB).status();
+    const absl::Status status = ReserveTensor(tensor_bytes).status();
     --inside;
     return status;
   };
@@ -105,6 +86,14 @@ TEST_F(LedgerTest, RunsWhoseTensorsDoNotFitTogetherTakeTurns) {
       for (int i = 0; i < 10; ++i) EXPECT_TRUE(MemoryScope::Run(run).ok());
     });
   }
+}
+
+TEST_F(LedgerTest, RunsThatDoNotFitTogetherTakeTurns) {
+  ExpectRunsTakeTurns(100 * kMiB, 0);
+}
+
+TEST_F(LedgerTest, RunsWhoseTensorsDoNotFitTogetherTakeTurns) {
+  ExpectRunsTakeTurns(30 * kMiB, 80 * kMiB);
 }
 
 TEST_F(LedgerTest, ATensorThatExistsIsNoLongerPromised) {
@@ -225,7 +214,7 @@ TEST_F(LedgerTest, ARunGetsNoHintIfTheOnlyRequestIsInItsWay) {
 
 TEST_F(LedgerTest, OnlyWhatStaysThroughSecondsOfRestIsLasting) {
   const WaitingLine::Time start;
-  const auto probe = [] { return CheckRunCouldFit(100 * kMiB); };
+  const auto probe = [] { return CheckCouldFit(kArenas, 100 * kMiB); };
   resident = left + 80 * kMiB;
   ledger.Tend(start);
   ledger.Tend(start + Ledger::kIdleTime / 2);

@@ -103,12 +103,12 @@ absl::Status DenseLayer::MultiplyLong(int64_t rows, Range panels, LeftOperand x,
       weights.depth() * panels.size() * weights.Panel(0).stride;
   const int64_t pieces = std::clamp<int64_t>(
       rows * row_products / kMaxTaskProducts, 1, rows / kMinPieceRows);
-  for (int64_t i = 0, done = 0; i < pieces; ++i) {
+  for (int64_t i = 0; i < pieces; ++i) {
     if (i > 0) RETURN_IF_ERROR(Checkpoint());
-    const int64_t count = PartOf(rows, pieces, i).size();
-    Multiply(count, panels, x, residual.from(done, 0), out.from(done, 0),
-             scratch);
-    done += count;
+    const Range piece = PartOf(rows, pieces, i);
+    const int64_t count = piece.size();
+    Multiply(count, panels, x, residual.from(piece.begin, 0),
+             out.from(piece.begin, 0), scratch);
     if (x.scatter.depth_offsets != nullptr) {
       x.scatter.row_offsets += count;
     } else {

@@ -1,7 +1,7 @@
 // Times the runs of one batch. Not thread-safe.
 
-#ifndef SERVER_SCHEDULING_TIMED_TARGET_H_
-#define SERVER_SCHEDULING_TIMED_TARGET_H_
+#ifndef SERVER_SCHEDULING_TIMED_RUNNER_H_
+#define SERVER_SCHEDULING_TIMED_RUNNER_H_
 
 #include <functional>
 #include <optional>
@@ -10,20 +10,20 @@
 
 namespace inferry {
 
-class TimedTarget final : public BatchTarget {
+class TimedRunner final : public BatchRunner {
  public:
   // The cost is in `thread_time` if that is set, and else by the clock.
-  TimedTarget(BatchTarget& target,
+  TimedRunner(BatchRunner& runner,
               const std::function<Clock::time_point()>& now,
               const std::function<Clock::duration()>* thread_time)
-      : target_(target), now_(now), thread_time_(thread_time) {}
+      : runner_(runner), now_(now), thread_time_(thread_time) {}
 
   absl::StatusOr<std::vector<Tensor>> Run(const BatchRun& run) override {
     const bool is_first = !first_start_.has_value();
     const Clock::time_point start = now_();
     if (is_first) first_start_ = start;
     const Clock::duration used = ThreadTime();
-    absl::StatusOr<std::vector<Tensor>> outputs = target_.Run(run);
+    absl::StatusOr<std::vector<Tensor>> outputs = runner_.Run(run);
     const Clock::duration elapsed = now_() - start;
     running_ += elapsed;
     if (is_first && outputs.ok())
@@ -31,12 +31,6 @@ class TimedTarget final : public BatchTarget {
     is_broken_ |= absl::IsInternal(outputs.status()) ||
                   absl::IsDataLoss(outputs.status());
     return outputs;
-  }
-  void OnQueueDepth(int64_t requests) override {
-    target_.OnQueueDepth(requests);
-  }
-  void OnWaitEnded(Clock::duration waited) override {
-    target_.OnWaitEnded(waited);
   }
 
   // Zero unless the batch succeeded in one piece.
@@ -59,7 +53,7 @@ class TimedTarget final : public BatchTarget {
                                    : Clock::duration::zero();
   }
 
-  BatchTarget& target_;
+  BatchRunner& runner_;
   const std::function<Clock::time_point()>& now_;
   const std::function<Clock::duration()>* const thread_time_;
   std::optional<Clock::time_point> first_start_;
@@ -70,4 +64,4 @@ class TimedTarget final : public BatchTarget {
 
 }  // namespace inferry
 
-#endif  // SERVER_SCHEDULING_TIMED_TARGET_H_
+#endif  // SERVER_SCHEDULING_TIMED_RUNNER_H_
