@@ -63,11 +63,15 @@ def sizing(folder, arguments):
         ("One thread", ["--threads", 1], [CLIENTS]),
         ("Ten times the clients", [], [10 * CLIENTS, True]),
     ]:
-        with both(arguments, workload.model, *flags) as servers:
-            loads = [workload.load_for(server, *clients) for server in servers]
-            race(loads, 1, arguments.seconds)
-            ours, theirs = map(rates, race(loads, arguments.rounds, arguments.seconds))
-        report(name, 100 * ours / theirs, "%")
+        shares = []
+        # Two processes of one build differ by up to 3% for as long as they live.
+        for _ in range(0, arguments.rounds, 2):
+            with both(arguments, workload.model, *flags) as servers:
+                loads = [workload.load_for(server, *clients) for server in servers]
+                race(loads, 1, arguments.seconds)
+                ours, theirs = map(rates, race(loads, 2, arguments.seconds))
+            shares.extend(100 * ours / theirs)
+        report(name, shares, "%")
 
 
 def under_perf_analyzer(folder, arguments):
