@@ -57,8 +57,11 @@ void Scheduler::Submit(ModelQueue& queue, Job job) {
     queued->groups.push_back(std::move(group));
   queued->bytes = job.source->ByteSize();
   // Rows that cannot be borrowed, such as pictures, have a cost of their own.
+  // A later step comes from whichever thread ended another, and a run of them
+  // could keep that thread from its connections for good.
   const RowGroup& first = queued->groups.front();
-  const bool is_trivial = queue.costs().IsTrivial(first) &&
+  const bool is_trivial = !job.caller.is_later_step &&
+                          queue.costs().IsTrivial(first) &&
                           job.source->Borrow({0, first.rows}).has_value();
   const Phase last_phase =
       job.caller.is_later_step ? Phase::kClosed : Phase::kOpen;

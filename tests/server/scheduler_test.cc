@@ -366,6 +366,15 @@ TEST_F(TwoWorkerTest, CallersRunTrivialJobsSideBySideWhileThereAreSeats) {
   EXPECT_THAT(outcomes, Each(Answered(Values{10})));
 }
 
+TEST_F(TwoWorkerTest, LeavesALaterStepToTheWorkersHoweverTrivial) {
+  ModelQueue& tiny = AddQueue(scheduler, engine, microseconds(20));
+  const Outcome& outcome =
+      Submit(tiny, SourceOfRows({RowsOf({1})}), 1, {.is_later_step = true});
+  EXPECT_THAT(outcome.finishes, IsEmpty());
+  workers.StepUntilIdle();
+  EXPECT_THAT(outcome, Answered(Values{10}));
+}
+
 TEST_F(TwoWorkerTest, NoCallerRunsATrivialJobBesideAWorkersBatch) {
   ModelQueue& tiny = AddQueue(scheduler, engine, microseconds(20));
   Submit(tiny, SourceOfRows({RowsOf({1})}), 1);
