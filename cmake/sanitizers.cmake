@@ -13,10 +13,6 @@ add_link_options(${sanitizers} -fuse-ld=lld)
 
 # Runs once every target exists.
 function(inferry_adjust_sanitized_targets)
-  # Clang refuses a precompiled header that was made at another level.
-  target_compile_options(inferry_onnx PRIVATE -O0)
-  target_compile_options(inferry_import PRIVATE -O0)
-
   # The loops in which the tests spend their time. With UBSan, each file of
   # vector loops would take minutes to compile.
   file(GLOB loops engine/backends/reference/products.cc engine/tensor/*.cc)

@@ -16,6 +16,11 @@ endfunction()
 
 inferry_headers(inferry_common_headers)
 inferry_headers(inferry_graph_headers <engine/graph/graph.h>)
+# An importer runs once for each node of a model, so quick to build counts for
+# more. A precompiled header fits only the level that it was made at.
+inferry_headers(inferry_import_headers <engine/graph/graph.h>)
+set(import_level $<$<NOT:$<BOOL:${INFERRY_SANITIZE}>>:-O1>)
+target_compile_options(inferry_import_headers PRIVATE ${import_level})
 
 # inferry_library(NAME DIRS dir... [PUBLIC lib...] [PRIVATE lib...])
 # A static library of every .cc file directly inside DIRS.
@@ -25,8 +30,11 @@ function(inferry_library name)
   file(GLOB sources CONFIGURE_DEPENDS ${ARG_DIRS})
   add_library(${name} STATIC ${sources})
   target_include_directories(${name} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>)
-  if(name MATCHES "^inferry_(cpu|fusion|gpu|graph|import|onnx|passes|quantize|reference|runtime)$")
+  if(name MATCHES "^inferry_(cpu|fusion|gpu|graph|passes|quantize|reference|runtime)$")
     target_precompile_headers(${name} REUSE_FROM inferry_graph_headers)
+  elseif(name MATCHES "^inferry_(import|onnx)$")
+    target_precompile_headers(${name} REUSE_FROM inferry_import_headers)
+    target_compile_options(${name} PRIVATE ${import_level})
   else()
     target_precompile_headers(${name} REUSE_FROM inferry_common_headers)
   endif()

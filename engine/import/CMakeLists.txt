@@ -2,8 +2,6 @@ find_package(ONNX CONFIG REQUIRED)
 # Newer releases export it under a namespace.
 inferry_library(inferry_onnx DIRS onnx
   PRIVATE inferry_reference $<IF:$<TARGET_EXISTS:ONNX::onnx_proto>,ONNX::onnx_proto,onnx_proto>)
-# It runs once for each node of a model, so quick to build counts for more.
-target_compile_options(inferry_onnx PRIVATE -O1)
 
 find_package(FlatBuffers CONFIG REQUIRED)
 set(generated ${PROJECT_BINARY_DIR}/generated/engine/import/tflite)
@@ -22,4 +20,3 @@ inferry_library(inferry_import DIRS . hub mxnet native tflite
 # A target of their own, so that lint gets them without building the engine.
 add_custom_target(inferry_tflite_schemas DEPENDS ${schema_headers})
 add_dependencies(inferry_import inferry_tflite_schemas)
-target_compile_options(inferry_import PRIVATE -O1)
