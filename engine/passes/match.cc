@@ -1,6 +1,5 @@
 #include "engine/passes/match.h"
 
-#include <algorithm>
 #include <cmath>
 
 #include "engine/tensor/convert.h"

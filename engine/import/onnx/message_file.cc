@@ -23,7 +23,6 @@ struct Field {
   int number = 0;
   uint64_t head_bytes = 0;
   uint64_t body_bytes = 0;
-  bool is_delimited = false;
 };
 
 // The field that `text` starts with, if its head is whole. ONNX has no groups.
@@ -43,8 +42,7 @@ std::optional<Field> FirstField(std::string_view text) {
   if (type == kVarint) value = 0;
   if (value > INT32_MAX) return std::nullopt;
   return Field{static_cast<int>(tag / 8),
-               static_cast<uint64_t>(input.CurrentPosition()), value,
-               type == kDelimited};
+               static_cast<uint64_t>(input.CurrentPosition()), value};
 }
 
 size_t BytesOfWholeFields(std::string_view text) {
@@ -75,15 +73,15 @@ bool Read(std::istream& file, uint64_t start, uint64_t bytes,
       .good();
 }
 
-// Merges the field at `start`, which is longer than a window and is not to be
-// parsed in parts. Weights are read straight into the string that keeps them.
+// Merges the field at `start` in one piece. It is longer than a window, and so
+// delimited. Weights are read straight into the string that keeps them.
 bool MergeWhole(std::istream& file, uint64_t start, const Field& field,
                 Message& message) {
   const FieldDescriptor* const known =
       message.GetDescriptor()->FindFieldByNumber(field.number);
   std::string text;
   if (known == nullptr || known->type() != FieldDescriptor::TYPE_BYTES ||
-      known->is_repeated() || !field.is_delimited) {
+      known->is_repeated()) {
     return Read(file, start, field.bytes(), text) &&
            message.MergeFromString(text);
   }
