@@ -389,8 +389,10 @@ void Ledger::Tend(Clock::time_point now) {
   Reclaim(kIdleArenas, SIZE_MAX, now - kIdleTime);
   Reclaim(kScratch, SIZE_MAX, now - kIdleTime);
   if (!is_open()) return;
-  if (now - trimmed_at_.load() >= kTrimPause && has_freed_.exchange(false))
+  if (traffic_peak_.HasPassed(used(kRequests), now) &&
+      now - trimmed_at_.load() >= kTrimPause && has_freed_.exchange(false)) {
     TrimHeap({});
+  }
   Measure();
   RaiseAtRest(now);
   if (used_ <= capacity_) return;

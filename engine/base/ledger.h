@@ -16,6 +16,7 @@
 #include <vector>
 
 #include "absl/status/status.h"
+#include "engine/base/traffic_peak.h"
 #include "engine/base/waiting_line.h"
 
 namespace inferry {
@@ -179,6 +180,7 @@ class Ledger {
   std::atomic<size_t> unmeasured_ = 0;   // Claimed since the last measurement.
   std::atomic<bool> has_freed_ = false;  // Since Tend trimmed the heap.
   std::atomic<WaitingLine::Time> trimmed_at_;
+  TrafficPeak traffic_peak_{kIdleTime};
   std::mutex measuring_;
   WaitingLine line_;
   std::mutex caches_mutex_;

@@ -1,4 +1,5 @@
-// When freed memory goes back to the system.
+// When freed memory is used again, and when it goes back to the system. A
+// program that calls these also gets our posix_memalign.
 
 #ifndef SERVER_BASE_HEAP_H_
 #define SERVER_BASE_HEAP_H_

@@ -63,7 +63,9 @@ class Soak:
         self._server, self._clients = server, clients
         self._go, self._done = threading.Event(), threading.Event()
         self.faults = []
-        self.resident = []  # (the share of the run that has passed, kB)
+        # (the share of the run that has passed, kB). Not the pages of files, which the system may
+        # drop at any time, and so hide a leak.
+        self.resident = []
 
     def run(self, seconds, cores):
         """Returns the cores that it took."""
@@ -79,7 +81,7 @@ class Soak:
                 debt = max(0, debt + used - last_used - cores * (now - last_time))
                 last_time, last_used = now, used
                 (self._go.clear if debt > 0 else self._go.set)()
-                self.resident.append(((now - start) / seconds, self._status("VmRSS")))
+                self.resident.append(((now - start) / seconds, self._status("RssAnon")))
                 if now - start > 30 * (reports + 1):
                     reports += 1
                     self._report(now - start)

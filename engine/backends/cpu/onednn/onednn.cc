@@ -4,6 +4,7 @@
 
 #include <array>
 #include <atomic>
+#include <chrono>
 #include <map>
 #include <mutex>
 #include <string_view>
@@ -11,6 +12,7 @@
 #include "engine/backends/cpu/onednn/versions.h"
 #include "engine/backends/cpu/subnormals.h"
 #include "engine/backends/cpu/tasks.h"
+#include "engine/base/ledger.h"
 #include "engine/base/status.h"
 
 // Declared here because Clang's tools cannot read GCC's <omp.h>.
@@ -113,8 +115,17 @@ class Call {
 // This thread's Call for the convolution numbered `id`.
 Call& CallFor(uint64_t id) {
   thread_local std::array<std::pair<uint64_t, Call>, 128> calls;
+  thread_local std::chrono::steady_clock::time_point emptied;
   auto& entry = calls[id % calls.size()];
-  if (entry.first != id) entry = {id, Call()};
+  if (entry.first == id) return entry.second;
+  // Else a thread that seldom runs would slowly fill up with those of plans
+  // that are long gone.
+  if (const auto now = std::chrono::steady_clock::now();
+      now - emptied > Ledger::kIdleTime) {
+    calls = {};
+    emptied = now;
+  }
+  entry = {id, Call()};
   return entry.second;
 }
 
