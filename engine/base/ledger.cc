@@ -31,6 +31,7 @@ constexpr milliseconds kShortestHint(100);
 // A trim walks the whole heap, and holds its locks.
 constexpr milliseconds kTrimPauseWhenShort(100);
 constexpr std::chrono::seconds kTrimPause(4);
+constexpr std::chrono::seconds kTrimPauseAtPeak(60);
 // How long unreserved memory may outlast the requests that it came with.
 constexpr std::chrono::seconds kTrafficTime(1);
 
@@ -96,6 +97,7 @@ void Ledger::Open(Options options) {
   if (is_open()) Measure();
   at_rest_ = used(kOther);
   resting_since_.reset();
+  traffic_peak_ = TrafficPeak(kIdleTime);
   busy_at_ = Clock::time_point();
 }
 
@@ -389,10 +391,11 @@ void Ledger::Tend(Clock::time_point now) {
   Reclaim(kIdleArenas, SIZE_MAX, now - kIdleTime);
   Reclaim(kScratch, SIZE_MAX, now - kIdleTime);
   if (!is_open()) return;
-  if (traffic_peak_.HasPassed(used(kRequests), now) &&
-      now - trimmed_at_.load() >= kTrimPause && has_freed_.exchange(false)) {
+  const Clock::duration pause = traffic_peak_.HasPassed(used(kRequests), now)
+                                    ? kTrimPause
+                                    : kTrimPauseAtPeak;
+  if (now - trimmed_at_.load() >= pause && has_freed_.exchange(false))
     TrimHeap({});
-  }
   Measure();
   RaiseAtRest(now);
   if (used_ <= capacity_) return;

@@ -3,9 +3,11 @@
 #include <malloc.h>
 
 #include <array>
+#include <bit>
 #include <cerrno>
 #include <cstdint>
 #include <cstdlib>
+#include <utility>
 
 #include "absl/base/config.h"
 
@@ -38,27 +40,48 @@ void TrimOwnHeap() {
 
 // A sanitizer needs its own.
 #if !defined(ABSL_HAVE_ADDRESS_SANITIZER) && \
-    !defined(ABSL_HAVE_THREAD_SANITIZER)
+    !defined(ABSL_HAVE_THREAD_SANITIZER) && !defined(_GLIBCXX_TSAN)
+
+namespace {
+
+constexpr size_t kLineBytes = 64;
+
+// Null if the free blocks that malloc likes best do not start a line.
+void* PlainBlockOnLine(size_t bytes) {
+  // Kept until the end, or malloc would offer them again.
+  std::array<void*, 8> misfits = {};
+  void* found = nullptr;
+  for (void*& misfit : misfits) {
+    found = malloc(bytes);
+    if (reinterpret_cast<uintptr_t>(found) % kLineBytes == 0) break;
+    misfit = std::exchange(found, nullptr);
+  }
+  for (void* misfit : misfits) free(misfit);
+  return found;
+}
+
+}  // namespace
 
 // oneDNN makes all of its objects with this. glibc's looks for a block with
 // room to spare, and so cannot reuse the hole that an equal one left: as plans
-// came and went, such holes grew to a third of the heap.
+// come and go, such holes would grow to a third of the heap.
 // NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name)
-extern "C" int posix_memalign(void** block, size_t alignment,
+extern "C" int posix_memalign(void** result, size_t alignment,
                               size_t bytes) noexcept {
-  constexpr size_t kLine = 64;
-  constexpr size_t kHeader = sizeof(size_t);
-  constexpr size_t kMaxObjectBytes = size_t{1} << 20;
-  if (alignment <= kLine && bytes <= kMaxObjectBytes) {
+  constexpr size_t kHeaderBytes = sizeof(size_t);
+  constexpr size_t kMaxObjectBytes = size_t{64} << 10;
+  if (!std::has_single_bit(alignment) || alignment < sizeof(void*))
+    return EINVAL;
+  void* block = nullptr;
+  if (alignment <= kLineBytes && bytes <= kMaxObjectBytes) {
     // With its header it takes whole lines, so that the next is aligned too.
-    bytes = (bytes + kHeader + kLine - 1) / kLine * kLine - kHeader;
-    *block = malloc(bytes);
-    if (*block != nullptr && reinterpret_cast<uintptr_t>(*block) % kLine == 0)
-      return 0;
-    free(*block);
+    bytes += -(bytes + kHeaderBytes) % kLineBytes;
+    block = PlainBlockOnLine(bytes);
   }
-  *block = memalign(alignment, bytes);
-  return *block == nullptr ? ENOMEM : 0;
+  if (block == nullptr) block = memalign(alignment, bytes);
+  if (block == nullptr) return ENOMEM;
+  *result = block;
+  return 0;
 }
 
 #endif

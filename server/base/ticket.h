@@ -35,6 +35,8 @@ struct Caller {
   // Set for a step that follows others of an accepted request. It is taken even
   // while the server stops.
   bool is_later_step = false;
+  // It is one of several steps that start together.
+  bool has_siblings = false;
 };
 
 // Where a job's time went, over all its batches.

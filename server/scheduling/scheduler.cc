@@ -58,9 +58,10 @@ void Scheduler::Submit(ModelQueue& queue, Job job) {
   queued->bytes = job.source->ByteSize();
   // Rows that cannot be borrowed, such as pictures, have a cost of their own.
   // A later step comes from whichever thread ended another, and a run of them
-  // could keep that thread from its connections for good.
+  // could keep that thread from its connections for good. So could siblings.
   const RowGroup& first = queued->groups.front();
   const bool is_trivial = !job.caller.is_later_step &&
+                          !job.caller.has_siblings &&
                           queue.costs().IsTrivial(first) &&
                           job.source->Borrow({0, first.rows}).has_value();
   const Phase last_phase =

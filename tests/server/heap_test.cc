@@ -1,8 +1,10 @@
 #include "server/base/heap.h"
 
+#include <cerrno>
 #include <cstdint>
 #include <cstdlib>
 #include <set>
+#include <utility>
 #include <vector>
 
 #include "absl/base/config.h"
@@ -32,10 +34,20 @@ TEST(HeapTest, AnAlignedBlockTakesTheHoleThatAnEqualOneLeft) {
 #if defined(ABSL_HAVE_ADDRESS_SANITIZER) || defined(ABSL_HAVE_THREAD_SANITIZER)
   GTEST_SKIP() << "a sanitizer has its own heap";
 #endif
+  void* none = nullptr;
+  EXPECT_EQ(posix_memalign(&none, 24, 1), EINVAL);
   TrimOwnHeap();
   constexpr size_t kBytes = 10'000;
   std::vector<void*> blocks(1000);
   for (void*& block : blocks) block = AlignedBlock(64, kBytes);
+  // And one that malloc offers first, though it is not aligned.
+  std::vector<void*> plain;
+  do {
+    plain.push_back(malloc(kBytes + 1024));
+    plain.push_back(malloc(kBytes + 40));
+  } while (reinterpret_cast<uintptr_t>(plain.back()) % 64 == 0);
+  plain.push_back(malloc(kBytes));
+  free(std::exchange(plain[plain.size() - 2], nullptr));
   std::set<void*> holes;
   for (size_t i = 0; i < blocks.size(); i += 2) holes.insert(blocks[i]);
   for (void* hole : holes) free(hole);
@@ -46,6 +58,7 @@ TEST(HeapTest, AnAlignedBlockTakesTheHoleThatAnEqualOneLeft) {
   }
   EXPECT_GT(reused, holes.size() * 3 / 4);
   for (void* block : blocks) free(block);
+  for (void* block : plain) free(block);
 }
 
 }  // namespace

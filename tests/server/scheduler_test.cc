@@ -366,13 +366,15 @@ TEST_F(TwoWorkerTest, CallersRunTrivialJobsSideBySideWhileThereAreSeats) {
   EXPECT_THAT(outcomes, Each(Answered(Values{10})));
 }
 
-TEST_F(TwoWorkerTest, LeavesALaterStepToTheWorkersHoweverTrivial) {
+TEST_F(TwoWorkerTest, LeavesOneStepOfManyToTheWorkersHoweverTrivial) {
   ModelQueue& tiny = AddQueue(scheduler, engine, microseconds(20));
-  const Outcome& outcome =
-      Submit(tiny, SourceOfRows({RowsOf({1})}), 1, {.is_later_step = true});
-  EXPECT_THAT(outcome.finishes, IsEmpty());
-  workers.StepUntilIdle();
-  EXPECT_THAT(outcome, Answered(Values{10}));
+  for (const Caller& step :
+       {Caller{.is_later_step = true}, Caller{.has_siblings = true}}) {
+    const Outcome& outcome = Submit(tiny, SourceOfRows({RowsOf({1})}), 1, step);
+    EXPECT_THAT(outcome.finishes, IsEmpty());
+    workers.StepUntilIdle();
+    EXPECT_THAT(outcome, Answered(Values{10}));
+  }
 }
 
 TEST_F(TwoWorkerTest, NoCallerRunsATrivialJobBesideAWorkersBatch) {

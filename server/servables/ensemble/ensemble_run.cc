@@ -55,6 +55,7 @@ class EnsembleRun : public std::enable_shared_from_this<EnsembleRun> {
     std::vector<int> ready;
     for (size_t i = 0; i < input_count; ++i) Announce(i, ready);
     running_ = ready.size();
+    starts_several_ = ready.size() > 1;
     for (const int step : ready) Launch(step, /*is_later=*/false);
   }
 
@@ -80,6 +81,7 @@ class EnsembleRun : public std::enable_shared_from_this<EnsembleRun> {
     TicketPtr child = NewChildTicket(request_.ticket);
     const Caller& parent = request_.ticket->caller;
     child->caller.is_later_step |= is_later;
+    child->caller.has_siblings |= starts_several_;
     child->caller.cancelled = [this, &parent] {
       return has_failed_ || (parent.cancelled && parent.cancelled());
     };
@@ -256,6 +258,7 @@ class EnsembleRun : public std::enable_shared_from_this<EnsembleRun> {
 
   EnsembleRequest request_;
   const EnsemblePlan& plan_;
+  bool starts_several_ = false;
   std::atomic<bool> has_failed_ = false;
   std::atomic<bool> is_crowded_ = false;
 

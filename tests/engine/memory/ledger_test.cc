@@ -52,6 +52,27 @@ class LedgerTest : public testing::Test {
   std::atomic<size_t> resident = 0;
 };
 
+TEST_F(LedgerTest, KeepsTheFreedHeapForHeavyTrafficUpToAMinute) {
+  using std::chrono::seconds;
+  int measurements = 0;
+  ledger.Open({.limit = left + 208 * kMiB, .resident_bytes = [&] {
+                 ++measurements;
+                 return size_t{0};
+               }});
+  // A trim is followed by a measurement of its own.
+  const auto trims_in = [&](seconds wait) {
+    ledger.Release(kTensors, 0);
+    measurements = 0;
+    ledger.Tend(std::chrono::steady_clock::now() + wait);
+    return measurements > 1;
+  };
+  EXPECT_TRUE(trims_in(seconds(10)));
+  ledger.Add(kRequests, 40 * kMiB);
+  EXPECT_FALSE(trims_in(seconds(10)));
+  EXPECT_TRUE(trims_in(seconds(70)));
+  ledger.Release(kRequests, 40 * kMiB);
+}
+
 TEST_F(LedgerTest, GivesAHintOnlyToWhatCouldFitBesideTheWeights) {
   const auto weights = ReserveMemory(kWeights, 100 * kMiB);
   const auto request = ReserveMemory(kRequests, 40 * kMiB);
