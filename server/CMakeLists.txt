@@ -35,7 +35,7 @@ add_custom_command(OUTPUT ${embedded_page}
 target_sources(inferry_console PRIVATE ${embedded_page})
 inferry_library(inferry_grpc DIRS grpc
   PUBLIC inferry_admission inferry_protocol
-  PRIVATE inferry_health_proto inferry_proto_convert inferry_reflection_proto)
+  PRIVATE inferry_health_proto inferry_memory inferry_proto_convert inferry_reflection_proto)
 
 add_executable(inferry-server main.cc server.cc stop_signal.cc
   flags/command_line.cc flags/guard_flags.cc flags/triton_flags.cc)

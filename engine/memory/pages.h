@@ -13,6 +13,9 @@
 namespace inferry {
 
 inline constexpr size_t kHugePageBytes = size_t{2} << 20;
+// From this size, a passing block is better off on pages of its own than in the
+// heap: they are soon filled, and leave no hole.
+inline constexpr size_t kOwnPagesBytes = 2 * kHugePageBytes;
 
 // Asks for the whole huge pages inside a block that has not been touched yet.
 void PreferHugePages(void* block, size_t bytes);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <optional>
 #include <unordered_map>
 #include <utility>
 
@@ -13,6 +14,7 @@
 #include "engine/runtime/device/audit.h"
 #include "engine/runtime/device/device_plan.h"
 #include "engine/runtime/probe_budget.h"
+#include "engine/runtime/steady_loop.h"
 #include "engine/tensor/convert.h"
 
 namespace inferry {
@@ -266,10 +268,13 @@ class Execution {
     return absl::OkStatus();
   }
 
+  absl::StatusOr<std::byte*> ArenaFor(const Plan& plan) {
+    return arena_.Reserve(plan.arena_bytes(),
+                          plan.run_bytes() - plan.arena_bytes());
+  }
+
   absl::StatusOr<Tensors> RunOnHost(const Plan& plan, const Tensors& imports) {
-    ASSIGN_OR_RETURN(std::byte* const arena,
-                     arena_.Reserve(plan.arena_bytes(),
-                                    plan.run_bytes() - plan.arena_bytes()));
+    ASSIGN_OR_RETURN(std::byte* const arena, ArenaFor(plan));
     return plan.Run(imports, arena, context_.pool(), width_, timings_);
   }
 
@@ -368,6 +373,14 @@ class Execution {
     const SymbolValues outside = symbols_;
     const size_t held_outside = held_bytes_;
     const int64_t limit = context_.options().max_loop_iterations;
+    // A probe counts its work turn by turn.
+    if (going && most > 0 && most <= limit - iterations_ &&
+        budget_ == nullptr && MayBeSteady(step, arguments)) {
+      ASSIGN_OR_RETURN(std::optional<Tensors> results,
+                       RunSteadily(step, arguments, most));
+      symbols_ = outside;
+      if (results) return *std::move(results);
+    }
     for (int64_t i = 0; i < most && going; ++i) {
       RETURN_IF_ERROR(CheckGoingOn());
       if (++iterations_ > limit) {
@@ -408,6 +421,36 @@ class Execution {
           rows.empty() ? NoRows(loop.results[results.size()]) : JoinRows(rows));
     }
     return results;
+  }
+
+  // Gives nothing, and runs no turn, unless the loop proves to be steady.
+  absl::StatusOr<std::optional<Tensors>> RunSteadily(const Step& step,
+                                                     const Tensors& arguments,
+                                                     int64_t turns) {
+    const Program& body = step.branches[0];
+    const Segment& segment = body.segments[0];
+    SteadyLoop steady = {*step.node.as<op::Loop>()};
+    ASSIGN_OR_RETURN(steady.arguments, WithOwnState(steady.loop, arguments));
+    for (const int index : steady.loop.carried)
+      LearnSizes(body.types[body.inputs[index].id], arguments[index]);
+    LiveTensors live(body);
+    live.Add(body.inputs, steady.arguments);
+    const Tensors imports = live.Get(segment.imports);
+    ASSIGN_OR_RETURN(const auto plan, PlanFor(body, segment, imports));
+    const size_t bytes = live.bytes() + plan->run_bytes();
+    RETURN_IF_ERROR(Spend(bytes, 0));
+    ASSIGN_OR_RETURN(std::byte* const arena, ArenaFor(*plan));
+    ASSIGN_OR_RETURN(const Tensors results, plan->AllocateResults());
+    live.Add(segment.exports, plan->Exports(imports, results));
+    steady.outputs = live.Get(body.outputs);
+    if (!steady.IsSteady()) return std::nullopt;
+    RETURN_IF_ERROR(Spend(bytes + steady.CollectedBytes(turns), 0));
+    iterations_ += turns;
+    return steady.Run(turns, [&] {
+      RETURN_IF_ERROR(CheckGoingOn());
+      return plan->RunInto(imports, results, arena, context_.pool(), width_,
+                           nullptr);
+    });
   }
 
   // A size that only an iteration could tell is 0.

@@ -5,11 +5,14 @@
 #include <unordered_map>
 #include <utility>
 
+#include "absl/container/inlined_vector.h"
 #include "engine/base/checkpoint.h"
+#include "engine/base/memory_scope.h"
 #include "engine/base/status.h"
 #include "engine/graph/infer_types.h"
 #include "engine/graph/open_size.h"
 #include "engine/memory/arena_layout.h"
+#include "engine/memory/pages.h"
 #include "engine/runtime/aliases.h"
 #include "engine/runtime/device/device_plan.h"
 #include "engine/runtime/probe_budget.h"
@@ -19,6 +22,16 @@ namespace {
 
 // About what a launch's closure holds where it reports nothing.
 constexpr size_t kClosureBytes = 256;
+
+absl::StatusOr<Tensor> AllocateResult(const TensorType& type) {
+  const size_t bytes = ElementCount(type.shape) * SizeOf(type.dtype);
+  if (bytes < kOwnPagesBytes)
+    return Tensor::Uninitialized(type.dtype, type.shape);
+  ASSIGN_OR_RETURN(Reservation reservation, ReserveTensor(bytes));
+  ASSIGN_OR_RETURN(auto pages, MapPages(bytes));
+  return Tensor(type.dtype, type.shape,
+                Holding(std::move(reservation), std::move(pages)));
+}
 
 double FlopsOf(const SizedNode& node) {
   if (!IsAnyOf<op::Conv, op::IntegerConv, op::MatMul>(node.op)) return 0;
@@ -290,8 +303,7 @@ StepTiming Plan::BoundStep::TimeSince(
 absl::StatusOr<std::vector<Tensor>> Plan::AllocateResults() const {
   std::vector<Tensor> results;
   for (const TensorType& type : results_) {
-    ASSIGN_OR_RETURN(results.emplace_back(),
-                     Tensor::Uninitialized(type.dtype, type.shape));
+    ASSIGN_OR_RETURN(results.emplace_back(), AllocateResult(type));
   }
   return results;
 }
@@ -319,6 +331,14 @@ absl::StatusOr<std::vector<Tensor>> Plan::Run(
     std::span<const Tensor> imports, std::byte* arena, ThreadPool& pool,
     int width, std::vector<StepTiming>* timings) const {
   ASSIGN_OR_RETURN(const std::vector<Tensor> results, AllocateResults());
+  RETURN_IF_ERROR(RunInto(imports, results, arena, pool, width, timings));
+  return Exports(imports, results);
+}
+
+absl::Status Plan::RunInto(std::span<const Tensor> imports,
+                           std::span<const Tensor> results, std::byte* arena,
+                           ThreadPool& pool, int width,
+                           std::vector<StepTiming>* timings) const {
   const auto buffer_at = [&](const Place& place) -> Buffer {
     if (place.kind == Place::kNowhere) return {};
     // A buffer has no const form, and kernels only read their inputs.
@@ -329,7 +349,7 @@ absl::StatusOr<std::vector<Tensor>> Plan::Run(
     return {memory + place.offset, place.pitch};
   };
 
-  std::vector<Buffer> buffers;
+  absl::InlinedVector<Buffer, 32> buffers;
   for (const BoundStep& bound : steps_) {
     using Clock = std::chrono::steady_clock;
     RETURN_IF_ERROR(Checkpoint());
@@ -343,7 +363,7 @@ absl::StatusOr<std::vector<Tensor>> Plan::Run(
     if (!status.ok()) return Annotate(status, bound.step->node.Label());
     if (timings != nullptr) timings->push_back(bound.TimeSince(start));
   }
-  return Exports(imports, results);
+  return absl::OkStatus();
 }
 
 absl::Status CheckRunBytes(size_t bytes, size_t limit) {

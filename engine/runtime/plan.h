@@ -76,6 +76,11 @@ class Plan {
   absl::StatusOr<std::vector<Tensor>> Run(
       std::span<const Tensor> imports, std::byte* arena, ThreadPool& pool,
       int width, std::vector<StepTiming>* timings) const;
+  // The same, but it writes over `results`, which AllocateResults gave.
+  absl::Status RunInto(std::span<const Tensor> imports,
+                       std::span<const Tensor> results, std::byte* arena,
+                       ThreadPool& pool, int width,
+                       std::vector<StepTiming>* timings) const;
 
  private:
   class Planner;

@@ -113,12 +113,17 @@ absl::StatusOr<DType> FromProto(v1::DataType dtype) {
   return found->dtype;
 }
 
-v1::Tensor ToProto(const std::string& name, const Tensor& tensor,
-                   ElementForm form) {
+v1::Tensor WithoutElements(const std::string& name, const Tensor& tensor) {
   v1::Tensor proto;
   proto.set_name(name);
   proto.set_dtype(ToProto(tensor.dtype()));
   proto.mutable_shape()->Add(tensor.shape().begin(), tensor.shape().end());
+  return proto;
+}
+
+v1::Tensor ToProto(const std::string& name, const Tensor& tensor,
+                   ElementForm form) {
+  v1::Tensor proto = WithoutElements(name, tensor);
   if (tensor.size() == 0) return proto;
   if (form == ElementForm::kBytes) {
     proto.mutable_data()->assign(reinterpret_cast<const char*>(tensor.bytes()),

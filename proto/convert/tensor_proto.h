@@ -22,6 +22,7 @@ enum class ElementForm : uint8_t { kBytes, kValues };
 
 v1::Tensor ToProto(const std::string& name, const Tensor& tensor,
                    ElementForm form = ElementForm::kBytes);
+v1::Tensor WithoutElements(const std::string& name, const Tensor& tensor);
 // Copies the elements, once their number is known to fit the shape. Errors
 // name the tensor.
 absl::StatusOr<Tensor> FromProto(const v1::Tensor& proto);

@@ -8,6 +8,7 @@
 #include "inference/grpc_service.pb.h"
 #include "server/admission/reception.h"
 #include "server/base/text.h"
+#include "server/grpc/encoding.h"
 #include "server/grpc/messages.h"
 #include "server/protocol/parameters.h"
 
@@ -162,7 +163,8 @@ absl::Status Take(ModelInferRequest& message, InferRequest& request) {
   return absl::OkStatus();
 }
 
-void Write(const Answer<WireTensor>& answer, ModelInferResponse& response) {
+Encoding Encode(const Answer<WireTensor>& answer,
+                ModelInferResponse& response) {
   response.set_model_name(answer.model);
   response.set_model_version(answer.model_version);
   for (const auto& [name, value] : answer.results) {
@@ -170,8 +172,19 @@ void Write(const Answer<WireTensor>& answer, ModelInferResponse& response) {
     output.set_name(name);
     output.set_datatype(DatatypeName(TypeOf(value)));
     output.mutable_shape()->Add(ShapeOf(value).begin(), ShapeOf(value).end());
-    AppendRaw(value, *response.add_raw_output_contents());
   }
+  Encoding encoding(response);
+  constexpr int kField = ModelInferResponse::kRawOutputContentsFieldNumber;
+  for (const auto& [name, value] : answer.results) {
+    if (const auto* tensor = std::get_if<Tensor>(&value)) {
+      encoding.Add(kField, *tensor);
+      continue;
+    }
+    std::string strings;
+    AppendRaw(value, strings);
+    encoding.Add(kField, std::move(strings));
+  }
+  return encoding;
 }
 
 using Outcome = absl::StatusOr<Answer<WireTensor>>;
@@ -181,23 +194,21 @@ absl::Status WriteUnary(const Outcome& answer, const std::string& id,
   RETURN_IF_ERROR(answer.status());
   ModelInferResponse response;
   response.set_id(id);
-  Write(*answer, response);
-  return Serialize(response, bytes);
+  return Encode(*answer, response).WriteTo(bytes);
 }
 
 absl::Status WriteStreamed(const Outcome& answer, const std::string& id,
                            grpc::ByteBuffer& bytes) {
-  inference::ModelStreamInferResponse streamed;
-  ModelInferResponse& response = *streamed.mutable_infer_response();
+  ModelInferResponse response;
   response.set_id(id);
   (*response.mutable_parameters())["triton_final_response"].set_bool_param(
       true);
-  if (answer.ok()) {
-    Write(*answer, response);
-  } else {
-    streamed.set_error_message(ErrorText(answer.status()));
-  }
-  return Serialize(streamed, bytes);
+  inference::ModelStreamInferResponse streamed;
+  if (!answer.ok()) streamed.set_error_message(ErrorText(answer.status()));
+  Encoding encoding(streamed);
+  encoding.Add(inference::ModelStreamInferResponse::kInferResponseFieldNumber,
+               answer.ok() ? Encode(*answer, response) : Encoding(response));
+  return encoding.WriteTo(bytes);
 }
 
 MessageHandler Handler(const Inference& inference,

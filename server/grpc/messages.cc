@@ -7,6 +7,7 @@
 #include "google/protobuf/io/coded_stream.h"
 #include "google/protobuf/message.h"
 #include "grpcpp/impl/codegen/proto_utils.h"
+#include "server/grpc/encoding.h"
 
 namespace inferry {
 namespace {
@@ -114,15 +115,7 @@ absl::Status Parse(grpc::ByteBuffer& bytes, MemoryCharge& memory,
 }
 
 absl::Status Serialize(const Message& message, grpc::ByteBuffer& bytes) {
-  bytes.Clear();
-  bool owned = false;
-  if (message.ByteSizeLong() > INT32_MAX ||
-      !grpc::SerializationTraits<Message>::Serialize(message, &bytes, &owned)
-           .ok()) {
-    return absl::ResourceExhaustedError(
-        "the response is too large; ask for less in each request");
-  }
-  return absl::OkStatus();
+  return Encoding(message).WriteTo(bytes);
 }
 
 }  // namespace inferry

@@ -7,6 +7,7 @@
 #include "inferry/v1/predictor.pb.h"
 #include "proto/convert/tensor_proto.h"
 #include "server/base/text.h"
+#include "server/grpc/encoding.h"
 #include "server/grpc/methods.h"
 #include "server/protocol/answers.h"
 #include "server/tasks/tasks.h"
@@ -47,7 +48,8 @@ Request Read(grpc::ByteBuffer& bytes, const TicketPtr& ticket,
   return request;
 }
 
-// A reply that responds with what write(result, response) makes of each result.
+// A reply that responds with the bytes that write(results, response, bytes)
+// makes.
 template <typename WireResponse, typename Result, typename Write>
 Reply<Result> Responding(Respond respond, Write write) {
   return [respond = std::move(respond),
@@ -58,8 +60,7 @@ Reply<Result> Responding(Respond respond, Write write) {
       WireResponse response;
       response.set_model(answer->model);
       response.set_model_version(answer->model_version);
-      RETURN_IF_ERROR(write(answer->results, response));
-      return Serialize(response, bytes);
+      return write(answer->results, response, bytes);
     });
     if (!status.ok()) {
       WireResponse response;
@@ -71,27 +72,41 @@ Reply<Result> Responding(Respond respond, Write write) {
   };
 }
 
-absl::Status WriteOutputs(const std::vector<NamedTensor>& outputs,
-                          ElementForm form, v1::PredictResponse& response) {
+absl::Status WriteAsValues(const std::vector<NamedTensor>& outputs,
+                           v1::PredictResponse& response,
+                           grpc::ByteBuffer& bytes) {
   size_t values = 0;
   for (const auto& [name, tensor] : outputs) {
-    values += form == ElementForm::kValues ? tensor.size() : 0;
+    values += tensor.size();
     if (values > kMaxOutputBytes / kMaxBytesPerValue) {
       return absl::ResourceExhaustedError(
           "the outputs are too large for lists; leave `outputs_as_values` off");
     }
-    *response.add_outputs() = ToProto(name, tensor, form);
+    *response.add_outputs() = ToProto(name, tensor, ElementForm::kValues);
   }
-  return absl::OkStatus();
+  return Serialize(response, bytes);
+}
+
+absl::Status WriteAsBytes(const std::vector<NamedTensor>& outputs,
+                          v1::PredictResponse& response,
+                          grpc::ByteBuffer& bytes) {
+  Encoding encoding(response);
+  for (const auto& [name, tensor] : outputs) {
+    Encoding output(WithoutElements(name, tensor));
+    output.Add(v1::Tensor::kDataFieldNumber, tensor);
+    encoding.Add(v1::PredictResponse::kOutputsFieldNumber, std::move(output));
+  }
+  return encoding.WriteTo(bytes);
 }
 
 template <typename WireResponse, typename Result>
 Reply<Result> RespondingForEachPicture(Respond respond) {
   return Responding<WireResponse, Result>(
-      std::move(respond), [](const auto& results, WireResponse& response) {
+      std::move(respond),
+      [](const auto& results, WireResponse& response, grpc::ByteBuffer& bytes) {
         for (const Result& result : results)
           *response.add_results() = ToProto(result);
-        return absl::OkStatus();
+        return Serialize(response, bytes);
       });
 }
 
@@ -100,11 +115,8 @@ MessageHandler PredictHandler(const Tasks& tasks) {
                   Respond respond) {
     v1::PredictRequest message;
     Request request = Read(bytes, ticket, message);
-    const ElementForm form = message.outputs_as_values() ? ElementForm::kValues
-                                                         : ElementForm::kBytes;
-    const auto write = [form](const auto& outputs, auto& response) {
-      return WriteOutputs(outputs, form, response);
-    };
+    const auto write =
+        message.outputs_as_values() ? WriteAsValues : WriteAsBytes;
     tasks.Predict(std::move(request),
                   Responding<v1::PredictResponse, NamedTensor>(
                       std::move(respond), write));
