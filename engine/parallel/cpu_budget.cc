@@ -8,10 +8,13 @@
 
 namespace inferry {
 
-int CpuBudget() {
+int CoresAllowed() {
   cpu_set_t mask;
-  const int cores =
-      sched_getaffinity(0, sizeof(mask), &mask) == 0 ? CPU_COUNT(&mask) : 1;
+  return sched_getaffinity(0, sizeof(mask), &mask) == 0 ? CPU_COUNT(&mask) : 1;
+}
+
+int CpuBudget() {
+  const int cores = CoresAllowed();
   return std::max(std::min(cores, ReadCgroupLimits().cores.value_or(cores)), 1);
 }
 

@@ -5,7 +5,10 @@
 
 namespace inferry {
 
-// The smaller of the affinity mask and the cgroup quota, and at least 1.
+// Those of the affinity mask: how many threads can run at one time.
+int CoresAllowed();
+
+// The smaller of that and the cgroup quota, and at least 1.
 int CpuBudget();
 
 }  // namespace inferry

@@ -113,7 +113,7 @@ class Loop {
 
 class ThreadPool::Workers {
  public:
-  explicit Workers(Idling idling) : idling_(idling) {}
+  Workers(Idling idling, int cores) : idling_(idling), cores_(cores) {}
 
   ~Workers() {
     {
@@ -131,6 +131,8 @@ class ThreadPool::Workers {
   }
 
   int size() const { return static_cast<int>(threads_.size()); }
+
+  int cores() const { return cores_; }
 
   void Schedule(std::function<void()> job) {
     auto lock = Lock();
@@ -159,6 +161,7 @@ class ThreadPool::Workers {
 
   // Announces new work, waking only as many sleepers as it can use.
   void Post(std::unique_lock<std::mutex> lock, int helpers) {
+    helpers = std::clamp(cores_ - working_, 0, helpers);
     const int wanted = helpers + static_cast<int>(jobs_.size()) - searching_;
     const int to_wake = std::min(wanted, sleeping_);
     ++posts_;
@@ -191,18 +194,20 @@ class ThreadPool::Workers {
   }
   void AddSearching(int change) {
     searching_ += change;
+    working_ -= change;
     Recount();
   }
 
   void Serve() {
     auto lock = Lock();
+    ++working_;
     AddSearching(1);
     while (true) {
       if (!jobs_.empty()) {
         RunJob(lock);
       } else if (const auto open =
                      std::ranges::find_if(loops_, &Loop::has_free_seat);
-                 open != loops_.end()) {
+                 open != loops_.end() && working_ < cores_) {
         Help(**open, lock);
       } else if (stopping_) {
         AddSearching(-1);
@@ -242,7 +247,7 @@ class ThreadPool::Workers {
   void AwaitPost(std::unique_lock<std::mutex>& lock) {
     const uint64_t seen = posts_;
     const auto posted = [&] { return posts_ != seen; };
-    if (idling_ == Idling::kSpin) {
+    if (idling_ == Idling::kSpin && working_ + searching_ <= cores_) {
       lock.unlock();
       SpinUntil(posted);
       lock = Lock();
@@ -257,6 +262,7 @@ class ThreadPool::Workers {
   // Whether some job has no free worker. On a line apart from the mutex.
   alignas(64) std::atomic<bool> job_waits_ = false;
   const Idling idling_;
+  const int cores_;
   std::vector<std::thread> threads_;
 
   alignas(64) std::mutex mutex_;
@@ -266,22 +272,25 @@ class ThreadPool::Workers {
   std::vector<Loop*> loops_;  // Those that may have indices left.
   std::atomic<uint64_t> posts_ = 0;
   int searching_ = 0;  // Workers that are awake and have nothing to do.
+  int working_ = 0;
   int sleeping_ = 0;
   int sleeping_owners_ = 0;  // Callers of Run that wait for their helpers.
   bool stopping_ = false;
 };
 
-ThreadPool::ThreadPool(Idling idling)
-    : workers_(std::make_unique<Workers>(idling)) {}
+ThreadPool::ThreadPool(Idling idling, int cores)
+    : workers_(std::make_unique<Workers>(idling, cores)) {}
 ThreadPool::~ThreadPool() = default;
 
 absl::StatusOr<std::unique_ptr<ThreadPool>> ThreadPool::Create(int threads,
-                                                               Idling idling) {
+                                                               Idling idling,
+                                                               int cores) {
   if (threads < 1 || threads > kMaxThreads) {
     return Invalid("the number of threads must be from 1 to ", kMaxThreads,
                    ", not ", threads);
   }
-  std::unique_ptr<ThreadPool> pool(new ThreadPool(idling));
+  std::unique_ptr<ThreadPool> pool(
+      new ThreadPool(idling, std::clamp(cores, 1, threads)));
   RETURN_IF_ERROR(Annotate(CatchExceptions([&] {
                              pool->workers_->Start(threads);
                              return absl::OkStatus();
@@ -291,6 +300,7 @@ absl::StatusOr<std::unique_ptr<ThreadPool>> ThreadPool::Create(int threads,
 }
 
 int ThreadPool::size() const { return workers_->size(); }
+int ThreadPool::cores() const { return workers_->cores(); }
 
 void ThreadPool::Schedule(std::function<void()> job) {
   workers_->Schedule(std::move(job));
@@ -299,7 +309,7 @@ void ThreadPool::Schedule(std::function<void()> job) {
 void ThreadPool::ParallelFor(int64_t count, int width,
                              absl::FunctionRef<void(int64_t)> body) {
   const auto seats =
-      static_cast<int>(std::min<int64_t>({count, width, size()}));
+      static_cast<int>(std::min<int64_t>({count, width, cores()}));
   if (seats <= 1) {
     for (int64_t i = 0; i < count; ++i) body(i);
     return;

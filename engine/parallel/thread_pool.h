@@ -23,13 +23,17 @@ class ThreadPool {
     kSleep,  // Sleeps at once: for threads that have no core of their own.
   };
 
+  // Every worker takes jobs, but one helps with a loop, or spins, only while no
+  // more than `cores` are at work: it would take another's core.
   static absl::StatusOr<std::unique_ptr<ThreadPool>> Create(
-      int threads, Idling idling = Idling::kSpin);
+      int threads, Idling idling = Idling::kSpin, int cores = kMaxThreads);
 
   // Finishes the jobs already scheduled, then joins the workers.
   ~ThreadPool();
 
   int size() const;
+  // The most threads that share one loop.
+  int cores() const;
 
   // Runs `job` on a worker, in order of arrival and under no RunControl. Never
   // blocks.
@@ -48,7 +52,7 @@ class ThreadPool {
  private:
   class Workers;
 
-  explicit ThreadPool(Idling idling);
+  ThreadPool(Idling idling, int cores);
 
   std::unique_ptr<Workers> workers_;
 };

@@ -84,7 +84,9 @@ absl::StatusOr<std::unique_ptr<Context>> Context::Create(
   context->arenas_ = std::make_shared<ArenaPool>();
   ASSIGN_OR_RETURN(
       context->pool_,
-      ThreadPool::Create(options.threads == 0 ? CpuBudget() : options.threads));
+      ThreadPool::Create(options.threads == 0 ? CpuBudget() : options.threads,
+                         ThreadPool::Idling::kSpin,
+                         options.cores == 0 ? CoresAllowed() : options.cores));
   return context;
 }
 

@@ -29,6 +29,8 @@ struct ContextOptions {
   std::string name = "cpu";
   // 0 takes every core that the process may use.
   int threads = 0;
+  // The most of them that one run takes. 0 is the cores of the affinity mask.
+  int cores = 0;
   // Each network keeps its most recent plans up to this size.
   size_t plan_cache_bytes = size_t{64} << 20;
   // A run whose intermediate tensors need more than this is refused.

@@ -229,7 +229,7 @@ absl::StatusOr<std::vector<StepTiming>> Network::Profile(
 absl::StatusOr<std::vector<Tensor>> Network::Run(
     std::span<const Tensor> inputs, int width, std::vector<StepTiming>* timings,
     ProbeBudget* budget) const {
-  const int threads = context_.pool().size();
+  const int threads = context_.pool().cores();
   auto outputs = CatchExceptions([&]() -> absl::StatusOr<std::vector<Tensor>> {
     if (!IsCompiledFor(inputs)) {
       ASSIGN_OR_RETURN(const auto variant, variants_->For(inputs));

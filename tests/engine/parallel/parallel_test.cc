@@ -37,6 +37,31 @@ TEST(ThreadPool, VisitsEachIndexOnceOnAtMostWidthThreads) {
   }
 }
 
+TEST(ThreadPool, LendsNoHelperWhileJobsFillItsCores) {
+  const auto pool = *ThreadPool::Create(8, ThreadPool::Idling::kSpin, 2);
+  std::latch started(3);
+  std::latch ended(3);
+  std::promise<void> release;
+  const std::shared_future<void> released = release.get_future();
+  for (int job = 0; job < 3; ++job) {
+    pool->Schedule([&, released] {
+      started.count_down();
+      released.wait();
+      ended.count_down();
+    });
+  }
+  started.wait();
+  std::atomic<int> helped = 0;
+  const std::thread::id caller = std::this_thread::get_id();
+  pool->ParallelFor(20'000, 8, [&](int64_t) {
+    helped += std::this_thread::get_id() != caller ? 1 : 0;
+    std::this_thread::yield();
+  });
+  EXPECT_EQ(helped, 0);
+  release.set_value();
+  ended.wait();
+}
+
 TEST(ThreadPool, FinishesJobsWithNestedLoopsBeforeItEnds) {
   std::atomic<int> count = 0;
   {

@@ -14,7 +14,8 @@ constexpr int kThreads = 24;
 // Returns the steps' methods.
 Names ExpectSameBitsAtEveryWidth(const GraphPtr& graph, const Tensor& input) {
   static const auto kOne = Must(Context::Create({.threads = 1}));
-  static const auto kMany = Must(Context::Create({.threads = kThreads}));
+  static const auto kMany =
+      Must(Context::Create({.threads = kThreads, .cores = kThreads}));
   const Tensors inputs = {input};
   const Tensors expected = Must(
       Must(Network::Create(graph, *kOne, {.warm_up = false}))->Run(inputs));
@@ -33,6 +34,21 @@ TEST(Threads, LeaveTheBitsOfRandomGraphsAlone) {
     SCOPED_TRACE("seed " + std::to_string(seed));
     const RandomGraph made = MakeRandomGraph(seed);
     ExpectSameBitsAtEveryWidth(made.graph, made.input.Rows(0, 1));
+  }
+}
+
+TEST(Batches, LeaveTheBitsOfThinProductsAlone) {
+  for (const int64_t outputs : {1, 3, 300}) {
+    const GraphPtr graph =
+        MakeGraph({Dim::Symbol("batch"), 500}, [&](Builder& b, Value x) {
+          return Dense(b, x, Weights(b, {outputs, 500}), Weights(b, {outputs}));
+        });
+    const auto network = Must(Network::Create(graph, CpuContext()));
+    const Tensor rows = RandomTensor({19, 500});
+    EXPECT_TRUE(
+        HaveSameBits(Must(network->Run(Tensors{rows.Rows(2, 1)})),
+                     Tensors{Must(network->Run(Tensors{rows}))[0].Rows(2, 1)}))
+        << outputs;
   }
 }
 

@@ -116,7 +116,8 @@ double RelativeError(const Tensor& actual, const Tensor& expected) {
 }
 
 const Context& CpuContext() {
-  static const auto kContext = Must(Context::Create({.threads = 2}));
+  static const auto kContext =
+      Must(Context::Create({.threads = 2, .cores = 2}));
   return *kContext;
 }
 
