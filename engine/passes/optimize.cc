@@ -54,6 +54,7 @@ constexpr auto kPasses = std::to_array<Pass>({
     {SinkTransposes, Has<op::Transpose>},
     {RecognizeLayerNorm, Has<op::Reduce>},
     {FoldAffine},
+    {GatherOneHot, Has<op::Cast>},
     {FuseLevels, kHasLevels},
     {FoldPads, Has<op::Pad>},
     {MergeSlices, Has<op::Slice>},

@@ -45,6 +45,9 @@ Rewritten SpellOutQuantization(const Graph& graph);
 // Turns a gather that takes every element in order into a reshape.
 Rewritten DropIdentityGathers(const Graph& graph);
 
+// Turns a dense layer on one-hot rows into a gather of its weights.
+Rewritten GatherOneHot(const Graph& graph);
+
 // Finds the activations that exporters spell out: SiLU, GELU, hard swish.
 Rewritten RecognizeActivations(const Graph& graph);
 

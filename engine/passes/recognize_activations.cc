@@ -1,3 +1,4 @@
+#include <array>
 #include <cmath>
 #include <limits>
 #include <numbers>
@@ -31,22 +32,47 @@ Value UnderRelu6Gate(const Builder& b, Value value) {
   return Unshifted(b, clamp->inputs[0], 3);
 }
 
-bool IsCubeOf(const Builder& b, Value value, Value x) {
-  const auto [base, exponent] = OperandsOf(b, value, BinaryKind::kPow);
-  if (base == x) return ScalarOf(b, exponent) == 3;
-  const auto [left, right] = OperandsOf(b, value, BinaryKind::kMul);
-  return (left == x || right == x) &&
-         OperandsOf(b, left == x ? right : left, BinaryKind::kMul) ==
-             std::pair(x, x);
+// The coefficients of a polynomial, from its constant on.
+using Cubic = std::optional<std::array<double, 4>>;
+
+Cubic ProductOf(const Cubic& a, const Cubic& b) {
+  if (!a || !b) return std::nullopt;
+  std::array<double, 4> product = {};
+  for (size_t i = 0; i < a->size(); ++i) {
+    for (size_t j = 0; j < b->size(); ++j) {
+      const double term = (*a)[i] * (*b)[j];
+      if (term == 0) continue;
+      if (i + j >= product.size()) return std::nullopt;
+      product[i + j] += term;
+    }
+  }
+  return product;
+}
+
+// `value` in powers of `x`. Every exporter groups the factors in its own way.
+Cubic AsCubic(const Builder& b, Value value, Value x, int depth_left = 6) {
+  if (value == x) return std::array<double, 4>{0, 1};
+  if (const std::optional<double> scalar = ScalarOf(b, value))
+    return std::array<double, 4>{*scalar};
+  const auto made = MadeBy<op::Binary>(b, value);
+  if (!made || depth_left == 0) return std::nullopt;
+  Cubic left = AsCubic(b, made->inputs[0], x, depth_left - 1);
+  if (!left) return std::nullopt;
+  if (made->op.kind == BinaryKind::kPow && ScalarOf(b, made->inputs[1]) == 3)
+    return ProductOf(left, ProductOf(left, left));
+  const Cubic right = AsCubic(b, made->inputs[1], x, depth_left - 1);
+  if (made->op.kind == BinaryKind::kMul) return ProductOf(left, right);
+  if (made->op.kind != BinaryKind::kAdd || !right) return std::nullopt;
+  for (size_t i = 0; i < left->size(); ++i) (*left)[i] += (*right)[i];
+  return left;
 }
 
 // Whether `value` is tanh(sqrt(2 / pi) * (x + 0.044715 * x^3)).
 bool IsGeluTanhOf(const Builder& b, Value value, Value x) {
-  const Value sum = Unscaled(b, OperandOf(b, value, UnaryKind::kTanh),
-                             std::sqrt(2 / std::numbers::pi));
-  const auto [left, right] = OperandsOf(b, sum, BinaryKind::kAdd);
-  return (left == x || right == x) &&
-         IsCubeOf(b, Unscaled(b, left == x ? right : left, 0.044715), x);
+  const double scale = std::sqrt(2 / std::numbers::pi);
+  const Cubic terms = AsCubic(b, OperandOf(b, value, UnaryKind::kTanh), x);
+  return terms && (*terms)[0] == 0 && IsAbout((*terms)[1], scale) &&
+         (*terms)[2] == 0 && IsAbout((*terms)[3], 0.044715 * scale);
 }
 
 // The activation that is factor * x * gate.

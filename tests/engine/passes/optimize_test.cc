@@ -148,6 +148,33 @@ TEST(Optimize, RecognizesTheTanhGeluOnlyWithItsOwnConstants) {
   EXPECT_GT(StepsAfter({8}, gelu(0.05)).size(), 1);
 }
 
+TEST(Optimize, RecognizesTheTanhGeluHoweverItsFactorsAreGrouped) {
+  const auto gelu = [](double square) {
+    return [=](Builder& b, Value x) {
+      const Value even = Plus(b, b.Mul(Times(b, x, 0.044715), x), 1);
+      Value inner = b.Mul(Times(b, x, 0.7978845608), even);
+      if (square != 0) inner = b.Add(inner, Times(b, b.Mul(x, x), square));
+      return b.Mul(x,
+                   Times(b, Plus(b, b.Apply(UnaryKind::kTanh, inner), 1), 0.5));
+    };
+  };
+  EXPECT_EQ(StepsAfter({8}, gelu(0)), Names{"GeluTanh"});
+  EXPECT_GT(StepsAfter({8}, gelu(0.01)).size(), 1);
+}
+
+TEST(Optimize, GathersTheWeightsOfOneHotRowsEvenOutOfRange) {
+  const auto embedding = [](const std::vector<int64_t>& classes) {
+    return [=](Builder& b, Value x) {
+      const Value indices = b.Cast(Times(b, x, 7), DType::kI64);
+      const Value hot = b.Apply(BinaryKind::kEqual, indices,
+                                b.Constant(Integers({4}, classes)));
+      return b.Add(Linear(b, b.Cast(hot, DType::kF32), 5), Weights(b, {5}));
+    };
+  };
+  EXPECT_EQ(StepsAfter({2, 40, 1}, embedding({0, 1, 2, 3})).back(), "Gather");
+  EXPECT_EQ(StepsAfter({2, 40, 1}, embedding({0, 2, 1, 3})).back(), "Dense");
+}
+
 TEST(Optimize, RecognizesSiluAndHardSwish) {
   EXPECT_EQ(StepsAfter({8},
                        [](Builder& b, Value x) {

@@ -1,0 +1,65 @@
+// JAX and TensorFlow look embeddings up by multiplying them with one-hot rows.
+
+#include <algorithm>
+#include <cmath>
+
+#include "engine/graph/compose.h"
+#include "engine/passes/match.h"
+#include "engine/passes/rewriter.h"
+#include "engine/tensor/convert.h"
+
+namespace inferry {
+namespace {
+
+// Whether `value` is 0, 1, 2, ... along its last axis, and has no other.
+bool IsCounting(const Builder& b, Value value) {
+  const std::optional<Tensor> tensor = b.constant(value);
+  if (!tensor || tensor->size() != tensor->shape().back() ||
+      (tensor->dtype() != DType::kI32 && tensor->dtype() != DType::kI64)) {
+    return false;
+  }
+  int64_t next = 0;
+  return std::ranges::all_of(ToVector<int64_t>(*tensor),
+                             [&](int64_t i) { return i == next++; });
+}
+
+// Zero times an infinity would have been NaN.
+bool IsFiniteConstant(const Builder& b, Value value) {
+  const std::optional<Tensor> tensor = b.constant(value);
+  return tensor && tensor->dtype() == DType::kF32 &&
+         std::ranges::all_of(tensor->values<float>(),
+                             [](float x) { return std::isfinite(x); });
+}
+
+Value GatherRows(Rewriter& r, const Node& node, Op& /*op*/, Values& inputs) {
+  const auto* dense = node.as<op::Conv>();
+  if (dense == nullptr || *dense != op::Conv{}) return {};
+  const auto cast = MadeBy<op::Cast>(r, inputs[0]);
+  if (!cast) return {};
+  auto [indices, classes] = OperandsOf(r, cast->inputs[0], BinaryKind::kEqual);
+  if (r.constant(indices)) std::swap(indices, classes);
+  const Dim count = r.dim(inputs[0], -1);
+  if (!IsCounting(r, classes) || r.dim(indices, -1) != 1 ||
+      !IsFiniteConstant(r, inputs[1]) || !r.constant(inputs[2])) {
+    return {};
+  }
+  // An index out of range has no hot element, and so gives the bias alone.
+  const Value bias = r.WithRank(inputs[2], 2);
+  const Value rows = r.Add(r.Transpose(inputs[1], {1, 0}), bias);
+  const Value table = Concat(r, {rows, bias}, 0);
+  Dims dims = r.dims(indices);
+  dims.pop_back();
+  // The bias is the last row, which -1 names too.
+  indices = r.Cast(r.Reshape(indices, dims), DType::kI64);
+  indices = r.Apply(UnaryKind::kClamp, indices, -1,
+                    static_cast<double>(count.value()));
+  return Gather(r, table, indices, 0);
+}
+
+}  // namespace
+
+Rewritten GatherOneHot(const Graph& graph) {
+  return Rewrite(graph, GatherRows);
+}
+
+}  // namespace inferry
