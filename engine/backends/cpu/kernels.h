@@ -33,6 +33,9 @@ Prepared PrepareCast(const Graph& graph, const Node& node);
 absl::StatusOr<Launch> BindCopy(const BindArgs& args);
 void CopyBlock(DType dtype, const Block& block);
 
+// movement/transpose.cc: none unless it suits the operation and its sizes.
+std::optional<Launch> BindMatrixTranspose(const BindArgs& args);
+
 // movement/remap.cc
 absl::StatusOr<Launch> BindPad(const BindArgs& args);
 absl::StatusOr<Launch> BindGather(const BindArgs& args);

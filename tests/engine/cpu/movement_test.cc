@@ -22,6 +22,17 @@ TEST(Transpose, AnyOrder) {
   });
 }
 
+TEST(Transpose, StacksOfMatrices) {
+  OnEachTarget(40, [](Random& random) {
+    const Shape shape = {random.Pick({1, 3}),
+                         random.Pick({2, 4, 5, 19, 97, 2500}),
+                         random.Pick({1, 1, 3}), random.Pick({4, 7, 24, 101})};
+    const Axes order =
+        random.Pick<Axes>({{0, 2, 3, 1}, {0, 3, 1, 2}, {2, 3, 0, 1}});
+    ExpectAgrees({op::Transpose{order}, {random.Values(shape)}});
+  });
+}
+
 TEST(Slice, StepsInBothDirections) {
   Repeat(100, [](Random& random) {
     const Shape shape = random.AnyShape(random.Int(1, 4));

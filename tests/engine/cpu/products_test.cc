@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <filesystem>
 #include <limits>
+#include <string>
 #include <string_view>
 #include <thread>
 
@@ -188,6 +189,72 @@ TEST(Conv, WinogradWithDilation) {
   });
 }
 
+TEST(Conv, WinogradAlongOneAxis) {
+  OnEachTarget(24, [](Random& random) {
+    const int64_t taps = random.Pick({3, 5, 7});
+    const int rank = random.Pick({1, 2, 2});
+    const int axis = static_cast<int>(random.Int(0, rank - 1));
+    Sliding sliding = {.input = {random.Int(1, 2)}};
+    Window& window = sliding.window;
+    for (int i = 0; i < rank; ++i) {
+      window.size.push_back(i == axis ? taps : 1);
+      window.strides.push_back(1);
+      window.dilations.push_back(random.Int(1, 3));
+      window.pad_before.emplace_back(random.Int(0, window.size[i]));
+      window.pad_after.emplace_back(random.Int(0, window.size[i]));
+      sliding.input.push_back(i == axis ? random.Int(140, 150)
+                                        : random.Int(1, 3));
+    }
+    const std::string outputs = taps == 7 ? "2" : "4";
+    ExpectMethodAgrees(
+        "Winograd " + (axis + 1 == rank ? "1x" + outputs : outputs + "x1"),
+        ConvCase(random, sliding, random.Pick({125, 128}), 117));
+  });
+}
+
+TEST(Conv, WinogradOfFiveTaps) {
+  OnEachTarget(4, [](Random& random) {
+    const Shape map = {random.Int(1, 2), random.Int(11, 14),
+                       random.Int(11, 14)};
+    ExpectMethodAgrees("Winograd 2x2",
+                       ConvCase(random, Square(map, 5), 47, 53));
+  });
+}
+
+TEST(Conv, ToFewerChannelsThanLanes) {
+  OnEachTarget(30, [](Random& random) {
+    const Shape map = {random.Int(1, 2), random.Int(1, 9), random.Int(1, 20)};
+    const int64_t size = random.Pick({1, 3, 5});
+    Sliding sliding = Square(map, size, size == 1 ? 1 : random.Int(1, 2));
+    if (size == 1) sliding = {{}, map};
+    ExpectMethodAgrees(size == 1 ? "packed" : "windowed",
+                       ConvCase(random, sliding, random.Pick({3, 8, 33, 400}),
+                                random.Int(1, 5)));
+  });
+}
+
+TEST(Conv, OneRowOfManyColumns) {
+  OnEachTarget(12, [](Random& random) {
+    ExpectMethodAgrees("packed",
+                       ConvCase(random, {{}, {1}}, random.Pick({2, 33, 385}),
+                                random.Pick({64, 127, 128, 300, 1000})));
+  });
+}
+
+TEST(Conv, WideWindows) {
+  OnEachTarget(12, [](Random& random) {
+    const int64_t taps = random.Pick({17, 39, 100});
+    const Sliding sliding = {{{random.Int(1, 3), taps},
+                              {1, random.Int(1, 3)},
+                              {1, 1},
+                              {random.Int(0, 3), random.Int(0, taps + 2)},
+                              {2, taps}},
+                             {random.Int(1, 2), 3, random.Int(1, 150)}};
+    ExpectMethodAgrees("windowed", ConvCase(random, sliding, 3, 8));
+    ExpectAgrees(ConvCase(random, sliding, 1, 1));
+  });
+}
+
 TEST(Conv, TapByTapWhereManyTapsAreInThePadding) {
   OnEachTarget(15, [](Random& random) {
     Sliding sliding = {.input = {random.Int(1, 2)}};
@@ -227,15 +294,16 @@ TEST(Conv, Depthwise) {
 }
 
 TEST(Conv, DepthwiseSquares) {
-  OnEachTarget(80, [](Random& random) {
+  OnEachTarget(160, [](Random& random) {
     const int64_t channels = random.Pick({16, 24, 37});
-    const int64_t size = random.Pick({3, 5});
-    Sliding sliding = Square({1, random.Int(1, 9), random.Int(1, 20)}, size,
-                             random.Int(1, 2));
-    const int64_t before = random.Int(0, size);
+    Sliding sliding = Square({1, random.Int(1, 9), random.Int(1, 50)},
+                             random.Pick({3, 5, 7}), random.Int(1, 2));
+    sliding.window.dilations[1] = random.Pick({1, 1, 2, 3});
+    const int64_t extent = sliding.window.extent(1);
+    const int64_t before = random.Int(0, extent);
     sliding.window.pad_before[1] = before;
     sliding.window.pad_after[1] =
-        std::max(random.Int(0, size), size - before - sliding.input[2]);
+        std::max(random.Int(0, extent), extent - before - sliding.input[2]);
     ExpectAgrees(ConvCase(random, sliding, 1, channels, channels));
   });
 }

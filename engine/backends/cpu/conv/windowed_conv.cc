@@ -15,7 +15,7 @@ namespace inferry::cpu {
 namespace {
 
 // Wider windows and pads would make the padded copy outgrow the work.
-constexpr int64_t kMaxReach = 32;
+constexpr std::array<int64_t, 2> kMaxReach = {32, 128};  // Down and across.
 constexpr int64_t kMaxPlanes = 16;
 constexpr int64_t kBandPixels = 256;
 constexpr int64_t kGroupColumns = 256;
@@ -229,10 +229,10 @@ bool SuitsWindowedConv(const op::Conv& op) {
   const Window& window = op.window;
   if (window.rank() != 2 || op.groups != 1) return false;
   return std::ranges::all_of(std::array{0, 1}, [&](int axis) {
-    return window.extent(axis) <= kMaxReach &&
+    return window.extent(axis) <= kMaxReach[axis] &&
            window.strides[axis] <= window.extent(axis) &&
-           window.pad_before[axis].highest() <= kMaxReach &&
-           window.pad_after[axis].highest() <= kMaxReach;
+           window.pad_before[axis].highest() <= kMaxReach[axis] &&
+           window.pad_after[axis].highest() <= kMaxReach[axis];
   });
 }
 

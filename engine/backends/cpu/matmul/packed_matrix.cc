@@ -1,6 +1,7 @@
 #include "engine/backends/cpu/matmul/packed_matrix.h"
 
 #include <algorithm>
+#include <array>
 
 #include "engine/backends/cpu/conv/subsample.h"
 #include "engine/backends/cpu/kernels.h"
@@ -26,6 +27,38 @@ Range SliceOf(int64_t depth, int64_t slices, int64_t index) {
   if (slices == 1) return {0, depth};
   const Range units = PartOf(CeilDiv(depth, kUnit), slices, index);
   return {units.begin * kUnit, std::min(units.end * kUnit, depth)};
+}
+
+// It goes by the layer alone, so that a row's bits do not depend on the others.
+bool SuitsDots(const DenseLayer& layer, const simd::Scatter& scatter) {
+  if (!layer.narrow) return false;
+  // In multiply-adds of vectors.
+  constexpr int64_t kSumOfLanesCost = 8;
+  const int64_t depth = layer.weights.depth();
+  const int64_t run = scatter.depth_offsets != nullptr ? scatter.run : depth;
+  const int64_t steps = depth / run * CeilDiv(run, layer.weights.lanes());
+  return layer.weights.columns() * (steps + kSumOfLanesCost) < depth * 3 / 4;
+}
+
+// Takes the first of `panels` several at a time, and returns the rest.
+Range MultiplyOneRow(const DenseLayer& layer, Range panels, const float* x,
+                     simd::ConstMatrix residual, simd::Matrix out) {
+  const PackedMatrix& weights = layer.weights;
+  const int64_t width = simd::kRowVectors * weights.lanes();
+  const int64_t each = width / weights.Panel(0).stride;
+  std::array<float, simd::kRowVectors * simd::kLineFloats> sums;
+  for (; panels.size() >= each; panels.begin += each) {
+    const int64_t first = weights.ColumnsOf(panels.begin).begin;
+    if (first + width > weights.columns()) break;
+    simd::MultiplyRow({weights.depth(), x, weights.Panel(panels.begin).data,
+                       layer.bias.Panel(panels.begin).data, sums.data()});
+    simd::ApplyTail(layer.tail, {1,
+                                 width,
+                                 {sums.data(), width},
+                                 residual.from(0, first),
+                                 out.from(0, first)});
+  }
+  return panels;
 }
 
 }  // namespace
@@ -82,6 +115,7 @@ absl::StatusOr<DenseLayer> DenseLayer::Of(const Graph& graph, const Node& node,
   ASSIGN_OR_RETURN(layer.weights, PackedMatrix::OfFilters(filters));
   ASSIGN_OR_RETURN(layer.bias,
                    PackedMatrix::OfFilters(*graph.constant(node.inputs[2])));
+  if (layer.weights.columns() < layer.weights.lanes()) layer.narrow = filters;
   return layer;
 }
 
@@ -121,10 +155,20 @@ absl::Status DenseLayer::MultiplyLong(int64_t rows, Range panels, LeftOperand x,
 void DenseLayer::Multiply(int64_t rows, Range panels, const LeftOperand& x,
                           simd::ConstMatrix residual, simd::Matrix out,
                           float* scratch) const {
+  if (SuitsDots(*this, x.scatter)) {
+    const simd::Matrix sums = {scratch, weights.columns()};
+    simd::MultiplyDots({rows, weights.columns(), weights.depth(), x.matrix,
+                        x.scatter, narrow->values<float>().data(),
+                        bias.Panel(0).data, sums});
+    simd::ApplyTail(tail, {rows, weights.columns(), sums, residual, out});
+    return;
+  }
+  const bool is_scattered = x.scatter.depth_offsets != nullptr;
+  if (rows == 1 && !is_scattered)
+    panels = MultiplyOneRow(*this, panels, x.matrix.data, residual, out);
   const int64_t slices = SliceCount(weights.depth());
   const int64_t width = weights.Panel(0).stride;
   const bool in_registers = tail.FitsInRegisters(residual.data != nullptr);
-  const bool is_scattered = x.scatter.depth_offsets != nullptr;
   for (int64_t slice = 0; slice < slices; ++slice) {
     const Range depth = SliceOf(weights.depth(), slices, slice);
     for (int64_t panel = panels.begin; panel < panels.end; ++panel) {

@@ -8,6 +8,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 
 #include "absl/status/statusor.h"
 #include "engine/backends/backend.h"
@@ -37,6 +38,7 @@ class PackedMatrix {
 
   int64_t depth() const { return depth_; }
   int64_t columns() const { return columns_; }
+  int64_t lanes() const { return lanes_; }
   int64_t panel_count() const { return panel_count_; }
   size_t bytes() const { return depth_ * Padded(columns_) * sizeof(float); }
 
@@ -81,7 +83,9 @@ struct DenseLayer {
   static absl::StatusOr<DenseLayer> Of(const Graph& graph, const Node& node,
                                        const Tensor& filters);
 
-  size_t bytes() const { return weights.bytes() + bias.bytes(); }
+  size_t bytes() const {
+    return weights.bytes() + bias.bytes() + (narrow ? narrow->byte_size() : 0);
+  }
   // Floats of scratch for Multiply.
   int64_t ScratchSize(int64_t rows, int64_t panels) const;
 
@@ -98,6 +102,8 @@ struct DenseLayer {
   PackedMatrix bias;  // One row.
   simd::Tail tail;
   bool has_residual = false;
+  // The filters themselves, if they are fewer than a vector's lanes.
+  std::optional<Tensor> narrow;
 };
 
 }  // namespace inferry::cpu

@@ -138,6 +138,7 @@ void CopyBlock(DType dtype, const Block& block) {
 }
 
 absl::StatusOr<Launch> BindCopy(const BindArgs& args) {
+  if (std::optional<Launch> launch = BindMatrixTranspose(args)) return *launch;
   return CopyLaunch(PartsOf(args), args.outputs[0].dtype);
 }
 

@@ -15,10 +15,6 @@ HWY_BEFORE_NAMESPACE();
 namespace inferry::cpu::simd::HWY_NAMESPACE {
 namespace {
 
-// A tile's sums take three quarters of the registers.
-constexpr int kPanelVectors =
-    HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_NEON ? 4 : 2;
-
 // Narrow tiles are taller, to have enough sums to hide the latency of each.
 constexpr int TallestTile(int vectors) {
   return vectors < kPanelVectors ? 8 : kTileRows;

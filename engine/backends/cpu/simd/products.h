@@ -1,5 +1,5 @@
-// The inner loops of matrix products and of Winograd's convolution. What simd.h
-// says of its loops holds for these too.
+// The inner loops of matrix products. What simd.h says of its loops holds for
+// these too.
 
 #ifndef ENGINE_BACKENDS_CPU_SIMD_PRODUCTS_H_
 #define ENGINE_BACKENDS_CPU_SIMD_PRODUCTS_H_
@@ -52,39 +52,34 @@ struct PanelProduct {
 
 void MultiplyPanel(const PanelProduct& product);
 
-// One tile of Winograd's F(m x m, 3 x 3), for m of 2 or 4. Its (m + 2)^2
-// transformed points are the rows of a matrix, padded to whole vectors.
-
-// F(2 x 2) interpolates at 0, 1, -1 and infinity; F(4 x 4) at 0, plus and minus
-// each of these, and infinity. They round less than the usual 1 and 2.
-inline constexpr float kNearPoint = 0.625;
-inline constexpr float kFarPoint = 1.5;
-
-struct InputTile {
-  int64_t channels;
-  // By row and column of the tile; zeros where it is in the padding.
-  const float* const* pixels;
-  Matrix points;
+// out = start + left x right for one row, with the bits of MultiplyPanel.
+// `right` is kRowVectors wide, in panels of full width that follow one another.
+struct RowProduct {
+  int64_t depth;
+  const float* left;
+  const float* right;
+  const float* start;
+  float* out;
 };
 
-void TransformInput(int m, const InputTile& tile);
+inline constexpr int64_t kRowVectors = 8;
 
-// out = last(first(transformed points + bias) + residual)
-struct OutputTile {
-  int64_t channels;
-  ConstMatrix points;
-  const float* bias;  // Read in whole vectors.
-  // The part of the tile that lies inside the map.
-  int64_t height;
-  int64_t width;
-  int64_t map_width;  // Pixels from one row of the next two to another.
+void MultiplyRow(const RowProduct& product);
+
+// out = start + left x the transpose of `right`, in vectors along the depth:
+// for so few columns that a panel's lanes would be idle.
+struct DotProducts {
+  int64_t rows;
+  int64_t columns;
+  int64_t depth;
+  ConstMatrix left;
+  Scatter scatter;
+  const float* right;  // [columns, depth]
+  const float* start;  // One row.
   Matrix out;
-  ConstMatrix residual;  // May be null, or `out`.
-  Clamp first;
-  Clamp last;
 };
 
-void TransformOutput(int m, const OutputTile& tile);
+void MultiplyDots(const DotProducts& products);
 
 }  // namespace inferry::cpu::simd
 

@@ -84,6 +84,20 @@ struct TailBlock {
 
 void ApplyTail(const Tail& tail, const TailBlock& block);
 
+// Each of `count` matrices of 4-byte elements, of which `rows` x `columns` go
+// from `x` to their transposed places in `y`. There are 2 rows, or at least 4
+// of each. With 2, the rows of `y` follow one another.
+struct Transposition {
+  int64_t count;
+  int64_t step;  // From one matrix to the next, on both sides.
+  int64_t rows;
+  int64_t columns;
+  MatrixOf<const uint32_t> x;
+  MatrixOf<uint32_t> y;
+};
+
+void Transpose(const Transposition& job);
+
 // Along lines.
 
 // `count` lines of `length` elements that lie `step` apart. With a step of 1

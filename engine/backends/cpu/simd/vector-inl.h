@@ -36,6 +36,11 @@ inline constexpr int64_t kLanesOf = hn::MaxLanes(hn::ScalableTag<T>());
 inline constexpr int64_t kLanes = kLanesOf<float>;
 inline constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
+// The width of a product's panel, so that a tile's sums take three quarters of
+// the registers.
+inline constexpr int kPanelVectors =
+    HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_NEON ? 4 : 2;
+
 HWY_INLINE Vector Splat(float value) { return hn::Set(Wide(), value); }
 
 template <typename T>
@@ -74,6 +79,24 @@ HWY_INLINE VectorOf<T> ReadUpTo(int64_t count, const T* from,
 #endif
 }
 
+#if HWY_TARGET == HWY_AVX2
+// AMD's processors take far longer over a masked store than over these.
+template <typename D, typename T>
+HWY_INLINE void WriteInHalves(D /*d*/, int64_t count, hn::Vec<D> v, T* to) {
+  if constexpr (hn::MaxLanes(D()) > 1) {
+    const hn::Half<D> half;
+    constexpr int64_t kHalf = hn::MaxLanes(hn::Half<D>());
+    auto part = hn::LowerHalf(half, v);
+    if ((count & kHalf) != 0) {
+      hn::StoreU(part, half, to);
+      to += kHalf;
+      part = hn::UpperHalf(half, v);
+    }
+    WriteInHalves(half, count, part, to);
+  }
+}
+#endif
+
 template <typename V, typename T>
 HWY_INLINE void WriteUpTo(int64_t count, V v, T* to) {
   if (HWY_LIKELY(count >= kLanesOf<T>)) {
@@ -85,6 +108,8 @@ HWY_INLINE void WriteUpTo(int64_t count, V v, T* to) {
   T lanes[kLanesOf<T>];
   Write(v, lanes);
   hn::SafeCopyN(count, d, lanes, to);
+#elif HWY_TARGET == HWY_AVX2
+  WriteInHalves(d, count, v, to);
 #else
   hn::BlendedStore(v, hn::FirstN(d, count), d, to);
 #endif

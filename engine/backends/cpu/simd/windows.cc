@@ -216,6 +216,106 @@ void SlideFilter(const WindowRow& row, Filter filter, const Clamp& clamp) {
   }
 }
 
+constexpr int kBlockPixels = 8;
+
+// Every channel of kBlockPixels outputs, which lie `dilation` apart. A row
+// of weights is in registers while its pixels pass, and each is read once. The
+// sums go in the order of SlidePixels.
+template <int kTaps, int kStride, bool kMayBeOutside>
+HWY_INLINE void FilterPixels(const WindowRow& row, Filter filter,
+                             const Clamp& clamp, int64_t pixel) {
+  const WindowAxis& axis = row.axis;
+  const int64_t channels = row.channels;
+  const int64_t x_step = axis.dilation * row.x_pitch;
+  const int64_t y_step = axis.dilation * row.y_pitch;
+  const int64_t start = axis.start(pixel) * row.x_pitch;
+  const auto end = static_cast<uint64_t>(axis.input * row.x_pitch);
+  const int64_t y_end = (axis.output - pixel) * row.y_pitch;
+  for (int64_t next = 0; next < channels; next += kLanes) {
+    const int64_t channel = std::min(next, channels - kLanes);
+    Vector totals[kBlockPixels];
+    INFERRY_EACH(i, kBlockPixels) totals[i] = Read(filter.bias + channel);
+    for (const SourceRow& source : row.sources) {
+      const float* taps =
+          filter.filters + source.first_tap * channels + channel;
+      Vector weights[kTaps];
+      INFERRY_EACH(k, kTaps) weights[k] = ReadOnce(taps + k * channels);
+      const float* line = row.x + source.offset + channel;
+      int64_t at = start;
+#pragma GCC unroll 32
+      for (int j = 0; j < (kBlockPixels - 1) * kStride + kTaps;
+           ++j, at += x_step) {
+        // Else the compiler would keep every offset, on the stack.
+        asm("" : "+r"(at));
+        if (kMayBeOutside && static_cast<uint64_t>(at) >= end) continue;
+        const Vector x = ReadOnce(line + at);
+        INFERRY_EACH(i, kBlockPixels) {
+          const int tap = j - i * kStride;
+          if (tap >= 0 && tap < kTaps)
+            totals[i] = hn::MulAdd(x, weights[tap], totals[i]);
+        }
+      }
+    }
+    if (clamp.applies) {
+      INFERRY_EACH(i, kBlockPixels) {
+        totals[i] = Clip(totals[i], Splat(clamp.low), Splat(clamp.high));
+      }
+    }
+    float* y = row.y + pixel * row.y_pitch + channel;
+    INFERRY_EACH(i, kBlockPixels) {
+      if (!kMayBeOutside || i * y_step < y_end)
+        Write(totals[i], y + i * y_step);
+    }
+  }
+}
+
+// With a dilation, the stride is 1.
+template <int kTaps, int kStride>
+void FilterInBlocks(const WindowRow& row, Filter filter, const Clamp& clamp) {
+  const WindowAxis& axis = row.axis;
+  const int64_t span = kBlockPixels * axis.dilation;
+  for (int64_t first = 0; first < axis.output; first += span) {
+    const int64_t end = std::min(first + axis.dilation, axis.output);
+    for (int64_t pixel = first; pixel < end; ++pixel) {
+      const int64_t last = pixel + span - axis.dilation;
+      if (axis.start(pixel) >= 0 && last < axis.output &&
+          axis.start(last) + axis.extent() <= axis.input) {
+        FilterPixels<kTaps, kStride, false>(row, filter, clamp, pixel);
+      } else {
+        FilterPixels<kTaps, kStride, true>(row, filter, clamp, pixel);
+      }
+    }
+  }
+}
+
+// One channel under a long window, in vectors along the taps.
+void FilterSignal(const WindowRow& row, Filter filter) {
+  const WindowAxis& axis = row.axis;
+  for (int64_t pixel = 0; pixel < axis.output; ++pixel) {
+    const int64_t first = axis.TapsBefore(pixel, 0);
+    const int64_t count = axis.TapsBefore(pixel, axis.input) - first;
+    Vector totals[] = {Splat(0), Splat(0)};
+    for (const SourceRow& source : row.sources) {
+      if (count == 0) break;
+      const float* x = row.x + source.offset + (axis.start(pixel) + first);
+      const float* taps = filter.filters + source.first_tap + first;
+      int64_t k = 0;
+      for (; k + 2 * kLanes <= count; k += 2 * kLanes) {
+        INFERRY_EACH(v, 2) {
+          totals[v] = hn::MulAdd(Read(x + k + v * kLanes),
+                                 Read(taps + k + v * kLanes), totals[v]);
+        }
+      }
+      for (; k < count; k += kLanes) {
+        totals[0] = hn::MulAdd(ReadUpTo(count - k, x + k),
+                               ReadUpTo(count - k, taps + k), totals[0]);
+      }
+    }
+    const Vector total = hn::SumOfLanes(Wide(), hn::Add(totals[0], totals[1]));
+    row.y[pixel * row.y_pitch] = *filter.bias + hn::GetLane(total);
+  }
+}
+
 using FilterLoop = void (*)(const WindowRow&, Filter, const Clamp&);
 
 // Null if there is none for the row's window.
@@ -223,11 +323,17 @@ template <int kStride, bool kClamps>
 FilterLoop LoopFor(const WindowRow& row) {
   const int64_t taps = row.axis.size;
   const int64_t rows = std::ssize(row.sources);
-  if (taps == 3 && rows == 2) return SlideFilter<2, 3, kStride, kClamps>;
-  if (taps == 3 && rows == 3) return SlideFilter<3, 3, kStride, kClamps>;
-  if (taps == 5 && rows == 3) return SlideFilter<3, 5, kStride, kClamps>;
-  if (taps == 5 && rows == 4) return SlideFilter<4, 5, kStride, kClamps>;
-  if (taps == 5 && rows == 5) return SlideFilter<5, 5, kStride, kClamps>;
+  const int64_t dilation = row.axis.dilation;
+  if (taps == 3 && dilation == 1 && row.axis.before < taps) {
+    if (rows == 2) return SlideFilter<2, 3, kStride, kClamps>;
+    if (rows == 3) return SlideFilter<3, 3, kStride, kClamps>;
+  }
+  // Most of a block would be outside the row.
+  if (dilation > 1 && (kStride > 1 || row.axis.output < 4 * dilation))
+    return nullptr;
+  if (taps == 3) return FilterInBlocks<3, kStride>;
+  if (taps == 5) return FilterInBlocks<5, kStride>;
+  if (taps == 7) return FilterInBlocks<7, kStride>;
   return nullptr;
 }
 
@@ -240,8 +346,12 @@ bool DepthwiseLoop(const WindowRow& row, const float* filters,
   } else if (row.axis.stride == 2) {
     loop = clamp.applies ? LoopFor<2, true>(row) : LoopFor<2, false>(row);
   }
-  if (loop == nullptr || row.axis.dilation != 1 || row.channels < kLanes ||
-      row.axis.before >= row.axis.size) {
+  if (row.channels == 1 && row.x_pitch == 1 && row.axis.dilation == 1 &&
+      row.axis.size >= 2 * kLanes) {
+    FilterSignal(row, {filters, bias});
+    return false;
+  }
+  if (loop == nullptr || row.channels < kLanes) {
     Slide(Filter{filters, bias}, row);
     return false;
   }

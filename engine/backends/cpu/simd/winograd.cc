@@ -1,7 +1,10 @@
 // The transforms of Lavin and Gray, "Fast Algorithms for Convolutional Neural
-// Networks", at the points that products.h gives.
+// Networks", at the points that winograd.h gives.
 
-#include "engine/backends/cpu/simd/products.h"
+#include "engine/backends/cpu/simd/winograd.h"
+
+#include <array>
+#include <utility>
 
 // clang-format off
 #undef HWY_TARGET_INCLUDE
@@ -15,131 +18,165 @@ namespace inferry::cpu::simd::HWY_NAMESPACE {
 namespace {
 
 // k * a + b
-HWY_INLINE Vector Scaled(float k, Vector a, Vector b) {
-  return hn::MulAdd(Splat(k), a, b);
+HWY_INLINE Vector Scaled(double k, Vector a, Vector b) {
+  return hn::MulAdd(Splat(static_cast<float>(k)), a, b);
 }
 
-HWY_INLINE void ToPoints(const Vector (&d)[4], Vector (&t)[4]) {
-  t[0] = hn::Sub(d[0], d[2]);
-  t[1] = hn::Add(d[1], d[2]);
-  t[2] = hn::Sub(d[2], d[1]);
-  t[3] = hn::Sub(d[3], d[1]);
+// Every other pixel of `d`, times the terms of a polynomial whose last is 1.
+template <int kDegree>
+HWY_INLINE Vector Weighted(const std::array<double, 4>& terms,
+                           const Vector* d) {
+  Vector total = d[2 * kDegree];
+  INFERRY_EACH(k, kDegree) total = Scaled(terms[k], d[2 * k], total);
+  return total;
 }
 
-HWY_INLINE void ToPoints(const Vector (&d)[6], Vector (&t)[6]) {
-  constexpr float kA = kNearPoint * kNearPoint;
-  constexpr float kB = kFarPoint * kFarPoint;
-  const Vector even_near = Scaled(-kB, d[2], d[4]);
-  const Vector odd_near = Scaled(-kB, d[1], d[3]);
-  const Vector even_far = Scaled(-kA, d[2], d[4]);
-  const Vector odd_far = Scaled(-kA, d[1], d[3]);
-  t[0] = Scaled(kA * kB, d[0], Scaled(-kA - kB, d[2], d[4]));
-  t[1] = Scaled(kNearPoint, odd_near, even_near);
-  t[2] = Scaled(-kNearPoint, odd_near, even_near);
-  t[3] = Scaled(kFarPoint, odd_far, even_far);
-  t[4] = Scaled(-kFarPoint, odd_far, even_far);
-  t[5] = Scaled(kA * kB, d[1], Scaled(-kA - kB, d[3], d[5]));
+template <int kPoints>
+HWY_INLINE void ToPoints(const Vector (&d)[kPoints], Vector (&t)[kPoints]) {
+  if constexpr (kPoints == 1) {
+    t[0] = d[0];
+  } else {
+    constexpr int kPairs = kPoints / 2 - 1;
+    static constexpr auto kAt = PositivePoints(kPoints);
+    static constexpr auto kAll = ProductOfSquares(kPoints);
+    static constexpr std::array kOthers = {ProductOfSquares(kPoints, 0),
+                                           ProductOfSquares(kPoints, 1),
+                                           ProductOfSquares(kPoints, 2)};
+    t[0] = Weighted<kPairs>(kAll, d);
+    INFERRY_EACH(i, kPairs) {
+      const Vector even = Weighted<kPairs - 1>(kOthers[i], d + 2);
+      const Vector odd = Weighted<kPairs - 1>(kOthers[i], d + 1);
+      t[2 * i + 1] = Scaled(kAt[i], odd, even);
+      t[2 * i + 2] = Scaled(-kAt[i], odd, even);
+    }
+    t[kPoints - 1] = Weighted<kPairs>(kAll, d + 1);
+  }
 }
 
-HWY_INLINE void FromPoints(const Vector (&t)[4], Vector (&y)[2]) {
-  y[0] = hn::Add(hn::Add(t[0], t[1]), t[2]);
-  y[1] = hn::Add(hn::Sub(t[1], t[2]), t[3]);
+template <int kPoints, int kOutputs>
+HWY_INLINE void FromPoints(const Vector (&t)[kPoints], Vector (&y)[kOutputs]) {
+  y[0] = t[0];
+  if constexpr (kPoints > 1) {
+    static constexpr auto kAt = PositivePoints(kPoints);
+    y[kOutputs - 1] = t[kPoints - 1];
+    INFERRY_EACH(i, kPoints / 2 - 1) {
+      const Vector sum = hn::Add(t[2 * i + 1], t[2 * i + 2]);
+      const Vector gap = hn::Sub(t[2 * i + 1], t[2 * i + 2]);
+      y[0] = hn::Add(y[0], sum);
+      double power = 1;
+      INFERRY_EACH(j, kOutputs - 1) {
+        power *= kAt[i];
+        const Vector term = j % 2 == 0 ? gap : sum;
+        y[j + 1] = i == 0 && j + 2 < kOutputs
+                       ? hn::Mul(Splat(static_cast<float>(power)), term)
+                       : Scaled(power, term, y[j + 1]);
+      }
+    }
+  }
 }
 
-HWY_INLINE void FromPoints(const Vector (&t)[6], Vector (&y)[4]) {
-  constexpr float kA = kNearPoint * kNearPoint;
-  constexpr float kB = kFarPoint * kFarPoint;
-  const Vector sum_near = hn::Add(t[1], t[2]);
-  const Vector gap_near = hn::Sub(t[1], t[2]);
-  const Vector sum_far = hn::Add(t[3], t[4]);
-  const Vector gap_far = hn::Sub(t[3], t[4]);
-  y[0] = hn::Add(hn::Add(t[0], sum_near), sum_far);
-  y[1] = Scaled(kFarPoint, gap_far, hn::Mul(Splat(kNearPoint), gap_near));
-  y[2] = Scaled(kB, sum_far, hn::Mul(Splat(kA), sum_near));
-  y[3] =
-      Scaled(kB * kFarPoint, gap_far, Scaled(kA * kNearPoint, gap_near, t[5]));
-}
-
-template <int kSide>
+template <int kHeight, int kWidth>
 HWY_INLINE void InputVector(const InputTile& tile, Matrix points, int64_t c,
                             int64_t count) {
-  Vector columns[kSide][kSide];
-  for (int x = 0; x < kSide; ++x) {
-    Vector line[kSide];
-    INFERRY_EACH(y, kSide) {
-      line[y] = ReadUpTo(count, tile.pixels[y * kSide + x] + c);
+  Vector columns[kWidth][kHeight];
+  for (int x = 0; x < kWidth; ++x) {
+    Vector line[kHeight];
+    INFERRY_EACH(y, kHeight) {
+      line[y] = ReadUpTo(count, tile.pixels[y * kWidth + x] + c);
     }
     ToPoints(line, columns[x]);
   }
   float* point = points.data + c;
-  for (int y = 0; y < kSide; ++y) {
-    Vector line[kSide];
-    Vector result[kSide];
-    INFERRY_EACH(x, kSide) line[x] = columns[x][y];
+  for (int y = 0; y < kHeight; ++y) {
+    Vector line[kWidth];
+    Vector result[kWidth];
+    INFERRY_EACH(x, kWidth) line[x] = columns[x][y];
     ToPoints(line, result);
-    INFERRY_EACH(x, kSide) {
+    INFERRY_EACH(x, kWidth) {
       Write(result[x], point);
       point += points.stride;
     }
   }
 }
 
-template <int kSide>
+// A row of points is transformed as a column is.
+template <int kHeight, int kWidth>
 void Input(const InputTile& tile) {
-  const int64_t channels = tile.channels;
-  int64_t c = 0;
-  for (; c + kLanes <= channels; c += kLanes) {
-    InputVector<kSide>(tile, tile.points, c, kLanes);
+  if constexpr (kHeight == 1) {
+    Input<kWidth, 1>(tile);
+  } else {
+    const int64_t channels = tile.channels;
+    int64_t c = 0;
+    for (; c + kLanes <= channels; c += kLanes) {
+      InputVector<kHeight, kWidth>(tile, tile.points, c, kLanes);
+    }
+    if (c < channels)
+      InputVector<kHeight, kWidth>(tile, tile.points, c, channels - c);
   }
-  if (c < channels) InputVector<kSide>(tile, tile.points, c, channels - c);
 }
 
 HWY_INLINE Vector Clamped(const Clamp& clamp, Vector x) {
   return clamp.applies ? Clip(x, Splat(clamp.low), Splat(clamp.high)) : x;
 }
 
-template <int kOutputs>
-void Output(const OutputTile tile) {
-  constexpr int kSide = kOutputs + 2;
-  for (int64_t c = 0; c < tile.channels; c += kLanes) {
-    const int64_t count = tile.channels - c;
-    Vector rows[kSide][kOutputs];
-    const float* point = tile.points.data + c;
-    for (auto& row : rows) {
-      Vector line[kSide];
-      INFERRY_EACH(x, kSide) {
-        line[x] = Read(point);
-        point += tile.points.stride;
-      }
-      FromPoints(line, row);
-    }
-    const Vector bias = Read(tile.bias + c);
-    for (int x = 0; x < tile.width; ++x) {
-      Vector line[kSide];
-      Vector result[kOutputs];
-      INFERRY_EACH(y, kSide) line[y] = rows[y][x];
-      FromPoints(line, result);
-      INFERRY_EACH(y, kOutputs) {
-        if (y == tile.height) break;
-        const int64_t pixel = y * tile.map_width + x;
-        Vector value = Clamped(tile.first, hn::Add(result[y], bias));
-        if (tile.residual.data != nullptr) {
-          value = Clamped(
-              tile.last,
-              hn::Add(value, ReadUpTo(count, tile.residual.row(pixel) + c)));
+template <TileAxis kDown, TileAxis kAcross>
+void Output(const OutputTile& given) {
+  if constexpr (kDown.taps == 1) {
+    OutputTile column = given;
+    std::swap(column.height, column.width);
+    column.map_width = 1;
+    Output<kAcross, kDown>(column);
+  } else {
+    // A copy, which no store can change.
+    const OutputTile tile = given;
+    constexpr int kHeight = kDown.points();
+    constexpr int kWidth = kAcross.points();
+    for (int64_t c = 0; c < tile.channels; c += kLanes) {
+      const int64_t count = tile.channels - c;
+      Vector rows[kHeight][kAcross.outputs];
+      const float* point = tile.points.data + c;
+      for (auto& row : rows) {
+        Vector line[kWidth];
+        INFERRY_EACH(x, kWidth) {
+          line[x] = Read(point);
+          point += tile.points.stride;
         }
-        WriteUpTo(count, value, tile.out.row(pixel) + c);
+        FromPoints(line, row);
+      }
+      const Vector bias = Read(tile.bias + c);
+      for (int x = 0; x < (kAcross.outputs == 1 ? 1 : tile.width); ++x) {
+        Vector line[kHeight];
+        Vector result[kDown.outputs];
+        INFERRY_EACH(y, kHeight) line[y] = rows[y][x];
+        FromPoints(line, result);
+        INFERRY_EACH(y, kDown.outputs) {
+          if (y == tile.height) break;
+          const int64_t pixel = y * tile.map_width + x;
+          Vector value = Clamped(tile.first, hn::Add(result[y], bias));
+          if (tile.residual.data != nullptr) {
+            value = Clamped(
+                tile.last,
+                hn::Add(value, ReadUpTo(count, tile.residual.row(pixel) + c)));
+          }
+          WriteUpTo(count, value, tile.out.row(pixel) + c);
+        }
       }
     }
   }
 }
 
-void InputLoop(int m, const InputTile& tile) {
-  return m == 2 ? Input<4>(tile) : Input<6>(tile);
+template <size_t... kShapes>
+constexpr auto AllTransforms(std::index_sequence<kShapes...> /*shapes*/) {
+  return std::array{Transforms{
+      Input<kTileShapes[kShapes].down.points(),
+            kTileShapes[kShapes].across.points()>,
+      Output<kTileShapes[kShapes].down, kTileShapes[kShapes].across>}...};
 }
 
-void OutputLoop(int m, const OutputTile& tile) {
-  return m == 2 ? Output<2>(tile) : Output<4>(tile);
+Transforms TransformsOfTarget(int shape) {
+  static constexpr auto kAll =
+      AllTransforms(std::make_index_sequence<kTileShapes.size()>());
+  return kAll[shape];
 }
 
 }  // namespace
@@ -149,15 +186,10 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace inferry::cpu::simd {
 
-HWY_EXPORT(InputLoop);
-HWY_EXPORT(OutputLoop);
+HWY_EXPORT(TransformsOfTarget);
 
-void TransformInput(int m, const InputTile& tile) {
-  HWY_DYNAMIC_DISPATCH(InputLoop)(m, tile);
-}
-
-void TransformOutput(int m, const OutputTile& tile) {
-  HWY_DYNAMIC_DISPATCH(OutputLoop)(m, tile);
+Transforms TransformsOf(int shape) {
+  return HWY_DYNAMIC_DISPATCH(TransformsOfTarget)(shape);
 }
 
 }  // namespace inferry::cpu::simd
