@@ -12,6 +12,7 @@ VENV := .venv/installed
 BENCH_PEERS := .venv/bench-installed
 CLIENTS := .venv/clients/installed
 MXNET := build/mxnet/installed
+TORCH := build/torch/installed
 DAEMONS := build/daemons/unpacked
 DEPLOY_TOOLS := build/kubernetes/installed
 VENV_PYTHON := .venv/bin/python
@@ -19,7 +20,7 @@ VENV_PYTHON := .venv/bin/python
 # With paths relative to the checkout, every checkout shares one compiler cache.
 export CCACHE_BASEDIR := $(CURDIR)
 
-.PHONY: help build test test-tools java check-deploy sanitize fuzz random-graphs bench-growth lint format demo screenshot bench bench-int8 bench-tflite bench-trees bench-mxnet bench-serving bench-overload soak gpu-bundle package package-check image stubs clean configure
+.PHONY: help build test test-tools java check-deploy sanitize fuzz random-graphs bench-growth lint format demo screenshot torch bench bench-int8 bench-tflite bench-trees bench-mxnet bench-serving bench-overload soak gpu-bundle package package-check image stubs clean configure
 # Ninja, pip and apt each take the whole machine or a lock.
 .NOTPARALLEL:
 
@@ -70,7 +71,9 @@ screenshot: build $(VENV) ## Take the README's picture of the console; MODELS=..
 	@$(INSTALL) browser
 	$(VENV_PYTHON) -m tests.e2e.console_screenshot $(MODELS)
 
-bench: configure $(BENCH_PEERS) ## Time Inferry beside other runtimes; BENCH=... passes options
+torch: $(VENV) $(TORCH) ## Install PyTorch (about 6 GB), which exports networks for the benchmark
+
+bench: configure $(BENCH_PEERS) $(if $(BENCH),,$(TORCH)) ## Time Inferry beside other runtimes; BENCH=... passes options
 	$(NINJA) inferry_bench_runner
 	$(VENV_PYTHON) -m tests.bench.compare $(BENCH)
 	$(if $(BENCH),,$(MAKE) bench-int8)
@@ -153,6 +156,11 @@ $(VENV): requirements-dev.txt clients/python/pyproject.toml
 
 $(BENCH_PEERS): requirements-bench.txt $(VENV)
 	$(VENV_PYTHON) -m pip install --quiet --no-deps -r requirements-bench.txt
+	@touch $@
+
+$(TORCH): tests/parity/torch-requirements.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet --no-compile -r $<
 	@touch $@
 
 $(CLIENTS): tests/e2e/client-requirements.txt $(VENV)

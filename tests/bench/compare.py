@@ -11,25 +11,15 @@ from collections import defaultdict
 from pathlib import Path
 from statistics import median
 
-import huggingface_hub
 import numpy as np
 import onnx
 
-from tests.bench import results
-from tests.bench.contestants import INFERRY, ROOT, TITLES, BenchError, Contestant, Split
-from tests.bench.networks import NETWORKS
-
-SHARED = Path(os.environ.get("INFERRY_SHARED_DIR", ROOT.parent / "shared"))
-SHARED_MODELS = {
-    "yolox-nano": SHARED / "models/onnx/yolox-nano/yolox_nano.onnx",
-    "ultraface": SHARED / "models/onnx/ultraface-rfb320/version-RFB-320.onnx",
-}
-MINILM = "Xenova/all-MiniLM-L6-v2"
-MINILM_TOKENS = {"minilm-16": 16, "minilm-128": 128}
-MODELS = [*NETWORKS, *SHARED_MODELS, *MINILM_TOKENS]
+from tests.bench import losses, results
+from tests.bench.contestants import INFERRY, TITLES, BenchError, Contestant, Split
+from tests.bench.zoo import ROWS, ZOO, Entry, Unavailable
 
 ORACLE = "onnxruntime"
-DEFAULT_PEERS = [ORACLE, "openvino", "mnn", "ncnn"]
+DEFAULT_PEERS = [ORACLE, "openvino"]
 MAX_ERROR = 1e-4
 TURN_SECONDS = 0.2
 TRIAL_ROUNDS = 2
@@ -37,24 +27,12 @@ TRIAL_ROUNDS = 2
 MAX_BATCH_FLOPS = 150e9
 
 
-class Unavailable(Exception):
-    """A public model is not to be had here."""
-
-
 def find_model(name):
-    if name in NETWORKS:
-        return NETWORKS[name]()
-    if name in MINILM_TOKENS:
-        try:
-            return onnx.load(huggingface_hub.hf_hub_download(MINILM, "onnx/model.onnx"))
-        except OSError as error:
-            raise Unavailable(f"cannot download {MINILM}") from error
-    path = SHARED_MODELS.get(name, Path(name))
-    if path.is_file():
-        return onnx.load(path)
-    if name in SHARED_MODELS:
-        raise Unavailable(f"{path} is absent; set INFERRY_SHARED_DIR")
-    raise BenchError(f"expected an ONNX file or one of {', '.join(MODELS)}")
+    if name in ZOO:
+        return ZOO[name]
+    if Path(name).is_file():
+        return Entry("", lambda: onnx.load(name))
+    raise BenchError(f"expected an ONNX file or one of {', '.join(ZOO)}")
 
 
 def write_model(model, folder):
@@ -75,22 +53,25 @@ def write_model(model, folder):
     return inputs
 
 
-def sizes_of(port):
-    """None stands for an open size."""
-    return [dim.dim_value if dim.dim_value > 0 else None for dim in port.type.tensor_type.shape.dim]
+def shape_of(port, size):
+    """An open first size is the batch, and any other is `size`."""
+    dims = [max(dim.dim_value, 0) for dim in port.type.tensor_type.shape.dim]
+    shape = [fixed or (size if axis else ROWS) for axis, fixed in enumerate(dims)]
+    if len(dims) == 4 and not dims[1]:
+        shape[1] = 3  # Some exporters leave the colour channels open too.
+    return tuple(shape)
 
 
-def write_inputs(ports, rows, size, folder):
-    """Noise for floats. Ones for the rest, which are valid as masks, tokens and sizes."""
+def write_inputs(ports, inputs, fill, rows, folder):
+    """A shape of integers gets ones, which are valid as masks, tokens and sizes."""
     random = np.random.default_rng(0)
-    for index, port in enumerate(ports):
-        sizes = sizes_of(port)
-        shape = [fixed or (size if axis else rows) for axis, fixed in enumerate(sizes)]
-        if len(shape) == 4 and not sizes[1]:
-            shape[1] = 3  # Some exporters leave the colour channels open too.
+    for index, (port, given) in enumerate(zip(ports, inputs, strict=True)):
         dtype = onnx.helper.tensor_dtype_to_np_dtype(port.type.tensor_type.elem_type)
-        values = random.standard_normal(shape) if dtype.kind == "f" else np.ones(shape)
-        np.save(folder / f"input{index}x{rows}.npy", values.astype(dtype))
+        values = given
+        if isinstance(given, tuple):
+            shape = [rows if size is ROWS else size for size in given]
+            values = fill(random, shape) if dtype.kind == "f" else np.ones(shape)
+        np.save(folder / f"input{index}x{rows}.npy", values.astype(dtype, order="C"))
 
 
 def choose_splits(threads, batch):
@@ -183,27 +164,29 @@ class Race:
 
 
 def compare(model, arguments):
-    result = results.Result(model if model in MODELS else Path(model).stem)
+    entry = find_model(model)
+    result = results.Result(model if model in ZOO else Path(model).stem, entry.task)
     with contextlib.ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        ports = write_model(find_model(model), folder)
+        ports = write_model(entry.load(), folder)
         contestants = {
             name: stack.enter_context(
                 contextlib.closing(Contestant(name, folder, arguments.threads))
             )
             for name in [INFERRY, *arguments.peers]
         }
-        size = MINILM_TOKENS.get(model, arguments.size)
-        write_inputs(ports, 1, size, folder)
-        result.flops, slow_steps = contestants[INFERRY].ask("describe")
-        result.slow_steps = int(slow_steps)
+        inputs = entry.inputs or [shape_of(port, arguments.size) for port in ports]
+        write_inputs(ports, inputs, entry.fill, 1, folder)
+        [result.flops] = contestants[INFERRY].ask("profile")
+        result.steps = losses.read_steps(folder / "steps.tsv")
 
-        batch = arguments.batch if all(sizes_of(port)[:1] == [None] for port in ports) else 1
+        shapes = [given for given in inputs if isinstance(given, tuple)]
+        batch = arguments.batch if all(ROWS in shape for shape in shapes) else 1
         while batch > 1 and batch * result.flops > MAX_BATCH_FLOPS:
             batch //= 2
         splits = choose_splits(arguments.threads, batch)
         for rows in {split.rows for split in splits}:
-            write_inputs(ports, rows, size, folder)
+            write_inputs(ports, inputs, entry.fill, rows, folder)
         race = Race(result, contestants, splits)
         race.check()
         race.run(arguments.rounds, arguments.threads)
@@ -237,8 +220,8 @@ def parse_arguments(argv):
         "models",
         nargs="*",
         metavar="MODEL",
-        default=MODELS,
-        help=f"an ONNX file or one of {', '.join(MODELS)} (all these)",
+        default=list(ZOO),
+        help=f"an ONNX file or one of {', '.join(ZOO)} (all these)",
     )
     for name, default, meaning in [
         ("--threads", len(os.sched_getaffinity(0)), "threads for each runtime"),
@@ -282,6 +265,7 @@ def main(argv=None):
         f"{arguments.rounds} rounds.\nAbove 1x, Inferry is faster. "
         "A split is streams x threads for each x batch.\n\n"
     ) + results.markdown(done, arguments.peers)
+    report += losses.markdown(done)
     print(report, end="")
     if arguments.table:
         arguments.table.write_text(report)

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, field
 from html import escape
-from statistics import median
+from statistics import geometric_mean, median
 
 from tests.bench.contestants import INFERRY, TITLES, Split
 
@@ -26,8 +26,9 @@ class Result:
     """One model's."""
 
     name: str
+    task: str = ""
     flops: float = 0
-    slow_steps: int = 0
+    steps: list = field(default_factory=list)  # Of losses.Step.
     error: float = 0
     peaks: list[float] = field(default_factory=list)
     scores: dict[str, Score] = field(default_factory=dict)
@@ -37,6 +38,10 @@ class Result:
         """Inferry's speed in each round over that of the peer with the best median, if any ran."""
         theirs = [getattr(self.scores[peer], kind) for peer in peers if peer in self.scores]
         return _divide(getattr(self.scores[INFERRY], kind), max(theirs, key=median, default=[]))
+
+    def share_on_reference(self):
+        slow = sum(step.seconds for step in self.steps if step.backend == "reference")
+        return slow and slow / sum(step.seconds for step in self.steps)
 
     def share_of_peak(self, kind):
         return self.flops * median(_divide(getattr(self.scores[INFERRY], kind), self.peaks))
@@ -78,6 +83,18 @@ def _rivals(peers):
     return " / ".join(TITLES[peer] for peer in peers)
 
 
+def _summary(results, kind, peers):
+    speeds = {r.name: median(ratios) for r in results if (ratios := r.ratios(kind, peers))}
+    if not speeds:
+        return f"No network ran on {_rivals(peers)}."
+    worst = min(speeds, key=speeds.get)
+    return (
+        f"Over {_rivals(peers)}, the geometric mean of {len(speeds)} networks is "
+        f"**{geometric_mean(speeds.values()):.2f}x**, "
+        f"and the worst is {worst} at **{speeds[worst]:.2f}x**."
+    )
+
+
 def markdown(results, peers):
     groups = [[peer for peer in group if peer in peers] for group in (SERVER_PEERS, MOBILE_PEERS)]
     groups = [group for group in groups if group]
@@ -95,17 +112,20 @@ def markdown(results, peers):
             for result in results
         ]
         parts += [f"**{title}**", table([["Model", *titles, "Of peak"], *rows])]
+        parts += [_summary(results, kind, group) for group in groups if len(results) > 1]
     facts = [
         [
             result.name,
             f"{result.flops / 1e9:.2f}",
             f"{median(result.peaks) / 1e9:.0f}",
             f"{result.error:.0e}",
-            str(result.slow_steps),
+            f"{result.share_on_reference():.1%}",
+            result.task,
         ]
         for result in results
     ]
-    parts.append(table([["Model", "GFLOP", "Peak, GFLOP/s", "Error", "Slow steps"], *facts]))
+    titles = ["Model", "GFLOP", "Peak, GFLOP/s", "Error", "On reference", "Task"]
+    parts.append(table([titles, *facts]))
     faults = [
         f"- {TITLES[name]} on {result.name}: {fault}"
         for result in results

@@ -7,11 +7,12 @@
 //
 //   check STREAMS WIDTH ROWS
 //   time STREAMS WIDTH ROWS SECONDS
-//   describe               FLOPs of one row, and steps on the reference back
-//   end peak STREAMS SECONDS   FLOP/s of a loop that touches only registers
+//   profile                FLOPs of one row. Writes each step to steps.tsv
+//   peak STREAMS SECONDS   FLOP/s of a loop that touches only registers
 
 #include <algorithm>
 #include <chrono>
+#include <fstream>
 #include <functional>
 #include <iostream>
 #include <sstream>
@@ -24,6 +25,7 @@
 #include "engine/import/load_model.h"
 #include "engine/runtime/context.h"
 #include "engine/runtime/network.h"
+#include "engine/runtime/step_times.h"
 #include "engine/tensor/npy.h"
 #include "tests/bench/fma_peak.h"
 
@@ -87,14 +89,23 @@ absl::StatusOr<Tensors> ReadInputs(const Network& network, int rows) {
   return inputs;
 }
 
-absl::StatusOr<std::string> Describe(const Network& network) {
+// A step's time is the least of a few runs.
+absl::StatusOr<std::string> Profile(const Network& network) {
   ASSIGN_OR_RETURN(const Tensors inputs, ReadInputs(network, 1));
-  ASSIGN_OR_RETURN(const auto timings, network.Profile(inputs));
+  StepTimes times;
+  while (times.runs() < 3 || (times.runs() < 20 && times.seconds() < 0.3)) {
+    ASSIGN_OR_RETURN(const auto timings, network.Profile(inputs));
+    times.AddRun(timings);
+  }
+  std::ofstream file("steps.tsv");
   double flops = 0;
-  for (const StepTiming& timing : timings) flops += timing.flops;
-  return absl::StrCat(
-      flops, " ",
-      std::ranges::count(network.steps(), "reference", &StepReport::backend));
+  for (const auto& [place, step] : times.steps()) {
+    flops += step.flops / times.runs();
+    file << step.min << '\t' << step.flops / step.count << '\t'
+         << step.report.backend << '\t' << step.report.method << '\t'
+         << step.report.operation << '\n';
+  }
+  return absl::StrCat(flops);
 }
 
 absl::StatusOr<std::string> MeasurePeak(int streams, double turn) {
@@ -115,7 +126,7 @@ absl::StatusOr<std::string> Answer(const Network& network,
   int rows = 0;
   double turn = 0;
   words >> command;
-  if (command == "describe") return Describe(network);
+  if (command == "profile") return Profile(network);
   if (command == "peak" && words >> streams >> turn)
     return MeasurePeak(streams, turn);
   if (!(words >> streams >> width >> rows)) return Invalid("bad line: ", line);
