@@ -30,8 +30,9 @@ Sliding Square(Shape input, int64_t size, int64_t stride = 1) {
 std::optional<op::Unary> AnyActivation(Random& random) {
   using enum UnaryKind;
   if (random.Coin()) return std::nullopt;
-  return op::Unary{random.Pick({kClamp, kClamp, kSilu, kGelu, kLeakyRelu}),
-                   0.125, 0.75};
+  return op::Unary{
+      random.Pick({kClamp, kClamp, kSilu, kGelu, kLeakyRelu, kHardSwish}),
+      0.125, 0.75};
 }
 
 // With a tail and an openness of its own choosing.
@@ -284,6 +285,19 @@ TEST(Conv, Groups) {
   });
 }
 
+TEST(Conv, GroupsOfWholePanels) {
+  OnEachTarget(16, [](Random& random) {
+    const int64_t groups = random.Pick({2, 3});
+    const Shape map = {random.Int(1, 2), random.Int(1, 9), random.Int(1, 12)};
+    const int64_t size = random.Pick({1, 3, 3});
+    ExpectMethodAgrees(
+        "windowed",
+        ConvCase(random, Square(map, size, size == 1 ? 1 : random.Int(1, 2)),
+                 random.Pick({1, 5, 16, 50}), groups * random.Pick({64, 128}),
+                 groups));
+  });
+}
+
 TEST(Conv, Depthwise) {
   OnEachTarget(60, [](Random& random) {
     const int64_t channels = random.Pick({1, 3, 4, 7, 16, 24, 37});
@@ -458,7 +472,7 @@ TEST(Conv, DeclinesFiltersThatVary) {
 }
 
 TEST(MatMul, BroadcastsBatches) {
-  Repeat(60, [](Random& random) {
+  OnEachTarget(60, [](Random& random) {
     const Shape batch(random.Int(0, 2), random.Int(1, 3));
     const int64_t most = batch.empty() ? 300 : 40;
     const int64_t depth = random.Pick({0, 1, 7, 64});
@@ -469,6 +483,17 @@ TEST(MatMul, BroadcastsBatches) {
     ExpectAgrees(
         {.op = op::MatMul{},
          .inputs = {random.Values(a), random.Values(b, DType::kF32, 0.2F)},
+         .tolerance = kSumTolerance});
+  });
+}
+
+TEST(MatMul, OverSeveralPiecesOfDepthAndColumns) {
+  Repeat(2, [](Random& random) {
+    const int64_t depth = random.Int(257, 530);
+    ExpectAgrees(
+        {.op = op::MatMul{},
+         .inputs = {random.Values({16, 13, depth}),
+                    random.Values({16, depth, 261}, DType::kF32, 0.05F)},
          .tolerance = kSumTolerance});
   });
 }

@@ -71,7 +71,7 @@ TEST(Threads, LeaveTheBitsOfLayersOfManyTasksAlone) {
     conv(64, SquareWindow(3, 1, 1));
     conv(64, SquareWindow(3, 2, 1));
     conv(64, {{3, 3}, {1, 1}, {6, 6}, {6, 6}, {6, 6}});
-    conv(64, SquareWindow(3, 1, 1), 2);
+    conv(64, SquareWindow(3, 1, 1), 8);
     conv(128, SquareWindow(1, 1, 0));
     x = b.Reshape(x, {1, 34 * 34, 128});
     const Value turned = b.Transpose(b.Apply(UnaryKind::kTanh, x), {0, 2, 1});

@@ -51,7 +51,7 @@ class WindowedStage final : public RowStage {
           const int64_t tap = plane * plane_size_ +
                               y * tall.dilation * row_size_ +
                               x * wide.dilation * pixel_size_;
-          for (int64_t c = 0; c < pixel_size_; ++c)
+          for (int64_t c = 0; c < ChannelsOfTap(); ++c)
             by_depth_.push_back(tap + c);
         }
       }
@@ -99,7 +99,12 @@ class WindowedStage final : public RowStage {
   int64_t StagedSize() const { return planes_ * plane_size_; }
   size_t StagedBytes() const { return AlignUp(StagedSize() * sizeof(float)); }
 
+  int64_t ChannelsOfTap() const {
+    return layer_.group_panels > 0 ? layer_.group_channels : pixel_size_;
+  }
+
   int64_t RunOfDepth() const {
+    if (layer_.group_panels > 0) return layer_.group_channels;
     return pixel_size_ * (across().dilation == 1 ? across().size : 1);
   }
 
@@ -223,17 +228,20 @@ absl::StatusOr<Kernel> KernelFor(const Graph& graph, const Node& node,
       .writes_pitched = true};
 }
 
-}  // namespace
-
-bool SuitsWindowedConv(const op::Conv& op) {
-  const Window& window = op.window;
-  if (window.rank() != 2 || op.groups != 1) return false;
+bool SuitsWindow(const Window& window) {
+  if (window.rank() != 2) return false;
   return std::ranges::all_of(std::array{0, 1}, [&](int axis) {
     return window.extent(axis) <= kMaxReach[axis] &&
            window.strides[axis] <= window.extent(axis) &&
            window.pad_before[axis].highest() <= kMaxReach[axis] &&
            window.pad_after[axis].highest() <= kMaxReach[axis];
   });
+}
+
+}  // namespace
+
+bool SuitsWindowedConv(const op::Conv& op) {
+  return op.groups == 1 && SuitsWindow(op.window);
 }
 
 absl::StatusOr<RowLayer> WindowedRows(const Graph& graph, const Node& node,
@@ -257,7 +265,12 @@ const Node* PlanarSource(const FusionSite& site, const Node& conv) {
 }
 
 Prepared PrepareWindowedConv(const Graph& graph, const Node& node) {
-  if (!SuitsWindowedConv(*node.as<op::Conv>())) return std::nullopt;
+  const op::Conv& op = *node.as<op::Conv>();
+  const int64_t outputs = graph.constant(node.inputs[1])->shape().front();
+  const bool has_whole_panels =
+      op.groups == 1 ||
+      outputs / op.groups % simd::RegistersInUse().panel_columns == 0;
+  if (!has_whole_panels || !SuitsWindow(op.window)) return std::nullopt;
   return KernelFor(graph, node, false);
 }
 

@@ -170,7 +170,7 @@ class WinogradLaunch {
       job.map_width = map_width;
       job.out = out;
       job.residual = residual;
-      job.first = simd::Clamp::Of(layer_.tail.activation);
+      job.first = simd::Ramp::Of(layer_.tail.activation);
       job.last = simd::Clamp::Of(layer_.tail.final_activation);
       layer_.transforms.output(job);
       return;

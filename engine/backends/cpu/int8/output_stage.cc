@@ -47,7 +47,8 @@ simd::OutputStage StageTo(const Quantization& levels,
 std::optional<ConvTail> ConvTail::Of(const op::IntegerConv& op) {
   const op::Conv& conv = op.conv;
   if (!IsU8(op.before_residual) || !IsU8(op.residual) || !IsU8(op.output) ||
-      (conv.residual ? !simd::Tail(conv).FitsInRegisters(true)
+      (conv.residual ? !Clamp::Expresses(conv.activation) ||
+                           !Clamp::Expresses(conv.final_activation)
                      : conv.final_activation || op.before_residual)) {
     return std::nullopt;
   }

@@ -4,7 +4,8 @@
 #include <cmath>
 
 #include "engine/backends/cpu/kernels.h"
-#include "engine/backends/cpu/matmul/packed_matrix.h"
+#include "engine/backends/cpu/matmul/panels.h"
+#include "engine/backends/cpu/range.h"
 #include "engine/backends/cpu/tasks.h"
 #include "engine/base/pacer.h"
 #include "engine/base/status.h"
@@ -35,61 +36,6 @@ Head HeadOf(const MatrixStack& stack, const Shape& heads, int64_t index,
           stack.strides[heads.size()], stack.strides.back()};
 }
 
-// A right operand in scratch memory, in panels as a PackedMatrix has them.
-class Panels {
- public:
-  Panels(int64_t depth, int64_t columns)
-      : depth_(depth),
-        columns_(columns),
-        lanes_(simd::RegistersInUse().lanes),
-        width_(simd::RegistersInUse().panel_columns) {}
-
-  int64_t size() const { return CeilDiv(columns_, width_) * width_ * depth_; }
-
-  void Pack(const Head& from, float scale, float* memory) {
-    data_ = memory;
-    for (int64_t first = 0; first < columns_; first += width_) {
-      const int64_t count = std::min(width_, columns_ - first);
-      const simd::Matrix to = {data_ + first * depth_,
-                               CeilDiv(count, lanes_) * lanes_};
-      if (count < to.stride) std::fill_n(to.data, depth_ * to.stride, 0);
-      const float* source = from.data + first * from.column_stride;
-      if (from.column_stride == 1 && scale == 1) {
-        for (int64_t k = 0; k < depth_; ++k) {
-          std::copy_n(source + k * from.row_stride, count, to.row(k));
-        }
-        continue;
-      }
-      for (int64_t c = 0; c < count; ++c, source += from.column_stride) {
-#pragma GCC unroll 4
-        for (int64_t k = 0; k < depth_; ++k) {
-          to.row(k)[c] = scale * source[k * from.row_stride];
-        }
-      }
-    }
-  }
-
-  void Multiply(int64_t rows, simd::ConstMatrix left, simd::ConstMatrix added,
-                simd::Matrix out) const {
-    for (int64_t first = 0; first < columns_; first += width_) {
-      simd::MultiplyPanel({.rows = rows,
-                           .columns = std::min(width_, columns_ - first),
-                           .depth = depth_,
-                           .left = left,
-                           .right = data_ + first * depth_,
-                           .out = out.from(0, first),
-                           .residual = added.from(0, first)});
-    }
-  }
-
- private:
-  int64_t depth_;
-  int64_t columns_;
-  int64_t lanes_;
-  int64_t width_;
-  float* data_ = nullptr;
-};
-
 int64_t ProductsPerQuery(const Attention& a) {
   return a.key_count * (a.depth + a.value_depth);
 }
@@ -106,8 +52,10 @@ absl::Status RunHead(const Attention& a, int64_t index, Range queries,
   const auto input = [&](const MatrixStack& stack) {
     return HeadOf(stack, a.heads, index, run.inputs);
   };
-  keys.Pack(input(a.keys), a.scale, memory);
-  values.Pack(input(a.values), 1, memory + keys.size());
+  const Head k = input(a.keys);
+  const Head v = input(a.values);
+  keys.Pack(k.rows(), k.column_stride, a.scale, memory);
+  values.Pack(v.rows(), v.column_stride, 1, memory + keys.size());
   const simd::Matrix scores = {memory + keys.size() + values.size(),
                                a.key_count};
   const Head q = input(a.queries);

@@ -4,8 +4,11 @@
 #include <algorithm>
 
 #include "engine/backends/cpu/kernels.h"
+#include "engine/backends/cpu/matmul/panels.h"
 #include "engine/backends/cpu/onednn/onednn.h"
+#include "engine/backends/cpu/subnormals.h"
 #include "engine/backends/cpu/tasks.h"
+#include "engine/base/status.h"
 
 namespace inferry::cpu {
 namespace {
@@ -16,6 +19,33 @@ constexpr int64_t kMinTaskProducts = int64_t{1} << 19;
 // A tile has no checkpoint. Smaller ones would repack their operands too often.
 constexpr int64_t kMaxTileProducts = 8 * kMaxTaskProducts;
 constexpr int64_t kTileMultiple = 16;
+// Fewer rows do not pay for packing the right operand.
+constexpr int64_t kMinPackedRows = 2 * simd::kTileRows;
+// Fewer columns leave a panel's lanes idle.
+constexpr int64_t kMinPackedColumns = 8;
+
+// The right operand is packed a piece at a time, which stays in the cache.
+absl::Status MultiplyPacked(int64_t rows, int64_t columns, int64_t depth,
+                            simd::ConstMatrix a, simd::ConstMatrix b,
+                            simd::Matrix out) {
+  constexpr int64_t kPieceSide = 256;
+  constexpr int64_t kBlockRows = 8 * simd::kTileRows;
+  ASSIGN_OR_RETURN(std::byte* const scratch,
+                   ThreadScratch(kPieceSide * kPieceSide * sizeof(float)));
+  for (int64_t c = 0; c < columns; c += kPieceSide) {
+    for (int64_t k = 0; k < depth; k += kPieceSide) {
+      Panels piece(std::min(kPieceSide, depth - k),
+                   std::min(kPieceSide, columns - c));
+      piece.Pack(b.from(k, c), 1, 1, reinterpret_cast<float*>(scratch));
+      for (int64_t r = 0; r < rows; r += kBlockRows) {
+        const simd::Matrix block = out.from(r, c);
+        piece.Multiply(std::min(kBlockRows, rows - r), a.from(r, k),
+                       {k == 0 ? nullptr : block.data, block.stride}, block);
+      }
+    }
+  }
+  return absl::OkStatus();
+}
 
 class MatMul {
  public:
@@ -81,16 +111,19 @@ class MatMul {
     const int64_t column = tile % across * tile_columns_;
     const int64_t row = tile / across % down * tile_rows_;
     const int64_t matrix = tile / across / down;
-    return onednn::Multiply(
-        std::min(tile_rows_, rows_ - row),
-        std::min(tile_columns_, columns_ - column), depth_,
-        run.inputs[0].host<float>() +
-            (SourceMatrix(a_, matrix) * rows_ + row) * depth_,
-        run.inputs[1].host<float>() +
-            SourceMatrix(b_, matrix) * depth_ * columns_ + column,
-        run.outputs[0].host<float>() + (matrix * rows_ + row) * columns_ +
-            column,
-        columns_);
+    const int64_t rows = std::min(tile_rows_, rows_ - row);
+    const int64_t columns = std::min(tile_columns_, columns_ - column);
+    const float* a = run.inputs[0].host<float>() +
+                     (SourceMatrix(a_, matrix) * rows_ + row) * depth_;
+    const float* b = run.inputs[1].host<float>() +
+                     SourceMatrix(b_, matrix) * depth_ * columns_ + column;
+    float* out = run.outputs[0].host<float>() +
+                 (matrix * rows_ + row) * columns_ + column;
+    if (a_[a_.size() - 2] < kMinPackedRows || columns_ < kMinPackedColumns)
+      return onednn::Multiply(rows, columns, depth_, a, b, out, columns_);
+    [[maybe_unused]] const SubnormalsAsZero fast;
+    return MultiplyPacked(rows, columns, depth_, {a, depth_}, {b, columns_},
+                          {out, columns_});
   }
 
   Shape a_;

@@ -115,6 +115,10 @@ absl::StatusOr<DenseLayer> DenseLayer::Of(const Graph& graph, const Node& node,
   ASSIGN_OR_RETURN(layer.weights, PackedMatrix::OfFilters(filters));
   ASSIGN_OR_RETURN(layer.bias,
                    PackedMatrix::OfFilters(*graph.constant(node.inputs[2])));
+  if (op.groups > 1) {
+    layer.group_panels = layer.weights.panel_count() / op.groups;
+    layer.group_channels = filters.shape().back();
+  }
   if (layer.weights.columns() < layer.weights.lanes()) layer.narrow = filters;
   return layer;
 }
@@ -187,6 +191,8 @@ void DenseLayer::Multiply(int64_t rows, Range panels, const LeftOperand& x,
       if (is_scattered) {
         product.scatter = x.scatter;
         product.scatter.depth_offsets += depth.begin;
+        if (group_panels > 0)
+          product.left.data += panel / group_panels * group_channels;
       }
       if (panel + 1 < panels.end) {
         product.upcoming = weights.Panel(panel + 1).row(depth.begin);
@@ -203,7 +209,7 @@ void DenseLayer::Multiply(int64_t rows, Range panels, const LeftOperand& x,
         simd::MultiplyPanel(product);
       } else if (in_registers) {
         product.out = target;
-        product.first = simd::Clamp::Of(tail.activation);
+        product.first = simd::Ramp::Of(tail.activation);
         product.residual = added;
         product.last = simd::Clamp::Of(tail.final_activation);
         simd::MultiplyPanel(product);

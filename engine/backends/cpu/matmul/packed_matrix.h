@@ -77,7 +77,7 @@ struct DenseLayer {
   // Whether `node` is a dense or pointwise layer, in f32 and with constant
   // weights.
   static bool Runs(const Graph& graph, const Node& node);
-  // For any ungrouped Conv with such weights.
+  // For any Conv with such weights, whose groups have whole panels.
   static absl::StatusOr<DenseLayer> Of(const Graph& graph, const Node& node);
   // With its filters in another order.
   static absl::StatusOr<DenseLayer> Of(const Graph& graph, const Node& node,
@@ -102,6 +102,9 @@ struct DenseLayer {
   PackedMatrix bias;  // One row.
   simd::Tail tail;
   bool has_residual = false;
+  // Of a grouped layer: the panels of a group, and the channels that it reads.
+  int64_t group_panels = 0;
+  int64_t group_channels = 0;
   // The filters themselves, if they are fewer than a vector's lanes.
   std::optional<Tensor> narrow;
 };

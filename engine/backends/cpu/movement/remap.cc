@@ -228,19 +228,12 @@ class Interpolator {
                 sources, result + row_size);
         }
         simd::WeightedSum(sources, x, blended, source_size);
-        const auto resample_at = [&](int64_t i) {
-          const std::span<const simd::Term> terms = terms_[last][i];
-          float* const y = result + i * length;
-          if (length == 1) {
-            *y = 0;
-            for (const auto& [offset, weight] : terms)
-              *y += weight * blended[offset];
-          } else {
-            simd::WeightedSum(terms, blended, y, length);
-          }
-        };
-        RETURN_IF_ERROR(
-            pacer.ForEach(output_[last], kTermWork + length, resample_at));
+        const int64_t piece = CeilDiv(kGrain, kTermWork + length);
+        for (int64_t i = 0; i < output_[last]; i += piece) {
+          const int64_t past = std::min(i + piece, output_[last]);
+          simd::WeightedSums(terms_[last], i, past, blended, result, length);
+          RETURN_IF_ERROR(pacer.Spend((past - i) * (kTermWork + length)));
+        }
         if (levels_) {
           simd::Quantize(levels_->output, 1, row_size, {result},
                          {run.outputs[0].host<uint8_t>() + row * row_size});

@@ -173,11 +173,11 @@ void MapRare(Strip strip, UnaryKind kind) {
 }
 
 // Inlined whole, so that constants stay in registers across the loop.
-#define INFERRY_MAP(expression)                                                \
-  Map<1>(strip, [&](Vector(&all)[1]) HWY_ATTR __attribute__((always_inline)) { \
-    const Vector v = all[0];                                                   \
-    all[0] = expression;                                                       \
-  });                                                                          \
+#define INFERRY_MAP(expression)                       \
+  Map<1>(strip, [&](Vector(&all)[1]) INFERRY_INLINE { \
+    const Vector v = all[0];                          \
+    all[0] = expression;                              \
+  });                                                 \
   break
 
 void MapStrip(const op::Unary& op, const Strip& strip) {
@@ -208,14 +208,14 @@ void MapStrip(const op::Unary& op, const Strip& strip) {
     case UnaryKind::kSoftplus:
       INFERRY_MAP(Softplus(v));
     case UnaryKind::kLeakyRelu:
-      INFERRY_MAP(hn::IfThenElse(hn::Lt(v, zero), hn::Mul(alpha, v), v));
+      INFERRY_MAP(LeakyRelu(v, alpha));
     case UnaryKind::kElu:
       INFERRY_MAP(
           hn::IfThenElse(hn::Lt(v, zero), hn::Mul(alpha, ExpMinusOne(v)), v));
     case UnaryKind::kHardSigmoid:
-      INFERRY_MAP(Clip(hn::MulAdd(alpha, v, beta), zero, one));
+      INFERRY_MAP(HardSigmoid(v, alpha, beta));
     case UnaryKind::kHardSwish:
-      INFERRY_MAP(hn::Mul(v, Clip(hn::MulAdd(alpha, v, beta), zero, one)));
+      INFERRY_MAP(hn::Mul(v, HardSigmoid(v, alpha, beta)));
     case UnaryKind::kSilu:
       return Map<4>(strip, Sigmoids<true>());
     case UnaryKind::kGelu:

@@ -183,6 +183,22 @@ void WeightedSumLoop(std::span<const Term> terms, const float* x, float* y,
   }
 }
 
+void WeightedSumsLoop(const Ragged<Term>& lists, int64_t first, int64_t end,
+                      const float* x, float* y, int64_t count) {
+  // A whole vector may spill into what later lists write.
+  const int64_t spilling =
+      count < kLanes ? end - CeilDiv(kLanes, count) : first;
+  for (; first < spilling; ++first) {
+    Vector sum = Splat(0);
+    for (const Term& term : lists[first])
+      sum =
+          hn::MulAdd(Splat(term.weight), ReadUpTo(count, x + term.offset), sum);
+    Write(sum, y + first * count);
+  }
+  for (; first < end; ++first)
+    WeightedSumLoop(lists[first], x, y + first * count, count);
+}
+
 }  // namespace
 }  // namespace inferry::cpu::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -193,6 +209,7 @@ namespace inferry::cpu::simd {
 HWY_EXPORT(SoftmaxLoop);
 HWY_EXPORT(LayerNormLoop);
 HWY_EXPORT(WeightedSumLoop);
+HWY_EXPORT(WeightedSumsLoop);
 
 void Softmax(bool log, const Lines& lines, const float* x, float* y) {
   HWY_DYNAMIC_DISPATCH(SoftmaxLoop)(log, lines, x, y);
@@ -206,6 +223,11 @@ void LayerNorm(float epsilon, const Lines& lines, const float* x,
 void WeightedSum(std::span<const Term> terms, const float* x, float* y,
                  int64_t count) {
   HWY_DYNAMIC_DISPATCH(WeightedSumLoop)(terms, x, y, count);
+}
+
+void WeightedSums(const Ragged<Term>& lists, int64_t first, int64_t end,
+                  const float* x, float* y, int64_t count) {
+  HWY_DYNAMIC_DISPATCH(WeightedSumsLoop)(lists, first, end, x, y, count);
 }
 
 }  // namespace inferry::cpu::simd

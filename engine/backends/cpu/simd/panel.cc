@@ -76,6 +76,12 @@ class Tile {
     }
   }
 
+  HWY_INLINE void Apply(const Ramp& ramp) {
+    WithRamp(ramp, [&](const auto& f) INFERRY_INLINE {
+      INFERRY_EACH_SUM sums_[r][v] = f(sums_[r][v]);
+    });
+  }
+
   HWY_INLINE void Apply(const Clamp& clamp) {
     if (!clamp.applies) return;
     const Vector low = Splat(clamp.low);
@@ -136,8 +142,11 @@ class Tile {
       INFERRY_EACH(v, kVectors) weights[v] = Read(right_ + v * kLanes);
       INFERRY_EACH(r, kRows) {
         const Vector x = Splat((left_[r] + at)[k]);
-        INFERRY_EACH(v, kVectors) {
-          sums_[r][v] = hn::MulAdd(x, weights[v], sums_[r][v]);
+        if constexpr (kVectors == 1) {
+          // AVX-512 reads and spreads `x` in the same instruction.
+          sums_[r][0] = hn::MulAdd(x, weights[0], sums_[r][0]);
+        } else {
+          INFERRY_EACH(v, kVectors) AddProduct(x, weights[v], sums_[r][v]);
         }
       }
       right_ += kWidth;

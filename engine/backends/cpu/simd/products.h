@@ -42,7 +42,7 @@ struct PanelProduct {
   const float* right;
   ConstMatrix start;  // Zeros if null.
   Matrix out;         // May be `start` or `residual`.
-  Clamp first;
+  Ramp first;
   ConstMatrix residual;  // May be null.
   Clamp last;
   // The next `right`, to be fetched meanwhile. May be null.

@@ -12,6 +12,7 @@
 #include <span>
 
 #include "engine/backends/cpu/elementwise/block.h"
+#include "engine/backends/ragged.h"
 #include "engine/graph/op.h"
 #include "engine/graph/window_axis.h"
 
@@ -43,7 +44,7 @@ void RareUnary(UnaryKind kind, const float* x, float* y, int64_t count);
 // Column strides are 1, or 0 for an input.
 void Binary(BinaryKind kind, DType dtype, const Block& block);
 
-// An activation that the inner loops can apply in registers.
+// An activation that every inner loop can apply in registers.
 struct Clamp {
   static bool Expresses(const std::optional<op::Unary>& op) {
     return !op || op->kind == UnaryKind::kClamp;
@@ -59,13 +60,33 @@ struct Clamp {
   float high = 0;
 };
 
+// One that the f32 loops can apply to their sums.
+struct Ramp {
+  enum Kind : uint8_t { kNone, kClamp, kLeakyRelu, kHardSwish };
+
+  // Does nothing unless `op` is of those kinds.
+  static Ramp Of(const std::optional<op::Unary>& op) {
+    if (!op) return {};
+    Ramp ramp = {kNone, static_cast<float>(op->alpha),
+                 static_cast<float>(op->beta)};
+    if (op->kind == UnaryKind::kClamp) ramp.kind = kClamp;
+    if (op->kind == UnaryKind::kLeakyRelu) ramp.kind = kLeakyRelu;
+    if (op->kind == UnaryKind::kHardSwish) ramp.kind = kHardSwish;
+    return ramp;
+  }
+
+  Kind kind = kNone;
+  float alpha = 0;
+  float beta = 0;
+};
+
 // What follows a convolution's sums and bias.
 struct Tail {
   explicit Tail(const op::Conv& op)
       : activation(op.activation), final_activation(op.final_activation) {}
 
   bool FitsInRegisters(bool has_residual) const {
-    return Clamp::Expresses(activation) &&
+    return (!activation || Ramp::Of(activation).kind != Ramp::kNone) &&
            (has_residual ? Clamp::Expresses(final_activation)
                          : !final_activation);
   }
@@ -137,6 +158,11 @@ struct Term {
 // y[i] = the sum of weight * x[offset + i].
 void WeightedSum(std::span<const Term> terms, const float* x, float* y,
                  int64_t count);
+
+// The same for each of the `lists` from `first` to `end`. List i writes at
+// y + i * count.
+void WeightedSums(const Ragged<Term>& lists, int64_t first, int64_t end,
+                  const float* x, float* y, int64_t count);
 
 // Windows over each channel by itself, for one row of output pixels.
 

@@ -13,11 +13,15 @@
 #include <limits>
 #include <type_traits>
 
+#include "engine/backends/cpu/simd/simd.h"
 #include "hwy/highway.h"
 
 // A loop that is unrolled whole, so that arrays of vectors stay in registers.
 #define INFERRY_EACH(index, count) \
   _Pragma("GCC unroll 8") for (int index = 0; index < (count); ++index)
+
+// For a lambda on vectors that must stay in registers.
+#define INFERRY_INLINE HWY_ATTR __attribute__((always_inline))
 
 HWY_BEFORE_NAMESPACE();
 namespace inferry::cpu::simd::HWY_NAMESPACE {
@@ -60,6 +64,16 @@ HWY_INLINE Vector ReadOnce(const float* from) {
   asm("" : "+v"(v.raw));
 #endif
   return v;
+}
+
+// sum += a * b, in the register of `sum`. Where registers are scarce, GCC would
+// put the result in a factor's place, and then spend moves to put it back.
+HWY_INLINE void AddProduct(Vector a, Vector b, Vector& sum) {
+#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
+  asm("vfmadd231ps %1, %2, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
+#else
+  sum = hn::MulAdd(a, b, sum);
+#endif
 }
 
 // The first `count` lanes, or all if there are no more than that. The rest read
@@ -163,6 +177,40 @@ HWY_INLINE V AtMost(V x, V high) {
 template <typename V>
 HWY_INLINE V Clip(V x, V low, V high) {
   return AtMost(AtLeast(x, low), high);
+}
+
+HWY_INLINE Vector LeakyRelu(Vector x, Vector slope) {
+  return hn::IfThenElse(hn::Lt(x, Splat(0)), hn::Mul(slope, x), x);
+}
+
+HWY_INLINE Vector HardSigmoid(Vector x, Vector alpha, Vector beta) {
+  return Clip(hn::MulAdd(alpha, x, beta), Splat(0), Splat(1));
+}
+
+// Calls each(f), where f is `ramp` on one vector, unless it does nothing.
+template <typename Each>
+HWY_INLINE void WithRamp(const Ramp& ramp, const Each& each) {
+  if (ramp.kind == Ramp::kNone) return;
+  const Vector alpha = Splat(ramp.alpha);
+  const Vector beta = Splat(ramp.beta);
+  if (ramp.kind == Ramp::kLeakyRelu) {
+    each([&](Vector x) INFERRY_INLINE { return LeakyRelu(x, alpha); });
+  } else if (ramp.kind == Ramp::kHardSwish) {
+    each([&](Vector x) INFERRY_INLINE {
+      return hn::Mul(x, HardSigmoid(x, alpha, beta));
+    });
+  } else if (ramp.beta == kInfinity) {
+    each([&](Vector x) INFERRY_INLINE { return AtLeast(x, alpha); });
+  } else {
+    each([&](Vector x) INFERRY_INLINE { return Clip(x, alpha, beta); });
+  }
+}
+
+template <int kCount>
+HWY_INLINE void ApplyRamp(const Ramp& ramp, Vector (&x)[kCount]) {
+  WithRamp(ramp, [&](const auto& f) INFERRY_INLINE {
+    INFERRY_EACH(i, kCount) x[i] = f(x[i]);
+  });
 }
 
 // first + x * (second + x * (...)).

@@ -189,12 +189,12 @@ class MovingFilter {
 
 // The padding before the row is less than a window.
 template <int kRows, int kTaps, int kStride, bool kClamps>
-void SlideFilter(const WindowRow& row, Filter filter, const Clamp& clamp) {
+void SlideFilter(const WindowRow& row, Filter filter, const Ramp& ramp) {
   using Moving = MovingFilter<kRows, kTaps, kStride>;
   const WindowAxis axis = row.axis;
   const int64_t y_pitch = row.y_pitch;
-  const Vector low = Splat(clamp.low);
-  const Vector high = Splat(clamp.high);
+  const Vector low = Splat(ramp.alpha);
+  const Vector high = Splat(ramp.beta);
   // The outputs whose last step lies inside the row.
   const int64_t inside =
       std::min((axis.before + axis.input) / kStride + 1 - Moving::kUnderWay,
@@ -223,7 +223,7 @@ constexpr int kBlockPixels = 8;
 // sums go in the order of SlidePixels.
 template <int kTaps, int kStride, bool kMayBeOutside>
 HWY_INLINE void FilterPixels(const WindowRow& row, Filter filter,
-                             const Clamp& clamp, int64_t pixel) {
+                             const Ramp& ramp, int64_t pixel) {
   const WindowAxis& axis = row.axis;
   const int64_t channels = row.channels;
   const int64_t x_step = axis.dilation * row.x_pitch;
@@ -251,16 +251,11 @@ HWY_INLINE void FilterPixels(const WindowRow& row, Filter filter,
         const Vector x = ReadOnce(line + at);
         INFERRY_EACH(i, kBlockPixels) {
           const int tap = j - i * kStride;
-          if (tap >= 0 && tap < kTaps)
-            totals[i] = hn::MulAdd(x, weights[tap], totals[i]);
+          if (tap >= 0 && tap < kTaps) AddProduct(x, weights[tap], totals[i]);
         }
       }
     }
-    if (clamp.applies) {
-      INFERRY_EACH(i, kBlockPixels) {
-        totals[i] = Clip(totals[i], Splat(clamp.low), Splat(clamp.high));
-      }
-    }
+    ApplyRamp(ramp, totals);
     float* y = row.y + pixel * row.y_pitch + channel;
     INFERRY_EACH(i, kBlockPixels) {
       if (!kMayBeOutside || i * y_step < y_end)
@@ -271,7 +266,7 @@ HWY_INLINE void FilterPixels(const WindowRow& row, Filter filter,
 
 // With a dilation, the stride is 1.
 template <int kTaps, int kStride>
-void FilterInBlocks(const WindowRow& row, Filter filter, const Clamp& clamp) {
+void FilterInBlocks(const WindowRow& row, Filter filter, const Ramp& ramp) {
   const WindowAxis& axis = row.axis;
   const int64_t span = kBlockPixels * axis.dilation;
   for (int64_t first = 0; first < axis.output; first += span) {
@@ -280,9 +275,9 @@ void FilterInBlocks(const WindowRow& row, Filter filter, const Clamp& clamp) {
       const int64_t last = pixel + span - axis.dilation;
       if (axis.start(pixel) >= 0 && last < axis.output &&
           axis.start(last) + axis.extent() <= axis.input) {
-        FilterPixels<kTaps, kStride, false>(row, filter, clamp, pixel);
+        FilterPixels<kTaps, kStride, false>(row, filter, ramp, pixel);
       } else {
-        FilterPixels<kTaps, kStride, true>(row, filter, clamp, pixel);
+        FilterPixels<kTaps, kStride, true>(row, filter, ramp, pixel);
       }
     }
   }
@@ -316,47 +311,61 @@ void FilterSignal(const WindowRow& row, Filter filter) {
   }
 }
 
-using FilterLoop = void (*)(const WindowRow&, Filter, const Clamp&);
+using FilterLoop = void (*)(const WindowRow&, Filter, const Ramp&);
 
-// Null if there is none for the row's window.
+// These two give null if they have no loop for the row's window.
+
 template <int kStride, bool kClamps>
-FilterLoop LoopFor(const WindowRow& row) {
-  const int64_t taps = row.axis.size;
-  const int64_t rows = std::ssize(row.sources);
-  const int64_t dilation = row.axis.dilation;
-  if (taps == 3 && dilation == 1 && row.axis.before < taps) {
-    if (rows == 2) return SlideFilter<2, 3, kStride, kClamps>;
-    if (rows == 3) return SlideFilter<3, 3, kStride, kClamps>;
-  }
-  // Most of a block would be outside the row.
-  if (dilation > 1 && (kStride > 1 || row.axis.output < 4 * dilation))
+FilterLoop MovingLoopFor(const WindowRow& row) {
+  if (row.axis.size != 3 || row.axis.dilation != 1 || row.axis.before >= 3)
     return nullptr;
-  if (taps == 3) return FilterInBlocks<3, kStride>;
-  if (taps == 5) return FilterInBlocks<5, kStride>;
-  if (taps == 7) return FilterInBlocks<7, kStride>;
+  if (row.sources.size() == 2) return SlideFilter<2, 3, kStride, kClamps>;
+  if (row.sources.size() == 3) return SlideFilter<3, 3, kStride, kClamps>;
   return nullptr;
 }
 
-// Returns whether it has applied `clamp`.
+template <int kStride>
+FilterLoop BlockLoopFor(const WindowAxis& axis) {
+  // Most of a block would be outside the row.
+  if (axis.dilation > 1 && (kStride > 1 || axis.output < 4 * axis.dilation))
+    return nullptr;
+  if (axis.size == 3) return FilterInBlocks<3, kStride>;
+  if (axis.size == 5) return FilterInBlocks<5, kStride>;
+  if (axis.size == 7) return FilterInBlocks<7, kStride>;
+  return nullptr;
+}
+
+// This and the next return whether they have applied `ramp`.
+template <int kStride>
+bool FilterAtStride(const WindowRow& row, Filter filter, const Ramp& ramp) {
+  const bool clamps = ramp.kind == Ramp::kClamp;
+  if (const FilterLoop moving = clamps ? MovingLoopFor<kStride, true>(row)
+                                       : MovingLoopFor<kStride, false>(row)) {
+    moving(row, filter, ramp);
+    return clamps || ramp.kind == Ramp::kNone;
+  }
+  if (const FilterLoop in_blocks = BlockLoopFor<kStride>(row.axis)) {
+    in_blocks(row, filter, ramp);
+    return true;
+  }
+  Slide(filter, row);
+  return false;
+}
+
 bool DepthwiseLoop(const WindowRow& row, const float* filters,
-                   const float* bias, const Clamp& clamp) {
-  FilterLoop loop = nullptr;
-  if (row.axis.stride == 1) {
-    loop = clamp.applies ? LoopFor<1, true>(row) : LoopFor<1, false>(row);
-  } else if (row.axis.stride == 2) {
-    loop = clamp.applies ? LoopFor<2, true>(row) : LoopFor<2, false>(row);
+                   const float* bias, const Ramp& ramp) {
+  const Filter filter = {filters, bias};
+  if (row.channels >= kLanes && row.axis.stride <= 2) {
+    return row.axis.stride == 1 ? FilterAtStride<1>(row, filter, ramp)
+                                : FilterAtStride<2>(row, filter, ramp);
   }
-  if (row.channels == 1 && row.x_pitch == 1 && row.axis.dilation == 1 &&
+  if (row.channels == 1 && row.axis.dilation == 1 && row.x_pitch == 1 &&
       row.axis.size >= 2 * kLanes) {
-    FilterSignal(row, {filters, bias});
-    return false;
+    FilterSignal(row, filter);
+  } else {
+    Slide(filter, row);
   }
-  if (loop == nullptr || row.channels < kLanes) {
-    Slide(Filter{filters, bias}, row);
-    return false;
-  }
-  loop(row, {filters, bias}, clamp);
-  return true;
+  return false;
 }
 
 void PoolLoop(op::Pool::Kind kind, const WindowRow& row) {
@@ -393,11 +402,11 @@ HWY_EXPORT(PoolLoop);
 
 void Depthwise(const WindowRow& row, const float* filters, const float* bias,
                const Tail& tail, ConstMatrix residual) {
-  const bool only_clamps =
+  const bool only_ramps =
       residual.data == nullptr && tail.FitsInRegisters(false);
-  const bool clamped = HWY_DYNAMIC_DISPATCH(DepthwiseLoop)(
-      row, filters, bias, only_clamps ? Clamp::Of(tail.activation) : Clamp{});
-  if (only_clamps && clamped) return;
+  const bool applied = HWY_DYNAMIC_DISPATCH(DepthwiseLoop)(
+      row, filters, bias, only_ramps ? Ramp::Of(tail.activation) : Ramp{});
+  if (only_ramps && applied) return;
   const Matrix y = {row.y, row.y_pitch};
   ApplyTail(tail, {row.axis.output, row.channels, y, residual, y});
 }

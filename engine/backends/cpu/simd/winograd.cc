@@ -149,10 +149,12 @@ void Output(const OutputTile& given) {
         Vector result[kDown.outputs];
         INFERRY_EACH(y, kHeight) line[y] = rows[y][x];
         FromPoints(line, result);
+        INFERRY_EACH(y, kDown.outputs) result[y] = hn::Add(result[y], bias);
+        ApplyRamp(tile.first, result);
         INFERRY_EACH(y, kDown.outputs) {
           if (y == tile.height) break;
           const int64_t pixel = y * tile.map_width + x;
-          Vector value = Clamped(tile.first, hn::Add(result[y], bias));
+          Vector value = result[y];
           if (tile.residual.data != nullptr) {
             value = Clamped(
                 tile.last,

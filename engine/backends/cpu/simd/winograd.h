@@ -83,7 +83,7 @@ struct OutputTile {
   int64_t map_width;  // Pixels from one row of the next two to another.
   Matrix out;
   ConstMatrix residual;  // May be null, or `out`.
-  Clamp first;
+  Ramp first;
   Clamp last;
 };
 
