@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "engine/base/status.h"
 #include "engine/graph/compose.h"
 #include "engine/passes/match.h"
 #include "engine/passes/rewriter.h"
@@ -31,6 +32,23 @@ bool IsFiniteConstant(const Builder& b, Value value) {
                              [](float x) { return std::isfinite(x); });
 }
 
+// The layer's result for each index. One out of range has no hot element, and
+// so gives the bias alone: the last row.
+absl::StatusOr<Tensor> TableOf(const Tensor& weights, const Tensor& bias) {
+  const int64_t outputs = weights.shape()[0];
+  const int64_t count = weights.shape()[1];
+  ASSIGN_OR_RETURN(Tensor table,
+                   Tensor::Uninitialized(DType::kF32, {count + 1, outputs}));
+  const std::span<const float> from = weights.values<float>();
+  const std::span<const float> shifts = bias.values<float>();
+  float* to = table.mutable_values<float>().data();
+  for (int64_t i = 0; i <= count; ++i) {
+    for (int64_t o = 0; o < outputs; ++o)
+      *to++ = shifts[o] + (i < count ? from[o * count + i] : 0);
+  }
+  return table;
+}
+
 Value GatherRows(Rewriter& r, const Node& node, Op& /*op*/, Values& inputs) {
   const auto* dense = node.as<op::Conv>();
   if (dense == nullptr || *dense != op::Conv{}) return {};
@@ -43,13 +61,11 @@ Value GatherRows(Rewriter& r, const Node& node, Op& /*op*/, Values& inputs) {
       !IsFiniteConstant(r, inputs[1]) || !r.constant(inputs[2])) {
     return {};
   }
-  // An index out of range has no hot element, and so gives the bias alone.
-  const Value bias = r.WithRank(inputs[2], 2);
-  const Value rows = r.Add(r.Transpose(inputs[1], {1, 0}), bias);
-  const Value table = Concat(r, {rows, bias}, 0);
+  const Value table =
+      r.Constant(TableOf(*r.constant(inputs[1]), *r.constant(inputs[2])));
   Dims dims = r.dims(indices);
   dims.pop_back();
-  // The bias is the last row, which -1 names too.
+  // The last row is also number -1.
   indices = r.Cast(r.Reshape(indices, dims), DType::kI64);
   indices = r.Apply(UnaryKind::kClamp, indices, -1,
                     static_cast<double>(count.value()));

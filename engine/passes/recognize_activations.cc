@@ -52,7 +52,8 @@ Cubic ProductOf(const Cubic& a, const Cubic& b) {
 // `value` in powers of `x`. Every exporter groups the factors in its own way.
 Cubic AsCubic(const Builder& b, Value value, Value x, int depth_left = 6) {
   if (value == x) return std::array<double, 4>{0, 1};
-  if (const std::optional<double> scalar = ScalarOf(b, value))
+  // Terms that cancel here would not in f32.
+  if (const std::optional<double> scalar = ScalarOf(b, value); scalar > 0)
     return std::array<double, 4>{*scalar};
   const auto made = MadeBy<op::Binary>(b, value);
   if (!made || depth_left == 0) return std::nullopt;

@@ -7,6 +7,7 @@
 #include <memory>
 #include <utility>
 
+#include "absl/functional/function_ref.h"
 #include "engine/base/status.h"
 #include "engine/memory/pages.h"
 #include "google/protobuf/io/coded_stream.h"
@@ -19,6 +20,10 @@ namespace {
 // A large reply gets pages of its own, which go back to the system when it has
 // been sent. In a worker's heap it would leave a hole among lasting blocks.
 absl::StatusOr<grpc::Slice> AllocateSlice(size_t bytes) {
+  if (bytes > INT32_MAX) {
+    return absl::ResourceExhaustedError(
+        "the response is too large; ask for less in each request");
+  }
   if (bytes < kOwnPagesBytes) return grpc::Slice(bytes);
   using Pages = std::shared_ptr<std::byte>;
   ASSIGN_OR_RETURN(const Pages pages, MapPages(bytes));
@@ -27,7 +32,26 @@ absl::StatusOr<grpc::Slice> AllocateSlice(size_t bytes) {
       [](void* owner) { delete static_cast<Pages*>(owner); }, new Pages(pages));
 }
 
+// Gives `bytes` a block of `size` that `fill` has written.
+absl::Status WriteBlock(size_t size, absl::FunctionRef<void(uint8_t*)> fill,
+                        grpc::ByteBuffer& bytes) {
+  // Not const, since a small slice holds its bytes itself.
+  ASSIGN_OR_RETURN(grpc::Slice slice, AllocateSlice(size));
+  fill(const_cast<uint8_t*>(slice.begin()));
+  grpc::ByteBuffer whole(&slice, 1);
+  bytes.Swap(&whole);
+  return absl::OkStatus();
+}
+
 }  // namespace
+
+absl::Status Serialize(const google::protobuf::Message& message,
+                       grpc::ByteBuffer& bytes) {
+  return WriteBlock(
+      message.ByteSizeLong(),
+      [&](uint8_t* block) { message.SerializeWithCachedSizesToArray(block); },
+      bytes);
+}
 
 Encoding::Encoding(const google::protobuf::Message& message)
     : size_(message.ByteSizeLong()) {
@@ -65,21 +89,16 @@ void Encoding::Add(int field, Encoding message) {
 }
 
 absl::Status Encoding::WriteTo(grpc::ByteBuffer& bytes) const {
-  if (size_ > INT32_MAX) {
-    return absl::ResourceExhaustedError(
-        "the response is too large; ask for less in each request");
-  }
-  ASSIGN_OR_RETURN(const grpc::Slice slice, AllocateSlice(size_));
-  auto* next = reinterpret_cast<char*>(const_cast<uint8_t*>(slice.begin()));
-  for (const auto& [text, tensor] : pieces_) {
-    next = std::ranges::copy(text, next).out;
-    if (tensor == nullptr) continue;
-    next = std::copy_n(reinterpret_cast<const char*>(tensor->bytes()),
-                       tensor->byte_size(), next);
-  }
-  grpc::ByteBuffer whole(&slice, 1);
-  bytes.Swap(&whole);
-  return absl::OkStatus();
+  const auto fill = [&](uint8_t* block) {
+    auto* next = reinterpret_cast<char*>(block);
+    for (const auto& [text, tensor] : pieces_) {
+      next = std::ranges::copy(text, next).out;
+      if (tensor == nullptr) continue;
+      next = std::copy_n(reinterpret_cast<const char*>(tensor->bytes()),
+                         tensor->byte_size(), next);
+    }
+  };
+  return WriteBlock(size_, fill, bytes);
 }
 
 }  // namespace inferry

@@ -21,6 +21,10 @@ class ByteBuffer;
 
 namespace inferry {
 
+// For a message with no tensor to add. Thread-safe.
+absl::Status Serialize(const google::protobuf::Message& message,
+                       grpc::ByteBuffer& bytes);
+
 // Thread-compatible.
 class Encoding {
  public:

@@ -7,7 +7,6 @@
 #include "google/protobuf/io/coded_stream.h"
 #include "google/protobuf/message.h"
 #include "grpcpp/impl/codegen/proto_utils.h"
-#include "server/grpc/encoding.h"
 
 namespace inferry {
 namespace {
@@ -112,10 +111,6 @@ absl::Status Parse(grpc::ByteBuffer& bytes, MemoryCharge& memory,
     return NotValid(*message.GetDescriptor());
   }
   return absl::OkStatus();
-}
-
-absl::Status Serialize(const Message& message, grpc::ByteBuffer& bytes) {
-  return Encoding(message).WriteTo(bytes);
 }
 
 }  // namespace inferry

@@ -1,18 +1,12 @@
-// Between gRPC's bytes and protobuf's messages. Thread-safe.
+// From gRPC's bytes to protobuf's messages, and with encoding.h back.
+// Thread-safe.
 
 #ifndef SERVER_GRPC_MESSAGES_H_
 #define SERVER_GRPC_MESSAGES_H_
 
 #include "absl/status/status.h"
 #include "server/base/memory_budget.h"
-
-namespace google::protobuf {
-class Message;
-}  // namespace google::protobuf
-
-namespace grpc {
-class ByteBuffer;
-}  // namespace grpc
+#include "server/grpc/encoding.h"
 
 namespace inferry {
 
@@ -20,9 +14,6 @@ namespace inferry {
 // cannot hold once parsed, before it takes memory for it.
 absl::Status Parse(grpc::ByteBuffer& bytes, MemoryCharge& memory,
                    google::protobuf::Message& message);
-
-absl::Status Serialize(const google::protobuf::Message& message,
-                       grpc::ByteBuffer& bytes);
 
 }  // namespace inferry
 

@@ -31,6 +31,9 @@ TEST(Transpose, StacksOfMatrices) {
         random.Pick<Axes>({{0, 2, 3, 1}, {0, 3, 1, 2}, {2, 3, 0, 1}});
     ExpectAgrees({op::Transpose{order}, {random.Values(shape)}});
   });
+  OnEachTarget(1, [](Random& random) {
+    ExpectAgrees({op::Transpose{{0, 2, 1}}, {random.Values({2, 2, 7501})}});
+  });
 }
 
 TEST(Slice, StepsInBothDirections) {

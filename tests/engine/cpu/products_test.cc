@@ -288,7 +288,7 @@ TEST(Conv, Groups) {
 TEST(Conv, GroupsOfWholePanels) {
   OnEachTarget(16, [](Random& random) {
     const int64_t groups = random.Pick({2, 3});
-    const Shape map = {random.Int(1, 2), random.Int(1, 9), random.Int(1, 12)};
+    const Shape map = {random.Int(1, 2), random.Int(5, 9), random.Int(7, 12)};
     const int64_t size = random.Pick({1, 3, 3});
     ExpectMethodAgrees(
         "windowed",

@@ -5,6 +5,7 @@
 #include "engine/tensor/convert.h"
 #include "gmock/gmock.h"
 #include "tests/engine/support/graphs.h"
+#include "tests/engine/support/stops.h"
 
 namespace inferry::test {
 namespace {
@@ -44,6 +45,28 @@ TEST(SteadyLoop, IsNotTakenWhereOneStateBecomesAnother) {
       AfterFourTurns(
           [](Builder& b, Value x, Value y) { return Values{y, b.Add(x, y)}; }),
       ElementsAre(ElementsAre(8), ElementsAre(13), ElementsAre(1, 2, 3, 5)));
+}
+
+TEST(SteadyLoop, StopsBetweenTurnsAndRefusesTooManyRowsBeforeTheFirst) {
+  const GraphPtr graph =
+      MakeGraph({{DType::kI64, {}}, {DType::kF32, {100}}},
+                [](Builder& b, const Values& x) {
+                  LoopBuilder loop(b, x[0], b.Scalar(DType::kBool, 1));
+                  const Value next = Relu(loop.body(), loop.Carry(x[1]));
+                  return loop.Finish({next}, {next});
+                });
+  const auto context = Must(Context::Create({.max_run_bytes = 1 << 20}));
+  const auto network =
+      Must(Network::Create(graph, *context, {.warm_up = false}));
+  const auto run = [&](int64_t turns) {
+    // Fewer than the turns that fit.
+    const StopAfter stop(100);
+    return network->Run(Tensors{Integers({}, {turns}), RandomTensor({100})})
+        .status();
+  };
+  EXPECT_TRUE(run(10).ok());
+  EXPECT_EQ(run(2000), StopAfter::Error());
+  EXPECT_THAT(run(3000).ToString(), testing::HasSubstr("working memory"));
 }
 
 }  // namespace

@@ -228,6 +228,14 @@ absl::StatusOr<Kernel> KernelFor(const Graph& graph, const Node& node,
       .writes_pitched = true};
 }
 
+// Each map is a product of its own, so a tiny one is better left to oneDNN.
+bool SuitsGroups(const Graph& graph, const Node& node) {
+  const Dims& output = graph.type(node.outputs[0]).dims;
+  const int64_t each = output.back().value() / node.as<op::Conv>()->groups;
+  return each % simd::RegistersInUse().panel_columns == 0 &&
+         (output[1] * output[2]).highest() >= 2 * simd::kTileRows;
+}
+
 bool SuitsWindow(const Window& window) {
   if (window.rank() != 2) return false;
   return std::ranges::all_of(std::array{0, 1}, [&](int axis) {
@@ -266,11 +274,8 @@ const Node* PlanarSource(const FusionSite& site, const Node& conv) {
 
 Prepared PrepareWindowedConv(const Graph& graph, const Node& node) {
   const op::Conv& op = *node.as<op::Conv>();
-  const int64_t outputs = graph.constant(node.inputs[1])->shape().front();
-  const bool has_whole_panels =
-      op.groups == 1 ||
-      outputs / op.groups % simd::RegistersInUse().panel_columns == 0;
-  if (!has_whole_panels || !SuitsWindow(op.window)) return std::nullopt;
+  if (!SuitsWindow(op.window) || (op.groups > 1 && !SuitsGroups(graph, node)))
+    return std::nullopt;
   return KernelFor(graph, node, false);
 }
 

@@ -327,7 +327,7 @@ FilterLoop MovingLoopFor(const WindowRow& row) {
 template <int kStride>
 FilterLoop BlockLoopFor(const WindowAxis& axis) {
   // Most of a block would be outside the row.
-  if (axis.dilation > 1 && (kStride > 1 || axis.output < 4 * axis.dilation))
+  if (axis.output < 4 * axis.dilation || (axis.dilation > 1 && kStride > 1))
     return nullptr;
   if (axis.size == 3) return FilterInBlocks<3, kStride>;
   if (axis.size == 5) return FilterInBlocks<5, kStride>;
