@@ -70,6 +70,7 @@ size_t SteadyLoop::CollectedBytes(int64_t turns) const {
 absl::StatusOr<std::vector<Tensor>> SteadyLoop::Run(
     int64_t turns, absl::FunctionRef<absl::Status()> turn) {
   std::vector<Tensor> results;
+  results.reserve(loop.results.size());
   for (const int index : loop.carried) results.push_back(arguments[index]);
   const size_t carried = results.size();
   for (size_t k = 1 + carried; k < outputs.size(); ++k) {

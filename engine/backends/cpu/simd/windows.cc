@@ -234,7 +234,8 @@ HWY_INLINE void FilterPixels(const WindowRow& row, Filter filter,
   for (int64_t next = 0; next < channels; next += kLanes) {
     const int64_t channel = std::min(next, channels - kLanes);
     Vector totals[kBlockPixels];
-    INFERRY_EACH(i, kBlockPixels) totals[i] = Read(filter.bias + channel);
+#pragma GCC unroll 8
+    for (Vector& total : totals) total = Read(filter.bias + channel);
     for (const SourceRow& source : row.sources) {
       const float* taps =
           filter.filters + source.first_tap * channels + channel;

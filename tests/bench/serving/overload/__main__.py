@@ -17,6 +17,7 @@ PARTS = {
     "pictures": partial(floods.with_deadlines, workloads.pictures, 0.3),
     "no-deadline": partial(floods.with_deadlines, workloads.resnet, 0, factors=[10]),
     "one-cpu": sizing.one_cpu,
+    "many-threads": sizing.many_threads,
     "clients": sizing.many_clients,
 }
 

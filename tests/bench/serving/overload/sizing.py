@@ -1,4 +1,4 @@
-"""A server with one CPU, and one with ten times the clients."""
+"""A server with one CPU, one with far more threads than cores, and one with many clients."""
 
 import contextlib
 import os
@@ -68,6 +68,20 @@ def one_cpu(folder, arguments):
             threads = int(server.wait_for_log(r", threads (\d+)")[1])
             report(f"Threads that it picks with one CPU by {name}", threads, digits=0)
             report("  Its throughput, against --threads 1", 100 * own / free, "%")
+
+
+def many_threads(folder, arguments):
+    workload, threads = workloads.mobilenet(folder), min(32 * len(os.sched_getaffinity(0)), 1024)
+    with (
+        ServerProcess(workload.model) as usual,
+        ServerProcess(workload.model, "--threads", threads) as crowded,
+    ):
+        for clients in (1, threads):
+            loads = [workload.load_for(each, clients, True) for each in (usual, crowded)]
+            race(loads, 1, arguments.seconds / 4)
+            default, own = map(rates, race(loads, arguments.rounds, arguments.seconds / 2))
+            title = f"MobileNetV2 with --threads {threads} for {clients}, against the default"
+            report(title, 100 * own / default, "%")
 
 
 def many_clients(folder, arguments):
