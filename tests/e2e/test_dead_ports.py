@@ -94,7 +94,10 @@ def paused(server, thread_name):
     """Holds those threads of the server still, as a debugger would."""
     seize, interrupt, detach, any_thread = 0x4206, 0x4207, 17, 0x40000000
     ptrace = ctypes.CDLL(None).ptrace
-    names = Path(f"/proc/{server.process.pid}/task").glob("*/comm")
+    tasks = Path(f"/proc/{server.process.pid}/task")
+    # A thread that is not asleep may have no name yet, or hold a lock.
+    wait_until(lambda: all(") S " in each.read_text() for each in tasks.glob("*/stat")))
+    names = tasks.glob("*/comm")
     threads = [int(each.parent.name) for each in names if each.read_text().strip() == thread_name]
     assert threads
     with contextlib.ExitStack() as stack:
