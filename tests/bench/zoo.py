@@ -1,6 +1,5 @@
-"""The networks that `make bench` times, and the sizes at which their makers run them."""
+"""The networks that `make bench` times, with their sources and the sizes of their inputs."""
 
-import os
 import subprocess
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -14,10 +13,10 @@ from PIL import Image
 
 from tests.bench.contestants import ROOT
 from tests.bench.networks import NETWORKS
+from tests.e2e.server_process import SHARED
 from tests.parity import torch_exports
 from tests.trained import fetch
 
-SHARED = Path(os.environ.get("INFERRY_SHARED_DIR", ROOT.parent / "shared"))
 ROWS = None  # In a shape: the batch.
 
 
