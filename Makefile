@@ -20,7 +20,7 @@ VENV_PYTHON := .venv/bin/python
 # With paths relative to the checkout, every checkout shares one compiler cache.
 export CCACHE_BASEDIR := $(CURDIR)
 
-.PHONY: help build test test-tools java check-deploy sanitize fuzz random-graphs bench-growth lint format demo screenshot torch bench bench-int8 bench-tflite bench-trees bench-mxnet bench-serving bench-overload soak gpu-bundle package package-check image stubs clean configure
+.PHONY: help build test test-tools java check-deploy sanitize fuzz random-graphs bench-growth lint format demo screenshot torch bench bench-scaling bench-int8 bench-tflite bench-trees bench-mxnet bench-serving bench-overload soak gpu-bundle package package-check image stubs clean configure
 # Ninja, pip and apt each take the whole machine or a lock.
 .NOTPARALLEL:
 
@@ -76,11 +76,16 @@ torch: $(VENV) $(TORCH) ## Install PyTorch (about 6 GB), which exports networks 
 bench: configure $(BENCH_PEERS) $(if $(BENCH),,$(TORCH)) ## Time Inferry beside other runtimes; BENCH=... passes options
 	$(NINJA) inferry_bench_runner
 	$(VENV_PYTHON) -m tests.bench.compare $(BENCH)
+	$(if $(BENCH),,$(MAKE) bench-scaling)
 	$(if $(BENCH),,$(MAKE) bench-int8)
 	$(if $(BENCH),,$(MAKE) bench-tflite)
 	$(if $(BENCH),,-$(MAKE) bench-mxnet)
 
-bench-int8: configure $(BENCH_PEERS) ## Quantise ResNet-50, check it and time it beside the peers
+bench-scaling: configure $(VENV) ## Simulate networks on 4 to 64 cores; BENCH=... passes options
+	$(NINJA) inferry_bench_runner
+	$(VENV_PYTHON) -m tests.bench.scaling $(BENCH)
+
+bench-int8: configure $(BENCH_PEERS) ## Quantise ResNet-50 and YOLOX-nano, and time them; BENCH=... passes options
 	$(NINJA) inferry inferry_bench_runner
 	$(VENV_PYTHON) -m tests.bench.int8_resnet $(BENCH)
 

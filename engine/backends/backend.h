@@ -13,7 +13,7 @@
 
 #include "absl/status/statusor.h"
 #include "engine/graph/graph.h"
-#include "engine/parallel/thread_pool.h"
+#include "engine/parallel/team.h"
 
 namespace inferry {
 namespace gpu {
@@ -38,8 +38,7 @@ struct Buffer {
 struct RunArgs {
   std::span<const Buffer> inputs;
   std::span<const Buffer> outputs;
-  ThreadPool& pool;
-  int width;
+  Team& team;
   const gpu::StepRun* device = nullptr;  // Set for a GPU's kernels.
 };
 
@@ -86,6 +85,8 @@ struct Kernel {
   // For a Concat or a Slice: whether a plan may save it work by placing one
   // tensor inside another. The buffer of an operand that is in place is null.
   bool may_alias = false;
+  // In place of `bind`, where the data decide the size of the one output.
+  std::function<absl::StatusOr<Tensor>(std::span<const Tensor>, Team&)> select;
 };
 
 // Nodes that one kernel runs together, where the last of them stood. No other

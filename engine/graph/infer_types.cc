@@ -412,6 +412,9 @@ Inferred Infer(const op::Conv& op, Inputs in) {
   out.dims.back() = filters[0];
   if (op.residual && Differ(in[3].dims, out.dims))
     return Invalid("the residual must be ", ToString(out));
+  if (!op.slopes.empty() &&
+      (out.dtype != DType::kF32 || filters[0] != std::ssize(op.slopes)))
+    return Invalid("expected f32, and a slope for each filter");
   return out;
 }
 

@@ -90,10 +90,15 @@ std::string DescribeConv(const op::Conv& conv) {
   std::string text =
       conv.window.rank() == 0 ? "Dense" : "Conv " + DescribeWindow(conv.window);
   if (conv.groups > 1) absl::StrAppend(&text, " groups=", conv.groups);
-  if (conv.activation) text += " +" + DescribeUnary(*conv.activation);
+  const auto add = [&](const std::optional<op::Unary>& activation) {
+    if (!activation) return;
+    text += activation->kind == UnaryKind::kLeakyRelu && !conv.slopes.empty()
+                ? " +PRelu"
+                : " +" + DescribeUnary(*activation);
+  };
+  add(conv.activation);
   if (conv.residual) text += " +residual";
-  if (conv.final_activation)
-    text += " +" + DescribeUnary(*conv.final_activation);
+  add(conv.final_activation);
   return text;
 }
 

@@ -308,6 +308,8 @@ struct Conv {
   std::optional<Unary> activation;
   bool residual = false;
   std::optional<Unary> final_activation;
+  // If not empty, a leaky ReLU in the tail has these slopes, by output channel.
+  std::vector<float> slopes;
 };
 
 struct Pool {

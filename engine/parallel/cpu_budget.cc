@@ -8,13 +8,18 @@
 
 namespace inferry {
 
-int CoresAllowed() {
+std::vector<int> AllowedCpus() {
   cpu_set_t mask;
-  return sched_getaffinity(0, sizeof(mask), &mask) == 0 ? CPU_COUNT(&mask) : 1;
+  if (sched_getaffinity(0, sizeof(mask), &mask) != 0) return {0};
+  std::vector<int> cpus;
+  for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
+    if (CPU_ISSET(cpu, &mask)) cpus.push_back(cpu);
+  }
+  return cpus;
 }
 
 int CpuBudget() {
-  const int cores = CoresAllowed();
+  const auto cores = static_cast<int>(AllowedCpus().size());
   return std::max(std::min(cores, ReadCgroupLimits().cores.value_or(cores)), 1);
 }
 

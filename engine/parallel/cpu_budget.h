@@ -3,12 +3,14 @@
 #ifndef ENGINE_PARALLEL_CPU_BUDGET_H_
 #define ENGINE_PARALLEL_CPU_BUDGET_H_
 
+#include <vector>
+
 namespace inferry {
 
-// Those of the affinity mask: how many threads can run at one time.
-int CoresAllowed();
+// The hardware threads in the affinity mask.
+std::vector<int> AllowedCpus();
 
-// The smaller of that and the cgroup quota, and at least 1.
+// The smaller of their number and the cgroup quota, and at least 1.
 int CpuBudget();
 
 }  // namespace inferry

@@ -6,11 +6,16 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <span>
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
+#include "engine/parallel/topology.h"
 
 namespace inferry {
+namespace parallel {
+class Workers;
+}  // namespace parallel
 
 // Thread-safe. Jobs and loop bodies must not throw.
 class ThreadPool {
@@ -23,38 +28,34 @@ class ThreadPool {
     kSleep,  // Sleeps at once: for threads that have no core of their own.
   };
 
-  // Every worker takes jobs, but one helps with a loop, or spins, only while no
-  // more than `cores` are at work: it would take another's core.
+  // The threads are placed on `nodes`, or with none are taken to have a core
+  // each. Every worker takes jobs, but one helps a Team, or spins, only while
+  // the nodes have a CPU for all that are at work.
   static absl::StatusOr<std::unique_ptr<ThreadPool>> Create(
-      int threads, Idling idling = Idling::kSpin, int cores = kMaxThreads);
+      int threads, Idling idling = Idling::kSpin,
+      std::span<const NumaNode> nodes = {});
 
   // Finishes the jobs already scheduled, then joins the workers.
   ~ThreadPool();
 
   int size() const;
-  // The most threads that share one loop.
-  int cores() const;
+  int widest_team() const { return widest_team_; }
 
   // Runs `job` on a worker, in order of arrival and under no RunControl. Never
   // blocks.
   void Schedule(std::function<void()> job);
 
-  // Calls body(i) once for each i in [0, count), on at most `width` threads at
-  // a time, and returns when all are done. The caller is one of those threads
-  // and idle workers are the rest, so any thread may call it, and a busy pool
-  // only makes it narrower. A worker leaves between two calls for a job that
-  // has no other, and comes back afterwards.
-  //
-  // Every call is under the caller's RunControl, which it is for `body` to ask.
+  // The only loop of a Team of `width`.
   void ParallelFor(int64_t count, int width,
                    absl::FunctionRef<void(int64_t)> body);
 
  private:
-  class Workers;
+  friend class Team;
 
-  ThreadPool(Idling idling, int cores);
+  ThreadPool(Idling idling, int cpus, int widest_team);
 
-  std::unique_ptr<Workers> workers_;
+  const int widest_team_;
+  std::unique_ptr<parallel::Workers> workers_;
 };
 
 }  // namespace inferry

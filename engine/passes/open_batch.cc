@@ -4,61 +4,18 @@
 // batch.
 
 #include <algorithm>
+#include <span>
 #include <utility>
 
 #include "engine/base/status.h"
 #include "engine/graph/compose.h"
+#include "engine/graph/specialization.h"
+#include "engine/passes/batch_guesses.h"
 #include "engine/passes/rewriter.h"
 #include "engine/passes/row_rules.h"
 
 namespace inferry {
 namespace {
-
-// The first input's first size, if those of all inputs are 1 or all are open.
-absl::StatusOr<Dim> CommonFirstSize(const Graph& graph) {
-  if (graph.inputs().empty()) return Unsupported("the model has no inputs");
-  std::optional<Dim> common;
-  for (const Port& port : graph.inputs()) {
-    const Type& type = graph.type(port.value);
-    const auto refuse = [&](const char* why) {
-      return Unsupported("input \"", port.name, "\" is ", ToString(type), why);
-    };
-    if (type.rank() == 0 || (type.dims[0] != 1 && !type.dims[0].symbol())) {
-      return refuse(", whose first size is neither open nor 1");
-    }
-    if (!common) common = type.dims[0];
-    if (type.dims[0].is_constant() != common->is_constant()) {
-      return refuse(", whose first size is not that of the first input");
-    }
-    for (const Port& other : graph.inputs()) {
-      const Dims& dims = graph.type(other.value).dims;
-      if (Product(dims, 1, dims.size()).Mentions(type.dims[0])) {
-        return refuse(", whose first size is used on another axis too");
-      }
-    }
-  }
-  return common.value_or(1);
-}
-
-// Exporters often give each input's first size a name of its own.
-Rewritten WithOneFirstSize(const Graph& graph, const Dim& first_size) {
-  Substitution substitution;
-  std::vector<SymbolId> replaced;
-  for (const Port& port : graph.inputs()) {
-    const Dim& size = graph.type(port.value).dims[0];
-    if (size == first_size) continue;
-    replaced.push_back(size.symbols()[0]);
-    substitution.Replace(replaced.back(), first_size);
-  }
-  const auto substitute = [&](Rewriter& r, const Node&, Op& op, Values&) {
-    ForEachSize(op, [&](Dim& size) { size = substitution.Apply(size); });
-    const std::vector<SymbolId> used = SymbolsUsedBy(op);
-    if (std::ranges::find_first_of(used, replaced) == used.end())
-      return Value{};
-    return r.Fail(Unsupported("a branch depends on the batch size"));
-  };
-  return Rewrite(graph, substitute, first_size);
-}
 
 // The axis of a reshape's `dims` that should take rows with `outside` elements
 // outside them.
@@ -89,35 +46,52 @@ bool DrawsRandomNumbers(const Node& node) {
          });
 }
 
+std::vector<Type> InputsWithRows(const Graph& graph, const BatchGuess& guess,
+                                 const Dim& batch) {
+  std::vector<Type> types = InputTypes(graph);
+  for (size_t i = 0; i < types.size(); ++i) {
+    if (guess.axes[i] != BatchAxes::kShared)
+      types[i].dims[guess.axes[i]] = batch;
+  }
+  return types;
+}
+
 class BatchOpener {
  public:
-  BatchOpener(const Graph& graph, const Dim& first_size)
+  BatchOpener(const Graph& graph, const BatchGuess& guess)
       : graph_(graph),
-        opens_(first_size == 1),
-        batch_(opens_ ? Dim::Symbol("batch") : first_size),
-        r_(graph, batch_),
-        rows_(graph.value_count()) {}
+        opens_(guess.size == 1),
+        batch_(opens_ ? Dim::Symbol("batch") : guess.size),
+        r_(graph, InputsWithRows(graph, guess, batch_)),
+        rows_(graph.value_count()),
+        axes_{.inputs = guess.axes} {}
 
-  Rewritten Run() && {
-    for (const Port& port : graph_.inputs()) rows_[port.value.id] = RowAxis{};
+  absl::StatusOr<OpenedBatch> Run(bool outputs_are_first) && {
+    for (size_t i = 0; i < axes_.inputs.size(); ++i) {
+      if (axes_.inputs[i] != BatchAxes::kShared)
+        rows_[graph_.inputs()[i].value.id] = RowAxis{axes_.inputs[i]};
+    }
     RETURN_IF_ERROR(AddNodes());
     for (const Port& port : graph_.outputs()) {
-      if (rows_[port.value.id] != RowAxis{} ||
-          r_.dim(r_.Map(port.value), 0) != batch_) {
+      const std::optional<RowAxis>& rows = rows_[port.value.id];
+      if (!rows || r_.dim(r_.Map(port.value), rows->axis) != batch_ ||
+          (outputs_are_first && rows->axis != 0)) {
         return Unsupported("output \"", port.name,
                            "\" does not have the batch as its first size");
       }
+      axes_.outputs.push_back(rows->axis);
     }
-    return std::move(r_).FinishOutputs();
+    ASSIGN_OR_RETURN(auto opened, std::move(r_).FinishOutputs());
+    return OpenedBatch{std::move(opened), std::move(axes_)};
   }
 
  private:
-  // For the body of a loop in the graph of `outer`.
+  // For a branch, or the body of a loop, in the graph of `outer`.
   BatchOpener(const BatchOpener& outer, const Graph& body,
-              const std::vector<Type>& inputs)
+              const std::vector<Type>& inputs, bool in_loop)
       : graph_(body),
         opens_(outer.opens_),
-        in_loop_(true),
+        in_loop_(in_loop),
         batch_(outer.batch_),
         r_(body, inputs),
         rows_(body.value_count()) {}
@@ -147,7 +121,7 @@ class BatchOpener {
     std::vector<Type> types = {operands[0].type};
     for (size_t i = 2; i < operands.size(); ++i)
       types.push_back(operands[i].type);
-    BatchOpener body(*this, *loop.body, types);
+    BatchOpener body(*this, *loop.body, types, /*in_loop=*/true);
     for (size_t i = 1; i < types.size(); ++i)
       body.rows_[loop.body->inputs()[i].value.id] = operands[i + 1].rows;
     if (!body.AddNodes().ok()) return false;
@@ -178,7 +152,61 @@ class BatchOpener {
     const Rewritten opened = std::move(body.r_).FinishOutputs();
     if (!opened.ok()) return false;
     loop.body = *opened;
-    const Values outputs = r_.EmitAll(loop, inputs);
+    return Emit(node, loop, inputs);
+  }
+
+  // Opens `branch` in place, and gives its results. Its inputs are the first of
+  // `operands`, which it removes.
+  std::optional<std::vector<RowOperand>> OpenBranch(
+      std::shared_ptr<const Graph>& branch,
+      std::span<const RowOperand>& operands) {
+    const std::shared_ptr<const Graph> source = branch;
+    const size_t count = source->inputs().size();
+    std::vector<Type> types;
+    for (const RowOperand& operand : operands.first(count))
+      types.push_back(operand.type);
+    BatchOpener inner(*this, *source, types, in_loop_);
+    for (size_t i = 0; i < count; ++i)
+      inner.rows_[source->inputs()[i].value.id] = operands[i].rows;
+    operands = operands.subspan(count);
+    if (!inner.AddNodes().ok()) return std::nullopt;
+    std::vector<RowOperand> results;
+    results.reserve(source->outputs().size());
+    for (size_t i = 0; i < source->outputs().size(); ++i)
+      results.push_back(inner.Output(i));
+    branch = std::move(inner.r_).FinishOutputs().value_or(nullptr);
+    return branch != nullptr ? std::optional(results) : std::nullopt;
+  }
+
+  // An If keeps rows apart if all take the same branch, and both branches do so
+  // and leave them in the same places.
+  bool AddIf(const Node& node, const Values& inputs,
+             std::span<const RowOperand> operands) {
+    op::If choice = *node.as<op::If>();
+    if (operands[0].rows) return false;
+    operands = operands.subspan(1);
+    const auto one = OpenBranch(choice.then_branch, operands);
+    const auto other = OpenBranch(choice.else_branch, operands);
+    if (!one || !other) return false;
+    for (size_t i = 0; i < choice.results.size(); ++i) {
+      const std::optional<RowAxis>& rows = (*one)[i].rows;
+      if (rows != (*other)[i].rows) return false;
+      rows_[node.outputs[i].id] = rows;
+      if (!rows) continue;
+      const Dim& size = (*one)[i].type.dims[rows->axis];
+      Dim& stated = choice.results[i].dims[rows->axis];
+      // Later nodes may name a size that the branch decides.
+      if (size != (*other)[i].type.dims[rows->axis] ||
+          std::ranges::find(choice.symbols, stated) != choice.symbols.end()) {
+        return false;
+      }
+      stated = size;
+    }
+    return Emit(node, choice, inputs);
+  }
+
+  bool Emit(const Node& node, const Op& op, const Values& inputs) {
+    const Values outputs = r_.EmitAll(op, inputs);
     for (size_t i = 0; i < outputs.size(); ++i)
       r_.Replace(node.outputs[i], outputs[i]);
     return r_.status().ok();
@@ -244,6 +272,8 @@ class BatchOpener {
     }
     if (with_rows.rows && IsAnyOf<op::Loop>(op))
       return AddLoop(node, inputs, operands);
+    if (with_rows.rows && IsAnyOf<op::If>(op))
+      return AddIf(node, inputs, operands);
     if (opens_ && with_rows.rows) {
       OpenSizes(operands[0], op);
       RepeatShared(op, with_rows, inputs, operands);
@@ -269,17 +299,67 @@ class BatchOpener {
   const Dim batch_;
   Rewriter r_;
   std::vector<std::optional<RowAxis>> rows_;  // By the source's value ids.
+  BatchAxes axes_;
 };
+
+absl::StatusOr<OpenedBatch> Prove(const std::shared_ptr<const Graph>& graph,
+                                  const BatchGuess& guess,
+                                  bool outputs_are_first) {
+  ASSIGN_OR_RETURN(auto tied, WithOneBatchSize(*graph, guess));
+  ASSIGN_OR_RETURN(tied, DropIdentityGathers(*tied));
+  ASSIGN_OR_RETURN(OpenedBatch opened,
+                   BatchOpener(*tied, guess).Run(outputs_are_first));
+  // A graph that was open stays as it is: its batch sizes need not be equal.
+  if (guess.size != 1) opened.graph = graph;
+  return opened;
+}
+
+absl::StatusOr<OpenedBatch> OpenFirstAxes(
+    const std::shared_ptr<const Graph>& graph) {
+  ASSIGN_OR_RETURN(const BatchGuess guess, GuessFirstAxes(*graph));
+  return Prove(graph, guess, /*outputs_are_first=*/true);
+}
+
+// Joining requests changes the batch size, which must not decide a rank.
+bool KeepsAssumptions(const Graph& graph, const BatchGuess& guess) {
+  const auto& specialization = graph.specialization();
+  if (specialization == nullptr) return true;
+  if (guess.size == 1) return false;
+  for (size_t i = 0; i < guess.axes.size(); ++i) {
+    if (guess.axes[i] == BatchAxes::kShared) continue;
+    for (const Assumption& assumed : specialization->assumptions) {
+      if (assumed.question.Mentions(
+              specialization->inputs[i].dims[guess.axes[i]])) {
+        return false;
+      }
+    }
+  }
+  return true;
+}
 
 }  // namespace
 
 Rewritten OpenBatch(const std::shared_ptr<const Graph>& graph) {
-  ASSIGN_OR_RETURN(const Dim first_size, CommonFirstSize(*graph));
-  ASSIGN_OR_RETURN(auto opened, WithOneFirstSize(*graph, first_size));
-  ASSIGN_OR_RETURN(opened, DropIdentityGathers(*opened));
-  ASSIGN_OR_RETURN(opened, BatchOpener(*opened, first_size).Run());
-  // A graph that was open stays as it is: its first sizes need not be equal.
-  return first_size == 1 ? opened : graph;
+  ASSIGN_OR_RETURN(OpenedBatch opened, OpenFirstAxes(graph));
+  return std::move(opened.graph);
+}
+
+absl::StatusOr<OpenedBatch> OpenBatchOnAnyAxis(
+    const std::shared_ptr<const Graph>& graph) {
+  const auto& specialization = graph->specialization();
+  absl::StatusOr<OpenedBatch> first =
+      specialization == nullptr
+          ? OpenFirstAxes(graph)
+          : Unsupported("the rank that node \"",
+                        specialization->assumptions[0].node,
+                        "\" gives depends on the inputs' sizes");
+  if (first.ok()) return first;
+  for (const BatchGuess& guess : GuessOtherAxes(*graph)) {
+    if (!KeepsAssumptions(*graph, guess)) continue;
+    auto opened = Prove(graph, guess, /*outputs_are_first=*/false);
+    if (opened.ok()) return opened;
+  }
+  return first;
 }
 
 }  // namespace inferry

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <array>
+#include <span>
 #include <utility>
 
 #include "engine/base/status.h"
@@ -8,10 +9,11 @@
 namespace inferry {
 namespace {
 
+template <Rewritten (*kOptimize)(std::shared_ptr<const Graph>)>
 Rewritten OptimizeSubgraphs(const Graph& graph) {
   return Rewrite(graph, [](Rewriter& r, const Node&, Op& op, Values&) {
     for (std::shared_ptr<const Graph>* branch : SubgraphsOf(op)) {
-      Rewritten optimized = Optimize(*branch);
+      Rewritten optimized = kOptimize(*branch);
       if (!optimized.ok()) return r.Fail(optimized.status());
       *branch = *std::move(optimized);
     }
@@ -44,7 +46,7 @@ constexpr auto kHasLevels = Has<op::Quantize, op::Dequantize, op::IntegerConv>;
 // Patterns are found before folding takes their constants away. A layer norm
 // over the channels of a feature map shows only once those come last.
 constexpr auto kPasses = std::to_array<Pass>({
-    {OptimizeSubgraphs, Has<op::If, op::Loop>},
+    {OptimizeSubgraphs<Optimize>, Has<op::If, op::Loop>},
     {WidenHalves, HasHalves},
     {KeepLevels, kHasLevels},
     {FormIntegerConvs, kHasLevels},
@@ -65,14 +67,37 @@ constexpr auto kPasses = std::to_array<Pass>({
     {ReshapeIdleTransposes, Has<op::Transpose>},
 });
 
-}  // namespace
+bool HasActivationAfterConv(const Graph& graph) {
+  return std::ranges::any_of(graph.nodes(), [&](const Node& node) {
+    const Node* before =
+        IsAnyOf<op::Unary>(node.op) ? graph.producer(node.inputs[0]) : nullptr;
+    return before != nullptr && IsAnyOf<op::Conv>(before->op);
+  });
+}
 
-Rewritten Optimize(std::shared_ptr<const Graph> graph) {
-  for (const Pass& pass : kPasses) {
+constexpr auto kCpuPasses = std::to_array<Pass>({
+    {OptimizeSubgraphs<OptimizeForCpu>, Has<op::If, op::Loop>},
+    {MergeSiblings, HasThinSiblings},
+    {FuseCpuTails, HasActivationAfterConv},
+});
+
+Rewritten RunPasses(std::span<const Pass> passes,
+                    std::shared_ptr<const Graph> graph) {
+  for (const Pass& pass : passes) {
     if (!pass.concerns(*graph)) continue;
     ASSIGN_OR_RETURN(graph, pass.run(*graph));
   }
   return graph;
+}
+
+}  // namespace
+
+Rewritten Optimize(std::shared_ptr<const Graph> graph) {
+  return RunPasses(kPasses, std::move(graph));
+}
+
+Rewritten OptimizeForCpu(std::shared_ptr<const Graph> graph) {
+  return RunPasses(kCpuPasses, std::move(graph));
 }
 
 }  // namespace inferry

@@ -11,6 +11,7 @@
 
 #include "absl/status/statusor.h"
 #include "engine/graph/graph.h"
+#include "engine/tensor/batch_axes.h"
 
 namespace inferry {
 
@@ -19,6 +20,16 @@ using Rewritten = absl::StatusOr<std::shared_ptr<const Graph>>;
 // `graph` with first sizes fixed at 1 opened. Fails, saying why, unless inputs
 // with equal first sizes give outputs whose rows are independent.
 Rewritten OpenBatch(const std::shared_ptr<const Graph>& graph);
+
+struct OpenedBatch {
+  std::shared_ptr<const Graph> graph;
+  BatchAxes axes;
+};
+
+// Likewise, but if that fails it looks for the rows on other axes, and lets
+// them share small inputs. The error is that of the first axis.
+absl::StatusOr<OpenedBatch> OpenBatchOnAnyAxis(
+    const std::shared_ptr<const Graph>& graph);
 
 // Runs the passes below, on the branches of each If as well.
 Rewritten Optimize(std::shared_ptr<const Graph> graph);
@@ -80,6 +91,18 @@ Rewritten SeparatePools(const Graph& graph);
 
 // Fuses activations and residual additions into the convolution before them.
 Rewritten FuseTails(const Graph& graph);
+
+// After Optimize, runs the next two, whose results only the CPU's back ends
+// take.
+Rewritten OptimizeForCpu(std::shared_ptr<const Graph> graph);
+
+// Makes one layer of those with few outputs that read the same input through
+// the same window, such as a detector's heads, and slices its result.
+Rewritten MergeSiblings(const Graph& graph);
+bool HasThinSiblings(const Graph& graph);
+
+// Fuses a PReLU, and a second activation, into the convolution before them.
+Rewritten FuseCpuTails(const Graph& graph);
 
 // Not part of Optimize, and it rounds: gives f32 products, and what lies
 // between them, operands of the 16-bit type `narrow`. What follows the last

@@ -7,22 +7,16 @@
 #include "engine/base/status.h"
 
 namespace inferry {
-namespace {
 
-std::vector<Type> InputTypes(const Graph& graph,
-                             const std::optional<Dim>& first_size) {
+std::vector<Type> InputTypes(const Graph& graph) {
   std::vector<Type> types;
-  for (const Port& port : graph.inputs()) {
+  for (const Port& port : graph.inputs())
     types.push_back(graph.type(port.value));
-    if (first_size) types.back().dims[0] = *first_size;
-  }
   return types;
 }
 
-}  // namespace
-
-Rewriter::Rewriter(const Graph& source, const std::optional<Dim>& first_size)
-    : Rewriter(source, InputTypes(source, first_size)) {}
+Rewriter::Rewriter(const Graph& source)
+    : Rewriter(source, InputTypes(source)) {}
 
 Rewriter::Rewriter(const Graph& source, const std::vector<Type>& inputs)
     : Builder(reference::Evaluate),
@@ -57,9 +51,13 @@ Rewritten Rewriter::FinishOutputs() && {
   return std::move(*this).Finish();
 }
 
+Rewritten Rewrite(const Graph& graph, Rule rule) {
+  return Rewrite(graph, rule, InputTypes(graph));
+}
+
 Rewritten Rewrite(const Graph& graph, Rule rule,
-                  const std::optional<Dim>& first_size) {
-  Rewriter r(graph, first_size);
+                  const std::vector<Type>& input_types) {
+  Rewriter r(graph, input_types);
   for (const Node& node : graph.nodes()) {
     RETURN_IF_ERROR(Checkpoint());
     r.SetName(node.name);

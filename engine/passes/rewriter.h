@@ -3,7 +3,6 @@
 #ifndef ENGINE_PASSES_REWRITER_H_
 #define ENGINE_PASSES_REWRITER_H_
 
-#include <optional>
 #include <vector>
 
 #include "absl/functional/function_ref.h"
@@ -17,9 +16,7 @@ namespace inferry {
 // Not thread-safe.
 class Rewriter : public Builder {
  public:
-  // With a `first_size`, that replaces the first size of every input.
-  explicit Rewriter(const Graph& source,
-                    const std::optional<Dim>& first_size = std::nullopt);
+  explicit Rewriter(const Graph& source);
 
   // With other types for the inputs.
   Rewriter(const Graph& source, const std::vector<Type>& inputs);
@@ -32,7 +29,8 @@ class Rewriter : public Builder {
   void Replace(Value old, Value value) { mapped_[old.id] = value; }
 
   // Whether the source uses `old` once, so that absorbing it repeats no work.
-  bool UsedOnce(Value old) const { return use_counts_[old.id] == 1; }
+  bool UsedOnce(Value old) const { return UseCount(old) == 1; }
+  int UseCount(Value old) const { return use_counts_[old.id]; }
 
   // Adds the source's outputs, in their own element types.
   Rewritten FinishOutputs() &&;
@@ -49,8 +47,11 @@ class Rewriter : public Builder {
 using Rule = absl::FunctionRef<Value(Rewriter& r, const Node& node, Op& op,
                                      Values& inputs)>;
 
+std::vector<Type> InputTypes(const Graph& graph);
+
+Rewritten Rewrite(const Graph& graph, Rule rule);
 Rewritten Rewrite(const Graph& graph, Rule rule,
-                  const std::optional<Dim>& first_size = std::nullopt);
+                  const std::vector<Type>& input_types);
 
 }  // namespace inferry
 

@@ -105,6 +105,8 @@ Rows AfterSingle(const Op& op, Operands in, const RowAxis& rows) {
     kept = softmax->axis != axis;
   } else if (IsAnyOf<op::LayerNorm, op::Forest, op::CouplePairs>(op)) {
     kept = axis != in[0].type.rank() - 1;
+  } else if (IsAnyOf<op::Fourier>(op)) {
+    kept = axis < in[0].type.rank() - 2;
   } else if (IsAnyOf<op::Pool>(op)) {
     kept = axis == 0;
   }

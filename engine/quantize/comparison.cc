@@ -44,7 +44,8 @@ bool MayCorrespond(const ObservedStep& ours, const ObservedStep& theirs) {
          HoldsNumbers(ours) == HoldsNumbers(theirs) && !operation.empty() &&
          (absl::EndsWith(ours.origin_operation, operation) ||
           (operation == "Add" &&
-           absl::EndsWith(ours.origin_operation, "+residual")) ||
+           (absl::EndsWith(ours.origin_operation, "+residual") ||
+            absl::EndsWith(ours.origin_operation, "+PRelu"))) ||
           (ours.levels && (operation == "Relu" || operation == "Clamp")));
 }
 

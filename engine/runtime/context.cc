@@ -82,11 +82,15 @@ absl::StatusOr<std::unique_ptr<Context>> Context::Create(
     return context;
   }
   context->arenas_ = std::make_shared<ArenaPool>();
+  const std::vector<NumaNode> nodes =
+      options.cores <= 0
+          ? ReadNumaNodes(AllowedCpus())
+          : std::vector<NumaNode>{
+                {std::vector<int>(options.cores), options.cores}};
   ASSIGN_OR_RETURN(
       context->pool_,
       ThreadPool::Create(options.threads == 0 ? CpuBudget() : options.threads,
-                         ThreadPool::Idling::kSpin,
-                         options.cores == 0 ? CoresAllowed() : options.cores));
+                         ThreadPool::Idling::kSpin, nodes));
   return context;
 }
 

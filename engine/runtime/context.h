@@ -29,7 +29,7 @@ struct ContextOptions {
   std::string name = "cpu";
   // 0 takes every core that the process may use.
   int threads = 0;
-  // The most of them that one run takes. 0 is the cores of the affinity mask.
+  // If set, the machine is taken as one NUMA node of so many cores.
   int cores = 0;
   // Each network keeps its most recent plans up to this size.
   size_t plan_cache_bytes = size_t{64} << 20;

@@ -6,14 +6,15 @@
 #include <unordered_map>
 #include <utility>
 
-#include "engine/backends/reference/evaluate.h"
 #include "engine/base/checkpoint.h"
 #include "engine/base/memory_scope.h"
 #include "engine/base/status.h"
 #include "engine/runtime/arena_pool.h"
 #include "engine/runtime/device/audit.h"
 #include "engine/runtime/device/device_plan.h"
+#include "engine/runtime/live_tensors.h"
 #include "engine/runtime/probe_budget.h"
+#include "engine/runtime/selection.h"
 #include "engine/runtime/steady_loop.h"
 #include "engine/tensor/convert.h"
 
@@ -24,54 +25,6 @@ using Tensors = std::vector<Tensor>;
 
 // About what a Tensor, its shape, its owner and its alignment take.
 constexpr size_t kBytesAroundTensor = 256;
-
-// The tensors that pass between a program's segments.
-class LiveTensors {
- public:
-  explicit LiveTensors(const Program& program) : program_(program) {}
-
-  size_t bytes() const { return bytes_; }
-
-  void Add(const Values& values, std::span<const Tensor> tensors) {
-    for (size_t i = 0; i < values.size(); ++i) {
-      bytes_ += tensors[i].byte_size();
-      tensors_.insert_or_assign(values[i].id, tensors[i]);
-    }
-  }
-
-  Tensors Get(const Values& values) const {
-    Tensors tensors;
-    tensors.reserve(values.size());
-    for (const Value value : values) {
-      const auto found = tensors_.find(value.id);
-      tensors.push_back(found != tensors_.end()
-                            ? found->second
-                            : program_.constants.at(value.id));
-    }
-    return tensors;
-  }
-
-  size_t BytesBesides(const Values& values) const {
-    size_t bytes = bytes_;
-    for (const Value value : values) {
-      if (const auto found = tensors_.find(value.id); found != tensors_.end())
-        bytes -= std::min(bytes, found->second.byte_size());
-    }
-    return bytes;
-  }
-
-  void Drop(const Values& values) {
-    for (const Value value : values) {
-      bytes_ -= tensors_.at(value.id).byte_size();
-      tensors_.erase(value.id);
-    }
-  }
-
- private:
-  const Program& program_;
-  std::unordered_map<int, Tensor> tensors_;
-  size_t bytes_ = 0;
-};
 
 // Fails if the carried value `index` changed a size that may not vary.
 absl::Status CheckCarried(const op::Loop& loop, size_t index,
@@ -98,31 +51,6 @@ Segment SegmentOf(const Program& program, const Step& step) {
   return segment;
 }
 
-// The most that NonZero or NonMaxSuppression needs: a wide copy of what it
-// searches, and each result twice. 0 for any other operation.
-size_t SelectionBytes(const Op& op, std::span<const Tensor> inputs) {
-  if (IsAnyOf<op::NonZero>(op))
-    return sizeof(int64_t) * inputs[0].size() * (2 + 2 * inputs[0].rank());
-  if (!IsAnyOf<op::NonMaxSuppression>(op) || inputs[1].size() == 0) return 0;
-  const Shape& scores = inputs[1].shape();
-  const int64_t kept =
-      std::clamp<int64_t>(ToVector<int64_t>(inputs[2])[0], 0, scores[2]);
-  return sizeof(float) * (inputs[0].size() + inputs[1].size()) +
-         sizeof(int64_t) * 2 * 3 * scores[0] * scores[1] * kept;
-}
-
-// The most work that they take, as a ProbeBudget counts it.
-double SelectionWork(const Op& op, std::span<const Tensor> inputs) {
-  double visits = 0;
-  if (IsAnyOf<op::NonZero>(op)) visits = inputs[0].size();
-  if (IsAnyOf<op::NonMaxSuppression>(op) && inputs[1].size() > 0) {
-    const int64_t kept = std::clamp<int64_t>(ToVector<int64_t>(inputs[2])[0], 0,
-                                             inputs[1].shape()[2]);
-    visits = static_cast<double>(inputs[1].size()) * kept;
-  }
-  return kReferenceSlowdown * visits;
-}
-
 size_t BytesOnDevice(const Segment& segment, const Plan& plan) {
   return segment.on_device() ? plan.run_bytes() : 0;
 }
@@ -134,7 +62,7 @@ class Execution {
             ProbeBudget* budget)
       : context_(context),
         plans_(plans),
-        width_(width),
+        team_(context.pool(), width),
         timings_(timings),
         hook_(hook),
         budget_(budget),
@@ -275,7 +203,7 @@ class Execution {
 
   absl::StatusOr<Tensors> RunOnHost(const Plan& plan, const Tensors& imports) {
     ASSIGN_OR_RETURN(std::byte* const arena, ArenaFor(plan));
-    return plan.Run(imports, arena, context_.pool(), width_, timings_);
+    return plan.Run(imports, arena, team_, timings_);
   }
 
   absl::StatusOr<Tensors> RunOnDevice(const Program& program,
@@ -339,10 +267,9 @@ class Execution {
       // A loop is timed, and observed, as one step.
       const StepHook* const hook = std::exchange(hook_, nullptr);
       std::vector<StepTiming>* const timings = std::exchange(timings_, nullptr);
-      ASSIGN_OR_RETURN(Tensors outputs,
-                       step.branches.empty()
-                           ? reference::Evaluate(step.node.op, inputs)
-                           : RunLoop(step, inputs));
+      ASSIGN_OR_RETURN(Tensors outputs, step.branches.empty()
+                                            ? RunSelection(step, inputs, team_)
+                                            : RunLoop(step, inputs));
       timings_ = timings;
       hook_ = hook;
       if (timings_ != nullptr) {
@@ -448,8 +375,7 @@ class Execution {
     iterations_ += turns;
     return steady.Run(turns, [&] {
       RETURN_IF_ERROR(CheckGoingOn());
-      return plan->RunInto(imports, results, arena, context_.pool(), width_,
-                           nullptr);
+      return plan->RunInto(imports, results, arena, team_, nullptr);
     });
   }
 
@@ -465,7 +391,7 @@ class Execution {
 
   const Context& context_;
   PlanCache& plans_;
-  const int width_;
+  Team team_;
   std::vector<StepTiming>* timings_;
   const StepHook* hook_;
   ProbeBudget* const budget_;

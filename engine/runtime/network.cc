@@ -96,18 +96,17 @@ absl::Status Network::Initialize(std::shared_ptr<const Graph> graph,
   if (const auto& specialization = graph->specialization()) {
     variants_ =
         std::make_unique<Variants>(specialization, context_, options.precision);
-    // Joining requests would change the sizes that decide the rank.
-    unbatchable_reason_ = absl::StrCat("the rank that node \"",
-                                       specialization->assumptions[0].node,
-                                       "\" gives depends on the inputs' sizes");
-  } else if (auto opened = OpenBatch(graph); !opened.ok()) {
+  }
+  if (auto opened = OpenBatchOnAnyAxis(graph); !opened.ok()) {
     unbatchable_reason_ = std::string(opened.status().message());
   } else {
-    graph = *std::move(opened);
+    graph = std::move(opened->graph);
+    batch_axes_ = std::move(opened->axes);
     inputs_ = DescribeInputs(*graph);
     outputs_ = DescribeOutputs(*graph);
     for (size_t i = 0; i < inputs_.size(); ++i) {
       inputs_[i].layout = given_inputs[i].layout;
+      inputs_[i].row_axis = std::max(batch_axes_->inputs[i], 0);
     }
   }
   if (context_.gpu() != nullptr) {
@@ -115,6 +114,9 @@ absl::Status Network::Initialize(std::shared_ptr<const Graph> graph,
   }
   if (context_.optimizes()) {
     ASSIGN_OR_RETURN(graph, Optimize(std::move(graph)));
+  }
+  if (context_.optimizes() && context_.gpu() == nullptr) {
+    ASSIGN_OR_RETURN(graph, OptimizeForCpu(std::move(graph)));
   }
   ASSIGN_OR_RETURN(Program program,
                    context_.gpu() != nullptr
@@ -129,6 +131,7 @@ absl::Status Network::Initialize(std::shared_ptr<const Graph> graph,
   ASSIGN_OR_RETURN(std::string mismatch, WarmUp(*this, options));
   if (!mismatch.empty()) {
     unbatchable_reason_ = std::move(mismatch);
+    batch_axes_.reset();
     inputs_ = given_inputs;
     outputs_ = given_outputs;
   }
@@ -200,8 +203,7 @@ absl::StatusOr<std::vector<Tensor>> Network::Probe(
     std::span<const Tensor> inputs, int width, bool sizes_are_made_up) const {
   RETURN_IF_ERROR(CheckInputs(inputs));
   // So that rows which ran alone can be compared with their batch.
-  const bool is_batch =
-      batchable() && !inputs.empty() && inputs[0].shape()[0] > 1;
+  const bool is_batch = batch_axes_ && batch_axes_->CountRows(inputs) > 1;
   ProbeBudget budget(sizes_are_made_up, /*rows=*/is_batch ? 2 : 1);
   return Run(inputs, width, nullptr, &budget);
 }
@@ -229,14 +231,13 @@ absl::StatusOr<std::vector<StepTiming>> Network::Profile(
 absl::StatusOr<std::vector<Tensor>> Network::Run(
     std::span<const Tensor> inputs, int width, std::vector<StepTiming>* timings,
     ProbeBudget* budget) const {
-  const int threads = context_.pool().cores();
   auto outputs = CatchExceptions([&]() -> absl::StatusOr<std::vector<Tensor>> {
     if (!IsCompiledFor(inputs)) {
       ASSIGN_OR_RETURN(const auto variant, variants_->For(inputs));
       return variant->Run(inputs, width, timings, budget);
     }
     return Execute(*program_, inputs, context_, *plans_,
-                   width <= 0 ? threads : std::min(width, threads), timings,
+                   width <= 0 ? context_.pool().size() : width, timings,
                    nullptr, budget);
   });
   // A stop gives the control's own error, whatever it became on the way here.

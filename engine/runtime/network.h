@@ -14,6 +14,7 @@
 #include "absl/status/statusor.h"
 #include "engine/runtime/byte_input.h"
 #include "engine/runtime/report.h"
+#include "engine/tensor/batch_axes.h"
 #include "engine/tensor/data_desc.h"
 #include "engine/tensor/precision.h"
 #include "engine/tensor/tensor.h"
@@ -60,7 +61,7 @@ class Network {
 
   const Context& context() const { return context_; }
 
-  // In the model's order. A batchable network's first sizes are open even if
+  // In the model's order. The sizes on batch_axes() are open even if
   // its file fixed them at 1.
   const std::vector<DataDesc>& inputs() const { return inputs_; }
   const std::vector<DataDesc>& outputs() const { return outputs_; }
@@ -74,7 +75,12 @@ class Network {
 
   // Whether the first axis of every input and output counts independent rows,
   // so that requests may be joined and split along it.
-  bool batchable() const { return unbatchable_reason_.empty(); }
+  bool batchable() const {
+    return batch_axes_ && batch_axes_->AreAllFirst() && !has_variants();
+  }
+  // The same for any axes, and for the inputs that it IsCompiledFor. Where
+  // there are none, the reason says why.
+  const std::optional<BatchAxes>& batch_axes() const { return batch_axes_; }
   const std::string& unbatchable_reason() const { return unbatchable_reason_; }
 
   // InvalidArgument, naming the input and what it should be, unless `inputs`
@@ -135,6 +141,7 @@ class Network {
   const Context& context_;
   std::vector<DataDesc> inputs_;
   std::vector<DataDesc> outputs_;
+  std::optional<BatchAxes> batch_axes_;
   std::string unbatchable_reason_;
   std::optional<int> byte_input_;
   std::unique_ptr<Program> program_;

@@ -328,38 +328,39 @@ std::vector<Tensor> Plan::Exports(std::span<const Tensor> imports,
 }
 
 absl::StatusOr<std::vector<Tensor>> Plan::Run(
-    std::span<const Tensor> imports, std::byte* arena, ThreadPool& pool,
-    int width, std::vector<StepTiming>* timings) const {
+    std::span<const Tensor> imports, std::byte* arena, Team& team,
+    std::vector<StepTiming>* timings) const {
   ASSIGN_OR_RETURN(const std::vector<Tensor> results, AllocateResults());
-  RETURN_IF_ERROR(RunInto(imports, results, arena, pool, width, timings));
+  RETURN_IF_ERROR(RunInto(imports, results, arena, team, timings));
   return Exports(imports, results);
 }
 
 absl::Status Plan::RunInto(std::span<const Tensor> imports,
                            std::span<const Tensor> results, std::byte* arena,
-                           ThreadPool& pool, int width,
-                           std::vector<StepTiming>* timings) const {
-  const auto buffer_at = [&](const Place& place) -> Buffer {
-    if (place.kind == Place::kNowhere) return {};
+                           Team& team, std::vector<StepTiming>* timings) const {
+  const auto memory_at = [&](const Place& place) -> std::byte* {
+    if (place.kind == Place::kNowhere) return nullptr;
+    if (place.kind == Place::kArena) return arena + place.offset;
     // A buffer has no const form, and kernels only read their inputs.
-    std::byte* memory =
-        place.kind == Place::kArena
-            ? arena
-            : const_cast<std::byte*>(TensorAt(place, imports, results).bytes());
-    return {memory + place.offset, place.pitch};
+    return const_cast<std::byte*>(TensorAt(place, imports, results).bytes()) +
+           place.offset;
   };
 
   absl::InlinedVector<Buffer, 32> buffers;
   for (const BoundStep& bound : steps_) {
     using Clock = std::chrono::steady_clock;
     RETURN_IF_ERROR(Checkpoint());
-    buffers.clear();
-    for (const Place& place : bound.places) buffers.push_back(buffer_at(place));
-    const std::span<const Buffer> all = buffers;
+    if (buffers.size() < bound.places.size())
+      buffers.resize(bound.places.size());
+    const std::span<Buffer> all(buffers.data(), bound.places.size());
+    for (size_t i = 0; i < all.size(); ++i) {
+      all[i].handle = memory_at(bound.places[i]);
+      all[i].pitch = bound.places[i].pitch;
+    }
     const size_t inputs = bound.step->operands.size();
     const auto start = timings != nullptr ? Clock::now() : Clock::time_point();
     const absl::Status status =
-        bound.launch.run({all.first(inputs), all.subspan(inputs), pool, width});
+        bound.launch.run({all.first(inputs), all.subspan(inputs), team});
     if (!status.ok()) return Annotate(status, bound.step->node.Label());
     if (timings != nullptr) timings->push_back(bound.TimeSince(start));
   }

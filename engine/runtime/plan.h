@@ -74,13 +74,12 @@ class Plan {
   // On the host. Returns the segment's exports, none of which lies in `arena`.
   // Adds each step to `timings` unless that is null.
   absl::StatusOr<std::vector<Tensor>> Run(
-      std::span<const Tensor> imports, std::byte* arena, ThreadPool& pool,
-      int width, std::vector<StepTiming>* timings) const;
+      std::span<const Tensor> imports, std::byte* arena, Team& team,
+      std::vector<StepTiming>* timings) const;
   // The same, but it writes over `results`, which AllocateResults gave.
   absl::Status RunInto(std::span<const Tensor> imports,
                        std::span<const Tensor> results, std::byte* arena,
-                       ThreadPool& pool, int width,
-                       std::vector<StepTiming>* timings) const;
+                       Team& team, std::vector<StepTiming>* timings) const;
 
  private:
   class Planner;

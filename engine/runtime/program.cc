@@ -29,10 +29,10 @@ absl::StatusOr<Step> CompileNode(const FusionSite& site, Backends backends,
                      IsAnyOf<op::If>(node.op) ? device : nullptr, false));
     branch->reset();
   }
-  if (IsAnyOf<op::ReadSizes, op::If, op::Loop>(node.op))
-    step.backend = "control";
-  if (step.is_view()) step.backend = "view";
-  if (step.is_view() || IsDataDependent(node.op)) return step;
+  if (step.is_view() || IsAnyOf<op::ReadSizes, op::If, op::Loop>(node.op)) {
+    step.backend = step.is_view() ? "view" : "control";
+    return step;
+  }
   for (const std::unique_ptr<Backend>& backend : backends) {
     ASSIGN_OR_RETURN(std::optional<Kernel> kernel, backend->Prepare(site));
     if (!kernel) continue;

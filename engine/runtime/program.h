@@ -33,7 +33,7 @@ struct Step {
   // The nodes that are fused before `node`, and the inputs of all in turn.
   std::vector<Node> earlier;
   Values operands;
-  // Empty for a view and for a step that ends a segment.
+  // Empty for a view, ReadSizes, an If and a Loop.
   Kernel kernel;
   // An If's two branches or a Loop's body, in place of the graphs in its node.
   std::vector<Program> branches;

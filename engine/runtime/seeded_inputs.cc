@@ -8,7 +8,8 @@ namespace inferry {
 Shape SeededShape(const DataDesc& input, int64_t batch, int64_t size) {
   // Its letters name the axes of a picture.
   const absl::string_view axes = NameOf(input.layout);
-  const size_t rows = axes.empty() ? 0 : axes.find('N');
+  const size_t rows =
+      axes.empty() || input.row_axis > 0 ? input.row_axis : axes.find('N');
   const size_t channels = axes.find('C');
   Shape shape = input.shape;
   for (size_t axis = 0; axis < shape.size(); ++axis) {

@@ -14,7 +14,7 @@ namespace inferry {
 
 inline constexpr int kDefaultSeededSize = 128;
 
-// The input's shape, with `batch` for an open first size, 3 for a picture's
+// The input's shape, with `batch` for an open number of rows, 3 for a picture's
 // open channels, and `size` for every other open size.
 Shape SeededShape(const DataDesc& input, int64_t batch, int64_t size);
 

@@ -59,12 +59,14 @@ absl::StatusOr<Tensors> Roughened(Tensors example, Random& random) {
   return example;
 }
 
-// Whether a size other than the first is open.
+// Whether a size other than the number of rows is open.
 bool HasOpenRowSizes(const Network& network) {
-  return std::ranges::any_of(network.inputs(), [](const DataDesc& desc) {
-    return !desc.shape.empty() &&
-           std::count(desc.shape.begin() + 1, desc.shape.end(), kOpenSize) > 0;
-  });
+  for (const DataDesc& input : network.inputs()) {
+    for (int axis = 0; axis < std::ssize(input.shape); ++axis) {
+      if (axis != input.row_axis && input.shape[axis] == kOpenSize) return true;
+    }
+  }
+  return false;
 }
 
 bool Agree(const Tensor& actual, const Tensor& expected, double tolerance) {
@@ -118,7 +120,7 @@ class Prober {
 
   absl::Status TrySeeded() {
     // Comparing takes three more rows, so small ones are worth a try.
-    if (sample_ && !(network_.batchable() && has_open_sizes_))
+    if (sample_ && !(network_.batch_axes() && has_open_sizes_))
       return absl::OkStatus();
     // Most networks take one of these sizes.
     int64_t too_costly = kMaxElements;
@@ -136,16 +138,23 @@ class Prober {
   }
 
   // Why a batch disagrees with its single rows, or nothing.
-  absl::StatusOr<std::string> CompareBatchWith(const Sample& first) {
+  absl::StatusOr<std::string> CompareBatchWith(const Sample& first,
+                                               const BatchAxes& axes) {
     Tensors second = first.inputs;
     Tensors both;
     for (Tensor& input : second) {
       const Tensor before = input;
+      const int axis = axes.inputs[both.size()];
+      if (axis == BatchAxes::kShared) {
+        both.push_back(before);
+        continue;
+      }
       if (IsFloat(input.dtype())) {
         ASSIGN_OR_RETURN(input,
                          SeededTensor(before.dtype(), before.shape(), random_));
       }
-      ASSIGN_OR_RETURN(both.emplace_back(), JoinRows(Tensors{before, input}));
+      ASSIGN_OR_RETURN(both.emplace_back(),
+                       JoinAlong(axis, Tensors{before, input}));
     }
     const auto alone = Probe(second, first.sizes_are_made_up);
     if (!alone.ok()) return "";
@@ -156,10 +165,12 @@ class Prober {
                                  ? kRelativeTolerance
                                  : kRoundedTolerance;
     for (size_t i = 0; i < together->size(); ++i) {
-      const Tensor& rows = (*together)[i];
-      if (rows.shape()[0] != 2 ||
-          !Agree(rows.Rows(0, 1), first.outputs[i], tolerance) ||
-          !Agree(rows.Rows(1, 1), (*alone)[i], tolerance)) {
+      const auto agrees = [&](int64_t row, const Tensor& expected) {
+        const auto actual = RowsAlong(axes.outputs[i], (*together)[i], row, 1);
+        return actual.ok() && Agree(*actual, expected, tolerance);
+      };
+      if ((*together)[i].shape()[axes.outputs[i]] != 2 ||
+          !agrees(0, first.outputs[i]) || !agrees(1, (*alone)[i])) {
         return absl::StrCat("output \"", network_.outputs()[i].name,
                             "\" differs between a batch and its single rows");
       }
@@ -210,8 +221,12 @@ absl::StatusOr<std::string> WarmUp(const Network& network,
   RETURN_IF_ERROR(prober.TryExample());
   RETURN_IF_ERROR(prober.TrySeeded());
   const std::optional<Sample> sample = prober.sample();
-  if (!network.batchable() || !sample) return "";
-  return prober.CompareBatchWith(*sample);
+  const std::optional<BatchAxes>& axes = network.batch_axes();
+  if (!axes || !sample || axes->CountRows(sample->inputs) != 1 ||
+      !network.IsCompiledFor(sample->inputs)) {
+    return "";
+  }
+  return prober.CompareBatchWith(*sample, *axes);
 }
 
 }  // namespace inferry

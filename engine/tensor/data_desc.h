@@ -29,6 +29,8 @@ struct DataDesc {
   std::vector<std::string> size_names;
   // Set where the graph shows it: the input reaches a 2-D convolution.
   Layout layout = Layout::kUndefined;
+  // Of an input: set where its rows are proved to lie on an inner axis.
+  int row_axis = 0;
 };
 
 // "f32[batch, 3, 224, 224]", with "?" for an open size that has no name.

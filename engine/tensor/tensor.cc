@@ -5,6 +5,7 @@
 
 #include "engine/base/memory_scope.h"
 #include "engine/base/status.h"
+#include "engine/tensor/batch_axes.h"
 
 namespace inferry {
 
@@ -58,27 +59,7 @@ Tensor Tensor::Rows(int64_t begin, int64_t count) const {
 }
 
 absl::StatusOr<Tensor> JoinRows(std::span<const Tensor> parts) {
-  if (parts.empty()) return Invalid("there are no tensors to join");
-  const Tensor& first = parts.front();
-  if (parts.size() == 1) return first;
-  int64_t rows = 0;
-  for (const Tensor& part : parts) {
-    if (part.rank() == 0 || part.dtype() != first.dtype() ||
-        !std::equal(part.shape().begin() + 1, part.shape().end(),
-                    first.shape().begin() + 1, first.shape().end())) {
-      return Invalid("cannot join the rows of ", TypeString(first), " and ",
-                     TypeString(part));
-    }
-    rows += part.shape()[0];
-  }
-  Shape shape = first.shape();
-  shape[0] = rows;
-  ASSIGN_OR_RETURN(Tensor joined, Tensor::Uninitialized(first.dtype(), shape));
-  std::byte* next = joined.mutable_bytes();
-  for (const Tensor& part : parts) {
-    next = std::copy_n(part.bytes(), part.byte_size(), next);
-  }
-  return joined;
+  return JoinAlong(0, parts);
 }
 
 std::string TypeString(const Tensor& tensor) {

@@ -19,13 +19,11 @@ struct CodecHeader {
   int scratch_bytes_per_pixel = 0;
 };
 
-// A decoder fills `rgb`, which is black, and refuses a picture of any other
-// size. It passes on the error of a Checkpoint().
+// A decoder refuses a picture of another size than its `format` or `rgb` has,
+// and passes on the error of a Checkpoint(). `rgb` starts black.
 absl::StatusOr<CodecHeader> ReadJpegHeader(absl::string_view encoded);
-absl::Status DecodeJpeg(absl::string_view encoded, Picture& rgb);
-// Here each side of `rgb` is divided by 2, 4 or 8, and rounded up.
-absl::Status DecodeReducedJpeg(absl::string_view encoded, int divisor,
-                               Picture& rgb);
+absl::Status DecodeJpeg(absl::string_view encoded, const RowFormat& format,
+                        PixelRowSink sink);
 
 absl::StatusOr<CodecHeader> ReadPngHeader(absl::string_view encoded);
 // Sets `exif` and `xmp` from the `chunks` that follow the signature.

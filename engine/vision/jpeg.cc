@@ -69,12 +69,12 @@ class JpegReader {
     return header;
   }
 
-  absl::Status Decode(int divisor, Picture& rgb) {
+  absl::Status Decode(const RowFormat& format, PixelRowSink sink) {
     return Guarded([&] {
       Open(/*keeps_metadata=*/false);
       info_.scale_num = 1;
-      info_.scale_denom = divisor;
-      ReadRows(rgb);
+      info_.scale_denom = format.divisor;
+      ReadRows(format.size(), sink);
     });
   }
 
@@ -84,7 +84,7 @@ class JpegReader {
     if (setjmp(escape_) != 0)
       return stopped_.ok() ? Invalid(message_.data()) : stopped_;
     body();
-    return absl::OkStatus();
+    return stopped_;
   }
 
   void Open(bool keeps_metadata) {
@@ -97,20 +97,22 @@ class JpegReader {
         jpeg_has_multiple_scans(&info_) == FALSE && info_.arith_code == FALSE;
   }
 
-  void ReadRows(Picture& rgb) {
+  void ReadRows(Size size, PixelRowSink sink) {
     const bool has_inks = info_.num_components == 4;
     info_.out_color_space = has_inks ? JCS_CMYK : JCS_RGB;
-    if (has_inks) inks_.resize(size_t{4} * rgb.size.width);
+    rgb_.resize(size_t{3} * size.width);
+    if (has_inks) inks_.resize(size_t{4} * size.width);
     jpeg_calc_output_dimensions(&info_);
-    if (info_.output_width != rgb.size.width ||
-        info_.output_height != rgb.size.height) {
+    if (info_.output_width != size.width ||
+        info_.output_height != size.height) {
       Fail("the decoder gives another size than its header");
     }
     jpeg_start_decompress(&info_);
-    for (int y = 0; y < rgb.size.height; ++y) {
-      uint8_t* row = has_inks ? inks_.data() : rgb.row(y);
+    for (int y = 0; y < size.height && stopped_.ok(); ++y) {
+      uint8_t* row = has_inks ? inks_.data() : rgb_.data();
       jpeg_read_scanlines(&info_, &row, 1);
-      if (has_inks) InksToRgb(inks_, rgb.row(y));
+      if (has_inks) InksToRgb(inks_, rgb_.data());
+      stopped_ = sink(rgb_.data());
     }
   }
 
@@ -161,6 +163,7 @@ class JpegReader {
   std::jmp_buf escape_ = {};
   std::array<char, JMSG_LENGTH_MAX> message_ = {};
   std::vector<uint8_t> inks_;
+  std::vector<uint8_t> rgb_;
   Pacer pacer_;
   absl::Status stopped_;
   // Whether JWRN_HIT_MARKER follows an early end that loses pixels. Where it
@@ -174,13 +177,9 @@ absl::StatusOr<CodecHeader> ReadJpegHeader(absl::string_view encoded) {
   return JpegReader(encoded).ReadHeader();
 }
 
-absl::Status DecodeJpeg(absl::string_view encoded, Picture& rgb) {
-  return JpegReader(encoded).Decode(1, rgb);
-}
-
-absl::Status DecodeReducedJpeg(absl::string_view encoded, int divisor,
-                               Picture& rgb) {
-  return JpegReader(encoded).Decode(divisor, rgb);
+absl::Status DecodeJpeg(absl::string_view encoded, const RowFormat& format,
+                        PixelRowSink sink) {
+  return JpegReader(encoded).Decode(format, sink);
 }
 
 }  // namespace inferry

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <utility>
 
 #include "engine/base/pacer.h"
 #include "engine/base/status.h"
@@ -20,13 +19,23 @@ struct Format {
   // Null for a format that is known only so that errors can name it.
   decltype(&ReadJpegHeader) read_header = nullptr;
   decltype(&DecodeJpeg) decode = nullptr;
-  decltype(&DecodeReducedJpeg) decode_reduced = nullptr;
+  bool is_reducible = false;
 };
 
+// For a decoder that needs the whole picture in memory.
+template <absl::Status (*kDecode)(absl::string_view, Picture&)>
+absl::Status DecodeWhole(absl::string_view encoded, const RowFormat& format,
+                         PixelRowSink sink) {
+  ASSIGN_OR_RETURN(Picture rgb, Picture::Black(format.size(), 3));
+  RETURN_IF_ERROR(kDecode(encoded, rgb));
+  for (int y = 0; y < rgb.size.height; ++y) RETURN_IF_ERROR(sink(rgb.row(y)));
+  return absl::OkStatus();
+}
+
 constexpr auto kFormats = std::to_array<Format>({
-    {"JPEG", 0, "\xFF\xD8\xFF", ReadJpegHeader, DecodeJpeg, DecodeReducedJpeg},
-    {"PNG", 0, "\x89PNG\r\n\x1A\n", ReadPngHeader, DecodePng},
-    {"WebP", 8, "WEBP", ReadWebpHeader, DecodeWebp},
+    {"JPEG", 0, "\xFF\xD8\xFF", ReadJpegHeader, DecodeJpeg, true},
+    {"PNG", 0, "\x89PNG\r\n\x1A\n", ReadPngHeader, DecodeWhole<DecodePng>},
+    {"WebP", 8, "WEBP", ReadWebpHeader, DecodeWhole<DecodeWebp>},
     {"GIF", 0, "GIF8"},
     {"BMP", 0, "BM"},
     {"TIFF", 0, "II*"},
@@ -64,27 +73,22 @@ int DivisorFor(const PictureHeader& header, Size at_least) {
   return 1;
 }
 
-absl::StatusOr<ScaledPicture> Decode(absl::string_view encoded,
-                                     const PictureHeader& header,
-                                     Size at_least) {
-  ASSIGN_OR_RETURN(const Format* format, FormatOf(encoded));
-  const int divisor =
-      format->decode_reduced == nullptr ? 1 : DivisorFor(header, at_least);
-  const auto [width, height] = header.stored;
-  ScaledPicture rgb = {.original = header.stored,
-                       .across = {0, static_cast<double>(width) / divisor},
-                       .down = {0, static_cast<double>(height) / divisor}};
-  ASSIGN_OR_RETURN(rgb.picture,
-                   Picture::Black({(width + divisor - 1) / divisor,
-                                   (height + divisor - 1) / divisor},
-                                  3));
-  const absl::Status status =
-      divisor == 1 ? format->decode(encoded, rgb.picture)
-                   : format->decode_reduced(encoded, divisor, rgb.picture);
-  if (absl::IsInvalidArgument(status))
-    return Annotate(status, Damaged(*format));
-  RETURN_IF_ERROR(status);
-  return TurnUpright(std::move(rgb), header.orientation);
+absl::StatusOr<Picture> DecodeUpright(absl::string_view encoded) {
+  ASSIGN_OR_RETURN(const PictureHeader header, ReadPictureHeader(encoded));
+  const Size size = header.upright();
+  ASSIGN_OR_RETURN(Picture upright, Picture::Black(size, 3));
+  const PixelSteps turn = PixelStepsOf(header.orientation, size, size.width);
+  int64_t start = turn.origin;
+  const auto place = [&](const uint8_t* rgb) {
+    for (int64_t x = 0; x < header.stored.width; ++x) {
+      std::copy_n(rgb + 3 * x, 3,
+                  &upright.pixels[3 * (start + x * turn.across)]);
+    }
+    start += turn.down;
+    return absl::OkStatus();
+  };
+  RETURN_IF_ERROR(DecodeRows(encoded, ChooseRowFormat(header, size), place));
+  return upright;
 }
 
 }  // namespace
@@ -119,30 +123,29 @@ absl::StatusOr<PictureHeader> ReadPictureHeader(absl::string_view encoded,
                    " pixels, with sides of 1 to ", kMaxPictureSide);
   }
   return PictureHeader{header.size, OrientationIn(header.exif, header.xmp),
-                       header.scratch_bytes_per_pixel,
-                       format->decode_reduced != nullptr};
+                       header.scratch_bytes_per_pixel, format->is_reducible};
+}
+
+RowFormat ChooseRowFormat(const PictureHeader& header, Size at_least) {
+  return {header.stored, header.orientation, DivisorFor(header, at_least)};
+}
+
+absl::Status DecodeRows(absl::string_view encoded, const RowFormat& format,
+                        PixelRowSink sink) {
+  ASSIGN_OR_RETURN(const Format* codec, FormatOf(encoded));
+  const absl::Status status =
+      CatchExceptions([&] { return codec->decode(encoded, format, sink); });
+  return absl::IsInvalidArgument(status) ? Annotate(status, Damaged(*codec))
+                                         : status;
 }
 
 size_t BytesToDecode(const PictureHeader& header, Size at_least) {
-  const int divisor = DivisorFor(header, at_least);
-  const int64_t pixels = header.stored.area();
-  const int copies = header.orientation > 1 ? 2 : 1;
-  return pixels * header.scratch_bytes_per_pixel +
-         pixels * 3 * copies / divisor / divisor;
+  return header.stored.area() * header.scratch_bytes_per_pixel +
+         ChooseRowFormat(header, at_least).size().area() * 3;
 }
 
 absl::StatusOr<Picture> DecodePicture(absl::string_view encoded) {
-  ASSIGN_OR_RETURN(const PictureHeader header,
-                   CatchExceptions([&] { return ReadPictureHeader(encoded); }));
-  ASSIGN_OR_RETURN(ScaledPicture whole,
-                   DecodeScaledPicture(encoded, header, header.upright()));
-  return std::move(whole.picture);
-}
-
-absl::StatusOr<ScaledPicture> DecodeScaledPicture(absl::string_view encoded,
-                                                  const PictureHeader& header,
-                                                  Size at_least) {
-  return CatchExceptions([&] { return Decode(encoded, header, at_least); });
+  return CatchExceptions([&] { return DecodeUpright(encoded); });
 }
 
 }  // namespace inferry

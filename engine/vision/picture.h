@@ -6,9 +6,9 @@
 
 #include <cstdint>
 #include <string>
-#include <utility>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 
@@ -44,23 +44,6 @@ struct Extent {
   double length = 0;
 };
 
-// A picture that its decoder may have shrunk. Its size was rounded up, so the
-// original covers only part of the pixels along one edge.
-struct ScaledPicture {
-  Picture picture;
-  Size original;
-  Extent across;  // Where the original lies in `picture`.
-  Extent down;
-
-  static ScaledPicture Whole(Picture picture) {
-    const Size size = picture.size;
-    return {std::move(picture),
-            size,
-            {0, static_cast<double>(size.width)},
-            {0, static_cast<double>(size.height)}};
-  }
-};
-
 // What a file says of its picture, before any pixel is decoded.
 struct PictureHeader {
   Size stored;          // Before it is turned upright.
@@ -79,14 +62,32 @@ absl::StatusOr<PictureHeader> ReadPictureHeader(
 // The upright picture in RGB. Alpha is dropped. Errors as above.
 absl::StatusOr<Picture> DecodePicture(absl::string_view encoded);
 
-// The same for a file whose `header` has been read. A JPEG comes at 1/2, 1/4 or
-// 1/8 of its size where that leaves the upright picture `at_least` so large,
-// which is much faster.
-absl::StatusOr<ScaledPicture> DecodeScaledPicture(absl::string_view encoded,
-                                                  const PictureHeader& header,
-                                                  Size at_least);
+// The rows that a decoder gives: as stored, and perhaps shrunk.
+struct RowFormat {
+  Size stored;
+  int orientation = 1;
+  int divisor = 1;  // Of each side.
 
-// The most memory that such a call takes.
+  // Rounded up, so the picture may cover only part of the last row and column.
+  Size size() const {
+    return {(stored.width + divisor - 1) / divisor,
+            (stored.height + divisor - 1) / divisor};
+  }
+};
+
+// A JPEG comes at 1/2, 1/4 or 1/8 of its size where that leaves the upright
+// picture `at_least` so large, which is much faster.
+RowFormat ChooseRowFormat(const PictureHeader& header, Size at_least);
+
+// Takes each row in RGB, from the top down. An error ends the decoding.
+using PixelRowSink = absl::FunctionRef<absl::Status(const uint8_t* rgb)>;
+
+// For the `format` chosen from this file's header. A JPEG's rows come as they
+// are decoded, so a damaged one may give some before its error.
+absl::Status DecodeRows(absl::string_view encoded, const RowFormat& format,
+                        PixelRowSink sink);
+
+// About the most memory that decoding and resizing take.
 size_t BytesToDecode(const PictureHeader& header, Size at_least);
 
 absl::StatusOr<std::string> EncodePng(const Picture& picture);

@@ -86,27 +86,27 @@ void SumDownLoop(const int32_t* const* rows, std::span<const int32_t> weights,
 }
 
 template <typename D>
-HWY_INLINE void SumBytesAt(D d, const uint8_t* column, size_t row_bytes,
+HWY_INLINE void SumBytesAt(D d, const uint8_t* const* rows, size_t at,
                            std::span<const int32_t> weights,
                            const Rounding& rounding, uint8_t* out) {
   const hn::Rebind<uint8_t, D> bytes;
   auto sum = hn::Zero(d);
   for (size_t k = 0; k < weights.size(); ++k) {
-    const auto value =
-        hn::PromoteTo(d, hn::LoadU(bytes, column + k * row_bytes));
+    const auto value = hn::PromoteTo(d, hn::LoadU(bytes, rows[k] + at));
     sum = hn::Add(sum, hn::Mul(value, hn::Set(d, weights[k])));
   }
   hn::StoreU(hn::DemoteTo(bytes, Rounded(d, sum, rounding)), bytes, out);
 }
 
-void SumBytesDownLoop(const uint8_t* rows, std::span<const int32_t> weights,
-                      const Rounding rounding, std::span<uint8_t> out) {
+void SumBytesDownLoop(const uint8_t* const* rows,
+                      std::span<const int32_t> weights, const Rounding rounding,
+                      std::span<uint8_t> out) {
   size_t i = 0;
   for (; i + kLanes <= out.size(); i += kLanes) {
-    SumBytesAt(Ints(), rows + i, out.size(), weights, rounding, &out[i]);
+    SumBytesAt(Ints(), rows, i, weights, rounding, &out[i]);
   }
   for (; i < out.size(); ++i) {
-    SumBytesAt(OneInt(), rows + i, out.size(), weights, rounding, &out[i]);
+    SumBytesAt(OneInt(), rows, i, weights, rounding, &out[i]);
   }
 }
 
@@ -177,7 +177,7 @@ void SumDown(const int32_t* const* rows, std::span<const int32_t> weights,
   HWY_DYNAMIC_DISPATCH(SumDownLoop)(rows, weights, rounding, out);
 }
 
-void SumBytesDown(const uint8_t* rows, std::span<const int32_t> weights,
+void SumBytesDown(const uint8_t* const* rows, std::span<const int32_t> weights,
                   const Rounding& rounding, std::span<uint8_t> out) {
   HWY_DYNAMIC_DISPATCH(SumBytesDownLoop)(rows, weights, rounding, out);
 }

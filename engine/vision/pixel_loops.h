@@ -38,8 +38,8 @@ void SumAcross(const uint8_t* bytes, const RowTaps& taps,
 // out[i] is the sum over k of weights[k] * rows[k][i], rounded.
 void SumDown(const int32_t* const* rows, std::span<const int32_t> weights,
              const Rounding& rounding, std::span<int32_t> out);
-// The same for neighbouring rows of bytes, of any length.
-void SumBytesDown(const uint8_t* rows, std::span<const int32_t> weights,
+// The same for rows of bytes, of any length.
+void SumBytesDown(const uint8_t* const* rows, std::span<const int32_t> weights,
                   const Rounding& rounding, std::span<uint8_t> out);
 
 struct PixelPlane {

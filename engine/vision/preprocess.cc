@@ -10,6 +10,7 @@
 #include "engine/base/pacer.h"
 #include "engine/base/status.h"
 #include "engine/tensor/convert.h"
+#include "engine/vision/orientation.h"
 #include "engine/vision/pixel_loops.h"
 #include "engine/vision/resize.h"
 
@@ -34,7 +35,7 @@ absl::StatusOr<Tensor> ValueTable(const ImageSpec& spec, DType dtype) {
 }
 
 // Elements are only copied, so their size stands for their type.
-template <size_t kBytes>
+template <int64_t kBytes>
 void LookUp(const int32_t* raw, int64_t count, const std::byte* table,
             int64_t step, std::byte* out) {
   for (int64_t x = 0; x < count; ++x) {
@@ -47,7 +48,7 @@ class InputWriter {
  public:
   using RawPixels = std::array<const int32_t*, 3>;  // In the network's order.
 
-  // `table` is the ValueTable, which f32 does without.
+  // `table` is the ValueTable.
   InputWriter(const ImageSpec& spec, Size size, Tensor table, Tensor& pixels)
       : spec_(spec),
         channels_(spec.channel_count()),
@@ -57,17 +58,18 @@ class InputWriter {
         table_(std::move(table)),
         pixels_(pixels) {}
 
-  // `at` counts pixels in reading order. A run is no longer than a row.
-  void Write(const RawPixels& raw, int64_t at, int64_t count) {
-    if (pixels_.dtype() == DType::kF32) {
+  // `at` counts pixels in reading order, and `step` is from one to the next.
+  void Write(const RawPixels& raw, int64_t at, int64_t count, int64_t step) {
+    if (pixels_.dtype() == DType::kF32 && step == 1) {
       WriteFloats(raw, at, count);
     } else {
-      WriteFromTable(raw, at, count);
+      WriteFromTable(raw, at, count, step);
     }
   }
 
+  // No more than a row.
   void Pad(int64_t at, int64_t count) {
-    Write({padding_.data(), padding_.data(), padding_.data()}, at, count);
+    Write({padding_.data(), padding_.data(), padding_.data()}, at, count, 1);
   }
 
  private:
@@ -88,7 +90,8 @@ class InputWriter {
     }
   }
 
-  void WriteFromTable(const RawPixels& raw, int64_t at, int64_t count) {
+  void WriteFromTable(const RawPixels& raw, int64_t at, int64_t count,
+                      int64_t step) {
     const size_t bytes = SizeOf(pixels_.dtype());
     auto* look_up = LookUp<1>;
     if (bytes == 2) look_up = LookUp<2>;
@@ -96,7 +99,7 @@ class InputWriter {
     if (bytes == 8) look_up = LookUp<8>;
     for (int c = 0; c < channels_; ++c) {
       look_up(raw[c], count, table_.bytes() + c * kPixelValues * bytes,
-              is_planar_ ? 1 : channels_,
+              is_planar_ ? step : step * channels_,
               pixels_.mutable_bytes() + Place(c, at) * bytes);
     }
   }
@@ -110,40 +113,61 @@ class InputWriter {
   Tensor& pixels_;
 };
 
+absl::Status PadAround(Rect covered, Size input, InputWriter& writer) {
+  const int64_t width = input.width;
+  const int right = covered.left + covered.size.width;
+  Pacer pacer;
+  for (int y = 0; y < input.height; ++y) {
+    if (y < covered.top || y >= covered.top + covered.size.height) {
+      writer.Pad(y * width, width);
+    } else {
+      writer.Pad(y * width, covered.left);
+      writer.Pad(y * width + right, width - right);
+    }
+    RETURN_IF_ERROR(pacer.Spend(width));
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
-absl::Status WritePicture(ScaledPicture rgb, const ImageSpec& spec,
-                          const Geometry& geometry, Tensor& pixels) {
-  if (spec.channels == Channels::kGray)
-    RETURN_IF_ERROR(ConvertToGray(rgb.picture));
+absl::Status WritePicture(PixelRowSource rows, const RowFormat& format,
+                          const ImageSpec& spec, const Geometry& geometry,
+                          Tensor& pixels) {
   const Rect covered = geometry.Covered();
   Resizer resizer(
-      rgb, geometry.resized,
+      format, geometry.resized,
       {covered.left - geometry.left, covered.top - geometry.top, covered.size},
-      spec.filter);
+      spec.filter, spec.channel_count());
   InputWriter::RawPixels raw = {};
   for (int c = 0; c < spec.channel_count(); ++c) {
     raw[c] = resizer.plane(spec.channels == Channels::kBGR ? 2 - c : c);
   }
   ASSIGN_OR_RETURN(Tensor table, ValueTable(spec, pixels.dtype()));
   InputWriter writer(spec, geometry.input, std::move(table), pixels);
-  const int64_t width = geometry.input.width;
-  const int right = covered.left + covered.size.width;
-  const int64_t pixels_per_row =
-      width + rgb.picture.size.area() / geometry.resized.height;
+  RETURN_IF_ERROR(PadAround(covered, geometry.input, writer));
+
+  const int64_t pitch = geometry.input.width;
+  const PixelSteps turn = PixelStepsOf(format.orientation, covered.size, pitch);
+  int64_t at = covered.top * pitch + covered.left + turn.origin;
   Pacer pacer;
-  for (int y = 0; y < geometry.input.height; ++y) {
-    RETURN_IF_ERROR(pacer.Spend(pixels_per_row));
-    if (y < covered.top || y >= covered.top + covered.size.height) {
-      writer.Pad(y * width, width);
-      continue;
+  return rows([&](const uint8_t* rgb) -> absl::Status {
+    resizer.Add(rgb);
+    for (; resizer.ComputeRow(); at += turn.down) {
+      writer.Write(raw, at, resizer.width(), turn.across);
+      RETURN_IF_ERROR(pacer.Spend(resizer.width()));
     }
-    resizer.ComputeRow(y - covered.top);
-    writer.Pad(y * width, covered.left);
-    writer.Write(raw, y * width + covered.left, covered.size.width);
-    writer.Pad(y * width + right, width - right);
-  }
-  return absl::OkStatus();
+    return pacer.Spend(format.size().width);
+  });
+}
+
+absl::Status WritePicture(const Picture& rgb, const ImageSpec& spec,
+                          const Geometry& geometry, Tensor& pixels) {
+  const auto rows = [&](PixelRowSink sink) -> absl::Status {
+    for (int y = 0; y < rgb.size.height; ++y) RETURN_IF_ERROR(sink(rgb.row(y)));
+    return absl::OkStatus();
+  };
+  return WritePicture(rows, {rgb.size}, spec, geometry, pixels);
 }
 
 void WritePixelMask(const Geometry& geometry, Tensor& tensor) {

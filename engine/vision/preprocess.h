@@ -4,6 +4,7 @@
 #ifndef ENGINE_VISION_PREPROCESS_H_
 #define ENGINE_VISION_PREPROCESS_H_
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "engine/model/specs.h"
 #include "engine/tensor/tensor.h"
@@ -12,9 +13,15 @@
 
 namespace inferry {
 
-// Resizes, pads and normalises `rgb` into `pixels`, which holds one picture.
-// Passes on the error of a Checkpoint().
-absl::Status WritePicture(ScaledPicture rgb, const ImageSpec& spec,
+// Gives each row of a picture to its argument.
+using PixelRowSource = absl::FunctionRef<absl::Status(PixelRowSink)>;
+
+// Resizes, turns, pads and normalises a picture into `pixels`, which holds one.
+// Passes on the error of `rows` or of a Checkpoint().
+absl::Status WritePicture(PixelRowSource rows, const RowFormat& format,
+                          const ImageSpec& spec, const Geometry& geometry,
+                          Tensor& pixels);
+absl::Status WritePicture(const Picture& rgb, const ImageSpec& spec,
                           const Geometry& geometry, Tensor& pixels);
 
 // Fills `tensor`, which holds one picture's mask or size.

@@ -3,8 +3,7 @@
 #include <algorithm>
 #include <span>
 
-#include "engine/base/pacer.h"
-#include "engine/base/status.h"
+#include "engine/vision/orientation.h"
 
 namespace inferry {
 namespace {
@@ -23,90 +22,153 @@ bool ResamplesColumnsFirst(Size from, Size to) {
   return from.height - to.height > std::max(0, 2 * (from.width - to.width));
 }
 
-}  // namespace
-
-Resizer::Resizer(const ScaledPicture& source, Size size, Rect window,
-                 Filter filter)
-    : picture_(source.picture),
-      as_opencv_(filter == Filter::kPlainBilinear),
-      columns_first_(!as_opencv_ && ResamplesColumnsFirst(picture_.size, size)),
-      down_(filter, picture_.size.height, source.down, size.height, window.top,
-            window.size.height),
-      length_((window.size.width + kPlaneMultiple - 1) / kPlaneMultiple *
-              kPlaneMultiple),
-      row_(length_ * picture_.channels) {
-  LayOutTaps(Taps(filter, picture_.size.width, source.across, size.width,
-                  window.left, window.size.width));
-  line_.resize(picture_.row_bytes() + int64_t{tap_count_} * picture_.channels +
-               sizeof(int32_t));
-  if (columns_first_) return;
-  row_in_slot_.assign(down_.most_weights(), -1);
-  ring_.resize(row_in_slot_.size() * row_.size());
+// The order is chosen for the upright picture.
+bool ResamplesDownFirst(const RowFormat& format, Size to, Filter filter) {
+  const bool columns_first =
+      filter != Filter::kPlainBilinear &&
+      ResamplesColumnsFirst(UprightSize(format.size(), format.orientation), to);
+  return columns_first != SwapsAxes(format.orientation);
 }
 
-void Resizer::LayOutTaps(const Taps& across) {
-  tap_count_ = across.most_weights();
+enum class Axis : uint8_t { kAcross, kDown };
+
+// Along an axis of the stored picture. They are worked out on the upright one,
+// since rounding is not symmetric.
+Taps TapsAlong(Axis axis, const RowFormat& format, Size size, Rect window,
+               Filter filter) {
+  const bool is_across = axis == Axis::kAcross;
+  const int from = is_across ? format.size().width : format.size().height;
+  const double length = static_cast<double>(is_across ? format.stored.width
+                                                      : format.stored.height) /
+                        format.divisor;
+  const bool is_mirrored = is_across ? ReadsRightToLeft(format.orientation)
+                                     : ReadsBottomUp(format.orientation);
+  const Extent extent = {is_mirrored ? from - length : 0, length};
+  const Taps taps = is_across != SwapsAxes(format.orientation)
+                        ? Taps(filter, from, extent, size.width, window.left,
+                               window.size.width)
+                        : Taps(filter, from, extent, size.height, window.top,
+                               window.size.height);
+  return is_mirrored ? taps.Mirrored(from) : taps;
+}
+
+}  // namespace
+
+Resizer::Resizer(const RowFormat& format, Size size, Rect window, Filter filter,
+                 int channels)
+    : channels_(channels),
+      as_opencv_(filter == Filter::kPlainBilinear),
+      down_first_(ResamplesDownFirst(format, size, filter)),
+      across_(TapsAlong(Axis::kAcross, format, size, window, filter)),
+      down_(TapsAlong(Axis::kDown, format, size, window, filter)),
+      length_((width() + kPlaneMultiple - 1) / kPlaneMultiple * kPlaneMultiple),
+      line_bytes_(int64_t{across_.end(width() - 1) - across_.first(0)} *
+                  channels),
+      line_(line_bytes_ + int64_t{across_.most_weights()} * channels +
+            sizeof(int32_t)),
+      row_(length_ * channels) {
+  LayOutTaps();
+  if (down_first_) {
+    wide_ring_.resize(down_.most_weights() * line_bytes_);
+  } else {
+    narrow_ring_.resize(down_.most_weights() * row_.size());
+  }
+}
+
+void Resizer::LayOutTaps() {
   offsets_.resize(length_);
-  weights_.resize(tap_count_ * length_);
-  for (int x = 0; x < across.size(); ++x) {
-    offsets_[x] = across.first(x) * picture_.channels;
-    const std::span<const int32_t> weights = across.weights(x);
+  weights_.resize(across_.most_weights() * length_);
+  for (int x = 0; x < width(); ++x) {
+    offsets_[x] = (across_.first(x) - across_.first(0)) * channels_;
+    const std::span<const int32_t> weights = across_.weights(x);
     for (size_t k = 0; k < weights.size(); ++k) {
       weights_[k * length_ + x] = weights[k];
     }
   }
 }
 
+void Resizer::ReadColumns(const uint8_t* rgb, uint8_t* line) const {
+  const uint8_t* pixel = rgb + int64_t{3} * across_.first(0);
+  if (channels_ == 3) {
+    std::copy_n(pixel, line_bytes_, line);
+    return;
+  }
+  for (uint8_t& luma : std::span(line, line_bytes_)) {
+    luma = static_cast<uint8_t>(
+        (19595 * pixel[0] + 38470 * pixel[1] + 7471 * pixel[2] + (1 << 15)) >>
+        16);
+    pixel += 3;
+  }
+}
+
 void Resizer::ResampleLine(const Rounding& rounding, int32_t* planes) const {
   SumAcross(line_.data(),
-            {picture_.channels, tap_count_, length_, offsets_.data(),
+            {channels_, across_.most_weights(), length_, offsets_.data(),
              weights_.data()},
             rounding, planes);
 }
 
-const int32_t* Resizer::NarrowRow(int y) {
-  const size_t slot = y % row_in_slot_.size();
-  int32_t* planes = &ring_[slot * row_.size()];
-  if (row_in_slot_[slot] != y) {
-    row_in_slot_[slot] = y;
-    std::copy_n(picture_.row(y), picture_.row_bytes(), line_.begin());
-    ResampleLine(as_opencv_ ? kOpenCvAcross : kPillowRounding, planes);
-  }
-  return planes;
-}
-
-void Resizer::ComputeRow(int y) {
-  const std::span<const int32_t> weights = down_.weights(y);
-  if (columns_first_) {
-    SumBytesDown(picture_.row(down_.first(y)), weights, kPillowRounding,
-                 std::span(line_).first(picture_.row_bytes()));
-    ResampleLine(kPillowRounding, row_.data());
+void Resizer::Add(const uint8_t* rgb) {
+  const int y = added_++;
+  if (computed_ == down_.size() || y < down_.first(computed_)) return;
+  const int64_t slot = y % down_.most_weights();
+  if (down_first_) {
+    ReadColumns(rgb, &wide_ring_[slot * line_bytes_]);
     return;
   }
-  tap_rows_.clear();
-  for (int k = 0; k < std::ssize(weights); ++k) {
-    tap_rows_.push_back(NarrowRow(down_.first(y) + k));
-  }
-  SumDown(tap_rows_.data(), weights, as_opencv_ ? kOpenCvDown : kPillowRounding,
-          row_);
+  ReadColumns(rgb, line_.data());
+  ResampleLine(as_opencv_ ? kOpenCvAcross : kPillowRounding,
+               &narrow_ring_[slot * row_.size()]);
 }
 
-absl::Status ConvertToGray(Picture& picture) {
-  const uint8_t* pixel = picture.pixels.data();
-  const auto [width, height] = picture.size;
-  picture.channels = 1;
-  Pacer pacer;
-  for (int y = 0; y < height; ++y) {
-    for (uint8_t& luma : std::span(picture.row(y), width)) {
-      luma = static_cast<uint8_t>(
-          (19595 * pixel[0] + 38470 * pixel[1] + 7471 * pixel[2] + (1 << 15)) >>
-          16);
-      pixel += 3;
+// OpenCV's first pass gives more than a byte, which SumAcross cannot read. It
+// has two taps each way, so plain loops do.
+void Resizer::BlendDownFirst(std::span<const int32_t> down) {
+  const uint8_t* upper = wide_rows_.front();
+  const uint8_t* lower = wide_rows_.back();
+  const int32_t lower_weight = down.size() > 1 ? down[1] : 0;
+  for (int x = 0; x < width(); ++x) {
+    const std::span<const int32_t> across = across_.weights(x);
+    for (int c = 0; c < channels_; ++c) {
+      int32_t sum = kOpenCvDown.half;
+      int64_t at = offsets_[x] + c;
+      for (const int32_t weight : across) {
+        const int32_t blend = upper[at] * down[0] + lower[at] * lower_weight;
+        sum += ((blend >> kOpenCvAcross.shift) * weight) >>
+               kOpenCvDown.product_shift;
+        at += channels_;
+      }
+      row_[c * length_ + x] =
+          std::min(sum >> kOpenCvDown.shift, kOpenCvDown.max);
     }
-    RETURN_IF_ERROR(pacer.Spend(width));
   }
-  picture.pixels.resize(picture.size.area());
-  return absl::OkStatus();
+}
+
+bool Resizer::ComputeRow() {
+  if (computed_ == down_.size() || down_.end(computed_) > added_) return false;
+  const int y = computed_++;
+  const std::span<const int32_t> weights = down_.weights(y);
+  wide_rows_.clear();
+  narrow_rows_.clear();
+  for (int tap = down_.first(y); tap < down_.end(y); ++tap) {
+    const int64_t slot = tap % down_.most_weights();
+    if (down_first_) {
+      wide_rows_.push_back(&wide_ring_[slot * line_bytes_]);
+    } else {
+      narrow_rows_.push_back(&narrow_ring_[slot * row_.size()]);
+    }
+  }
+  if (!down_first_) {
+    SumDown(narrow_rows_.data(), weights,
+            as_opencv_ ? kOpenCvDown : kPillowRounding, row_);
+  } else if (as_opencv_) {
+    BlendDownFirst(weights);
+  } else {
+    SumBytesDown(wide_rows_.data(), weights, kPillowRounding,
+                 std::span(line_).first(line_bytes_));
+    ResampleLine(kPillowRounding, row_.data());
+  }
+  return true;
 }
 
 }  // namespace inferry

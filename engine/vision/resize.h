@@ -4,9 +4,9 @@
 #define ENGINE_VISION_RESIZE_H_
 
 #include <cstdint>
+#include <span>
 #include <vector>
 
-#include "absl/status/status.h"
 #include "engine/model/specs.h"
 #include "engine/vision/geometry.h"
 #include "engine/vision/picture.h"
@@ -15,44 +15,53 @@
 
 namespace inferry {
 
-// Gives a resized picture one row at a time, so that all it writes stays in the
-// cache. Thread-compatible.
+// Resizes a picture as its rows are decoded, so that the large picture is never
+// stored or turned. The result lies as the file's rows do, with the pixels that
+// turning it upright first would give. Thread-compatible.
 class Resizer {
  public:
-  // For the part `window` of `source` resized to `size`. The rest is never
-  // computed. `source` must outlive this.
-  Resizer(const ScaledPicture& source, Size size, Rect window, Filter filter);
+  // For the part `window` of the upright picture resized to `size`. The rest is
+  // never computed. With one channel, the result is ITU-R 601 luma.
+  Resizer(const RowFormat& format, Size size, Rect window, Filter filter,
+          int channels);
 
-  // Computes row `y` of the window. Rows are cheapest from the top down.
-  void ComputeRow(int y);
+  // Takes the source's next row. Call ComputeRow until it fails, before the
+  // next.
+  void Add(const uint8_t* rgb);
+  // Computes the result's next row, if all that it reads has been added.
+  bool ComputeRow();
+
+  int width() const { return across_.size(); }
   // The pixel values, 0..255, of one channel of that row.
   const int32_t* plane(int channel) const { return &row_[channel * length_]; }
 
  private:
-  void LayOutTaps(const Taps& across);
+  void LayOutTaps();
+  // Copies the columns that the filter reads.
+  void ReadColumns(const uint8_t* rgb, uint8_t* line) const;
   void ResampleLine(const Rounding& rounding, int32_t* planes) const;
-  // Row `y` of the source at its new width.
-  const int32_t* NarrowRow(int y);
+  void BlendDownFirst(std::span<const int32_t> down);
 
-  const Picture& picture_;
+  const int channels_;
   const bool as_opencv_;
-  const bool columns_first_;
+  const bool down_first_;
+  const Taps across_;
   const Taps down_;
-  const int64_t length_;  // Of a plane.
-  int tap_count_ = 0;
+  const int64_t length_;      // Of a plane.
+  const int64_t line_bytes_;  // Of the columns that the filter reads.
   std::vector<int32_t> offsets_;
   std::vector<int32_t> weights_;
 
-  std::vector<uint8_t> line_;  // A source row, and room to read past its end.
-  std::vector<int32_t> ring_;  // The latest narrow rows.
-  std::vector<int> row_in_slot_;
-  std::vector<const int32_t*> tap_rows_;
+  int added_ = 0;
+  int computed_ = 0;
+  std::vector<uint8_t> line_;  // With room to read past its end.
+  // A ring of the latest rows: as they came if `down_first_`, or else narrowed.
+  std::vector<uint8_t> wide_ring_;
+  std::vector<int32_t> narrow_ring_;
+  std::vector<const uint8_t*> wide_rows_;
+  std::vector<const int32_t*> narrow_rows_;
   std::vector<int32_t> row_;
 };
-
-// From RGB to ITU-R 601 luma, as in Pillow and OpenCV, in place. It fails only
-// at a Checkpoint(), which leaves the picture spoilt.
-absl::Status ConvertToGray(Picture& picture);
 
 }  // namespace inferry
 

@@ -60,6 +60,17 @@ Taps::Taps(Filter filter, int from, Extent extent, int to, int begin,
   }
 }
 
+Taps Taps::Mirrored(int from) const {
+  Taps mirrored;
+  mirrored.most_weights_ = most_weights_;
+  mirrored.weights_.assign(weights_.rbegin(), weights_.rend());
+  for (int i = size() - 1; i >= 0; --i) {
+    mirrored.firsts_.push_back(from - end(i));
+    mirrored.starts_.push_back(weights_.size() - starts_[i]);
+  }
+  return mirrored;
+}
+
 void Taps::Add(int first, std::span<const double> weights, int bits) {
   firsts_.push_back(first);
   most_weights_ = std::max(most_weights_, static_cast<int>(weights.size()));

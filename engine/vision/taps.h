@@ -29,9 +29,18 @@ class Taps {
   std::span<const int32_t> weights(int i) const {
     return {&weights_[starts_[i]], starts_[i + 1] - starts_[i]};
   }
+  // One past the last input pixel. Neither it nor `first` ever falls.
+  int end(int i) const {
+    return first(i) + static_cast<int>(weights(i).size());
+  }
   int most_weights() const { return most_weights_; }
 
+  // The same, where input and output are both read from their other end.
+  Taps Mirrored(int from) const;
+
  private:
+  Taps() = default;
+
   void Add(int first, std::span<const double> weights, int bits);
   void AddAveraging(Filter filter, int from, double scale, double centre);
   void AddPlainBilinear(int from, double centre);

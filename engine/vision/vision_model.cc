@@ -212,10 +212,11 @@ absl::Status VisionModel::FillRow(absl::string_view encoded,
     FillAuxiliaryRow(model_, geometry, row, inputs);
     if (geometry.header.upright() != geometry.picture)
       return absl::InternalError("the picture has not been measured");
-    ASSIGN_OR_RETURN(ScaledPicture rgb,
-                     DecodeScaledPicture(encoded, geometry.header,
-                                         LeastDecodedSize(geometry)));
-    return WritePicture(std::move(rgb), spec, geometry, pixels);
+    const RowFormat format =
+        ChooseRowFormat(geometry.header, LeastDecodedSize(geometry));
+    return WritePicture(
+        [&](PixelRowSink sink) { return DecodeRows(encoded, format, sink); },
+        format, spec, geometry, pixels);
   });
   if (!status.ok()) std::memset(pixels.mutable_bytes(), 0, pixels.byte_size());
   return status;
@@ -258,8 +259,8 @@ absl::StatusOr<ReadyInputs> VisionModel::Prepare(Example example) const {
   FillAuxiliaryRow(model_, ready.geometry, 0, ready.inputs);
   Picture picture = {size, 3, std::vector<uint8_t>(size.area() * 3, kMidGray)};
   if (example == Example::kPattern) DrawRamps(picture);
-  RETURN_IF_ERROR(WritePicture(ScaledPicture::Whole(std::move(picture)), spec,
-                               ready.geometry, ready.inputs[spec.input]));
+  RETURN_IF_ERROR(
+      WritePicture(picture, spec, ready.geometry, ready.inputs[spec.input]));
   return ready;
 }
 

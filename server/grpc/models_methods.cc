@@ -8,6 +8,7 @@
 #include "proto/convert/tensor_proto.h"
 #include "server/grpc/methods.h"
 #include "server/repository/repository.h"
+#include "server/servables/network/loaded_network.h"
 
 namespace inferry {
 namespace {
@@ -37,7 +38,8 @@ v1::ModelInfo Summarize(std::span<const IndexEntry> entries, bool with_labels) {
   for (const Task task : kAllTasks) {
     if (model.Offers(task).ok()) info.add_tasks(NameOf(task));
   }
-  info.set_batchable(model.UnbatchableReason().empty());
+  info.set_batchable(model.network() != nullptr &&
+                     model.network()->network().batchable());
   return info;
 }
 

@@ -10,6 +10,7 @@
 #include "engine/base/checkpoint.h"
 #include "engine/base/ledger.h"
 #include "engine/base/status.h"
+#include "engine/tensor/batch_axes.h"
 
 namespace inferry {
 namespace {
@@ -92,8 +93,8 @@ class Batch {
     const absl::StatusOr<std::vector<Tensor>> outputs =
         CatchExceptions([&]() -> absl::StatusOr<std::vector<Tensor>> {
           RETURN_IF_ERROR(Checkpoint());
-          return runner_.Run(
-              {InputsOf(parts), key_.kind, RowCount(parts), width_});
+          ASSIGN_OR_RETURN(const std::vector<Tensor> inputs, InputsOf(parts));
+          return runner_.Run({inputs, key_.kind, RowCount(parts), width_});
         });
     if (outputs.ok()) {
       Deliver(parts, *outputs);
@@ -127,12 +128,15 @@ class Batch {
         Part{part.slice, {begin + half, count - half}, part.at + half}});
   }
 
-  std::vector<Tensor> InputsOf(std::span<const Part> parts) const {
-    if (RowCount(parts) == rows_) return inputs_;
-    std::vector<Tensor> inputs;
-    inputs.reserve(inputs_.size());
-    for (const Tensor& input : inputs_) {
-      inputs.push_back(input.Rows(parts.front().at, RowCount(parts)));
+  absl::StatusOr<std::vector<Tensor>> InputsOf(
+      std::span<const Part> parts) const {
+    std::vector<Tensor> inputs = inputs_;
+    if (RowCount(parts) == rows_) return inputs;
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      const int axis = parts.front().slice->job->source->RowAxisOf(i);
+      if (axis == BatchAxes::kShared) continue;
+      ASSIGN_OR_RETURN(inputs[i], RowsAlong(axis, inputs_[i], parts.front().at,
+                                            RowCount(parts)));
     }
     return inputs;
   }

@@ -21,6 +21,8 @@ class Workers {
   virtual ~Workers() = default;
 
   virtual int size() const = 0;
+  // The most of them that one run takes.
+  virtual int widest_team() const = 0;
   // Runs `work` later, on one of them.
   virtual void Schedule(std::function<void()> work) = 0;
   virtual void ParallelFor(int64_t count,

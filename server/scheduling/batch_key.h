@@ -6,6 +6,7 @@
 #include <bit>
 #include <compare>
 #include <cstdint>
+#include <span>
 #include <vector>
 
 #include "engine/tensor/tensor.h"
@@ -25,12 +26,20 @@ struct BatchKey {
             .merges = false};
   }
 
-  // Adds one row of an input.
-  void AddRowOf(const Tensor& input) {
+  // Adds one row of an input whose rows lie along `axis`.
+  void AddRowOf(const Tensor& input, int axis = 0) {
+    Shape row = input.shape();
+    row[axis] = 1;
     sizes.insert(sizes.end(),
                  {static_cast<int64_t>(input.dtype()), input.rank()});
-    sizes.insert(sizes.end(), input.shape().begin() + 1, input.shape().end());
-    units += Product(input.shape(), 1, input.shape().size());
+    sizes.insert(sizes.end(), row.begin(), row.end());
+    units += Product(row, 0, row.size());
+  }
+
+  // Adds the value of a small input that all rows of a batch must share.
+  void AddShared(const Tensor& input) {
+    for (const std::byte byte : std::span(input.bytes(), input.byte_size()))
+      sizes.push_back(static_cast<int64_t>(byte));
   }
 
   // `units` comes first, so that a map keeps keys of like cost together.

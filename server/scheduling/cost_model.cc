@@ -26,7 +26,7 @@ WorkCosts FirstCosts(std::span<const Placement> placements) {
 CostModel::CostModel(std::span<const Placement> placements)
     : work_(FirstCosts(placements)) {
   for (const Placement& each : placements)
-    routes_.push_back({each, WidthCosts(each.executor.workers.size())});
+    routes_.push_back({each, WidthCosts(each.executor.workers.widest_team())});
 }
 
 Demand CostModel::DemandOf(const QueuedJob& job, Clock::time_point now,

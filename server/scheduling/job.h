@@ -56,6 +56,9 @@ class RowSource {
   // run.
   virtual absl::Status Fill(int64_t row, int64_t at,
                             std::span<Tensor> batch) const = 0;
+
+  // The axis that counts the rows of this input, as in BatchAxes.
+  virtual int RowAxisOf(size_t /*input*/) const { return 0; }
 };
 
 // Takes the answers for `rows`, which start at row `at` of `outputs`. It may be

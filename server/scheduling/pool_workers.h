@@ -22,6 +22,7 @@ class PoolWorkers : public Workers {
       : threads_(threads), pool_(pool) {}
 
   int size() const override { return threads_.size(); }
+  int widest_team() const override { return pool_.widest_team(); }
 
   void Schedule(std::function<void()> work) override {
     threads_.Schedule(std::move(work));

@@ -1,6 +1,5 @@
 #include "server/scheduling/tensor_source.h"
 
-#include <algorithm>
 #include <utility>
 
 #include "engine/base/status.h"
@@ -17,34 +16,43 @@ size_t TotalBytes(std::span<const Tensor> tensors) {
 
 class TensorRows : public RowSource {
  public:
-  explicit TensorRows(std::vector<Tensor> inputs)
-      : inputs_(std::move(inputs)) {}
+  TensorRows(std::vector<Tensor> inputs, BatchAxes axes)
+      : inputs_(std::move(inputs)),
+        axes_(std::move(axes)),
+        rows_(axes_.CountRows(inputs_)) {}
 
   std::vector<RowGroup> Groups() const override {
     BatchKey key;
-    for (const Tensor& input : inputs_) key.AddRowOf(input);
-    const int64_t rows = inputs_.front().shape().front();
+    for (size_t i = 0; i < inputs_.size(); ++i) {
+      if (IsShared(i)) {
+        key.AddShared(inputs_[i]);
+      } else {
+        key.AddRowOf(inputs_[i], RowAxisOf(i));
+      }
+    }
     std::vector<RowGroup> groups;  // A braced list would copy the key.
-    groups.push_back({std::move(key), rows, RowsPerBatch(ByteSize() / rows)});
+    groups.push_back({std::move(key), rows_, RowsPerBatch(ByteSize() / rows_)});
     return groups;
   }
 
   size_t ByteSize() const override { return TotalBytes(inputs_); }
 
   std::optional<std::vector<Tensor>> Borrow(RowRange rows) const override {
-    std::vector<Tensor> views;
-    views.reserve(inputs_.size());
-    for (const Tensor& input : inputs_) {
-      views.push_back(input.Rows(rows.begin, rows.count));
+    std::vector<Tensor> views = inputs_;
+    for (size_t i = 0; i < views.size() && rows.count < rows_; ++i) {
+      if (RowAxisOf(i) > 0) return std::nullopt;
+      if (!IsShared(i)) views[i] = inputs_[i].Rows(rows.begin, rows.count);
     }
     return views;
   }
 
   absl::StatusOr<std::vector<Tensor>> Allocate(int64_t /*row*/,
                                                int64_t count) const override {
-    std::vector<Tensor> batch;
-    for (const Tensor& input : inputs_) {
-      ASSIGN_OR_RETURN(batch.emplace_back(), AllocateRowsLike(input, count));
+    std::vector<Tensor> batch = inputs_;
+    for (size_t i = 0; i < batch.size(); ++i) {
+      if (IsShared(i)) continue;
+      ASSIGN_OR_RETURN(batch[i],
+                       AllocateRowsAlong(RowAxisOf(i), inputs_[i], count));
     }
     return batch;
   }
@@ -52,13 +60,22 @@ class TensorRows : public RowSource {
   absl::Status Fill(int64_t row, int64_t at,
                     std::span<Tensor> batch) const override {
     for (size_t i = 0; i < inputs_.size(); ++i) {
-      CopyRow(inputs_[i], row, batch[i], at);
+      if (!IsShared(i))
+        CopyRowsAlong(RowAxisOf(i), inputs_[i], row, 1, batch[i], at);
     }
     return absl::OkStatus();
   }
 
+  int RowAxisOf(size_t input) const override { return axes_.inputs[input]; }
+
  private:
-  std::vector<Tensor> inputs_;
+  bool IsShared(size_t input) const {
+    return RowAxisOf(input) == BatchAxes::kShared;
+  }
+
+  const std::vector<Tensor> inputs_;
+  const BatchAxes axes_;
+  const int64_t rows_;
 };
 
 class WholeRuns : public RowSource {
@@ -103,23 +120,17 @@ class WholeRuns : public RowSource {
 }  // namespace
 
 std::unique_ptr<RowSource> SourceOfRows(std::vector<Tensor> inputs) {
-  return std::make_unique<TensorRows>(std::move(inputs));
+  BatchAxes first = {.inputs = std::vector<int>(inputs.size())};
+  return SourceOfRows(std::move(inputs), std::move(first));
+}
+
+std::unique_ptr<RowSource> SourceOfRows(std::vector<Tensor> inputs,
+                                        BatchAxes axes) {
+  return std::make_unique<TensorRows>(std::move(inputs), std::move(axes));
 }
 
 std::unique_ptr<RowSource> SourceOfRuns(std::vector<std::vector<Tensor>> runs) {
   return std::make_unique<WholeRuns>(std::move(runs));
-}
-
-absl::StatusOr<Tensor> AllocateRowsLike(const Tensor& tensor, int64_t count) {
-  Shape shape = tensor.shape();
-  shape.front() = count;
-  return Tensor::Uninitialized(tensor.dtype(), std::move(shape));
-}
-
-void CopyRow(const Tensor& from, int64_t row, Tensor& to, int64_t at) {
-  const size_t row_bytes = from.byte_size() / from.shape().front();
-  std::copy_n(from.bytes() + row * row_bytes, row_bytes,
-              to.mutable_bytes() + at * row_bytes);
 }
 
 }  // namespace inferry

@@ -6,6 +6,7 @@
 #include <memory>
 #include <vector>
 
+#include "engine/tensor/batch_axes.h"
 #include "engine/tensor/tensor.h"
 #include "server/scheduling/job.h"
 
@@ -14,13 +15,12 @@ namespace inferry {
 // Rows that may be split up and may share batches. Every input has the same
 // first size, which is above 0.
 std::unique_ptr<RowSource> SourceOfRows(std::vector<Tensor> inputs);
+// Likewise along any `axes`, whose CountRows is above 0.
+std::unique_ptr<RowSource> SourceOfRows(std::vector<Tensor> inputs,
+                                        BatchAxes axes);
 
 // Sets of inputs that each run alone and as they are. Each counts as one row.
 std::unique_ptr<RowSource> SourceOfRuns(std::vector<std::vector<Tensor>> runs);
-
-// For other sources that hold tensors with rows.
-absl::StatusOr<Tensor> AllocateRowsLike(const Tensor& tensor, int64_t count);
-void CopyRow(const Tensor& from, int64_t row, Tensor& to, int64_t at);
 
 }  // namespace inferry
 

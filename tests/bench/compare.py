@@ -20,6 +20,8 @@ from tests.bench.zoo import ROWS, ZOO, Entry, Unavailable
 
 ORACLE = "onnxruntime"
 DEFAULT_PEERS = [ORACLE, "openvino"]
+HELD_PEERS = ["openvino"]
+AVX2_HELP = "hold Inferry and OpenVINO to AVX2; the other peers cannot be held, and sit out"
 MAX_ERROR = 1e-4
 TURN_SECONDS = 0.2
 TRIAL_ROUNDS = 2
@@ -120,6 +122,10 @@ class Race:
                     if name == INFERRY:
                         self._result.error = max(self._result.error, error)
 
+    def leave_out(self, name):
+        self._contestants[name].close()
+        del self._splits[name]
+
     def run(self, rounds, threads):
         """Trials pick each contestant's best split. Only the rounds after them count."""
         _, trials = self._take_turns(min(rounds, TRIAL_ROUNDS))
@@ -159,8 +165,7 @@ class Race:
             if name in (INFERRY, ORACLE):
                 raise BenchError(f"{TITLES[name]}: {error}") from error
             self._result.faults[name] = str(error)
-            self._contestants[name].close()
-            del self._splits[name]
+            self.leave_out(name)
 
 
 def compare(model, arguments):
@@ -171,9 +176,9 @@ def compare(model, arguments):
         ports = write_model(entry.load(), folder)
         contestants = {
             name: stack.enter_context(
-                contextlib.closing(Contestant(name, folder, arguments.threads))
+                contextlib.closing(Contestant(name, folder, arguments.threads, avx2=arguments.avx2))
             )
-            for name in [INFERRY, *arguments.peers]
+            for name in dict.fromkeys([INFERRY, ORACLE, *arguments.peers])
         }
         inputs = entry.inputs or [shape_of(port, arguments.size) for port in ports]
         write_inputs(ports, inputs, entry.fill, 1, folder)
@@ -189,6 +194,8 @@ def compare(model, arguments):
             write_inputs(ports, inputs, entry.fill, rows, folder)
         race = Race(result, contestants, splits)
         race.check()
+        if ORACLE not in arguments.peers:
+            race.leave_out(ORACLE)
         race.run(arguments.rounds, arguments.threads)
     return result
 
@@ -236,9 +243,14 @@ def parse_arguments(argv):
         default=",".join(DEFAULT_PEERS),
         help="of openvino, mnn and ncnn; onnxruntime always runs (%(default)s)",
     )
+    parser.add_argument("--avx2", action="store_true", help=AVX2_HELP)
     for name, meaning in [("--table", "the tables as Markdown"), ("--chart", "a chart as SVG")]:
         parser.add_argument(name, type=Path, metavar="FILE", help=f"write {meaning}")
     arguments = parser.parse_args(argv)
+    if arguments.avx2:
+        if arguments.peers != DEFAULT_PEERS:
+            parser.error("--avx2 takes no --peers: only OpenVINO can be held to AVX2")
+        arguments.peers = HELD_PEERS
     for path in filter(None, [arguments.table, arguments.chart]):
         if path.is_dir() or not path.parent.is_dir():
             parser.error(f"cannot write {path}: expected a file in a folder that exists")
@@ -262,8 +274,8 @@ def main(argv=None):
         return status
     report = (
         f"{', '.join(map(describe, arguments.peers))}; f32, {arguments.threads} threads, "
-        f"{arguments.rounds} rounds.\nAbove 1x, Inferry is faster. "
-        "A split is streams x threads for each x batch.\n\n"
+        f"{'held to AVX2, ' * arguments.avx2}{arguments.rounds} rounds.\n"
+        "Above 1x, Inferry is faster. A split is streams x threads for each x batch.\n\n"
     ) + results.markdown(done, arguments.peers)
     report += losses.markdown(done)
     print(report, end="")

@@ -51,14 +51,14 @@ class Split(NamedTuple):
 class Worker:
     """One process."""
 
-    def __init__(self, command, folder, log):
+    def __init__(self, command, folder, log, variables):
         self._log = log
         paths = os.pathsep.join([str(ROOT), *filter(None, [os.environ.get("PYTHONPATH")])])
         with log.open("w") as errors:
             self._process = subprocess.Popen(
                 command,
                 cwd=folder,
-                env={**os.environ, "PYTHONPATH": paths, "OPENBLAS_NUM_THREADS": "1"},
+                env={**os.environ, "PYTHONPATH": paths, "OPENBLAS_NUM_THREADS": "1", **variables},
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=errors,
@@ -87,11 +87,12 @@ class Worker:
 class Contestant:
     """One runtime with one model. Only Inferry takes another `model` than the ONNX file."""
 
-    def __init__(self, name, folder, threads, model="model.onnx"):
+    def __init__(self, name, folder, threads, model="model.onnx", avx2=False, simulated=False):
         self.name = name
+        self._variables = {"ONEDNN_MAX_CPU_ISA": "AVX2"} if avx2 else {}
         self._folder = folder
         self._command = (
-            [RUNNER, model, str(threads)]
+            [RUNNER, model, str(threads), *["simulated"] * simulated]
             if name == INFERRY
             else [sys.executable, "-m", "tests.bench.peer", name]
         )
@@ -130,5 +131,5 @@ class Contestant:
     def _worker(self, key):
         if key not in self._workers:
             log = self._folder / f"{self.name}-{key}.log"
-            self._workers[key] = Worker(self._command, self._folder, log)
+            self._workers[key] = Worker(self._command, self._folder, log, self._variables)
         return self._workers[key]

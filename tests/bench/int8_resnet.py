@@ -1,6 +1,7 @@
 """Quantises a trained ResNet-50, checks its answers, and times it beside the peers' f32 and int8.
 
-The photographs that calibrate it and those that test it are different ones, from scikit-image.
+Then it times YOLOX-nano in int8 beside Inferry's f32. The photographs that calibrate ResNet-50
+and those that test it are different ones, from scikit-image.
 """
 
 import argparse
@@ -27,7 +28,9 @@ from PIL import Image
 
 from tests.bench import compare, networks, results
 from tests.bench.contestants import INFERRY, ROOT, TITLES, BenchError, Contestant, Split
+from tests.e2e.server_process import SHARED
 
+YOLOX = SHARED / "models/onnx/yolox-nano"
 REPOSITORY = "microsoft/resnet-50"
 CALIBRATION_PHOTOGRAPHS = [
     "astronaut.png",
@@ -51,8 +54,11 @@ CALIBRATION_CROPS = 128
 # The model's preprocessing takes the middle of a picture of this size as it is.
 SIDE, MARGIN = 256, 16
 CONFIDENT = 0.5
+# Most of its raw output is the boxes of cells that hold no object, which rounding moves freely.
+MAX_YOLOX_ERROR = 0.25
 PEERS = results.SERVER_PEERS
 DEPTHS = [3, 4, 6, 3]
+BY_NNCF = ("openvino", "int8 by NNCF")
 
 
 def trained_onnx(checkpoint):
@@ -146,6 +152,19 @@ def without_rounding_before_sums(model):
     return model
 
 
+def quantize_with_nncf(folder, tensors):
+    """Writes model.xml by OpenVINO's own tool, with its defaults."""
+    # OpenVINO's converter, which is not needed, reports usage when it is imported.
+    sys.modules["openvino.tools.ovc"] = None
+    import nncf
+    import openvino
+
+    model = openvino.Core().read_model(folder / "model.onnx")
+    with contextlib.redirect_stdout(sys.stderr):
+        quantized = nncf.quantize(model, nncf.Dataset(tensors), subset_size=len(tensors))
+    openvino.save_model(quantized, folder / "model.xml", compress_to_fp16=False)
+
+
 def write_models(checkpoint, root, threads):
     """A folder for each runtime and precision, as a Contestant takes it."""
     folders = {
@@ -153,6 +172,7 @@ def write_models(checkpoint, root, threads):
         for precision in ["int8", "f32"]
         for name in [INFERRY, *PEERS]
     }
+    folders[BY_NNCF] = root / "nncf"
     model = trained_onnx(checkpoint)
     for folder in folders.values():
         folder.mkdir()
@@ -160,8 +180,9 @@ def write_models(checkpoint, root, threads):
     pictures = list(itertools.islice(crops(CALIBRATION_PHOTOGRAPHS), CALIBRATION_CROPS))
     quantize_with_inferry(checkpoint, pictures, folders[INFERRY, "int8"] / "model", threads)
     quantized = folders[compare.ORACLE, "int8"] / "model.onnx"
-    tensors = map(preprocessor(checkpoint), pictures)
-    quantize_for_peers(folders[compare.ORACLE, "f32"] / "model.onnx", quantized, tensors)
+    tensors = list(map(preprocessor(checkpoint), pictures))
+    quantize_with_nncf(folders[BY_NNCF], tensors)
+    quantize_for_peers(folders[compare.ORACLE, "f32"] / "model.onnx", quantized, iter(tensors))
     fused = without_rounding_before_sums(onnx.load(quantized))
     onnx.save(fused, folders["openvino", "int8"] / "model.onnx")
     return folders
@@ -216,12 +237,18 @@ def markdown(scores, agreeing, count):
             ]
         )
     ratios = [["Inferry's int8 over", "At batch 1", "In throughput"]]
-    for title, precision, rivals in [
-        ("The faster peer's f32", "f32", PEERS),
-        ("The faster peer's int8", "int8", PEERS),
-        ("Its own f32", "f32", [INFERRY]),
+    for title, precision, ours in [
+        ("The faster peer's f32", "f32", False),
+        ("The faster peer's int8", "int8", False),
+        ("Its own f32", "f32", True),
     ]:
-        race = {f"rival {name}": scores[name, precision] for name in rivals}
+        race = {
+            f"rival {name} {kind}": score
+            for (name, kind), score in scores.items()
+            if kind.startswith(precision) and (name == INFERRY) == ours
+        }
+        if not race:
+            continue
         result = results.Result(title, scores={**race, INFERRY: scores[INFERRY, "int8"]})
         ratios.append([title, *(results.ratio_cell(result.ratios(k, race)) for k in results.KINDS)])
     return f"{results.table(rows)}\n\n{results.table(ratios)}"
@@ -242,24 +269,53 @@ def measure(checkpoint, options):
         for key, folder in folders.items():
             for rows in (1, 4):
                 np.save(folder / f"input0x{rows}.npy", batch[:rows])
-            contestant = Contestant(key[0], folder, threads, ours.get(key, "model.onnx"))
+            file = ours.get(key, "model.onnx")
+            contestant = Contestant(key[0], folder, threads, file, options.avx2)
             contestants[key] = stack.enter_context(contextlib.closing(contestant))
         # This shows that the checkpoint and the peers' file are one network.
         compare.check_agreement(
             contestants[INFERRY, "f32"].outputs(splits[0]),
             contestants[compare.ORACLE, "f32"].outputs(splits[0]),
         )
+        if options.avx2:
+            contestants = {key: one for key, one in contestants.items() if key[0] != compare.ORACLE}
         scores = take_turns(contestants, list(dict.fromkeys(splits)), options.rounds)
         agreeing = {
             key: count_agreeing(contestants[key], folders[key], found, pixels, threads)
             for key in contestants
-            if key[1] == "int8"
+            if key[1] != "f32"
         }
+    peers = compare.HELD_PEERS if options.avx2 else PEERS
     return (
-        f"{REPOSITORY}; {', '.join(map(compare.describe, PEERS))}; {threads} threads, "
-        f"{options.rounds} rounds.\nONNX Runtime's f32 is above {CONFIDENT} on {len(found)} of "
+        f"{REPOSITORY}; {', '.join(map(compare.describe, peers))}; {threads} threads, "
+        f"{'held to AVX2, ' * options.avx2}{options.rounds} rounds.\n"
+        f"ONNX Runtime's f32 is above {CONFIDENT} on {len(found)} of "
         f"{tried} crops, in {len({best for _, best in found})} classes.\n\n"
     ) + markdown(scores, agreeing, len(found))
+
+
+def measure_yolox(options):
+    """A network of depthwise layers and SiLU, against Inferry's own f32."""
+    threads = options.threads
+    with contextlib.ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        pictures = list(itertools.islice(crops(CALIBRATION_PHOTOGRAPHS), CALIBRATION_CROPS))
+        quantize_with_inferry(YOLOX, pictures, folder / "model", threads)
+        pixels = np.asarray(next(crops(TEST_PHOTOGRAPHS)).resize((416, 416)), np.float32)
+        np.save(folder / "input0x1.npy", np.ascontiguousarray(pixels.transpose(2, 0, 1)[None]))
+        contestants = {
+            (INFERRY, precision): stack.enter_context(
+                contextlib.closing(Contestant(INFERRY, folder, threads, model, options.avx2))
+            )
+            for precision, model in [("int8", "model"), ("f32", YOLOX)]
+        }
+        splits = list(dict.fromkeys([Split(1, threads, 1), Split(threads, 1, 1)]))
+        [rounded], [exact] = (one.outputs(splits[0]) for one in contestants.values())
+        error = np.linalg.norm(rounded - exact) / np.linalg.norm(exact)
+        if not error <= MAX_YOLOX_ERROR:
+            raise BenchError(f"YOLOX-nano in int8 is off by {error:.2f} relative L2")
+        scores = take_turns(contestants, splits, options.rounds)
+    return f"YOLOX-nano, within {error:.3f} relative L2 of its f32.\n\n{markdown(scores, {}, 0)}"
 
 
 def main():
@@ -272,6 +328,7 @@ def main():
         parser.add_argument(
             name, type=compare.positive, default=default, help=f"{meaning} ({default})"
         )
+    parser.add_argument("--avx2", action="store_true", help=compare.AVX2_HELP)
     options = parser.parse_args()
     if options.crops < 4:
         parser.error("--crops must be at least 4, to fill a batch")
@@ -283,8 +340,10 @@ def main():
         return
     try:
         print(measure(checkpoint, options))
+        if YOLOX.is_dir():
+            print(f"\n{measure_yolox(options)}")
     except BenchError as error:
-        sys.exit(f"int8 ResNet-50: {error}")
+        sys.exit(f"int8: {error}")
 
 
 if __name__ == "__main__":

@@ -48,7 +48,8 @@ def openvino(streams, width, inputs):
     import openvino
 
     core = openvino.Core()
-    model = core.read_model(MODEL)
+    # NNCF writes OpenVINO's own format.
+    model = core.read_model("model.xml" if Path("model.xml").exists() else MODEL)
     model.reshape({name: list(array.shape) for name, array in inputs.items()})
     settings = {
         "INFERENCE_PRECISION_HINT": "f32",

@@ -138,6 +138,7 @@ def chart(results, peers):
     """An SVG of Inferry's speed over the faster of ONNX Runtime and OpenVINO."""
     peers = [peer for peer in SERVER_PEERS if peer in peers]
     colours = {"latency": "#0072b2", "throughput": "#e69f00"}
+    results = [r for r in results if r.ratios("latency", peers)]
     speeds = [{kind: median(r.ratios(kind, peers)) for kind in KINDS} for r in results]
     left, top, pitch, bar = 130, 56, 34, 13
     scale = 440 / max(1, *(speed for pair in speeds for speed in pair.values()))

@@ -1,6 +1,8 @@
 // Times one model for compare.py.
 //
-//   inferry_bench_runner MODEL THREADS
+//   inferry_bench_runner MODEL THREADS [simulated]
+//
+// With `simulated`, it cuts its work as if each thread had a core.
 //
 // Answers each line of standard input with one line. Tensors are in the working
 // folder; contestants.py describes the first two commands, which peers share.
@@ -8,10 +10,17 @@
 //   check STREAMS WIDTH ROWS
 //   time STREAMS WIDTH ROWS SECONDS
 //   profile                FLOPs of one row. Writes each step to steps.tsv
+//   tasks                  Steps' number. Times each task, cut for THREADS but
+//                          run on one, and writes them to tasks.tsv
+//   barrier                Seconds for a team of two to pass an empty loop
 //   peak STREAMS SECONDS   FLOP/s of a loop that touches only registers
+//
+// ONEDNN_MAX_CPU_ISA=AVX2 holds our own kernels to that, as it does oneDNN's.
 
 #include <algorithm>
+#include <atomic>
 #include <chrono>
+#include <cstdlib>
 #include <fstream>
 #include <functional>
 #include <iostream>
@@ -21,8 +30,10 @@
 #include <vector>
 
 #include "absl/strings/numbers.h"
+#include "engine/backends/cpu/instruction_sets.h"
 #include "engine/base/status.h"
 #include "engine/import/load_model.h"
+#include "engine/parallel/team.h"
 #include "engine/runtime/context.h"
 #include "engine/runtime/network.h"
 #include "engine/runtime/step_times.h"
@@ -108,6 +119,51 @@ absl::StatusOr<std::string> Profile(const Network& network) {
   return absl::StrCat(flops);
 }
 
+// A line is a step's operation, its seconds outside shared loops, and a field
+// of task times for each of those.
+absl::StatusOr<std::string> LogTasks(const Network& network) {
+  ASSIGN_OR_RETURN(const Tensors inputs, ReadInputs(network, 1));
+  const TaskLog log;
+  ASSIGN_OR_RETURN(const auto timings, network.Profile(inputs));
+  using Seconds = std::chrono::duration<double>;
+  std::ofstream file("tasks.tsv");
+  auto loop = log.loops().begin();
+  for (const StepTiming& step : timings) {
+    Seconds alone = step.duration;
+    std::string loops;
+    for (;
+         loop != log.loops().end() && loop->start < step.start + step.duration;
+         ++loop) {
+      loops += '\t';
+      for (const Seconds task : loop->tasks) {
+        absl::StrAppend(&loops, task.count(), " ");
+        alone -= task;
+      }
+    }
+    file << step.step.operation << '\t' << alone.count() << loops << '\n';
+  }
+  return absl::StrCat(timings.size());
+}
+
+// Each task waits for the other, so both threads take part in every loop.
+absl::StatusOr<std::string> MeasureBarrier(ThreadPool& pool) {
+  constexpr int kLoops = 1000;
+  if (pool.widest_team() < 2) return Invalid("a barrier needs two cores");
+  Team team(pool, 2);
+  std::atomic<int64_t> arrived = 0;
+  const Job job = [&] {
+    for (int i = 0; i < kLoops; ++i) {
+      team.ParallelFor(2, [&](int64_t /*task*/) {
+        if (++arrived % 2 == 0) return;
+        while (arrived % 2 != 0) continue;
+      });
+    }
+    return absl::OkStatus();
+  };
+  ASSIGN_OR_RETURN(const Pace pace, TimeStream(job, 0.1));
+  return absl::StrCat(pace.median_seconds / kLoops);
+}
+
 absl::StatusOr<std::string> MeasurePeak(int streams, double turn) {
   const Job job = [] {
     RunFmaLoop();
@@ -127,6 +183,8 @@ absl::StatusOr<std::string> Answer(const Network& network,
   double turn = 0;
   words >> command;
   if (command == "profile") return Profile(network);
+  if (command == "tasks") return LogTasks(network);
+  if (command == "barrier") return MeasureBarrier(network.context().pool());
   if (command == "peak" && words >> streams >> turn)
     return MeasurePeak(streams, turn);
   if (!(words >> streams >> width >> rows)) return Invalid("bad line: ", line);
@@ -145,8 +203,10 @@ absl::StatusOr<std::string> Answer(const Network& network,
   return absl::StrCat(outputs.size());
 }
 
-absl::Status Serve(const std::string& path, int threads) {
-  ASSIGN_OR_RETURN(const auto context, Context::Create({.threads = threads}));
+absl::Status Serve(const std::string& path, int threads, bool simulates) {
+  ASSIGN_OR_RETURN(
+      const auto context,
+      Context::Create({.threads = threads, .cores = simulates ? threads : 0}));
   ASSIGN_OR_RETURN(Model model, LoadModel(path));
   ASSIGN_OR_RETURN(const auto network,
                    Network::Create(std::move(model.graph), *context));
@@ -162,11 +222,14 @@ absl::Status Serve(const std::string& path, int threads) {
 
 int main(int argc, char** argv) {
   int threads = 0;
-  if (argc != 3 || !absl::SimpleAtoi(argv[2], &threads)) {
-    std::cerr << "usage: inferry_bench_runner MODEL THREADS\n";
+  if (argc < 3 || argc > 4 || !absl::SimpleAtoi(argv[2], &threads)) {
+    std::cerr << "usage: inferry_bench_runner MODEL THREADS [simulated]\n";
     return 2;
   }
-  const absl::Status status = inferry::Serve(argv[1], threads);
+  const char* limit = std::getenv("ONEDNN_MAX_CPU_ISA");
+  if (limit != nullptr && std::string(limit) == "AVX2")
+    inferry::cpu::KeepToAvx2();
+  const absl::Status status = inferry::Serve(argv[1], threads, argc == 4);
   if (!status.ok()) std::cerr << status.message() << '\n';
   return status.ok() ? 0 : 1;
 }

@@ -5,12 +5,14 @@ from concurrent.futures import ThreadPoolExecutor
 import grpc
 import numpy as np
 import pytest
+from onnx import TensorProto
+from onnx.helper import make_node as node
 
 import inferry
 from inferry.v1.object_detector_pb2 import DetectRequest
 from tests.e2e import wire
-from tests.e2e.generated_models import LOOKUP_ROWS
-from tests.e2e.oracle import assert_detections, assert_outputs, damaged_picture, picture
+from tests.e2e.generated_models import LOOKUP_ROWS, save, value
+from tests.e2e.oracle import Oracle, assert_detections, assert_outputs, damaged_picture, picture
 from tests.e2e.server_process import ONE_AT_A_TIME, PATIENCE, wait_until
 
 CLIENTS = 32
@@ -90,6 +92,53 @@ def test_an_index_out_of_range_fails_alone(narrow, oracle):
     for i in (0, 1, 3):
         assert_outputs(wire.outputs_of(calls[i].result()), oracle.run("lookup", ids=inputs[i]))
     assert batches_above_one(narrow, "lookup") > 0
+
+
+def test_rows_on_an_inner_axis_share_a_batch_if_their_scalar_is_equal(
+    start_server, repository, tmp_path
+):
+    nodes = [
+        node("Gather", ["table", "ids"], ["vectors"]),
+        node("GRU", ["vectors", "w", "r", "", "", "state"], ["", "last"], hidden_size=4),
+        node("Mul", ["last", "gain"], ["scaled"]),
+    ]
+    rng = np.random.default_rng(0)
+    shapes = {"table": (9, 3), "w": (1, 12, 3), "r": (1, 12, 4)}
+    weights = {name: rng.standard_normal(shape, np.float32) for name, shape in shapes.items()}
+    inputs = [
+        value("ids", ["time", "batch"], TensorProto.INT64),
+        value("state", [1, "streams", 4]),
+        value("gain", []),
+    ]
+    folder = save(tmp_path / "gru", nodes, inputs, [value("scaled", [1, "batch", 4])], weights)
+    server = start_server(repository / "slow", folder, *ONE_AT_A_TIME)
+    requests = [
+        {
+            "ids": rng.integers(9, size=(5, rows)),
+            "state": rng.standard_normal((1, rows, 4), np.float32),
+            "gain": np.array(gain, np.float32),
+        }
+        for rows, gain in [(1, 2), (1, 2), (1, 3), (1, 2), (1, 2), (100, 2)]
+    ]
+    requests[3]["ids"][0] = 9
+    busy = wire.occupy(server)
+    predict = wire.predictor(server).Predict
+    calls = [predict.future(wire.predict_request("gru", **request)) for request in requests]
+    await_depth(server, "gru", len(calls))
+    assert busy.cancel()
+    with wire.fails("INVALID_ARGUMENT", "model 'gru'"):
+        calls.pop(3).result()
+    del requests[3]
+    for call, request in zip(calls, requests, strict=True):
+        assert_outputs(wire.outputs_of(call.result()), Oracle(tmp_path).run("gru", **request))
+    # The request of 100 rows runs whole and counts as one, so this shows that others merged.
+    assert batches_above_one(server, "gru") > 0
+    several = {**requests[-1], "ids": requests[-1]["ids"][:, :7]}
+    several["state"] = several["state"][:, :7]
+    answer = predict(wire.predict_request("gru", **several))
+    assert_outputs(wire.outputs_of(answer), Oracle(tmp_path).run("gru", **several))
+    with inferry.Client(server.address) as client:
+        assert not client.describe("gru").batchable
 
 
 def test_drops_expired_and_cancelled_requests_before_they_run(narrow):

@@ -121,6 +121,28 @@ def test_only_a_rank_that_varies_costs_the_batch(tmp_path):
     assert 'the rank that node "y" gives depends on the inputs\' sizes' in batches("")
 
 
+def test_a_rank_that_only_a_length_decides_leaves_the_batch(tmp_path):
+    text = """(float[n, t] x) => (float[] y) {
+        shape = Shape(x) length = Gather(shape, one) short = Equal(length, one)
+        z = If(short) <
+            then_branch = a () => (float[] p) { p = Squeeze(x, second) },
+            else_branch = b () => (float[] q) { q = Relu(x) }>
+        y = Neg(z) }"""
+    model = make_model(text, one=1, second=[1])
+    path = save(model, tmp_path)
+    assert "Batches  yes" in cli("inspect", path).stdout
+    for length in (1, 4):
+        assert_agrees(path, make_inputs(model, {"n": 3, "t": length}))
+
+
+def test_made_up_inputs_put_the_batch_where_the_rows_are(tmp_path):
+    text = "(float[50, 1, 3] x) => (float[50, 1, 3] y) { y = Softmax<axis = 0>(x) }"
+    path = save(make_model(text), tmp_path)
+    assert "Batches  yes: x on axis 1" in cli("inspect", path).stdout
+    assert "f32[50, 1, 3]" in cli("compare", path).stdout
+    assert "f32[50, 4, 3]" in cli("compare", path, "--batch", 4).stdout
+
+
 @pytest.mark.parametrize(
     ("body", "batches"),
     [

@@ -29,6 +29,7 @@ class FakeWorkers : public Workers {
   explicit FakeWorkers(int size) : size_(size) {}
 
   int size() const override { return size_; }
+  int widest_team() const override { return size_; }
   void Schedule(std::function<void()> work) override {
     scheduled_.push_back(std::move(work));
   }

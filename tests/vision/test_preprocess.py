@@ -25,7 +25,9 @@ def test_filters(tmp_path, name):
     for from_width, from_height, width, height in cases:
         pixels = noise(from_width, from_height)
         actual = prepare(tmp_path, encode(pixels), filter=name, width=width, height=height)
-        assert_within_one_level(actual, resized(pixels, (width, height), name))
+        expected = resized(pixels, (width, height), name)
+        assert_within_one_level(actual, expected)
+        assert name == "plain_bilinear" or np.array_equal(actual, expected)
 
 
 @pytest.mark.parametrize(

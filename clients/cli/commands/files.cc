@@ -109,7 +109,7 @@ absl::StatusOr<std::vector<Tensor>> ReadOrSeedInputs(
   if (!options.inputs.empty()) return ReadInputs(options.inputs, inputs);
   if (options.batch != 1 &&
       std::ranges::none_of(inputs, [](const DataDesc& input) {
-        return !input.shape.empty() && input.shape[0] == kOpenSize;
+        return !input.shape.empty() && input.shape[input.row_axis] == kOpenSize;
       })) {
     return Invalid("--batch needs an input whose first size is open; ",
                    WhatTheModelTakes(inputs));

@@ -22,6 +22,20 @@
 namespace inferry::cli {
 namespace {
 
+std::string DescribeBatching(const Network& network) {
+  const std::optional<BatchAxes>& axes = network.batch_axes();
+  if (!axes) return "no: " + network.unbatchable_reason();
+  std::string text = "yes";
+  for (size_t i = 0; i < axes->inputs.size() && !axes->AreAllFirst(); ++i) {
+    const int axis = axes->inputs[i];
+    absl::StrAppend(&text, i == 0 ? ": " : ", ", network.inputs()[i].name,
+                    axis == BatchAxes::kShared
+                        ? " shared"
+                        : absl::StrCat(" on axis ", axis));
+  }
+  return text;
+}
+
 Rows SummaryRows(const LocalModel& local) {
   const Model& model = local.model;
   const Network& network = *local.network;
@@ -33,8 +47,7 @@ Rows SummaryRows(const LocalModel& local) {
        absl::StrCat("predict", vision.CanClassify().ok() ? ", classify" : "",
                     vision.CanDetect().ok() ? ", detect" : "")},
       {"Context", DescribeContext(local)},
-      {"Batches",
-       network.batchable() ? "yes" : "no: " + network.unbatchable_reason()},
+      {"Batches", DescribeBatching(network)},
       {"Weights",
        absl::StrFormat(
            "%.1f MiB",

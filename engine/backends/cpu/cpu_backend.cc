@@ -44,6 +44,13 @@ class CpuBackend : public Backend {
       return Kernel{.bind = BindCopy, .may_alias = true};
     if (IsAnyOf<op::Pad>(op)) return Kernel{BindPad};
     if (IsAnyOf<op::Gather>(op)) return Kernel{BindGather};
+    if (IsAnyOf<op::GatherElements, op::GatherNd, op::ScatterElements,
+                op::ScatterNd>(op))
+      return PrepareIndexing(graph, node);
+    if (IsAnyOf<op::GridSample>(op)) return PrepareGridSample(graph, node);
+    if (IsAnyOf<op::Fourier>(op)) return PrepareFourier(graph, node);
+    if (IsAnyOf<op::NonMaxSuppression>(op))
+      return PrepareNonMaxSuppression(graph, node);
     if (IsAnyOf<op::Resize>(op)) return PrepareResize(graph, node);
     if (IsAnyOf<op::RoiAlign>(op)) return PrepareRoiAlign(graph, node);
     if (IsAnyOf<op::Reduce>(op)) return PrepareReduce(graph, node);
@@ -67,7 +74,12 @@ class CpuBackend : public Backend {
     if (IsAnyOf<op::ScatterElements>(op)) return FuseScatterRows(site);
     if (IsAnyOf<op::Concat, op::Transpose, op::Slice>(op))
       return FuseCopies(site);
-    return IsAnyOf<op::Conv>(op) ? FusePlanarConv(site) : FuseElementwise(site);
+    if (!IsAnyOf<op::Conv>(op)) return FuseElementwise(site);
+    fusion = FusePlanarConv(site);
+    if (!fusion.ok() || fusion->has_value() || factors_ != DType::kF32 ||
+        SharesFilters(site))
+      return fusion;
+    return FuseGatedConv(site);
   }
 
  private:
@@ -75,6 +87,7 @@ class CpuBackend : public Backend {
   Prepared PrepareConv(const FusionSite& site) const {
     const Graph& graph = site.graph;
     const Node& node = site.last;
+    if (IsAll(DType::kF64, graph, node)) return PrepareDoubleDense(graph, node);
     const Tensor* filters = graph.constant(node.inputs[1]);
     if (!IsAllF32(graph, node) || filters == nullptr || filters->size() == 0)
       return std::nullopt;

@@ -244,7 +244,7 @@ Launch Bind(std::shared_ptr<const PackedForest<T>> forest,
   const int64_t worth_a_thread =
       CeilDiv(rows, CeilDiv(kGrain, forest->steps_per_row()));
   return {[=, forest = std::move(forest)](const RunArgs& run) {
-    const int64_t threads = std::min<int64_t>(run.width, worth_a_thread);
+    const int64_t threads = std::min<int64_t>(run.team.width(), worth_a_thread);
     const int64_t tasks = CeilDiv(rows, block * threads) * threads;
     return RunTasks(run, tasks, [&](int64_t i) {
       const int64_t begin = rows * i / tasks;

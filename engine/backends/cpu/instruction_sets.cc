@@ -1,15 +1,27 @@
 #include "engine/backends/cpu/instruction_sets.h"
 
-namespace inferry::cpu {
+#include "hwy/targets.h"
 
-const InstructionSets& Processor() {
-  static const InstructionSets kSets = {
+namespace inferry::cpu {
+namespace {
+
+InstructionSets& SetsInUse() {
+  static InstructionSets sets = {
 #ifdef __x86_64__
       .has_avx_vnni = __builtin_cpu_supports("avxvnni") != 0,
       .has_avx512_vnni = __builtin_cpu_supports("avx512vnni") != 0,
 #endif
   };
-  return kSets;
+  return sets;
+}
+
+}  // namespace
+
+const InstructionSets& Processor() { return SetsInUse(); }
+
+void KeepToAvx2() {
+  SetsInUse() = {};
+  hwy::DisableTargets(HWY_AVX3);
 }
 
 }  // namespace inferry::cpu

@@ -1,5 +1,5 @@
 // Instructions for small numbers, which Highway's targets do not tell apart.
-// Thread-safe.
+// Thread-safe, unless a function says otherwise.
 
 #ifndef ENGINE_BACKENDS_CPU_INSTRUCTION_SETS_H_
 #define ENGINE_BACKENDS_CPU_INSTRUCTION_SETS_H_
@@ -13,6 +13,10 @@ struct InstructionSets {
 
 // Those of this processor. Each is usable only with its Highway target.
 const InstructionSets& Processor();
+
+// For benchmarks: our kernels act as on a processor that has no more than AVX2.
+// Call it before anything is loaded, and before any other thread starts.
+void KeepToAvx2();
 
 }  // namespace inferry::cpu
 

@@ -58,6 +58,21 @@ Prepared PrepareForest(const Graph& graph, const Node& node);
 // movement/roi_align.cc
 Prepared PrepareRoiAlign(const Graph& graph, const Node& node);
 
+// movement/indexing.cc: GatherElements, GatherNd and their scatters.
+Prepared PrepareIndexing(const Graph& graph, const Node& node);
+
+// movement/grid_sample.cc
+Prepared PrepareGridSample(const Graph& graph, const Node& node);
+
+// fourier.cc
+Prepared PrepareFourier(const Graph& graph, const Node& node);
+
+// suppress_overlaps.cc
+Prepared PrepareNonMaxSuppression(const Graph& graph, const Node& node);
+
+// matmul/double_dense.cc: for a Conv.
+Prepared PrepareDoubleDense(const Graph& graph, const Node& node);
+
 // matmul/matmul.cc
 Prepared PrepareMatMul(const Graph& graph, const Node& node);
 
@@ -87,6 +102,9 @@ using Fused = absl::StatusOr<std::optional<Fusion>>;
 Fused FuseCopies(const FusionSite& site);
 // matmul/attention.cc
 Fused FuseAttention(const FusionSite& site);
+// conv/pointwise_conv.cc: a layer with the scaling of its input's channels, as
+// in squeeze-and-excite.
+Fused FuseGatedConv(const FusionSite& site);
 // conv/windowed_conv.cc
 Fused FusePlanarConv(const FusionSite& site);
 // elementwise/fuse_elementwise.cc

@@ -94,7 +94,7 @@ absl::Status RunTasks(const RunArgs& run, int64_t count,
                       absl::FunctionRef<absl::Status(int64_t)> body) {
   std::atomic<bool> failed = false;
   absl::Status failure;
-  run.pool.ParallelFor(count, run.width, [&](int64_t i) {
+  run.team.ParallelFor(count, [&](int64_t i) {
     if (failed.load(std::memory_order_relaxed)) return;
     const bool is_outer_tasks = task_scratch.is_in_use();
     absl::Status status = CatchExceptions([&] {
@@ -117,6 +117,9 @@ absl::Status RunProductTasks(const RunArgs& run, int64_t count,
 
 absl::Status RunRanges(const RunArgs& run, int64_t count, int64_t item_size,
                        absl::FunctionRef<absl::Status(int64_t, int64_t)> body) {
+  // Dividing takes as long as a small step.
+  if (count == 1)
+    return RunTasks(run, 1, [&](int64_t /*task*/) { return body(0, 1); });
   const int64_t items = CeilDiv(kGrain, std::max<int64_t>(item_size, 1));
   const int64_t tasks = CeilDiv(count, items);
   return RunTasks(run, tasks, [&](int64_t i) {

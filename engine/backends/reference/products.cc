@@ -48,14 +48,25 @@ absl::StatusOr<std::vector<Tap>> TapsAt(const Window& window,
   return taps;
 }
 
+absl::Status Activate(const std::optional<op::Unary>& activation,
+                      std::span<const float> slopes, Out out) {
+  if (!activation) return absl::OkStatus();
+  if (activation->kind != UnaryKind::kLeakyRelu || slopes.empty())
+    return Run(*activation, out, out);
+  const std::span<float> values = out[0].mutable_values<float>();
+  for (size_t i = 0; i < values.size(); ++i) {
+    if (values[i] < 0) values[i] *= slopes[i % slopes.size()];
+  }
+  return absl::OkStatus();
+}
+
 // The fused tail, by the operations it stands for.
 absl::Status RunTail(const op::Conv& op, In in, Out out) {
-  if (op.activation) RETURN_IF_ERROR(Run(*op.activation, out, out));
+  RETURN_IF_ERROR(Activate(op.activation, op.slopes, out));
   if (op.residual)
     RETURN_IF_ERROR(
         Run(op::Binary{BinaryKind::kAdd}, std::vector{out[0], in[3]}, out));
-  if (op.final_activation) RETURN_IF_ERROR(Run(*op.final_activation, out, out));
-  return absl::OkStatus();
+  return Activate(op.final_activation, op.slopes, out);
 }
 
 }  // namespace

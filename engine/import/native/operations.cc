@@ -344,7 +344,7 @@ Attributes Of(op::Loop& op) {
 }
 
 Attributes Of(op::Conv& op) {
-  auto& [window, groups, activation, residual, final_activation] = op;
+  auto& [window, groups, activation, residual, final_activation, slopes] = op;
   return With(window, {{"groups", &groups}});
 }
 

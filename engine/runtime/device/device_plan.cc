@@ -148,8 +148,9 @@ class DevicePlan::Pass {
   absl::Status Enqueue(const Launch& launch, std::span<const Buffer> buffers,
                        size_t inputs, size_t fault) {
     const gpu::StepRun device = {stream_, At(layout_.scratch_), At(fault)};
+    Team alone(pool_, 1);
     return launch.run(
-        {buffers.first(inputs), buffers.subspan(inputs), pool_, 1, &device});
+        {buffers.first(inputs), buffers.subspan(inputs), alone, &device});
   }
 
   absl::Status EnqueueSteps(const Watcher* watcher) {

@@ -11,12 +11,14 @@ namespace inferry {
 namespace {
 
 // With a batch of 1, if that leaves no size open. The batch is the size of that
-// name, or else the first.
+// name, or else the first. Where rows lie on an inner axis, it is both.
 std::optional<Shape> ShapeOfOneSample(const DataDesc& input) {
   Shape shape = input.shape;
   const auto named = std::ranges::find(input.size_names, "batch");
-  const size_t batch =
-      named == input.size_names.end() ? 0 : named - input.size_names.begin();
+  const size_t batch = named == input.size_names.end() || input.row_axis > 0
+                           ? 0
+                           : named - input.size_names.begin();
+  if (input.row_axis > 0) shape[input.row_axis] = 1;
   if (batch < shape.size() && shape[batch] == kOpenSize) shape[batch] = 1;
   if (std::ranges::count(shape, kOpenSize) > 0) return std::nullopt;
   return shape;

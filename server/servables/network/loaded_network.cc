@@ -80,7 +80,7 @@ absl::StatusOr<std::unique_ptr<LoadedNetwork>> LoadedNetwork::Compile(
     loaded->takes_raw_pixels_ &= network.takes_bytes();
     // If one network cannot be batched, no request may count on it.
     if (loaded->least_capable_ == nullptr ||
-        (loaded->network().batchable() && !network.batchable())) {
+        (loaded->network().batch_axes() && !network.batch_axes())) {
       loaded->least_capable_ = &network;
     }
   }

@@ -1,7 +1,5 @@
 #include "server/servables/network/output_joiner.h"
 
-#include <algorithm>
-
 #include "engine/base/status.h"
 #include "server/base/text.h"
 #include "server/servables/network/flat_arrays.h"
@@ -10,21 +8,25 @@
 namespace inferry {
 namespace {
 
-absl::StatusOr<Tensor> Join(std::map<int64_t, Tensor> pieces) {
+absl::StatusOr<Tensor> Join(int axis, std::map<int64_t, Tensor> pieces) {
   Tensor& first = pieces.begin()->second;
   if (pieces.size() == 1) return std::move(first);
+  const auto one_row = [&](const Tensor& piece) {
+    Shape shape = piece.shape();
+    shape[axis] = 1;
+    return absl::StrCat(NameOf(piece.dtype()), ToString(shape));
+  };
   std::vector<Tensor> parts;
   parts.reserve(pieces.size());
   for (const auto& [row, piece] : pieces) {
-    if (!std::equal(first.shape().begin() + 1, first.shape().end(),
-                    piece.shape().begin() + 1, piece.shape().end())) {
-      return Invalid("row 0 gives ", TypeString(first.Rows(0, 1)), " but row ",
-                     row, " gives ", TypeString(piece.Rows(0, 1)),
+    if (one_row(piece) != one_row(first)) {
+      return Invalid("row 0 gives ", one_row(first), " but row ", row,
+                     " gives ", one_row(piece),
                      "; send them in separate requests");
     }
     parts.push_back(piece);
   }
-  return JoinRows(parts);
+  return JoinAlong(axis, parts);
 }
 
 }  // namespace
@@ -33,7 +35,8 @@ absl::Status OutputJoiner::Read(RowRange rows, std::span<const Tensor> outputs,
                                 int64_t at) {
   const std::lock_guard lock(mutex_);
   for (size_t i = 0; i < outputs.size(); ++i) {
-    absl::StatusOr<Tensor> piece = Cut(outputs[i], at, rows.count);
+    absl::StatusOr<Tensor> piece =
+        Cut(outputs[i], RowAxisOf(i), at, rows.count);
     if (!piece.ok()) return Blame(i, piece.status());
     bytes_ += piece->byte_size();
     if (bytes_ > kMaxOutputBytes) {
@@ -50,7 +53,8 @@ absl::Status OutputJoiner::Read(RowRange rows, std::span<const Tensor> outputs,
 absl::StatusOr<Results> OutputJoiner::Collect() {
   std::vector<NamedTensor> outputs;
   for (size_t i = 0; i < pieces_.size(); ++i) {
-    absl::StatusOr<Tensor> joined = Join(std::exchange(pieces_[i], {}));
+    absl::StatusOr<Tensor> joined =
+        Join(RowAxisOf(i), std::exchange(pieces_[i], {}));
     if (!joined.ok()) return Blame(i, joined.status());
     outputs.push_back(
         {call_.signature.model_outputs[i].name, *std::move(joined)});
@@ -66,14 +70,21 @@ absl::Status OutputJoiner::Blame(size_t output,
       status, "output " + Quoted(call_.signature.model_outputs[output].name));
 }
 
-absl::StatusOr<Tensor> OutputJoiner::Cut(const Tensor& output, int64_t at,
-                                         int64_t count) const {
+int OutputJoiner::RowAxisOf(size_t output) const {
+  const std::optional<BatchAxes>& axes = call_.model.network().batch_axes();
+  return axes && layout_.share == RowLayout::Share::kRows
+             ? axes->outputs[output]
+             : 0;
+}
+
+absl::StatusOr<Tensor> OutputJoiner::Cut(const Tensor& output, int axis,
+                                         int64_t at, int64_t count) const {
   if (layout_.share == RowLayout::Share::kWhole) return output;
   const int64_t fixed = call_.model.fixed_batch_size();
-  const int64_t size = output.rank() == 0 ? 0 : output.shape().front();
+  const int64_t size = output.rank() == 0 ? 0 : output.shape()[axis];
   if (layout_.share == RowLayout::Share::kRows ? at + count <= size
                                                : size == fixed) {
-    return output.Rows(at, count);
+    return RowsAlong(axis, output, at, count);
   }
   // A Squeeze with no axes takes the axis of a lone picture.
   if (call_.signature.output_ranks_vary && fixed == 1)

@@ -30,7 +30,8 @@ class OutputJoiner final : public OutputReader {
  private:
   // `status`, with the name of that output.
   absl::Status Blame(size_t output, const absl::Status& status) const;
-  absl::StatusOr<Tensor> Cut(const Tensor& output, int64_t at,
+  int RowAxisOf(size_t output) const;
+  absl::StatusOr<Tensor> Cut(const Tensor& output, int axis, int64_t at,
                              int64_t count) const;
 
   const NetworkCall call_;

@@ -5,9 +5,9 @@
 #include <utility>
 
 #include "engine/base/status.h"
+#include "engine/tensor/batch_axes.h"
 #include "server/base/text.h"
 #include "server/scheduling/batch.h"
-#include "server/scheduling/tensor_source.h"
 
 namespace inferry {
 namespace {
@@ -85,7 +85,7 @@ class PictureRows : public RowSource {
     for (size_t i = 0; i < others_.size(); ++i) {
       if (!others_[i]) continue;
       ASSIGN_OR_RETURN(batch[i], batchable_
-                                     ? AllocateRowsLike(*others_[i], count)
+                                     ? AllocateRowsAlong(0, *others_[i], count)
                                      : *others_[i]);
     }
     return batch;
@@ -94,7 +94,8 @@ class PictureRows : public RowSource {
   absl::Status Fill(int64_t row, int64_t at,
                     std::span<Tensor> batch) const override {
     for (size_t i = 0; i < others_.size(); ++i) {
-      if (others_[i] && batchable_) CopyRow(*others_[i], row, batch[i], at);
+      if (others_[i] && batchable_)
+        CopyRowsAlong(0, *others_[i], row, 1, batch[i], at);
     }
     const EncodedPicture& picture = pictures_[row];
     const auto fill = [&](absl::string_view bytes) {

@@ -6,6 +6,7 @@
 
 #include "engine/base/status.h"
 #include "server/base/text.h"
+#include "server/scheduling/batch.h"
 #include "server/scheduling/tensor_source.h"
 #include "server/servables/network/flat_arrays.h"
 #include "server/servables/network/picture_source.h"
@@ -23,32 +24,40 @@ std::vector<Tensor> TensorsOf(const Inputs& inputs) {
   return tensors;
 }
 
-bool HaveEqualRows(const std::vector<Tensor>& inputs) {
-  return !inputs.empty() &&
-         std::ranges::all_of(inputs, [&](const Tensor& input) {
-           return input.rank() > 0 && input.size() > 0 &&
-                  input.shape().front() == inputs.front().shape().front();
-         });
+bool MayShareBatches(const NetworkCall& call, const BatchAxes& axes,
+                     const std::vector<Tensor>& inputs) {
+  const Network& network = call.model.network();
+  const int64_t rows = axes.CountRows(inputs);
+  if (rows == 0 || !network.IsCompiledFor(inputs)) return false;
+  if (network.batchable()) return true;
+  // A config's limits and delays count the first axis.
+  if (call.signature.limits_batch && !axes.AreAllFirst()) return false;
+  // Many rows may be the samples of one signal, which would be slow to cut up.
+  size_t bytes = 0;
+  for (const Tensor& input : inputs) bytes += input.byte_size();
+  return rows <= RowsPerBatch(bytes / rows);
 }
 
-absl::StatusOr<Rows> RowsOf(const LoadedNetwork& model,
+absl::StatusOr<Rows> RowsOf(const NetworkCall& call,
                             std::vector<Tensor> tensors) {
+  const LoadedNetwork& model = call.model;
   absl::Status fit = model.network().CheckInputs(tensors);
   if (!fit.ok() && !model.specializes()) return fit;
-  if (fit.ok() && model.network().batchable() && HaveEqualRows(tensors))
-    return Rows{SourceOfRows(std::move(tensors))};
+  const std::optional<BatchAxes>& axes = model.network().batch_axes();
+  if (fit.ok() && axes && MayShareBatches(call, *axes, tensors))
+    return Rows{SourceOfRows(std::move(tensors), *axes)};
   return Rows{SourceOfRuns({std::move(tensors)}), {Share::kWhole}};
 }
 
 absl::StatusOr<Rows> TensorRows(const NetworkCall& call, Inputs& inputs) {
-  return RowsOf(call.model, TensorsOf(inputs));
+  return RowsOf(call, TensorsOf(inputs));
 }
 
 absl::StatusOr<Rows> FlatArrayRows(const NetworkCall& call, Inputs& inputs) {
   std::vector<Tensor> tensors = TensorsOf(inputs);
   ASSIGN_OR_RETURN(const std::optional<DType> type,
                    ShapeFlatArrays(call.signature.model_inputs, tensors));
-  ASSIGN_OR_RETURN(Rows rows, RowsOf(call.model, std::move(tensors)));
+  ASSIGN_OR_RETURN(Rows rows, RowsOf(call, std::move(tensors)));
   rows.layout.flat_type = type;
   return rows;
 }

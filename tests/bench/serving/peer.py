@@ -20,7 +20,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 import onnxruntime
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image, ImageOps
 from pytriton.model_config import DynamicBatcher, ModelConfig, Tensor
 from pytriton.triton import Triton, TritonConfig
 from tritonclient import utils
@@ -47,6 +47,9 @@ def with_pillow(encoded, downscale):
     scale, size = fitted(picture.size)
     if downscale:
         picture.draft("RGB", size)
+    elif picture.getexif().get(ExifTags.Base.Orientation, 1) >= 5:
+        # It is quicker to turn the small picture. This order of the axes gives the same pixels.
+        picture = picture.resize((picture.width, size[1]), Image.BILINEAR)
     picture = ImageOps.exif_transpose(picture.resize(size, Image.BILINEAR))
     return np.asarray(picture.convert("RGB"))[..., ::-1], scale
 
@@ -161,7 +164,8 @@ def main(path, picture, folder):
     description = prepare_process()
     cv2.setNumThreads(1)
     encoded = Path(picture).read_bytes()
-    decoders = [faster_decoder(encoded, work) for work in ("full decode", "downscaling")]
+    decoders = [name for name in DECODERS if name.endswith("full decode")]
+    decoders.append(faster_decoder(encoded, "downscaling"))
     port = free_port()
     config = TritonConfig(
         grpc_address="127.0.0.1",

@@ -55,14 +55,13 @@ def check_boxes(answer, theirs):
         raise BenchError(f"Inferry finds {ours}, but the peer finds {theirs}")
 
 
-def with_downscaling(folder):
-    """A copy of the model that lets the JPEG decoder shrink."""
-    copy = folder / "downscaling"
+def with_image_settings(copy, **settings):
+    """Copies the model to that folder."""
     copy.mkdir()
     for file in MODEL.iterdir():
         shutil.copyfile(file, copy / file.name)
     config = json.loads((copy / "inferry.json").read_text())
-    config["image"]["jpeg_downscale"] = True
+    config["image"].update(settings)
     (copy / "inferry.json").write_text(json.dumps(config))
     return copy
 
@@ -71,14 +70,21 @@ def measure(folder, arguments):
     if not MODEL.is_dir():
         print(f"  Skipped: needs {MODEL}")
         return
-    # By the peer's names for the two kinds of work.
-    models = {"full decode": MODEL, "downscaling": with_downscaling(folder)}
+    # By the peer's names. With a full decode, Inferry's pixels are Pillow's, or within one level
+    # of OpenCV's.
+    downscaling = with_image_settings(folder / "downscaling", jpeg_downscale=True)
+    models = {
+        "Pillow, full decode": MODEL,
+        "OpenCV, full decode": with_image_settings(folder / "plain", filter="plain_bilinear"),
+        "Pillow, downscaling": downscaling,
+        "OpenCV, downscaling": downscaling,
+    }
     requests = {
         work: DetectRequest(model=model.name, images=[PICTURE.read_bytes()])
         for work, model in models.items()
     }
     with (
-        ServerProcess(*models.values()) as server,
+        ServerProcess(*dict.fromkeys(models.values())) as server,
         program(peer_python(), HERE / "peer.py", *MODEL.glob("*.onnx"), PICTURE, folder) as process,
     ):
         peer = json.loads(read_line(process))
@@ -97,14 +103,13 @@ def measure(folder, arguments):
         method = "/inferry.v1.ObjectDetector/Detect"
         contestants = []
         for decoder, (_, _, load) in best.items():
-            work = decoder.split(", ")[1]
-            file = save(requests[work], folder / f"{models[work].name}.request")
+            file = save(requests[decoder], folder / f"{models[decoder].name}.request")
             inferry = Load(port_of(server), method, [file], CLIENTS)
             inferry(arguments.seconds)
             contestants += [inferry, load]
         results = map(rates, race(contestants, arguments.rounds, arguments.seconds))
     for decoder, (_, setting, _) in best.items():
         ours, theirs = next(results), next(results)
-        report(f"Inferry, {decoder.split(', ')[1]}", ours, "a second")
+        report(f"Inferry, as {decoder}", ours, "a second")
         report(f"Triton, {decoder}, {setting}", theirs, "a second")
         report("  Inferry's speed against it", ours / theirs, "x", 2)

@@ -51,6 +51,24 @@ Value Layer(Builder& b, Random& random, Value x, int64_t outputs,
   return b.Apply(random.Pick({UnaryKind::kClamp, UnaryKind::kSilu}), x, -1, 6);
 }
 
+TEST(Fusion, GatesOnTheChannelsOfAPointwiseLayer) {
+  OnEachTarget(20, [](Random& random) {
+    const Shape maps = {random.Int(1, 3), random.Int(2, 20), random.Int(1, 20),
+                        random.Pick({3, 40, 400})};
+    const int64_t outputs = random.Pick({2, 24, 300});
+    ExpectOneStep("packed",
+                  {random.Values(maps), random.Values({maps[0], 1, 1, maps[3]}),
+                   random.Values({maps[0], maps[1], maps[2], outputs})},
+                  false, [&](Builder& b, const Values& in) {
+                    const int first = static_cast<int>(random.Int(0, 1));
+                    const Value y =
+                        Layer(b, random, b.Mul(in[first], in[1 - first]),
+                              outputs, SquareWindow(1, 1, 0));
+                    return random.Coin() ? y : b.Add(y, in[2]);
+                  });
+  });
+}
+
 TEST(Fusion, SeparableConvolutions) {
   OnEachTarget(40, [](Random& random) {
     const int64_t channels = random.Pick({3, 16, 21});

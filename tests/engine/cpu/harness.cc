@@ -97,10 +97,24 @@ absl::StatusOr<Tensor> RunOnce(const Kernel& kernel, const Launch& launch,
                       ? copies[*kernel.overwritable_input]
                       : Guarded(type.dtype, type.shape, manner.at_end);
   const Buffer result{output.mutable_bytes()};
-  absl::Status status =
-      launch.run({buffers, {&result, 1}, Pool(), manner.width});
+  Team team(Pool(), manner.width);
+  absl::Status status = launch.run({buffers, {&result, 1}, team});
   if (!status.ok()) return status;
   return output;
+}
+
+template <typename T>
+void ExpectNear(std::span<const T> got, std::span<const T> want,
+                const Case& test) {
+  for (size_t i = 0; i < want.size(); ++i) {
+    if (got[i] == want[i] || (std::isnan(got[i]) && std::isnan(want[i])))
+      continue;
+    if (std::isinf(want[i]) ||
+        !(std::abs(got[i] - want[i]) <=
+          test.tolerance * (test.floor + std::abs(want[i])))) {
+      FAIL() << "element " << i << " is " << got[i] << ", not " << want[i];
+    }
+  }
 }
 
 void ExpectClose(const Tensor& actual, const Tensor& expected,
@@ -117,22 +131,12 @@ void ExpectClose(const Tensor& actual, const Tensor& expected,
               std::ceil(test.near_ties * static_cast<double>(expected.size())));
     return;
   }
-  if (expected.dtype() != DType::kF32) {
-    EXPECT_EQ(std::memcmp(actual.bytes(), expected.bytes(), actual.byte_size()),
-              0);
-    return;
-  }
-  const float* got = actual.values<float>().data();
-  const float* want = expected.values<float>().data();
-  for (int64_t i = 0, count = expected.size(); i < count; ++i) {
-    if (got[i] == want[i] || (std::isnan(got[i]) && std::isnan(want[i])))
-      continue;
-    if (std::isinf(want[i]) ||
-        !(std::abs(got[i] - want[i]) <=
-          test.tolerance * (test.floor + std::abs(want[i])))) {
-      FAIL() << "element " << i << " is " << got[i] << ", not " << want[i];
-    }
-  }
+  if (expected.dtype() == DType::kF32)
+    return ExpectNear(actual.values<float>(), expected.values<float>(), test);
+  if (expected.dtype() == DType::kF64 && test.tolerance > 0)
+    return ExpectNear(actual.values<double>(), expected.values<double>(), test);
+  EXPECT_EQ(std::memcmp(actual.bytes(), expected.bytes(), actual.byte_size()),
+            0);
 }
 
 std::shared_ptr<const Graph> Build(const Case& test) {

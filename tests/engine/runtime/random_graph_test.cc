@@ -33,10 +33,6 @@ Tensor Poisoned(const Tensor& rows) {
   return Floats(rows.shape(), values);
 }
 
-std::vector<float> RowOf(const Tensor& rows, int row) {
-  return ToVector<float>(rows.Rows(row, 1));
-}
-
 void CheckAgainstDefinition(const Network& network, const RandomGraph& made) {
   // What a run leaves in the arena and in scratch memory must not matter.
   const Tensor poisoned = Poisoned(made.input);
@@ -45,16 +41,22 @@ void CheckAgainstDefinition(const Network& network, const RandomGraph& made) {
   const Tensors expected = Interpret(*made.graph, {made.input.Rows(2, 1)});
   for (size_t i = 0; i < alone.size(); ++i)
     EXPECT_LT(RelativeError(alone[i], expected[i]), kTolerance);
-  if (!network.batchable()) return;
+  const std::optional<BatchAxes>& axes = network.batch_axes();
+  if (!axes || axes->inputs[0] != 0) return;
 
   const Tensors beside_poison = Must(network.Run(Tensors{poisoned}));
   const Tensors batch = Must(network.Run(Tensors{made.input}));
   const Tensors first = Interpret(*made.graph, {made.input.Rows(0, 1)});
   for (size_t i = 0; i < batch.size(); ++i) {
-    EXPECT_LT(RelativeError(batch[i].Rows(0, 1), first[i]), kTolerance);
-    EXPECT_LT(RelativeError(batch[i].Rows(2, 1), expected[i]), kTolerance);
-    for (const int row : {0, 2})
-      EXPECT_EQ(RowOf(beside_poison[i], row), RowOf(batch[i], row));
+    const auto row_of = [&](const Tensors& outputs, int row) {
+      return Must(RowsAlong(axes->outputs[i], outputs[i], row, 1));
+    };
+    EXPECT_LT(RelativeError(row_of(batch, 0), first[i]), kTolerance);
+    EXPECT_LT(RelativeError(row_of(batch, 2), expected[i]), kTolerance);
+    for (const int row : {0, 2}) {
+      EXPECT_EQ(ToVector<float>(row_of(beside_poison, row)),
+                ToVector<float>(row_of(batch, row)));
+    }
   }
 }
 

@@ -31,7 +31,7 @@ TEST(Variants, OneServesAllSizesThatGiveItsRank) {
   int lowerings = 0;
   const auto network =
       Must(Network::Create(SqueezeOfFour(lowerings), CpuContext()));
-  EXPECT_FALSE(network->batchable());
+  EXPECT_FALSE(network->batch_axes());
   EXPECT_EQ(ShapeAfter(*network, {1, 2, 3, 4}), (Shape{2, 3, 4}));
   EXPECT_EQ(lowerings, 1);
   for (int64_t size = 2; size < 40; ++size)

@@ -91,7 +91,17 @@ Tensors Interpret(const Graph& graph, const Tensors& inputs) {
     ForEachSize(op, [&](Dim& size) { size = symbols.Evaluate(size); });
     Tensors operands;
     for (const Value input : node.inputs) operands.push_back(get(input));
-    const Tensors results = Must(reference::Evaluate(op, operands));
+    Tensors results;
+    if (const auto* choice = node.as<op::If>()) {
+      const auto middle =
+          operands.begin() + 1 + std::ssize(choice->then_branch->inputs());
+      results =
+          operands[0].values<uint8_t>()[0] != 0
+              ? Interpret(*choice->then_branch, {operands.begin() + 1, middle})
+              : Interpret(*choice->else_branch, {middle, operands.end()});
+    } else {
+      results = Must(reference::Evaluate(op, operands));
+    }
     for (size_t i = 0; i < results.size(); ++i)
       set(node.outputs[i], results[i]);
   }

@@ -53,7 +53,7 @@ GraphPtr MakeGraph(const Dims& input,
 Names OperationsOf(const Graph& graph);
 
 // The graph's outputs by the definitions of its operations, node by node and
-// with no pass or plan. It must not hold an If.
+// with no pass or plan. It must not hold a Loop.
 Tensors Interpret(const Graph& graph, const Tensors& inputs);
 
 // Infinite if the types differ.

@@ -90,6 +90,14 @@ std::string Webp(const Picture& picture, bool is_lossless) {
   return file;
 }
 
+absl::Status DecodeWholeJpeg(absl::string_view file, Picture& rgb) {
+  int y = 0;
+  return DecodeJpeg(file, {rgb.size}, [&](const uint8_t* row) {
+    std::copy_n(row, rgb.row_bytes(), rgb.row(y++));
+    return absl::OkStatus();
+  });
+}
+
 TEST(Stopping, EachDecoderEndsPartWay) {
   struct Case {
     const char* name;
@@ -98,8 +106,8 @@ TEST(Stopping, EachDecoderEndsPartWay) {
   };
   const Picture noise = Noise();
   for (const auto& [name, file, decode] :
-       {Case{"baseline", Jpeg(noise, false), DecodeJpeg},
-        {"progressive", Jpeg(noise, true), DecodeJpeg},
+       {Case{"baseline", Jpeg(noise, false), DecodeWholeJpeg},
+        {"progressive", Jpeg(noise, true), DecodeWholeJpeg},
         {"png", EncodePng(noise).value(), DecodePng},
         {"lossy", Webp(noise, false), DecodeWebp},
         {"lossless", Webp(noise, true), DecodeWebp}}) {
@@ -162,8 +170,8 @@ TEST(Stopping, FillRowEndsAtAnyCheckpointWithItsError) {
     EXPECT_EQ(control.calls(), passes + 1);
     EXPECT_EQ(std::ranges::max(inputs[0].values<float>()), 0);
   }
-  // It clears two pictures, and decodes, turns, converts and resizes.
-  EXPECT_GT(passes, 5 * kIntervals + 1);
+  // It decodes and resizes.
+  EXPECT_GT(passes, kIntervals + 1);
 }
 
 TEST(Stopping, SuppressionEnds) {

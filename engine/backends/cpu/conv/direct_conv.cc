@@ -407,9 +407,12 @@ absl::Status Layer::RunTask(const Schedule& schedule, int64_t map,
   RETURN_IF_ERROR(routine.conv->Run(
       x, routine.filters.block(band == 0 ? block : 0),
       run.inputs[2].host<float>() + first_channel, sums, scratch));
-  simd::ApplyTail(
-      tail_,
-      {pixels, width, {sums, width}, {residual, outputs_}, {y, outputs_}});
+  simd::ApplyTail(tail_, {pixels,
+                          width,
+                          {sums, width},
+                          {residual, outputs_},
+                          {y, outputs_},
+                          first_channel});
   return absl::OkStatus();
 }
 

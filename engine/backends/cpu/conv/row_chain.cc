@@ -13,9 +13,11 @@
 namespace inferry::cpu {
 namespace {
 
-// Bands of rows compute their shared edges twice, so none is thinner than this.
+// Bands of rows compute their shared edges twice, so they have a least height:
+// as a rule, where threads are to spare, and where they are cut only to keep
+// the tasks short.
 constexpr int64_t kMinBandRows = 4;
-// Nor than this, where they are cut only to keep the tasks short.
+constexpr int64_t kThinBandRows = 2;
 constexpr int64_t kMinShortBandRows = 16;
 
 struct Link {
@@ -134,14 +136,18 @@ class ChainLaunch {
     // More bands than threads even out the work where the edges cost little.
     const int64_t each = !overlaps_ ? 4 : rows >= 16 * kMinBandRows ? 2 : 1;
     const int64_t wanted =
-        run.width == 1 ? 1 : CeilDiv(each * run.width, maps_);
+        run.team.width() == 1 ? 1 : CeilDiv(each * run.team.width(), maps_);
     int64_t bands = std::min(wanted, CeilDiv(rows, kMinBandRows));
-    if (run.width > 1) {
+    // Repeating work is better than leaving most of a wide team idle.
+    if (2 * bands * maps_ <= run.team.width())
+      bands = std::min(run.team.width() / maps_, CeilDiv(rows, kThinBandRows));
+    if (run.team.width() > 1) {
       bands = std::max(
           bands, std::min(map_work_ / (kMaxTaskProducts / kProductsPerWork),
                           rows / kMinShortBandRows));
     }
-    if (maps_ == 1 && bands > run.width) bands -= bands % run.width;
+    if (maps_ == 1 && bands > run.team.width())
+      bands -= bands % run.team.width();
     return RunProductTasks(run, maps_ * bands, [&](int64_t task) {
       return RunBand(task / bands, PartOf(rows, bands, task % bands), run);
     });

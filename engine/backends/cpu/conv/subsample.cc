@@ -40,9 +40,8 @@ absl::StatusOr<Launch> WithSubsampledInput(Launch conv, const BindArgs& args) {
           std::array<Buffer, 4> inputs;
           std::copy(run.inputs.begin(), run.inputs.end(), inputs.begin());
           inputs[0] = {pixels};
-          RETURN_IF_ERROR(
-              slice({run.inputs, {inputs.data(), 1}, run.pool, run.width}));
-          return conv({inputs, run.outputs, run.pool, run.width});
+          RETURN_IF_ERROR(slice({run.inputs, {inputs.data(), 1}, run.team}));
+          return conv({inputs, run.outputs, run.team});
         });
       },
       slice.bytes + conv.bytes};

@@ -108,7 +108,8 @@ class TapwiseLaunch {
           layer_.tail,
           {count, columns.size(), sums.from(i - block.pixels.begin, 0),
            residual.from(pixel, columns.begin),
-           OutputLines(run, outputs).from(pixel, columns.begin)});
+           OutputLines(run, outputs).from(pixel, columns.begin),
+           columns.begin});
       i += count;
     }
     return absl::OkStatus();

@@ -170,11 +170,11 @@ absl::Status RunAlone(const WindowedStage& stage, int64_t maps,
   const int64_t panel_count = layer.weights.panel_count();
   int64_t bands = CeilDiv(height, stage.GroupRows());
   const int64_t groups =
-      std::clamp(CeilDiv(run.width, maps * bands),
+      std::clamp(CeilDiv(run.team.width(), maps * bands),
                  CeilDiv(columns, kGroupColumns), panel_count);
-  bands = std::min(
-      CeilDiv(bands * groups * maps, run.width) * run.width / (groups * maps),
-      height);
+  bands = std::min(CeilDiv(bands * groups * maps, run.team.width()) *
+                       run.team.width() / (groups * maps),
+                   height);
   const simd::ConstMatrix x = LinesOf(run.inputs[0], stage.input_channels());
   const simd::ConstMatrix residual = layer.has_residual
                                          ? LinesOf(run.inputs.back(), columns)

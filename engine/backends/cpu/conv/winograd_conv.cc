@@ -1,4 +1,4 @@
-// Convolutions of stride 1 by Winograd's method, with up to 4 times fewer
+// Convolutions by Winograd's method, with up to 4 times fewer
 // multiplications. A task transforms a block of tiles, multiplies it point by
 // point with a panel of filters, and transforms back, all while it is in cache.
 //
@@ -58,9 +58,10 @@ class WinogradLaunch {
     const int64_t panels = layer_.filters.panel_count();
     int64_t blocks = CeilDiv(tiles_, BlockTiles());
     // Each group transforms the block again, so there are as few as may be.
-    const int64_t groups = std::clamp<int64_t>(run.width / blocks, 1, panels);
+    const int64_t groups =
+        std::clamp<int64_t>(run.team.width() / blocks, 1, panels);
     if (groups == 1) {
-      blocks = std::min(CeilDiv(blocks, run.width) * run.width,
+      blocks = std::min(CeilDiv(blocks, run.team.width()) * run.team.width(),
                         CeilDiv(tiles_, simd::kTileRows));
     }
     return RunProductTasks(run, blocks * groups, [&](int64_t task) {
@@ -166,12 +167,12 @@ class WinogradLaunch {
                             layer_.bias.Panel(panel).data,
                             OutputsWithin(corner.y, down_, height_),
                             OutputsWithin(corner.x, across_, width_)};
-    if (layer_.tail.FitsInRegisters(residual.data != nullptr)) {
+    if (layer_.tail.FitsInRegisters()) {
       job.map_width = map_width;
       job.out = out;
       job.residual = residual;
-      job.first = simd::Ramp::Of(layer_.tail.activation);
-      job.last = simd::Clamp::Of(layer_.tail.final_activation);
+      job.first = layer_.tail.First(columns.begin);
+      job.last = layer_.tail.Last();
       layer_.transforms.output(job);
       return;
     }
@@ -181,10 +182,10 @@ class WinogradLaunch {
     layer_.transforms.output(job);
     if (width_ == 1) std::swap(job.height, job.width);
     for (int64_t y = 0; y < job.height; ++y) {
-      simd::ApplyTail(
-          layer_.tail,
-          {job.width, job.channels, job.out.from(y * job.width, 0),
-           residual.from(y * map_width, 0), out.from(y * map_width, 0)});
+      simd::ApplyTail(layer_.tail,
+                      {job.width, job.channels, job.out.from(y * job.width, 0),
+                       residual.from(y * map_width, 0),
+                       out.from(y * map_width, 0), columns.begin});
     }
   }
 

@@ -22,7 +22,12 @@ constexpr double kTransformCost = 52;
 
 // A window of one axis is one of two whose map has one row.
 struct AxisOfLayer {
+  bool Suits(simd::TileAxis tile) const {
+    return tile.taps == taps && tile.stride == stride;
+  }
+
   int64_t taps = 1;
+  int64_t stride = 1;
   int64_t dilation = 1;
   Dim outputs = 1;
 };
@@ -38,7 +43,8 @@ double TilesOf(const AxisOfLayer& axis, int outputs, double channels) {
                                           outputs == 1 ? 1 : axis.dilation));
   }
   // Dilation stands in for a stride, so the map is larger by as much.
-  return TypicalSide(channels) * static_cast<double>(axis.dilation) / outputs;
+  return TypicalSide(channels) * static_cast<double>(axis.dilation) /
+         static_cast<double>(axis.stride * outputs);
 }
 
 // By point and tap: what turns a filter's taps along `axis` into its points.
@@ -47,6 +53,8 @@ using FilterMatrix =
 
 FilterMatrix FilterMatrixOf(simd::TileAxis axis) {
   const int points = axis.points();
+  if (points == simd::kStridedPoints)
+    return {{{1, 0, 0}, {0, 1, 0}, {1, 0, 1}, {0, 1, 0}, {0, 0, 1}}};
   FilterMatrix matrix = {};
   matrix[0][0] = static_cast<float>(1 / simd::ProductOfSquares(points)[0]);
   matrix[points - 1][axis.taps - 1] = 1;
@@ -91,10 +99,10 @@ std::optional<int> ChooseTile(const Graph& graph, const Node& node) {
   }
   std::array<AxisOfLayer, 2> axes;
   for (int i = 0; i < window.rank(); ++i) {
-    if (window.strides[i] != 1 || window.dilations[i] > kMaxDilation)
+    if (window.dilations[i] > (window.strides[i] == 1 ? kMaxDilation : 1))
       return std::nullopt;
-    axes[i + 2 - window.rank()] = {window.size[i], window.dilations[i],
-                                   output[i + 1]};
+    axes[i + 2 - window.rank()] = {window.size[i], window.strides[i],
+                                   window.dilations[i], output[i + 1]};
   }
   if (axes[0].taps > 1 && axes[1].taps > 1 &&
       axes[0].dilation != axes[1].dilation) {
@@ -115,8 +123,7 @@ std::optional<int> ChooseTile(const Graph& graph, const Node& node) {
                   outputs * std::max(tiles_of(1, 1), kFetchCost);
   for (int i = 0; i < std::ssize(simd::kTileShapes); ++i) {
     const simd::TileShape& tile = simd::kTileShapes[i];
-    if (tile.down.taps != axes[0].taps || tile.across.taps != axes[1].taps)
-      continue;
+    if (!axes[0].Suits(tile.down) || !axes[1].Suits(tile.across)) continue;
     const double tiles = tiles_of(tile.down.outputs, tile.across.outputs);
     const double cost =
         tile.points() * (inputs * outputs * std::max(tiles, kFetchCost) +

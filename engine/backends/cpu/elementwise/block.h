@@ -16,9 +16,10 @@ struct Strided {
     return reinterpret_cast<T*>(data) + index * row_stride;
   }
 
-  std::byte* data = nullptr;
-  int64_t row_stride = 0;
-  int64_t column_stride = 0;
+  // No defaults: clearing a Block takes as long as a small step's arithmetic.
+  std::byte* data;
+  int64_t row_stride;
+  int64_t column_stride;
 };
 
 struct Block {

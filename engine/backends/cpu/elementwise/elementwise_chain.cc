@@ -77,8 +77,12 @@ class PieceRun {
   void Apply(const ElementwiseChain::Instruction& instruction,
              const Strided& out) const {
     const auto [a, b] = instruction.operands;
-    Block step = {
-        piece_.rows, piece_.columns, out, {operands_[a], operands_[b]}};
+    Block step;
+    step.rows = piece_.rows;
+    step.columns = piece_.columns;
+    step.out = out;
+    step.in[0] = operands_[a];
+    step.in[1] = operands_[b];
     const auto is_flat = [&](const Strided& operand) {
       return IsDense(operand, piece_) || IsScalar(operand);
     };
@@ -112,6 +116,14 @@ std::array<Buffer, Block::kMaxInputs> ElementwiseChain::BuffersOf(
 }
 
 void ElementwiseChain::Run(const Block& block) const {
+  const auto run_piece = [this](const Block& piece) {
+    Evaluate(piece, [&](const Strided& values) {
+      if (values.data == piece.out.data) return;
+      CopyBlock(dtype, {piece.rows, piece.columns, piece.out, {values}});
+    });
+  };
+  if (block.rows * block.columns * SizeOf(dtype) <= kPieceBytes)
+    return run_piece(block);
   const int64_t columns = std::min(block.columns, piece_size());
   const int64_t rows = piece_size() / columns;
   const auto element = static_cast<int64_t>(SizeOf(dtype));
@@ -122,16 +134,14 @@ void ElementwiseChain::Run(const Block& block) const {
                                    column * operand.column_stride);
         return operand;
       };
-      Block piece = {std::min(rows, block.rows - row),
-                     std::min(columns, block.columns - column),
-                     moved(block.out)};
+      Block piece;
+      piece.rows = std::min(rows, block.rows - row);
+      piece.columns = std::min(columns, block.columns - column);
+      piece.out = moved(block.out);
       for (size_t i = 0; i < inputs.size(); ++i) {
         piece.in[i] = moved(block.in[i]);
       }
-      Evaluate(piece, [&](const Strided& values) {
-        if (values.data == piece.out.data) return;
-        CopyBlock(dtype, {piece.rows, piece.columns, piece.out, {values}});
-      });
+      run_piece(piece);
     }
   }
 }

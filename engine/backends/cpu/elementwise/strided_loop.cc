@@ -69,9 +69,11 @@ absl::Status StridedLoop::Run(
   const Axis& columns = axes_.back();
   const Axis& rows = axes_[axes_.size() - 2];
   const auto run_block = [&](int64_t index) {
-    Block block{};
+    Block block;
+    block.rows = rows.tile;
+    block.columns = columns.tile;
     PerOperand offsets = starts_;
-    for (size_t i = axes_.size(); i-- > 0;) {
+    for (size_t i = axes_.size(); index > 0 && i-- > 0;) {
       const Axis& axis = axes_[i];
       const int64_t tiles = CeilDiv(axis.size, axis.tile);
       const int64_t first = index % tiles * axis.tile;

@@ -85,7 +85,7 @@ class Product {
     const int32_t* offsets =
         (pitched_offsets.empty() ? dense_offsets_ : pitched_offsets).data();
     const int64_t rows = map_.outputs();
-    const Cut cut = ChooseCut(*layer_, rows, run.width);
+    const Cut cut = ChooseCut(*layer_, rows, run.team.width());
     return RunProductTasks(run, cut.blocks * cut.groups, [&](int64_t task) {
       const Range tiles =
           PartOf(CeilDiv(rows, cut.tile), cut.blocks, task / cut.groups);

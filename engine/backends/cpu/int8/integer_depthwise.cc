@@ -58,7 +58,7 @@ class Depthwise {
     const int64_t rows = map_.outputs() / bundle_;
     const int64_t size = map_.outputs() * layer_->channels;
     const int64_t threads =
-        std::clamp<int64_t>(size / kMinTaskSize, 1, run.width);
+        std::clamp<int64_t>(size / kMinTaskSize, 1, run.team.width());
     const int64_t tiles = CeilDiv(rows, simd::kLevelTileRows);
     const int64_t tasks =
         std::min(CeilDiv(size, kMaxTaskSize * threads) * threads, tiles);

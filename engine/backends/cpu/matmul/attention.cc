@@ -95,7 +95,7 @@ absl::Status RunHead(const Attention& a, int64_t index, Range queries,
 absl::Status Attention::operator()(const RunArgs& run) const {
   const int64_t head_count = ElementCount(heads);
   // Each part of a head packs the keys again.
-  const int64_t for_threads = std::min(CeilDiv(run.width, head_count),
+  const int64_t for_threads = std::min(CeilDiv(run.team.width(), head_count),
                                        CeilDiv(query_count, kBlockQueries));
   const int64_t part_queries = std::max(
       kMinPartQueries,

@@ -2,10 +2,12 @@
 // product with constant weights into a Conv, whose weights are packed once.
 
 #include <algorithm>
+#include <type_traits>
 
 #include "engine/backends/cpu/kernels.h"
 #include "engine/backends/cpu/matmul/panels.h"
 #include "engine/backends/cpu/onednn/onednn.h"
+#include "engine/backends/cpu/simd/doubles.h"
 #include "engine/backends/cpu/subnormals.h"
 #include "engine/backends/cpu/tasks.h"
 #include "engine/base/status.h"
@@ -47,6 +49,34 @@ absl::Status MultiplyPacked(int64_t rows, int64_t columns, int64_t depth,
   return absl::OkStatus();
 }
 
+// The right operand is transposed a piece at a time, which stays in the cache.
+absl::Status MultiplyDoubles(int64_t rows, int64_t columns, int64_t depth,
+                             simd::MatrixOf<const double> a,
+                             simd::MatrixOf<const double> b,
+                             simd::MatrixOf<double> out) {
+  if (b.stride == 1) {
+    simd::Multiply({rows, 1, depth, a, {b.data, depth}, out});
+    return absl::OkStatus();
+  }
+  const int64_t most = std::min(columns, simd::RightRowsInCache(depth));
+  // An odd number of lines keeps the rows out of one set of the cache.
+  const int64_t stride = (CeilDiv(depth, 8) | 1) * 8;
+  ASSIGN_OR_RETURN(std::byte* const scratch,
+                   ThreadScratch(most * stride * sizeof(double)));
+  const simd::MatrixOf<double> piece = {reinterpret_cast<double*>(scratch),
+                                        stride};
+  for (int64_t first = 0; first < columns; first += most) {
+    const int64_t count = std::min(most, columns - first);
+    for (int64_t k = 0; k < depth; ++k) {
+      for (int64_t c = 0; c < count; ++c) piece.row(c)[k] = b.row(k)[first + c];
+    }
+    simd::Multiply(
+        {rows, count, depth, a, {piece.data, stride}, out.from(0, first)});
+  }
+  return absl::OkStatus();
+}
+
+template <typename T>
 class MatMul {
  public:
   explicit MatMul(const BindArgs& args)
@@ -73,7 +103,7 @@ class MatMul {
 
   absl::Status operator()(const RunArgs& run) const {
     if (depth_ == 0) {
-      std::fill_n(run.outputs[0].host<float>(),
+      std::fill_n(run.outputs[0].host<T>(),
                   ElementCount(batch_) * rows_ * columns_, 0);
       return absl::OkStatus();
     }
@@ -113,17 +143,22 @@ class MatMul {
     const int64_t matrix = tile / across / down;
     const int64_t rows = std::min(tile_rows_, rows_ - row);
     const int64_t columns = std::min(tile_columns_, columns_ - column);
-    const float* a = run.inputs[0].host<float>() +
-                     (SourceMatrix(a_, matrix) * rows_ + row) * depth_;
-    const float* b = run.inputs[1].host<float>() +
-                     SourceMatrix(b_, matrix) * depth_ * columns_ + column;
-    float* out = run.outputs[0].host<float>() +
-                 (matrix * rows_ + row) * columns_ + column;
-    if (a_[a_.size() - 2] < kMinPackedRows || columns_ < kMinPackedColumns)
-      return onednn::Multiply(rows, columns, depth_, a, b, out, columns_);
-    [[maybe_unused]] const SubnormalsAsZero fast;
-    return MultiplyPacked(rows, columns, depth_, {a, depth_}, {b, columns_},
-                          {out, columns_});
+    const T* a = run.inputs[0].host<T>() +
+                 (SourceMatrix(a_, matrix) * rows_ + row) * depth_;
+    const T* b = run.inputs[1].host<T>() +
+                 SourceMatrix(b_, matrix) * depth_ * columns_ + column;
+    T* out =
+        run.outputs[0].host<T>() + (matrix * rows_ + row) * columns_ + column;
+    if constexpr (std::is_same_v<T, double>) {
+      return MultiplyDoubles(rows, columns, depth_, {a, depth_}, {b, columns_},
+                             {out, columns_});
+    } else {
+      if (a_[a_.size() - 2] < kMinPackedRows || columns_ < kMinPackedColumns)
+        return onednn::Multiply(rows, columns, depth_, a, b, out, columns_);
+      [[maybe_unused]] const SubnormalsAsZero fast;
+      return MultiplyPacked(rows, columns, depth_, {a, depth_}, {b, columns_},
+                            {out, columns_});
+    }
   }
 
   Shape a_;
@@ -139,9 +174,11 @@ class MatMul {
 }  // namespace
 
 Prepared PrepareMatMul(const Graph& graph, const Node& node) {
-  if (!IsAllF32(graph, node)) return std::nullopt;
+  if (!IsAllF32OrF64(graph, node)) return std::nullopt;
   return Kernel{[](const BindArgs& args) -> absl::StatusOr<Launch> {
-    return Launch{MatMul(args), sizeof(MatMul)};
+    if (args.outputs[0].dtype == DType::kF64)
+      return Launch{MatMul<double>(args), sizeof(MatMul<double>)};
+    return Launch{MatMul<float>(args), sizeof(MatMul<float>)};
   }};
 }
 

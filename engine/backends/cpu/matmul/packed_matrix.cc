@@ -56,7 +56,8 @@ Range MultiplyOneRow(const DenseLayer& layer, Range panels, const float* x,
                                  width,
                                  {sums.data(), width},
                                  residual.from(0, first),
-                                 out.from(0, first)});
+                                 out.from(0, first),
+                                 first});
   }
   return panels;
 }
@@ -164,7 +165,7 @@ void DenseLayer::Multiply(int64_t rows, Range panels, const LeftOperand& x,
     simd::MultiplyDots({rows, weights.columns(), weights.depth(), x.matrix,
                         x.scatter, narrow->values<float>().data(),
                         bias.Panel(0).data, sums});
-    simd::ApplyTail(tail, {rows, weights.columns(), sums, residual, out});
+    simd::ApplyTail(tail, {rows, weights.columns(), sums, residual, out, 0});
     return;
   }
   const bool is_scattered = x.scatter.depth_offsets != nullptr;
@@ -172,7 +173,7 @@ void DenseLayer::Multiply(int64_t rows, Range panels, const LeftOperand& x,
     panels = MultiplyOneRow(*this, panels, x.matrix.data, residual, out);
   const int64_t slices = SliceCount(weights.depth());
   const int64_t width = weights.Panel(0).stride;
-  const bool in_registers = tail.FitsInRegisters(residual.data != nullptr);
+  const bool in_registers = tail.FitsInRegisters();
   for (int64_t slice = 0; slice < slices; ++slice) {
     const Range depth = SliceOf(weights.depth(), slices, slice);
     for (int64_t panel = panels.begin; panel < panels.end; ++panel) {
@@ -209,15 +210,15 @@ void DenseLayer::Multiply(int64_t rows, Range panels, const LeftOperand& x,
         simd::MultiplyPanel(product);
       } else if (in_registers) {
         product.out = target;
-        product.first = simd::Ramp::Of(tail.activation);
+        product.first = tail.First(columns.begin);
         product.residual = added;
-        product.last = simd::Clamp::Of(tail.final_activation);
+        product.last = tail.Last();
         simd::MultiplyPanel(product);
       } else {
         product.out = {scratch, columns.size()};
         simd::MultiplyPanel(product);
-        simd::ApplyTail(tail,
-                        {rows, columns.size(), product.out, added, target});
+        simd::ApplyTail(tail, {rows, columns.size(), product.out, added, target,
+                               columns.begin});
       }
     }
   }

@@ -86,13 +86,35 @@ struct Terms {
   T identity;
 };
 
+// Takes kVectors of columns at a time from `first`, since each total waits for
+// itself. Returns the first that is left.
+template <BinaryKind kKind, int kVectors, typename T>
+HWY_INLINE int64_t FoldColumns(const Terms<T>& terms, int64_t first, T* y) {
+  constexpr int64_t kWidth = kLanesOf<T>;
+  for (; first + kVectors * kWidth <= terms.columns;
+       first += kVectors * kWidth) {
+    VectorOf<T> totals[kVectors];
+    INFERRY_EACH(v, kVectors)
+    totals[v] = hn::Set(hn::ScalableTag<T>(), terms.identity);
+    for (int64_t row = 0; row < terms.rows; ++row) {
+      const T* x = terms.x.row(row) + first;
+      INFERRY_EACH(v, kVectors)
+      totals[v] = Combine<kKind>(totals[v], Read(x + v * kWidth));
+    }
+    INFERRY_EACH(v, kVectors) Write(totals[v], y + first + v * kWidth);
+  }
+  return first;
+}
+
 template <BinaryKind kKind, typename T>
 void Fold(const Terms<T>& terms, T* y) {
   const auto [along_rows, rows, columns, x, identity] = terms;
   const hn::ScalableTag<T> d;
   constexpr int64_t kWidth = kLanesOf<T>;
   if (!along_rows) {
-    for (int64_t i = 0; i < columns; i += kWidth) {
+    int64_t i = FoldColumns<kKind, 8>(terms, 0, y);
+    i = FoldColumns<kKind, 3>(terms, i, y);
+    for (; i < columns; i += kWidth) {
       auto total = hn::Set(d, identity);
       for (int64_t row = 0; row < rows; ++row) {
         total = Combine<kKind>(total, ReadUpTo(columns - i, x.row(row) + i));

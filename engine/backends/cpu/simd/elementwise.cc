@@ -15,70 +15,90 @@ HWY_BEFORE_NAMESPACE();
 namespace inferry::cpu::simd::HWY_NAMESPACE {
 namespace {
 
-// 1 + exp(-x), in as few instructions as may be: networks spend more time here
-// than on any other function. One vector's steps all wait on each other, so
-// each step is taken for several.
+// The functions on arrays change them in place.
+
+// Divides each of `x` by 1 + exp(-u).
 template <int kCount>
-HWY_INLINE void SigmoidDivisors(const Vector (&x)[kCount],
-                                Vector (&divisors)[kCount]) {
-  const Vector rounder = Splat(0x1.8p23F + 127);
-  Vector rest[kCount];
-  Vector shifted[kCount];
-  INFERRY_EACH(k, kCount) rest[k] = Clip(x[k], Splat(-89), Splat(87));
+HWY_INLINE void TimesSigmoids(Vector (&u)[kCount], Vector (&x)[kCount]) {
+  Vector near[kCount];
+  Vector scale[kCount];
+  INFERRY_EACH(k, kCount) u[k] = Clip(u[k], Splat(-89), Splat(87));
+  Powers<Base::kInverseOfE>(u, near, scale);
   INFERRY_EACH(k, kCount) {
-    shifted[k] = hn::MulAdd(rest[k], Splat(-1.44269504F), rounder);
-  }
-  INFERRY_EACH(k, kCount) {
-    const Vector power = hn::Sub(shifted[k], rounder);
-    rest[k] = hn::MulAdd(power, Splat(-2.12194440e-4F),
-                         hn::MulAdd(power, Splat(0.693359375F), rest[k]));
-  }
-  // The fit of PositiveExponential, at -rest.
-  constexpr float kSeries[] = {0.0418979525F, -0.166676363F, 0.499991494F,
-                               -0.99999971F, 1};
-  INFERRY_EACH(k, kCount) divisors[k] = Splat(-0.00829032415F);
-#pragma GCC unroll 8
-  for (const float term : kSeries) {
-    INFERRY_EACH(k, kCount) {
-      divisors[k] = hn::MulAdd(divisors[k], rest[k], Splat(term));
-    }
-  }
-  INFERRY_EACH(k, kCount) {
-    // A scale of 2^128 comes out as infinity.
-    const auto scale =
-        hn::ShiftLeft<23>(hn::BitCast(hn::RebindToSigned<Wide>(), shifted[k]));
-    divisors[k] = hn::MulAdd(divisors[k], hn::BitCast(Wide(), scale), Splat(1));
+    x[k] = hn::Div(x[k], hn::MulAdd(near[k], scale[k], Splat(1)));
   }
 }
 
-// The sigmoid in place, or `x` times it.
-template <bool kTimesX>
-struct Sigmoids {
-  template <int kCount>
-  HWY_INLINE void operator()(Vector (&x)[kCount]) const {
-    Vector divisors[kCount];
-    SigmoidDivisors(x, divisors);
-    INFERRY_EACH(k, kCount)
-    x[k] = hn::Div(kTimesX ? x[k] : Splat(1), divisors[k]);
-  }
-};
+template <int kCount>
+HWY_INLINE void Sigmoids(Vector (&x)[kCount]) {
+  Vector u[kCount];
+  INFERRY_EACH(k, kCount) u[k] = std::exchange(x[k], Splat(1));
+  TimesSigmoids(u, x);
+}
 
-HWY_INLINE Vector Sigmoid(Vector x) {
-  Vector one[] = {x};
-  Sigmoids<false>()(one);
-  return one[0];
+template <int kCount>
+HWY_INLINE void Silus(Vector (&x)[kCount]) {
+  Vector u[kCount];
+  INFERRY_EACH(k, kCount) u[k] = x[k];
+  TimesSigmoids(u, x);
+}
+
+template <int kCount>
+HWY_INLINE void GeluTanhs(Vector (&x)[kCount]) {
+  constexpr double kScale = 1.5957691216;  // 2 * sqrt(2 / pi)
+  Vector u[kCount];
+  INFERRY_EACH(k, kCount) {
+    u[k] = hn::Mul(x[k],
+                   Polynomial(hn::Mul(x[k], x[k]), kScale, kScale * 0.044715));
+  }
+  TimesSigmoids(u, x);
+}
+
+// A minimax fit within 4e-7 of the result. It has passed 1 by x = 10.
+template <int kCount>
+HWY_INLINE void Tanhs(Vector (&x)[kCount]) {
+  Vector squares[kCount];
+  Vector terms[kCount];
+  INFERRY_EACH(k, kCount) {
+    x[k] = Clip(x[k], Splat(-10), Splat(10));
+    squares[k] = hn::Mul(x[k], x[k]);
+  }
+  Polynomials(squares, terms, 1, 0.134221094, 0.00354457896, 2.14269776e-05,
+              1.45207925e-08);
+  INFERRY_EACH(k, kCount) x[k] = hn::Mul(x[k], terms[k]);
+  Polynomials(squares, terms, 1, 0.467554364, 0.0260628149, 0.000336620207,
+              8.24621908e-07);
+  INFERRY_EACH(k, kCount) {
+    x[k] = Clip(hn::Div(x[k], terms[k]), Splat(-1), Splat(1));
+  }
+}
+
+// max(x, 0) - |x| * P(-|x|). The logarithm of the normal distribution P is a
+// minimax fit that keeps the result within 2e-7.
+template <int kCount>
+HWY_INLINE void Gelus(Vector (&x)[kCount]) {
+  Vector sizes[kCount];
+  Vector logarithms[kCount];
+  Vector near[kCount];
+  Vector scale[kCount];
+  INFERRY_EACH(k, kCount) {
+    const Vector size = hn::Abs(x[k]);
+    sizes[k] = hn::Min(size, Splat(6));
+    // Unlike a maximum, this gives NaN for minus infinity, as the definition
+    // does.
+    x[k] = hn::MulAdd(Splat(0.5F), x[k], hn::Mul(Splat(0.5F), size));
+  }
+  Polynomials(sizes, logarithms, -0.999999352, -1.1511367, -0.458969844,
+              -0.0531510888, 0.00791633103, -0.000720493017, 2.76638584e-05);
+  Powers<Base::kTwo>(logarithms, near, scale);
+  INFERRY_EACH(k, kCount) {
+    x[k] = hn::NegMulAdd(hn::Mul(sizes[k], scale[k]), near[k], x[k]);
+  }
 }
 
 // Near zero the closed forms below cancel, so a series takes over.
 HWY_INLINE Vector NearZero(Vector x, float reach, Vector near, Vector far) {
   return hn::IfThenElse(hn::Lt(hn::Abs(x), Splat(reach)), near, far);
-}
-
-HWY_INLINE Vector Tanh(Vector x) {
-  const Vector series =
-      Polynomial(hn::Mul(x, x), 1, -1. / 3, 2. / 15, -17. / 315, 62. / 2835);
-  return NearZero(x, 0.3F, hn::Mul(x, series),
-                  hn::MulAdd(Splat(2), Sigmoid(hn::Add(x, x)), Splat(-1)));
 }
 
 // erfc(|x|), within 1.5e-7: Abramowitz and Stegun, formula 7.1.26.
@@ -94,27 +114,6 @@ HWY_INLINE Vector Erf(Vector x) {
                                    1. / 216, -1. / 1320);
   return NearZero(x, 0.5F, hn::Mul(hn::Mul(x, Splat(1.12837917F)), series),
                   hn::CopySign(hn::Sub(Splat(1), ErfcOfAbs(x)), x));
-}
-
-// max(x, 0) - |x| * P(-|x|). The logarithm of the normal distribution P is a
-// minimax fit that keeps the result within 2e-7.
-HWY_INLINE Vector Gelu(Vector x) {
-  const Vector size = hn::Abs(x);
-  const Vector near = hn::Min(size, Splat(6));
-  const Vector tail = PowerOfTwo(
-      Polynomial(near, -0.999999352, -1.1511367, -0.458969844, -0.0531510888,
-                 0.00791633103, -0.000720493017, 2.76638584e-05));
-  // Unlike a maximum, this gives NaN for minus infinity, as the definition
-  // does.
-  const Vector positive =
-      hn::MulAdd(Splat(0.5F), x, hn::Mul(Splat(0.5F), size));
-  return hn::NegMulAdd(near, tail, positive);
-}
-
-HWY_INLINE Vector GeluTanh(Vector x) {
-  constexpr double kScale = 1.5957691216;  // 2 * sqrt(2 / pi)
-  return hn::Mul(x, Sigmoid(hn::Mul(x, Polynomial(hn::Mul(x, x), kScale,
-                                                  kScale * 0.044715))));
 }
 
 // By log(1 + e) = 2 * atanh(e / (2 + e)).
@@ -180,6 +179,9 @@ void MapRare(Strip strip, UnaryKind kind) {
   });                                                 \
   break
 
+#define INFERRY_MAP_SEVERAL(function) \
+  return Map<4>(strip, [](auto& all) INFERRY_INLINE { function(all); })
+
 void MapStrip(const op::Unary& op, const Strip& strip) {
   const Vector alpha = Splat(op.alpha);
   const Vector beta = Splat(op.beta);
@@ -202,9 +204,9 @@ void MapStrip(const op::Unary& op, const Strip& strip) {
     case UnaryKind::kErf:
       INFERRY_MAP(Erf(v));
     case UnaryKind::kTanh:
-      INFERRY_MAP(Tanh(v));
+      INFERRY_MAP_SEVERAL(Tanhs);
     case UnaryKind::kSigmoid:
-      return Map<4>(strip, Sigmoids<false>());
+      INFERRY_MAP_SEVERAL(Sigmoids);
     case UnaryKind::kSoftplus:
       INFERRY_MAP(Softplus(v));
     case UnaryKind::kLeakyRelu:
@@ -217,11 +219,11 @@ void MapStrip(const op::Unary& op, const Strip& strip) {
     case UnaryKind::kHardSwish:
       INFERRY_MAP(hn::Mul(v, HardSigmoid(v, alpha, beta)));
     case UnaryKind::kSilu:
-      return Map<4>(strip, Sigmoids<true>());
+      INFERRY_MAP_SEVERAL(Silus);
     case UnaryKind::kGelu:
-      INFERRY_MAP(Gelu(v));
+      INFERRY_MAP_SEVERAL(Gelus);
     case UnaryKind::kGeluTanh:
-      INFERRY_MAP(GeluTanh(v));
+      INFERRY_MAP_SEVERAL(GeluTanhs);
     case UnaryKind::kFloor:
     case UnaryKind::kCeil:
     case UnaryKind::kRound:
@@ -237,6 +239,7 @@ void MapStrip(const op::Unary& op, const Strip& strip) {
 }
 
 #undef INFERRY_MAP
+#undef INFERRY_MAP_SEVERAL
 
 void UnaryLoop(const op::Unary& op, const float* x, float* y, int64_t count) {
   MapStrip(op, {x, y, count});
@@ -263,6 +266,10 @@ void ClampAddClamp(const Bounds& first, const Bounds& last, TailBlock block) {
   const Vector last_high = Splat(last.high);
   const bool clamp_first = first.clamps;
   const bool clamp_last = last.clamps;
+  if (block.sums.stride == block.columns && block.out.stride == block.columns &&
+      (!kResidual || block.residual.stride == block.columns)) {
+    block.columns *= std::exchange(block.rows, 1);
+  }
   for (int64_t row = 0; row < block.rows; ++row) {
     const float* sums = block.sums.row(row);
     float* out = block.out.row(row);
@@ -278,8 +285,22 @@ void ClampAddClamp(const Bounds& first, const Bounds& last, TailBlock block) {
   }
 }
 
-void UnaryRows(const op::Unary& op, const TailBlock& block, Matrix x,
+void SlopeRows(const float* slopes, const TailBlock& block, Matrix x,
                Matrix y) {
+  for (int64_t c = 0; c < block.columns; c += kLanes) {
+    const int64_t left = block.columns - c;
+    const Vector slope = Read(slopes + c);
+    for (int64_t row = 0; row < block.rows; ++row) {
+      WriteUpTo(left, LeakyRelu(ReadUpTo(left, x.row(row) + c), slope),
+                y.row(row) + c);
+    }
+  }
+}
+
+void UnaryRows(const op::Unary& op, const Tail& tail, const TailBlock& block,
+               Matrix x, Matrix y) {
+  if (op.kind == UnaryKind::kLeakyRelu && tail.slopes != nullptr)
+    return SlopeRows(tail.slopes->data() + block.first_column, block, x, y);
   if (x.stride == block.columns && y.stride == block.columns) {
     return UnaryLoop(op, x.data, y.data, block.rows * block.columns);
   }
@@ -295,7 +316,7 @@ void UnaryRows(const op::Unary& op, const TailBlock& block, Matrix x,
   }
 }
 
-void TailLoop(const Tail& tail, TailBlock block) {
+void TailLoop(const Tail& tail, const TailBlock& block) {
   const bool has_residual = block.residual.data != nullptr;
   const Bounds first(tail.activation);
   const Bounds last(tail.final_activation);
@@ -304,13 +325,9 @@ void TailLoop(const Tail& tail, TailBlock block) {
     const bool ends_here =
         !has_residual && !tail.final_activation &&
         (block.out.stride == block.columns || block.columns % kLanes == 0);
-    UnaryRows(*tail.activation, block, block.sums,
+    UnaryRows(*tail.activation, tail, block, block.sums,
               ends_here ? block.out : block.sums);
     if (ends_here) return;
-  }
-  if (block.sums.stride == block.columns && block.out.stride == block.columns &&
-      (!has_residual || block.residual.stride == block.columns)) {
-    block.columns *= std::exchange(block.rows, 1);
   }
   if (has_residual) {
     ClampAddClamp<true>(first, last, block);
@@ -318,7 +335,7 @@ void TailLoop(const Tail& tail, TailBlock block) {
     ClampAddClamp<false>(first, last, block);
   }
   if (tail.final_activation && !last.clamps) {
-    UnaryRows(*tail.final_activation, block, block.out, block.out);
+    UnaryRows(*tail.final_activation, tail, block, block.out, block.out);
   }
 }
 

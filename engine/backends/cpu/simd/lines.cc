@@ -96,6 +96,108 @@ HWY_INLINE void SoftmaxOf(bool log, Walk walk, const float* x, float* y) {
   }
 }
 
+// Enough vectors to hide the latency of each.
+constexpr int kAtOnce = 4;
+
+// Folds a line, lane by lane. add(totals, values, at) takes arrays of kAtOnce
+// vectors or of one, which start at element `at`. `join` merges two totals.
+template <typename Add, typename Join>
+HWY_INLINE Vector FoldLine(const float* x, int64_t length, float fill,
+                           Vector start, const Add& add, const Join& join) {
+  Vector total = start;
+  int64_t at = 0;
+  while (at + kAtOnce * kLanes <= length) {
+    Vector parts[kAtOnce] = {start, start, start, start};
+    const int64_t end = std::min(length, at + kAtOnce * kStretch * kLanes);
+    for (; at + kAtOnce * kLanes <= end; at += kAtOnce * kLanes) {
+      Vector values[kAtOnce];
+      INFERRY_EACH(k, kAtOnce) values[k] = Read(x + at + k * kLanes);
+      add(parts, values, at);
+    }
+    total =
+        join(total, join(join(parts[0], parts[1]), join(parts[2], parts[3])));
+  }
+  Vector rest[] = {start};
+  for (; at < length; at += kLanes) {
+    Vector values[] = {ReadUpTo(length - at, x + at, fill)};
+    add(rest, values, at);
+  }
+  return join(total, rest[0]);
+}
+
+// The sum of change(values, at), which changes an array of them in place.
+template <typename Change>
+HWY_INLINE Vector SumOfLine(const float* x, int64_t length, float fill,
+                            const Change& change) {
+  return SumOf(FoldLine(
+      x, length, fill, Splat(0),
+      [&]<int kCount>(Vector(&totals)[kCount], Vector(&values)[kCount],
+                      int64_t at) INFERRY_INLINE {
+        change(values, at);
+        INFERRY_EACH(k, kCount) totals[k] = hn::Add(totals[k], values[k]);
+      },
+      [](Vector a, Vector b) INFERRY_INLINE { return hn::Add(a, b); }));
+}
+
+// It may lose a NaN.
+HWY_INLINE Vector LargestOfLine(const float* x, int64_t length) {
+  return Line::Max(FoldLine(
+      x, length, -kInfinity, Splat(-kInfinity),
+      []<int kCount>(Vector(&totals)[kCount], Vector(&values)[kCount], int64_t)
+          INFERRY_INLINE {
+            INFERRY_EACH(k, kCount) totals[k] = hn::Max(totals[k], values[k]);
+          },
+      [](Vector a, Vector b) INFERRY_INLINE { return hn::Max(a, b); }));
+}
+
+// Writes exp(x - largest), and returns its sum.
+HWY_INLINE Vector ExponentialsOfLine(const float* x, int64_t length,
+                                     Vector largest, float* y) {
+  return SumOfLine(
+      x, length, -kInfinity,
+      [&]<int kCount>(Vector(&values)[kCount], int64_t at) INFERRY_INLINE {
+        Vector near[kCount];
+        Vector scale[kCount];
+        INFERRY_EACH(k, kCount) {
+          values[k] = AtLeast(hn::Sub(values[k], largest), Splat(-88));
+        }
+        Powers<Base::kE>(values, near, scale);
+        INFERRY_EACH(k, kCount) {
+          values[k] = hn::Mul(near[k], scale[k]);
+          WriteUpTo(kCount > 1 ? kLanes : length - at, values[k],
+                    y + at + k * kLanes);
+        }
+      });
+}
+
+// Each pass over a line waits for the one before, so short lines take their
+// passes together.
+constexpr int64_t kLinesAtOnce = 8;
+
+int64_t LinesAtOnce(int64_t length) { return length <= 512 ? kLinesAtOnce : 1; }
+
+void SoftmaxOfLines(const Lines& lines, const float* x, float* y) {
+  const int64_t length = lines.length;
+  const int64_t most = LinesAtOnce(length);
+  for (int64_t left = lines.count; left > 0; left -= most) {
+    const int64_t count = std::min(left, most);
+    Vector of_line[kLinesAtOnce];
+    for (int64_t i = 0; i < count; ++i)
+      of_line[i] = LargestOfLine(x + i * length, length);
+    for (int64_t i = 0; i < count; ++i, x += length) {
+      of_line[i] = Divide(
+          Splat(1), ExponentialsOfLine(x, length, of_line[i], y + i * length));
+    }
+    for (int64_t i = 0; i < count; ++i, y += length) {
+      const Vector scale = of_line[i];
+      int64_t at = 0;
+      for (; at + kLanes <= length; at += kLanes)
+        Write(hn::Mul(Read(y + at), scale), y + at);
+      for (; at < length; ++at) y[at] *= hn::GetLane(scale);
+    }
+  }
+}
+
 // Turned into columns, as a detector's few classes would leave most lanes idle.
 void SoftmaxOfShortLines(bool log, const Lines& lines, const float* x,
                          float* y) {
@@ -120,6 +222,8 @@ void SoftmaxLoop(bool log, const Lines& lines, const float* x, float* y) {
   const auto [count, length, step] = lines;
   if (step == 1 && length <= kShortLine) {
     SoftmaxOfShortLines(log, lines, x, y);
+  } else if (step == 1 && !log) {
+    SoftmaxOfLines(lines, x, y);
   } else if (step == 1) {
     for (int64_t i = 0; i < count; ++i)
       SoftmaxOf(log, Line{length}, x + i * length, y + i * length);
@@ -129,44 +233,47 @@ void SoftmaxLoop(bool log, const Lines& lines, const float* x, float* y) {
   }
 }
 
-// Lane by lane.
-HWY_INLINE Vector TotalOf(Line line, const float* x) {
-  const int64_t steps = line.steps();
-  Vector total = Splat(0);
-  for (int64_t i = 0; i < steps;) {
-    Vector part = Splat(0);
-    for (const int64_t end = std::min(steps, i + kStretch); i < end; ++i)
-      part = hn::Add(part, line.Get(x, i, 0));
-    total = hn::Add(total, part);
-  }
-  return total;
-}
-
 void LayerNormLoop(float epsilon, const Lines& lines, const float* x,
                    const float* scale, const float* shift, float* y) {
-  const Line line{lines.length};
-  const int64_t steps = line.steps();
-  const Vector length = Splat(line.length);
-  for (int64_t row = 0; row < lines.count;
-       ++row, x += line.length, y += line.length) {
-    const Vector mean = Divide(SumOf(TotalOf(line, x)), length);
-    const float fill = hn::GetLane(mean);
-    Vector squares = Splat(0);
-    for (int64_t i = 0; i < steps;) {
-      Vector part = Splat(0);
-      for (const int64_t end = std::min(steps, i + kStretch); i < end; ++i) {
-        const Vector centred = hn::Sub(line.Get(x, i, fill), mean);
-        part = hn::MulAdd(centred, centred, part);
-      }
-      squares = hn::Add(squares, part);
+  const int64_t length = lines.length;
+  const int64_t most = LinesAtOnce(length);
+  for (int64_t left = lines.count; left > 0; left -= most) {
+    const int64_t count = std::min(left, most);
+    Vector means[kLinesAtOnce];
+    Vector factors[kLinesAtOnce];
+    for (int64_t i = 0; i < count; ++i) {
+      means[i] = Divide(SumOfLine(x + i * length, length, 0,
+                                  [](auto&, int64_t) INFERRY_INLINE {}),
+                        Splat(length));
     }
-    const Vector variance = Divide(SumOf(squares), length);
-    const Vector factor =
-        Divide(Splat(1), hn::Sqrt(hn::Add(variance, Splat(epsilon))));
-    for (int64_t i = 0; i < steps; ++i) {
-      const Vector normal = hn::Mul(hn::Sub(line.Get(x, i, 0), mean), factor);
-      line.Put(hn::MulAdd(normal, line.Get(scale, i, 0), line.Get(shift, i, 0)),
-               y, i);
+    for (int64_t i = 0; i < count; ++i) {
+      const Vector mean = means[i];
+      const Vector squares = SumOfLine(
+          x + i * length, length, hn::GetLane(mean),
+          [&]<int kCount>(Vector(&values)[kCount], int64_t) INFERRY_INLINE {
+            INFERRY_EACH(k, kCount) {
+              const Vector centred = hn::Sub(values[k], mean);
+              values[k] = hn::Mul(centred, centred);
+            }
+          });
+      const Vector variance = Divide(squares, Splat(length));
+      factors[i] =
+          Divide(Splat(1), hn::Sqrt(hn::Add(variance, Splat(epsilon))));
+    }
+    for (int64_t i = 0; i < count; ++i, x += length, y += length) {
+      const Vector mean = means[i];
+      const Vector factor = factors[i];
+      const auto put = [&](int64_t at, int64_t lanes) INFERRY_INLINE {
+        const Vector normal =
+            hn::Mul(hn::Sub(ReadUpTo(lanes, x + at), mean), factor);
+        WriteUpTo(lanes,
+                  hn::MulAdd(normal, ReadUpTo(lanes, scale + at),
+                             ReadUpTo(lanes, shift + at)),
+                  y + at);
+      };
+      int64_t at = 0;
+      for (; at + kLanes <= length; at += kLanes) put(at, kLanes);
+      if (at < length) put(at, length - at);
     }
   }
 }

@@ -78,7 +78,7 @@ class Tile {
 
   HWY_INLINE void Apply(const Ramp& ramp) {
     WithRamp(ramp, [&](const auto& f) INFERRY_INLINE {
-      INFERRY_EACH_SUM sums_[r][v] = f(sums_[r][v]);
+      INFERRY_EACH_SUM sums_[r][v] = f(sums_[r][v], v * kLanes);
     });
   }
 
@@ -171,10 +171,9 @@ HWY_NOINLINE void MultiplyTiles(const PanelProduct& p, int64_t row,
     tile.Start(p.start.from(row, 0));
     tile.Accumulate(p, row, fetcher);
     tile.Apply(p.first);
-    if (p.residual.data != nullptr) {
+    if (p.residual.data != nullptr)
       tile.Add({p.residual.row(row), p.residual.stride}, rest);
-      tile.Apply(p.last);
-    }
+    tile.Apply(p.last);
     const Matrix out = {p.out.row(row), p.out.stride};
     if (rest == kLanes) {
       tile.Store(out, kLanes);

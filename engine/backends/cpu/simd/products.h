@@ -18,7 +18,6 @@ struct Registers {
 
 Registers RegistersInUse();
 
-inline constexpr int64_t kLineFloats = 16;  // In one line of the cache.
 inline constexpr int64_t kTileRows = 6;
 inline constexpr int64_t kMaxPanelColumns = 64;
 
@@ -32,7 +31,7 @@ struct Scatter {
   int64_t run = 1;
 };
 
-// out = first(start + left x right), and with a residual last(that + residual).
+// out = last(first(start + left x right) + residual)
 struct PanelProduct {
   int64_t rows;
   int64_t columns;

@@ -8,8 +8,11 @@
 
 #include <cstdint>
 #include <limits>
+#include <memory>
 #include <optional>
 #include <span>
+#include <utility>
+#include <vector>
 
 #include "engine/backends/cpu/elementwise/block.h"
 #include "engine/backends/ragged.h"
@@ -17,6 +20,8 @@
 #include "engine/graph/window_axis.h"
 
 namespace inferry::cpu::simd {
+
+inline constexpr int64_t kLineFloats = 16;  // In one line of the cache.
 
 // Rows that lie `stride` floats apart. A stride of 0 repeats one row.
 template <typename T>
@@ -78,21 +83,37 @@ struct Ramp {
   Kind kind = kNone;
   float alpha = 0;
   float beta = 0;
+  // For a leaky ReLU, in place of `alpha`: one for each column, read in whole
+  // vectors. May be null.
+  const float* slopes = nullptr;
 };
 
 // What follows a convolution's sums and bias.
 struct Tail {
   explicit Tail(const op::Conv& op)
-      : activation(op.activation), final_activation(op.final_activation) {}
-
-  bool FitsInRegisters(bool has_residual) const {
-    return (!activation || Ramp::Of(activation).kind != Ramp::kNone) &&
-           (has_residual ? Clamp::Expresses(final_activation)
-                         : !final_activation);
+      : activation(op.activation), final_activation(op.final_activation) {
+    if (op.slopes.empty()) return;
+    auto padded = std::make_shared<std::vector<float>>(op.slopes);
+    padded->resize(padded->size() + kLineFloats);
+    slopes = std::move(padded);
   }
+
+  // Whether it is First, the residual if there is one, and Last.
+  bool FitsInRegisters() const {
+    return (!activation || Ramp::Of(activation).kind != Ramp::kNone) &&
+           Clamp::Expresses(final_activation);
+  }
+  Ramp First(int64_t first_column) const {
+    Ramp ramp = Ramp::Of(activation);
+    if (ramp.kind == Ramp::kLeakyRelu && slopes != nullptr)
+      ramp.slopes = slopes->data() + first_column;
+    return ramp;
+  }
+  Clamp Last() const { return Clamp::Of(final_activation); }
 
   std::optional<op::Unary> activation;
   std::optional<op::Unary> final_activation;
+  std::shared_ptr<const std::vector<float>> slopes;  // May be null.
 };
 
 struct TailBlock {
@@ -101,6 +122,7 @@ struct TailBlock {
   Matrix sums;           // Used as working space.
   ConstMatrix residual;  // May be null.
   Matrix out;            // May be `sums` or `residual`.
+  int64_t first_column;  // Among the layer's.
 };
 
 void ApplyTail(const Tail& tail, const TailBlock& block);

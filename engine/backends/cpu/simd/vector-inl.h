@@ -11,6 +11,7 @@
 
 #include <cstdint>
 #include <limits>
+#include <numbers>
 #include <type_traits>
 
 #include "engine/backends/cpu/simd/simd.h"
@@ -143,19 +144,28 @@ HWY_INLINE V Divide(V a, V b) {
 #endif
 }
 
-// Highway's Min and Max treat NaN differently on each instruction set.
+// Highway's Min and Max treat NaN differently on each instruction set. The x86
+// instructions give their second operand if either is NaN, and a true mask is a
+// NaN.
 template <typename V>
 HWY_INLINE V Larger(V a, V b) {
+#if HWY_TARGET == HWY_AVX2
+  return hn::Or(hn::Max(b, a), hn::VecFromMask(hn::DFromV<V>(), hn::IsNaN(b)));
+#else
   return hn::IfThenElse(hn::Or(hn::Gt(a, b), hn::IsNaN(a)), a, b);
+#endif
 }
 
 template <typename V>
 HWY_INLINE V Smaller(V a, V b) {
+#if HWY_TARGET == HWY_AVX2
+  return hn::Or(hn::Min(b, a), hn::VecFromMask(hn::DFromV<V>(), hn::IsNaN(b)));
+#else
   return hn::IfThenElse(hn::Or(hn::Lt(a, b), hn::IsNaN(a)), a, b);
+#endif
 }
 
-// These three keep a NaN in `x`. The x86 instructions give their second operand
-// if either is NaN.
+// These three keep a NaN in `x`.
 template <typename V>
 HWY_INLINE V AtLeast(V x, V low) {
 #if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
@@ -187,29 +197,36 @@ HWY_INLINE Vector HardSigmoid(Vector x, Vector alpha, Vector beta) {
   return Clip(hn::MulAdd(alpha, x, beta), Splat(0), Splat(1));
 }
 
-// Calls each(f), where f is `ramp` on one vector, unless it does nothing.
+// Calls each(f), unless `ramp` does nothing. f(x, column) is `ramp` on the
+// vector that starts at that column.
 template <typename Each>
 HWY_INLINE void WithRamp(const Ramp& ramp, const Each& each) {
   if (ramp.kind == Ramp::kNone) return;
   const Vector alpha = Splat(ramp.alpha);
   const Vector beta = Splat(ramp.beta);
   if (ramp.kind == Ramp::kLeakyRelu) {
-    each([&](Vector x) INFERRY_INLINE { return LeakyRelu(x, alpha); });
+    const float* slopes = ramp.slopes;
+    each([&](Vector x, int64_t column) INFERRY_INLINE {
+      return LeakyRelu(x, slopes == nullptr ? alpha : Read(slopes + column));
+    });
   } else if (ramp.kind == Ramp::kHardSwish) {
-    each([&](Vector x) INFERRY_INLINE {
+    each([&](Vector x, int64_t) INFERRY_INLINE {
       return hn::Mul(x, HardSigmoid(x, alpha, beta));
     });
   } else if (ramp.beta == kInfinity) {
-    each([&](Vector x) INFERRY_INLINE { return AtLeast(x, alpha); });
+    each([&](Vector x, int64_t) INFERRY_INLINE { return AtLeast(x, alpha); });
   } else {
-    each([&](Vector x) INFERRY_INLINE { return Clip(x, alpha, beta); });
+    each([&](Vector x, int64_t)
+             INFERRY_INLINE { return Clip(x, alpha, beta); });
   }
 }
 
+// For vectors that all start at `column`.
 template <int kCount>
-HWY_INLINE void ApplyRamp(const Ramp& ramp, Vector (&x)[kCount]) {
+HWY_INLINE void ApplyRamp(const Ramp& ramp, int64_t column,
+                          Vector (&x)[kCount]) {
   WithRamp(ramp, [&](const auto& f) INFERRY_INLINE {
-    INFERRY_EACH(i, kCount) x[i] = f(x[i]);
+    INFERRY_EACH(i, kCount) x[i] = f(x[i], column);
   });
 }
 
@@ -220,6 +237,58 @@ HWY_INLINE Vector Polynomial(Vector x, double first, Rest... rest) {
     return Splat(first);
   } else {
     return hn::MulAdd(x, Polynomial(x, rest...), Splat(first));
+  }
+}
+
+// The same of several vectors. One vector's steps all wait on each other, so
+// each step is taken for all.
+template <int kCount, typename... Rest>
+HWY_INLINE void Polynomials(const Vector (&x)[kCount], Vector (&y)[kCount],
+                            double first, Rest... rest) {
+  if constexpr (sizeof...(rest) == 0) {
+    INFERRY_EACH(k, kCount) y[k] = Splat(first);
+  } else {
+    Polynomials(x, y, rest...);
+    INFERRY_EACH(k, kCount) y[k] = hn::MulAdd(x[k], y[k], Splat(first));
+  }
+}
+
+// 2^x, e^x or e^-x.
+enum class Base : uint8_t { kTwo, kE, kInverseOfE };
+
+// A power as near * scale, in as few instructions as may be: networks spend
+// more time here than on any other function. The scale is from 2^-127, which
+// comes out as 0, to 2^128, which comes out as infinity.
+template <Base kBase, int kCount>
+HWY_INLINE void Powers(const Vector (&x)[kCount], Vector (&near)[kCount],
+                       Vector (&scale)[kCount]) {
+  constexpr double kSign = kBase == Base::kInverseOfE ? -1 : 1;
+  constexpr double kBits =
+      kBase == Base::kTwo ? 1 : kSign * std::numbers::log2e;
+  // Adding this leaves the scale's exponent field in the low bits.
+  const Vector rounder = Splat(0x1.8p23F + 127);
+  Vector rest[kCount];
+  INFERRY_EACH(k, kCount) {
+    scale[k] = kBase == Base::kTwo ? hn::Add(x[k], rounder)
+                                   : hn::MulAdd(x[k], Splat(kBits), rounder);
+  }
+  INFERRY_EACH(k, kCount) {
+    const Vector power = hn::Sub(scale[k], rounder);
+    // ln 2 in two parts, the first exact in few bits.
+    rest[k] =
+        kBase == Base::kTwo
+            ? hn::Sub(x[k], power)
+            : hn::MulAdd(power, Splat(kSign * 2.12194440e-4),
+                         hn::MulAdd(power, Splat(kSign * -0.693359375), x[k]));
+  }
+  // A minimax fit of 2^x on [-1/2, 1/2], within 1e-7.
+  constexpr double kSquare = kBits * kBits;
+  Polynomials(rest, near, 1, 0.693146978 * kBits, 0.24022242 * kSquare,
+              0.0555073376 * kSquare * kBits, 0.00967151798 * kSquare * kSquare,
+              0.00132647423 * kSquare * kSquare * kBits);
+  INFERRY_EACH(k, kCount) {
+    scale[k] = hn::BitCast(Wide(), hn::ShiftLeft<23>(hn::BitCast(
+                                       hn::RebindToSigned<Wide>(), scale[k])));
   }
 }
 
@@ -250,20 +319,6 @@ HWY_INLINE Vector PositiveExponential(Vector x) {
 HWY_INLINE Vector Exponential(Vector x) {
   return hn::IfThenZeroElse(hn::Lt(x, Splat(kLowestExponent)),
                             PositiveExponential(x));
-}
-
-// 2^x for x from -125 to 127; a NaN gives any value.
-HWY_INLINE Vector PowerOfTwo(Vector x) {
-  const hn::RebindToSigned<Wide> integers;
-  const Vector rounder = Splat(0x1.8p23F);
-  const Vector shifted = hn::Add(x, rounder);
-  // A minimax fit on [-1/2, 1/2], within 1e-7.
-  const Vector near =
-      Polynomial(hn::Sub(x, hn::Sub(shifted, rounder)), 1, 0.693146978,
-                 0.24022242, 0.0555073376, 0.00967151798, 0.00132647423);
-  return hn::BitCast(
-      Wide(), hn::Add(hn::BitCast(integers, near),
-                      hn::ShiftLeft<23>(hn::BitCast(integers, shifted))));
 }
 
 }  // namespace inferry::cpu::simd::HWY_NAMESPACE

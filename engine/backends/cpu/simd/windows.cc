@@ -218,9 +218,9 @@ void SlideFilter(const WindowRow& row, Filter filter, const Ramp& ramp) {
 
 constexpr int kBlockPixels = 8;
 
-// Every channel of kBlockPixels outputs, which lie `dilation` apart. A row
-// of weights is in registers while its pixels pass, and each is read once. The
-// sums go in the order of SlidePixels.
+// Every channel of kBlockPixels outputs, which lie `dilation` apart. A
+// row of weights is in registers while its pixels pass, and each is read once.
+// The sums go in the order of SlidePixels.
 template <int kTaps, int kStride, bool kMayBeOutside>
 HWY_INLINE void FilterPixels(const WindowRow& row, Filter filter,
                              const Ramp& ramp, int64_t pixel) {
@@ -256,7 +256,7 @@ HWY_INLINE void FilterPixels(const WindowRow& row, Filter filter,
         }
       }
     }
-    ApplyRamp(ramp, totals);
+    ApplyRamp(ramp, channel, totals);
     float* y = row.y + pixel * row.y_pitch + channel;
     INFERRY_EACH(i, kBlockPixels) {
       if (!kMayBeOutside || i * y_step < y_end)
@@ -403,13 +403,13 @@ HWY_EXPORT(PoolLoop);
 
 void Depthwise(const WindowRow& row, const float* filters, const float* bias,
                const Tail& tail, ConstMatrix residual) {
-  const bool only_ramps =
-      residual.data == nullptr && tail.FitsInRegisters(false);
+  const bool only_ramps = residual.data == nullptr && !tail.final_activation &&
+                          tail.FitsInRegisters();
   const bool applied = HWY_DYNAMIC_DISPATCH(DepthwiseLoop)(
-      row, filters, bias, only_ramps ? Ramp::Of(tail.activation) : Ramp{});
+      row, filters, bias, only_ramps ? tail.First(0) : Ramp{});
   if (only_ramps && applied) return;
   const Matrix y = {row.y, row.y_pitch};
-  ApplyTail(tail, {row.axis.output, row.channels, y, residual, y});
+  ApplyTail(tail, {row.axis.output, row.channels, y, residual, y, 0});
 }
 
 void Pool(op::Pool::Kind kind, const WindowRow& row) {

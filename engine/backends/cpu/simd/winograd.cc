@@ -35,6 +35,10 @@ template <int kPoints>
 HWY_INLINE void ToPoints(const Vector (&d)[kPoints], Vector (&t)[kPoints]) {
   if constexpr (kPoints == 1) {
     t[0] = d[0];
+  } else if constexpr (kPoints == kStridedPoints) {
+    t[0] = hn::Sub(d[0], d[2]);
+    INFERRY_EACH(i, 3) t[i + 1] = d[i + 1];
+    t[4] = hn::Sub(d[4], d[2]);
   } else {
     constexpr int kPairs = kPoints / 2 - 1;
     static constexpr auto kAt = PositivePoints(kPoints);
@@ -56,7 +60,10 @@ HWY_INLINE void ToPoints(const Vector (&d)[kPoints], Vector (&t)[kPoints]) {
 template <int kPoints, int kOutputs>
 HWY_INLINE void FromPoints(const Vector (&t)[kPoints], Vector (&y)[kOutputs]) {
   y[0] = t[0];
-  if constexpr (kPoints > 1) {
+  if constexpr (kPoints == kStridedPoints) {
+    y[0] = hn::Add(hn::Add(t[0], t[2]), t[1]);
+    y[1] = hn::Add(hn::Add(t[4], t[2]), t[3]);
+  } else if constexpr (kPoints > 1) {
     static constexpr auto kAt = PositivePoints(kPoints);
     y[kOutputs - 1] = t[kPoints - 1];
     INFERRY_EACH(i, kPoints / 2 - 1) {
@@ -150,17 +157,16 @@ void Output(const OutputTile& given) {
         INFERRY_EACH(y, kHeight) line[y] = rows[y][x];
         FromPoints(line, result);
         INFERRY_EACH(y, kDown.outputs) result[y] = hn::Add(result[y], bias);
-        ApplyRamp(tile.first, result);
+        ApplyRamp(tile.first, c, result);
         INFERRY_EACH(y, kDown.outputs) {
           if (y == tile.height) break;
           const int64_t pixel = y * tile.map_width + x;
           Vector value = result[y];
           if (tile.residual.data != nullptr) {
-            value = Clamped(
-                tile.last,
-                hn::Add(value, ReadUpTo(count, tile.residual.row(pixel) + c)));
+            value =
+                hn::Add(value, ReadUpTo(count, tile.residual.row(pixel) + c));
           }
-          WriteUpTo(count, value, tile.out.row(pixel) + c);
+          WriteUpTo(count, Clamped(tile.last, value), tile.out.row(pixel) + c);
         }
       }
     }

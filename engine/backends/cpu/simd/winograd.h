@@ -13,10 +13,11 @@ namespace inferry::cpu::simd {
 
 // F(outputs, taps) along one axis. By default it leaves the axis alone.
 struct TileAxis {
-  constexpr int points() const { return outputs + taps - 1; }
+  constexpr int points() const { return (outputs - 1) * stride + taps; }
 
   int outputs = 1;
   int taps = 1;
+  int stride = 1;  // 2 only for F(2, 3).
 };
 
 struct TileShape {
@@ -31,6 +32,7 @@ struct TileShape {
 inline constexpr auto kTileShapes = std::to_array<TileShape>({
     {{2, 3}, {2, 3}, "Winograd 2x2"},
     {{4, 3}, {4, 3}, "Winograd 4x4"},
+    {{2, 3, 2}, {2, 3, 2}, "Winograd 2x2"},
     {{2, 5}, {2, 5}, "Winograd 2x2"},
     {{}, {4, 3}, "Winograd 1x4"},
     {{4, 3}, {}, "Winograd 4x1"},
@@ -39,11 +41,14 @@ inline constexpr auto kTileShapes = std::to_array<TileShape>({
     {{}, {2, 7}, "Winograd 1x2"},
     {{2, 7}, {}, "Winograd 2x1"},
 });
+// Only an axis of stride 2 has so many. Its two outputs share the product of
+// the middle pixel with the sum of the outer taps.
+inline constexpr int kStridedPoints = 5;
 inline constexpr int kMaxAxisPoints = 8;
 inline constexpr int kMaxTilePoints = 36;
 inline constexpr int kMaxTileOutputs = 16;
 
-// An axis interpolates at 0, at plus and minus each of its first
+// Any other axis interpolates at 0, at plus and minus each of its first
 // `points / 2 - 1` of these, and at infinity.
 constexpr std::array<double, 3> PositivePoints(int points) {
   // These round less than the usual 1 and 2.

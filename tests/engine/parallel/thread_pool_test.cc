@@ -1,8 +1,8 @@
+#include "engine/parallel/thread_pool.h"
+
 #include <unistd.h>
 
 #include <atomic>
-#include <chrono>
-#include <fstream>
 #include <future>
 #include <latch>
 #include <memory>
@@ -13,8 +13,8 @@
 #include <vector>
 
 #include "engine/base/checkpoint.h"
-#include "engine/parallel/thread_pool.h"
 #include "gtest/gtest.h"
+#include "tests/engine/parallel/thread_state.h"
 #include "tests/engine/support/stops.h"
 
 namespace inferry {
@@ -38,7 +38,8 @@ TEST(ThreadPool, VisitsEachIndexOnceOnAtMostWidthThreads) {
 }
 
 TEST(ThreadPool, LendsNoHelperWhileJobsFillItsCores) {
-  const auto pool = *ThreadPool::Create(8, ThreadPool::Idling::kSpin, 2);
+  const auto pool = *ThreadPool::Create(8, ThreadPool::Idling::kSpin,
+                                        std::vector<NumaNode>{{{0, 1}, 2}});
   std::latch started(3);
   std::latch ended(3);
   std::promise<void> release;
@@ -78,7 +79,6 @@ TEST(ThreadPool, FinishesJobsWithNestedLoopsBeforeItEnds) {
   EXPECT_EQ(count, 50 * 4 * 5);
 }
 
-// More than a loop has stretches of indices.
 constexpr int kManyThreads = 70;
 
 TEST(ThreadPool, UsesEveryOneOfManyThreads) {
@@ -167,15 +167,6 @@ TEST(ThreadPool, HelpersAreUnderTheCallersControlAndJobsUnderNone) {
   expect_control(nullptr);
 }
 
-// The state that Linux shows for a thread: 'S' while it sleeps.
-char StateOf(pid_t thread) {
-  std::string line;
-  std::getline(
-      std::ifstream("/proc/self/task/" + std::to_string(thread) + "/stat"),
-      line);
-  return line.at(line.rfind(')') + 2);
-}
-
 TEST(ThreadPool, ACallerSleepsWhileAHelperIsInALongTask) {
   const auto pool = *ThreadPool::Create(2);
   const pid_t owner = gettid();
@@ -188,12 +179,8 @@ TEST(ThreadPool, ACallerSleepsWhileAHelperIsInALongTask) {
       return;
     }
     helper_started = true;
-    const auto limit =
-        std::chrono::steady_clock::now() + std::chrono::seconds(60);
-    while (!owner_ended || StateOf(owner) != 'S') {
-      ASSERT_LT(std::chrono::steady_clock::now(), limit);
-      std::this_thread::yield();
-    }
+    while (!owner_ended) std::this_thread::yield();
+    EXPECT_TRUE(test::FallsAsleep(owner));
   });
 }
 

@@ -13,63 +13,10 @@
 #include "engine/backends/reference/evaluate.h"
 #include "engine/graph/builder.h"
 #include "engine/tensor/convert.h"
-#include "tests/engine/cpu/harness.h"
+#include "tests/engine/cpu/conv_cases.h"
 
 namespace inferry::cpu {
 namespace {
-
-// Filters are scaled so that sums are near 1.
-constexpr double kSumTolerance = 1e-5;
-
-Sliding Square(Shape input, int64_t size, int64_t stride = 1) {
-  const int64_t pad = size / 2;
-  return {{{size, size}, {stride, stride}, {1, 1}, {pad, pad}, {pad, pad}},
-          std::move(input)};
-}
-
-std::optional<op::Unary> AnyActivation(Random& random) {
-  using enum UnaryKind;
-  if (random.Coin()) return std::nullopt;
-  return op::Unary{
-      random.Pick({kClamp, kClamp, kSilu, kGelu, kLeakyRelu, kHardSwish}),
-      0.125, 0.75};
-}
-
-// With a tail and an openness of its own choosing.
-Case ConvCase(Random& random, Sliding sliding, int64_t depth, int64_t outputs,
-              int64_t groups = 1) {
-  op::Conv conv{sliding.window, groups, AnyActivation(random), false,
-                AnyActivation(random)};
-  sliding.input.push_back(depth * groups);
-  Shape filters = conv.window.size;
-  filters.push_back(depth);
-  const float reach = 1 / std::sqrt(ElementCount(filters));
-  filters.insert(filters.begin(), outputs);
-  Case test{.op = conv,
-            .inputs = {random.Values(sliding.input),
-                       random.Values(filters, DType::kF32, reach),
-                       random.Values({outputs})},
-            .constants = {1, 2},
-            .tolerance = kSumTolerance};
-  if (random.Coin()) {
-    const auto graph = GraphOf(test);
-    const Dims& dims = graph->type(graph->outputs()[0].value).dims;
-    test.inputs.push_back(random.Values(ConstantShape(dims).value()));
-    std::get<op::Conv>(test.op).residual = true;
-  }
-  test.open = random.Coin();
-  // Our own products need a constant bias, so this leaves the layer to oneDNN.
-  if (random.Coin()) test.constants = {1};
-  return test;
-}
-
-Kernel KernelOf(const Case& test) {
-  const auto graph = GraphOf(test);
-  return MakeBackend()
-      ->Prepare({*graph, graph->UseCounts(), graph->nodes()[0]})
-      .value()
-      .value();
-}
 
 TEST(Conv, AnyWindow) {
   Repeat(250, [](Random& random) {
@@ -122,14 +69,6 @@ TEST(Conv, RoundsItsFactorsToBF16) {
   EXPECT_GE(ran, 20);
 }
 
-// With a constant bias. Checks that `method` runs it.
-void ExpectMethodAgrees(std::string_view method, Case test) {
-  test.constants = {1, 2};
-  const Kernel kernel = KernelOf(test);
-  ASSERT_EQ(std::string_view(kernel.method), method);
-  ExpectKernelAgrees(kernel, test);
-}
-
 TEST(Conv, PackedProductOverSlicesOfDepthAndPanels) {
   OnEachTarget(12, [](Random& random) {
     ExpectMethodAgrees(
@@ -173,6 +112,18 @@ TEST(Conv, WinogradWithOddChannelsAndEdges) {
       test.open = false;
       ExpectMethodAgrees(large ? "Winograd 4x4" : "Winograd 2x2", test);
     }
+  });
+}
+
+TEST(Conv, WinogradOfStrideTwo) {
+  OnEachTarget(6, [](Random& random) {
+    Sliding sliding = Square(
+        {random.Int(1, 2), random.Int(41, 48), random.Int(41, 48)}, 3, 2);
+    sliding.window.pad_before = {random.Int(0, 2), random.Int(0, 2)};
+    sliding.window.pad_after = {random.Int(0, 4), random.Int(0, 1)};
+    Case test = ConvCase(random, sliding, random.Pick({189, 192}), 197);
+    test.open = false;
+    ExpectMethodAgrees("Winograd 2x2", test);
   });
 }
 
@@ -471,33 +422,6 @@ TEST(Conv, DeclinesFiltersThatVary) {
                    .value());
 }
 
-TEST(MatMul, BroadcastsBatches) {
-  OnEachTarget(60, [](Random& random) {
-    const Shape batch(random.Int(0, 2), random.Int(1, 3));
-    const int64_t most = batch.empty() ? 300 : 40;
-    const int64_t depth = random.Pick({0, 1, 7, 64});
-    Shape a = random.Narrowed(batch);
-    Shape b = random.Narrowed(batch);
-    a.insert(a.end(), {random.Int(1, most), depth});
-    b.insert(b.end(), {depth, random.Int(1, most)});
-    ExpectAgrees(
-        {.op = op::MatMul{},
-         .inputs = {random.Values(a), random.Values(b, DType::kF32, 0.2F)},
-         .tolerance = kSumTolerance});
-  });
-}
-
-TEST(MatMul, OverSeveralPiecesOfDepthAndColumns) {
-  Repeat(2, [](Random& random) {
-    const int64_t depth = random.Int(257, 530);
-    ExpectAgrees(
-        {.op = op::MatMul{},
-         .inputs = {random.Values({16, 13, depth}),
-                    random.Values({16, depth, 261}, DType::kF32, 0.05F)},
-         .tolerance = kSumTolerance});
-  });
-}
-
 TEST(OneDnn, StartsNoThreadsOfItsOwn) {
   const auto count_threads = [] {
     return std::distance(std::filesystem::directory_iterator("/proc/self/task"),
@@ -516,35 +440,6 @@ TEST(OneDnn, StartsNoThreadsOfItsOwn) {
                   .tolerance = kSumTolerance});
     EXPECT_LE(count_threads(), with_the_pool + 1);
   }).join();
-}
-
-TEST(Pool, LongRowsUnderWideWindowsAreCutIntoTasks) {
-  OnEachTarget(4, [](Random& random) {
-    const int64_t stride = random.Int(1, 2);
-    const Window window = {{500},
-                           {stride},
-                           {random.Int(1, 2)},
-                           {random.Int(0, 499)},
-                           {random.Int(0, 499)}};
-    const Shape shape = {1, 1000 + 1400 * stride, 13};
-    if (random.Coin())
-      return ExpectAgrees(ConvCase(random, {window, {1, shape[1]}}, 1, 13, 13));
-    ExpectAgrees({.op = op::Pool{static_cast<op::Pool::Kind>(random.Int(0, 2)),
-                                 window, random.Coin()},
-                  .inputs = {random.Values(shape)},
-                  .tolerance = 1e-6});
-  });
-}
-
-TEST(Pool, AnyWindow) {
-  OnEachTarget(100, [](Random& random) {
-    Sliding sliding = AnySliding(random, random.Int(1, 3), random.Coin());
-    sliding.input.push_back(random.Pick({1, 3, 6, 16, 21}));
-    ExpectAgrees({.op = op::Pool{static_cast<op::Pool::Kind>(random.Int(0, 2)),
-                                 sliding.window, random.Coin()},
-                  .inputs = {random.Awkward(sliding.input)},
-                  .tolerance = 1e-6});
-  });
 }
 
 }  // namespace
