@@ -23,16 +23,33 @@ void QuantizeLoop(const Quantization& levels, int64_t rows, int64_t columns,
   const Vector high = Splat(static_cast<float>(255 - levels.zero));
   const Integers zero = SplatInteger(levels.zero);
   const bool away = levels.ties == Ties::kAway;
+  const auto level_of = [&](Vector value) INFERRY_INLINE {
+    Vector steps = hn::Div(value, scale);
+    // Just under a half, which the addition's own rounding makes up.
+    if (away)
+      steps =
+          hn::Trunc(hn::Add(steps, hn::CopySign(Splat(0.49999997F), steps)));
+    return hn::Add(NearestWithin(steps, low, high), zero);
+  };
   for (int64_t row = 0; row < rows; ++row) {
-    for (int64_t i = 0; i < columns; i += kLanes) {
-      Vector steps = hn::Div(ReadUpTo(columns - i, x.row(row) + i), scale);
-      // Just under a half, which the addition's own rounding makes up.
-      if (away)
-        steps =
-            hn::Trunc(hn::Add(steps, hn::CopySign(Splat(0.49999997F), steps)));
-      WriteLevels(columns - i, hn::Add(NearestWithin(steps, low, high), zero),
-                  y.row(row) + i);
+    const float* from = x.row(row);
+    uint8_t* to = y.row(row);
+    int64_t i = 0;
+#if HWY_TARGET == HWY_AVX2
+    // Narrowing two vectors takes as many instructions as narrowing one.
+    for (; i + 2 * kLanes <= columns; i += 2 * kLanes) {
+      const __m256i halves = _mm256_permute4x64_epi64(
+          _mm256_packus_epi32(level_of(Read(from + i)).raw,
+                              level_of(Read(from + i + kLanes)).raw),
+          0b11'01'10'00);
+      const __m128i bytes = _mm_packus_epi16(
+          _mm256_castsi256_si128(halves), _mm256_extracti128_si256(halves, 1));
+      std::memcpy(to + i, &bytes, sizeof(bytes));
     }
+#endif
+    for (; i < columns; i += kLanes)
+      WriteLevels(columns - i, level_of(ReadUpTo(columns - i, from + i)),
+                  to + i);
   }
 }
 
