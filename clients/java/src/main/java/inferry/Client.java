@@ -211,7 +211,7 @@ public final class Client implements AutoCloseable {
   }
 
   private InferryException translated(StatusRuntimeException error, Replica replica) {
-    Status status = error.getStatus();
+    Status status = Replica.statusOf(error);
     String message = Objects.toString(status.getDescription(), "");
     if (status.getCode() == Status.Code.UNAVAILABLE) {
       message = "is inferry-server running at " + replica.address.getAuthority()

@@ -13,6 +13,7 @@ import io.grpc.stub.ClientCalls;
 import io.grpc.stub.StreamObserver;
 import java.net.InetAddress;
 import java.net.URI;
+import java.nio.channels.ClosedChannelException;
 import java.util.concurrent.TimeUnit;
 
 /** The connection to one server, and what that server last said of its health. Thread-safe. */
@@ -83,7 +84,7 @@ final class Replica {
 
     @Override
     public void onError(Throwable error) {
-      boolean isDown = Status.fromThrowable(error).getCode() == Status.Code.UNAVAILABLE;
+      boolean isDown = statusOf(error).getCode() == Status.Code.UNAVAILABLE;
       become(isDown ? Health.DOWN : Health.NOT_READY);
       isWatched = false;
     }
@@ -98,5 +99,14 @@ final class Replica {
       health = next;
       onChange.run();
     }
+  }
+
+  /** gRPC gives UNKNOWN for a write to a connection that has just closed. */
+  static Status statusOf(Throwable error) {
+    Status status = Status.fromThrowable(error);
+    return status.getCode() == Status.Code.UNKNOWN
+            && status.getCause() instanceof ClosedChannelException
+        ? Status.UNAVAILABLE.withDescription(status.getDescription())
+        : status;
   }
 }
