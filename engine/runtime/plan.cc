@@ -353,6 +353,7 @@ absl::Status Plan::RunInto(std::span<const Tensor> imports,
     if (buffers.size() < bound.places.size())
       buffers.resize(bound.places.size());
     const std::span<Buffer> all(buffers.data(), bound.places.size());
+    // Field by field: copying a new Buffer stalls on its own stores.
     for (size_t i = 0; i < all.size(); ++i) {
       all[i].handle = memory_at(bound.places[i]);
       all[i].pitch = bound.places[i].pitch;

@@ -14,15 +14,16 @@ absl::StatusOr<Tensor> Join(int axis, std::map<int64_t, Tensor> pieces) {
   const auto one_row = [&](const Tensor& piece) {
     Shape shape = piece.shape();
     shape[axis] = 1;
-    return absl::StrCat(NameOf(piece.dtype()), ToString(shape));
+    return shape;
   };
+  const Shape expected = one_row(first);
   std::vector<Tensor> parts;
   parts.reserve(pieces.size());
   for (const auto& [row, piece] : pieces) {
-    if (one_row(piece) != one_row(first)) {
-      return Invalid("row 0 gives ", one_row(first), " but row ", row,
-                     " gives ", one_row(piece),
-                     "; send them in separate requests");
+    if (const Shape actual = one_row(piece); actual != expected) {
+      return Invalid("row 0 gives ", NameOf(first.dtype()), ToString(expected),
+                     " but row ", row, " gives ", NameOf(piece.dtype()),
+                     ToString(actual), "; send them in separate requests");
     }
     parts.push_back(piece);
   }

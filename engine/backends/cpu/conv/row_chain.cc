@@ -133,21 +133,20 @@ class ChainLaunch {
 
   absl::Status operator()(const RunArgs& run) const {
     const int64_t rows = links_.back().stage->down().output;
+    const int64_t width = run.team.width();
     // More bands than threads even out the work where the edges cost little.
     const int64_t each = !overlaps_ ? 4 : rows >= 16 * kMinBandRows ? 2 : 1;
-    const int64_t wanted =
-        run.team.width() == 1 ? 1 : CeilDiv(each * run.team.width(), maps_);
+    const int64_t wanted = width == 1 ? 1 : CeilDiv(each * width, maps_);
     int64_t bands = std::min(wanted, CeilDiv(rows, kMinBandRows));
     // Repeating work is better than leaving most of a wide team idle.
-    if (2 * bands * maps_ <= run.team.width())
-      bands = std::min(run.team.width() / maps_, CeilDiv(rows, kThinBandRows));
-    if (run.team.width() > 1) {
+    if (2 * bands * maps_ <= width)
+      bands = std::min(width / maps_, CeilDiv(rows, kThinBandRows));
+    if (width > 1) {
       bands = std::max(
           bands, std::min(map_work_ / (kMaxTaskProducts / kProductsPerWork),
                           rows / kMinShortBandRows));
     }
-    if (maps_ == 1 && bands > run.team.width())
-      bands -= bands % run.team.width();
+    if (maps_ == 1 && bands > width) bands -= bands % width;
     return RunProductTasks(run, maps_ * bands, [&](int64_t task) {
       return RunBand(task / bands, PartOf(rows, bands, task % bands), run);
     });
