@@ -86,8 +86,8 @@ Launch DepthwiseLaunch(const Tensor& filters, const BindArgs& args) {
                       has_residual
                           ? LinesOf(run.inputs[3], row.channels).from(pixel, 0)
                           : simd::ConstMatrix{};
-                  simd::Depthwise(row, weights, run.inputs[2].host<float>(),
-                                  tail, residual);
+                  simd::Depthwise(row, 0, {weights, row.channels},
+                                  run.inputs[2].host<float>(), tail, residual);
                 });
           },
           sizeof(WindowRows) + sizeof(simd::Tail)};

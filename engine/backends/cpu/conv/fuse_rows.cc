@@ -160,8 +160,7 @@ Fused FuseRows(const FusionSite& site) {
     for (size_t i = 0; i < layers.size(); ++i) {
       ASSIGN_OR_RETURN(stages.emplace_back(), layers[i].bind(parts[i]));
     }
-    return RowChainLaunch(std::move(stages), args.outputs[0].shape.front(),
-                          residual);
+    return RowChainLaunch(stages, args.outputs[0].shape.front(), residual);
   };
   return fusion;
 }

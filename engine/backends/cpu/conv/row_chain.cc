@@ -1,11 +1,9 @@
-// Each stage of a chain makes rows as the next one asks for them, into a ring
-// that holds only what one group of the next one's rows reads.
+#include "engine/backends/cpu/conv/row_chain.h"
 
 #include <algorithm>
-#include <utility>
+#include <numeric>
 
 #include "absl/container/inlined_vector.h"
-#include "engine/backends/cpu/conv/row_stage.h"
 #include "engine/backends/cpu/tasks.h"
 #include "engine/base/pacer.h"
 #include "engine/base/status.h"
@@ -13,28 +11,21 @@
 namespace inferry::cpu {
 namespace {
 
-// Bands of rows compute their shared edges twice, so they have a least height:
-// as a rule, where threads are to spare, and where they are cut only to keep
-// the tasks short.
-constexpr int64_t kMinBandRows = 4;
-constexpr int64_t kThinBandRows = 2;
-constexpr int64_t kMinShortBandRows = 16;
+// Storing an element and its activation take about so many multiplications.
+constexpr int64_t kElementCost = 8;
 
-struct Link {
-  RowStagePtr stage;
-  int64_t group_rows = 0;  // The most that it makes at once.
-  int64_t row_work = 0;    // As a Pacer counts it.
-  // Its ring, which the last stage lacks.
-  uint32_t slots = 0;
-  size_t ring_at = 0;
-};
+}  // namespace
 
 // One thread's way through a band of one map.
-class Band {
+class RowChain::Band {
  public:
-  Band(std::span<const Link> links, const MapRows& input, std::byte* memory,
-       size_t scratch_at)
-      : links_(links), memory_(memory), scratch_(memory + scratch_at) {
+  Band(std::span<const Link> links, const MapRows& input, Range channels,
+       std::byte* memory, size_t scratch_at)
+      : links_(links),
+        channels_(channels),
+        is_whole_(channels.size() == links.back().stage->output_channels()),
+        memory_(memory),
+        scratch_(memory + scratch_at) {
     sources_.push_back({input});
     for (const Link& link : links.first(links.size() - 1)) {
       sources_.push_back({{RingOf(link), link.stage->across().output,
@@ -61,10 +52,12 @@ class Band {
              std::min(down.start(group.end - 1) + down.extent(), down.input)}));
       }
       const int64_t pixel = (group.begin - rows.begin) * stage.across().output;
-      RETURN_IF_ERROR(stage.Run(sources_[index].rows, group,
-                                residual.from(pixel, 0), out.from(pixel, 0),
-                                scratch_));
-      RETURN_IF_ERROR(pacer_.Spend(count * links_[index].row_work));
+      RETURN_IF_ERROR(
+          stage.Run(sources_[index].rows, group,
+                    is_whole_ ? Range{0, stage.output_channels()} : channels_,
+                    residual.from(pixel, 0), out.from(pixel, 0), scratch_));
+      RETURN_IF_ERROR(pacer_.Spend(
+          CeilDiv(count * links_[index].row_cost, kProductsPerWork)));
     }
     return absl::OkStatus();
   }
@@ -96,99 +89,78 @@ class Band {
   }
 
   std::span<const Link> links_;
+  Range channels_;  // Of the last stage, and of every stage unless whole.
+  bool is_whole_;
   std::byte* memory_;
   std::byte* scratch_;
   absl::InlinedVector<Source, 8> sources_;  // By the stage that reads them.
   Pacer pacer_;
 };
 
-class ChainLaunch {
- public:
-  ChainLaunch(std::vector<RowStagePtr> stages, int64_t maps,
-              std::optional<int> residual)
-      : links_(stages.size()), maps_(maps), residual_(residual) {
-    for (size_t i = stages.size(); i-- > 0;) {
-      Link& link = links_[i];
-      link.stage = std::move(stages[i]);
-      const RowStage& stage = *link.stage;
-      link.group_rows = stage.GroupRows();
-      link.row_work = stage.across().output * stage.output_channels() *
-                      CeilDiv(stage.Depth(), kProductsPerWork);
-      map_work_ += stage.down().output * link.row_work;
-      if (i + 1 < links_.size()) {
-        const WindowAxis& down = links_[i + 1].stage->down();
-        link.slots = std::clamp<int64_t>(
-            (links_[i + 1].group_rows - 1) * down.stride + down.extent(), 1,
-            std::max<int64_t>(down.input, 1));
-        link.group_rows = std::min<int64_t>(link.group_rows, link.slots);
-        link.ring_at = ring_bytes_;
-        ring_bytes_ += AlignUp(link.slots * stage.across().output *
-                               stage.output_channels() * sizeof(float));
-        overlaps_ |= down.extent() > down.stride;
-      }
-      scratch_bytes_ =
-          std::max(scratch_bytes_, stage.ScratchBytes(link.group_rows));
+RowChain::RowChain(std::span<const RowStagePtr> stages)
+    : links_(stages.size()) {
+  bool keeps_channels_apart = true;
+  for (size_t i = stages.size(); i-- > 0;) {
+    Link& link = links_[i];
+    link.stage = stages[i];
+    const RowStage& stage = *link.stage;
+    link.group_rows = stage.GroupRows();
+    link.row_cost = stage.across().output * stage.output_channels() *
+                    (stage.Depth() + kElementCost);
+    if (i + 1 < links_.size()) {
+      const WindowAxis& down = stages[i + 1]->down();
+      link.slots = std::clamp<int64_t>(
+          (links_[i + 1].group_rows - 1) * down.stride + down.extent(), 1,
+          std::max<int64_t>(down.input, 1));
+      link.group_rows = std::min<int64_t>(link.group_rows, link.slots);
+      link.ring_at = ring_bytes_;
+      ring_bytes_ += AlignUp(link.slots * stage.across().output *
+                             stage.output_channels() * sizeof(float));
+      overlaps_ |= down.extent() > down.stride;
+      keeps_channels_apart &= stages[i + 1]->IsChannelwise();
     }
+    scratch_bytes_ =
+        std::max(scratch_bytes_, stage.ScratchBytes(link.group_rows));
+    if (keeps_channels_apart)
+      channel_grain_ =
+          std::lcm(channel_grain_, std::max<int64_t>(stage.ChannelGrain(), 1));
   }
-
-  absl::Status operator()(const RunArgs& run) const {
-    const int64_t rows = links_.back().stage->down().output;
-    const int64_t width = run.team.width();
-    // More bands than threads even out the work where the edges cost little.
-    const int64_t each = !overlaps_ ? 4 : rows >= 16 * kMinBandRows ? 2 : 1;
-    const int64_t wanted = width == 1 ? 1 : CeilDiv(each * width, maps_);
-    int64_t bands = std::min(wanted, CeilDiv(rows, kMinBandRows));
-    // Repeating work is better than leaving most of a wide team idle.
-    if (2 * bands * maps_ <= width)
-      bands = std::min(width / maps_, CeilDiv(rows, kThinBandRows));
-    if (width > 1) {
-      bands = std::max(
-          bands, std::min(map_work_ / (kMaxTaskProducts / kProductsPerWork),
-                          rows / kMinShortBandRows));
-    }
-    if (maps_ == 1 && bands > width) bands -= bands % width;
-    return RunProductTasks(run, maps_ * bands, [&](int64_t task) {
-      return RunBand(task / bands, PartOf(rows, bands, task % bands), run);
-    });
+  if (keeps_channels_apart) {
+    most_channel_parts_ =
+        std::max<int64_t>(last().output_channels() / channel_grain_, 1);
   }
+}
 
- private:
-  absl::Status RunBand(int64_t map, Range rows, const RunArgs& run) const {
-    ASSIGN_OR_RETURN(std::byte* const memory,
-                     ThreadScratch(ring_bytes_ + scratch_bytes_));
-    const RowStage& first = *links_.front().stage;
-    const RowStage& last = *links_.back().stage;
-    const simd::ConstMatrix x = LinesOf(run.inputs[0], first.input_channels());
-    const int64_t width = first.across().input;
-    const int64_t channels = last.output_channels();
-    const int64_t pixel =
-        (map * last.down().output + rows.begin) * last.across().output;
-    const simd::ConstMatrix residual =
-        residual_ ? LinesOf(run.inputs[*residual_], channels)
-                  : simd::ConstMatrix{};
-    return Band(links_,
-                {x.row(map * first.down().input * width), width, x.stride},
-                memory, ring_bytes_)
-        .Make(links_.size() - 1, rows, residual.from(pixel, 0),
-              OutputLines(run, channels).from(pixel, 0));
+Range RowChain::ChannelsOf(int64_t parts, int64_t index) const {
+  if (parts == 1) return {0, last().output_channels()};
+  const Range grains = PartOf(most_channel_parts_, parts, index);
+  return {grains.begin * channel_grain_, index + 1 == parts
+                                             ? last().output_channels()
+                                             : grains.end * channel_grain_};
+}
+
+int64_t RowChain::CostOf(int64_t rows) const {
+  int64_t cost = 0;
+  for (size_t i = links_.size(); i-- > 0;) {
+    cost += rows * links_[i].row_cost;
+    const WindowAxis& down = links_[i].stage->down();
+    rows = std::min((rows - 1) * down.stride + down.extent(), down.input);
   }
+  return cost;
+}
 
-  std::vector<Link> links_;
-  int64_t maps_;
-  std::optional<int> residual_;
-  int64_t map_work_ = 0;
-  size_t ring_bytes_ = 0;
-  size_t scratch_bytes_ = 0;
-  bool overlaps_ = false;  // Whether neighbouring bands repeat some work.
-};
-
-}  // namespace
-
-Launch RowChainLaunch(std::vector<RowStagePtr> stages, int64_t maps,
-                      std::optional<int> residual) {
-  size_t bytes = 0;
-  for (const RowStagePtr& stage : stages) bytes += stage->bytes();
-  return {ChainLaunch(std::move(stages), maps, residual), bytes};
+absl::Status RowChain::Run(const Piece& piece, const Maps& maps) const {
+  ASSIGN_OR_RETURN(std::byte* const memory,
+                   ThreadScratch(ring_bytes_ + scratch_bytes_));
+  const RowStage& first = *links_.front().stage;
+  const int64_t width = first.across().input;
+  const MapRows input = {maps.input.row(piece.map * first.down().input * width),
+                         width, maps.input.stride};
+  const int64_t pixel = (piece.map * last().down().output + piece.rows.begin) *
+                        last().across().output;
+  return Band(links_, input, piece.channels, memory, ring_bytes_)
+      .Make(links_.size() - 1, piece.rows, maps.residual.from(pixel, 0),
+            maps.output.from(pixel, 0));
 }
 
 }  // namespace inferry::cpu

@@ -11,7 +11,7 @@
 #include <limits>
 #include <memory>
 #include <optional>
-#include <vector>
+#include <span>
 
 #include "absl/status/statusor.h"
 #include "engine/backends/backend.h"
@@ -57,9 +57,15 @@ class RowStage {
   virtual int64_t GroupRows() const { return RowsOfAbout(kGroupPixels); }
   virtual size_t ScratchBytes(int64_t /*rows*/) const { return 0; }
 
-  // Writes the pixels of `rows` to `out`. `residual` may be null, or `out`.
-  // Only a checkpoint fails it.
-  virtual absl::Status Run(const MapRows& x, Range rows,
+  // Whether each channel of its output needs only that channel of its input.
+  virtual bool IsChannelwise() const { return false; }
+  // Run's channels begin at a multiple of this, and are all or at least so
+  // many.
+  virtual int64_t ChannelGrain() const { return output_channels_; }
+
+  // Writes `channels` of the pixels of `rows` to `out`. `residual` may be null,
+  // or `out`. Both start at channel 0. Only a checkpoint fails it.
+  virtual absl::Status Run(const MapRows& x, Range rows, Range channels,
                            simd::ConstMatrix residual, simd::Matrix out,
                            std::byte* scratch) const = 0;
 
@@ -100,9 +106,9 @@ absl::StatusOr<RowLayer> WindowedRows(const Graph& graph, const Node& node,
 // The transposition before a convolution that it can do without, or null.
 const Node* PlanarSource(const FusionSite& site, const Node& conv);
 
-// row_chain.cc. Runs `stages` on the first input. `residual` is the operand
-// that the last of them adds. Every buffer may have a pitch.
-Launch RowChainLaunch(std::vector<RowStagePtr> stages, int64_t maps,
+// row_chain_launch.cc. Runs `stages` on the first input. `residual` is the
+// operand that the last of them adds. Every buffer may have a pitch.
+Launch RowChainLaunch(std::span<const RowStagePtr> stages, int64_t maps,
                       std::optional<int> residual);
 
 }  // namespace inferry::cpu

@@ -16,17 +16,26 @@ class PointwiseStage final : public RowStage {
 
   int64_t Depth() const override { return input_channels(); }
   size_t ScratchBytes(int64_t rows) const override {
-    return layer_.ScratchSize(rows * across().output, panels().size()) *
+    return layer_.ScratchSize(rows * across().output,
+                              layer_.weights.panel_count()) *
            sizeof(float);
   }
+  int64_t ChannelGrain() const override {
+    return layer_.weights.ColumnsOf(0).size();
+  }
 
-  absl::Status Run(const MapRows& x, Range rows, simd::ConstMatrix residual,
-                   simd::Matrix out, std::byte* scratch) const override {
+  absl::Status Run(const MapRows& x, Range rows, Range channels,
+                   simd::ConstMatrix residual, simd::Matrix out,
+                   std::byte* scratch) const override {
+    const Range panels = channels.size() == output_channels()
+                             ? Range{0, layer_.weights.panel_count()}
+                             : Range{channels.begin / ChannelGrain(),
+                                     CeilDiv(channels.end, ChannelGrain())};
     for (int64_t row = rows.begin; row < rows.end;) {
       const int64_t count = std::min(rows.end - row, x.slots - x.slot(row));
       const int64_t pixel = (row - rows.begin) * x.width;
       RETURN_IF_ERROR(layer_.MultiplyLong(
-          count * x.width, panels(), {{x.data + x.offset(row), x.pitch}},
+          count * x.width, panels, {{x.data + x.offset(row), x.pitch}},
           residual.from(pixel, 0), out.from(pixel, 0),
           reinterpret_cast<float*>(scratch)));
       row += count;
@@ -35,8 +44,6 @@ class PointwiseStage final : public RowStage {
   }
 
  private:
-  Range panels() const { return {0, layer_.weights.panel_count()}; }
-
   DenseLayer layer_;
 };
 
@@ -47,8 +54,12 @@ class SlidingStage final : public RowStage {
   SlidingStage(const Window& window, const BindArgs& args, Slide slide)
       : RowStage(window, args), slide_(std::move(slide)) {}
 
-  absl::Status Run(const MapRows& x, Range rows, simd::ConstMatrix /*residual*/,
-                   simd::Matrix out, std::byte* /*scratch*/) const override {
+  bool IsChannelwise() const override { return true; }
+  int64_t ChannelGrain() const override { return simd::kLineFloats; }
+
+  absl::Status Run(const MapRows& x, Range rows, Range channels,
+                   simd::ConstMatrix /*residual*/, simd::Matrix out,
+                   std::byte* /*scratch*/) const override {
     const WindowAxis& axis = down();
     for (int64_t row = rows.begin; row < rows.end; ++row) {
       absl::InlinedVector<simd::SourceRow, 8> sources;
@@ -57,9 +68,12 @@ class SlidingStage final : public RowStage {
         sources.push_back(
             {x.offset(axis.start(row) + k * axis.dilation), k * across().size});
       }
-      slide_({across(), output_channels(), sources,
-              axis.TapsBefore(row, axis.input + axis.after), x.data, x.pitch,
-              out.row((row - rows.begin) * across().output), out.stride});
+      slide_({across(), channels.size(), sources,
+              axis.TapsBefore(row, axis.input + axis.after),
+              x.data + channels.begin, x.pitch,
+              out.row((row - rows.begin) * across().output) + channels.begin,
+              out.stride},
+             channels.begin);
     }
     return absl::OkStatus();
   }
@@ -101,8 +115,10 @@ absl::StatusOr<RowLayer> DepthwiseRows(const Graph& graph, const Node& node) {
                    PackDepthwise(*graph.constant(node.inputs[1])));
   const Tensor& bias = *graph.constant(node.inputs[2]);
   const auto slide = [filters, bias, tail = simd::Tail(*node.as<op::Conv>())](
-                         const simd::WindowRow& row) {
-    simd::Depthwise(row, reinterpret_cast<const float*>(filters.bytes()),
+                         const simd::WindowRow& row, int64_t first_channel) {
+    simd::Depthwise(row, first_channel,
+                    {reinterpret_cast<const float*>(filters.bytes()),
+                     filters.shape().back()},
                     reinterpret_cast<const float*>(bias.bytes()), tail, {});
   };
   return RowLayer{[slide](const BindArgs& args) {
@@ -115,10 +131,10 @@ absl::StatusOr<RowLayer> DepthwiseRows(const Graph& graph, const Node& node) {
 RowLayer PoolRows() {
   return {[](const BindArgs& args) {
     const auto& op = std::get<op::Pool>(args.op);
-    return MakeSliding(op.window, args,
-                       [kind = op.kind](const simd::WindowRow& row) {
-                         simd::Pool(kind, row);
-                       });
+    return MakeSliding(
+        op.window, args,
+        [kind = op.kind](const simd::WindowRow& row,
+                         int64_t /*first_channel*/) { simd::Pool(kind, row); });
   }};
 }
 

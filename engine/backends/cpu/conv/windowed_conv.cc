@@ -75,14 +75,15 @@ class WindowedStage final : public RowStage {
            layer_.ScratchSize(rows * across().output, panels) * sizeof(float);
   }
 
-  absl::Status Run(const MapRows& x, Range rows, simd::ConstMatrix residual,
-                   simd::Matrix out, std::byte* scratch) const override {
-    return Run(x, rows, {0, layer_.weights.panel_count()}, residual, out,
-               scratch);
-  }
-  absl::Status Run(const MapRows& x, Range rows, Range panels,
+  absl::Status Run(const MapRows& x, Range rows, Range /*channels*/,
                    simd::ConstMatrix residual, simd::Matrix out,
-                   std::byte* scratch) const {
+                   std::byte* scratch) const override {
+    return RunPanels(x, rows, {0, layer_.weights.panel_count()}, residual, out,
+                     scratch);
+  }
+  absl::Status RunPanels(const MapRows& x, Range rows, Range panels,
+                         simd::ConstMatrix residual, simd::Matrix out,
+                         std::byte* scratch) const {
     auto* staged = reinterpret_cast<float*>(scratch);
     Stage(x, rows, staged);
     return layer_.MultiplyLong(
@@ -188,9 +189,10 @@ absl::Status RunAlone(const WindowedStage& stage, int64_t maps,
         ThreadScratch(stage.ScratchBytes(rows.size(), panels.size())));
     const int64_t width = stage.across().input;
     const int64_t pixel = (map * height + rows.begin) * stage.across().output;
-    return stage.Run({x.row(map * stage.down().input * width), width, x.stride},
-                     rows, panels, residual.from(pixel, 0),
-                     OutputLines(run, columns).from(pixel, 0), scratch);
+    return stage.RunPanels(
+        {x.row(map * stage.down().input * width), width, x.stride}, rows,
+        panels, residual.from(pixel, 0),
+        OutputLines(run, columns).from(pixel, 0), scratch);
   });
 }
 

@@ -205,9 +205,11 @@ struct WindowRow {
   int64_t y_pitch;
 };
 
-// `filters` is [taps, channels]. `residual` may be null.
-void Depthwise(const WindowRow& row, const float* filters, const float* bias,
-               const Tail& tail, ConstMatrix residual);
+// `filters` is [taps, channels]. It, `bias` and `tail` are the whole layer's,
+// of whose channels the row has those from `first_channel`. The bits do not
+// depend on that if it has at least kLineFloats. `residual` may be null.
+void Depthwise(const WindowRow& row, int64_t first_channel, ConstMatrix filters,
+               const float* bias, const Tail& tail, ConstMatrix residual);
 void Pool(op::Pool::Kind kind, const WindowRow& row);
 
 }  // namespace inferry::cpu::simd

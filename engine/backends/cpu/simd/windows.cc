@@ -33,6 +33,7 @@ struct Filter {
   }
 
   const float* filters;
+  int64_t stride;  // From one tap to the next.
   const float* bias;
 };
 
@@ -50,6 +51,8 @@ struct Pooling {
   static HWY_INLINE V Add(V total, V x, V /*weight*/) {
     return kLargest ? Larger(total, x) : hn::Add(total, x);
   }
+
+  int64_t stride = 0;
 };
 
 // Every channel of kPixels outputs from `pixel`, which all have the same taps
@@ -77,9 +80,10 @@ HWY_INLINE void SlidePixels(D d, Rule rule, const WindowRow& row,
     for (auto& total : totals) total = rule.Start(d, channel);
     for (const SourceRow& source : sources) {
       int64_t at = source.offset + start + channel;
-      int64_t weight_at = (source.first_tap + first_tap) * channels + channel;
+      int64_t weight_at =
+          (source.first_tap + first_tap) * rule.stride + channel;
       for (int64_t k = 0; k < taps;
-           ++k, at += tap_step, weight_at += channels) {
+           ++k, at += tap_step, weight_at += rule.stride) {
         const auto weight = rule.Weight(d, weight_at);
 #pragma GCC unroll 8
         for (int i = 0; i < kPixels; ++i) {
@@ -146,7 +150,7 @@ class MovingFilter {
       lines_[r] = row.x + source.offset + channel;
       INFERRY_EACH(k, kTaps) {
         weights_[r][k] = Read(filter.filters +
-                              (source.first_tap + k) * row.channels + channel);
+                              (source.first_tap + k) * filter.stride + channel);
       }
     }
     INFERRY_EACH(j, kUnderWay) totals_[j] = bias_;
@@ -238,9 +242,9 @@ HWY_INLINE void FilterPixels(const WindowRow& row, Filter filter,
     for (Vector& total : totals) total = Read(filter.bias + channel);
     for (const SourceRow& source : row.sources) {
       const float* taps =
-          filter.filters + source.first_tap * channels + channel;
+          filter.filters + source.first_tap * filter.stride + channel;
       Vector weights[kTaps];
-      INFERRY_EACH(k, kTaps) weights[k] = ReadOnce(taps + k * channels);
+      INFERRY_EACH(k, kTaps) weights[k] = ReadOnce(taps + k * filter.stride);
       const float* line = row.x + source.offset + channel;
       int64_t at = start;
 #pragma GCC unroll 32
@@ -353,9 +357,9 @@ bool FilterAtStride(const WindowRow& row, Filter filter, const Ramp& ramp) {
   return false;
 }
 
-bool DepthwiseLoop(const WindowRow& row, const float* filters,
-                   const float* bias, const Ramp& ramp) {
-  const Filter filter = {filters, bias};
+bool DepthwiseLoop(const WindowRow& row, ConstMatrix filters, const float* bias,
+                   const Ramp& ramp) {
+  const Filter filter = {filters.data, filters.stride, bias};
   if (row.channels >= kLanes && row.axis.stride <= 2) {
     return row.axis.stride == 1 ? FilterAtStride<1>(row, filter, ramp)
                                 : FilterAtStride<2>(row, filter, ramp);
@@ -401,15 +405,17 @@ namespace inferry::cpu::simd {
 HWY_EXPORT(DepthwiseLoop);
 HWY_EXPORT(PoolLoop);
 
-void Depthwise(const WindowRow& row, const float* filters, const float* bias,
-               const Tail& tail, ConstMatrix residual) {
+void Depthwise(const WindowRow& row, int64_t first_channel, ConstMatrix filters,
+               const float* bias, const Tail& tail, ConstMatrix residual) {
   const bool only_ramps = residual.data == nullptr && !tail.final_activation &&
                           tail.FitsInRegisters();
   const bool applied = HWY_DYNAMIC_DISPATCH(DepthwiseLoop)(
-      row, filters, bias, only_ramps ? tail.First(0) : Ramp{});
+      row, filters.from(0, first_channel), bias + first_channel,
+      only_ramps ? tail.First(first_channel) : Ramp{});
   if (only_ramps && applied) return;
   const Matrix y = {row.y, row.y_pitch};
-  ApplyTail(tail, {row.axis.output, row.channels, y, residual, y, 0});
+  ApplyTail(tail,
+            {row.axis.output, row.channels, y, residual, y, first_channel});
 }
 
 void Pool(op::Pool::Kind kind, const WindowRow& row) {
