@@ -3,9 +3,11 @@
 #include <cmath>
 #include <limits>
 
+#include "engine/parallel/team.h"
 #include "gtest/gtest.h"
 #include "tests/engine/cpu/harness.h"
 #include "tests/engine/support/graphs.h"
+#include "tests/engine/support/stops.h"
 
 namespace inferry::cpu {
 namespace {
@@ -103,6 +105,68 @@ TEST(Fusion, AnInvertedBottleneckWithItsResidual) {
           return b.Add(Layer(b, random, x, 24, SquareWindow(1, 1, 0)), in[0]);
         });
   });
+}
+
+// An open height lets a stem, a pool and further layers join the chain.
+Value ChainOfFewRows(Builder& b, Random& random, Value x) {
+  const auto depthwise = [&](int64_t size, int64_t stride) {
+    const int64_t wide = b.dim(x, -1).value();
+    x = Layer(b, random, x, wide, SquareWindow(size, stride, size / 2), wide);
+    if (random.Coin()) return;
+    const Value negative = b.Apply(UnaryKind::kClamp, x,
+                                   -std::numeric_limits<double>::infinity(), 0);
+    x = b.Add(Relu(b, x), b.Mul(negative, Weights(b, {wide})));
+  };
+  const Window pixel = SquareWindow(1, 1, 0);
+  const int64_t kind = random.Int(0, 3);
+  const Value residual = b.Apply(UnaryKind::kCos, x);
+  x = Layer(b, random, x, kind == 3 ? 32 : random.Pick({37, 136, 201}), pixel);
+  if (kind == 3) {
+    x = b.Emit(op::Pool{op::Pool::kMax, SquareWindow(3, 1, 1)}, {x});
+    x = Layer(b, random, x, 201, pixel);
+  }
+  depthwise(random.Pick({3, 5}), kind == 0 ? 2 : 1);
+  if (kind < 2) return x;
+  return b.Add(Layer(b, random, x, b.dim(residual, -1).value(), pixel),
+               residual);
+}
+
+TEST(Fusion, AChainOnFewRowsIsSharedByChannelsWithTheSameBits) {
+  constexpr int kThreads = 24;
+  const auto context =
+      Must(Context::Create({.threads = kThreads, .cores = kThreads}));
+  int64_t most_phases = 0;
+  OnEachTarget(40, [&](Random& random) {
+    const int64_t rows = random.Pick({1, 2, 7});
+    const test::Tensors inputs = {
+        random.Values({random.Pick({1, 1, 2}), rows, 41, 150})};
+    const test::GraphPtr graph = test::MakeGraph(
+        {Dim::Symbol("batch"), Dim::Symbol("height"), 41, 150},
+        [&](Builder& b, Value x) { return ChainOfFewRows(b, random, x); });
+    const auto network =
+        Must(Network::Create(graph, *context, {.warm_up = false}));
+    const test::Tensors alone = Must(network->Run(inputs, 1));
+    EXPECT_LT(test::RelativeError(alone[0], test::Interpret(*graph, inputs)[0]),
+              1e-5);
+    for (const int width : {2, 3, 7, kThreads})
+      EXPECT_TRUE(test::HaveSameBits(Must(network->Run(inputs, width)), alone))
+          << width;
+
+    const TaskLog log;
+    Must(network->Run(inputs, kThreads));
+    const std::vector<TaskLog::Loop>& shared = log.loops();
+    const std::vector<StepReport> steps = network->steps();
+    if (std::ranges::count(steps, "row by row", &StepReport::method) == 1)
+      most_phases =
+          std::max(most_phases, std::ssize(shared) - std::ssize(steps) + 1);
+    if (steps.back().method == "row by row" && alone[0].shape()[3] > 128) {
+      ASSERT_FALSE(shared.empty());
+      EXPECT_GT(
+          shared.back().tasks.size(),
+          alone[0].shape()[0] * std::min<int64_t>(alone[0].shape()[1], 2));
+    }
+  });
+  EXPECT_EQ(most_phases, 3);
 }
 
 // An open height counts as a large map.

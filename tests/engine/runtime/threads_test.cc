@@ -1,7 +1,5 @@
 // The number of threads must not change one bit of an answer.
 
-#include <array>
-#include <limits>
 #include <string>
 
 #include "gmock/gmock.h"
@@ -36,35 +34,6 @@ TEST(Threads, LeaveTheBitsOfRandomGraphsAlone) {
     SCOPED_TRACE("seed " + std::to_string(seed));
     const RandomGraph made = MakeRandomGraph(seed);
     ExpectSameBitsAtEveryWidth(made.graph, made.input.Rows(0, 1));
-  }
-}
-
-// Maps of few rows are cut by channels, and a chain then runs in phases.
-TEST(Threads, LeaveTheBitsOfChainsOnFewRowsAlone) {
-  for (int seed = 0; seed < 48; ++seed) {
-    SCOPED_TRACE("seed " + std::to_string(seed));
-    const int64_t wide = std::array{37, 136, 201}[seed % 3];
-    const Shape shape = {1 + seed % 5 / 4, std::array{1, 2, 7, 13}[seed % 4],
-                         41, 40};
-    const GraphPtr graph =
-        MakeGraph(ToDims(shape), [&](Builder& b, Value input) {
-          const auto conv = [&](Value x, int64_t outputs, int64_t size,
-                                int64_t groups) {
-            const Value filters =
-                Weights(b, {outputs, size, size, b.dim(x, 3).value() / groups});
-            return Convolve(b, x, filters, Weights(b, {outputs}),
-                            SquareWindow(size, 1, size / 2), groups);
-          };
-          Value x = conv(Relu(b, conv(input, wide, 1, 1)), wide,
-                         seed % 7 < 3 ? 3 : 5, wide);
-          x = b.Add(Relu(b, x),
-                    b.Mul(b.Apply(UnaryKind::kClamp, x,
-                                  -std::numeric_limits<double>::infinity(), 0),
-                          Weights(b, {wide})));
-          return seed < 12 ? x : b.Add(conv(x, 40, 1, 1), input);
-        });
-    EXPECT_THAT(ExpectSameBitsAtEveryWidth(graph, RandomTensor(shape)),
-                testing::ElementsAre("row by row"));
   }
 }
 

@@ -13,6 +13,8 @@ namespace {
 
 // Storing an element and its activation take about so many multiplications.
 constexpr int64_t kElementCost = 8;
+// Each part of the channels takes the working memory of them all.
+constexpr size_t kMaxPartBytes = size_t{4} << 20;
 
 }  // namespace
 
@@ -125,7 +127,7 @@ RowChain::RowChain(std::span<const RowStagePtr> stages)
       channel_grain_ =
           std::lcm(channel_grain_, std::max<int64_t>(stage.ChannelGrain(), 1));
   }
-  if (keeps_channels_apart) {
+  if (keeps_channels_apart && ring_bytes_ + scratch_bytes_ <= kMaxPartBytes) {
     most_channel_parts_ =
         std::max<int64_t>(last().output_channels() / channel_grain_, 1);
   }
@@ -149,18 +151,19 @@ int64_t RowChain::CostOf(int64_t rows) const {
   return cost;
 }
 
-absl::Status RowChain::Run(const Piece& piece, const Maps& maps) const {
+absl::Status RowChain::Run(const Piece& piece, const Operands& operands) const {
   ASSIGN_OR_RETURN(std::byte* const memory,
                    ThreadScratch(ring_bytes_ + scratch_bytes_));
   const RowStage& first = *links_.front().stage;
   const int64_t width = first.across().input;
-  const MapRows input = {maps.input.row(piece.map * first.down().input * width),
-                         width, maps.input.stride};
+  const MapRows input = {
+      operands.input.row(piece.map * first.down().input * width), width,
+      operands.input.stride};
   const int64_t pixel = (piece.map * last().down().output + piece.rows.begin) *
                         last().across().output;
   return Band(links_, input, piece.channels, memory, ring_bytes_)
-      .Make(links_.size() - 1, piece.rows, maps.residual.from(pixel, 0),
-            maps.output.from(pixel, 0));
+      .Make(links_.size() - 1, piece.rows, operands.residual.from(pixel, 0),
+            operands.output.from(pixel, 0));
 }
 
 }  // namespace inferry::cpu

@@ -24,13 +24,13 @@ class RowChain {
   };
 
   // Each holds every map, a pixel to a row. `residual` may be null.
-  struct Maps {
+  struct Operands {
     simd::ConstMatrix input;
     simd::ConstMatrix residual;
     simd::Matrix output;
   };
 
-  // There is at least one.
+  // `stages` is not empty.
   explicit RowChain(std::span<const RowStagePtr> stages);
 
   const RowStage& last() const { return *links_.back().stage; }
@@ -44,7 +44,7 @@ class RowChain {
   int64_t CostOf(int64_t rows) const;
 
   // Call it in a task. The bits do not depend on how a map is cut into pieces.
-  absl::Status Run(const Piece& piece, const Maps& maps) const;
+  absl::Status Run(const Piece& piece, const Operands& operands) const;
 
  private:
   class Band;

@@ -1,6 +1,6 @@
 // Shares a chain among a team: by bands of rows as a rule, and by channels too
 // where rows are few. A stage that mixes channels needs them all, so the chain
-// is then run in phases, each of which begins with such a stage.
+// is then run in phases, with a new one before each such stage.
 
 #include <algorithm>
 
@@ -21,15 +21,15 @@ constexpr int64_t kMinShortBandRows = 16;
 constexpr int64_t kMeetingCost = int64_t{1} << 16;
 constexpr int64_t kHandoverCost = 8;
 
-// Of each map. It has no effect on the result.
-struct Pieces {
+// How each map is cut into pieces. It has no effect on the result.
+struct Cut {
   int64_t bands = 1;
   int64_t channel_parts = 1;
   int64_t cost = 0;  // Of the thread that takes longest.
 };
 
-Pieces Priced(const RowChain& chain, int64_t maps, int64_t width, int64_t bands,
-              int64_t parts) {
+Cut Priced(const RowChain& chain, int64_t maps, int64_t width, int64_t bands,
+           int64_t parts) {
   const int64_t tasks = maps * bands * parts;
   const int64_t band = chain.CostOf(CeilDiv(chain.last().down().output, bands));
   const int64_t grains = chain.most_channel_parts();
@@ -51,15 +51,15 @@ int64_t UsualBands(const RowChain& chain, int64_t maps, int64_t width) {
   return maps == 1 && bands > width ? bands - bands % width : bands;
 }
 
-Pieces ChoosePieces(const RowChain& chain, int64_t maps, int64_t width) {
-  Pieces best = Priced(chain, maps, width, UsualBands(chain, maps, width), 1);
+Cut ChooseCut(const RowChain& chain, int64_t maps, int64_t width) {
+  Cut best = Priced(chain, maps, width, UsualBands(chain, maps, width), 1);
   if (maps * best.bands > width) return best;
   // Bands find their rows in their own cache, which the costs leave out.
   int64_t to_beat = best.cost - best.cost / 16;
   const int64_t threads = width / maps;
   for (int64_t bands = std::min(threads, chain.last().down().output); bands > 0;
        bands /= 2) {
-    const Pieces other =
+    const Cut other =
         Priced(chain, maps, width, bands,
                std::min(threads / bands, chain.most_channel_parts()));
     if (other.cost >= to_beat) continue;
@@ -93,57 +93,57 @@ class ChainLaunch {
 
   absl::Status operator()(const RunArgs& run) const {
     const int64_t channels = whole_.last().output_channels();
-    const RowChain::Maps maps = {LinesOf(run.inputs[0], input_channels_),
-                                 residual_
-                                     ? LinesOf(run.inputs[*residual_], channels)
-                                     : simd::ConstMatrix{},
-                                 OutputLines(run, channels)};
+    const RowChain::Operands operands = {
+        LinesOf(run.inputs[0], input_channels_),
+        residual_ ? LinesOf(run.inputs[*residual_], channels)
+                  : simd::ConstMatrix{},
+        OutputLines(run, channels)};
     const int64_t width = run.team.width();
-    if (width == 1) return RunPieces(whole_, {}, maps, run);
-    const Pieces pieces = ChoosePieces(whole_, maps_, width);
-    if (phases_.empty() || maps_ * pieces.bands > width)
-      return RunPieces(whole_, pieces, maps, run);
+    if (width == 1) return RunCut(whole_, {}, operands, run);
+    const Cut cut = ChooseCut(whole_, maps_, width);
+    if (phases_.empty() || maps_ * cut.bands > width)
+      return RunCut(whole_, cut, operands, run);
 
-    absl::InlinedVector<Pieces, 4> by_phase;
+    absl::InlinedVector<Cut, 4> by_phase;
     int64_t cost = handed_over_ * kHandoverCost / width;
     for (const RowChain& phase : phases_)
-      cost += by_phase.emplace_back(ChoosePieces(phase, maps_, width)).cost;
-    if (cost >= pieces.cost) return RunPieces(whole_, pieces, maps, run);
+      cost += by_phase.emplace_back(ChooseCut(phase, maps_, width)).cost;
+    if (cost >= cut.cost) return RunCut(whole_, cut, operands, run);
     return WithLaunchScratch(
         handed_over_ * sizeof(float) + phases_.size() * kTensorAlignment,
         [&](std::byte* memory) {
-          return RunPhases(by_phase, maps, memory, run);
+          return RunPhases(by_phase, operands, memory, run);
         });
   }
 
  private:
-  absl::Status RunPieces(const RowChain& chain, const Pieces& pieces,
-                         const RowChain::Maps& maps, const RunArgs& run) const {
+  absl::Status RunCut(const RowChain& chain, const Cut& cut,
+                      const RowChain::Operands& operands,
+                      const RunArgs& run) const {
     const int64_t rows = chain.last().down().output;
-    const int64_t parts = pieces.channel_parts;
-    return RunProductTasks(
-        run, maps_ * pieces.bands * parts, [&](int64_t task) {
-          const int64_t band = task / parts;
-          return chain.Run({band / pieces.bands,
-                            PartOf(rows, pieces.bands, band % pieces.bands),
-                            chain.ChannelsOf(parts, task % parts)},
-                           maps);
-        });
+    const int64_t parts = cut.channel_parts;
+    return RunProductTasks(run, maps_ * cut.bands * parts, [&](int64_t task) {
+      const int64_t band = task / parts;
+      return chain.Run(
+          {band / cut.bands, PartOf(rows, cut.bands, band % cut.bands),
+           chain.ChannelsOf(parts, task % parts)},
+          operands);
+    });
   }
 
   // `memory` takes the maps between the phases.
-  absl::Status RunPhases(std::span<const Pieces> pieces, RowChain::Maps maps,
+  absl::Status RunPhases(std::span<const Cut> cuts, RowChain::Operands operands,
                          std::byte* memory, const RunArgs& run) const {
     for (size_t i = 0; i + 1 < phases_.size(); ++i) {
       const RowStage& last = phases_[i].last();
       const simd::Matrix between = {reinterpret_cast<float*>(memory),
                                     last.output_channels()};
       RETURN_IF_ERROR(
-          RunPieces(phases_[i], pieces[i], {maps.input, {}, between}, run));
-      maps.input = {between.data, between.stride};
+          RunCut(phases_[i], cuts[i], {operands.input, {}, between}, run));
+      operands.input = {between.data, between.stride};
       memory += AlignUp(maps_ * MapSize(last) * sizeof(float));
     }
-    return RunPieces(phases_.back(), pieces.back(), maps, run);
+    return RunCut(phases_.back(), cuts.back(), operands, run);
   }
 
   RowChain whole_;

@@ -205,9 +205,10 @@ struct WindowRow {
   int64_t y_pitch;
 };
 
-// `filters` is [taps, channels]. It, `bias` and `tail` are the whole layer's,
-// of whose channels the row has those from `first_channel`. The bits do not
-// depend on that if it has at least kLineFloats. `residual` may be null.
+// `row` and `residual`, which may be null, hold the layer's channels from
+// `first_channel` on. `filters` [taps, channels], `bias` and `tail` hold them
+// all. Cutting a layer into parts of kLineFloats channels or more changes no
+// bit.
 void Depthwise(const WindowRow& row, int64_t first_channel, ConstMatrix filters,
                const float* bias, const Tail& tail, ConstMatrix residual);
 void Pool(op::Pool::Kind kind, const WindowRow& row);
