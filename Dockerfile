@@ -28,7 +28,8 @@ RUN apt-get update -qq \
     && /tmp/setup/install-packages.sh run \
     && apt-get clean && rm -r /var/lib/apt/lists/* /tmp/setup \
     && useradd --uid 10001 --user-group --no-create-home --shell /usr/sbin/nologin inferry \
-    && mkdir /models
+    && mkdir /models \
+    && install -d -o inferry -g inferry /cache
 COPY --from=build /src/build/bin/inferry-server /src/build/bin/inferry \
     /src/build/bin/inferry-opencl.so /usr/local/bin/
 COPY deploy/health-check.sh /usr/local/bin/inferry-health-check
@@ -40,7 +41,7 @@ USER 10001:10001
 EXPOSE 8000 8001 8002
 HEALTHCHECK --interval=10s --timeout=3s --start-period=5m CMD ["inferry-health-check"]
 # Variables, not arguments, so that both can replace them.
-ENV INFERRY_HOST=0.0.0.0 INFERRY_MODEL_REPOSITORY=/models
+ENV INFERRY_HOST=0.0.0.0 INFERRY_MODEL_REPOSITORY=/models HF_HOME=/cache
 ENTRYPOINT ["inferry-server"]
 
 FROM cpu AS cuda

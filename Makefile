@@ -20,7 +20,7 @@ VENV_PYTHON := .venv/bin/python
 # With paths relative to the checkout, every checkout shares one compiler cache.
 export CCACHE_BASEDIR := $(CURDIR)
 
-.PHONY: help build test test-tools java check-deploy sanitize fuzz random-graphs bench-growth lint format demo screenshot torch bench bench-scaling bench-int8 bench-tflite bench-trees bench-mxnet bench-serving bench-overload soak gpu-bundle package package-check image stubs clean configure
+.PHONY: help build test test-tools java check-deploy sanitize fuzz random-graphs tokenizer-parity bench-text bench-growth lint format demo screenshot torch bench bench-scaling bench-int8 bench-tflite bench-trees bench-mxnet bench-serving bench-overload soak gpu-bundle package package-check image stubs clean configure
 # Ninja, pip and apt each take the whole machine or a lock.
 .NOTPARALLEL:
 
@@ -55,6 +55,10 @@ random-graphs: configure ## Compare the CPU back end with the reference on GRAPH
 	$(NINJA) engine_test
 	INFERRY_RANDOM_GRAPHS=$(or $(GRAPHS),20000) build/tests/engine_test --gtest_filter='RandomGraphs.*'
 
+tokenizer-parity: configure test-tools ## Compare each tokenizer with the `tokenizers` package on 100,000 strings
+	$(NINJA) tokenizer_probe
+	INFERRY_TOKENIZER_STRINGS=100000 $(VENV_PYTHON) -m pytest --numprocesses $(JOBS) tests/text/test_tokenizers.py
+
 lint: configure $(VENV) ## Check format, style and types; PATHS=... narrows it
 	@$(INSTALL) lint
 	$(NINJA) $$(ninja -C build -t targets all | grep -o '^generated/.*\(\.pb\|_generated\)\.h')
@@ -64,7 +68,7 @@ format: $(VENV) ## Format the C++, Java and Python code in place
 	@$(INSTALL) lint
 	$(VENV_PYTHON) -m scripts.lint --format $(PATHS)
 
-demo: build $(VENV) ## Detect and classify a photograph with two Hugging Face models
+demo: build $(VENV) ## Detect, classify, embed and rerank with four Hugging Face models
 	$(VENV_PYTHON) -m scripts.demo
 
 screenshot: build $(VENV) ## Take the README's picture of the console; MODELS=... names the models

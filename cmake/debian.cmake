@@ -28,7 +28,7 @@ set(CPACK_DEBIAN_SERVER_DESCRIPTION
   "Serves ONNX, TFLite, MXNet and Hugging Face models over gRPC and HTTP.
 This package has the server, its service and the inferry command.")
 set(CPACK_DEBIAN_SERVER_PACKAGE_SHLIBDEPS ON)
-set(CPACK_DEBIAN_SERVER_PACKAGE_DEPENDS "fonts-dejavu-core, passwd")
+set(CPACK_DEBIAN_SERVER_PACKAGE_DEPENDS "ca-certificates, fonts-dejavu-core, passwd")
 set(CPACK_DEBIAN_SERVER_PACKAGE_RECOMMENDS ca-certificates)
 set(CPACK_DEBIAN_SERVER_PACKAGE_SUGGESTS "bash-completion, libinferry-dev, opencl-icd")
 set(CPACK_DEBIAN_SERVER_PACKAGE_CONTROL_STRICT_PERMISSION ON)
@@ -43,7 +43,8 @@ their headers and a CMake package.")
 # What inferry-config.cmake looks for, and the libraries that go by their paths.
 string(JOIN ", " CPACK_DEBIAN_LIBRARIES_PACKAGE_DEPENDS
   g++ libabsl-dev libarchive-dev libdnnl-dev libexif-dev libflatbuffers-dev libgrpc++-dev
-  libhwy-dev libjpeg-dev libonnx-dev libpng-dev libprotobuf-dev libssl-dev libwebp-dev
+  libhwy-dev libicu-dev libjpeg-dev libonnx-dev libpcre2-dev libpng-dev libprotobuf-dev
+  libssl-dev libwebp-dev
   nlohmann-json3-dev ocl-icd-opencl-dev protobuf-compiler-grpc zlib1g-dev)
 set(CPACK_DEBIAN_LIBRARIES_PACKAGE_SUGGESTS "cmake, inferry")
 

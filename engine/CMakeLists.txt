@@ -17,15 +17,17 @@ add_subdirectory(backends/cpu)
 add_subdirectory(backends/gpu)
 add_subdirectory(model)
 add_subdirectory(vision)
+add_subdirectory(text)
 add_subdirectory(import)
+add_subdirectory(download)
 
 inferry_library(inferry_quantize DIRS quantize
-  PUBLIC inferry_runtime inferry_vision PRIVATE inferry_import inferry_passes)
+  PUBLIC inferry_runtime inferry_text inferry_vision PRIVATE inferry_import inferry_passes)
 
 # For programs outside this project.
 add_library(inferry_engine INTERFACE)
-target_link_libraries(inferry_engine INTERFACE inferry_import inferry_runtime inferry_vision)
+target_link_libraries(inferry_engine INTERFACE inferry_import inferry_runtime inferry_text inferry_vision)
 inferry_public_header(inferry_engine inferry/engine.h
   engine/base/checkpoint.h engine/base/file.h engine/base/status.h engine/import/load_model.h
   engine/runtime/context.h engine/runtime/network.h engine/tensor/npy.h
-  engine/vision/vision_model.h)
+  engine/text/text_model.h engine/vision/vision_model.h)

@@ -15,15 +15,15 @@ inferry_library(inferry_admission DIRS access admission
   PUBLIC inferry_metrics inferry_server_base PRIVATE OpenSSL::SSL)
 inferry_library(inferry_tasks DIRS servables servables/ensemble servables/network repository tasks
   PUBLIC inferry_scheduling inferry_metrics inferry_server_base
-         inferry_import inferry_model_config_proto inferry_runtime inferry_vision
-  PRIVATE absl::str_format)
+         inferry_import inferry_model_config_proto inferry_runtime inferry_text inferry_vision
+  PRIVATE absl::str_format inferry_download)
 # Only its messages are used.
 set(v1_messages $<LINK_ONLY:inferry_proto>)
 inferry_library(inferry_protocol DIRS protocol
   PUBLIC inferry_inference_proto inferry_tasks PRIVATE ${v1_messages})
 inferry_library(inferry_web DIRS web PUBLIC inferry_server_base)
 
-inferry_library(inferry_http DIRS http
+inferry_library(inferry_http DIRS http http/text
   PUBLIC inferry_admission inferry_protocol inferry_web
   PRIVATE ${v1_messages} Boost::headers OpenSSL::SSL Threads::Threads ZLIB::ZLIB)
 inferry_library(inferry_console DIRS console PUBLIC inferry_tasks inferry_web)

@@ -122,6 +122,26 @@ bool TakesItsVariable(const CLI::App& command, const CLI::Option& flag) {
   return true;
 }
 
+// CLI11 reads the argument "[a, b]" as two values. A last byte that no argument
+// can hold hides the bracket from it, and each option takes that byte off.
+std::vector<std::string> ArgumentsKeptWhole(CLI::App& app, int argc,
+                                            char** argv) {
+  for (CLI::App* command : app.get_subcommands({})) {
+    for (CLI::Option* option : command->get_options()) {
+      option->transform([](std::string value) {
+        if (value.ends_with('\0')) value.pop_back();
+        return value;
+      });
+    }
+  }
+  std::vector<std::string> last_first;
+  for (int i = argc - 1; i > 0; --i) {
+    std::string& argument = last_first.emplace_back(argv[i]);
+    if (argument.starts_with('[') && argument.ends_with(']')) argument += '\0';
+  }
+  return last_first;
+}
+
 // Declares the commands and their options, and parses them into `options_`.
 class CommandLine {
  public:
@@ -139,13 +159,18 @@ class CommandLine {
   CLI::Option* AddTimeout(CLI::App& app, const std::string& usual);
   void AddModelName(CLI::App& app);
   void AddModelPath(CLI::App& app);
-  void AddPictures(CLI::App& app, const std::string& top_k_help);
+  CLI::Option* AddPictures(CLI::App& app, const std::string& top_k_help);
+  CLI::Option* AddTexts(CLI::App& app, const std::string& name,
+                        const std::string& help);
   CLI::Option* AddInputs(CLI::App& app);
   void AddSeededInputs(CLI::App& app);
   void AddTensors(CLI::App& app);
   void AddContext(CLI::App& app);
   CLI::Option* AddThreads(CLI::App& app);
   void AddDetect();
+  void AddClassify();
+  void AddEmbed();
+  void AddRerank();
   void AddRun();
   void AddProfile();
   void AddBench();
@@ -169,10 +194,9 @@ CommandLine::CommandLine() {
   app_.require_subcommand(0, 1);
 
   AddDetect();
-  AddPictures(
-      AddCommand("classify", Classify, "Give the likeliest labels of pictures",
-                 "resnet-50 cat.jpg --top-k 3"),
-      "The most labels for each picture (default: 5)");
+  AddClassify();
+  AddEmbed();
+  AddRerank();
   CLI::App& predict =
       AddCommand("predict", Predict, "Run a served model on .npy files",
                  "resnet-50 --input pixel_values=x.npy --output-dir out");
@@ -274,22 +298,39 @@ void CommandLine::AddModelName(CLI::App& app) {
 }
 
 void CommandLine::AddModelPath(CLI::App& app) {
-  app.add_option("PATH", options_.model,
-                 "A model's file or folder, or an MXNet prefix")
+  app.add_option(
+         "PATH", options_.model,
+         "A model's file or folder, an MXNet prefix, or hf://OWNER/NAME")
       ->type_name("")
       ->required();
 }
 
-void CommandLine::AddPictures(CLI::App& app, const std::string& top_k_help) {
+CLI::Option* CommandLine::AddPictures(CLI::App& app,
+                                      const std::string& top_k_help) {
   AddModelName(app);
-  app.add_option("IMAGE", options_.images, "JPEG, PNG or WebP files")
-      ->type_name("")
-      ->required();
+  CLI::Option* const images =
+      app.add_option("IMAGE", options_.images, "JPEG, PNG or WebP files")
+          ->type_name("");
   app.add_option("--top-k", options_.top_k, top_k_help)
       ->option_text("K")
       ->check(CheckCount);
-  app.add_flag("--json", options_.json,
-               "Print a line of JSON for each picture");
+  app.add_flag("--json", options_.json, "Print a line of JSON for each result");
+  return images;
+}
+
+CLI::Option* CommandLine::AddTexts(CLI::App& app, const std::string& name,
+                                   const std::string& help) {
+  CLI::Option* const texts =
+      app.add_option(name, options_.texts, help)->type_name("");
+  app.add_option("--file", options_.text_file,
+                 "A file with one on each line; blank lines are left out")
+      ->option_text("LINES")
+      ->check(CheckFile)
+      ->excludes(texts);
+  app.add_flag(
+      "--refuse-long-texts", options_.refuses_long_texts,
+      "Fail if a text is past the model's length, instead of cutting it");
+  return texts;
 }
 
 CLI::Option* CommandLine::AddInputs(CLI::App& app) {
@@ -336,7 +377,8 @@ void CommandLine::AddTensors(CLI::App& app) {
 void CommandLine::AddDetect() {
   CLI::App& app = AddCommand("detect", Detect, "Find objects in pictures",
                              "detr-resnet-50 photos/*.jpg --draw boxes");
-  AddPictures(app, "The most objects for each picture (default: all)");
+  AddPictures(app, "The most objects for each picture (default: all)")
+      ->required();
   app.add_option_function<float>(
          "--min-score", [this](float score) { options_.min_score = score; },
          "The lowest probability to keep (default: the model's own)")
@@ -346,6 +388,71 @@ void CommandLine::AddDetect() {
                  "Write each picture with its boxes into DIR, as PNG")
       ->option_text("DIR")
       ->check(CheckFolder);
+}
+
+void CommandLine::AddClassify() {
+  const auto classify = [](const Options& options) {
+    return options.images.empty() ? ClassifyTexts(options) : Classify(options);
+  };
+  CLI::App& app = AddCommand(
+      "classify", classify,
+      "Give the likeliest labels of pictures or texts, or a text's entities",
+      "resnet-50 cat.jpg --top-k 3");
+  CLI::Option* const images =
+      AddPictures(app, "The most labels for each (default: 5)");
+  AddTexts(app, "--text", "A text, in place of pictures")
+      ->option_text("TEXT")
+      ->allow_extra_args(false);
+  images->excludes("--text", "--file");
+  app.callback([this, classify] {
+    if (options_.images.empty() && options_.texts.empty() &&
+        options_.text_file.empty())
+      throw CLI::RequiredError("IMAGE, --text or --file");
+    chosen_ = classify;
+  });
+}
+
+void CommandLine::AddEmbed() {
+  CLI::App& app =
+      AddCommand("embed", Embed, "Give a vector for each text",
+                 "all-MiniLM-L6-v2 --file lines.txt --output vectors.npy");
+  AddModelName(app);
+  AddTexts(app, "TEXT", "The texts");
+  CLI::Option* const json = app.add_flag("--json", options_.json,
+                                         "Print a line of JSON for each text");
+  app.add_option("--output", options_.output_file,
+                 "Write the vectors as the rows of an array")
+      ->option_text("FILE.npy")
+      ->check(CheckFile)
+      ->excludes(json);
+  app.add_option("--prompt-name", options_.prompt_name,
+                 "One of the model's prompts, such as query (default: its own)")
+      ->option_text("NAME");
+  app.add_flag_function(
+      "--normalize,!--no-normalize",
+      [this](int64_t count) { options_.normalize = count > 0; },
+      "Scale each vector to length 1, or do not (default: as the model says)");
+  app.add_option("--dimensions", options_.dimensions,
+                 "Keep only the first N values (default: all)")
+      ->option_text("N")
+      ->check(CheckCount);
+}
+
+void CommandLine::AddRerank() {
+  CLI::App& app = AddCommand(
+      "rerank", Rerank, "Order documents by how well they answer a query",
+      "ms-marco-MiniLM-L6-v2 'Where is Oslo?' --file passages.txt --top-k 3");
+  AddModelName(app);
+  app.add_option("QUERY", options_.query, "The question")
+      ->type_name("")
+      ->required();
+  AddTexts(app, "DOCUMENT", "The documents' texts");
+  app.add_option("--top-k", options_.top_k,
+                 "The most documents to show (default: all)")
+      ->option_text("K")
+      ->check(CheckCount);
+  app.add_flag("--json", options_.json,
+               "Print a line of JSON for each document");
 }
 
 void CommandLine::AddRun() {
@@ -368,7 +475,8 @@ void CommandLine::AddQuantize() {
       "resnet-50 --calibration photos --output resnet-50-int8");
   AddModelPath(app);
   app.add_option("--calibration", options_.calibration_dir,
-                 "Holds typical pictures or .npy tensors, best 100 or more")
+                 "Holds typical pictures, .npy tensors, or .txt files with a "
+                 "text on each line; best 100 or more")
       ->option_text("DIR REQUIRED")
       ->check(CheckFolder)
       ->required();
@@ -378,7 +486,7 @@ void CommandLine::AddQuantize() {
       ->required();
   app.add_option("--tolerance", options_.tolerance,
                  "The error to allow, from 0 to 1; layers stay in f32 until it "
-                 "holds (default: 0.05)")
+                 "holds (default: 0.05, or 0.1 for embeddings)")
       ->option_text("E")
       ->check(NumberFrom(0, 1));
   AddThreads(app);
@@ -494,7 +602,7 @@ void CommandLine::AddBench() {
 
 int CommandLine::Execute(int argc, char** argv) {
   try {
-    app_.parse(argc, argv);
+    app_.parse(ArgumentsKeptWhole(app_, argc, argv));
   } catch (const CLI::Success& help_or_version) {
     return app_.exit(help_or_version);
   } catch (const CLI::ParseError& error) {

@@ -92,6 +92,14 @@ absl::StatusOr<Request> RequestForFile(const std::string& model,
   return request;
 }
 
+template <typename Request>
+Request RequestForText(const std::string& model, const std::string& text) {
+  Request request;
+  request.set_model(model);
+  request.add_texts(text);
+  return request;
+}
+
 }  // namespace
 
 class Client::Connection {
@@ -116,7 +124,8 @@ class Client::Connection {
       const Request& request, Timeout timeout) const {
     Response response;
     const std::string* model = nullptr;
-    if constexpr (requires { request.images(); }) model = &request.model();
+    if constexpr (requires { request.model_version(); })
+      model = &request.model();
     const auto attempt = [&](const ServerRoute& route,
                              grpc::ClientContext& context) {
       Stub stub(route.channel);
@@ -222,6 +231,26 @@ absl::StatusOr<v1::DetectResponse> Client::Detect(
     const v1::DetectRequest& request) const {
   return connection_->Call(&v1::ObjectDetector::Stub::Detect, request,
                            timeout_);
+}
+
+absl::StatusOr<v1::EmbedResponse> Client::Embed(
+    const v1::EmbedRequest& request) const {
+  return connection_->Call(&v1::Predictor::Stub::Embed, request, timeout_);
+}
+
+absl::StatusOr<v1::RerankResponse> Client::Rerank(
+    const v1::RerankRequest& request) const {
+  return connection_->Call(&v1::Predictor::Stub::Rerank, request, timeout_);
+}
+
+absl::StatusOr<v1::Embedding> Client::EmbedText(const std::string& model,
+                                                const std::string& text) const {
+  return OnlyResult(Embed(RequestForText<v1::EmbedRequest>(model, text)));
+}
+
+absl::StatusOr<v1::ClassificationList> Client::ClassifyText(
+    const std::string& model, const std::string& text) const {
+  return OnlyResult(Classify(RequestForText<v1::ClassifyRequest>(model, text)));
 }
 
 absl::StatusOr<v1::ListModelsResponse> Client::ListModels() const {

@@ -52,12 +52,22 @@ class Client {
   absl::StatusOr<v1::ClassificationList> ClassifyFile(
       const std::string& model, const std::string& path) const;
 
+  // For one text, with the model's own settings.
+  absl::StatusOr<v1::Embedding> EmbedText(const std::string& model,
+                                          const std::string& text) const;
+  absl::StatusOr<v1::ClassificationList> ClassifyText(
+      const std::string& model, const std::string& text) const;
+
   absl::StatusOr<v1::PredictResponse> Predict(
       const v1::PredictRequest& request) const;
   absl::StatusOr<v1::ClassifyResponse> Classify(
       const v1::ClassifyRequest& request) const;
   absl::StatusOr<v1::DetectResponse> Detect(
       const v1::DetectRequest& request) const;
+  absl::StatusOr<v1::EmbedResponse> Embed(
+      const v1::EmbedRequest& request) const;
+  absl::StatusOr<v1::RerankResponse> Rerank(
+      const v1::RerankRequest& request) const;
 
   absl::StatusOr<v1::ListModelsResponse> ListModels() const;
   absl::StatusOr<v1::ModelInfo> DescribeModel(const std::string& model) const;
@@ -72,7 +82,7 @@ class Client {
   Timeout timeout_;
 };
 
-// The answer in the response to a request with one picture.
+// The answer in the response to a request with one picture or text.
 template <typename Response>
 auto OnlyResult(const absl::StatusOr<Response>& response)
     -> absl::StatusOr<std::decay_t<decltype(response->results(0))>> {
@@ -80,7 +90,7 @@ auto OnlyResult(const absl::StatusOr<Response>& response)
   if (response->results_size() == 1) return response->results(0);
   return absl::InternalError("the server gave " +
                              std::to_string(response->results_size()) +
-                             " results for a picture");
+                             " results for one input");
 }
 
 }  // namespace inferry

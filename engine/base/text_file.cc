@@ -5,6 +5,10 @@
 #include <rapidjson/memorystream.h>
 #include <rapidjson/stringbuffer.h>
 
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
+#include "engine/base/file.h"
 #include "engine/base/status.h"
 
 namespace inferry {
@@ -25,6 +29,24 @@ absl::StatusOr<std::string> DecodeText(absl::string_view bytes) {
   if (is_sound && source.Tell() > bytes.size())
     return std::string(out.GetString(), out.GetSize());
   return Invalid("it is not text in UTF-8 or UTF-16; save it as UTF-8");
+}
+
+absl::StatusOr<std::vector<TextLine>> ReadTextLines(const std::string& path) {
+  constexpr uint64_t kMaxBytes = uint64_t{2} << 30;
+  ASSIGN_OR_RETURN(std::string text, ReadFile(path, kMaxBytes));
+  ASSIGN_OR_RETURN(text, Annotate(DecodeText(text), path));
+  absl::StrReplaceAll({{"\r\n", "\n"}, {"\r", "\n"}}, &text);
+  std::vector<TextLine> lines;
+  for (int64_t number = 0;
+       const absl::string_view line : absl::StrSplit(text, '\n')) {
+    ++number;
+    if (!IsUtf8(line))
+      return Invalid(path, ", line ", number,
+                     ": it is not UTF-8; save the file as that");
+    if (!absl::StripAsciiWhitespace(line).empty())
+      lines.push_back({number, std::string(line)});
+  }
+  return lines;
 }
 
 bool IsUtf8(absl::string_view text) {

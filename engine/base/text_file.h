@@ -3,7 +3,9 @@
 #ifndef ENGINE_BASE_TEXT_FILE_H_
 #define ENGINE_BASE_TEXT_FILE_H_
 
+#include <cstdint>
 #include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
@@ -14,6 +16,15 @@ namespace inferry {
 // order mark. UTF-8 is passed on unchecked, since a stray byte does no harm in
 // a comment.
 absl::StatusOr<std::string> DecodeText(absl::string_view bytes);
+
+struct TextLine {
+  int64_t number;  // From 1.
+  std::string text;
+};
+
+// Those that are not blank, without their line ends. InvalidArgument, naming
+// the line, for one that is not UTF-8.
+absl::StatusOr<std::vector<TextLine>> ReadTextLines(const std::string& path);
 
 // Whether `text` is well-formed UTF-8, as a Protobuf string field must be.
 bool IsUtf8(absl::string_view text);

@@ -334,6 +334,36 @@ Inferred Infer(const op::Fourier& /*op*/, Inputs in) {
   return in[0];
 }
 
+Inferred Infer(const op::Attention& op, Inputs in) {
+  using enum op::Attention::Operand;
+  const Type& queries = in[kQueries];
+  const Type& keys = in[kKeys];
+  if (!AllFloat(in.first(3)) || queries.rank() != 2 || keys.rank() != 2 ||
+      Differ(queries.dims[1], keys.dims[1]) ||
+      Differ(keys.dims, in[kValues].dims)) {
+    return Invalid("expected floats [queries, W], [keys, W] and [keys, W]");
+  }
+  const Dim& width = queries.dims[1];
+  if (op.heads < 1 || op.reach < 0 || op.reach > kMaxElements ||
+      (width.is_constant() && width.value() % op.heads != 0))
+    return Invalid(
+        "expected heads that divide the width, and a reach from 0 up");
+  const Type& offsets = in[kQueryOffsets];
+  if (offsets.dtype != DType::kI64 || in[kKeyOffsets].dtype != DType::kI64 ||
+      offsets.rank() != 1 || Differ(offsets.dims, in[kKeyOffsets].dims) ||
+      offsets.dims[0] == 0) {
+    return Invalid("expected two lists of offsets, each i64[sequences + 1]");
+  }
+  if (in.size() == kBias) return queries;
+  const Type& bias = in[kBias];
+  if (bias.dtype != queries.dtype || bias.rank() != 2 ||
+      Differ(bias.dims[0], op.heads) ||
+      (bias.dims[1].is_constant() && bias.dims[1].value() % 2 == 0)) {
+    return Invalid("expected a bias [heads, 2n + 1]");
+  }
+  return queries;
+}
+
 Inferred Infer(const op::MatMul& /*op*/, Inputs in) {
   const Dims& a = in[0].dims;
   const Dims& b = in[1].dims;
@@ -614,6 +644,7 @@ bool TakesOperands(const Op& op, size_t count) {
   if (IsAnyOf<op::Resize>(op)) return count == 1 || count == 2;
   if (IsAnyOf<op::Iota, op::SizeValues>(op)) return count == 0;
   if (IsAnyOf<op::NonMaxSuppression>(op)) return count == 5;
+  if (IsAnyOf<op::Attention>(op)) return count == 5 || count == 6;
   if (IsAnyOf<op::Select, op::ScatterElements, op::ScatterNd, op::LayerNorm,
               op::RoiAlign, op::RoiPool, op::Quantize, op::Dequantize>(op))
     return count == 3;

@@ -69,7 +69,8 @@ constexpr std::array kOpNames = {"Unary",
                                  "IntegerConv",
                                  "OnLevels",
                                  "Forest",
-                                 "CouplePairs"};
+                                 "CouplePairs",
+                                 "Attention"};
 static_assert(kOpNames.size() == std::variant_size_v<OpVariant>);
 
 std::string DescribeUnary(const op::Unary& unary) {

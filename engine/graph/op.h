@@ -295,6 +295,28 @@ struct MatMul {
   bool operator==(const MatMul&) const = default;
 };
 
+// Scaled dot-product attention within sequences that lie end to end, unpadded.
+// A sequence's queries and its keys each count their positions from 0.
+struct Attention {
+  enum Operand : uint8_t {
+    kQueries,  // [queries, heads * depth], as is the result.
+    kKeys,     // [keys, heads * depth]
+    kValues,   // The same.
+    // Each is i64[sequences + 1]: where each sequence begins, and the end.
+    // Offsets that do not rise from 0 to that fail the run.
+    kQueryOffsets,
+    kKeyOffsets,
+    // Optional [heads, 2n + 1]. A score gains the entry for the key's position
+    // less the query's, clamped to [-n, n].
+    kBias,
+  };
+  bool operator==(const Attention&) const = default;
+
+  int64_t heads;
+  // A query sees only the keys that are at most this far from it.
+  int64_t reach = kMaxElements;
+};
+
 // (x[N, ..., C], filters[O, ..., C / groups], bias[O], optional residual).
 // With a window of no axes it is a dense layer on an x of any rank.
 //
@@ -535,7 +557,7 @@ using OpVariant = std::variant<
     op::Iota, op::SizeValues, op::ReadSizes, op::NonZero, op::NonMaxSuppression,
     op::If, op::Loop, op::Random, op::Reinterpret, op::Check, op::Fourier,
     op::Survivors, op::RoiPool, op::Quantize, op::Dequantize, op::Lookup,
-    op::IntegerConv, op::OnLevels, op::Forest, op::CouplePairs>;
+    op::IntegerConv, op::OnLevels, op::Forest, op::CouplePairs, op::Attention>;
 
 template <typename T, typename Variant>
 inline constexpr bool kIsAlternative = false;

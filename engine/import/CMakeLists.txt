@@ -15,7 +15,7 @@ find_package(LibArchive REQUIRED)
 find_package(ZLIB REQUIRED)
 inferry_library(inferry_import DIRS . hub mxnet native tflite
   PUBLIC inferry_model
-  PRIVATE inferry_model_proto inferry_onnx inferry_graph inferry_reference inferry_vision
+  PRIVATE inferry_model_proto inferry_onnx inferry_graph inferry_reference inferry_text inferry_vision
           LibArchive::LibArchive ZLIB::ZLIB flatbuffers::flatbuffers)
 # A target of their own, so that lint gets them without building the engine.
 add_custom_target(inferry_tflite_schemas DEPENDS ${schema_headers})

@@ -13,6 +13,7 @@
 #include "engine/graph/fold_budget.h"
 #include "engine/import/hub/checkpoint.h"
 #include "engine/import/hub/hub_settings.h"
+#include "engine/import/hub/text_settings.h"
 #include "engine/import/model_files.h"
 #include "engine/import/mxnet/file_names.h"
 #include "engine/import/mxnet/mxnet_importer.h"
@@ -23,6 +24,7 @@
 #include "engine/import/ultralytics.h"
 #include "engine/model/config_file.h"
 #include "engine/model/configure.h"
+#include "engine/model/resolve_text.h"
 #include "engine/vision/detector_heads.h"
 
 namespace inferry {
@@ -115,12 +117,6 @@ fs::path HubFolderOf(const fs::path& file) {
   return is_below ? folder.parent_path() : folder;
 }
 
-absl::StatusOr<OnnxFile> Import(const fs::path& file) {
-  if (HasExtension(file, ".onnx")) return ImportOnnx(file);
-  ASSIGN_OR_RETURN(auto graph, ImportCheckpoint(file));
-  return OnnxFile{.graph = std::move(graph)};
-}
-
 // Each of these sets a model's graph, inputs and outputs, and returns what its
 // own files say.
 using OwnFiles = absl::StatusOr<std::vector<ConfigLayer>>;
@@ -130,7 +126,15 @@ OwnFiles LoadOnnxOrHub(const Source& source, Model& model) {
     ASSIGN_OR_RETURN(model, ImportNative(source.file));
     return std::vector{native::SettingsOfFolder(source.stated)};
   }
-  ASSIGN_OR_RETURN(OnnxFile imported, Import(source.file));
+  OnnxFile imported;
+  if (HasExtension(source.file, ".onnx")) {
+    ASSIGN_OR_RETURN(imported, ImportOnnx(source.file));
+  } else {
+    ASSIGN_OR_RETURN(ImportedCheckpoint checkpoint,
+                     ImportCheckpoint(source.file, source.stated.text()));
+    imported.graph = std::move(checkpoint.graph);
+    model.text = std::move(checkpoint.text);
+  }
   model.graph = std::move(imported.graph);
   model.inputs = DescribeInputs(*model.graph);
   model.outputs = DescribeOutputs(*model.graph);
@@ -194,6 +198,33 @@ absl::StatusOr<Source> Locate(const fs::path& path,
   return source;
 }
 
+// An export whose texts cannot be read still serves tensors.
+absl::Status ConfigureText(const Source& source, Model& model) {
+  fs::path folder = HubFolderOf(source.file);
+  // An export often has copies of some files, but not of those on pooling.
+  if (folder.filename() == "onnx" && HasTextFiles(folder.parent_path()) &&
+      FileSize(folder.parent_path() / "modules.json").ok())
+    folder = folder.parent_path();
+  if (std::optional<TextSpec> of_encoder =
+          std::exchange(model.text, std::nullopt))
+    return Annotate(ResolveText(*std::move(of_encoder), model),
+                    folder.string());
+  const bool is_asked_for = source.stated.has_text();
+  if (!TakesOnlyTokens(model) || !HasTextFiles(folder)) {
+    if (!is_asked_for) return absl::OkStatus();
+    return Invalid((source.folder / kConfigFileName).string(),
+                   ": text needs a network that takes input_ids, with "
+                   "config.json and its tokenizer beside it");
+  }
+  absl::StatusOr<TextSpec> spec =
+      ReadTextSettings(folder, source.stated.text());
+  const absl::Status status =
+      spec.ok() ? ResolveText(*std::move(spec), model) : spec.status();
+  if (is_asked_for) return Annotate(status, folder.string());
+  model.text_refusal = std::string(status.message());
+  return absl::OkStatus();
+}
+
 absl::StatusOr<Model> Load(const std::string& path,
                            std::span<const DataDesc> request,
                            std::span<const std::string> config_folders) {
@@ -209,6 +240,7 @@ absl::StatusOr<Model> Load(const std::string& path,
   RETURN_IF_ERROR(Annotate(
       Configure(own_files, source.stated, activations, DetectorHeads(), model),
       (source.folder / kConfigFileName).string()));
+  RETURN_IF_ERROR(ConfigureText(source, model));
   return model;
 }
 

@@ -10,6 +10,7 @@
 #include "absl/strings/str_join.h"
 #include "engine/base/file.h"
 #include "engine/base/status.h"
+#include "engine/import/hub/safetensors.h"
 #include "engine/import/mxnet/file_names.h"
 #include "engine/import/native/native_file.h"
 
@@ -175,8 +176,9 @@ absl::StatusOr<fs::path> FindModelFile(const fs::path& folder) {
     if (!files.empty()) RETURN_IF_ERROR(PathInside(folder, "onnx").status());
   }
   if (!files.empty()) return ChooseAmong(files, folder);
-  for (const char* extension : {kNativeExtension, ".safetensors"}) {
-    const std::string name = absl::StrCat("model", extension);
+  for (const std::string& name :
+       std::array<std::string, 3>{absl::StrCat("model", kNativeExtension),
+                                  "model.safetensors", kShardListName}) {
     std::error_code error;
     if (fs::exists(fs::symlink_status(folder / name, error)))
       return PathInside(folder, name);
@@ -216,6 +218,7 @@ absl::Status CheckFileKind(const fs::path& file) {
     }
   }
   if (HasExtension(file, ".onnx") || HasExtension(file, ".safetensors") ||
+      file.filename() == kShardListName ||
       HasExtension(file, kNativeExtension) || IsMxnetFile(file) ||
       IsTfliteFile(file) || mxnet_import::ParseParamsName(file.filename())) {
     return absl::OkStatus();

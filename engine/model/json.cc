@@ -84,7 +84,7 @@ Json::Json(std::shared_ptr<Document> document, const nlohmann::json* value,
       value_(value),
       key_path_(std::move(key_path)) {}
 
-absl::StatusOr<Json> Json::Parse(const std::string& bytes) {
+absl::StatusOr<Json> Json::ParseAny(const std::string& bytes) {
   ASSIGN_OR_RETURN(const std::string text, DecodeText(bytes));
   Checker checker;
   if (!nlohmann::json::sax_parse(text, &checker,
@@ -95,8 +95,19 @@ absl::StatusOr<Json> Json::Parse(const std::string& bytes) {
   auto document = std::make_shared<Document>();
   document->root = nlohmann::json::parse(
       text, nullptr, /*allow_exceptions=*/true, /*ignore_comments=*/true);
-  if (!document->root.is_object()) return Invalid("expected a JSON object");
   return Json(document, &document->root, "");
+}
+
+absl::StatusOr<Json> Json::Parse(const std::string& bytes) {
+  ASSIGN_OR_RETURN(Json json, ParseAny(bytes));
+  if (!json.is_object()) return Invalid("expected a JSON object");
+  return json;
+}
+
+absl::StatusOr<Json> Json::ParseList(const std::string& bytes) {
+  ASSIGN_OR_RETURN(Json json, ParseAny(bytes));
+  if (!json.is_list()) return Invalid("expected a JSON list");
+  return json;
 }
 
 absl::StatusOr<Json> Json::Read(const std::string& path) {

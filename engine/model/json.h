@@ -24,7 +24,9 @@ class Json {
   // `bytes` must hold an object, in an encoding that DecodeText reads. Comments
   // as in C++ are skipped. Duplicate keys are refused.
   static absl::StatusOr<Json> Parse(const std::string& bytes);
-  // The same for a file, which parse errors name.
+  // The same for a list.
+  static absl::StatusOr<Json> ParseList(const std::string& bytes);
+  // As Parse for a file, which parse errors name.
   static absl::StatusOr<Json> Read(const std::string& path);
 
   absl::Status status() const;
@@ -53,6 +55,8 @@ class Json {
 
   Json(std::shared_ptr<Document> document, const nlohmann::json* value,
        std::string key_path);
+
+  static absl::StatusOr<Json> ParseAny(const std::string& bytes);
 
   // Whether to read the value. Records the error if it is of the wrong type.
   bool Expect(bool has_type, const char* type) const;

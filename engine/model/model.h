@@ -14,6 +14,7 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 #include "engine/model/specs.h"
+#include "engine/model/text_spec.h"
 #include "engine/tensor/data_desc.h"
 #include "engine/tensor/precision.h"
 
@@ -63,6 +64,10 @@ struct Model {
   // Why an ImageSpec or a head is missing although the model's files speak of
   // it: "its Ultralytics task is \"pose\"". May be empty.
   std::string unusable_settings;
+
+  std::optional<TextSpec> text;
+  // Why there is none although the network takes tokens. May be empty.
+  std::string text_refusal;
 
   // Where and how to run it, if its config says.
   std::vector<std::string> contexts;

@@ -24,6 +24,15 @@ std::vector<std::string> WarningsAbout(const Model& model) {
     warnings.push_back("it takes no pictures: " + model.image->refusal);
   if (const absl::Status lone = model.CheckLoneRequest(); !lone.ok())
     warnings.push_back(absl::StrCat("it takes no requests: ", lone.message()));
+  if (!model.text_refusal.empty())
+    warnings.push_back("it takes no texts: " + model.text_refusal);
+  if (model.text && model.text->pooling_is_assumed) {
+    warnings.emplace_back(
+        "no modules.json says how to pool its tokens, so embeddings are their "
+        "mean, as in "
+        "sentence-transformers; if its card says otherwise, state text.pooling "
+        "in inferry.json");
+  }
   if (IsSsdOfUnknownSize(model)) {
     warnings.emplace_back(
         "no file gives this SSD's input size, so it takes only square pictures "

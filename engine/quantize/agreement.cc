@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "engine/base/box.h"
 #include "engine/base/status.h"
@@ -40,15 +41,23 @@ float AboveLeast(float score) { return std::max(score - kLeastScore, 0.F); }
 
 }  // namespace
 
-Agreement::Agreement(const VisionModel& vision) : vision_(vision) {
+Agreement::Agreement(const VisionModel& vision, const TextModel& text)
+    : vision_(vision), text_(text) {
   if (vision.CanClassify().ok()) task_ = Task::kClassify;
   if (vision.CanDetect().ok()) task_ = Task::kDetect;
 }
 
-absl::Status Agreement::Add(const ReadyInputs& sample,
+absl::Status Agreement::Add(const Sample& sample,
                             std::span<const Tensor> actual,
                             std::span<const Tensor> expected) {
   ++samples_;
+  if (sample.text) {
+    task_ = text_.CanEmbed().ok() ? Task::kEmbed : Task::kClassify;
+    const TextModel::Row ours = {actual, 0, *sample.text};
+    const TextModel::Row theirs = {expected, 0, *sample.text};
+    return task_ == Task::kEmbed ? AddEmbeddings(ours, theirs)
+                                 : AddTextClasses(ours, theirs);
+  }
   output_errors_.resize(expected.size());
   for (size_t i = 0; i < expected.size(); ++i)
     output_errors_[i] += std::min(Difference(actual[i], expected[i]), 1.0);
@@ -65,6 +74,44 @@ double Agreement::error() const {
   if (weight_ > 0) return moved_ / weight_;
   if (output_errors_.empty()) return 0;
   return std::ranges::max(output_errors_) / static_cast<double>(samples_);
+}
+
+absl::Status Agreement::AddEmbeddings(const TextModel::Row& actual,
+                                      const TextModel::Row& expected) {
+  ASSIGN_OR_RETURN(const TextEmbedding ours,
+                   text_.Embed(actual, {.normalize = true}));
+  ASSIGN_OR_RETURN(const TextEmbedding theirs,
+                   text_.Embed(expected, {.normalize = true}));
+  const double cosine = std::inner_product(
+      ours.values.begin(), ours.values.end(), theirs.values.begin(), 0.0);
+  cosines_ += cosine;
+  least_cosine_ = std::min(least_cosine_, cosine);
+  output_errors_.resize(1);
+  output_errors_[0] += std::sqrt(std::clamp(2 - 2 * cosine, 0.0, 1.0));
+  return absl::OkStatus();
+}
+
+absl::Status Agreement::AddTextClasses(const TextModel::Row& actual,
+                                       const TextModel::Row& expected) {
+  ASSIGN_OR_RETURN(std::vector<float> ours,
+                   text_.Probabilities(actual, Scoring::kProbability));
+  ASSIGN_OR_RETURN(std::vector<float> theirs,
+                   text_.Probabilities(expected, Scoring::kProbability));
+  // A lone score stands for two classes.
+  if (text_.spec()->result_size == 1 && ours.size() == 1) {
+    ours.push_back(1 - ours[0]);
+    theirs.push_back(1 - theirs[0]);
+  }
+  const int64_t classes = std::max<int64_t>(text_.spec()->result_size, 2);
+  for (int64_t at = 0; at + classes <= std::ssize(ours); at += classes) {
+    const auto best = [&](const std::vector<float>& all) {
+      return std::max_element(all.begin() + at, all.begin() + at + classes) -
+             all.begin();
+    };
+    Count(theirs[best(theirs)], best(ours) == best(theirs));
+  }
+  for (size_t i = 0; i < ours.size(); ++i) Weigh(ours[i], theirs[i]);
+  return absl::OkStatus();
 }
 
 absl::Status Agreement::AddClasses(std::span<const Tensor> actual,

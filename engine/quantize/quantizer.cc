@@ -76,6 +76,7 @@ class Quantizer {
             std::shared_ptr<const Graph> graph, Samples samples)
       : model_(model),
         vision_(model),
+        text_(model),
         options_(options),
         context_(context),
         graph_(std::move(graph)),
@@ -115,12 +116,15 @@ class Quantizer {
     ASSIGN_OR_RETURN(const Agreement agreement,
                      Judge(*network, checks, "Reporting"));
     RETURN_IF_ERROR(Time(*network));
-    result_.from_pictures = samples_.are_pictures();
+    if (samples_.are_pictures()) result_.sample_kind = "picture";
+    if (samples_.are_texts()) result_.sample_kind = "text";
     result_.calibration_samples = calibrating_.size();
     result_.held_out_samples = held_out_.size();
     result_.integer_layers = layers_.size();
     result_.task = agreement.task();
     result_.error = agreement.error();
+    result_.mean_cosine = agreement.mean_cosine();
+    result_.least_cosine = agreement.least_cosine();
     result_.answers = agreement.answers();
     result_.confident_answers = agreement.confident_answers();
     return std::move(result_);
@@ -209,7 +213,7 @@ class Quantizer {
     ThreadPool& pool = context_.pool();
     Progress(stage, 0, indices.size());
     for (size_t done = 0; const size_t index : indices) {
-      ASSIGN_OR_RETURN(const ReadyInputs sample, samples_.Read(index));
+      ASSIGN_OR_RETURN(const Sample sample, samples_.Read(index));
       ASSIGN_OR_RETURN(const Tensors tensors, RunOn(*network, sample, index));
       pool.ParallelFor(std::ssize(shown), pool.size(), [&](int64_t i) {
         statistics.at(shown[i].id).Add(tensors[i]);
@@ -294,10 +298,10 @@ class Quantizer {
   absl::StatusOr<Agreement> Judge(const Network& network,
                                   const Indices& indices,
                                   const char* stage = nullptr) {
-    Agreement agreement(vision_);
+    Agreement agreement(vision_, text_);
     Progress(stage, 0, indices.size());
     for (size_t done = 0; const size_t index : indices) {
-      ASSIGN_OR_RETURN(const ReadyInputs sample, samples_.Read(index));
+      ASSIGN_OR_RETURN(const Sample sample, samples_.Read(index));
       ASSIGN_OR_RETURN(const Tensors actual, RunOn(network, sample, index));
       Tensors expected;
       if (const auto found = answers_.find(index); found != answers_.end()) {
@@ -371,7 +375,7 @@ class Quantizer {
 
   absl::Status Time(const Network& network) {
     using Clock = std::chrono::steady_clock;
-    ASSIGN_OR_RETURN(const ReadyInputs sample, samples_.Read(0));
+    ASSIGN_OR_RETURN(const Sample sample, samples_.Read(0));
     // The first run refills the caches that the other network has emptied.
     const auto time = [&](const Network& one) -> absl::StatusOr<double> {
       RETURN_IF_ERROR(one.Run(sample.inputs).status());
@@ -395,6 +399,7 @@ class Quantizer {
 
   const Model& model_;
   const VisionModel vision_;
+  const TextModel text_;
   const Options& options_;
   const Context& context_;
   std::shared_ptr<const Graph> graph_;

@@ -17,6 +17,8 @@
 namespace inferry::quantize {
 
 inline constexpr double kDefaultTolerance = 0.05;
+// A mean cosine of 0.995, which leaves most texts above 0.99.
+inline constexpr double kDefaultEmbeddingTolerance = 0.1;
 
 struct Options {
   std::string calibration;  // A folder, as Samples reads it.
@@ -38,7 +40,7 @@ struct KeptLayer {
 struct Result {
   std::shared_ptr<const Graph> graph;  // Nothing in it is fused.
 
-  bool from_pictures = false;
+  const char* sample_kind = "sample";  // Or "picture" or "text".
   size_t calibration_samples = 0;
   // Those that did not calibrate; 0 if there were too few to spare.
   size_t held_out_samples = 0;
@@ -51,6 +53,8 @@ struct Result {
   // On the samples held out, or else on all.
   Agreement::Task task = Agreement::Task::kPredict;
   double error = 0;
+  double mean_cosine = 0;
+  double least_cosine = 0;
   Tally answers;
   Tally confident_answers;
 

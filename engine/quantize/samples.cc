@@ -9,6 +9,7 @@
 
 #include "engine/base/file.h"
 #include "engine/base/status.h"
+#include "engine/base/text_file.h"
 #include "engine/import/model_files.h"
 #include "engine/tensor/convert.h"
 #include "engine/tensor/npy.h"
@@ -25,6 +26,7 @@ constexpr uint64_t kMaxPictureBytes = uint64_t{1} << 30;
 struct Found {
   std::vector<std::string> pictures;
   std::vector<std::string> tensors;
+  std::vector<std::string> texts;
 };
 
 void FindFiles(const fs::path& folder, int depth, Found& found) {
@@ -36,6 +38,8 @@ void FindFiles(const fs::path& folder, int depth, Found& found) {
       if (depth < kMaxDepth) FindFiles(path, depth + 1, found);
     } else if (has(".npy")) {
       found.tensors.push_back(path);
+    } else if (has(".txt") || has(".tsv")) {
+      found.texts.push_back(path);
     } else if (has(".jpg") || has(".jpeg") || has(".png") || has(".webp")) {
       found.pictures.push_back(path);
     }
@@ -130,20 +134,30 @@ absl::StatusOr<ReadyInputs> ReadPicture(const VisionModel& vision,
   return ready;
 }
 
-Samples::Samples(const Model& model) : vision_(model), inputs_(model.inputs) {}
+Samples::Samples(const Model& model)
+    : vision_(model), text_(model), inputs_(model.inputs) {}
 
 absl::StatusOr<Samples> Samples::Open(const std::string& folder,
                                       const Model& model, bool is_batchable) {
   std::error_code error;
-  const fs::directory_iterator readable(folder, error);
-  if (error) return absl::ErrnoToStatus(error.value(), folder);
   Found found;
-  FindFiles(folder, 0, found);
+  const bool is_file = fs::is_regular_file(folder, error);
+  if (is_file && (model.text || HasExtension(folder, ".txt"))) {
+    found.texts = {folder};
+  } else {
+    const fs::directory_iterator readable(folder, error);
+    if (error) return absl::ErrnoToStatus(error.value(), folder);
+    FindFiles(folder, 0, found);
+    // Beside other samples, they are notes or labels.
+    if (!model.text || !found.tensors.empty()) found.texts.clear();
+  }
   if (!found.pictures.empty() && !found.tensors.empty()) {
     return Invalid(folder, " holds both pictures (", found.pictures[0],
                    ") and tensors (", found.tensors[0], "); give one kind");
   }
   Samples samples(model);
+  for (const std::string& path : found.texts)
+    RETURN_IF_ERROR(samples.AddTexts(path));
   if (!found.pictures.empty())
     RETURN_IF_ERROR(samples.AddPictures(found.pictures));
   ASSIGN_OR_RETURN(std::vector<Files> groups,
@@ -151,9 +165,9 @@ absl::StatusOr<Samples> Samples::Open(const std::string& folder,
   for (Files& files : groups)
     RETURN_IF_ERROR(samples.AddTensors(std::move(files), is_batchable));
   if (samples.entries_.empty()) {
-    return Invalid(folder,
-                   " holds no samples: expected .jpg, .png, .webp or .npy "
-                   "files");
+    return Invalid(folder, " holds no samples: expected ",
+                   model.text ? ".txt files with a text on each line"
+                              : ".jpg, .png, .webp or .npy files");
   }
   return samples;
 }
@@ -173,6 +187,21 @@ absl::Status Samples::AddPictures(const Files& pictures) {
     entries_.push_back({files_.size()});
     files_.push_back({path});
   }
+  return absl::OkStatus();
+}
+
+absl::Status Samples::AddTexts(const std::string& path) {
+  RETURN_IF_ERROR(text_.CanTakeTexts());
+  ASSIGN_OR_RETURN(std::vector<TextLine> lines, ReadTextLines(path));
+  for (auto& [number, line] : lines) {
+    entries_.push_back({files_.size(), number});
+    const size_t tab = text_.spec()->head == TextHead::kTextClasses
+                           ? line.find('\t')
+                           : std::string::npos;
+    texts_.push_back({line.substr(0, tab)});
+    if (tab != std::string::npos) texts_.back().pair = line.substr(tab + 1);
+  }
+  files_.push_back({path});
   return absl::OkStatus();
 }
 
@@ -207,10 +236,23 @@ absl::Status Samples::LoadTensors(size_t files) {
 std::string Samples::NameOf(size_t index) const {
   const Entry& entry = entries_[index];
   const std::string& file = files_[entry.files][0];
-  return entry.row < 0 ? file : absl::StrCat(file, ", row ", entry.row);
+  return entry.row < 0 ? file
+                       : absl::StrCat(file, are_texts() ? ", line " : ", row ",
+                                      entry.row);
 }
 
-absl::StatusOr<ReadyInputs> Samples::Read(size_t index) {
+absl::StatusOr<Sample> Samples::Read(size_t index) {
+  if (!are_texts()) {
+    ASSIGN_OR_RETURN(ReadyInputs ready, ReadPictureOrTensors(index));
+    return Sample{std::move(ready)};
+  }
+  ASSIGN_OR_RETURN(
+      const std::vector<PreparedText> prepared,
+      Annotate(text_.Prepare({.items = {texts_[index]}}), NameOf(index)));
+  return Sample{{.inputs = prepared[0].inputs, .rows = 1}, prepared[0]};
+}
+
+absl::StatusOr<ReadyInputs> Samples::ReadPictureOrTensors(size_t index) {
   const Entry& entry = entries_[index];
   if (are_pictures_) return ReadPicture(vision_, files_[entry.files][0]);
   RETURN_IF_ERROR(LoadTensors(entry.files));

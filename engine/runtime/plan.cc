@@ -34,6 +34,15 @@ absl::StatusOr<Tensor> AllocateResult(const TensorType& type) {
 }
 
 double FlopsOf(const SizedNode& node) {
+  if (const auto* attention = std::get_if<op::Attention>(&node.op)) {
+    // As if the sequences were of one length.
+    const int64_t sequences =
+        node.inputs[op::Attention::kKeyOffsets].shape[0] - 1;
+    const int64_t length = node.inputs[op::Attention::kKeys].shape[0] /
+                           std::max<int64_t>(sequences, 1);
+    return 4.0 * std::min(length, 2 * attention->reach + 1) *
+           ElementCount(node.outputs[0].shape);
+  }
   if (!IsAnyOf<op::Conv, op::IntegerConv, op::MatMul>(node.op)) return 0;
   const int filters =
       IsAnyOf<op::IntegerConv>(node.op) ? op::IntegerConv::kFilters : 1;

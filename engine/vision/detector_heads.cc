@@ -5,11 +5,11 @@
 #include <cmath>
 #include <vector>
 
+#include "engine/base/probabilities.h"
 #include "engine/base/status.h"
 #include "engine/model/head_shapes.h"
 #include "engine/vision/head_reader.h"
 #include "engine/vision/pixel_loops.h"
-#include "engine/vision/probabilities.h"
 
 namespace inferry {
 namespace {

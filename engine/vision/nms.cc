@@ -4,8 +4,8 @@
 #include <unordered_map>
 
 #include "engine/base/pacer.h"
+#include "engine/base/probabilities.h"
 #include "engine/base/status.h"
-#include "engine/vision/probabilities.h"
 
 namespace inferry {
 namespace {

@@ -6,15 +6,10 @@
 #include <optional>
 #include <string>
 
+#include "engine/base/class_score.h"
 #include "engine/vision/geometry.h"
 
 namespace inferry {
-
-struct ClassScore {
-  int class_id = 0;
-  std::string class_name;  // Empty where the model has no labels.
-  float probability = 0;
-};
 
 struct Detection {
   int class_id = 0;

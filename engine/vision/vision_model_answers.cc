@@ -4,9 +4,9 @@
 #include <cmath>
 #include <utility>
 
+#include "engine/base/probabilities.h"
 #include "engine/base/status.h"
 #include "engine/vision/heads.h"
-#include "engine/vision/probabilities.h"
 #include "engine/vision/refusal.h"
 #include "engine/vision/vision_model.h"
 

@@ -27,6 +27,7 @@ class JsonWriter {
   JsonWriter& EndObject() { return Then(writer_.EndObject()); }
   JsonWriter& BeginArray() { return Then(writer_.StartArray()); }
   JsonWriter& EndArray() { return Then(writer_.EndArray()); }
+  JsonWriter& Null() { return Then(writer_.Null()); }
   JsonWriter& Key(absl::string_view name) { return String(name); }
 
   // Drops what is not UTF-8.

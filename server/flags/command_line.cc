@@ -47,10 +47,10 @@ void AddPort(CLI::App& app, const std::string& name, PortOptions& port,
 }
 
 void AddRepositoryOptions(CLI::App& app, RepositoryOptions& options) {
-  app.add_option(
-         "PATH", options.paths,
-         "A model file, folder or MXNet prefix, served under the file's "
-         "stem, the folder's name or the prefix")
+  app.add_option("PATH", options.paths,
+                 "A model file, folder, MXNet prefix or "
+                 "hf://OWNER/NAME[@REVISION], served under the file's "
+                 "stem, the folder's name, the prefix or NAME")
       ->type_name("");
   app.add_option("--model-repository,--model-store", options.folders,
                  "Also serve each model file or folder inside DIR; repeatable")

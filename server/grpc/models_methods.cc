@@ -40,6 +40,16 @@ v1::ModelInfo Summarize(std::span<const IndexEntry> entries, bool with_labels) {
   }
   info.set_batchable(model.network() != nullptr &&
                      model.network()->network().batchable());
+  if (model.network() == nullptr || model.network()->text().spec() == nullptr)
+    return info;
+  const TextModel& text = model.network()->text();
+  info.mutable_text()->set_max_tokens(
+      static_cast<int32_t>(text.spec()->max_tokens));
+  if (text.CanEmbed().ok())
+    info.mutable_text()->set_dimensions(
+        static_cast<int32_t>(text.dimensions()));
+  for (const auto& [name, prompt] : text.spec()->prompts)
+    info.mutable_text()->add_prompt_names(name);
   return info;
 }
 

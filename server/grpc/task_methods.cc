@@ -10,6 +10,7 @@
 #include "server/grpc/encoding.h"
 #include "server/grpc/methods.h"
 #include "server/protocol/answers.h"
+#include "server/servables/text_ports.h"
 #include "server/tasks/tasks.h"
 
 namespace inferry {
@@ -29,6 +30,37 @@ absl::Status ReadInputs(RepeatedPtrField<v1::Tensor>& inputs,
   return absl::OkStatus();
 }
 
+std::vector<std::string> TakeAll(RepeatedPtrField<std::string>& strings) {
+  return {std::make_move_iterator(strings.begin()),
+          std::make_move_iterator(strings.end())};
+}
+
+// Nothing for a request of pictures or tensors.
+template <typename WireRequest>
+absl::StatusOr<std::optional<TextBatch>> TakeTexts(WireRequest& message) {
+  TextBatch batch;
+  if constexpr (requires { message.documents(); }) {
+    if (message.top_k() < 0)
+      return Invalid("`top_k` must be 0 or more, not ", message.top_k());
+    ASSIGN_OR_RETURN(batch,
+                     BatchOfTexts(TakeAll(*message.mutable_documents())));
+    batch.query = std::move(*message.mutable_query());
+    batch.field = "documents";
+  } else if constexpr (requires { message.text_pairs(); }) {
+    if (message.texts().empty() && message.text_pairs().empty())
+      return std::nullopt;
+    ASSIGN_OR_RETURN(batch,
+                     BatchOfTexts(TakeAll(*message.mutable_texts()),
+                                  TakeAll(*message.mutable_text_pairs())));
+  } else {
+    ASSIGN_OR_RETURN(batch, BatchOfTexts(TakeAll(*message.mutable_texts())));
+    if (message.has_prompt_name()) batch.prompt_name = message.prompt_name();
+  }
+  if constexpr (requires { message.refuse_long_texts(); })
+    batch.refuses_long_texts = message.refuse_long_texts();
+  return batch;
+}
+
 // Parses `message`, and takes from it what all requests have.
 template <typename WireRequest>
 Request Read(grpc::ByteBuffer& bytes, const TicketPtr& ticket,
@@ -37,8 +69,11 @@ Request Read(grpc::ByteBuffer& bytes, const TicketPtr& ticket,
   request.fault = CatchExceptions([&] {
     RETURN_IF_ERROR(Parse(bytes, ticket->memory, message));
     request.model = message.model();
-    for (std::string& image : *message.mutable_images()) {
-      request.images.push_back(std::move(image));
+    request.version = message.model_version();
+    if constexpr (requires { message.images(); })
+      request.images = TakeAll(*message.mutable_images());
+    if constexpr (!std::is_same_v<WireRequest, v1::DetectRequest>) {
+      ASSIGN_OR_RETURN(request.texts, TakeTexts(message));
     }
     if constexpr (requires { message.inputs(); }) {
       return ReadInputs(*message.mutable_inputs(), request);
@@ -100,7 +135,7 @@ absl::Status WriteAsBytes(const std::vector<NamedTensor>& outputs,
 }
 
 template <typename WireResponse, typename Result>
-Reply<Result> RespondingForEachPicture(Respond respond) {
+Reply<Result> RespondingForEach(Respond respond) {
   return Responding<WireResponse, Result>(
       std::move(respond),
       [](const auto& results, WireResponse& response, grpc::ByteBuffer& bytes) {
@@ -128,9 +163,15 @@ MessageHandler ClassifyHandler(const Tasks& tasks) {
                   Respond respond) {
     v1::ClassifyRequest message;
     Request request = Read(bytes, ticket, message);
-    tasks.Classify(std::move(request), message.top_k(),
-                   RespondingForEachPicture<v1::ClassifyResponse, Classes>(
-                       std::move(respond)));
+    if (request.texts) {
+      return tasks.ClassifyTexts(
+          std::move(request), {message.top_k()},
+          RespondingForEach<v1::ClassifyResponse, TextClasses>(
+              std::move(respond)));
+    }
+    tasks.Classify(
+        std::move(request), message.top_k(),
+        RespondingForEach<v1::ClassifyResponse, Classes>(std::move(respond)));
   };
 }
 
@@ -141,9 +182,40 @@ MessageHandler DetectHandler(const Tasks& tasks) {
     Request request = Read(bytes, ticket, message);
     DetectOptions options{.top_k = message.top_k()};
     if (message.has_min_score()) options.min_score = message.min_score();
-    tasks.Detect(std::move(request), options,
-                 RespondingForEachPicture<v1::DetectResponse, Detections>(
-                     std::move(respond)));
+    tasks.Detect(
+        std::move(request), options,
+        RespondingForEach<v1::DetectResponse, Detections>(std::move(respond)));
+  };
+}
+
+MessageHandler EmbedHandler(const Tasks& tasks) {
+  return [&tasks](grpc::ByteBuffer& bytes, const TicketPtr& ticket,
+                  Respond respond) {
+    v1::EmbedRequest message;
+    Request request = Read(bytes, ticket, message);
+    EmbedOptions options = {.dimensions = message.dimensions()};
+    if (message.has_normalize()) options.normalize = message.normalize();
+    tasks.Embed(std::move(request), options,
+                RespondingForEach<v1::EmbedResponse, TextEmbedding>(
+                    std::move(respond)));
+  };
+}
+
+MessageHandler RerankHandler(const Tasks& tasks) {
+  return [&tasks](grpc::ByteBuffer& bytes, const TicketPtr& ticket,
+                  Respond respond) {
+    v1::RerankRequest message;
+    Request request = Read(bytes, ticket, message);
+    const auto write = [top_k = message.top_k()](
+                           const std::vector<TextScore>& scores,
+                           v1::RerankResponse& response,
+                           grpc::ByteBuffer& reply) {
+      WriteRanking(scores, top_k, response);
+      return Serialize(response, reply);
+    };
+    tasks.Rerank(
+        std::move(request), {},
+        Responding<v1::RerankResponse, TextScore>(std::move(respond), write));
   };
 }
 
@@ -159,6 +231,8 @@ void AddTaskMethods(const Tasks& tasks, GrpcMethods& methods) {
   };
   add("Predictor", "Predict", Task::kPredict, PredictHandler(tasks));
   add("Predictor", "Classify", Task::kClassify, ClassifyHandler(tasks));
+  add("Predictor", "Embed", Task::kEmbed, EmbedHandler(tasks));
+  add("Predictor", "Rerank", Task::kRerank, RerankHandler(tasks));
   add("ObjectDetector", "Detect", Task::kDetect, DetectHandler(tasks));
 }
 

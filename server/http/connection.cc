@@ -266,6 +266,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
   void Reply(HttpReply reply) {
     parser_.reset();
     if (ticket_ != nullptr && !is_probe_) {
+      if (!reply.error.empty() && route_->reshape_error != nullptr)
+        route_->reshape_error(reply);
       ticket_->memory.Set(reply.body.size());
       site_.reception.Close(*ticket_, reply.fault);
       if (!reply.fault.ok())

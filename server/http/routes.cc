@@ -4,6 +4,7 @@
 
 #include "absl/functional/bind_front.h"
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "engine/base/status.h"
 #include "inference/grpc_service.pb.h"
 #include "proto/convert/message_json.h"
@@ -12,6 +13,7 @@
 #include "server/http/infer_route.h"
 #include "server/http/json_reader.h"
 #include "server/http/picture_routes.h"
+#include "server/http/text/text_routes.h"
 #include "server/protocol/errors.h"
 
 namespace inferry {
@@ -149,8 +151,9 @@ HttpReply NoSuchPath(const HttpRequest& request) {
   return ErrorReply(
       404, absl::StrCat("there is no path ", Quoted(request.path),
                         "; this port serves the Open Inference Protocol under "
-                        "/v2, /v1/models/NAME:detect and :classify, and the "
-                        "console at /"));
+                        "/v2, /v1/models/NAME:detect, :classify, :embed and "
+                        ":rerank, /v1/embeddings, /v1/rerank, "
+                        "TEI's routes, and the console at /"));
 }
 
 }  // namespace
@@ -173,12 +176,17 @@ HttpRoutes ApiRoutes(const Tasks& tasks, const Inference& inference,
               with(inference, ServeInfer)),
       running(Task::kDetect, "/v1/models/*:detect", with(tasks, ServeDetect)),
       running(Task::kClassify, "/v1/models/*:classify",
-              with(tasks, ServeClassify)),
+              [&tasks](HttpRequest request, const HttpRespond& respond) {
+                // No picture begins as JSON does.
+                const bool is_json = absl::StartsWith(
+                    absl::StripLeadingAsciiWhitespace(request.body), "{");
+                (is_json ? ServeClassifyTexts : ServeClassify)(
+                    tasks, std::move(request), respond);
+              }),
       LiveRoute(control),
       ReadyRoute(control),
       {"GET", "/v2", with(control, ServerMetadata)},
       {"GET", "/v2/models/stats", statistics},
-      {"GET", "/v2/models/*", Describing(control, &Control::ModelMetadata)},
       {"GET", "/v2/models/*/ready", with(control, ModelReady)},
       {"GET", "/v2/models/*/config",
        Describing(control, &Control::ModelConfig)},
@@ -195,8 +203,13 @@ HttpRoutes ApiRoutes(const Tasks& tasks, const Inference& inference,
       Refusing("/v2/logging", "log settings"),
       Refusing("/v2/models/*/generate", "text generation"),
       Refusing("/v2/models/*/generate_stream", "text generation"),
+      // Last, since its name could be OWNER/NAME.
+      {"GET", "/v2/models/*", Describing(control, &Control::ModelMetadata)},
   };
-  routes.insert(routes.end(), console.begin(), console.end());
+  for (const HttpRoutes& more :
+       {console, NativeTextRoutes(tasks), OpenAiRoutes(tasks),
+        RerankRoutes(tasks), TeiRoutes(tasks, control)})
+    routes.insert(routes.end(), more.begin(), more.end());
   routes.push_back({kAnyMethod, "~", Replying(NoSuchPath)});
   return routes;
 }

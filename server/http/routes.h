@@ -14,7 +14,8 @@
 
 namespace inferry {
 
-// The Open Inference Protocol under /v2, pictures under /v1, and `console`.
+// The Open Inference Protocol under /v2, pictures under /v1, texts, and
+// `console`.
 HttpRoutes ApiRoutes(const Tasks& tasks, const Inference& inference,
                      const Control& control, const HttpRoutes& console);
 

@@ -104,7 +104,12 @@ struct Metrics::Families {
       Add(BuildHistogram(), "inferry_compute_duration_seconds",
           "Time to run one batch through the network.");
   Family<Histogram>& batch_size = Add(BuildHistogram(), "inferry_batch_size",
-                                      "Rows or pictures in one batch.");
+                                      "Rows, pictures or texts in one batch.");
+  Family<Counter>& tokens = Add(BuildCounter(), "inferry_tokens_total",
+                                "Tokens that the network has read.");
+  Family<Counter>& truncated_texts =
+      Add(BuildCounter(), "inferry_truncated_texts_total",
+          "Texts that were cut to the model's length.");
   Family<Gauge>& queue_depth = Add(BuildGauge(), "inferry_queue_depth",
                                    "Requests that wait for a batch.");
   Family<Gauge>& memory =
@@ -164,6 +169,17 @@ Metrics::Metrics(const std::string& version)
 }
 
 Metrics::~Metrics() = default;
+
+void TextMetrics::CountText(int tokens, bool is_truncated) const {
+  tokens_->Increment(tokens);
+  if (is_truncated) truncated_->Increment();
+}
+
+TextMetrics Metrics::AddTextModel(const std::string& model) {
+  const prometheus::Labels labels = {{"model", model}};
+  return {families_->tokens.Add(labels),
+          families_->truncated_texts.Add(labels)};
+}
 
 ModelMetrics Metrics::AddModel(const std::string& model) {
   const Histogram::BucketBoundaries seconds = {

@@ -54,6 +54,20 @@ class ContextMetrics {
   prometheus::Counter* rows_;
 };
 
+// One text model's series. Valid as long as the Metrics that made it.
+class TextMetrics {
+ public:
+  void CountText(int tokens, bool is_truncated) const;
+
+ private:
+  friend class Metrics;
+  TextMetrics(prometheus::Counter& tokens, prometheus::Counter& truncated)
+      : tokens_(&tokens), truncated_(&truncated) {}
+
+  prometheus::Counter* tokens_;
+  prometheus::Counter* truncated_;
+};
+
 // One entry of the repository's index.
 struct VersionReport {
   std::string model;
@@ -72,6 +86,7 @@ class Metrics {
   ~Metrics();
 
   ModelMetrics AddModel(const std::string& model);
+  TextMetrics AddTextModel(const std::string& model);
   ContextMetrics AddContext(const std::string& model,
                             const std::string& context);
 

@@ -61,10 +61,10 @@ absl::StatusOr<Inputs> Bind(const Signature& signature, InferRequest& request) {
 }
 
 absl::StatusOr<Answer<WireTensor>> Choose(const Servable& model,
+                                          const Signature& signature,
                                           std::span<const AskedOutput> asked,
                                           std::span<const NamedTensor> made,
                                           bool may_lack_row_axis) {
-  const Signature& signature = model.signature();
   Answer<WireTensor> answer{model.name(), model.version()};
   const size_t count = asked.empty() ? signature.outputs.size() : asked.size();
   for (size_t i = 0; i < count; ++i) {
@@ -92,7 +92,7 @@ void Inference::Infer(InferRequest request, Reply<WireTensor> reply) const {
       tasks_.Find(Task::kPredict, request.common);
   if (!found.ok()) return reply(ToProtocolStatus(found.status()));
   const Servable& model = **found;
-  const Signature& signature = model.signature();
+  const Signature& signature = model.signature().ViewFor(request.inputs);
   absl::StatusOr<Inputs> inputs =
       CatchExceptions([&] { return Bind(signature, request); });
   const bool may_lack_row_axis =
@@ -101,11 +101,12 @@ void Inference::Infer(InferRequest request, Reply<WireTensor> reply) const {
   for (const AskedOutput& output : request.outputs)
     query.outputs.push_back(output.name);
   model.Ask(std::move(query), std::move(inputs), request.common.ticket,
-            [&model, asked = std::move(request.outputs), may_lack_row_axis,
+            [&model, &signature, asked = std::move(request.outputs),
+             may_lack_row_axis,
              reply = std::move(reply)](const absl::StatusOr<Results>& made) {
               if (!made.ok()) return reply(ToProtocolStatus(made.status()));
               reply(CatchExceptions([&] {
-                return Choose(model, asked,
+                return Choose(model, signature, asked,
                               std::get<std::vector<NamedTensor>>(*made),
                               may_lack_row_axis);
               }));

@@ -2,11 +2,13 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <functional>
 #include <system_error>
 #include <utility>
 
 #include "absl/strings/match.h"
 #include "engine/base/status.h"
+#include "engine/download/hub_name.h"
 #include "engine/import/load_model.h"
 #include "server/base/text.h"
 #include "server/repository/model_layout.h"
@@ -44,12 +46,35 @@ bool IsSameFile(const std::string& a, const std::string& b) {
   return a == b || fs::equivalent(a, b, ignored);
 }
 
+absl::Status AddHubModels(const std::set<std::string>& addresses,
+                          Discovery& found) {
+  std::map<std::string, std::set<std::string>> owners;  // By name.
+  std::map<std::string, HubName> models;
+  for (const std::string& address : addresses) {
+    ASSIGN_OR_RETURN(models[address], HubName::Parse(address));
+    owners[models[address].name].insert(models[address].owner);
+  }
+  for (const auto& [address, model] : models) {
+    const bool is_taken = found.models.contains(model.name) &&
+                          !found.aliases.contains(model.repository());
+    const bool is_shared = is_taken || owners[model.name].size() > 1;
+    found.models[is_shared ? model.repository() : model.name].push_back(
+        address);
+    if (!is_shared) found.aliases[model.repository()] = model.name;
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::StatusOr<Discovery> DiscoverModels(
     std::vector<std::string> paths, const std::vector<std::string>& folders,
     const std::set<std::string>& known) {
   Discovery found;
+  const auto on_hub =
+      std::ranges::stable_partition(paths, std::not_fn(IsHubAddress));
+  const std::set<std::string> addresses(on_hub.begin(), on_hub.end());
+  paths.erase(on_hub.begin(), on_hub.end());
   for (const std::string& folder : folders) {
     ASSIGN_OR_RETURN(const std::vector<std::string> inside,
                      ModelsIn(folder, known, found));
@@ -63,6 +88,7 @@ absl::StatusOr<Discovery> DiscoverModels(
     };
     if (std::ranges::none_of(claims, same)) claims.push_back(path);
   }
+  RETURN_IF_ERROR(AddHubModels(addresses, found));
   return found;
 }
 

@@ -15,13 +15,17 @@ namespace inferry {
 struct Discovery {
   // The paths that claim each model name. More than one is a clash.
   std::map<std::string, std::vector<std::string>> models;
+  // From OWNER/NAME to the name of a hub model, where that is NAME.
+  std::map<std::string, std::string> aliases;
   std::vector<std::string> skipped;  // Subfolders that hold no model.
   std::vector<std::string> empty_folders;
 };
 
 // Each of `paths`, and each model file or folder directly inside `folders`. A
-// path that is given twice counts once. Fails only if a folder cannot be read.
-// The paths in `known` are taken to be models, without a look inside.
+// path that is given twice counts once. One of `paths` may be a hub address.
+// Its name is NAME, or OWNER/NAME if another model has that. Fails only for a
+// malformed address, or a folder that cannot be read. The paths in `known` are
+// taken to be models, without a look inside.
 absl::StatusOr<Discovery> DiscoverModels(
     std::vector<std::string> paths, const std::vector<std::string>& folders,
     const std::set<std::string>& known = {});

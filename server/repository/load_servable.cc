@@ -19,6 +19,7 @@
 #include "server/servables/ensemble/ensemble.h"
 #include "server/servables/network/network_servable.h"
 #include "server/servables/network/row_cost.h"
+#include "server/servables/text_ports.h"
 
 namespace inferry {
 namespace {
@@ -55,6 +56,28 @@ absl::StatusOr<Model> Import(const ModelSpec& spec) {
   return LoadModel(path, {}, config_folders, IfStateful::kLoad);
 }
 
+// A packed encoder's own tensors would be of no use to a client.
+absl::Status AddAllPorts(const ModelSpec& spec, const Model& model,
+                         const LoadedNetwork& network, Signature& signature) {
+  const inference::ModelConfig& config = *spec.config;
+  if (!network.packs_texts()) {
+    RETURN_IF_ERROR(AddPorts(config, spec.folder, model, signature));
+    if (model.text)
+      signature.text_view = std::make_shared<Signature>(
+          WithTextPorts(signature, network.text(), model.labels));
+    return absl::OkStatus();
+  }
+  signature = WithTextPorts(std::move(signature), network.text(), model.labels);
+  for (const auto& input : config.input())
+    RETURN_IF_ERROR(signature.CheckInput(input.name()));
+  for (const auto& output : config.output())
+    RETURN_IF_ERROR(signature.CheckOutput(output.name()));
+  if (config.model_warmup().empty()) return absl::OkStatus();
+  return Unsupported(
+      "model_warmup is not supported for a text encoder, which warms up by "
+      "itself");
+}
+
 Loaded LoadNetwork(const ModelSpec& spec, const ServingResources& resources,
                    const Pace& pace) {
   const inference::ModelConfig& config = *spec.config;
@@ -89,7 +112,7 @@ Loaded LoadNetwork(const ModelSpec& spec, const ServingResources& resources,
     ASSIGN_OR_RETURN(
         network, Annotate(LoadedNetwork::Compile(model, options), spec.path));
     signature = network->Sign(model);
-    RETURN_IF_ERROR(Annotate(AddPorts(config, spec.folder, model, signature),
+    RETURN_IF_ERROR(Annotate(AddAllPorts(spec, model, *network, signature),
                              kTritonConfigName));
     for (size_t i = 0; i < sites.size(); ++i) {
       RETURN_IF_ERROR(RunStatedWarmUp(
@@ -102,9 +125,15 @@ Loaded LoadNetwork(const ModelSpec& spec, const ServingResources& resources,
     }
     return absl::OkStatus();
   }));
+  QueuePolicy policy = QueuePolicyOf(config);
+  // Its batches are bounded in tokens.
+  if (network->packs_texts()) {
+    policy.max_rows = 0;
+    policy.preferred_rows.clear();
+  }
   return std::make_unique<NetworkServable>(
       InfoOf(spec, resources, std::move(signature), std::move(model.labels)),
-      std::move(network), sites, QueuePolicyOf(config), resources.scheduler,
+      std::move(network), sites, std::move(policy), resources.scheduler,
       resources.metrics);
 }
 

@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_join.h"
 #include "engine/base/status.h"
+#include "engine/download/hub_name.h"
 #include "server/base/log.h"
 #include "server/base/overload.h"
 #include "server/base/text.h"
@@ -53,6 +54,11 @@ absl::Status Repository::Start() {
   std::vector<std::string> asked = options_.startup_models;
   ASSIGN_OR_RETURN(const Discovery given, DiscoverModels(options_.paths, {}));
   for (const auto& [name, claims] : given.models) asked.push_back(name);
+  // The repository may have taken the short name of a hub model.
+  for (const auto& [repository, name] : given.aliases) {
+    if (!aliases_.contains(repository))
+      *std::ranges::find(asked, name) = repository;
+  }
   Round round;
   bool any_ready = false;
   for (auto& [name, model] : models_) {
@@ -80,6 +86,8 @@ absl::Status Repository::Start() {
 absl::Status Repository::UpdateAtStart(const std::string& name, Round& round) {
   ModelVersions& model = models_.at(name);
   if (round.seen.contains(name)) return model.FirstError();
+  // A snapshot's files never change.
+  if (IsHubAddress(model.claims.front())) return Update(name, round);
   for (int loads = 1;; ++loads) {
     const size_t before = ReadLayout(model.claims.front()).fingerprint;
     absl::Status status = Update(name, round);
@@ -113,6 +121,7 @@ absl::Status Repository::Discover(const std::string& asked) {
   ASSIGN_OR_RETURN(const Discovery found,
                    DiscoverModels(options_.paths, options_.folders, known));
   const std::lock_guard lock(mutex_);
+  aliases_ = found.aliases;
   for (auto& [name, model] : models_) {
     // A folder that has only lost its files is a broken model, not a withdrawn
     // one.
@@ -148,8 +157,11 @@ absl::Status Repository::Update(const std::string& name, Round& round) {
     return absl::NotFoundError(
         absl::StrCat("model ", Quoted(name), " has left the repository"));
   }
+  const absl::StatusOr<std::string> path =
+      hub_.LocalPathOf(model.claims.front());
+  if (!path.ok()) return Reject(name, path.status());
   const auto read_layout = [&] {
-    ModelLayout layout = ReadLayout(model.claims.front());
+    ModelLayout layout = ReadLayout(*path);
     const size_t others = std::hash<std::string>()(
         absl::StrCat(model.claims.size(), model.config_json.value_or("")));
     layout.fingerprint ^= others;
@@ -191,12 +203,7 @@ absl::Status Repository::Update(const std::string& name, Round& round) {
       model.members.insert(step.model);
     status = UpdateMembers(name, round);
   }
-  if (!status.ok()) {
-    LogError(
-        absl::StrCat("cannot load ", Quoted(name), ": ", status.message()));
-    const std::lock_guard lock(mutex_);
-    return model.error = status;
-  }
+  if (!status.ok()) return Reject(name, status);
   bool has_loaded = false;
   const auto load = [&](int64_t number) -> absl::StatusOr<ModelPtr> {
     if (stopping_) return ShuttingDown();
@@ -235,6 +242,13 @@ absl::Status Repository::Update(const std::string& name, Round& round) {
   if (has_loaded || model.FirstError().ok())
     model.members_in_use.insert(model.members.begin(), model.members.end());
   return model.FirstError();
+}
+
+absl::Status Repository::Reject(const std::string& name,
+                                const absl::Status& error) {
+  LogError(absl::StrCat("cannot load ", Quoted(name), ": ", error.message()));
+  const std::lock_guard lock(mutex_);
+  return models_.at(name).error = error;
 }
 
 absl::Status Repository::UpdateMembers(const std::string& name, Round& round) {
@@ -291,8 +305,7 @@ void Repository::Rescan(Done done) {
   Control([this] { return Discover(); }, std::move(done));
 }
 
-void Repository::Change(const std::string& name,
-                        std::function<absl::Status(ModelVersions&)> change,
+void Repository::Change(const std::string& name, ModelChange change,
                         Done done) {
   if (options_.mode != ControlMode::kExplicit) {
     return done(absl::FailedPreconditionError(
@@ -302,9 +315,9 @@ void Repository::Change(const std::string& name,
   Control(
       [this, name, change = std::move(change)] {
         RETURN_IF_ERROR(Discover(name));
-        const auto found = models_.find(name);
+        const auto found = models_.find(OwnName(name));
         return found == models_.end() ? UnknownModel(name)
-                                      : change(found->second);
+                                      : change(found->first, found->second);
       },
       [this, done = std::move(done)](const absl::Status& status) {
         --requests_;
@@ -314,15 +327,15 @@ void Repository::Change(const std::string& name,
 
 void Repository::Load(const std::string& name,
                       std::optional<std::string> config_json, Done done) {
-  const auto load = [this, name,
-                     json = std::move(config_json)](ModelVersions& model) {
+  const auto load = [this, json = std::move(config_json)](
+                        const std::string& own, ModelVersions& model) {
     {
       const std::lock_guard lock(mutex_);
       model.is_wanted = model.is_asked_for = true;
       model.config_json = json;
     }
     Round round;
-    absl::Status status = Update(name, round);
+    absl::Status status = Update(own, round);
     // An ensemble among them must go before its own members can.
     while (!status.ok()) {
       const auto unneeded = std::ranges::find_if(
@@ -331,14 +344,15 @@ void Repository::Load(const std::string& name,
       Drop(*unneeded, /*with_members=*/false);
     }
     if (status.ok()) status = model.Latest()->CheckMembers();
-    return Annotate(status, "model " + Quoted(name));
+    return Annotate(status, "model " + Quoted(own));
   };
   Change(name, load, std::move(done));
 }
 
 void Repository::Unload(const std::string& name, Done done, bool with_members) {
-  const auto unload = [this, name, with_members](ModelVersions& /*model*/) {
-    Drop(name, with_members);
+  const auto unload = [this, with_members](const std::string& own,
+                                           ModelVersions& /*model*/) {
+    Drop(own, with_members);
     return absl::OkStatus();
   };
   Change(name, unload, std::move(done));
@@ -373,6 +387,11 @@ absl::Status Repository::CheckStarted() const {
       "the server is still loading its models; wait until it is ready");
 }
 
+const std::string& Repository::OwnName(const std::string& name) const {
+  const auto alias = aliases_.find(name);
+  return alias == aliases_.end() ? name : alias->second;
+}
+
 absl::Status Repository::UnknownModel(const std::string& name) const {
   const std::string known = absl::StrJoin(
       models_, ", ",
@@ -392,15 +411,16 @@ absl::StatusOr<ModelPtr> Repository::Find(const std::string& name,
 absl::StatusOr<ModelPtr> Repository::FindLoaded(
     const std::string& name, const std::string& version) const {
   const std::lock_guard lock(mutex_);
-  const auto found = models_.find(name);
+  const auto found = models_.find(OwnName(name));
   if (found == models_.end()) return UnknownModel(name);
-  return found->second.Find(name, version);
+  return found->second.Find(found->first, version);
 }
 
 ModelPtr Repository::FindSole(const std::string& name) const {
   const std::lock_guard lock(mutex_);
-  const auto found = name.empty() && models_.size() == 1 ? models_.begin()
-                                                         : models_.find(name);
+  const auto found = name.empty() && models_.size() == 1
+                         ? models_.begin()
+                         : models_.find(OwnName(name));
   if (found == models_.end()) return nullptr;
   const auto serving = std::ranges::count_if(
       found->second.versions,
@@ -412,10 +432,12 @@ absl::StatusOr<std::vector<IndexEntry>> Repository::Index(
     const std::string& name) const {
   RETURN_IF_ERROR(CheckStarted());
   std::unique_lock lock(mutex_);
-  if (!name.empty() && !models_.contains(name)) return UnknownModel(name);
+  if (!name.empty() && !models_.contains(OwnName(name)))
+    return UnknownModel(name);
   std::vector<IndexEntry> entries;
   for (const auto& [known, model] : models_) {
-    if (name.empty() || name == known) model.AppendEntries(known, entries);
+    if (name.empty() || OwnName(name) == known)
+      model.AppendEntries(known, entries);
   }
   lock.unlock();
   for (IndexEntry& entry : entries) {

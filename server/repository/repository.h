@@ -8,6 +8,7 @@
 #include <chrono>
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -17,6 +18,7 @@
 
 #include "absl/status/statusor.h"
 #include "server/base/alarm.h"
+#include "server/repository/hub_models.h"
 #include "server/repository/loader.h"
 #include "server/repository/model_versions.h"
 #include "server/servables/servable.h"
@@ -30,7 +32,7 @@ enum class ControlMode : uint8_t {
 };
 
 struct RepositoryOptions {
-  std::vector<std::string> paths;    // Each is one model.
+  std::vector<std::string> paths;  // Each is one model, on disk or on the hub.
   std::vector<std::string> folders;  // Each holds models.
   ControlMode mode = ControlMode::kNone;
   // For kExplicit: what loads at the start besides `paths`. "*" is all.
@@ -97,6 +99,10 @@ class Repository {
   void UpdateMetrics() const;
 
  private:
+  // It gets the model's own name.
+  using ModelChange =
+      std::function<absl::Status(const std::string&, ModelVersions&)>;
+
   // One pass over some models, in which each is looked at once.
   struct Round {
     bool waits_to_settle = false;
@@ -111,11 +117,12 @@ class Repository {
                                       const std::string& version) const;
   // Fails unless the index is complete.
   absl::Status CheckStarted() const;
-  // Needs mutex_, or the control thread.
+  // These two need mutex_, or the control thread. The first gives the model's
+  // own name for OWNER/NAME, and else `name`.
+  const std::string& OwnName(const std::string& name) const;
   absl::Status UnknownModel(const std::string& name) const;
   void Control(std::function<absl::Status()> work, Done done);
-  void Change(const std::string& name,
-              std::function<absl::Status(ModelVersions&)> change, Done done);
+  void Change(const std::string& name, ModelChange change, Done done);
 
   // These run on the control thread, or in Start.
   // For a model that is `asked` for, it does not look inside the others that it
@@ -123,6 +130,7 @@ class Repository {
   absl::Status Discover(const std::string& asked = "");
   absl::Status Update(const std::string& name, Round& round);
   absl::Status UpdateAtStart(const std::string& name, Round& round);
+  absl::Status Reject(const std::string& name, const absl::Status& error);
   // Fails for a cycle; the ensemble's own load names a member that is missing.
   absl::Status UpdateMembers(const std::string& name, Round& round);
   void Drop(const std::string& name, bool with_members);
@@ -136,11 +144,13 @@ class Repository {
 
   mutable std::mutex mutex_;  // Only the control thread writes under it.
   Models models_;
+  std::map<std::string, std::string> aliases_;  // As Discovery's.
   // An unloaded one stays for as long as its requests do.
   std::vector<std::weak_ptr<const Servable>> ensembles_;
   std::atomic<bool> started_ = false;
   std::atomic<bool> stopping_ = false;
   std::atomic<int> requests_ = 0;  // To load or unload, not yet answered.
+  HubModels hub_{stopping_};
   bool is_settling_ = false;
   std::string last_scan_error_;
   Alarm control_;  // Last, so that its work ends first.

@@ -33,6 +33,24 @@ int64_t RowCount(std::span<const Part> parts) {
   return parts.back().at + parts.back().rows.count - parts.front().at;
 }
 
+absl::StatusOr<std::vector<Tensor>> JoinBorrowed(std::span<const Part> parts) {
+  std::vector<std::vector<Tensor>> by_input;
+  for (const auto& [slice, rows, at] : parts) {
+    for (int64_t row = rows.begin; row < rows.begin + rows.count; ++row) {
+      const auto lent = slice->job->source->Borrow({row, 1});
+      if (!lent) return absl::InternalError("a text has no inputs");
+      by_input.resize(lent->size());
+      for (size_t i = 0; i < lent->size(); ++i)
+        by_input[i].push_back((*lent)[i]);
+    }
+  }
+  std::vector<Tensor> inputs;
+  for (const std::vector<Tensor>& pieces : by_input) {
+    ASSIGN_OR_RETURN(inputs.emplace_back(), JoinRows(pieces));
+  }
+  return inputs;
+}
+
 class Batch {
  public:
   Batch(std::span<Slice> slices, const BatchKey& key, BatchRunner& runner,
@@ -45,7 +63,7 @@ class Batch {
   }
 
   absl::Status GatherAndRun() {
-    RETURN_IF_ERROR(Gather());
+    if (key_.kind != RowKind::kTexts) RETURN_IF_ERROR(Gather());
     Run(parts_);
     return absl::OkStatus();
   }
@@ -130,6 +148,7 @@ class Batch {
 
   absl::StatusOr<std::vector<Tensor>> InputsOf(
       std::span<const Part> parts) const {
+    if (key_.kind == RowKind::kTexts) return JoinBorrowed(parts);
     std::vector<Tensor> inputs = inputs_;
     if (RowCount(parts) == rows_) return inputs;
     for (size_t i = 0; i < inputs.size(); ++i) {

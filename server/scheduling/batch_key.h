@@ -14,7 +14,12 @@
 
 namespace inferry {
 
-enum class RowKind : uint8_t { kTensors, kPictures };
+enum class RowKind : uint8_t {
+  kTensors,
+  kPictures,
+  // A batch joins what each row lends, end to end, so they may differ in size.
+  kTexts,
+};
 
 // Rows with equal keys cost about the same, and share a batch if `merges`. A
 // plain value.

@@ -32,17 +32,27 @@ CostModel::CostModel(std::span<const Placement> placements)
 Demand CostModel::DemandOf(const QueuedJob& job, Clock::time_point now,
                            bool is_hopeful) const {
   Demand sum;
+  const RowGroup& first = job.groups.front();
+  int64_t like_first = 0;  // Rows in the groups that may join its batch.
+  bool may_join = true;
+  const auto cost_of = [&](const BatchKey& key) {
+    return is_hopeful ? work_.Hopeful(key, now) : work_.Usual(key, now);
+  };
+  const double row = cost_of(first.key);
   for (const RowGroup& group : job.groups) {
-    const double row = is_hopeful ? work_.Hopeful(group.key, now)
-                                  : work_.Usual(group.key, now);
-    sum.all += row * static_cast<double>(group.rows);
-    if (&group != &job.groups.front()) continue;
-    const double batch =
-        row * static_cast<double>(std::min(group.rows, group.rows_per_batch));
-    const double longest = Seconds(BatchCosts::kLongestBatch) /
-                           Workers(&Executor::max_busy_workers);
-    sum.next_batches = std::min(batch, std::max(longest, 2 * row));
+    may_join &=
+        &group == &first || (first.key.merges && group.key == first.key);
+    if (may_join) like_first += group.load();
+    sum.all += (may_join ? row : cost_of(group.key)) *
+               static_cast<double>(group.load());
   }
+  const double batch =
+      row * static_cast<double>(std::min(
+                like_first, std::max(first.rows_per_batch, first.weight)));
+  const double longest =
+      Seconds(BatchCosts::kLongestBatch) / Workers(&Executor::max_busy_workers);
+  sum.next_batches = std::min(
+      batch, std::max(longest, 2 * row * static_cast<double>(first.weight)));
   return sum;
 }
 
@@ -52,7 +62,7 @@ double CostModel::LeastTimeFor(const QueuedJob& job,
   double least = 0;
   for (const RowGroup& group : job.groups) {
     least += work_.AtLeast(
-        group.key, group.rows,
+        group.key, group.load(),
         has_device ? DeviceBatchSize(INT64_MAX, group.rows_per_batch)
                    : group.rows_per_batch,
         now);
@@ -105,6 +115,11 @@ int64_t CostModel::BatchSize(Route& route, const RowGroup& group, int64_t rows,
     const int64_t limit =
         is_timed ? group.rows_per_batch
                  : std::min<int64_t>(group.rows_per_batch, untimed_rows);
+    // The time of a batch of texts depends on their lengths more than on its
+    // size, so comparing sizes would mislead; and more tokens never cost more.
+    if (is_timed && group.key.kind == RowKind::kTexts)
+      return std::clamp<int64_t>(BatchCosts::kLongestBatch / row_time, 1,
+                                 limit);
     return route.sizes.NextSize(group.key, limit, row_time);
   }
   const int64_t most =

@@ -25,11 +25,15 @@ struct RowRange {
   int64_t count = 0;
 };
 
-// Consecutive rows of a job that have the same shapes.
+// Consecutive rows of a job that have the same shapes, or the same weight.
 struct RowGroup {
+  int64_t load() const { return rows * weight; }
+
   BatchKey key;
   int64_t rows = 1;
   int64_t rows_per_batch = 1;
+  // In costs and in the sizes of batches, a row counts as so many of its key.
+  int64_t weight = 1;
 };
 
 // Where a job's inputs come from. Thread-safe: its rows may be in several
@@ -46,16 +50,21 @@ class RowSource {
 
   // The network's inputs for a batch of just `rows`, if they exist already.
   // Where it gives none, or the batch is shared, the next two are used.
+  // Texts lend each row by itself, and need neither.
   virtual std::optional<std::vector<Tensor>> Borrow(RowRange rows) const = 0;
 
   // Inputs for a batch of `count` rows that are shaped like `row`.
-  virtual absl::StatusOr<std::vector<Tensor>> Allocate(int64_t row,
-                                                       int64_t count) const = 0;
+  virtual absl::StatusOr<std::vector<Tensor>> Allocate(
+      int64_t /*row*/, int64_t /*count*/) const {
+    return absl::InternalError("these rows can only be borrowed");
+  }
 
   // Writes `row` to row `at` of `batch`. After a failure the batch can still
   // run.
-  virtual absl::Status Fill(int64_t row, int64_t at,
-                            std::span<Tensor> batch) const = 0;
+  virtual absl::Status Fill(int64_t /*row*/, int64_t /*at*/,
+                            std::span<Tensor> /*batch*/) const {
+    return absl::InternalError("these rows can only be borrowed");
+  }
 
   // The axis that counts the rows of this input, as in BatchAxes.
   virtual int RowAxisOf(size_t /*input*/) const { return 0; }

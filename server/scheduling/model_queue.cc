@@ -39,7 +39,7 @@ int ModelQueue::CountAnnounced(Clock::time_point now) {
 void ModelQueue::Add(const JobPtr& job, const Demand& demand) {
   has_priorities_ |= job->priority != policy_.PriorityOf(0);
   bytes_ += job->bytes;
-  for (const RowGroup& group : job->groups) waiting_rows_ += group.rows;
+  for (const RowGroup& group : job->groups) waiting_rows_ += group.load();
   job->place = waiting_.insert(waiting_.end(), job);
   MoveBack(*job);
   ++backlogs_[job->priority].jobs;
@@ -63,12 +63,17 @@ void ModelQueue::TakeRows(const JobPtr& job, int64_t count, Turn& turn,
     target_.OnWaitEnded(now - job->submitted);
     if (job->job.times != nullptr) job->job.times->queue = now - job->submitted;
   }
-  turn.slices.push_back({.job = &job->job, .rows = {job->next_row, count}});
-  turn.jobs.push_back(job);
-  turn.rows += count;
-  waiting_rows_ -= count;
-  running_rows_ += count;
-  ++job->running_slices;
+  if (!turn.jobs.empty() && turn.jobs.back() == job) {
+    turn.slices.back().rows.count += count;
+  } else {
+    turn.slices.push_back({.job = &job->job, .rows = {job->next_row, count}});
+    turn.jobs.push_back(job);
+    ++job->running_slices;
+  }
+  const int64_t load = count * job->groups.front().weight;
+  turn.rows += load;
+  waiting_rows_ -= load;
+  running_rows_ += load;
   job->next_row += count;
   job->groups.front().rows -= count;
   if (job->groups.front().rows == 0) job->groups.pop_front();
@@ -182,7 +187,7 @@ void ModelQueue::SetDemand(QueuedJob& job, const Demand& demand) {
 void ModelQueue::Remove(QueuedJob& job) {
   SetDemand(job, {});
   if (--backlogs_[job.priority].jobs == 0) backlogs_.erase(job.priority);
-  for (const RowGroup& group : job.groups) waiting_rows_ -= group.rows;
+  for (const RowGroup& group : job.groups) waiting_rows_ -= group.load();
   job.groups.clear();
   waiting_.erase(job.place);
   target_.OnQueueDepth(std::ssize(waiting_));

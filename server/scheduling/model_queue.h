@@ -42,6 +42,7 @@ class ModelQueue {
   const std::map<uint64_t, Backlog>& backlogs() const { return backlogs_; }
   // The first waiting job's next rows. There must be one.
   const RowGroup& next_rows() const { return waiting_.front()->groups.front(); }
+  // These count a row by its weight.
   int64_t waiting_rows() const { return waiting_rows_; }
   int64_t running_rows() const { return running_rows_; }
   int running_batches() const { return running_batches_; }

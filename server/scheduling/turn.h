@@ -34,7 +34,7 @@ struct Turn {
   ModelQueue* queue = nullptr;
   Route* route = nullptr;
   BatchKey key;
-  int64_t rows = 0;
+  int64_t rows = 0;  // Each by its weight.
   std::vector<Slice> slices;
   std::vector<JobPtr> jobs;  // The owner of each slice.
   int width = 0;

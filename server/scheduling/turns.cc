@@ -22,6 +22,19 @@ bool HasFreeSpare(const Executor& executor) {
          executor.busy_spares < executor.spares->size();
 }
 
+// An empty batch takes one row, however heavy.
+void TakeWhatFits(const JobPtr& job, int64_t room, Turn& turn) {
+  do {
+    const RowGroup& group = job->groups.front();
+    const int64_t count = std::clamp<int64_t>(
+        room / group.weight, turn.slices.empty() ? 1 : 0, group.rows);
+    if (count == 0) return;
+    room -= count * group.weight;
+    turn.queue->TakeRows(job, count, turn, turn.start);
+  } while (turn.key.merges && job->waiting() &&
+           job->groups.front().key == turn.key);
+}
+
 }  // namespace
 
 Turns::Turns(Workers& host, const SchedulerOptions& options)
@@ -161,13 +174,14 @@ void Turns::Fill(Turn& turn, double most_time, EndedJobs& ended) const {
   for (auto next = queue.waiting().begin();
        next != queue.waiting().end() && room > 0 && turn.rows < share;) {
     const JobPtr job = *next++;
-    const RowGroup& group = job->groups.front();
-    if (!turn.slices.empty() && (group.key != turn.key ||
+    if (!turn.slices.empty() && (job->groups.front().key != turn.key ||
                                  queue.DropIfAbandoned(job, turn.start, ended)))
       continue;
-    const int64_t count = std::min(room, group.rows);
-    queue.TakeRows(job, count, turn, turn.start);
-    room = turn.key.merges ? room - count : 0;
+    const int64_t before = turn.rows;
+    TakeWhatFits(job, room, turn);
+    if (turn.rows == before) continue;
+    room =
+        turn.key.merges ? std::max<int64_t>(room - (turn.rows - before), 0) : 0;
     room = queue.costs().RoomBefore(job->job.caller.deadline, turn, room,
                                     turn.start);
   }

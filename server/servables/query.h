@@ -8,22 +8,33 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <utility>
 #include <variant>
 #include <vector>
 
 #include "engine/tensor/tensor.h"
+#include "engine/text/texts.h"
 #include "engine/vision/results.h"
 
 namespace inferry {
 
-// In the order of Query and of Results.
-enum class Task : uint8_t { kPredict, kClassify, kDetect };
+// In the order of Query.
+enum class Task : uint8_t {
+  kPredict,
+  kClassify,
+  kDetect,
+  kEmbed,
+  kRerank,
+  kTokenize
+};
 inline constexpr Task kAllTasks[] = {Task::kPredict, Task::kClassify,
-                                     Task::kDetect};
+                                     Task::kDetect,  Task::kEmbed,
+                                     Task::kRerank,  Task::kTokenize};
 
 // As in the metrics.
 inline const char* NameOf(Task task) {
-  constexpr const char* kNames[] = {"predict", "classify", "detect"};
+  constexpr const char* kNames[] = {"predict", "classify", "detect",
+                                    "embed",   "rerank",   "tokenize"};
   return kNames[static_cast<int>(task)];
 }
 
@@ -34,10 +45,20 @@ struct PredictQuery {
 
 struct ClassifyQuery {
   static constexpr int kDefaultTopK = 5;
-  int top_k = 0;  // 0 takes the default.
+  int top_k = 0;                          // 0 takes the default.
+  Scoring scoring = Scoring::kModelsOwn;  // For texts.
 };
 
-using Query = std::variant<PredictQuery, ClassifyQuery, DetectOptions>;
+struct RerankQuery {
+  Scoring scoring = Scoring::kModelsOwn;
+};
+
+struct TokenizeQuery {
+  bool adds_special_tokens = true;
+};
+
+using Query = std::variant<PredictQuery, ClassifyQuery, DetectOptions,
+                           EmbedOptions, RerankQuery, TokenizeQuery>;
 
 inline Task TaskOf(const Query& query) {
   return static_cast<Task>(query.index());
@@ -52,13 +73,20 @@ struct PictureLimits {
   int64_t pixels = int64_t{1} << 32;
 };
 
+// In one request.
+inline constexpr size_t kMaxTexts = 2048;
+// How the message for a request with no texts ends.
+inline constexpr const char* kHasNoText = "must hold at least one text";
+
 inline constexpr size_t kMaxOutputBytes = size_t{1} << 30;
 
 // A request's data, as Signature has checked and placed it.
 struct Inputs {
   // By the model's inputs. Unset where a picture fills one.
   std::vector<std::optional<Tensor>> tensors;
-  std::vector<std::string> pictures;  // Encoded.
+  std::vector<std::string> pictures;         // Encoded.
+  std::optional<TextBatch> texts;            // In place of both.
+  std::vector<PreparedText> prepared_texts;  // A servable adds these.
 };
 
 struct NamedTensor {
@@ -73,9 +101,19 @@ struct Detections {
   std::vector<Detection> detections;
 };
 
-// The model's outputs in its order, or a result for each picture.
+struct SpelledToken {
+  int32_t id = 0;
+  std::string text;
+  // Its bytes in the text. A special token around the text has none.
+  std::optional<std::pair<uint32_t, uint32_t>> place;
+};
+using SpelledTokens = std::vector<SpelledToken>;
+
+// The model's outputs in its order, or a result for each picture or text.
 using Results = std::variant<std::vector<NamedTensor>, std::vector<Classes>,
-                             std::vector<Detections>>;
+                             std::vector<Detections>, std::vector<TextClasses>,
+                             std::vector<TextEmbedding>, std::vector<TextScore>,
+                             std::vector<SpelledTokens>>;
 
 }  // namespace inferry
 

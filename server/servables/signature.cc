@@ -9,6 +9,7 @@
 #include "engine/tensor/data_desc.h"
 #include "server/base/text.h"
 #include "server/servables/row_axis.h"
+#include "server/servables/text_ports.h"
 
 namespace inferry {
 namespace {
@@ -149,7 +150,8 @@ absl::Status Signature::CheckOutput(const std::string& name) const {
 }
 
 bool Signature::TakesPictures(const WirePort& input) const {
-  return picture_refusal.ok() && model_inputs[picture_input].name == input.name;
+  return picture_refusal.ok() && !has_text_ports &&
+         model_inputs[picture_input].name == input.name;
 }
 
 absl::StatusOr<Inputs> Signature::Bind(
@@ -179,6 +181,7 @@ absl::StatusOr<Inputs> Signature::Bind(
                      Place(model_inputs, wanted, std::move(tensors)));
     return bound;
   }
+  if (pictures.empty() && text_refusal.ok()) return BindTexts({});
   RETURN_IF_ERROR(picture_refusal);
   if (pictures.empty())
     return Invalid("`images` is empty; send JPEG, PNG or WebP files");
@@ -193,6 +196,10 @@ absl::StatusOr<Inputs> Signature::Bind(
 
 absl::StatusOr<Inputs> Signature::BindPorts(
     std::vector<WireTensor> given) const {
+  if (has_text_ports) {
+    ASSIGN_OR_RETURN(TextBatch texts, ReadTextPorts(std::move(given)));
+    return BindTexts(std::move(texts));
+  }
   std::vector<NamedTensor> tensors;
   std::vector<std::string> pictures;
   for (WireTensor& input : given) {
@@ -216,6 +223,23 @@ absl::StatusOr<Inputs> Signature::BindPorts(
   }
   if (limits_batch) RETURN_IF_ERROR(CheckEqualBatches(given));
   return Bind(Task::kPredict, std::move(tensors), std::move(pictures));
+}
+
+absl::StatusOr<Inputs> Signature::BindTexts(TextBatch texts) const {
+  RETURN_IF_ERROR(refusal);
+  RETURN_IF_ERROR(text_refusal);
+  if (texts.items.empty()) return Invalid("`", texts.field, "` ", kHasNoText);
+  if (texts.items.size() > kMaxTexts)
+    return Invalid("a request may hold ", kMaxTexts, " texts, not ",
+                   texts.items.size());
+  return Inputs{.texts = std::move(texts)};
+}
+
+const Signature& Signature::ViewFor(std::span<const WireTensor> given) const {
+  const bool has_texts =
+      text_view != nullptr &&
+      std::ranges::count(given, kTextInput, &WireTensor::name) > 0;
+  return has_texts ? *text_view : *this;
 }
 
 absl::Status Signature::CheckPictureCount(size_t count) const {

@@ -7,6 +7,7 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -24,7 +25,7 @@ struct WirePort {
 
   std::string name;
   DType dtype = DType::kF32;
-  // An input that the config declares as BYTES: encoded pictures.
+  // An input of BYTES: encoded pictures, or texts.
   bool is_bytes = false;
   Shape shape;  // -1 for any size. With the batch axis, if the model has one.
   // The model's own view, without the batch axis, where that is another.
@@ -55,6 +56,10 @@ struct Signature {
   absl::StatusOr<Inputs> Bind(Task task, std::vector<NamedTensor> tensors,
                               std::vector<std::string> pictures) const;
   absl::StatusOr<Inputs> BindPorts(std::vector<WireTensor> given) const;
+  absl::StatusOr<Inputs> BindTexts(TextBatch texts) const;
+
+  // The signature whose ports these are: this one, or its `text_view`.
+  const Signature& ViewFor(std::span<const WireTensor> given) const;
 
   // InvalidArgument past max_batch_size, where a config states one.
   absl::Status CheckBatchSize(int64_t rows) const;
@@ -80,9 +85,11 @@ struct Signature {
   // Whether the ranks above are only the likeliest.
   bool input_ranks_vary = false;
   bool output_ranks_vary = false;
-  // Why it answers no request, or none with pictures.
+  // Why it answers no request, or none with pictures or with texts.
   absl::Status refusal;
   absl::Status picture_refusal;
+  absl::Status text_refusal =
+      absl::FailedPreconditionError("it takes no texts");
   int picture_input = -1;
   std::vector<bool> filled_by_picture;  // For each input.
   PictureLimits picture_limits;
@@ -94,6 +101,10 @@ struct Signature {
   bool limits_shapes = false;
   std::vector<WirePort> inputs;
   std::vector<WirePort> outputs;  // May be fewer than the model's.
+  // Whether the ports are those of text_ports.h. If a text model's are its
+  // tensors, it has a second view with those.
+  bool has_text_ports = false;
+  std::shared_ptr<const Signature> text_view;
 };
 
 }  // namespace inferry

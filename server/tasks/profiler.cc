@@ -16,9 +16,12 @@ namespace {
 absl::StatusOr<std::vector<Tensor>> MadeUpInputs(const Servable& model,
                                                  std::optional<int> size,
                                                  MemoryCharge& memory) {
-  // Only the example has true values for the inputs that come with a picture.
+  // Only an example has true values for what comes with a picture or a text.
   std::vector<Tensor> inputs;
   if (!size) inputs = model.network()->vision().ExampleInputs();
+  if (inputs.empty())
+    inputs = model.network()->text().ExampleInputs(
+        size.value_or(kDefaultSeededSize));
   if (!inputs.empty()) {
     size_t bytes = 0;
     for (const Tensor& input : inputs) bytes += input.byte_size();

@@ -1,7 +1,9 @@
 #include "server/tasks/tasks.h"
 
+#include <set>
 #include <utility>
 
+#include "absl/strings/str_join.h"
 #include "engine/base/status.h"
 
 namespace inferry {
@@ -41,7 +43,12 @@ void Tasks::Ask(Query query, Request request, Reply<Result> reply) const {
   if (!found.ok()) return reply(found.status());
   const Servable& model = **found;
   model.Ask(
-      std::move(query), CatchExceptions([&] {
+      std::move(query), CatchExceptions([&]() -> absl::StatusOr<Inputs> {
+        if (request.texts) {
+          if (!request.inputs.empty() || !request.images.empty())
+            return Invalid("send `texts` without `images` or `inputs`");
+          return model.signature().BindTexts(*std::move(request.texts));
+        }
         return model.signature().Bind(task, std::move(request.inputs),
                                       std::move(request.images));
       }),
@@ -64,6 +71,58 @@ void Tasks::Classify(Request request, int top_k, Reply<Classes> reply) const {
 void Tasks::Detect(Request request, const DetectOptions& options,
                    Reply<Detections> reply) const {
   Ask(options, std::move(request), std::move(reply));
+}
+
+void Tasks::ClassifyTexts(Request request, const ClassifyQuery& query,
+                          Reply<TextClasses> reply) const {
+  Ask(query, std::move(request), std::move(reply));
+}
+
+void Tasks::Embed(Request request, const EmbedOptions& options,
+                  Reply<TextEmbedding> reply) const {
+  Ask(options, std::move(request), std::move(reply));
+}
+
+void Tasks::Rerank(Request request, const RerankQuery& query,
+                   Reply<TextScore> reply) const {
+  Ask(query, std::move(request), std::move(reply));
+}
+
+void Tasks::Tokenize(Request request, const TokenizeQuery& query,
+                     Reply<SpelledTokens> reply) const {
+  Ask(query, std::move(request), std::move(reply));
+}
+
+absl::StatusOr<ModelPtr> Tasks::FindTextModel(Task task,
+                                              const std::string& name) const {
+  if (!name.empty()) return repository_.Find(name);
+  ASSIGN_OR_RETURN(const std::vector<IndexEntry> index, repository_.Index());
+  // One that failed to load may be the one that the client expects.
+  std::set<std::string> names;
+  for (const IndexEntry& entry : index) {
+    if (entry.is_wanted) names.insert(entry.name);
+  }
+  ASSIGN_OR_RETURN(const std::vector<ModelPtr> ready, ListReady());
+  for (const ModelPtr& model : ready) {
+    if (!model->signature().text_refusal.ok() || !model->Offers(task).ok())
+      names.erase(model->name());
+  }
+  if (names.size() == 1) return repository_.Find(*names.begin());
+  if (names.empty())
+    return absl::FailedPreconditionError(absl::StrCat(
+        "this server has no model that can ", NameOf(task), " texts"));
+  return Invalid("set `model` to one of: ", absl::StrJoin(names, ", "));
+}
+
+absl::StatusOr<std::vector<ModelPtr>> Tasks::ListReady() const {
+  ASSIGN_OR_RETURN(const std::vector<IndexEntry> index, repository_.Index());
+  std::vector<ModelPtr> ready;
+  for (const IndexEntry& entry : index) {
+    if (entry.model == nullptr) continue;
+    if (!ready.empty() && ready.back()->name() == entry.name) ready.pop_back();
+    ready.push_back(entry.model);
+  }
+  return ready;
 }
 
 }  // namespace inferry

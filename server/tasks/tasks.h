@@ -1,10 +1,11 @@
-// Predict, classify and detect, whatever the protocol: from the name of a model
+// Every task, whatever the protocol: from the name of a model
 // to a servable, and from its results to a typed answer.
 
 #ifndef SERVER_TASKS_TASKS_H_
 #define SERVER_TASKS_TASKS_H_
 
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -22,6 +23,7 @@ struct Request {
   std::string version;  // Empty for the highest that is ready.
   std::vector<NamedTensor> inputs;
   std::vector<std::string> images;  // Encoded.
+  std::optional<TextBatch> texts;
   TicketPtr ticket;
   // Set by a protocol that could not read the request. It becomes the answer,
   // and is counted like any other.
@@ -61,6 +63,22 @@ class Tasks {
   void Classify(Request request, int top_k, Reply<Classes> reply) const;
   void Detect(Request request, const DetectOptions& options,
               Reply<Detections> reply) const;
+  // These answer with one for each text, in the request's order.
+  void ClassifyTexts(Request request, const ClassifyQuery& query,
+                     Reply<TextClasses> reply) const;
+  void Embed(Request request, const EmbedOptions& options,
+             Reply<TextEmbedding> reply) const;
+  void Rerank(Request request, const RerankQuery& query,
+              Reply<TextScore> reply) const;
+  void Tokenize(Request request, const TokenizeQuery& query,
+                Reply<SpelledTokens> reply) const;
+
+  // For an API whose requests need name no model: the one of `name`, or if that
+  // is empty, the only one that does `task` on texts. Nothing is counted.
+  absl::StatusOr<ModelPtr> FindTextModel(Task task,
+                                         const std::string& name) const;
+  // The version of each model that answers.
+  absl::StatusOr<std::vector<ModelPtr>> ListReady() const;
 
  private:
   template <typename Result>

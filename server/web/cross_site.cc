@@ -18,7 +18,8 @@ namespace {
 
 constexpr const char* kAny = "*";
 constexpr const char* kExposedHeaders =
-    "Inference-Header-Content-Length, Retry-After, WWW-Authenticate, "
+    "Inference-Header-Content-Length, Inferry-Truncated, Retry-After, "
+    "WWW-Authenticate, "
     "X-Request-Id";
 
 bool Has(const std::vector<std::string>& list, const std::string& entry) {

@@ -60,7 +60,10 @@ HttpReply ErrorReply(int status, absl::string_view message) {
                                 : status == 413
                                     ? absl::StatusCode::kResourceExhausted
                                     : absl::StatusCode::kInvalidArgument;
-  return {.status = status, .body = json.Take(), .fault = {code, ""}};
+  return {.status = status,
+          .body = json.Take(),
+          .fault = {code, ""},
+          .error = std::string(message)};
 }
 
 HttpReply ErrorReply(const absl::Status& error) {

@@ -45,6 +45,7 @@ struct HttpReply {
   const char* content_type = "application/json";
   HttpHeaders headers;
   absl::Status fault;  // For the log and the metrics.
+  std::string error;   // What the body says, if it is an ErrorReply.
 };
 
 using HttpRespond = std::function<void(HttpReply)>;

@@ -1,8 +1,10 @@
 #include "server/web/route.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "server/base/text.h"
@@ -19,12 +21,16 @@ bool Match(absl::string_view pattern, HttpRequest& head) {
     return false;
   }
   if (pattern[wild] == '~') return true;
-  const std::vector<absl::string_view> parts = absl::StrSplit(path, '/');
-  const bool has_version = pattern[wild] == '*' && parts.size() == 3 &&
-                           parts[1] == "versions" && !parts[2].empty();
-  if (parts[0].empty() || (parts.size() > 1 && !has_version)) return false;
-  head.name = PercentDecoded(parts[0]);
-  if (has_version) head.version = PercentDecoded(parts[2]);
+  std::vector<absl::string_view> parts = absl::StrSplit(path, '/');
+  const bool has_version = pattern[wild] == '*' && parts.size() > 2 &&
+                           parts[parts.size() - 2] == "versions" &&
+                           !parts.back().empty();
+  const absl::string_view version = has_version ? parts.back() : "";
+  if (has_version) parts.resize(parts.size() - 2);
+  if (parts.size() > 2 || parts.front().empty() || parts.back().empty())
+    return false;
+  head.name = PercentDecoded(absl::StrJoin(parts, "/"));
+  head.version = PercentDecoded(version);
   return true;
 }
 
@@ -32,7 +38,12 @@ bool Match(absl::string_view pattern, HttpRequest& head) {
 
 const HttpRoute& MatchRoute(const HttpRoutes& routes, HttpRequest& head) {
   for (const HttpRoute& route : routes) {
-    if (Match(route.pattern, head)) return route;
+    if (!Match(route.pattern, head)) continue;
+    if (route.method == head.method) return route;
+    const auto other = std::ranges::find_if(routes, [&](const HttpRoute& each) {
+      return each.pattern == route.pattern && each.method == head.method;
+    });
+    return other != routes.end() ? *other : route;
   }
   return routes.back();
 }

@@ -18,15 +18,18 @@ inline constexpr absl::string_view kAnyMethod;
 struct HttpRoute {
   absl::string_view method;  // GET takes HEAD too.
   // A path, which may hold one of these: * for a name with any /versions/N
-  // after it, + for a name alone, and ~ for anything.
+  // after it, + for a name alone, and ~ for anything. A name may be OWNER/NAME.
   absl::string_view pattern;
   HttpHandler handler;
   Access access = Access::kUser;
   // May be empty. A reason to refuse the request before its body is read.
   std::function<absl::Status(const HttpRequest& head)> screen;
+  // May be null. Rewrites an ErrorReply in the shape of another API.
+  void (*reshape_error)(HttpReply& reply) = nullptr;
 };
 
-// The first that fits wins, so the last must have the pattern "~".
+// The first that fits wins, so the last must have the pattern "~". Among those
+// of one pattern, the method decides.
 using HttpRoutes = std::vector<HttpRoute>;
 
 // Also sets the `name` and `version` of `head`.

@@ -28,7 +28,26 @@ WHEELS = {
 }
 # The same wheel on every machine.
 PLATFORM = ["--only-binary=:all:", "--python-version=3.11", "--platform=manylinux_2_28_x86_64"]
-CHECKPOINTS = [demo.CLASSIFIER, demo.DETECTOR]
+# The repositories also hold the same weights for other frameworks.
+SMALL_FILES = ["*.json", "vocab.txt"]
+CHECKPOINTS = [
+    demo.CLASSIFIER,
+    demo.DETECTOR,
+    "sentence-transformers/all-MiniLM-L6-v2",
+    "cross-encoder/ms-marco-MiniLM-L6-v2",
+]
+# One of each family. Their weights are not fetched.
+TOKENIZERS = [
+    "sentence-transformers/all-MiniLM-L6-v2",
+    "sentence-transformers/all-mpnet-base-v2",
+    "FacebookAI/roberta-base",
+    "FacebookAI/xlm-roberta-base",
+    "answerdotai/ModernBERT-base",
+]
+WEIGHTS = "model.safetensors"
+HUB_FILES = [(name, WEIGHTS) for name in CHECKPOINTS] + [
+    (name, "tokenizer.json") for name in TOKENIZERS
+]
 
 
 def from_wheel(name):
@@ -38,10 +57,10 @@ def from_wheel(name):
     return FOLDER / name
 
 
-def from_hub(repository):
-    """For a test: the folder of a checkpoint in the Hugging Face cache."""
-    folder = _cached(repository)
-    if folder is None and repository not in CHECKPOINTS:
+def from_hub(repository, file=WEIGHTS):
+    """For a test: the folder in the Hugging Face cache that has a repository's file."""
+    folder = _cached(repository, file)
+    if folder is None and (repository, file) not in HUB_FILES:
         pytest.skip(f"needs {repository} in the local Hugging Face cache")
     return folder or _go_without(repository)
 
@@ -51,8 +70,8 @@ def _go_without(name):
     end(f"{name} is NOT TESTED: `make test` could not download it")
 
 
-def _cached(repository):
-    files = [huggingface_hub.try_to_load_from_cache(repository, f) for f in demo.MODEL_FILES]
+def _cached(repository, file):
+    files = [huggingface_hub.try_to_load_from_cache(repository, f) for f in ("config.json", file)]
     return Path(files[0]).parent if all(isinstance(file, str) for file in files) else None
 
 
@@ -72,12 +91,14 @@ def unpack(requirement, members, folder=FOLDER):
 
 def main():
     huggingface_hub.utils.disable_progress_bars()
-    for name in [*WHEELS, *CHECKPOINTS]:
+    for name, file in [*WHEELS.items(), *HUB_FILES]:
         try:
             if name in WHEELS:
-                unpack(name, WHEELS[name])
-            elif not _cached(name):
-                huggingface_hub.snapshot_download(name, allow_patterns=demo.MODEL_FILES)
+                unpack(name, file)
+            elif not _cached(name, file):
+                huggingface_hub.snapshot_download(
+                    name, allow_patterns=[*SMALL_FILES, file], ignore_patterns="onnx/*"
+                )
         except Exception as error:  # The hub's client has errors of many kinds.
             print(f"WARNING: the tests of {name} will be skipped: {error}", file=sys.stderr)
 

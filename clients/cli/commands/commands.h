@@ -34,6 +34,15 @@ struct Options {
   bool json = false;
   std::string draw_dir;
 
+  std::vector<std::string> texts;
+  std::string text_file;  // With a text on each line.
+  std::string query;
+  std::optional<std::string> prompt_name;
+  std::optional<bool> normalize;
+  int dimensions = 0;
+  bool refuses_long_texts = false;
+  std::string output_file;
+
   std::vector<std::string> inputs;  // NAME=FILE.npy
   std::string output_dir;
   // These two are empty to leave them to the model's config.
@@ -63,6 +72,9 @@ struct Options {
 // Through a server.
 absl::Status Detect(const Options& options);
 absl::Status Classify(const Options& options);
+absl::Status ClassifyTexts(const Options& options);
+absl::Status Embed(const Options& options);
+absl::Status Rerank(const Options& options);
 absl::Status Predict(const Options& options);
 absl::Status ListModels(const Options& options);
 absl::Status LoadOnServer(const Options& options);

@@ -132,8 +132,9 @@ absl::Status Compare(const Options& options) {
                    PictureOrTensors(options, local));
   ASSIGN_OR_RETURN(
       const Model reference,
-      LoadModel(options.reference.empty() ? options.model : options.reference,
-                PeekAtInputs(options.inputs)));
+      LoadFromPathOrHub(
+          options.reference.empty() ? options.model : options.reference,
+          PeekAtInputs(options.inputs)));
   std::optional<ProgressBar> bar;
   ASSIGN_OR_RETURN(const Comparison comparison,
                    quantize::CompareSteps(network, reference.graph, inputs,

@@ -17,6 +17,7 @@
 #include "engine/base/status.h"
 #include "engine/model/warnings.h"
 #include "engine/runtime/network.h"
+#include "engine/text/text_model.h"
 #include "engine/vision/vision_model.h"
 
 namespace inferry::cli {
@@ -40,14 +41,23 @@ Rows SummaryRows(const LocalModel& local) {
   const Model& model = local.model;
   const Network& network = *local.network;
   VisionModel vision(model);
+  const TextModel text(model);
   const absl::Status fit =
       vision.CheckAgainst([&](auto inputs) { return network.Probe(inputs); });
   Rows rows = {
       {"Tasks",
-       absl::StrCat("predict", vision.CanClassify().ok() ? ", classify" : "",
-                    vision.CanDetect().ok() ? ", detect" : "")},
+       absl::StrCat("predict",
+                    vision.CanClassify().ok() || text.CanClassify().ok()
+                        ? ", classify"
+                        : "",
+                    vision.CanDetect().ok() ? ", detect" : "",
+                    text.CanEmbed().ok() ? ", embed" : "",
+                    text.CanRerank().ok() ? ", rerank" : "",
+                    model.text ? ", tokenize" : "")},
       {"Context", DescribeContext(local)},
-      {"Batches", DescribeBatching(network)},
+      {"Batches", model.text && model.text->is_packed
+                      ? "yes: texts of any lengths, packed"
+                      : DescribeBatching(network)},
       {"Weights",
        absl::StrFormat(
            "%.1f MiB",

@@ -4,11 +4,42 @@
 #include <vector>
 
 #include "clients/cli/commands/files.h"
+#include "clients/cli/output/progress_bar.h"
 #include "clients/cli/output/text.h"
 #include "engine/base/status.h"
+#include "engine/download/fetch_model.h"
+#include "engine/text/text_model.h"
 #include "engine/vision/vision_model.h"
 
 namespace inferry::cli {
+
+namespace {
+
+constexpr int kDefaultExampleTokens = 128;
+
+}  // namespace
+
+absl::StatusOr<Model> LoadFromPathOrHub(const std::string& path,
+                                        std::span<const DataDesc> request,
+                                        IfStateful if_stateful) {
+  if (!IsHubAddress(path)) return LoadModel(path, request, {}, if_stateful);
+  constexpr uint64_t kMegabyte = 1000000;
+  std::optional<ProgressBar> bar;
+  std::string shown;
+  uint64_t shown_megabytes = 0;
+  const auto progress = [&](const std::string& file, uint64_t done,
+                            uint64_t total) {
+    if (std::exchange(shown, file) != file || !bar)
+      bar.emplace(total / kMegabyte, Printable(file) + ", MB");
+    if (std::exchange(shown_megabytes, done / kMegabyte) != done / kMegabyte)
+      bar->Show(done / kMegabyte);
+  };
+  ASSIGN_OR_RETURN(const std::string local, FetchModel(path, {progress, Warn}));
+  bar.reset();
+  ASSIGN_OR_RETURN(Model model, LoadModel(local, request, {}, if_stateful));
+  model.name = HubName::Parse(path).value_or(HubName()).name;
+  return model;
+}
 
 absl::StatusOr<LocalModel> LoadLocally(const Options& options, bool warm_up,
                                        IfStateful if_stateful) {
@@ -18,9 +49,9 @@ absl::StatusOr<LocalModel> LoadLocally(const Options& options, bool warm_up,
   // A missing device is told before a large model has been read.
   if (!options.context.empty())
     RETURN_IF_ERROR(local.contexts->Open(options.context).status());
-  ASSIGN_OR_RETURN(
-      local.model,
-      LoadModel(options.model, PeekAtInputs(options.inputs), {}, if_stateful));
+  ASSIGN_OR_RETURN(local.model, LoadFromPathOrHub(options.model,
+                                                  PeekAtInputs(options.inputs),
+                                                  if_stateful));
   std::vector<std::string> names = local.model.contexts;
   if (!options.context.empty()) names = {options.context};
   if (names.empty()) names = {"cpu"};
@@ -48,6 +79,21 @@ absl::StatusOr<LocalModel> LoadLocally(const Options& options, bool warm_up,
 
 absl::StatusOr<std::vector<Tensor>> InputsOf(const Options& options,
                                              const LocalModel& local) {
+  const std::optional<TextSpec>& text = local.model.text;
+  // Seeded lengths would not add up to the tokens.
+  if (text && text->is_packed && options.inputs.empty()) {
+    if (!options.shapes.empty())
+      return Invalid(
+          "a text encoder takes --batch for its texts and --size for their "
+          "tokens, not --shape");
+    std::vector<Tensor> inputs =
+        TextModel(local.model)
+            .ExampleInputs(options.size.value_or(kDefaultExampleTokens));
+    for (Tensor& input : inputs) {
+      ASSIGN_OR_RETURN(input, JoinRows(std::vector(options.batch, input)));
+    }
+    return inputs;
+  }
   const VisionModel vision(local.model);
   std::vector<Tensor> examples;
   if (options.inputs.empty() && !options.size)

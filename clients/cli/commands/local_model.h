@@ -24,6 +24,12 @@ struct LocalModel {
   Precision precision = Precision::kF32;
 };
 
+// As LoadModel, where `path` may be hf://OWNER/NAME too. Shows a download's
+// progress on standard error.
+absl::StatusOr<Model> LoadFromPathOrHub(
+    const std::string& path, std::span<const DataDesc> request = {},
+    IfStateful if_stateful = IfStateful::kRefuse);
+
 // Prints any warnings on standard error.
 absl::StatusOr<LocalModel> LoadLocally(
     const Options& options, bool warm_up,

@@ -6,10 +6,10 @@
 
 #include "absl/strings/str_format.h"
 #include "clients/cli/commands/commands.h"
+#include "clients/cli/commands/local_model.h"
 #include "clients/cli/output/progress_bar.h"
 #include "clients/cli/output/text.h"
 #include "engine/base/status.h"
-#include "engine/import/load_model.h"
 #include "engine/import/native/save_model.h"
 #include "engine/quantize/quantizer.h"
 
@@ -36,8 +36,7 @@ std::string TallyText(const quantize::Tally& tally) {
 
 Rows SummaryRows(const Result& result) {
   return {{"Calibration",
-           absl::StrCat(result.calibration_samples,
-                        result.from_pictures ? " picture" : " sample",
+           absl::StrCat(result.calibration_samples, " ", result.sample_kind,
                         result.calibration_samples == 1 ? "" : "s")},
           {"Layers", absl::StrCat(result.integer_layers, " in int8, ",
                                   result.kept.size(), " kept in f32")},
@@ -51,7 +50,11 @@ Rows SummaryRows(const Result& result) {
 
 Rows AgreementRows(const Result& result, double tolerance) {
   Rows rows;
-  if (result.task != Task::kPredict) {
+  if (result.task == Task::kEmbed) {
+    rows = {
+        {"Cosine", absl::StrFormat("%.4f on average, %.4f at least",
+                                   result.mean_cosine, result.least_cosine)}};
+  } else if (result.task != Task::kPredict) {
     rows = {{result.task == Task::kDetect ? "Same objects" : "Same top class",
              TallyText(result.answers)},
             {"Where f32 is above 0.5", TallyText(result.confident_answers)}};
@@ -99,11 +102,14 @@ void Report(const Result& result, const std::string& folder, double tolerance) {
 
 absl::Status Quantize(const Options& options) {
   RETURN_IF_ERROR(CheckFolderIsFree(options.output_dir));
-  ASSIGN_OR_RETURN(Model model, LoadModel(options.model));
+  ASSIGN_OR_RETURN(Model model, LoadFromPathOrHub(options.model));
+  const bool embeds = TextModel(model).CanEmbed().ok();
   std::optional<ProgressBar> bar;
   const quantize::Options asked = {
       .calibration = options.calibration_dir,
-      .tolerance = options.tolerance.value_or(quantize::kDefaultTolerance),
+      .tolerance = options.tolerance.value_or(
+          embeds ? quantize::kDefaultEmbeddingTolerance
+                 : quantize::kDefaultTolerance),
       .threads = options.threads,
       .progress = [&](const char* stage, size_t done, size_t total) {
         if (done == 0 || !bar) bar.emplace(total, stage);

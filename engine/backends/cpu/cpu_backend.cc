@@ -32,6 +32,7 @@ class CpuBackend : public Backend {
     const Op& op = node.op;
     if (IsAnyOf<op::Conv>(op)) return PrepareConv(site);
     if (IsAnyOf<op::MatMul>(op)) return PrepareMatMul(graph, node);
+    if (IsAnyOf<op::Attention>(op)) return PrepareAttention(graph, node);
     if (IsAnyOf<op::Pool>(op)) {
       return IsAllF32(graph, node) ? PreparePool(graph, node)
                                    : PrepareMaxPoolOfLevels(graph, node);

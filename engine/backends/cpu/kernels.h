@@ -76,6 +76,9 @@ Prepared PrepareDoubleDense(const Graph& graph, const Node& node);
 // matmul/matmul.cc
 Prepared PrepareMatMul(const Graph& graph, const Node& node);
 
+// matmul/packed_attention.cc
+Prepared PrepareAttention(const Graph& graph, const Node& node);
+
 // conv/channel_windows.cc
 Prepared PreparePool(const Graph& graph, const Node& node);
 // For a Conv: whether each output channel is made from one input channel.

@@ -53,6 +53,9 @@ absl::Status Run(const op::MatMul& op, In in, Out out);
 absl::Status Run(const op::Conv& op, In in, Out out);
 absl::Status Run(const op::Pool& op, In in, Out out);
 
+// attention.cc
+absl::Status Run(const op::Attention& op, In in, Out out);
+
 // quantized.cc
 absl::Status Run(const op::Quantize& op, In in, Out out);
 absl::Status Run(const op::Dequantize& op, In in, Out out);

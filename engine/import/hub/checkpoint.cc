@@ -1,5 +1,6 @@
 #include "engine/import/hub/checkpoint.h"
 
+#include <functional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -8,6 +9,8 @@
 #include "engine/base/status.h"
 #include "engine/import/hub/detr.h"
 #include "engine/import/hub/resnet.h"
+#include "engine/import/hub/text_encoder.h"
+#include "engine/import/hub/text_settings.h"
 #include "engine/import/hub/vit.h"
 
 namespace inferry {
@@ -30,24 +33,44 @@ absl::StatusOr<BuildFunction> BuilderFor(const Json& config) {
   return Unsupported(
       "the architecture \"", name,
       "\" does not load from safetensors (only ResNetForImageClassification, "
-      "ViTForImageClassification and DetrForObjectDetection do); put an ONNX "
+      "ViTForImageClassification, DetrForObjectDetection and the text encoders "
+      "BERT, DistilBERT, RoBERTa, "
+      "XLM-R, MPNet and ModernBERT do); put an ONNX "
       "export of it in the folder");
 }
 
 }  // namespace
 
-absl::StatusOr<std::shared_ptr<const Graph>> ImportCheckpoint(
-    const std::filesystem::path& weights) {
+bool BuildsFromSafetensors(const Json& config) {
+  return (EncoderFamilyOf(config) != nullptr && config["auto_map"].is_null()) ||
+         BuilderFor(config).ok();
+}
+
+absl::StatusOr<ImportedCheckpoint> ImportCheckpoint(
+    const std::filesystem::path& weights, const config::Text& stated) {
   const std::string config_path = weights.parent_path() / "config.json";
   ASSIGN_OR_RETURN(const Json config, Json::Read(config_path));
-  ASSIGN_OR_RETURN(const BuildFunction build,
-                   Annotate(BuilderFor(config), config_path));
+  ImportedCheckpoint imported;
+  std::function<void(Layers&, const Json&)> build;
+  if (const EncoderFamily* const family = EncoderFamilyOf(config)) {
+    const std::filesystem::path folder =
+        std::filesystem::absolute(weights).parent_path();
+    ASSIGN_OR_RETURN(imported.text, Annotate(ReadTextSettings(folder, stated),
+                                             folder.string()));
+    build = [&, family](Layers& layers, const Json& json) {
+      BuildTextEncoder(layers, json, *family, *imported.text);
+    };
+  } else {
+    ASSIGN_OR_RETURN(build, Annotate(BuilderFor(config), config_path));
+  }
   ASSIGN_OR_RETURN(const Safetensors tensors, Safetensors::Open(weights));
   Builder builder(reference::Evaluate);
   Layers layers(builder, tensors);
   build(layers, config);
   RETURN_IF_ERROR(Annotate(config.status(), config_path));
-  return Annotate(std::move(builder).Finish(), weights.string());
+  ASSIGN_OR_RETURN(imported.graph,
+                   Annotate(std::move(builder).Finish(), weights.string()));
+  return imported;
 }
 
 }  // namespace inferry

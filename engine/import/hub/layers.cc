@@ -37,13 +37,30 @@ Value Layers::BatchNorm(Value x, const std::string& name) {
 }
 
 Value Layers::LayerNorm(Value x, const std::string& name, double epsilon) {
-  const Value scale = Weight(name);
-  return inferry::LayerNorm(builder_, x, scale, Weight(name, "bias"), epsilon);
+  // As checkpoints that came from TensorFlow have them.
+  const bool is_greek = weights_.Has(name + ".gamma");
+  const Value scale = Weight(name, is_greek ? "gamma" : "weight");
+  return inferry::LayerNorm(builder_, x, scale,
+                            Weight(name, is_greek ? "beta" : "bias"), epsilon);
 }
 
-Value Layers::Linear(Value x, const std::string& name) {
-  const Value weights = Weight(name);
-  return Dense(builder_, x, weights, OptionalBias(name));
+Value Layers::PartOfLinear(Value x, const std::string& name, int part,
+                           int parts) {
+  const auto read = [&](const std::string& tensor) -> absl::StatusOr<Tensor> {
+    ASSIGN_OR_RETURN(const Tensor all, weights_.ReadFloats(tensor));
+    if (all.rank() == 0 || all.shape()[0] % parts != 0)
+      return Invalid("tensor \"", tensor, "\" is ", TypeString(all),
+                     ", and not ", parts, " equal parts");
+    const int64_t rows = all.shape()[0] / parts;
+    return all.Rows(part * rows, rows);
+  };
+  if (!ok()) return {};
+  builder_.SetName(name);
+  const Value weights = builder_.Constant(read(name + ".weight"));
+  return Dense(builder_, x, weights,
+               weights_.Has(name + ".bias")
+                   ? builder_.Constant(read(name + ".bias"))
+                   : Value());
 }
 
 Value Layers::Attend(const Projections& in, const std::string& name,
@@ -74,11 +91,15 @@ Value Layers::Attend(const Projections& in, const std::string& name,
 Value Layers::Activate(Value x, const std::string& function) {
   if (function == "relu") return Relu(builder_, x);
   if (function == "gelu") return builder_.Apply(UnaryKind::kGelu, x);
+  if (function == "gelu_new" || function == "gelu_fast" ||
+      function == "gelu_pytorch_tanh")
+    return builder_.Apply(UnaryKind::kGeluTanh, x);
+  if (function == "tanh") return builder_.Apply(UnaryKind::kTanh, x);
   if (function == "silu" || function == "swish")
     return builder_.Apply(UnaryKind::kSilu, x);
-  return builder_.Fail(
-      Unsupported("the activation \"", function,
-                  "\" is not supported; relu, gelu and silu are"));
+  return builder_.Fail(Unsupported(
+      "the activation \"", function,
+      "\" is not supported; relu, gelu, gelu_new, tanh and silu are"));
 }
 
 }  // namespace inferry

@@ -45,7 +45,11 @@ class Layers {
              int64_t dilation = 1);
   Value BatchNorm(Value x, const std::string& name);
   Value LayerNorm(Value x, const std::string& name, double epsilon = kEpsilon);
-  Value Linear(Value x, const std::string& name);
+  Value Linear(Value x, const std::string& name) {
+    return PartOfLinear(x, name, 0, 1);
+  }
+  // One of the equal parts of its outputs.
+  Value PartOfLinear(Value x, const std::string& name, int part, int parts);
   // Scaled dot-product attention. `heads_key` is the config's name for `heads`.
   Value Attend(const Projections& in, const std::string& name, int64_t heads,
                const char* heads_key);

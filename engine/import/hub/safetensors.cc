@@ -1,5 +1,6 @@
 #include "engine/import/hub/safetensors.h"
 
+#include <filesystem>
 #include <utility>
 #include <vector>
 
@@ -12,6 +13,7 @@ namespace inferry {
 namespace {
 
 constexpr uint64_t kMaxIndexBytes = 16 << 20;
+constexpr size_t kMaxShards = 1024;
 
 std::vector<int64_t> IntegersOf(const Json& list) {
   std::vector<int64_t> numbers;
@@ -21,14 +23,45 @@ std::vector<int64_t> IntegersOf(const Json& list) {
 
 }  // namespace
 
-Safetensors::Safetensors(std::string path, Json index, uint64_t data_begin,
-                         uint64_t data_bytes)
-    : path_(std::move(path)),
-      index_(std::move(index)),
-      data_begin_(data_begin),
-      data_bytes_(data_bytes) {}
+absl::StatusOr<std::set<std::string>> ReadShardNames(const std::string& path) {
+  ASSIGN_OR_RETURN(const Json list, Json::Read(path));
+  const Json by_tensor = list["weight_map"];
+  std::set<std::string> names;
+  for (const std::string& tensor : by_tensor.Keys())
+    names.insert(by_tensor[tensor].String());
+  RETURN_IF_ERROR(Annotate(list.status(), path));
+  if (names.empty() || names.size() > kMaxShards)
+    return Invalid(path, ": weight_map must name 1 to ", kMaxShards, " files");
+  return names;
+}
 
 absl::StatusOr<Safetensors> Safetensors::Open(const std::string& path) {
+  Safetensors tensors;
+  const std::filesystem::path file = path;
+  if (file.filename() != kShardListName) {
+    ASSIGN_OR_RETURN(Shard shard, Shard::Open(path));
+    tensors.shards_.push_back(std::move(shard));
+    return tensors;
+  }
+  ASSIGN_OR_RETURN(const std::set<std::string> names, ReadShardNames(path));
+  for (const std::string& name : names) {
+    ASSIGN_OR_RETURN(const std::string inside,
+                     Annotate(PathInside(file.parent_path(), name), path));
+    ASSIGN_OR_RETURN(Shard shard, Shard::Open(inside));
+    tensors.shards_.push_back(std::move(shard));
+  }
+  return tensors;
+}
+
+const Safetensors::Shard* Safetensors::ShardOf(const std::string& name) const {
+  for (const Shard& shard : shards_) {
+    if (!shard.index[name].is_null()) return &shard;
+  }
+  return nullptr;
+}
+
+absl::StatusOr<Safetensors::Shard> Safetensors::Shard::Open(
+    const std::string& path) {
   ASSIGN_OR_RETURN(const uint64_t size, FileSize(path));
   uint64_t index_bytes = 0;
   RETURN_IF_ERROR(ReadFileRange(
@@ -43,19 +76,20 @@ absl::StatusOr<Safetensors> Safetensors::Open(const std::string& path) {
   ASSIGN_OR_RETURN(Json index, Annotate(Json::Parse(text),
                                         path + " is not a safetensors file"));
   const uint64_t data_begin = sizeof(index_bytes) + index_bytes;
-  return Safetensors(path, std::move(index), data_begin, size - data_begin);
+  return Shard{path, std::move(index), data_begin, size - data_begin};
 }
 
 absl::StatusOr<Tensor> Safetensors::ReadFloats(const std::string& name) const {
-  if (!Has(name)) {
+  const Shard* const shard = ShardOf(name);
+  if (shard == nullptr) {
     return Invalid("the tensor \"", name,
                    "\", which config.json calls for, is missing");
   }
-  return Annotate(ReadEntry(index_[name]),
+  return Annotate(shard->ReadEntry(shard->index[name]),
                   absl::StrCat("tensor \"", name, "\""));
 }
 
-absl::StatusOr<Tensor> Safetensors::ReadEntry(const Json& entry) const {
+absl::StatusOr<Tensor> Safetensors::Shard::ReadEntry(const Json& entry) const {
   const std::string type = entry["dtype"].String();
   const Shape shape = IntegersOf(entry["shape"]);
   const std::vector<int64_t> range = IntegersOf(entry["data_offsets"]);
@@ -70,11 +104,11 @@ absl::StatusOr<Tensor> Safetensors::ReadEntry(const Json& entry) const {
       range[1] - range[0] != count * static_cast<int64_t>(SizeOf(*dtype))) {
     return Invalid("its data_offsets do not fit its shape ", ToString(shape));
   }
-  if (static_cast<uint64_t>(range[1]) > data_bytes_) {
+  if (static_cast<uint64_t>(range[1]) > data_bytes) {
     return Invalid("the file is truncated before its end; download it again");
   }
   ASSIGN_OR_RETURN(Tensor tensor, Tensor::Uninitialized(*dtype, shape));
-  RETURN_IF_ERROR(ReadFileRange(path_, data_begin_ + range[0],
+  RETURN_IF_ERROR(ReadFileRange(path, data_begin + range[0],
                                 {tensor.mutable_bytes(), tensor.byte_size()}));
   return ConvertTo(DType::kF32, tensor);
 }

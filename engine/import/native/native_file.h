@@ -15,7 +15,7 @@ namespace inferry {
 inline constexpr const char* kNativeExtension = ".inferry";
 
 // Raise it in a release that writes a name which earlier ones do not know.
-inline constexpr uint32_t kNativeFormatVersion = 1;
+inline constexpr uint32_t kNativeFormatVersion = 2;
 
 // The bytes of a file with the graph of `model`, in which nothing may be fused.
 absl::StatusOr<std::string> EncodeNative(const Model& model);

@@ -266,6 +266,11 @@ Attributes Of(op::LayerNorm& op) {
   return {{"epsilon", &epsilon}};
 }
 
+Attributes Of(op::Attention& op) {
+  auto& [heads, reach] = op;
+  return {{"heads", &heads}, {"reach", &reach}};
+}
+
 Attributes Of(op::Resize& op) {
   auto& [sizes, interpolation, coordinates, rounding, cubic_a, exclude_outside,
          antialias] = op;
@@ -394,6 +399,7 @@ const std::vector<NamedOp>& NamedOps() {
                                {"layer_norm", op::LayerNorm{}},
                                {"fourier", op::Fourier{}},
                                {"mat_mul", op::MatMul{}},
+                               {"attention", op::Attention{}},
                                {"conv", op::Conv{}},
                                {"pool", op::Pool{}},
                                {"resize", op::Resize{}},

@@ -42,10 +42,24 @@ absl::Status WriteDurably(const fs::path& path, const std::string& bytes) {
   return absl::ErrnoToStatus(error_number, path.string());
 }
 
+// The tokenizer and the rest stay as their makers wrote them.
+absl::Status CopyTextFiles(const TextSpec& text, const fs::path& folder) {
+  for (const std::string& name : text.files) {
+    ASSIGN_OR_RETURN(const std::string bytes,
+                     ReadFile(text.folder / name, UINT32_MAX));
+    const fs::path copy = (folder / name).lexically_normal();
+    std::error_code error;
+    fs::create_directories(copy.parent_path(), error);
+    RETURN_IF_ERROR(WriteDurably(copy, bytes));
+  }
+  return absl::OkStatus();
+}
+
 absl::Status WriteFiles(const Model& model, const fs::path& folder) {
   ASSIGN_OR_RETURN(const std::string bytes, EncodeNative(model));
   RETURN_IF_ERROR(
       WriteDurably(folder / absl::StrCat("model", kNativeExtension), bytes));
+  if (model.text) RETURN_IF_ERROR(CopyTextFiles(*model.text, folder));
   return WriteDurably(folder / kConfigFileName, native::ConfigText(model));
 }
 
@@ -54,6 +68,7 @@ absl::Status CheckLoadsAs(const Model& model, const fs::path& folder) {
   if (loaded.image.has_value() == native::KeepsImageSettings(model) &&
       loaded.detector.has_value() == model.detector.has_value() &&
       (loaded.classifier || !model.classifier) &&
+      loaded.text.has_value() == model.text.has_value() &&
       loaded.labels == model.labels) {
     return absl::OkStatus();
   }

@@ -15,8 +15,9 @@ namespace inferry {
 absl::Status CheckFolderIsFree(const std::string& folder);
 
 // Makes `folder`, with the graph, in which nothing may be fused, and an
-// inferry.json with the labels and every setting in force for pictures. The
-// folder appears whole, once it has been seen to load, or not at all.
+// inferry.json with the labels and every setting in force for pictures. A text
+// model takes its tokenizer and configs along. The folder appears whole, once
+// it has been seen to load, or not at all.
 absl::Status SaveModel(const Model& model, const std::string& folder);
 
 }  // namespace inferry

@@ -7,6 +7,7 @@
 
 #include "engine/base/status.h"
 #include "server/servables/network/output_joiner.h"
+#include "server/servables/network/text_heads.h"
 
 namespace inferry {
 namespace {
@@ -88,28 +89,44 @@ MadeReader MakeDetector(const NetworkCall& call, const Query& query,
 }
 
 struct TaskHead {
-  absl::Status (VisionModel::*check)() const;  // Null if every model has it.
+  absl::Status (*check)(const LoadedNetwork&);
+  // For any rows but texts. Null for a task that takes only those.
   MadeReader (*make)(const NetworkCall&, const Query&, RowLayout);
 };
 
 // By Task.
 constexpr TaskHead kTaskHeads[] = {
-    {nullptr, MakePredictor},
-    {&VisionModel::CanClassify, MakeClassifier},
-    {&VisionModel::CanDetect, MakeDetector},
+    {[](const LoadedNetwork&) { return absl::OkStatus(); }, MakePredictor},
+    {[](const LoadedNetwork& model) {
+       const absl::Status of_pictures = model.vision().CanClassify();
+       return of_pictures.ok() || model.text().spec() == nullptr
+                  ? of_pictures
+                  : model.text().CanClassify();
+     },
+     MakeClassifier},
+    {[](const LoadedNetwork& model) { return model.vision().CanDetect(); },
+     MakeDetector},
+    {[](const LoadedNetwork& model) { return model.text().CanEmbed(); },
+     nullptr},
+    {[](const LoadedNetwork& model) { return model.text().CanRerank(); },
+     nullptr},
+    {[](const LoadedNetwork& model) { return model.text().CanTakeTexts(); },
+     nullptr},
 };
 static_assert(std::size(kTaskHeads) == std::variant_size_v<Query>);
 
 }  // namespace
 
 absl::Status CheckHasHead(const LoadedNetwork& model, Task task) {
-  const auto check = kTaskHeads[static_cast<int>(task)].check;
-  return check == nullptr ? absl::OkStatus() : (model.vision().*check)();
+  return kTaskHeads[static_cast<int>(task)].check(model);
 }
 
 MadeReader StartHead(const NetworkCall& call, const Query& query,
                      RowLayout layout) {
-  return kTaskHeads[query.index()].make(call, query, std::move(layout));
+  if (layout.texts != nullptr) return StartTextHead(call, query, layout.texts);
+  const auto make = kTaskHeads[query.index()].make;
+  if (make == nullptr) return Invalid("this task takes only texts");
+  return make(call, query, std::move(layout));
 }
 
 }  // namespace inferry

@@ -10,6 +10,8 @@
 namespace inferry {
 namespace {
 
+constexpr int64_t kExampleTokens = 32;
+
 std::vector<DataDesc> WithValidNames(std::vector<DataDesc> descs) {
   for (DataDesc& desc : descs) {
     desc.name = ValidUtf8(desc.name);
@@ -57,6 +59,7 @@ Variants::Lower LowerOf(const Model& model) {
 
 LoadedNetwork::LoadedNetwork(const Model& model, int64_t max_picture_pixels)
     : vision_(model, max_picture_pixels),
+      text_(model),
       fixed_batch_size_(FixedBatchSize(model)) {}
 
 absl::StatusOr<std::unique_ptr<LoadedNetwork>> LoadedNetwork::Compile(
@@ -64,6 +67,8 @@ absl::StatusOr<std::unique_ptr<LoadedNetwork>> LoadedNetwork::Compile(
   std::unique_ptr<LoadedNetwork> loaded(
       new LoadedNetwork(model, options.max_picture_pixels));
   NetworkOptions own = OptionsFor(model, loaded->vision_, options.precision);
+  if (model.text)
+    own.example_inputs = loaded->text_.ExampleInputs(kExampleTokens);
   own.warm_up_width = options.warm_up_width;
   for (const Context* context : options.contexts) {
     auto graph = model.graph;
@@ -100,6 +105,7 @@ Signature LoadedNetwork::Sign(const Model& model) const {
                          .output_ranks_vary = network().has_variants(),
                          .refusal = model.CheckLoneRequest(),
                          .picture_refusal = vision_.CanTakePictures(),
+                         .text_refusal = text_.CanTakeTexts(),
                          .picture_input = vision_.image_input()};
   for (int i = 0; i < std::ssize(model.inputs); ++i)
     signature.filled_by_picture.push_back(vision_.Fills(i));

@@ -14,6 +14,7 @@
 #include "engine/model/model.h"
 #include "engine/runtime/network.h"
 #include "engine/runtime/variants.h"
+#include "engine/text/text_model.h"
 #include "engine/vision/vision_model.h"
 #include "server/scheduling/batch.h"
 #include "server/servables/signature.h"
@@ -46,6 +47,11 @@ class LoadedNetwork {
     return *replicas_[index].network;
   }
   const VisionModel& vision() const { return vision_; }
+  const TextModel& text() const { return text_; }
+  // Whether texts of any lengths share a batch.
+  bool packs_texts() const {
+    return text_.spec() != nullptr && text_.spec()->is_packed;
+  }
 
   // Whether a run takes any number of pictures, from any requests. If not, it
   // takes fixed_batch_size() pictures of one request.
@@ -73,6 +79,7 @@ class LoadedNetwork {
   LoadedNetwork(const Model& model, int64_t max_picture_pixels);
 
   VisionModel vision_;
+  const TextModel text_;
   const int64_t fixed_batch_size_;
   std::vector<Replica> replicas_;
   const Network* least_capable_ = nullptr;

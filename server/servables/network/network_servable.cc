@@ -5,7 +5,8 @@
 #include "engine/base/status.h"
 #include "engine/runtime/context.h"
 #include "server/servables/network/heads.h"
-#include "server/servables/network/preprocessors.h"
+#include "server/servables/network/text_heads.h"
+#include "server/servables/network/text_source.h"
 
 namespace inferry {
 
@@ -53,6 +54,9 @@ NetworkServable::NetworkServable(ServableInfo info,
         {*sites[i].executor, *targets_.back(), sites[i].row_cost});
   }
   queue_ = &scheduler_.AddQueue(placements, std::move(policy));
+  if (model_->text().spec() == nullptr) return;
+  tokenizing_ = std::make_unique<WorkQueue>(scheduler_);
+  text_metrics_ = metrics.AddTextModel(name());
 }
 
 NetworkServable::~NetworkServable() { scheduler_.RemoveQueue(*queue_); }
@@ -70,14 +74,69 @@ std::string NetworkServable::ListContexts() const {
   return list;
 }
 
+NetworkCall NetworkServable::CallFor(Ticket& ticket) const {
+  return {*model_, signature(), metrics(), ticket,
+          text_metrics_ ? &*text_metrics_ : nullptr};
+}
+
 absl::Status NetworkServable::Start(Query query, Inputs inputs,
                                     const TicketPtr& ticket, Done done) const {
-  const NetworkCall call = {*model_, signature(), metrics(), *ticket};
+  if (inputs.texts)
+    return StartTexts(std::move(query), std::move(inputs), ticket, done);
+  return StartRows(query, std::move(inputs), ticket, std::move(done));
+}
+
+absl::Status NetworkServable::StartTexts(Query query, Inputs inputs,
+                                         const TicketPtr& ticket,
+                                         const Done& done) const {
+  struct Pending {
+    Query query;
+    TextBatch batch;
+    std::vector<PreparedText> prepared;
+    std::vector<SpelledTokens> spelled;
+  };
+  RETURN_IF_ERROR(CheckTextQuery(model_->text(), query));
+  const auto pending = std::make_shared<Pending>(
+      Pending{std::move(query), std::move(inputs.texts).value_or(TextBatch())});
+  RETURN_IF_ERROR(ticket->HoldInputs(
+      BytesToHoldTexts(*model_->text().spec(), pending->batch)));
+  const auto tokenize = [call = CallFor(*ticket), pending] {
+    if (const auto* spelling = std::get_if<TokenizeQuery>(&pending->query)) {
+      ASSIGN_OR_RETURN(pending->spelled,
+                       SpellTokens(call, pending->batch, *spelling));
+    } else {
+      ASSIGN_OR_RETURN(pending->prepared, TokenizeTexts(call, pending->batch));
+    }
+    return absl::OkStatus();
+  };
+  const auto go_on = [this, pending, ticket, done](absl::Status status) {
+    if (status.ok() && TaskOf(pending->query) == Task::kTokenize)
+      return done(Results(std::move(pending->spelled)));
+    if (status.ok()) {
+      ticket->caller.is_later_step = true;
+      status = CatchExceptions([&] {
+        return StartRows(pending->query,
+                         {.texts = std::move(pending->batch),
+                          .prepared_texts = std::move(pending->prepared)},
+                         ticket, done);
+      });
+    }
+    if (!status.ok()) done(status);
+  };
+  tokenizing_->Submit(pending->batch.ByteSize(), ticket->caller, tokenize,
+                      go_on);
+  return absl::OkStatus();
+}
+
+absl::Status NetworkServable::StartRows(const Query& query, Inputs inputs,
+                                        const TicketPtr& ticket,
+                                        Done done) const {
+  const NetworkCall call = CallFor(*ticket);
   ASSIGN_OR_RETURN(Rows rows,
                    Preprocess(call, TaskOf(query), std::move(inputs)));
+  RETURN_IF_ERROR(ticket->HoldInputs(rows.source->ByteSize()));
   ASSIGN_OR_RETURN(const std::shared_ptr<OutputReader> head,
                    StartHead(call, query, std::move(rows.layout)));
-  RETURN_IF_ERROR(ticket->HoldInputs(rows.source->ByteSize()));
   scheduler_.Submit(
       *queue_, {.source = std::move(rows.source),
                 .sink = [&reader = *head](

@@ -5,11 +5,14 @@
 #define SERVER_SERVABLES_NETWORK_NETWORK_SERVABLE_H_
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "server/scheduling/scheduler.h"
+#include "server/scheduling/work_queue.h"
 #include "server/servables/network/loaded_network.h"
+#include "server/servables/network/preprocessors.h"
 #include "server/servables/servable.h"
 
 namespace inferry {
@@ -33,7 +36,7 @@ class NetworkServable final : public Servable {
   const LoadedNetwork* network() const override { return model_.get(); }
   std::string ListContexts() const override;
   std::string UnbatchableReason() const override {
-    return model_->network().unbatchable_reason();
+    return model_->packs_texts() ? "" : model_->network().unbatchable_reason();
   }
   std::vector<StepReport> ListSteps() const override {
     return model_->network().steps();
@@ -49,11 +52,20 @@ class NetworkServable final : public Servable {
 
   absl::Status Start(Query query, Inputs inputs, const TicketPtr& ticket,
                      Done done) const override;
+  NetworkCall CallFor(Ticket& ticket) const;
+  // These call `done` unless they fail. The first leads to the second.
+  absl::Status StartTexts(Query query, Inputs inputs, const TicketPtr& ticket,
+                          const Done& done) const;
+  absl::Status StartRows(const Query& query, Inputs inputs,
+                         const TicketPtr& ticket, Done done) const;
 
   const std::unique_ptr<LoadedNetwork> model_;
   Scheduler& scheduler_;
   std::vector<std::unique_ptr<Target>> targets_;
   ModelQueue* queue_ = nullptr;
+  // Of a text model.
+  std::unique_ptr<WorkQueue> tokenizing_;
+  std::optional<TextMetrics> text_metrics_;
 };
 
 }  // namespace inferry

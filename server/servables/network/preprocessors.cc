@@ -10,6 +10,7 @@
 #include "server/scheduling/tensor_source.h"
 #include "server/servables/network/flat_arrays.h"
 #include "server/servables/network/picture_source.h"
+#include "server/servables/network/text_source.h"
 
 namespace inferry {
 namespace {
@@ -125,6 +126,10 @@ struct Preprocessor {
 };
 
 constexpr Preprocessor kPreprocessors[] = {
+    {[](const NetworkCall&, Task, const Inputs& inputs) {
+       return inputs.texts.has_value();
+     },
+     PreparedTextRows},
     {[](const NetworkCall&, Task, const Inputs& inputs) {
        return !inputs.pictures.empty();
      },

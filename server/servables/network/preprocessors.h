@@ -26,6 +26,14 @@ struct NetworkCall {
   const Signature& signature;
   const ModelMetrics& metrics;
   Ticket& ticket;
+  const TextMetrics* text_metrics = nullptr;  // Of a text model.
+};
+
+// A request's texts, in its order, and the place among them of each row.
+struct TextRows {
+  TextBatch batch;
+  std::vector<PreparedText> prepared;
+  std::vector<size_t> order;
 };
 
 // What a head needs to know of a request's rows.
@@ -43,6 +51,7 @@ struct RowLayout {
   int64_t pictures_per_row = 1;      // The last row may hold fewer.
   // Set if the inputs came as flat arrays of this type, as the outputs then go.
   std::optional<DType> flat_type;
+  std::shared_ptr<const TextRows> texts;  // Null for other inputs.
 };
 
 struct Rows {

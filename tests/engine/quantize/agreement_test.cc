@@ -16,10 +16,11 @@ TEST(Agreement, OneImpossibleAnswerAmongManyMissesAnyTolerance) {
       Configured(R"({"image": {}, "detector": {"head": "yolo_end_to_end"}})",
                  {.outputs = {{"out", DType::kF32, {1, 1, 6}}}})
           .value());
-  const ReadyInputs sample =
+  const Sample sample = {
       vision.WrapTensor(Tensor::Zeros(DType::kF32, {1, 3, 8, 8}).value())
-          .value();
-  Agreement agreement(vision);
+          .value()};
+  const TextModel text(Model{});
+  Agreement agreement(vision, text);
   for (int i = 0; i < 100; ++i)
     ASSERT_TRUE(agreement.Add(sample, OneBox(0.9), OneBox(0.9)).ok());
   EXPECT_EQ(agreement.error(), 0);

@@ -37,6 +37,26 @@ class PredictorStub(object):
                 request_serializer=inferry_dot_v1_dot_predictor__pb2.ClassifyRequest.SerializeToString,
                 response_deserializer=inferry_dot_v1_dot_predictor__pb2.ClassifyResponse.FromString,
                 )
+        self.Embed = channel.unary_unary(
+                '/inferry.v1.Predictor/Embed',
+                request_serializer=inferry_dot_v1_dot_predictor__pb2.EmbedRequest.SerializeToString,
+                response_deserializer=inferry_dot_v1_dot_predictor__pb2.EmbedResponse.FromString,
+                )
+        self.StreamEmbed = channel.stream_stream(
+                '/inferry.v1.Predictor/StreamEmbed',
+                request_serializer=inferry_dot_v1_dot_predictor__pb2.EmbedRequest.SerializeToString,
+                response_deserializer=inferry_dot_v1_dot_predictor__pb2.EmbedResponse.FromString,
+                )
+        self.Rerank = channel.unary_unary(
+                '/inferry.v1.Predictor/Rerank',
+                request_serializer=inferry_dot_v1_dot_predictor__pb2.RerankRequest.SerializeToString,
+                response_deserializer=inferry_dot_v1_dot_predictor__pb2.RerankResponse.FromString,
+                )
+        self.StreamRerank = channel.stream_stream(
+                '/inferry.v1.Predictor/StreamRerank',
+                request_serializer=inferry_dot_v1_dot_predictor__pb2.RerankRequest.SerializeToString,
+                response_deserializer=inferry_dot_v1_dot_predictor__pb2.RerankResponse.FromString,
+                )
 
 
 class PredictorServicer(object):
@@ -59,13 +79,39 @@ class PredictorServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def Classify(self, request, context):
-        """Gives the likeliest labels of each picture.
+        """Gives the likeliest labels of each picture or text, or a text's entities.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def StreamClassify(self, request_iterator, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Embed(self, request, context):
+        """Gives a vector for each text.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def StreamEmbed(self, request_iterator, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Rerank(self, request, context):
+        """Orders documents by how well they answer a query.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def StreamRerank(self, request_iterator, context):
         """Missing associated documentation comment in .proto file."""
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -93,6 +139,26 @@ def add_PredictorServicer_to_server(servicer, server):
                     servicer.StreamClassify,
                     request_deserializer=inferry_dot_v1_dot_predictor__pb2.ClassifyRequest.FromString,
                     response_serializer=inferry_dot_v1_dot_predictor__pb2.ClassifyResponse.SerializeToString,
+            ),
+            'Embed': grpc.unary_unary_rpc_method_handler(
+                    servicer.Embed,
+                    request_deserializer=inferry_dot_v1_dot_predictor__pb2.EmbedRequest.FromString,
+                    response_serializer=inferry_dot_v1_dot_predictor__pb2.EmbedResponse.SerializeToString,
+            ),
+            'StreamEmbed': grpc.stream_stream_rpc_method_handler(
+                    servicer.StreamEmbed,
+                    request_deserializer=inferry_dot_v1_dot_predictor__pb2.EmbedRequest.FromString,
+                    response_serializer=inferry_dot_v1_dot_predictor__pb2.EmbedResponse.SerializeToString,
+            ),
+            'Rerank': grpc.unary_unary_rpc_method_handler(
+                    servicer.Rerank,
+                    request_deserializer=inferry_dot_v1_dot_predictor__pb2.RerankRequest.FromString,
+                    response_serializer=inferry_dot_v1_dot_predictor__pb2.RerankResponse.SerializeToString,
+            ),
+            'StreamRerank': grpc.stream_stream_rpc_method_handler(
+                    servicer.StreamRerank,
+                    request_deserializer=inferry_dot_v1_dot_predictor__pb2.RerankRequest.FromString,
+                    response_serializer=inferry_dot_v1_dot_predictor__pb2.RerankResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -172,5 +238,73 @@ class Predictor(object):
         return grpc.experimental.stream_stream(request_iterator, target, '/inferry.v1.Predictor/StreamClassify',
             inferry_dot_v1_dot_predictor__pb2.ClassifyRequest.SerializeToString,
             inferry_dot_v1_dot_predictor__pb2.ClassifyResponse.FromString,
+            options, channel_credentials,
+            insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
+
+    @staticmethod
+    def Embed(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(request, target, '/inferry.v1.Predictor/Embed',
+            inferry_dot_v1_dot_predictor__pb2.EmbedRequest.SerializeToString,
+            inferry_dot_v1_dot_predictor__pb2.EmbedResponse.FromString,
+            options, channel_credentials,
+            insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
+
+    @staticmethod
+    def StreamEmbed(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_stream(request_iterator, target, '/inferry.v1.Predictor/StreamEmbed',
+            inferry_dot_v1_dot_predictor__pb2.EmbedRequest.SerializeToString,
+            inferry_dot_v1_dot_predictor__pb2.EmbedResponse.FromString,
+            options, channel_credentials,
+            insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
+
+    @staticmethod
+    def Rerank(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(request, target, '/inferry.v1.Predictor/Rerank',
+            inferry_dot_v1_dot_predictor__pb2.RerankRequest.SerializeToString,
+            inferry_dot_v1_dot_predictor__pb2.RerankResponse.FromString,
+            options, channel_credentials,
+            insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
+
+    @staticmethod
+    def StreamRerank(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_stream(request_iterator, target, '/inferry.v1.Predictor/StreamRerank',
+            inferry_dot_v1_dot_predictor__pb2.RerankRequest.SerializeToString,
+            inferry_dot_v1_dot_predictor__pb2.RerankResponse.FromString,
             options, channel_credentials,
             insecure, call_credentials, compression, wait_for_ready, timeout, metadata)

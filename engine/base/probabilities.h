@@ -1,7 +1,7 @@
 // From logits to probabilities, and their ranking. Thread-safe.
 
-#ifndef ENGINE_VISION_PROBABILITIES_H_
-#define ENGINE_VISION_PROBABILITIES_H_
+#ifndef ENGINE_BASE_PROBABILITIES_H_
+#define ENGINE_BASE_PROBABILITIES_H_
 
 #include <algorithm>
 #include <cmath>
@@ -41,4 +41,4 @@ std::vector<size_t> RankBest(size_t size, size_t count, const ScoreAt& score) {
 
 }  // namespace inferry
 
-#endif  // ENGINE_VISION_PROBABILITIES_H_
+#endif  // ENGINE_BASE_PROBABILITIES_H_

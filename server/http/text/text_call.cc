@@ -1,0 +1,185 @@
+#include "server/http/text/text_call.h"
+
+#include <algorithm>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_join.h"
+#include "server/base/text.h"
+
+namespace inferry {
+namespace {
+
+const JsonValue& MemberOf(const JsonValue& object, absl::string_view key) {
+  static const JsonValue& absent = *new JsonValue();
+  const auto found = std::ranges::find(
+      object.items.rbegin(), object.items.rend(), key, &JsonValue::key);
+  return found == object.items.rend() ? absent : *found;
+}
+
+// Whether `value` is one item, and not a list of them.
+bool IsOneItem(const JsonValue& value) {
+  return value.kind != JsonValue::kArray ||
+         (!value.items.empty() && value.items[0].kind == JsonValue::kNumber);
+}
+
+std::span<const JsonValue> ItemsOf(const JsonValue& value) {
+  if (value.kind == JsonValue::kNull) return {};
+  return IsOneItem(value) ? std::span(&value, 1) : value.items;
+}
+
+}  // namespace
+
+TextCall::TextCall(const Tasks& tasks, HttpRequest http)
+    : tasks_(tasks), http_(std::move(http)) {
+  absl::StatusOr<JsonValue> parsed =
+      ParseJsonObject(http_.body, http_.body.size(), http_.ticket->memory);
+  fault_ = parsed.status();
+  if (parsed.ok()) body_ = *std::move(parsed);
+}
+
+const JsonValue& TextCall::operator[](absl::string_view key) const {
+  const JsonValue& own = MemberOf(body_, key);
+  return own.kind != JsonValue::kNull
+             ? own
+             : MemberOf(MemberOf(body_, "parameters"), key);
+}
+
+std::optional<bool> TextCall::Bool(absl::string_view key) {
+  const JsonValue& value = (*this)[key];
+  if (value.kind == JsonValue::kNull) return std::nullopt;
+  Fail(value.Expect(JsonValue::kBool));
+  return value.text == "true";
+}
+
+std::optional<std::string> TextCall::String(absl::string_view key) {
+  const JsonValue& value = (*this)[key];
+  if (value.kind == JsonValue::kNull) return std::nullopt;
+  Fail(value.Expect(JsonValue::kString));
+  return std::string(value.text);
+}
+
+int TextCall::Count(absl::string_view key, int least) {
+  const JsonValue& value = (*this)[key];
+  int count = 0;
+  if (value.kind != JsonValue::kNull &&
+      (value.kind != JsonValue::kNumber ||
+       !absl::SimpleAtoi(value.text, &count) || count < least))
+    Fail(Invalid("`", key, "` must be a whole number from ", least, " up"));
+  return count;
+}
+
+std::string TextCall::RequiredString(absl::string_view key) {
+  std::optional<std::string> text = String(key);
+  if (!text) Fail(Invalid("`", key, "` is missing"));
+  return std::move(text).value_or("");
+}
+
+std::vector<std::string> TextCall::Strings(const JsonValue& value) {
+  std::vector<std::string> strings;
+  for (const JsonValue& item : ItemsOf(value)) {
+    if (item.kind != JsonValue::kString) {
+      Fail(Invalid("`", value.key, "` must be a string or a list of them"));
+      break;
+    }
+    strings.emplace_back(item.text);
+  }
+  return strings;
+}
+
+std::vector<int64_t> TextCall::TokenIds(const JsonValue& list,
+                                        absl::string_view key) {
+  std::vector<int64_t> ids;
+  for (const JsonValue& item : list.items) {
+    if (item.kind == JsonValue::kNumber &&
+        absl::SimpleAtoi(item.text, &ids.emplace_back()))
+      continue;
+    Fail(Invalid("`", key, "` has a list with something other than token ids"));
+    break;
+  }
+  return ids;
+}
+
+std::vector<TextInput> TextCall::TextsOrTokens(const JsonValue& value) {
+  const std::span<const JsonValue> items = ItemsOf(value);
+  if (items.size() > kMaxTexts)
+    Fail(Invalid("a request may hold ", kMaxTexts, " texts, not ",
+                 items.size()));
+  std::vector<TextInput> inputs;
+  for (size_t i = 0; i < items.size() && fault_.ok(); ++i) {
+    if (items[i].kind == JsonValue::kString) {
+      inputs.push_back({std::string(items[i].text)});
+    } else if (items[i].kind == JsonValue::kArray) {
+      inputs.push_back({.ids = TokenIds(items[i], value.key)});
+    } else {
+      Fail(Invalid(
+          "`", value.key,
+          "` must be a string, a list of token ids, or a list of those"));
+    }
+  }
+  return inputs;
+}
+
+void TextCall::RefuseKeys(std::initializer_list<absl::string_view> keys) {
+  for (const absl::string_view key : keys) {
+    if ((*this)[key].kind != JsonValue::kNull)
+      Fail(Invalid("`", key, "` is not supported"));
+  }
+}
+
+void TextCall::RefuseKeysBut(std::initializer_list<absl::string_view> keys) {
+  for (const JsonValue& member : body_.items) {
+    if (std::ranges::count(keys, member.key) == 0)
+      return Fail(Invalid("unexpected key ", Quoted(member.key),
+                          "; this path takes ", absl::StrJoin(keys, ", ")));
+  }
+  if (!http_.query.empty())
+    Fail(Invalid("with texts, options go in the body and not in the query"));
+}
+
+std::string TextCall::StatedModel() {
+  if (!http_.name.empty()) return http_.name;
+  for (auto& [key, value] : QueryOf(http_)) {
+    if (key == "model") return std::move(value);
+  }
+  return String("model").value_or("");
+}
+
+absl::StatusOr<ModelPtr> TextCall::FindModel(Task task) {
+  return tasks_.FindTextModel(task, StatedModel());
+}
+
+Request TextCall::Finish(Task task, TextBatch batch) {
+  Request request = {.model = StatedModel(),
+                     .version = http_.version,
+                     .texts = std::move(batch),
+                     .ticket = http_.ticket};
+  if (request.model.empty()) {
+    const absl::StatusOr<ModelPtr> sole = FindModel(task);
+    if (sole.ok()) request.model = (*sole)->name();
+    Fail(sole.status());
+  }
+  request.fault = fault_;
+  return request;
+}
+
+std::vector<TextInput> InputsOfTexts(std::vector<std::string> texts) {
+  std::vector<TextInput> inputs;
+  inputs.reserve(texts.size());
+  for (std::string& text : texts) inputs.push_back({std::move(text)});
+  return inputs;
+}
+
+HttpRoute TextRoute(const Tasks& tasks, absl::string_view pattern, Task task,
+                    TextHandler handler, void (*reshape_error)(HttpReply&)) {
+  const auto serve = [&tasks, handler](HttpRequest request,
+                                       const HttpRespond& respond) {
+    TextCall call(tasks, std::move(request));
+    handler(call, respond);
+  };
+  const auto screen = [&tasks, task](const HttpRequest& head) {
+    return tasks.Screen(task, head.name, head.ticket);
+  };
+  return {"POST", pattern, serve, Access::kUser, screen, reshape_error};
+}
+
+}  // namespace inferry
