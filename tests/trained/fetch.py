@@ -12,6 +12,7 @@ from pathlib import Path
 
 import huggingface_hub
 import pytest
+from huggingface_hub.constants import HF_HUB_CACHE  # Read now: some tests move HF_HOME.
 
 from scripts import demo
 
@@ -71,7 +72,8 @@ def _go_without(name):
 
 
 def _cached(repository, file):
-    files = [huggingface_hub.try_to_load_from_cache(repository, f) for f in ("config.json", file)]
+    names = ("config.json", file)
+    files = [huggingface_hub.try_to_load_from_cache(repository, n, HF_HUB_CACHE) for n in names]
     return Path(files[0]).parent if all(isinstance(file, str) for file in files) else None
 
 
