@@ -4,16 +4,26 @@ Nothing here touches the network. Both clients take their methods, with these si
 docstrings, from this file.
 """
 
-from collections.abc import AsyncIterable, Callable, Iterable
+from collections.abc import AsyncIterable, Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 from google.protobuf.message import Message
 
-from inferry import _images, _results, _tensors
+from inferry import _images, _results, _tensors, _texts
 from inferry._images import Image
-from inferry._results import Classifications, Detections, ModelInfo, Outputs
+from inferry._results import (
+    Classifications,
+    ClassifiedText,
+    Detections,
+    Embedding,
+    Embeddings,
+    ModelInfo,
+    Outputs,
+    Ranking,
+)
 from inferry._tensors import Array, Inputs
+from inferry._texts import TextOrPair
 from inferry.v1.models_pb2 import (
     DescribeModelRequest,
     ListModelsRequest,
@@ -21,16 +31,17 @@ from inferry.v1.models_pb2 import (
     UnloadModelRequest,
 )
 from inferry.v1.object_detector_pb2 import DetectRequest
-from inferry.v1.predictor_pb2 import ClassifyRequest, PredictRequest
+from inferry.v1.predictor_pb2 import ClassifyRequest, EmbedRequest, PredictRequest, RerankRequest
 
 T = TypeVar("T")
+T_co = TypeVar("T_co", covariant=True)
 
 
 @dataclass(frozen=True)
-class Call(Generic[T]):
+class Call(Generic[T_co]):
     rpc: str
     request: Message
-    read: Callable[[Any], T]
+    read: Callable[[Any], T_co]
 
 
 @dataclass(frozen=True)
@@ -59,7 +70,7 @@ def _each(
     return Each(images, lambda x: call_for(_images.from_bgr(x) if bgr else x), concurrency)
 
 
-def _only_result(call: Call[list[T]]) -> Call[T]:
+def _only_result(call: Call[Sequence[T]]) -> Call[T]:
     return Call(call.rpc, call.request, lambda response: call.read(response)[0])
 
 
@@ -161,6 +172,178 @@ def classify_each(
 ) -> Each[Classifications]:
     """Like `detect_each`, with what `classify` gives."""
     return _each(images, lambda x: classify(model, x, top_k=top_k), concurrency, bgr)
+
+
+def classify_text(
+    model: str,
+    text: str,
+    pair: str | None = None,
+    *,
+    top_k: int | None = None,
+    refuse_long_texts: bool = False,
+) -> Call[ClassifiedText]:
+    """Gives a text's likeliest classes, five by default, or its entities.
+
+    `pair` is a second text to read with it. A text past the model's length is cut, unless
+    `refuse_long_texts` makes that an error.
+    """
+    text = _texts.checked(text, "text")
+    item = text if pair is None else (text, _texts.checked(pair, "pair"))
+    return _only_result(
+        classify_text_batch(model, [item], top_k=top_k, refuse_long_texts=refuse_long_texts)
+    )
+
+
+def classify_text_batch(
+    model: str,
+    texts: Iterable[TextOrPair],
+    *,
+    top_k: int | None = None,
+    refuse_long_texts: bool = False,
+) -> Call[list[ClassifiedText]]:
+    """Like `classify_text`, for several texts or (text, pair) tuples in one request."""
+    firsts, seconds = _texts.firsts_and_seconds(texts)
+    request = ClassifyRequest(
+        model=model,
+        texts=firsts,
+        text_pairs=seconds,
+        top_k=top_k,
+        refuse_long_texts=refuse_long_texts,
+    )
+    return Call("Classify", request, _results.read_classified_texts)
+
+
+def classify_text_stream(
+    model: str,
+    texts: Iterable[TextOrPair] | AsyncIterable[TextOrPair],
+    *,
+    top_k: int | None = None,
+    refuse_long_texts: bool = False,
+) -> Stream[ClassifiedText]:
+    """Yields what `classify_text` gives for each text or pair, or the InferryError of a bad one."""
+
+    def call_for(item: Any) -> Call[ClassifiedText]:
+        text, pair = item if _texts.is_pair(item) else (item, None)
+        return classify_text(model, text, pair, top_k=top_k, refuse_long_texts=refuse_long_texts)
+
+    _texts.require_several(texts, "texts")
+    return Stream("StreamClassify", texts, call_for)
+
+
+def embed(
+    model: str,
+    text: str,
+    *,
+    prompt_name: str | None = None,
+    normalize: bool | None = None,
+    dimensions: int | None = None,
+    refuse_long_texts: bool = False,
+) -> Call[Embedding]:
+    """Gives a text's vector.
+
+    `prompt_name` names one of the model's prompts to put before the text, `dimensions` keeps the
+    first so many values, and `normalize` then scales them to length 1. By default the model decides
+    each. A text past the model's length is cut, unless `refuse_long_texts` makes that an error.
+    """
+    return _only_result(
+        embed_batch(
+            model,
+            [_texts.checked(text, "text")],
+            prompt_name=prompt_name,
+            normalize=normalize,
+            dimensions=dimensions,
+            refuse_long_texts=refuse_long_texts,
+        )
+    )
+
+
+def embed_batch(
+    model: str,
+    texts: Iterable[str],
+    *,
+    prompt_name: str | None = None,
+    normalize: bool | None = None,
+    dimensions: int | None = None,
+    refuse_long_texts: bool = False,
+) -> Call[Embeddings]:
+    """Like `embed`, for several texts in one request, which fails or succeeds whole."""
+    request = EmbedRequest(
+        model=model,
+        texts=_texts.all_checked(texts, "texts"),
+        prompt_name=prompt_name,
+        dimensions=dimensions,
+        refuse_long_texts=refuse_long_texts,
+    )
+    if normalize is not None:
+        request.normalize = normalize
+    return Call("Embed", request, _results.read_embeddings)
+
+
+def embed_stream(
+    model: str,
+    texts: Iterable[str] | AsyncIterable[str],
+    *,
+    prompt_name: str | None = None,
+    normalize: bool | None = None,
+    dimensions: int | None = None,
+    refuse_long_texts: bool = False,
+) -> Stream[Embedding]:
+    """Yields what `embed` gives for each text, in order, or the InferryError of a bad one."""
+
+    def call_for(text: str) -> Call[Embedding]:
+        return embed(
+            model,
+            text,
+            prompt_name=prompt_name,
+            normalize=normalize,
+            dimensions=dimensions,
+            refuse_long_texts=refuse_long_texts,
+        )
+
+    _texts.require_several(texts, "texts")
+    return Stream("StreamEmbed", texts, call_for)
+
+
+def rerank(
+    model: str,
+    query: str,
+    documents: Iterable[str],
+    *,
+    top_k: int | None = None,
+    refuse_long_texts: bool = False,
+) -> Call[Ranking]:
+    """Orders documents by how well they answer a query, best first: all of them by default.
+
+    A query and document that are together past the model's length are cut, unless
+    `refuse_long_texts` makes that an error.
+    """
+    listed = _texts.all_checked(documents, "documents")
+    request = RerankRequest(
+        model=model,
+        query=_texts.checked(query, "query"),
+        documents=listed,
+        top_k=top_k,
+        refuse_long_texts=refuse_long_texts,
+    )
+    return Call("Rerank", request, lambda response: _results.read_ranking(response, listed))
+
+
+def rerank_stream(
+    model: str,
+    searches: Iterable[tuple[str, Iterable[str]]] | AsyncIterable[tuple[str, Iterable[str]]],
+    *,
+    top_k: int | None = None,
+    refuse_long_texts: bool = False,
+) -> Stream[Ranking]:
+    """Yields what `rerank` gives for each (query, documents), or the InferryError of a bad one."""
+
+    def call_for(search: tuple[str, Iterable[str]]) -> Call[Ranking]:
+        if not _texts.is_pair(search):
+            raise TypeError("a search is a tuple of a query and its documents")
+        return rerank(model, *search, top_k=top_k, refuse_long_texts=refuse_long_texts)
+
+    _texts.require_several(searches, "searches")
+    return Stream("StreamRerank", searches, call_for)
 
 
 def predict(model: str, inputs: Inputs) -> Call[Outputs]:

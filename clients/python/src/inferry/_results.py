@@ -1,7 +1,11 @@
 """What calls return, and how each is read from its response."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
+
+import numpy as np
+import numpy.typing as npt
 
 from inferry import _tensors
 from inferry.v1 import models_pb2, object_detector_pb2, predictor_pb2
@@ -45,6 +49,66 @@ class Detections(list[Detection]):
     height: int
 
 
+@dataclass(frozen=True)
+class Entity:
+    """`text` is `original[start:end]`."""
+
+    class_id: int
+    class_name: str
+    probability: float
+    start: int
+    end: int
+    text: str
+
+
+@dataclass(frozen=True)
+class ClassifiedText:
+    classes: tuple[Classification, ...]
+    """Best first. A model that classifies tokens gives entities instead."""
+    entities: tuple[Entity, ...]
+    tokens: int
+    """How many the model read, with its special ones."""
+    truncated: bool
+    """Whether the text was cut to the model's length."""
+    model_version: str
+
+
+# Arrays have no equality that is one bool.
+@dataclass(frozen=True, eq=False)
+class Embedding:
+    """One text's vector. `tokens` and `truncated` are as in ClassifiedText."""
+
+    values: npt.NDArray[np.float32]
+    tokens: int
+    truncated: bool
+    model_version: str
+
+
+class Embeddings(list[Embedding]):
+    """One for each text, in order. Their vectors are the rows of `values`."""
+
+    values: npt.NDArray[np.float32]
+    model_version: str
+
+
+@dataclass(frozen=True)
+class RankedDocument:
+    index: int
+    """Its place among the documents that you gave."""
+    score: float
+    text: str
+    tokens: int
+    """Of the query and the document together."""
+    truncated: bool
+
+
+class Ranking(list[RankedDocument]):
+    """Documents, best first. `truncated_documents` also counts those that `top_k` left out."""
+
+    truncated_documents: int
+    model_version: str
+
+
 class Outputs(dict[str, _tensors.Array]):
     """A model's outputs by name, in the model's order."""
 
@@ -75,15 +139,17 @@ class ModelInfo:
     batchable: bool
     labels: tuple[str, ...]
     """Class names by class id. Only `describe` fills them in."""
+    max_tokens: int = 0
+    """The most that it reads of a text or a pair, or 0 if it takes no texts."""
+    dimensions: int = 0
+    """Of an embedding, or else 0."""
+    prompt_names: tuple[str, ...] = ()
 
 
 def read_classifications(response: predictor_pb2.ClassifyResponse) -> list[Classifications]:
     pictures = []
     for result in response.results:
-        picture = Classifications(
-            Classification(best.class_id, best.class_name, best.probability)
-            for best in result.classes
-        )
+        picture = Classifications(map(_read_class, result.classes))
         picture.model_version = response.model_version
         pictures.append(picture)
     return pictures
@@ -97,6 +163,39 @@ def read_detections(response: object_detector_pb2.DetectResponse) -> list[Detect
         picture.width, picture.height = result.width, result.height
         pictures.append(picture)
     return pictures
+
+
+def read_classified_texts(response: predictor_pb2.ClassifyResponse) -> list[ClassifiedText]:
+    return [
+        ClassifiedText(
+            classes=tuple(map(_read_class, result.classes)),
+            entities=tuple(map(_read_entity, result.text.entities)),
+            tokens=result.text.tokens,
+            truncated=result.text.truncated,
+            model_version=response.model_version,
+        )
+        for result in response.results
+    ]
+
+
+def read_embeddings(response: predictor_pb2.EmbedResponse) -> Embeddings:
+    rows = np.array([result.values for result in response.results], np.float32)
+    embeddings = Embeddings(
+        Embedding(row, result.tokens, result.truncated, response.model_version)
+        for row, result in zip(rows, response.results, strict=True)
+    )
+    embeddings.values, embeddings.model_version = rows, response.model_version
+    return embeddings
+
+
+def read_ranking(response: predictor_pb2.RerankResponse, documents: Sequence[str]) -> Ranking:
+    ranking = Ranking(
+        RankedDocument(each.index, each.score, documents[each.index], each.tokens, each.truncated)
+        for each in response.results
+    )
+    ranking.truncated_documents = response.truncated_documents
+    ranking.model_version = response.model_version
+    return ranking
 
 
 def read_outputs(response: predictor_pb2.PredictResponse) -> Outputs:
@@ -116,6 +215,19 @@ def read_model(model: models_pb2.ModelInfo) -> ModelInfo:
         tasks=tuple(model.tasks),
         batchable=model.batchable,
         labels=tuple(model.labels),
+        max_tokens=model.text.max_tokens,
+        dimensions=model.text.dimensions,
+        prompt_names=tuple(model.text.prompt_names),
+    )
+
+
+def _read_class(best: predictor_pb2.Classification) -> Classification:
+    return Classification(best.class_id, best.class_name, best.probability)
+
+
+def _read_entity(found: predictor_pb2.Entity) -> Entity:
+    return Entity(
+        found.class_id, found.class_name, found.probability, found.start, found.end, found.text
     )
 
 

@@ -33,7 +33,7 @@ def rpcs_on(channel: grpc.Channel | grpc.aio.Channel) -> dict[str, Callable[...,
 
 def model_metadata(call: Call[Any]) -> Metadata:
     """With this, a busy server can refuse an inference before it reads the request."""
-    if call.rpc not in ("Predict", "Classify", "Detect"):
+    if call.rpc not in ("Predict", "Classify", "Detect", "Embed", "Rerank"):
         return ()
     name = cast(Any, call.request).model.encode()
     return (("inferry-model-bin", name),) if len(name) <= _LONGEST_MODEL_NAME else ()
