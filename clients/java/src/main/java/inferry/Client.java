@@ -21,8 +21,8 @@ import java.util.concurrent.ThreadLocalRandom;
 import java.util.concurrent.TimeUnit;
 
 /**
- * The connections to inferry-server, for {@link Predictor}s and {@link ObjectDetector}s to share.
- * Thread-safe.
+ * The connections to inferry-server, for {@link Predictor}s, {@link Embedder}s and the like to
+ * share. Thread-safe.
  *
  * <p>With several addresses, as in "a:8001,b:8001", or a name with several records, calls take
  * turns among the servers that are ready. A call that fails throws {@link InferryException}.

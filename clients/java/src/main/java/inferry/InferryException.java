@@ -25,4 +25,9 @@ public final class InferryException extends RuntimeException {
   public Optional<Duration> getRetryAfter() {
     return Optional.ofNullable(retryAfter);
   }
+
+  InferryException withNote(String note) {
+    String message = getMessage().substring((code + ": ").length());
+    return new InferryException(code, message + " (" + note + ")", retryAfter, getCause());
+  }
 }

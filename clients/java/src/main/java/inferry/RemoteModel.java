@@ -4,6 +4,7 @@ import inferry.v1.Common.Tensor;
 import inferry.v1.ModelsOuterClass.DescribeModelRequest;
 import inferry.v1.ModelsOuterClass.ModelInfo;
 import inferry.v1.ModelsOuterClass.TensorInfo;
+import inferry.v1.ModelsOuterClass.TextModelInfo;
 import io.grpc.MethodDescriptor;
 import io.grpc.Status;
 import java.util.List;
@@ -15,6 +16,7 @@ final class RemoteModel {
   final String name;
   final List<DataDesc> inputs;
   final List<String> labels;
+  final TextModelInfo text;
   private final List<DataDesc> served;
   private final Client client;
   private final boolean ownsClient;
@@ -32,6 +34,7 @@ final class RemoteModel {
             "model \"" + name + "\" is not ready: " + info.getError(), null, null);
       }
       labels = List.copyOf(info.getLabelsList());
+      text = info.getText();
       served = map(info.getInputsList(), RemoteModel::describe);
       inputs = stated == null ? served : List.copyOf(stated);
       if (stated != null) {

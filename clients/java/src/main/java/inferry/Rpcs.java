@@ -9,8 +9,14 @@ import inferry.v1.ModelsOuterClass.DescribeModelRequest;
 import inferry.v1.ModelsOuterClass.ModelInfo;
 import inferry.v1.ObjectDetectorOuterClass.DetectRequest;
 import inferry.v1.ObjectDetectorOuterClass.DetectResponse;
+import inferry.v1.PredictorOuterClass.ClassifyRequest;
+import inferry.v1.PredictorOuterClass.ClassifyResponse;
+import inferry.v1.PredictorOuterClass.EmbedRequest;
+import inferry.v1.PredictorOuterClass.EmbedResponse;
 import inferry.v1.PredictorOuterClass.PredictRequest;
 import inferry.v1.PredictorOuterClass.PredictResponse;
+import inferry.v1.PredictorOuterClass.RerankRequest;
+import inferry.v1.PredictorOuterClass.RerankResponse;
 import io.grpc.MethodDescriptor;
 import io.grpc.MethodDescriptor.MethodType;
 import io.grpc.Status;
@@ -23,6 +29,12 @@ final class Rpcs {
       unary("Models/Describe", DescribeModelRequest.parser(), ModelInfo.parser());
   static final MethodDescriptor<PredictRequest, PredictResponse> PREDICT =
       unary("Predictor/Predict", PredictRequest.parser(), PredictResponse.parser());
+  static final MethodDescriptor<ClassifyRequest, ClassifyResponse> CLASSIFY =
+      unary("Predictor/Classify", ClassifyRequest.parser(), ClassifyResponse.parser());
+  static final MethodDescriptor<EmbedRequest, EmbedResponse> EMBED =
+      unary("Predictor/Embed", EmbedRequest.parser(), EmbedResponse.parser());
+  static final MethodDescriptor<RerankRequest, RerankResponse> RERANK =
+      unary("Predictor/Rerank", RerankRequest.parser(), RerankResponse.parser());
   static final MethodDescriptor<DetectRequest, DetectResponse> DETECT =
       unary("ObjectDetector/Detect", DetectRequest.parser(), DetectResponse.parser());
 
