@@ -10,6 +10,7 @@
 #include "server/base/json_writer.h"
 #include "server/base/text.h"
 #include "server/console/page.h"
+#include "server/servables/network/loaded_network.h"
 #include "server/tasks/tasks.h"
 
 namespace inferry {
@@ -24,6 +25,14 @@ void WriteTensors(std::span<const DataDesc> descs, JsonWriter& json) {
     json.Key("layout").String(NameOf(desc.layout)).EndObject();
   }
   json.EndArray();
+}
+
+void WriteTextFacts(const TextModel& text, JsonWriter& json) {
+  json.BeginObject().Key("max_tokens").Value(text.spec()->max_tokens);
+  json.Key("dimensions").Value(text.CanEmbed().ok() ? text.dimensions() : 0);
+  json.Key("prompt_names").BeginArray();
+  for (const auto& [name, prompt] : text.spec()->prompts) json.String(name);
+  json.EndArray().EndObject();
 }
 
 // Leaves the object open.
@@ -96,11 +105,12 @@ HttpRoutes Console::Routes() const {
       {"GET", "", Replying(page), Access::kPage},
       {"GET", "/console/page/+", Replying(page), Access::kPage},
       {"GET", "/console/reach", Replying(reach)},
-      {"GET", "/console/models/*", Replying(model)},
       {"GET", "/console/models/*/plan",
        absl::bind_front(&Console::ListSteps, this)},
       {"POST", "/console/models/*/profile",
        absl::bind_front(&Console::TimeSteps, this)},
+      // Last, since its name could be OWNER/NAME.
+      {"GET", "/console/models/*", Replying(model)},
   };
 }
 
@@ -130,6 +140,9 @@ HttpReply Console::DescribeModel(const std::string& name,
     json.Key("unbatchable_reason").String(model->UnbatchableReason());
     json.Key("weight_bytes").Value(model->MeasureMemory().weight_bytes);
     json.Key("label_count").Value(model->labels().size());
+    const LoadedNetwork* const network = model->network();
+    if (network != nullptr && network->text().spec() != nullptr)
+      WriteTextFacts(network->text(), json.Key("text"));
     WriteTensors(model->signature().model_inputs, json.Key("inputs"));
     WriteTensors(model->signature().model_outputs, json.Key("outputs"));
     return absl::OkStatus();

@@ -1,7 +1,8 @@
 // The calls that ask what the page has asked. They name the token's variable, never the token.
 //
-// A request is {model, task, file, minScore}. A server is {url, needsToken, http, grpc}, where the
-// last two are as in the reply of console/reach.
+// A request is {model, task, file, minScore} for a picture, or {model, task, fields} for texts,
+// where `fields` is the JSON body. A server is {url, needsToken, http, grpc}, where the last two
+// are as in the reply of console/reach.
 
 // What a terminal acts on, or what hides or reorders the text around it.
 const UNSEEN = /[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu;
@@ -33,7 +34,7 @@ function grpcAddress({ url, grpc }) {
   return `${host || new URL(url).hostname}:${grpc.port}`;
 }
 
-export function picturePath({ model, task, minScore }) {
+export function pathOf({ model, task, minScore }) {
   const query = minScore === undefined ? "" : `?min_score=${minScore}`;
   return `v1/models/${encodeURIComponent(model)}:${task}${query}`;
 }
@@ -41,15 +42,34 @@ export function picturePath({ model, task, minScore }) {
 function curl(request, server) {
   // To curl, a file named - is its standard input.
   const file = request.file === "-" ? "./-" : request.file;
+  const body = request.fields ? JSON.stringify(request.fields) : `@${file}`;
   return command(
-    ["curl", "--data-binary", shellWord(`@${file}`)],
+    ["curl", "--data-binary", shellWord(body)],
     [server.http.needs_certificate && "--cert client.crt --key client.key"],
     [server.needsToken && TOKEN_HEADER],
-    [shellWord(new URL(picturePath(request), server.url).href)],
+    [shellWord(new URL(pathOf(request), server.url).href)],
   );
 }
 
-function python({ model, task, file, minScore }, server) {
+function pythonOfPicture({ model, task, file, minScore }) {
+  const given = [pythonString(model), pythonString(file)];
+  if (minScore !== undefined) given.push(`min_score=${minScore}`);
+  return `${task}(${given.join(", ")})`;
+}
+
+function pythonOfTexts({ model, task, fields }) {
+  const { query, documents, texts = documents, prompt_name: prompt } = fields;
+  const method = { embed: "embed_batch", rerank: "rerank", classify: "classify_text_batch" }[task];
+  const given = [
+    pythonString(model),
+    query !== undefined && pythonString(query),
+    `[\n${texts.map((text) => `        ${pythonString(text)},\n`).join("")}    ]`,
+    prompt !== undefined && `prompt_name=${pythonString(prompt)}`,
+  ];
+  return `${method}(${given.filter(Boolean).join(", ")})`;
+}
+
+function python(request, server) {
   if (!server.grpc) return NO_GRPC;
   const { tls, needs_certificate: isMutual } = server.grpc;
   const options = [
@@ -59,34 +79,42 @@ function python({ model, task, file, minScore }, server) {
   ];
   const [address, ...more] = options.filter(Boolean);
   const lines = [address, ...more].map((option) => `    ${option},\n`).join("");
-  const given = [pythonString(model), pythonString(file)];
-  if (minScore !== undefined) given.push(`min_score=${minScore}`);
   return [
     ...(server.needsToken ? ["import os"] : []),
     "import inferry",
     "",
     `with inferry.Client(${more.length > 0 ? `\n${lines}` : address}) as client:`,
-    `    found = client.${task}(${given.join(", ")})`,
+    `    found = client.${(request.fields ? pythonOfTexts : pythonOfPicture)(request)}`,
     "print(found)",
   ].join("\n");
 }
 
-function grpcurl({ model, task, file, minScore }, server) {
-  if (!server.grpc) return NO_GRPC;
+function printMessage({ model, file, minScore, fields }) {
+  if (fields) return `printf %s ${shellWord(JSON.stringify({ model, ...fields }))}`;
   const score = minScore === undefined ? "" : ` "min_score": ${minScore},`;
   // The picture goes through the shell's own printf and a pipe: it is too long for an argument.
-  const message = command(
+  return command(
     ["printf", `'{"model": %s,${score} "images": ["%s"]}'`],
     [shellWord(JSON.stringify(model)), `"$(base64 < ${shellWord(file)} | tr -d '\\n')"`],
   );
-  const method = task === "detect" ? "ObjectDetector/Detect" : "Predictor/Classify";
+}
+
+const GRPC_METHODS = {
+  detect: "ObjectDetector/Detect",
+  classify: "Predictor/Classify",
+  embed: "Predictor/Embed",
+  rerank: "Predictor/Rerank",
+};
+
+function grpcurl(request, server) {
+  if (!server.grpc) return NO_GRPC;
   const call = command(
     ["grpcurl", !server.grpc.tls && "-plaintext", "-emit-defaults -d @"],
     [server.grpc.needs_certificate && "-cert client.crt -key client.key"],
     [server.needsToken && TOKEN_HEADER],
-    [shellWord(grpcAddress(server)), `inferry.v1.${method}`],
+    [shellWord(grpcAddress(server)), `inferry.v1.${GRPC_METHODS[request.task]}`],
   );
-  return `${message} |\n${call}`;
+  return `${printMessage(request)} |\n${call}`;
 }
 
 export const CALLS = { curl, python, grpcurl };

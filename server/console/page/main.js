@@ -1,10 +1,10 @@
 // Starts the page: asks for the token if need be, and keeps the models and their traffic fresh.
 
 import { ask, forgetToken, hasToken, keepToken, patience } from "./api.js";
+import { setReach } from "./call_panel.js";
 import { byId, setText } from "./dom.js";
 import { showTraffic } from "./live.js";
 import { chosenName, refreshDetails, showIndex, showRates } from "./models.js";
-import { setReach } from "./picture.js";
 import { Traffic } from "./traffic.js";
 
 const PAUSE_MS = 1000;

@@ -4,6 +4,7 @@ import { ask, Latest, modelPath, patience } from "./api.js";
 import { byId, element, rounded, setText } from "./dom.js";
 import { tryPicturesOn } from "./picture.js";
 import { showPlanOf } from "./plan.js";
+import { tryTextsOn } from "./text.js";
 
 const description = new Latest();
 let models = new Map(); // From a name to its entries in the index, in order of version.
@@ -121,7 +122,10 @@ function showDetails(model) {
   byId("facts").replaceChildren(...(model ? factsOf(model) : []));
   byId("inputs").replaceChildren(...(model?.inputs ?? []).map(tensorRow));
   byId("outputs").replaceChildren(...(model?.outputs ?? []).map(tensorRow));
-  tryPicturesOn(model);
+  const [takesPictures, takesTexts] = [tryPicturesOn(model), tryTextsOn(model)];
+  setText("try-title", takesTexts ? "Try some text" : "Try a picture");
+  byId("try").hidden = !takesPictures && !takesTexts;
+  byId("no-pictures").hidden = !byId("try").hidden;
   showPlanOf(model);
 }
 
@@ -137,6 +141,8 @@ function factsOf(model) {
     definition("Runs on", model.contexts),
     definition("Weights", weights),
     ...(model.label_count > 0 ? [definition("Labels", model.label_count)] : []),
+    ...(model.text ? [definition("Reads", `up to ${model.text.max_tokens} tokens`)] : []),
+    ...(model.text?.dimensions ? [definition("Dimensions", model.text.dimensions)] : []),
     definition("Batches", model.unbatchable_reason ? `no: ${model.unbatchable_reason}` : "yes"),
   ];
 }

@@ -1,14 +1,15 @@
 // Sends a picture to the chosen model, and shows its boxes or labels beside the matching call.
 
-import { ask, hasToken, Latest } from "./api.js";
-import { CALLS, picturePath } from "./calls.js";
-import { bar, byId, counted, element, percent, rounded, setText } from "./dom.js";
+import { ask, Latest } from "./api.js";
+import { showCall } from "./call_panel.js";
+import { pathOf } from "./calls.js";
+import { classRow, coloured, labelOf } from "./classes.js";
+import { byId, counted, element, percent, rounded, setText } from "./dom.js";
 import { decode, drawUpright } from "./upright.js";
 
 const [drawing, question] = [new Latest(), new Latest()];
-let reach; // As console/reach gives it.
 let model;
-let task; // Unset unless the model can detect or classify.
+let task; // Unset unless the model can detect or classify pictures.
 let file;
 
 function request() {
@@ -16,33 +17,6 @@ function request() {
   const minScore = task === "detect" && score.value !== "" ? score.valueAsNumber : undefined;
   return { model: model.name, task, file: file?.name ?? "picture.jpg", minScore };
 }
-
-function showCall() {
-  if (!task) return;
-  const language = byId("languages").querySelector(":checked").value;
-  const server = { ...reach, url: location.href, needsToken: hasToken() };
-  const hasTls = language === "curl" ? location.protocol === "https:" : reach.grpc?.tls;
-  const authority = {
-    curl: "--cacert FILE",
-    python: "inferry.Tls(ca=FILE)",
-    grpcurl: "-cacert FILE",
-  };
-  const notes = [
-    server.needsToken && "Put your token in INFERRY_TOKEN first.",
-    hasTls && `For an authority of your own, use ${authority[language]}.`,
-  ];
-  setText("call", CALLS[language](request(), server));
-  setText("call-note", notes.filter(Boolean).join(" "));
-  setText("copied", "");
-}
-
-// Neighbouring classes get hues far apart.
-function coloured(node, { class_id: id }) {
-  node.style.setProperty("--hue", (190 + id * 137.5) % 360);
-  return node;
-}
-
-const labelOf = (found) => element("bdi", "", found.class_name || `class ${found.class_id}`);
 
 function boxOf(found, { width, height }) {
   const box = element(
@@ -60,9 +34,7 @@ function boxOf(found, { width, height }) {
 }
 
 function resultOf(found) {
-  const isNumber = found.probability !== null;
-  const score = element("span", "number", isNumber ? percent(found.probability) : "NaN");
-  const row = element("li", "", labelOf(found), bar(found.probability), score);
+  const row = classRow(found);
   if (found.x_min === undefined) return row;
   const corners = [found.x_min, found.y_min, found.x_max, found.y_max].map(Math.round);
   row.append(element("span", "corners quiet", `(${corners.join(", ")})`));
@@ -80,12 +52,12 @@ function showAnswer(outcome, answer = {}, error = "") {
 
 function send() {
   question.cancel();
-  showCall();
+  if (task) showCall(request());
   showAnswer(task && file ? "Asking…" : "");
   if (!task || !file) return;
   const start = performance.now();
   question.run(
-    (signal) => ask(picturePath(request()), { method: "POST", body: file, signal }),
+    (signal) => ask(pathOf(request()), { method: "POST", body: file, signal }),
     (answer) => {
       const found = answer.detections ? counted(answer.detections.length, "object") : "Best labels";
       showAnswer(`${found}, after ${rounded(performance.now() - start)} ms`, answer);
@@ -117,19 +89,14 @@ function take(given) {
   send();
 }
 
-export function setReach(given) {
-  reach = given;
-  showCall();
-}
-
-// The picture stays, so that models can be compared on it.
+// The picture stays, so that models can be compared on it. Returns whether the model takes one.
 export function tryPicturesOn(chosen) {
   model = chosen;
-  task = ["detect", "classify"].find((each) => model?.tasks.includes(each));
-  byId("try").hidden = !task;
-  byId("no-pictures").hidden = Boolean(task);
+  task = ["detect", "classify"].find((each) => model?.tasks.includes(each) && !model.text);
+  byId("stage").hidden = byId("choose").hidden = !task;
   byId("score-field").hidden = task !== "detect";
   send();
+  return Boolean(task);
 }
 
 byId("choose").addEventListener("click", () => byId("file").click());
@@ -140,25 +107,21 @@ byId("file").addEventListener("change", ({ target }) => {
   target.value = "";
 });
 byId("score").addEventListener("change", send);
-byId("languages").addEventListener("change", showCall);
+
+const isTextForField = ({ target, dataTransfer }) =>
+  byId("writing").contains(target) && !dataTransfer.types.includes("Files");
 
 // The whole page takes a drop, which the browser would otherwise open in its place.
 addEventListener("dragover", (event) => {
+  if (isTextForField(event)) return;
   event.preventDefault();
   byId("stage").classList.add("inviting");
 });
 addEventListener("dragleave", () => byId("stage").classList.remove("inviting"));
 addEventListener("drop", (event) => {
+  if (isTextForField(event)) return;
   event.preventDefault();
   byId("stage").classList.remove("inviting");
   take(event.dataTransfer.files[0]);
 });
 addEventListener("paste", (event) => take(event.clipboardData.files[0]));
-
-// navigator.clipboard does not exist over plain HTTP from another machine.
-byId("copy").addEventListener("click", () => {
-  getSelection().selectAllChildren(byId("call"));
-  const isCopied = document.execCommand("copy");
-  if (isCopied) getSelection().removeAllRanges();
-  setText("copied", isCopied ? "Copied" : "Selected: copy it now");
-});

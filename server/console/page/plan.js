@@ -80,7 +80,9 @@ export function showPlanOf(chosen) {
   showSteps([], () => "");
   if (!model) return;
   byId("size").value = "";
-  byId("size-field").hidden = !model.inputs.some(({ shape }) => shape.includes(-1, 1));
+  // Texts that lie end to end have their length on the first axis.
+  byId("size-field").hidden =
+    !model.text && !model.inputs.some(({ shape }) => shape.includes(-1, 1));
   question.run(
     (signal) => ask(`${modelPath(model)}/plan`, { signal }),
     (plan) =>
