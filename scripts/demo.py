@@ -1,4 +1,4 @@
-"""Serves two Hugging Face models, asks them about a photograph, and stops."""
+"""Serves four Hugging Face models, asks them about a photograph and some texts, and stops."""
 
 import contextlib
 import importlib.resources
@@ -13,12 +13,16 @@ import urllib.request
 from collections.abc import Iterator
 from pathlib import Path
 
-from huggingface_hub import snapshot_download
-
 DETECTOR = "facebook/detr-resnet-50"
 CLASSIFIER = "microsoft/resnet-50"
-# The repositories also hold the same weights for other frameworks.
-MODEL_FILES = ["config.json", "preprocessor_config.json", "model.safetensors"]
+EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
+RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"
+QUERY = "How is espresso made?"
+DOCUMENTS = [
+    "The night ferry leaves Bergen at ten.",
+    "Espresso is brewed by forcing hot water through ground coffee.",
+    "Tea is made by steeping leaves in hot water.",
+]
 PHOTOGRAPH = "coffee.png"
 CREDIT = "by Rachel Michetti, courtesy of Pikolo Espresso Bar (CC0), from scikit-image"
 METRICS = re.compile(r'inferry_(requests_total|compute_duration_seconds_sum|.*kind="weights")')
@@ -27,7 +31,6 @@ METRICS = re.compile(r'inferry_(requests_total|compute_duration_seconds_sum|.*ki
 BIN = Path("build/bin")
 FOLDER = Path("build/demo")
 READY = re.compile(r"ready: gRPC on (\S+), HTTP on \S+, metrics on (\S+)")
-START_SECONDS = 300
 
 
 def announce(step: str) -> None:
@@ -39,36 +42,31 @@ def show(command: list[str | Path]) -> list[str | Path]:
     return command
 
 
-def download(repository: str) -> Path:
-    """A link, named after the model, to its folder in the Hugging Face cache."""
-    announce(f"Downloading {repository}")
-    try:
-        snapshot = snapshot_download(repository, allow_patterns=MODEL_FILES)
-    except OSError as error:
-        sys.exit(f"Cannot download {repository}: {error}")
-    link = FOLDER / "models" / Path(repository).name
-    link.parent.mkdir(parents=True, exist_ok=True)
-    link.unlink(missing_ok=True)
-    link.symlink_to(snapshot)
-    print(f"{link} -> {snapshot}")
-    return link
+def await_ready(server: subprocess.Popen[bytes], log: Path) -> re.Match[str]:
+    """Shows the log as it grows. A download takes as long as it takes, so there is no deadline."""
+    shown = ""
+    with log.open() as file:
+        while not (ready := READY.search(shown)):
+            time.sleep(0.1)
+            has_exited = server.poll() is not None
+            print(more := file.read(), end="", flush=True)
+            shown += more
+            if has_exited:
+                sys.exit("The server did not start")
+    return ready
 
 
 @contextlib.contextmanager
-def serving(models: list[Path]) -> Iterator[tuple[str, str]]:
+def serving(repositories: list[str]) -> Iterator[tuple[str, str]]:
     """Runs the server, and gives its gRPC and metrics addresses."""
-    announce("Starting the server on free ports")
+    announce("Starting the server on free ports; it downloads the models that it lacks")
+    models = [f"hf://{repository}" for repository in repositories]
     ports = ["--grpc-port=0", "--http-port=0", "--metrics-port=0"]
     log = FOLDER / "server.log"
     with log.open("w") as file:
         server = subprocess.Popen(show([BIN / "inferry-server", *models, *ports]), stderr=file)
     try:
-        deadline = time.monotonic() + START_SECONDS
-        while not (ready := READY.search(log.read_text())):
-            if server.poll() is not None or time.monotonic() > deadline:
-                sys.exit(f"The server did not start:\n{log.read_text()}")
-            time.sleep(0.1)
-        print(log.read_text(), end="")
+        ready = await_ready(server, log)
         yield ready[1], ready[2]
     finally:
         announce("Stopping the server")
@@ -91,19 +89,25 @@ def show_metrics(address: str) -> None:
 
 def main() -> None:
     os.chdir(Path(__file__).resolve().parent.parent)
-    detector, classifier = download(DETECTOR), download(CLASSIFIER)
-    # A proxy that leads to the hub does not lead to this machine.
-    os.environ["no_proxy"] = "127.0.0.1"
+    repositories = [DETECTOR, CLASSIFIER, EMBEDDER, RERANKER]
+    detector, classifier, embedder, reranker = (Path(each).name for each in repositories)
+    FOLDER.mkdir(parents=True, exist_ok=True)
     photograph = FOLDER / PHOTOGRAPH
     shutil.copyfile(str(importlib.resources.files("skimage") / "data" / PHOTOGRAPH), photograph)
 
-    with serving([detector, classifier]) as (grpc_address, metrics_address):
+    with serving(repositories) as (grpc_address, metrics_address):
+        # A proxy that leads to the hub does not lead to this machine.
+        os.environ["no_proxy"] = "127.0.0.1"
         server = f"--server={grpc_address}"
         announce(f"Detecting objects in {PHOTOGRAPH}, {CREDIT}")
         drawings = FOLDER / "boxes"
-        inferry("detect", detector.name, photograph, server, "--min-score=0.8", "--draw", drawings)
+        inferry("detect", detector, photograph, server, "--min-score=0.8", "--draw", drawings)
         announce("Classifying it")
-        inferry("classify", classifier.name, photograph, server, "--top-k=3")
+        inferry("classify", classifier, photograph, server, "--top-k=3")
+        announce("Embedding three texts")
+        inferry("embed", embedder, *DOCUMENTS, server)
+        announce("Ordering them by how well they answer a question")
+        inferry("rerank", reranker, QUERY, *DOCUMENTS, server)
         show_metrics(metrics_address)
     print(f"\nThe picture with its boxes is {(drawings / PHOTOGRAPH).resolve()}")
 
