@@ -4,6 +4,7 @@
 
 #include "engine/base/status.h"
 #include "engine/download/needed_files.h"
+#include "engine/import/hub/hub_folder.h"
 
 namespace inferry {
 namespace {
@@ -11,9 +12,12 @@ namespace {
 absl::StatusOr<std::string> FromCache(const HubCache& cache) {
   const std::optional<std::string> commit = cache.FindCommit();
   if (!commit) return absl::NotFoundError("it is not in the cache");
-  return FetchNeededFiles(
-      cache.ListFiles(*commit), cache.SnapshotOf(*commit),
-      [](const std::string& /*name*/) { return absl::OkStatus(); });
+  ASSIGN_OR_RETURN(const HubFiles files, cache.ListFiles(*commit));
+  const HubFolder snapshot(cache.SnapshotOf(*commit));
+  return FetchNeededFiles(files, snapshot.path(), [&](const std::string& name) {
+    return snapshot.Has(name) ? absl::OkStatus()
+                              : absl::NotFoundError("it is not in the cache");
+  });
 }
 
 absl::StatusOr<std::string> FromHub(const HubClient& client,
@@ -27,6 +31,8 @@ absl::StatusOr<std::string> FromHub(const HubClient& client,
           files, cache.SnapshotOf(commit), [&](const std::string& name) {
             return cache.Fetch(client, commit, name, files.at(name), progress);
           }));
+  // A cache that is whole may be read-only.
+  cache.NoteFiles(commit, files).IgnoreError();
   RETURN_IF_ERROR(cache.NoteCommit(commit));
   return path;
 }

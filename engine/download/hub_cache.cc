@@ -6,6 +6,7 @@
 
 #include <cerrno>
 #include <chrono>
+#include <nlohmann/json.hpp>
 #include <random>
 #include <thread>
 
@@ -15,6 +16,7 @@
 #include "engine/base/file.h"
 #include "engine/base/status.h"
 #include "engine/download/blob_download.h"
+#include "engine/model/json.h"
 
 namespace inferry {
 namespace {
@@ -22,6 +24,8 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr uint64_t kMaxRefBytes = 256;
+// Theirs, in "trees", hold more than we know.
+constexpr const char* kOwnLists = "inferry-trees";
 constexpr std::chrono::milliseconds kLockPause(100);
 
 absl::Status CannotWrite(const fs::path& path, int error) {
@@ -95,17 +99,30 @@ absl::Status HubCache::NoteCommit(const std::string& commit) const {
   });
 }
 
-HubFiles HubCache::ListFiles(const std::string& commit) const {
-  HubFiles files;
-  const fs::path snapshot = SnapshotOf(commit);
-  std::error_code error;
-  for (fs::recursive_directory_iterator entry(snapshot, error), end;
-       !error && entry != end; entry.increment(error)) {
-    std::error_code ignored;
-    if (!entry->is_directory(ignored))
-      files[entry->path().lexically_relative(snapshot)] = {};
+absl::StatusOr<HubFiles> HubCache::ListFiles(const std::string& commit) const {
+  for (const char* lists : {kOwnLists, "trees"}) {
+    const absl::StatusOr<Json> list =
+        Json::Read(folder_ / lists / (commit + ".json"));
+    if (!list.ok()) continue;
+    HubFiles files;
+    for (const std::string& name : (*list)["files"].Keys()) files[name] = {};
+    if (!files.empty()) return files;
   }
-  return files;
+  return absl::NotFoundError(
+      absl::StrCat("the cache does not say whether its copy is whole; load it "
+                   "once with the hub in reach, or name the folder ",
+                   SnapshotOf(commit).string()));
+}
+
+absl::Status HubCache::NoteFiles(const std::string& commit,
+                                 const HubFiles& files) const {
+  if (ListFiles(commit).ok()) return absl::OkStatus();
+  nlohmann::json list;
+  for (const auto& [name, file] : files)
+    list["files"][name]["size"] = file.size;
+  return Replace(
+      folder_ / kOwnLists / (commit + ".json"),
+      [&](const fs::path& draft) { return WriteFile(draft, list.dump()); });
 }
 
 absl::Status HubCache::Fetch(const HubClient& client, const std::string& commit,

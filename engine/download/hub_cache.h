@@ -30,8 +30,12 @@ class HubCache {
   // The commit that the model's revision last stood for, if it has a snapshot.
   std::optional<std::string> FindCommit() const;
   absl::Status NoteCommit(const std::string& commit) const;
-  // Without their checksums.
-  HubFiles ListFiles(const std::string& commit) const;
+  // All files of the commit, as NoteFiles or Hugging Face's tools last saw them
+  // on the hub, without their checksums. A snapshot alone cannot tell a config
+  // that the model lacks from one that was never downloaded.
+  absl::StatusOr<HubFiles> ListFiles(const std::string& commit) const;
+  absl::Status NoteFiles(const std::string& commit,
+                         const HubFiles& files) const;
 
   // Puts a file into the snapshot, unless it is there. It goes on from what an
   // earlier try left, and appears only once its checksum is right.

@@ -9,6 +9,7 @@
 #include "engine/import/hub/checkpoint.h"
 #include "engine/import/hub/hub_folder.h"
 #include "engine/import/hub/safetensors.h"
+#include "engine/import/hub/text_settings.h"
 #include "engine/import/model_files.h"
 #include "engine/model/config_file.h"
 
@@ -22,14 +23,14 @@ class NeededFiles {
       : files_(files), folder_(snapshot), fetch_(fetch) {}
 
   absl::StatusOr<std::string> FetchAll() {
-    RETURN_IF_ERROR(FetchAnyOf({"config.json", kConfigFileName}));
+    RETURN_IF_ERROR(FetchIfListed({"config.json", kConfigFileName}));
     ASSIGN_OR_RETURN(const Json own, ReadIfListed(kConfigFileName));
     ASSIGN_OR_RETURN(const std::string weights, own["model_file"].is_string()
                                                     ? own["model_file"].String()
                                                     : ChooseWeights());
     RETURN_IF_ERROR(
-        FetchAnyOf({own["labels"].String(), "preprocessor_config.json",
-                    "processor_config.json"}));
+        FetchIfListed({own["labels"].String(), "preprocessor_config.json",
+                       "processor_config.json"}));
     RETURN_IF_ERROR(FetchTextFiles());
     // Last, so that a snapshot with weights has all the rest.
     RETURN_IF_ERROR(FetchWeights(weights));
@@ -44,7 +45,7 @@ class NeededFiles {
     return Annotate(fetch_(name), name);
   }
 
-  absl::Status FetchAnyOf(std::initializer_list<std::string> names) const {
+  absl::Status FetchIfListed(std::initializer_list<std::string> names) const {
     for (const std::string& name : names) {
       if (files_.contains(name)) RETURN_IF_ERROR(Fetch(name));
     }
@@ -86,19 +87,17 @@ class NeededFiles {
   absl::Status FetchTextFiles() {
     if (!files_.contains("tokenizer.json") && !files_.contains("vocab.txt"))
       return absl::OkStatus();
-    RETURN_IF_ERROR(FetchAnyOf({"tokenizer.json", "tokenizer_config.json",
-                                "modules.json", "sentence_bert_config.json",
-                                "config_sentence_transformers.json"}));
-    if (!files_.contains("tokenizer.json"))
-      RETURN_IF_ERROR(FetchAnyOf(
-          {"vocab.txt", "special_tokens_map.json", "added_tokens.json"}));
+    RETURN_IF_ERROR(Fetch(files_.contains("tokenizer.json") ? "tokenizer.json"
+                                                            : "vocab.txt"));
+    for (const std::string& name : TextSettingsFiles())
+      RETURN_IF_ERROR(FetchIfListed({name}));
     if (!files_.contains("modules.json")) return absl::OkStatus();
     ASSIGN_OR_RETURN(const std::vector<Json> modules,
                      folder_.ReadList("modules.json"));
     for (const Json& module : modules) {
       const std::string place = module["path"].String();
-      RETURN_IF_ERROR(
-          FetchAnyOf({place + "/config.json", place + "/model.safetensors"}));
+      RETURN_IF_ERROR(FetchIfListed(
+          {place + "/config.json", place + "/model.safetensors"}));
     }
     return absl::OkStatus();
   }

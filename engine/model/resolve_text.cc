@@ -47,6 +47,13 @@ absl::Status ResolveOutput(const Model& model, TextSpec& spec) {
       embeds ? PlaceOf(model.outputs, {"last_hidden_state", "token_embeddings",
                                        "first_hidden_state"})
              : PlaceOf(model.outputs, {"logits"});
+  // An export's own pooling is better than our guess. It gives one row a text.
+  if (const int pooled = PlaceOf(model.outputs, {"sentence_embedding"});
+      spec.pooling_is_assumed && pooled >= 0) {
+    spec.output = pooled;
+    spec.pooling = {TokenPooling::kFirst};
+    spec.pooling_is_assumed = false;
+  }
   if (spec.output < 0) {
     return Unsupported("it has no output \"",
                        embeds ? "last_hidden_state" : "logits", "\", but ",
@@ -124,6 +131,9 @@ absl::Status ResolveText(TextSpec spec, Model& model) {
     return Invalid("it has ", model.labels.size(), " labels for ",
                    spec.result_size, " classes");
   }
+  // A softmax of one value would always be 1.
+  if (spec.result_size == 1 && spec.class_activation == Activation::kSoftmax)
+    spec.class_activation = Activation::kSigmoid;
   AddSettings(spec, model);
   model.text = std::move(spec);
   return absl::OkStatus();

@@ -29,9 +29,8 @@ std::vector<std::string> WarningsAbout(const Model& model) {
   if (model.text && model.text->pooling_is_assumed) {
     warnings.emplace_back(
         "no modules.json says how to pool its tokens, so embeddings are their "
-        "mean, as in "
-        "sentence-transformers; if its card says otherwise, state text.pooling "
-        "in inferry.json");
+        "mean, as in sentence-transformers; if its card says otherwise, state "
+        "text.pooling in inferry.json");
   }
   if (IsSsdOfUnknownSize(model)) {
     warnings.emplace_back(

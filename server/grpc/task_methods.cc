@@ -10,7 +10,7 @@
 #include "server/grpc/encoding.h"
 #include "server/grpc/methods.h"
 #include "server/protocol/answers.h"
-#include "server/servables/text_ports.h"
+#include "server/servables/text_batches.h"
 #include "server/tasks/tasks.h"
 
 namespace inferry {

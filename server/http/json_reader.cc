@@ -34,8 +34,9 @@ absl::Status InMember(const absl::Status& status, absl::string_view key) {
 class TreeBuilder
     : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, TreeBuilder> {
  public:
-  TreeBuilder(const rapidjson::InsituStringStream& input, MemoryCharge& memory)
-      : input_(input), memory_(memory) {}
+  TreeBuilder(const rapidjson::InsituStringStream& input, MemoryCharge& memory,
+              absl::string_view on_too_many)
+      : input_(input), memory_(memory), on_too_many_(on_too_many) {}
 
   // NOLINTBEGIN(bugprone-derived-method-shadowing-base-method): CRTP
   bool Null() {
@@ -110,8 +111,8 @@ class TreeBuilder
 
   bool Add(JsonValue::Kind kind, absl::string_view text) {
     if (++values_ > kMaxTreeValues) {
-      fault_ = Invalid("the JSON may hold ", kMaxTreeValues,
-                       " values besides the numbers in `data`");
+      fault_ = Invalid("the JSON may hold ", kMaxTreeValues, " values",
+                       on_too_many_);
     } else if (values_ % kValuesPerCharge == 0) {
       // No vector has more room for each item, even while it grows.
       fault_ = memory_.Admit(memory_.bytes() + kFirstItems * kValuesPerCharge *
@@ -137,6 +138,7 @@ class TreeBuilder
 
   const rapidjson::InsituStringStream& input_;
   MemoryCharge& memory_;
+  const absl::string_view on_too_many_;
   JsonValue document_{.kind = JsonValue::kArray};
   // Only the innermost gains items, so the others stay where they are.
   std::array<JsonValue*, kMaxDepth + 1> open_ = {&document_};
@@ -168,9 +170,10 @@ absl::StatusOr<const JsonValue*> JsonValue::Member(absl::string_view name,
 }
 
 absl::StatusOr<JsonValue> ParseJsonObject(std::string& body, size_t length,
-                                          MemoryCharge& memory) {
+                                          MemoryCharge& memory,
+                                          absl::string_view on_too_many) {
   rapidjson::InsituStringStream input(body.data());
-  TreeBuilder builder(input, memory);
+  TreeBuilder builder(input, memory, on_too_many);
   // RapidJSON reads up to a zero byte, and so may also stop at an early one.
   const char next = std::exchange(body[length], '\0');
   rapidjson::ParseResult result =

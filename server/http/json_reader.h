@@ -46,8 +46,10 @@ struct JsonValue {
 
 // The object in the first `length` bytes of `body`, which it overwrites and
 // points into. `memory` is charged for a large tree as that grows.
-absl::StatusOr<JsonValue> ParseJsonObject(std::string& body, size_t length,
-                                          MemoryCharge& memory);
+// `on_too_many` ends the error for a body with too many values.
+absl::StatusOr<JsonValue> ParseJsonObject(
+    std::string& body, size_t length, MemoryCharge& memory,
+    absl::string_view on_too_many = " besides the numbers in `data`");
 
 }  // namespace inferry
 

@@ -57,7 +57,19 @@ absl::StatusOr<Inputs> Bind(const Signature& signature, InferRequest& request) {
     if (!asked.insert(output.name).second)
       return Invalid("output ", Quoted(output.name), " is asked for twice");
   }
-  return signature.BindPorts(std::move(request.inputs));
+  ASSIGN_OR_RETURN(Inputs inputs,
+                   signature.BindPorts(std::move(request.inputs)));
+  if (inputs.texts) {
+    RETURN_IF_ERROR(request.text_fault);
+    inputs.texts->prompt_name = std::move(request.prompt_name);
+    inputs.texts->refuses_long_texts = request.refuses_long_texts;
+  } else if (!inputs.pictures.empty() &&
+             (request.prompt_name || request.refuses_long_texts)) {
+    // An ensemble's strings may be texts, but its members get no parameters.
+    return Invalid(
+        "only a text model itself takes `prompt_name` and `refuse_long_texts`");
+  }
+  return inputs;
 }
 
 absl::StatusOr<Answer<WireTensor>> Choose(const Servable& model,

@@ -38,6 +38,13 @@ absl::Status SetRequestParameter(absl::string_view name, const Parameter& value,
     ASSIGN_OR_RETURN(caller.priority, AsCount(name, value));
   } else if (name == "timeout") {
     ASSIGN_OR_RETURN(caller.timeout_microseconds, AsCount(name, value));
+  } else if (name == "prompt_name") {
+    const auto* const text = std::get_if<std::string>(&value);
+    request.prompt_name = text != nullptr ? *text : "";
+  } else if (name == "refuse_long_texts" || name == "truncate") {
+    const absl::StatusOr<bool> flag = AsFlag(name, value);
+    request.text_fault.Update(flag.status());
+    if (flag.ok()) request.refuses_long_texts |= *flag != (name == "truncate");
   } else if (name == "sequence_id" || name == "sequence_start" ||
              name == "sequence_end") {
     if (!IsBlank(value)) {

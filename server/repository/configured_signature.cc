@@ -270,9 +270,9 @@ absl::StatusOr<Signature> EnsembleSignature(const ModelConfig& config,
   for (const inference::ModelInput& input : config.input()) {
     const bool is_bytes = input.data_type() == inference::TYPE_STRING;
     if (is_bytes && signature.picture_refusal.ok()) {
-      return Unsupported("input ", Quoted(input.name()),
-                         " is a second of TYPE_STRING; only one may hold "
-                         "pictures");
+      return Unsupported(
+          "input ", Quoted(input.name()),
+          " is a second of TYPE_STRING; only one may hold pictures or texts");
     }
     if (is_bytes) {
       signature.picture_input =

@@ -55,9 +55,7 @@ absl::Status AddHubModels(const std::set<std::string>& addresses,
     owners[models[address].name].insert(models[address].owner);
   }
   for (const auto& [address, model] : models) {
-    const bool is_taken = found.models.contains(model.name) &&
-                          !found.aliases.contains(model.repository());
-    const bool is_shared = is_taken || owners[model.name].size() > 1;
+    const bool is_shared = owners[model.name].size() > 1;
     found.models[is_shared ? model.repository() : model.name].push_back(
         address);
     if (!is_shared) found.aliases[model.repository()] = model.name;

@@ -56,6 +56,23 @@ absl::StatusOr<Model> Import(const ModelSpec& spec) {
   return LoadModel(path, {}, config_folders, IfStateful::kLoad);
 }
 
+// A config cannot change a text port, so it must state the port as it is.
+template <typename Stated>
+absl::Status CheckTextPort(const Stated& stated, const WirePort& port,
+                           bool has_batch) {
+  Shape shape(stated.dims().begin(), stated.dims().end());
+  if (has_batch) shape.insert(shape.begin(), kOpenSize);
+  const std::string type =
+      port.is_bytes ? "TYPE_STRING"
+                    : absl::StrCat("TYPE_", DatatypeName(port.type()));
+  if (inference::DataType_Name(stated.data_type()) == type &&
+      Fits(port.shape, shape) && !stated.has_reshape())
+    return absl::OkStatus();
+  return Invalid("the config must state ", Quoted(port.name), " as ", type,
+                 " of shape ", ToString(port.shape),
+                 ", where the first axis is the batch");
+}
+
 // A packed encoder's own tensors would be of no use to a client.
 absl::Status AddAllPorts(const ModelSpec& spec, const Model& model,
                          const LoadedNetwork& network, Signature& signature) {
@@ -68,10 +85,24 @@ absl::Status AddAllPorts(const ModelSpec& spec, const Model& model,
     return absl::OkStatus();
   }
   signature = WithTextPorts(std::move(signature), network.text(), model.labels);
-  for (const auto& input : config.input())
+  const bool has_batch = config.max_batch_size() > 0;
+  if (has_batch) {
+    if (signature.max_batch_size == 0)
+      return Invalid(
+          "max_batch_size must be 0, since entities have no row for each text");
+    signature.max_batch_size = config.max_batch_size();
+    signature.limits_batch = true;
+  }
+  for (const auto& input : config.input()) {
     RETURN_IF_ERROR(signature.CheckInput(input.name()));
-  for (const auto& output : config.output())
+    RETURN_IF_ERROR(
+        CheckTextPort(input, *signature.FindInput(input.name()), has_batch));
+  }
+  for (const auto& output : config.output()) {
     RETURN_IF_ERROR(signature.CheckOutput(output.name()));
+    RETURN_IF_ERROR(
+        CheckTextPort(output, *signature.FindOutput(output.name()), has_batch));
+  }
   if (config.model_warmup().empty()) return absl::OkStatus();
   return Unsupported(
       "model_warmup is not supported for a text encoder, which warms up by "

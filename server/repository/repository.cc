@@ -192,8 +192,9 @@ absl::Status Repository::Update(const std::string& name, Round& round) {
 
   const absl::StatusOr<ConfigPtr> config =
       model.claims.size() > 1
-          ? Invalid(absl::StrJoin(model.claims, " and "),
-                    " give the same name; rename all but one")
+          ? Invalid(
+                absl::StrJoin(model.claims, " and "),
+                " give the same name; rename all but one, or serve only one")
           : ReadTritonConfig(name, layout.folder, model.config_json,
                              options_.config_name);
   absl::Status status = config.status();

@@ -9,6 +9,7 @@
 #include "engine/tensor/data_desc.h"
 #include "server/base/text.h"
 #include "server/servables/row_axis.h"
+#include "server/servables/text_batches.h"
 #include "server/servables/text_ports.h"
 
 namespace inferry {
@@ -197,7 +198,7 @@ absl::StatusOr<Inputs> Signature::Bind(
 absl::StatusOr<Inputs> Signature::BindPorts(
     std::vector<WireTensor> given) const {
   if (has_text_ports) {
-    ASSIGN_OR_RETURN(TextBatch texts, ReadTextPorts(std::move(given)));
+    ASSIGN_OR_RETURN(TextBatch texts, ReadTextPorts(*this, std::move(given)));
     return BindTexts(std::move(texts));
   }
   std::vector<NamedTensor> tensors;
@@ -229,9 +230,7 @@ absl::StatusOr<Inputs> Signature::BindTexts(TextBatch texts) const {
   RETURN_IF_ERROR(refusal);
   RETURN_IF_ERROR(text_refusal);
   if (texts.items.empty()) return Invalid("`", texts.field, "` ", kHasNoText);
-  if (texts.items.size() > kMaxTexts)
-    return Invalid("a request may hold ", kMaxTexts, " texts, not ",
-                   texts.items.size());
+  RETURN_IF_ERROR(CheckTextCount(texts.items.size()));
   return Inputs{.texts = std::move(texts)};
 }
 

@@ -5,10 +5,12 @@
 #include "engine/base/status.h"
 #include "engine/tensor/convert.h"
 #include "server/base/text.h"
+#include "server/servables/text_batches.h"
 
 namespace inferry {
 namespace {
 
+constexpr const char* kScoresOutput = "scores";
 constexpr const char* kTruncatedOutput = "truncated";
 constexpr int64_t kEntityColumns = 5;
 
@@ -17,7 +19,8 @@ WirePort FirstOutputOf(const TextModel& model) {
     return {.name = "embedding", .shape = {kOpenSize, model.dimensions()}};
   if (model.spec()->head == TextHead::kTokenClasses)
     return {.name = "entities", .shape = {kOpenSize, kEntityColumns}};
-  return {.name = "scores", .shape = {kOpenSize, model.spec()->result_size}};
+  return {.name = kScoresOutput,
+          .shape = {kOpenSize, model.spec()->result_size}};
 }
 
 }  // namespace
@@ -42,7 +45,8 @@ Signature WithTextPorts(Signature signature, const TextModel& model,
   return signature;
 }
 
-absl::StatusOr<TextBatch> ReadTextPorts(std::vector<WireTensor> given) {
+absl::StatusOr<TextBatch> ReadTextPorts(const Signature& signature,
+                                        std::vector<WireTensor> given) {
   std::optional<std::vector<std::string>> texts;
   std::optional<std::vector<std::string>> pairs;
   for (WireTensor& input : given) {
@@ -54,32 +58,27 @@ absl::StatusOr<TextBatch> ReadTextPorts(std::vector<WireTensor> given) {
                      "; texts go in \"text\", and any second ones in "
                      "\"text_pair\", as BYTES");
     }
+    if (signature.FindOutput(kScoresOutput) == nullptr)
+      RETURN_IF_ERROR(signature.CheckInput(input.name));
+    if (!Fits(strings->shape, {kOpenSize}) &&
+        !Fits(strings->shape, {kOpenSize, 1})) {
+      return Invalid("input ", Quoted(input.name), " has shape ",
+                     ToString(strings->shape),
+                     ", but must be [N, 1], with one text in each row");
+    }
     auto& place = input.name == kTextInput ? texts : pairs;
     if (place) return Invalid("input ", Quoted(input.name), " is given twice");
     place = std::move(strings->elements);
   }
   if (!texts) return Invalid("input \"text\" is missing");
+  if (pairs ? pairs->empty() : signature.FindInput(kTextPairInput) != nullptr)
+    return Invalid("input \"text_pair\" must have a text for each of \"text\"");
+  RETURN_IF_ERROR(signature.CheckBatchSize(std::ssize(*texts)));
   ASSIGN_OR_RETURN(
       TextBatch batch,
       BatchOfTexts(*std::move(texts),
                    std::move(pairs).value_or(std::vector<std::string>())));
   batch.field = kTextInput;
-  return batch;
-}
-
-absl::StatusOr<TextBatch> BatchOfTexts(std::vector<std::string> texts,
-                                       std::vector<std::string> pairs) {
-  if (!pairs.empty() && pairs.size() != texts.size())
-    return Invalid("there are ", texts.size(), " texts, but ", pairs.size(),
-                   " to pair with them");
-  if (texts.size() > kMaxTexts)
-    return Invalid("a request may hold ", kMaxTexts, " texts, not ",
-                   texts.size());
-  TextBatch batch;
-  for (size_t i = 0; i < texts.size(); ++i) {
-    TextInput& item = batch.items.emplace_back(TextInput{std::move(texts[i])});
-    if (!pairs.empty()) item.pair = std::move(pairs[i]);
-  }
   return batch;
 }
 

@@ -22,11 +22,10 @@ inline constexpr const char* kTextPairInput = "text_pair";
 Signature WithTextPorts(Signature signature, const TextModel& model,
                         const std::vector<std::string>& labels);
 
-absl::StatusOr<TextBatch> ReadTextPorts(std::vector<WireTensor> given);
-
-// `pairs` is empty, or has one for each of `texts`.
-absl::StatusOr<TextBatch> BatchOfTexts(std::vector<std::string> texts,
-                                       std::vector<std::string> pairs = {});
+// Each of the ports of `signature` must be given. A classifier may get pairs
+// too.
+absl::StatusOr<TextBatch> ReadTextPorts(const Signature& signature,
+                                        std::vector<WireTensor> given);
 
 // A text's rows of the first output: its embedding, its scores, or for each
 // entity the text's index, the class, the start, the end and the probability.

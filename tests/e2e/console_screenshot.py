@@ -38,15 +38,16 @@ def main():
     )
     parser.add_argument("--output", type=Path, default=ROOT / "docs" / "console.webp")
     arguments = parser.parse_args()
-    models = arguments.models or [demo.download(demo.DETECTOR), demo.download(demo.CLASSIFIER)]
+    models = arguments.models or [f"hf://{demo.DETECTOR}", f"hf://{demo.CLASSIFIER}"]
+    detector = Path(models[0]).name
 
     with ServerProcess(*models) as server, chromium() as page:
         page.emulate(WIDTH, 900)
         page.command("Emulation.setScrollbarsHidden", hidden=True)
-        page.open(server, models[0].name)
+        page.open(server, detector)
         page.time_steps()
         page.find("#slowest").click()
-        load = threading.Thread(target=ask_for_a_while, args=(server, models[0].name))
+        load = threading.Thread(target=ask_for_a_while, args=(server, detector))
         load.start()
         time.sleep(LOAD_SECONDS - 2)
         page.drop(PHOTOGRAPH)

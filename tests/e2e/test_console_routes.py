@@ -36,7 +36,7 @@ def test_the_files_are_open_and_all_data_needs_a_token(start_server, repository,
         assert policy["default-src"] == policy["frame-ancestors"] == "'none'"
         assert set(policy.values()) == {"'none'", "'self'", "'script'"}
     assert Keys().exchange(server, "/console/page/..%2Fconsole.cc")[0] == 404
-    assert Keys().exchange(server, "/", b"")[0] == 405
+    assert Keys().exchange(server, "/console/page/main.js", b"")[0] == 405
 
     model = "/console/models/affine"
     gets = ["/console/reach", model, f"{model}/plan", f"{model}/versions/1/plan"]

@@ -60,8 +60,8 @@ def test_the_manual_has_every_name_of_the_format():
 
 
 def test_a_newer_version_is_refused_by_name(tmp_path):
-    said = failure("inspect", container.write(tmp_path, {"anything": "else"}, b"", version=2))
-    assert "model.inferry: it has format version 2, and this release reads up to version 1" in said
+    said = failure("inspect", container.write(tmp_path, {"anything": "else"}, b"", version=3))
+    assert "model.inferry: it has format version 3, and this release reads up to version 2" in said
 
 
 @pytest.mark.parametrize(

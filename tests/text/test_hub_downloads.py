@@ -166,6 +166,27 @@ def test_offline_and_out_of_reach_the_cache_serves(hub, start_server, monkeypatc
     assert "the hub answers 503" in failure("inspect", "hf://acme/never-seen")
 
 
+def test_a_cache_that_may_lack_a_config_is_not_served(hub, monkeypatch, tmp_path):
+    cli("inspect", ADDRESS)
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    cached = tmp_path / "home/hub/models--acme--small"
+    (cached / "inferry-trees").rename(cached / "trees")  # Where Hugging Face's tools list it.
+    cli("inspect", ADDRESS)
+    (cached / "snapshots" / hub.commit / "modules.json").unlink()
+    assert "modules.json: it is not in the cache" in failure("inspect", ADDRESS)
+    (cached / "trees" / f"{hub.commit}.json").unlink()
+    assert "whether its copy is whole" in failure("inspect", ADDRESS)
+
+
+def test_a_new_folder_cannot_take_a_hub_models_name(hub, start_server, tmp_path):
+    (tmp_path / "models").mkdir()
+    polling = ["--model-control-mode", "poll", "--repository-poll-secs", 1]
+    server = start_server(ADDRESS, "--model-repository", tmp_path / "models", *polling)
+    cases.write_model("embedder", tmp_path / "rival").rename(tmp_path / "models/small")
+    server.wait_for_log("give the same name")
+    assert_serves(server, "small")
+
+
 def test_a_missing_model_costs_only_itself(hub, start_server):
     server = start_server("hf://acme/missing", ADDRESS)
     assert "hf://acme/missing: the hub answers 404" in server.log()

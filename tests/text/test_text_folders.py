@@ -8,11 +8,12 @@ import onnxruntime
 import pytest
 from onnx import helper, numpy_helper
 from safetensors.numpy import load_file, save_file
+from tritonclient.utils import InferenceServerException
 
 import inferry
 from tests.e2e.cli_process import cli, failure
 from tests.text import cases
-from tests.text.calls import assert_close, embed, post
+from tests.text.calls import ask, assert_close, embed, post
 from tests.text.test_text_routes import infer_texts
 
 
@@ -109,6 +110,110 @@ def test_old_names_of_weights_and_files_as_editors_save_them(start_server, tmp_p
     )
 
 
+def test_a_module_file_named_after_the_family(start_server, tmp_path):
+    folder = cases.write_model("embedder", tmp_path / "old")
+    (folder / "sentence_bert_config.json").rename(folder / "sentence_distilbert_config.json")
+    assert_close(
+        embed(start_server(folder), "old", cases.TEXTS), cases.expected("embedder")["embed"]
+    )
+
+
+def test_one_class_without_a_name_gets_a_sigmoid(start_server, tmp_path):
+    folder = cases.write_model("xlmr-reranker", tmp_path / "model")
+    config = json.loads((folder / "config.json").read_text())
+    del config["id2label"]
+    cases.write_json(folder / "config.json", config | {"num_labels": 1})
+    found = ask(start_server(folder), "/predict", inputs=[[cases.QUERY, t] for t in cases.TEXTS])
+    assert_close([one["score"] for [one] in found], cases.expected("xlmr-reranker")["rerank"])
+
+
+@pytest.mark.parametrize(
+    "setting", [{"model_input_names": ["input_ids"]}, {"tokenizer_class": "DistilBertTokenizer"}]
+)
+def test_a_tokenizer_that_gives_no_types_leaves_them_at_0(start_server, tmp_path, setting):
+    update(cases.write_model("reranker", tmp_path / "untyped") / "tokenizer_config.json", **setting)
+    file = cases.write_model("reranker", tmp_path / "alike") / "model.safetensors"
+    weights = load_file(file)
+    weights["bert.embeddings.token_type_embeddings.weight"][1:] = weights[
+        "bert.embeddings.token_type_embeddings.weight"
+    ][0]
+    save_file(weights, file)
+    server = start_server(tmp_path / "untyped", tmp_path / "alike")
+    untyped, alike = (
+        ask(server, "/rerank", model=name, query=cases.QUERY, texts=cases.TEXTS)
+        for name in ("untyped", "alike")
+    )
+    assert untyped == alike
+
+
+def test_an_exports_own_pooling_comes_before_a_guess(start_server, tmp_path):
+    folder = tmp_path / "export"
+    write_export(folder)
+    for name in ("modules.json", "config_sentence_transformers.json"):
+        (folder / name).unlink()
+    model = onnx.load(folder / "onnx/model.onnx")
+    model.graph.node.append(
+        helper.make_node(
+            "ReduceMax", ["last_hidden_state"], ["sentence_embedding"], axes=[1], keepdims=0
+        )
+    )
+    model.graph.output.append(
+        helper.make_tensor_value_info("sentence_embedding", onnx.TensorProto.FLOAT, ["batch", 24])
+    )
+    onnx.save(model, folder / "onnx/model.onnx")
+    session = onnxruntime.InferenceSession(folder / "onnx/model.onnx")
+    texts = ["a b", "go by"]
+    assert_close(
+        embed(start_server(folder), "export", texts),
+        [session.run(None, feed(text))[1][0] for text in texts],
+    )
+
+
+def write_ensemble(folder, member):
+    (folder / "1").mkdir(parents=True)
+    (folder / "config.pbtxt").write_text(f"""
+        platform: "ensemble" max_batch_size: 16
+        input {{ name: "T" data_type: TYPE_STRING dims: 1 }}
+        output {{ name: "E" data_type: TYPE_FP32 dims: 24 }}
+        ensemble_scheduling {{ step {{ model_name: "{member}" model_version: -1
+          input_map {{ key: "text" value: "T" }} output_map {{ key: "embedding" value: "E" }} }} }}""")
+
+
+def test_an_ensemble_passes_texts_to_an_encoder_or_an_export(start_server, tmp_path):
+    models = tmp_path / "models"
+    cases.write_model("embedder", models / "embedder")
+    write_export(models / "export")
+    for member in ("embedder", "export"):
+        write_ensemble(models / f"around-{member}", member)
+    server = start_server("--model-repository", models)
+    assert_close(
+        infer_texts(server, "around-embedder", T=cases.TEXTS).as_numpy("E"),
+        cases.expected("embedder")["embed"],
+    )
+    assert_close(
+        infer_texts(server, "around-export", T=cases.TEXTS).as_numpy("E"),
+        embed(server, "export", cases.TEXTS),
+    )
+
+
+def test_a_triton_config_must_fit_the_text_ports(start_server, tmp_path):
+    models = tmp_path / "models"
+    for name, port in {
+        "fits": "TYPE_STRING dims: 1",
+        "type": "TYPE_FP32 dims: 1",
+        "dims": "TYPE_STRING dims: 7",
+    }.items():
+        cases.write_model("embedder", models / name / "1")
+        (models / name / "config.pbtxt").write_text(
+            f'max_batch_size: 2 input {{ name: "text" data_type: {port} }}'
+        )
+    server = start_server("--model-repository", models)
+    assert server.log().count("must state 'text' as TYPE_STRING") == 2
+    assert infer_texts(server, "fits", text=["a", "b"]).as_numpy("embedding").shape == (2, 24)
+    with pytest.raises(InferenceServerException, match="max_batch_size"):
+        infer_texts(server, "fits", text=["a", "b", "c"])
+
+
 def test_a_guessed_pooling_is_told_and_can_be_stated(start_server, tmp_path):
     folder = cases.write_model("modernbert-first", tmp_path / "bare")
     (folder / "modules.json").unlink()
@@ -142,6 +247,31 @@ def test_a_last_layer_that_is_read_at_one_token_computes_only_that(text_models):
             "config.json",
             {"position_embedding_type": "alibi"},
             "position_embedding_type",
+        ),
+        ("embedder", "config.json", {"vocab_size": 20}, "vocab_size in config.json is 20"),
+        ("embedder", "adapter_config.json", {"peft_type": "LORA"}, "adapter_config.json"),
+        ("embedder", "added_tokens.json", {"stove": 390}, '"stove"'),
+        ("embedder", "tokenizer_config.json", {"additional_special_tokens": ["[Q]"]}, '"[Q]"'),
+        (
+            "embedder",
+            "tokenizer_config.json",
+            {"added_tokens_decoder": {"390": {"content": "[Q]"}}},
+            '"[Q]"',
+        ),
+        ("embedder", "tokenizer.json", {"post_processor": None}, "no post_processor"),
+        (
+            "embedder",
+            "tokenizer.json",
+            {"normalizer": {"type": "BertNormalizer", "lowercase": False}},
+            "state do_lower_case",
+        ),
+        ("embedder", "sentence_bert_config.json", {"config_args": {"a": 1}}, "config_args"),
+        ("embedder", "sentence_bert_config.json", {"tokenizer_args": {"a": 1}}, "tokenizer_args"),
+        (
+            "modernbert-mean",
+            "config.json",
+            {"rope_parameters": {"full_attention": {"type": "linear"}}},
+            "rope_type",
         ),
         ("embedder", "config.json", {"is_decoder": True}, "is_decoder"),
         ("embedder", "config.json", {"auto_map": {"AutoModel": "own.Model"}}, "auto_map"),

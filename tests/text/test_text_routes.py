@@ -229,6 +229,77 @@ def test_bytes_over_the_open_inference_protocol(text_server):
     assert metadata["inputs"] == [{"name": "text", "datatype": "BYTES", "shape": [-1, 1]}]
 
 
+def strings(name, *shape):
+    return {
+        "name": name,
+        "datatype": "BYTES",
+        "shape": shape,
+        "data": [TEXTS[-1]] * int(np.prod(shape)),
+    }
+
+
+@pytest.mark.parametrize(
+    ("model", "inputs", "parameters", "complaint"),
+    [
+        ("reranker", [strings("text", 1, 2)], {}, "must be [N, 1]"),
+        ("reranker", [strings("text", 1, 1)], {}, "text_pair"),
+        ("classifier", [strings("text", 1), strings("text_pair", 0)], {}, "text_pair"),
+        ("embedder", [strings("text", 1), strings("text_pair", 1)], {}, "text_pair"),
+        ("embedder", [strings("text", 1)], {"refuse_long_texts": True}, "forbids cutting"),
+        ("embedder", [strings("text", 1)], {"truncate": False}, "forbids cutting"),
+        ("embedder", [strings("text", 1)], {"prompt_name": "query"}, "prompt_name"),
+    ],
+)
+def test_text_ports_are_checked(text_server, model, inputs, parameters, complaint):
+    status, _, reply = post(
+        text_server, f"/v2/models/{model}/infer", {"inputs": inputs, "parameters": parameters}
+    )
+    assert status == 400
+    assert complaint in reply["error"]
+
+
+@pytest.mark.parametrize(
+    ("path", "body", "complaint"),
+    [
+        (
+            "/?model=classifier",
+            {"inputs": "a", "parameters": {"candidate_labels": ["b"]}},
+            "candidate_labels",
+        ),
+        ("/?model=embedder", {"inputs": "a", "parameters": {"targets": ["b"]}}, "targets"),
+        ("/embed?model=embedder", {"inputs": "a", "prompt": "b"}, "`prompt`"),
+        ("/embed?model=embedder", {"inputs": "a", "model": "mpnet-mean"}, "differ in `model`"),
+        ("/v1/embeddings?model=embedder", {"input": "a", "input_type": "query"}, "input_type"),
+        (
+            "/v1/embeddings?model=embedder",
+            {"input": [[7] * 280] * 1000},
+            "check_embedding_ctx_length=False",
+        ),
+        (
+            "/v1/rerank?model=reranker",
+            {"query": "a", "documents": TEXTS, "truncation": False},
+            "forbids cutting",
+        ),
+        (
+            "/v1/rerank?model=reranker",
+            {"query": "a", "documents": [{"text": "b", "image": "c"}]},
+            "no `image`",
+        ),
+    ],
+)
+def test_no_field_that_changes_the_answer_is_ignored(text_server, path, body, complaint):
+    status, _, reply = post(text_server, path, body)
+    assert status in (400, 422)
+    assert complaint in str(reply)
+
+
+def test_a_body_may_begin_with_a_byte_order_mark(text_server):
+    path, body = "/v1/models/classifier:classify", {"texts": ["a"]}
+    assert post(text_server, path, json.dumps(body).encode("utf-8-sig"))[2] == ask(
+        text_server, path, **body
+    )
+
+
 def test_predict_takes_texts(text_server):
     [rows, _] = (
         predictor(text_server).Predict(PredictRequest(model="embedder", texts=TEXTS)).outputs

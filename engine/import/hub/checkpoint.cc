@@ -34,8 +34,7 @@ absl::StatusOr<BuildFunction> BuilderFor(const Json& config) {
       "the architecture \"", name,
       "\" does not load from safetensors (only ResNetForImageClassification, "
       "ViTForImageClassification, DetrForObjectDetection and the text encoders "
-      "BERT, DistilBERT, RoBERTa, "
-      "XLM-R, MPNet and ModernBERT do); put an ONNX "
+      "BERT, DistilBERT, RoBERTa, XLM-R, MPNet and ModernBERT do); put an ONNX "
       "export of it in the folder");
 }
 

@@ -46,9 +46,11 @@ absl::StatusOr<RotaryLayer> RotaryLayerOf(const Json& config, int64_t layer) {
     return Unsupported("the layer type \"", type, "\" is not supported");
   const Json rope = config["rope_parameters"][type];
   if (!config["rope_scaling"].is_null() ||
-      rope["rope_type"].String("default") != "default")
+      rope["rope_type"].String(rope["type"].String("default")) != "default" ||
+      (rope.is_null() && !config["rope_parameters"]["rope_theta"].is_null()))
     return Unsupported(
-        "rope_scaling, or a rope_type other than default, is not supported");
+        "rope_scaling, a rope_type other than default, and rope_parameters "
+        "that are not by layer type are not supported");
   const double global = config["global_rope_theta"].Number(160000);
   // Where this is stated as null, the global base holds for all layers.
   const bool has_local =

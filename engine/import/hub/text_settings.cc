@@ -15,6 +15,13 @@ namespace {
 // Where no file states a length, transformers writes 1e30.
 constexpr int64_t kMostTokens = 1 << 17;
 
+// The first that is there counts. Early releases named it after the family.
+constexpr const char* kEncoderModuleFiles[] = {
+    "sentence_bert_config.json",       "sentence_roberta_config.json",
+    "sentence_distilbert_config.json", "sentence_camembert_config.json",
+    "sentence_albert_config.json",     "sentence_xlm-roberta_config.json",
+    "sentence_xlnet_config.json"};
+
 static_assert(config::Text::LASTTOKEN == static_cast<int>(TokenPooling::kLast));
 
 // The files that speak of the model as a whole. Any but the first may be empty.
@@ -61,8 +68,11 @@ absl::Status CheckSentenceOptions(const TextFiles& files) {
   if (!by_modality["message"].is_null() ||
       (output != "last_hidden_state" && output != "logits"))
     return refuse("modality_config");
-  for (const char* key : {"processing_kwargs", "query_length",
-                          "document_length", "query_expansion"}) {
+  for (const char* key :
+       {"processing_kwargs", "query_length", "document_length",
+        "query_expansion", "model_args", "model_kwargs", "config_args",
+        "config_kwargs", "tokenizer_args", "processor_kwargs",
+        "tokenizer_name_or_path"}) {
     if (!module[key].is_null() && module[key].Dump() != "{}")
       return refuse(key);
   }
@@ -87,8 +97,7 @@ absl::Status ReadActivations(const TextFiles& files, TextSpec& spec) {
   const std::string problem = model["problem_type"].String();
   if (problem == "regression") {
     spec.class_activation = Activation::kNone;
-  } else if (problem == "multi_label_classification" ||
-             model["id2label"].Keys().size() == 1) {
+  } else if (problem == "multi_label_classification") {
     spec.class_activation = Activation::kSigmoid;
   }
   const std::string function =
@@ -150,8 +159,17 @@ absl::Status Read(HubFolder& folder, const config::Text& stated,
   ASSIGN_OR_RETURN(const Json model, folder.ReadObject("config.json"));
   ASSIGN_OR_RETURN(const Json tokenizer,
                    folder.ReadObject("tokenizer_config.json"));
-  ASSIGN_OR_RETURN(const Json encoder_module,
-                   folder.ReadObject("sentence_bert_config.json"));
+  if (folder.Has("adapter_config.json"))
+    return Unsupported(
+        "adapter_config.json: adapters are not supported; merge it into the "
+        "weights");
+  const auto* const module_file = std::ranges::find_if(
+      kEncoderModuleFiles, [&](const char* name) { return folder.Has(name); });
+  ASSIGN_OR_RETURN(
+      const Json encoder_module,
+      folder.ReadObject(module_file == std::end(kEncoderModuleFiles)
+                            ? kEncoderModuleFiles[0]
+                            : *module_file));
   ASSIGN_OR_RETURN(const Json sentences,
                    folder.ReadObject("config_sentence_transformers.json"));
   const TextFiles files = {model, tokenizer, encoder_module, sentences};
@@ -167,6 +185,12 @@ absl::Status Read(HubFolder& folder, const config::Text& stated,
       spec.tokenizer,
       ReadTokenizer(folder, tokenizer, model["model_type"].String(),
                     encoder_module["do_lower_case"].Bool(false)));
+  const int64_t ids = spec.tokenizer->id_count();
+  if (const int64_t rows = model["vocab_size"].Int(ids); ids > rows) {
+    return Invalid("the tokenizer has ", ids,
+                   " ids, but the vocab_size in config.json is ", rows,
+                   "; it may be another model's");
+  }
   RETURN_IF_ERROR(ReadLength(files, stated, spec));
   if (spec.head != TextHead::kTokenClasses)
     RETURN_IF_ERROR(ReadPrompts(sentences, spec));
@@ -185,6 +209,18 @@ bool HasTextFiles(const std::filesystem::path& folder) {
   const HubFolder files(folder);
   return files.Has("config.json") &&
          (files.Has("tokenizer.json") || files.Has("vocab.txt"));
+}
+
+std::vector<std::string> TextSettingsFiles() {
+  std::vector<std::string> names = {"tokenizer_config.json",
+                                    "special_tokens_map.json",
+                                    "added_tokens.json",
+                                    "modules.json",
+                                    "config_sentence_transformers.json",
+                                    "adapter_config.json"};
+  names.insert(names.end(), std::begin(kEncoderModuleFiles),
+               std::end(kEncoderModuleFiles));
+  return names;
 }
 
 absl::StatusOr<TextSpec> ReadTextSettings(const std::filesystem::path& folder,

@@ -4,6 +4,8 @@
 #define ENGINE_IMPORT_HUB_TEXT_SETTINGS_H_
 
 #include <filesystem>
+#include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "engine/model/config.pb.h"
@@ -13,6 +15,10 @@ namespace inferry {
 
 // Whether the folder has a config.json, and a tokenizer that we might read.
 bool HasTextFiles(const std::filesystem::path& folder);
+
+// The files that ReadTextSettings reads if they are there, besides config.json,
+// the vocabulary and those of the modules.
+std::vector<std::string> TextSettingsFiles();
 
 // All that ResolveText does not set. `stated` is the user's, and wins. What
 // cannot be honoured is refused by name.

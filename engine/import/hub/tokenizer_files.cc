@@ -2,24 +2,26 @@
 
 #include <algorithm>
 #include <array>
-#include <nlohmann/json.hpp>
+#include <set>
 #include <string>
+#include <vector>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/numbers.h"
-#include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "engine/base/status.h"
-#include "engine/base/text_file.h"
+#include "engine/import/hub/plain_vocabulary.h"
 
 namespace inferry {
 namespace {
 
-using nlohmann::json;
-
 // Families whose vocab.txt is all that there is to their tokenizer.
 constexpr std::array kPlainWordPieces = {"bert", "distilbert", "electra",
                                          "mpnet"};
+
+// Families that give the network no token types, unless their config says so.
+constexpr std::array kWithoutTypes = {"distilbert", "roberta",
+                                      "xlmroberta", "mpnet",
+                                      "pretrained", "tokenizersbackend"};
 
 // "BertTokenizerFast" gives "bert".
 std::string FamilyOf(const Json& config, const std::string& model_type) {
@@ -42,114 +44,61 @@ TokenizerOverrides OverridesOf(const Json& config, const std::string& family) {
           .handle_chinese_chars = Stated(config["tokenize_chinese_chars"])};
 }
 
-// What a tokenizer.json would say of a vocab.txt and its companions.
-class PlainVocabulary {
- public:
-  explicit PlainVocabulary(absl::string_view lines) {
-    for (int id = 0; const absl::string_view line : absl::StrSplit(lines, '\n'))
-      pieces_[std::string(absl::StripSuffix(line, "\r"))] = id++;
-    pieces_.erase("");
-  }
+bool OmitsTypes(const Json& config, const std::string& family) {
+  const std::vector<Json> inputs = config["model_input_names"].Items();
+  if (inputs.empty()) return std::ranges::count(kWithoutTypes, family) > 0;
+  return std::ranges::none_of(inputs, [](const Json& input) {
+    return input.String() == "token_type_ids";
+  });
+}
 
-  // With an ordinary token, unless Add says otherwise of it.
-  void Extend(const std::string& content, int64_t id) { extra_[content] = id; }
-
-  // `token` is its text, or an object with that and its options.
-  std::string Add(const Json& token, const std::string& usual,
-                  std::optional<int64_t> id, bool is_special) {
-    const bool has_options = token.is_object();
-    std::string content =
-        (has_options ? token["content"] : token).String(usual);
-    if (extra_.contains(content)) id = extra_[content];
-    if (pieces_.contains(content)) id = pieces_[content];
-    if (!id) return content;
-    json entry = {{"id", *id},
-                  {"content", content},
-                  {"special", is_special},
-                  {"lstrip", content == "<mask>"}};
-    for (const char* key :
-         {"special", "single_word", "lstrip", "rstrip", "normalized"}) {
-      if (has_options && !token[key].is_null())
-        entry[key] = token[key].Bool(false);
-    }
-    added_.push_back(std::move(entry));
-    ids_.emplace(content, *id);
-    return content;
-  }
-
-  absl::StatusOr<Json> Finish(const std::string& unknown,
-                              const std::string& start, const std::string& end,
-                              bool is_mpnet) && {
-    for (const std::string& token : {start, end}) {
-      if (!ids_.contains(token))
-        return Invalid("it lacks the special token \"", token, "\"");
-    }
-    for (const auto& [content, id] : extra_) {
-      if (!ids_.contains(content))
-        added_.push_back({{"id", id}, {"content", content}});
-    }
-    const json whole = {
-        {"added_tokens", std::move(added_)},
-        {"normalizer", {{"type", "BertNormalizer"}}},
-        {"pre_tokenizer", {{"type", "BertPreTokenizer"}}},
-        {"model",
-         {{"type", "WordPiece"},
-          {"unk_token", unknown},
-          {"vocab", std::move(pieces_)}}},
-        {"post_processor",
-         {{"type", is_mpnet ? "RobertaProcessing" : "BertProcessing"},
-          {"add_prefix_space", false},
-          {"cls", json::array({start, ids_[start]})},
-          {"sep", json::array({end, ids_[end]})}}}};
-    return Json::Parse(whole.dump());
-  }
-
- private:
-  std::map<std::string, int64_t> pieces_;
-  std::map<std::string, int64_t> extra_;
-  std::map<std::string, int64_t> ids_;  // Of the added tokens.
-  json added_ = json::array();
-};
-
-absl::StatusOr<Json> ReadPlainVocabulary(HubFolder& folder, const Json& config,
-                                         const std::string& family) {
-  if (std::ranges::count(kPlainWordPieces, family) == 0) {
-    return Unsupported("a tokenizer of the family \"", family,
-                       "\" needs a tokenizer.json");
-  }
-  ASSIGN_OR_RETURN(const std::string lines, folder.ReadText("vocab.txt"));
-  if (!IsUtf8(lines)) return Invalid("it is not in UTF-8");
+// transformers would add such tokens to those of `whole`, a tokenizer.json.
+absl::Status CheckNoFurtherTokens(HubFolder& folder, const Json& config,
+                                  const Json& whole) {
   ASSIGN_OR_RETURN(const Json specials,
                    folder.ReadObject("special_tokens_map.json"));
   ASSIGN_OR_RETURN(const Json added, folder.ReadObject("added_tokens.json"));
-  PlainVocabulary vocabulary(lines);
-  // Of two entries for a token, the first counts.
-  const Json by_id = config["added_tokens_decoder"];
-  for (const std::string& key : by_id.Keys()) {
-    int64_t id = 0;
-    if (!absl::SimpleAtoi(key, &id))
-      return Invalid(by_id[key].key_path(), " is not under a token's id");
-    vocabulary.Add(by_id[key], "", id, /*is_special=*/false);
+  std::vector<std::string> stated = added.Keys();
+  const auto add = [&](const Json& token) {
+    stated.push_back((token.is_object() ? token["content"] : token).String());
+  };
+  for (const Json& tokens :
+       {config["added_tokens_decoder"], config["extra_special_tokens"],
+        config["additional_special_tokens"],
+        specials["additional_special_tokens"]}) {
+    if (tokens.is_object()) {
+      for (const std::string& key : tokens.Keys()) add(tokens[key]);
+    } else {
+      std::ranges::for_each(tokens.Items(), add);
+    }
   }
-  const auto stated = [&](const char* key) {
-    return specials[key].is_null() ? config[key] : specials[key];
-  };
-  const bool is_mpnet = family == "mpnet";
-  const auto special = [&](const char* key, const char* of_bert,
-                           const char* of_mpnet) {
-    return vocabulary.Add(stated(key), is_mpnet ? of_mpnet : of_bert,
-                          std::nullopt, /*is_special=*/true);
-  };
-  for (const std::string& content : added.Keys())
-    vocabulary.Extend(content, added[content].Int(-1));
-  for (const Json& token : stated("additional_special_tokens").Items())
-    vocabulary.Add(token, "", std::nullopt, /*is_special=*/true);
-  special("pad_token", "[PAD]", "<pad>");
-  special("mask_token", "[MASK]", "<mask>");
-  const std::string unknown = special("unk_token", "[UNK]", "[UNK]");
-  const std::string start = special("cls_token", "[CLS]", "<s>");
-  const std::string end = special("sep_token", "[SEP]", "</s>");
-  return std::move(vocabulary).Finish(unknown, start, end, is_mpnet);
+  std::set<std::string> known;
+  for (const Json& token : whole["added_tokens"].Items())
+    known.insert(token["content"].String());
+  for (const std::string& token : stated) {
+    if (!known.contains(token))
+      return Invalid("it lacks the token \"", token,
+                     "\", which the files beside it add; load the tokenizer in "
+                     "transformers, and save it again");
+  }
+  return absl::OkStatus();
+}
+
+// transformers builds these families anew, whatever `whole` says.
+absl::Status CheckFitsFamily(const Json& config, const std::string& family,
+                             const Json& whole) {
+  const bool is_plain = std::ranges::count(kPlainWordPieces, family) > 0;
+  if (whole["post_processor"].is_null() &&
+      (is_plain || family.ends_with("roberta")))
+    return Invalid(
+        "it has no post_processor, but its tokenizer_class adds special "
+        "tokens");
+  if (is_plain && config["do_lower_case"].is_null() &&
+      !whole["normalizer"]["lowercase"].Bool(true))
+    return Invalid(
+        "it keeps letter case, but its tokenizer_class by default does not; "
+        "state do_lower_case in tokenizer_config.json");
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -160,6 +109,7 @@ absl::StatusOr<std::shared_ptr<const Tokenizer>> ReadTokenizer(
   const std::string family = FamilyOf(config, model_type);
   TokenizerOverrides overrides = OverridesOf(config, family);
   overrides.lowercases_first = lowercases_first;
+  overrides.omits_types = OmitsTypes(config, family);
   if (!config["auto_map"].is_null() ||
       config["split_special_tokens"].Bool(false))
     return Unsupported(
@@ -167,15 +117,26 @@ absl::StatusOr<std::shared_ptr<const Tokenizer>> ReadTokenizer(
         "supported");
   if (folder.Has("tokenizer.json")) {
     ASSIGN_OR_RETURN(const Json json, folder.ReadObject("tokenizer.json"));
-    return Annotate(Tokenizer::Read(json, overrides), "tokenizer.json");
+    ASSIGN_OR_RETURN(auto tokenizer, Annotate(Tokenizer::Read(json, overrides),
+                                              "tokenizer.json"));
+    RETURN_IF_ERROR(
+        Annotate(CheckNoFurtherTokens(folder, config, json), "tokenizer.json"));
+    RETURN_IF_ERROR(
+        Annotate(CheckFitsFamily(config, family, json), "tokenizer.json"));
+    return tokenizer;
   }
   if (!folder.Has("vocab.txt"))
     return absl::NotFoundError(
         "the folder has neither tokenizer.json nor vocab.txt; save the "
         "tokenizer into it");
+  if (std::ranges::count(kPlainWordPieces, family) == 0) {
+    return Unsupported("vocab.txt: a tokenizer of the family \"", family,
+                       "\" needs a tokenizer.json");
+  }
   ASSIGN_OR_RETURN(
       const Json json,
-      Annotate(ReadPlainVocabulary(folder, config, family), "vocab.txt"));
+      Annotate(ReadPlainVocabulary(folder, config, family == "mpnet"),
+               "vocab.txt"));
   return Annotate(Tokenizer::Read(json, overrides), "vocab.txt");
 }
 

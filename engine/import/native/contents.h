@@ -3,6 +3,7 @@
 #ifndef ENGINE_IMPORT_NATIVE_CONTENTS_H_
 #define ENGINE_IMPORT_NATIVE_CONTENTS_H_
 
+#include <cstdint>
 #include <string>
 
 #include "absl/status/statusor.h"
@@ -14,6 +15,7 @@ namespace inferry::native {
 struct Contents {
   std::string description;  // JSON.
   std::string data;         // The constants.
+  uint32_t version = 1;     // The lowest that has all its names.
 };
 
 absl::StatusOr<Contents> WriteContents(const Model& model);

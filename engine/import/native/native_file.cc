@@ -43,8 +43,7 @@ absl::StatusOr<std::string> EncodeNative(const Model& model) {
   ASSIGN_OR_RETURN(const native::Contents contents,
                    native::WriteContents(model));
   const Preamble preamble = {
-      kNativeFormatVersion,
-      Checksum(contents.data, Checksum(contents.description)),
+      contents.version, Checksum(contents.data, Checksum(contents.description)),
       contents.description.size(), contents.data.size()};
   return absl::StrCat(
       kSignature,

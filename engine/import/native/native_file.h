@@ -14,7 +14,8 @@ namespace inferry {
 
 inline constexpr const char* kNativeExtension = ".inferry";
 
-// Raise it in a release that writes a name which earlier ones do not know.
+// Raise it in a release that writes a name which earlier ones do not know. A
+// file states the lowest version that has all its names.
 inline constexpr uint32_t kNativeFormatVersion = 2;
 
 // The bytes of a file with the graph of `model`, in which nothing may be fused.

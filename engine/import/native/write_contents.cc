@@ -27,7 +27,7 @@ class Writer {
                               {"graphs", std::move(graphs_)}};
     return Contents{
         description.dump(-1, ' ', false, json::error_handler_t::replace),
-        std::move(data_)};
+        std::move(data_), version_};
   }
 
  private:
@@ -110,6 +110,7 @@ class Writer {
                     {"inputs", json::array()}};
     for (const Value input : node.inputs)
       encoded["inputs"].push_back(numbers[input.id]);
+    if (std::holds_alternative<op::Attention>(node.op)) version_ = 2;
     Op op = node.op;
     for (const Attribute& attribute : AttributesOf(op)) {
       encoded[attribute.key] = std::visit(
@@ -157,6 +158,7 @@ class Writer {
   json sizes_ = json::array();
   json graphs_ = json::array();
   std::string data_;
+  uint32_t version_ = 1;
 };
 
 }  // namespace

@@ -23,6 +23,12 @@ class Framing {
   // Null adds nothing. A type that is not supported is refused by name.
   static absl::StatusOr<Framing> Read(const Json& json);
 
+  void OmitTypes() {
+    for (Template* slots : {&single_, &pair_}) {
+      for (Slot& slot : *slots) slot.type = 0;
+    }
+  }
+
   // Whether a token's place leaves out its spaces, and whether that spares a
   // single one at the start of the text.
   bool trims_offsets() const { return trims_offsets_; }

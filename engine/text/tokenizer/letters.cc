@@ -71,7 +71,7 @@ absl::Status CheckGrowth(size_t before, size_t after) {
   // One Arabic ligature decomposes into 18 letters.
   constexpr size_t kMostGrowth = 20;
   constexpr size_t kSlack = 256;
-  constexpr size_t kMostLetters = size_t{1} << 23;
+  constexpr size_t kMostLetters = (size_t{1} << 22) + (size_t{1} << 16);
   const size_t most = std::min(before * kMostGrowth + kSlack, kMostLetters);
   if (after <= most) return absl::OkStatus();
   return Invalid("the tokenizer's normalizer makes more than ", most,

@@ -16,6 +16,8 @@ struct TokenizerOverrides {
   std::optional<bool> add_prefix_space;
   // Before any normalizer, as sentence-transformers does.
   bool lowercases_first = false;
+  // Every token is of type 0, also in the second text of a pair.
+  bool omits_types = false;
 };
 
 }  // namespace inferry

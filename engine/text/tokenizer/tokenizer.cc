@@ -20,7 +20,7 @@ namespace {
 
 // Of a long text, a start is tried first: so many bytes for each token that is
 // wanted, and some more.
-constexpr size_t kBytesPerToken = 8;
+constexpr size_t kTextBytesPerToken = 8;
 constexpr size_t kSpareBytes = 16 * AddedTokens::kMaxLetters;
 // As a Pacer counts it.
 constexpr int64_t kLetterWork = 32;
@@ -63,6 +63,7 @@ absl::StatusOr<std::shared_ptr<const Tokenizer>> Tokenizer::Read(
                      PreTokenizer::Read(json["pre_tokenizer"], overrides));
     ASSIGN_OR_RETURN(stages.model, ReadSubwordModel(json["model"]));
     ASSIGN_OR_RETURN(made->framing_, Framing::Read(json["post_processor"]));
+    if (overrides.omits_types) made->framing_.OmitTypes();
     return made->ReadAddedTokens(json["added_tokens"]);
   }();
   // A value of the wrong type is the cause of whatever followed it.
@@ -103,7 +104,7 @@ absl::StatusOr<TextTokens> Tokenizer::Split(absl::string_view text,
                    kMaxTextBytes);
   if (!IsUtf8(text)) return Invalid("it is not valid UTF-8");
   for (size_t size =
-           std::min(enough, kMaxTextBytes) * kBytesPerToken + kSpareBytes;
+           std::min(enough, kMaxTextBytes) * kTextBytesPerToken + kSpareBytes;
        2 * size < text.size(); size *= 4) {
     const Letters start = LettersOf(text.substr(0, size), unit);
     ASSIGN_OR_RETURN(TextTokens tokens, SplitAll(start));

@@ -5,7 +5,7 @@
 #include "proto/convert/message_json.h"
 #include "server/http/text/text_call.h"
 #include "server/http/text/text_routes.h"
-#include "server/servables/text_ports.h"
+#include "server/servables/text_batches.h"
 
 namespace inferry {
 namespace {

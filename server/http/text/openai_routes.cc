@@ -62,11 +62,11 @@ void WriteEmbeddings(const Answer<TextEmbedding>& answer, bool in_base64,
 }
 
 void Embed(TextCall& call, const HttpRespond& respond) {
-  TextBatch batch = {
-      .items = call.TextsOrTokens(call["input"]),
-      .prompt_name = call.String("prompt_name"),
-      .refuses_long_texts = !call.Bool("truncate").value_or(true),
-      .field = "input"};
+  // Other providers' additions, which would change the answer.
+  call.RefuseKeys({"input_type", "task", "normalized", "embedding_type",
+                   "late_chunking", "output_dimension", "output_dtype",
+                   "truncate_prompt_tokens"});
+  TextBatch batch = call.BatchOf(call.TextsOrTokens(call["input"]), "input");
   const std::string format = call.String("encoding_format").value_or("float");
   if (format != "float" && format != "base64")
     call.Fail(Invalid("`encoding_format` must be float or base64"));

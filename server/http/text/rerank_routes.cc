@@ -30,9 +30,11 @@ std::vector<std::string> ReadDocuments(TextCall& call) {
         item.kind == JsonValue::kObject
             ? item.Member("text", JsonValue::kString).value_or(&item)
             : &item;
-    if (text->kind != JsonValue::kString) {
-      call.Fail(Invalid("documents[", texts.size(),
-                        "] must be a string, or an object with a `text`"));
+    if (text->kind != JsonValue::kString ||
+        std::ranges::count(item.items, "image", &JsonValue::key) > 0) {
+      call.Fail(Invalid(
+          "documents[", texts.size(),
+          "] must be a string, or an object with a `text` and no `image`"));
       break;
     }
     texts.emplace_back(text->text);
@@ -86,12 +88,12 @@ void Rerank(TextCall& call, const HttpRespond& respond) {
   std::vector<std::string> documents = ReadDocuments(call);
   const auto returned = std::make_shared<std::vector<std::string>>();
   if (call.Bool("return_documents").value_or(false)) *returned = documents;
-  TextBatch batch = {
-      .items = InputsOfTexts(std::move(documents)),
-      .query = call.RequiredString("query"),
-      .refuses_long_texts = !call.Bool("truncate").value_or(true),
-      .field = "documents"};
-  const auto write = [top_n = call.Count("top_n", 1), returned](
+  TextBatch batch =
+      call.BatchOf(InputsOfTexts(std::move(documents)), "documents");
+  batch.query = call.RequiredString("query");
+  const char* const top_key =
+      call["top_n"].kind == JsonValue::kNull ? "top_k" : "top_n";
+  const auto write = [top_n = call.Count(top_key, 1), returned](
                          const Answer<TextScore>& answer, JsonWriter& json) {
     WriteReply(answer, top_n, *returned, json);
   };

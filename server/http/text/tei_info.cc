@@ -5,6 +5,7 @@
 #include "engine/base/status.h"
 #include "inference/grpc_service.pb.h"
 #include "server/base/json_writer.h"
+#include "server/http/text/text_call.h"
 #include "server/servables/network/loaded_network.h"
 
 namespace inferry {
@@ -36,10 +37,7 @@ void WriteModelType(const TextModel& text, JsonWriter& json) {
 
 HttpReply TeiInfo(const Tasks& tasks, const Control& control,
                   const HttpRequest& request) {
-  std::string name;
-  for (const auto& [key, value] : QueryOf(request)) {
-    if (key == "model") name = value;
-  }
+  const std::string name = ModelInQuery(request).value_or("");
   return ObjectReply([&](JsonWriter& json) {
     ASSIGN_OR_RETURN(const ModelPtr model,
                      tasks.FindTextModel(Task::kTokenize, name));
@@ -49,7 +47,7 @@ HttpReply TeiInfo(const Tasks& tasks, const Control& control,
         .String(model->name())
         .Key("served_model_name")
         .String(model->name());
-    json.Key("model_sha").Null().Key("model_dtype").String("float32");
+    json.Key("model_sha").Null();
     WriteModelType(text, json.Key("model_type").BeginObject());
     json.EndObject().Key("max_input_length").Value(text.spec()->max_tokens);
     json.Key("max_client_batch_size")

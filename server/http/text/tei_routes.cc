@@ -37,28 +37,13 @@ void AsTeiError(HttpReply& reply) {
                    .Take();
 }
 
-TextBatch BatchOf(TextCall& call, std::vector<TextInput> items,
-                  const char* field = "inputs") {
-  TextBatch batch = {
-      .items = std::move(items),
-      .prompt_name = call.String("prompt_name"),
-      .refuses_long_texts = !call.Bool("truncate").value_or(true),
-      .field = field};
-  if (const std::optional<std::string> side =
-          call.String("truncation_direction")) {
-    batch.cuts_start = absl::EqualsIgnoreCase(*side, "left");
-    if (!*batch.cuts_start && !absl::EqualsIgnoreCase(*side, "right"))
-      call.Fail(Invalid("`truncation_direction` must be left or right"));
-  }
-  return batch;
-}
-
 Scoring ScoringOf(TextCall& call) {
   return call.Bool("raw_scores").value_or(false) ? Scoring::kRaw
                                                  : Scoring::kProbability;
 }
 
 void Embed(TextCall& call, const HttpRespond& respond) {
+  call.RefuseKeys({"candidate_labels", "targets", "max_new_tokens"});
   const EmbedOptions options = {call.Bool("normalize").value_or(true),
                                 call.Count("dimensions", 1)};
   const auto write = [](const Answer<TextEmbedding>& answer, JsonWriter& json) {
@@ -69,7 +54,7 @@ void Embed(TextCall& call, const HttpRespond& respond) {
   };
   call.tasks().Embed(
       call.Finish(Task::kEmbed,
-                  BatchOf(call, call.TextsOrTokens(call["inputs"]))),
+                  call.BatchOf(call.TextsOrTokens(call["inputs"]), "inputs")),
       options, RespondingInJson<TextEmbedding>(respond, write));
 }
 
@@ -95,7 +80,7 @@ void Similarity(TextCall& call, const HttpRespond& respond) {
   };
   call.tasks().Embed(
       call.Finish(Task::kEmbed,
-                  BatchOf(call, InputsOfTexts(std::move(texts)), "sentences")),
+                  call.BatchOf(InputsOfTexts(std::move(texts)), "sentences")),
       {.normalize = true}, RespondingInJson<TextEmbedding>(respond, write));
 }
 
@@ -103,7 +88,7 @@ void Rerank(TextCall& call, const HttpRespond& respond) {
   std::vector<std::string> texts = call.Strings(call["texts"]);
   const auto returned = std::make_shared<std::vector<std::string>>();
   if (call.Bool("return_text").value_or(false)) *returned = texts;
-  TextBatch batch = BatchOf(call, InputsOfTexts(std::move(texts)), "texts");
+  TextBatch batch = call.BatchOf(InputsOfTexts(std::move(texts)), "texts");
   batch.query = call.RequiredString("query");
   const RerankQuery query = {ScoringOf(call)};
   const auto write = [returned](const Answer<TextScore>& answer,
@@ -175,7 +160,8 @@ void Predict(TextCall& call, const HttpRespond& respond, bool nests_classes) {
   for (const JsonValue& item :
        is_batch ? std::span(inputs.items) : std::span(&inputs, 1))
     items.push_back(ReadTextOrPair(call, item));
-  call.RefuseKeys({"function_to_apply", "ignore_labels", "stride"});
+  call.RefuseKeys({"function_to_apply", "ignore_labels", "stride",
+                   "candidate_labels", "targets"});
   if (call.String("aggregation_strategy").value_or("first") != "first")
     call.Fail(Invalid("`aggregation_strategy` can only be first"));
   const int top_k = call.Count("top_k", 1);
@@ -189,8 +175,8 @@ void Predict(TextCall& call, const HttpRespond& respond, bool nests_classes) {
     if (nests) json.EndArray();
   };
   call.tasks().ClassifyTexts(
-      call.Finish(Task::kClassify, BatchOf(call, std::move(items))), query,
-      RespondingInJson<TextClasses>(respond, write));
+      call.Finish(Task::kClassify, call.BatchOf(std::move(items), "inputs")),
+      query, RespondingInJson<TextClasses>(respond, write));
 }
 
 void Tokenize(TextCall& call, const HttpRespond& respond) {
@@ -222,8 +208,9 @@ void Tokenize(TextCall& call, const HttpRespond& respond) {
     json.EndArray();
   };
   call.tasks().Tokenize(
-      call.Finish(Task::kTokenize,
-                  BatchOf(call, InputsOfTexts(call.Strings(call["inputs"])))),
+      call.Finish(
+          Task::kTokenize,
+          call.BatchOf(InputsOfTexts(call.Strings(call["inputs"])), "inputs")),
       query, RespondingInJson<SpelledTokens>(respond, write));
 }
 
@@ -276,6 +263,7 @@ HttpRoutes TeiRoutes(const Tasks& tasks, const Control& control) {
            }),
            .reshape_error = AsTeiError},
           {"GET", "/health", health, Access::kProbe},
+          {"GET", "/ping", health, Access::kProbe},
           Refusing("/embed_all", "embeddings of each token"),
           Refusing("/embed_sparse", "sparse embeddings"),
           Refusing("/decode", "decoding of tokens")};

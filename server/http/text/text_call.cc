@@ -2,12 +2,16 @@
 
 #include <algorithm>
 
+#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
 #include "server/base/text.h"
+#include "server/servables/text_batches.h"
 
 namespace inferry {
 namespace {
+
+constexpr absl::string_view kByteOrderMark = "\xEF\xBB\xBF";
 
 const JsonValue& MemberOf(const JsonValue& object, absl::string_view key) {
   static const JsonValue& absent = *new JsonValue();
@@ -31,8 +35,12 @@ std::span<const JsonValue> ItemsOf(const JsonValue& value) {
 
 TextCall::TextCall(const Tasks& tasks, HttpRequest http)
     : tasks_(tasks), http_(std::move(http)) {
+  if (absl::StartsWith(http_.body, kByteOrderMark))
+    http_.body.erase(0, kByteOrderMark.size());
   absl::StatusOr<JsonValue> parsed =
-      ParseJsonObject(http_.body, http_.body.size(), http_.ticket->memory);
+      ParseJsonObject(http_.body, http_.body.size(), http_.ticket->memory,
+                      ". Send texts in place of token ids: in LangChain's "
+                      "OpenAIEmbeddings, set check_embedding_ctx_length=False");
   fault_ = parsed.status();
   if (parsed.ok()) body_ = *std::move(parsed);
 }
@@ -101,9 +109,7 @@ std::vector<int64_t> TextCall::TokenIds(const JsonValue& list,
 
 std::vector<TextInput> TextCall::TextsOrTokens(const JsonValue& value) {
   const std::span<const JsonValue> items = ItemsOf(value);
-  if (items.size() > kMaxTexts)
-    Fail(Invalid("a request may hold ", kMaxTexts, " texts, not ",
-                 items.size()));
+  Fail(CheckTextCount(items.size()));
   std::vector<TextInput> inputs;
   for (size_t i = 0; i < items.size() && fault_.ok(); ++i) {
     if (items[i].kind == JsonValue::kString) {
@@ -117,6 +123,21 @@ std::vector<TextInput> TextCall::TextsOrTokens(const JsonValue& value) {
     }
   }
   return inputs;
+}
+
+TextBatch TextCall::BatchOf(std::vector<TextInput> items, const char* field) {
+  RefuseKeys({"prompt", "instruction"});
+  TextBatch batch = {.items = std::move(items),
+                     .prompt_name = String("prompt_name"),
+                     .refuses_long_texts = !Bool("truncate").value_or(true) ||
+                                           !Bool("truncation").value_or(true),
+                     .field = field};
+  if (const std::optional<std::string> side = String("truncation_direction")) {
+    batch.cuts_start = absl::EqualsIgnoreCase(*side, "left");
+    if (!*batch.cuts_start && !absl::EqualsIgnoreCase(*side, "right"))
+      Fail(Invalid("`truncation_direction` must be left or right"));
+  }
+  return batch;
 }
 
 void TextCall::RefuseKeys(std::initializer_list<absl::string_view> keys) {
@@ -138,10 +159,11 @@ void TextCall::RefuseKeysBut(std::initializer_list<absl::string_view> keys) {
 
 std::string TextCall::StatedModel() {
   if (!http_.name.empty()) return http_.name;
-  for (auto& [key, value] : QueryOf(http_)) {
-    if (key == "model") return std::move(value);
-  }
-  return String("model").value_or("");
+  const std::optional<std::string> in_query = ModelInQuery(http_);
+  const std::optional<std::string> in_body = String("model");
+  if (in_query && in_body && *in_query != *in_body)
+    Fail(Invalid("the query and the body differ in `model`"));
+  return in_query.value_or(in_body.value_or(""));
 }
 
 absl::StatusOr<ModelPtr> TextCall::FindModel(Task task) {
@@ -160,6 +182,13 @@ Request TextCall::Finish(Task task, TextBatch batch) {
   }
   request.fault = fault_;
   return request;
+}
+
+std::optional<std::string> ModelInQuery(const HttpRequest& request) {
+  for (auto& [key, value] : QueryOf(request)) {
+    if (key == "model") return std::move(value);
+  }
+  return std::nullopt;
 }
 
 std::vector<TextInput> InputsOfTexts(std::vector<std::string> texts) {

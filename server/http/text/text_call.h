@@ -28,7 +28,6 @@ class TextCall {
   TextCall& operator=(const TextCall&) = delete;
 
   const Tasks& tasks() const { return tasks_; }
-  const JsonValue& body() const { return body_; }
   void Fail(const absl::Status& fault) { fault_.Update(fault); }
 
   // A member of any kind, or one of kind kNull. Options are also looked for
@@ -44,6 +43,8 @@ class TextCall {
   // The same, where an item may be a list of token ids instead.
   std::vector<TextInput> TextsOrTokens(const JsonValue& value);
 
+  // With the options that the other APIs have for prompts and for long texts.
+  TextBatch BatchOf(std::vector<TextInput> items, const char* field);
   void RefuseKeys(std::initializer_list<absl::string_view> keys);
   void RefuseKeysBut(std::initializer_list<absl::string_view> keys);
 
@@ -61,6 +62,8 @@ class TextCall {
   JsonValue body_;  // It points into `http_`.
   absl::Status fault_;
 };
+
+std::optional<std::string> ModelInQuery(const HttpRequest& request);
 
 std::vector<TextInput> InputsOfTexts(std::vector<std::string> texts);
 

@@ -7,6 +7,7 @@
 #include "absl/strings/str_join.h"
 #include "engine/base/status.h"
 #include "server/base/text.h"
+#include "server/servables/text_ports.h"
 
 namespace inferry {
 namespace {
@@ -211,8 +212,12 @@ absl::Status CheckMember(const EnsemblePlan::Step& step,
     }
     mapped.insert(name);
   }
-  for (size_t i = 0; i < member.model_inputs.size(); ++i) {
-    const std::string& name = member.model_inputs[i].name;
+  const bool takes_texts = member.has_text_ports;
+  const size_t count =
+      takes_texts ? member.inputs.size() : member.model_inputs.size();
+  for (size_t i = 0; i < count; ++i) {
+    const std::string& name =
+        takes_texts ? member.inputs[i].name : member.model_inputs[i].name;
     if (!mapped.contains(name) &&
         !(gets_pictures && member.filled_by_picture[i]))
       return Invalid("its input ", Quoted(name), " is not in the input_map");
@@ -227,6 +232,14 @@ absl::Status CheckMember(const EnsemblePlan::Step& step,
 }
 
 }  // namespace
+
+const Signature& EnsemblePlan::Step::PortsOf(const Signature& member) const {
+  const bool maps_text = std::ranges::any_of(inputs, [](const Link& link) {
+    const auto& [port, tensor] = link;
+    return port == kTextInput;
+  });
+  return maps_text && member.text_view != nullptr ? *member.text_view : member;
+}
 
 absl::StatusOr<EnsemblePlan> EnsemblePlan::Make(
     const Signature& signature, std::span<const StatedStep> stated,
@@ -269,9 +282,10 @@ absl::Status EnsemblePlan::CheckFits(const Signature& signature,
         outputs[i], {"the ensemble", output.dtype, output.shape, has_batch}));
   }
   for (size_t i = 0; i < steps.size(); ++i) {
-    RETURN_IF_ERROR(Annotate(CheckMember(steps[i], members[i]->signature(),
-                                         signature.max_batch_size, views),
-                             steps[i].title));
+    RETURN_IF_ERROR(Annotate(
+        CheckMember(steps[i], steps[i].PortsOf(members[i]->signature()),
+                    signature.max_batch_size, views),
+        steps[i].title));
   }
   return absl::OkStatus();
 }

@@ -39,6 +39,10 @@ struct EnsemblePlan {
     int tensor;
   };
   struct Step {
+    // The ports of `member` that this step uses: those for texts, if it maps
+    // one.
+    const Signature& PortsOf(const Signature& member) const;
+
     std::string title;  // For messages: step 2 (model "resnet").
     std::string model;
     std::string version;

@@ -126,7 +126,7 @@ class EnsembleRun : public std::enable_shared_from_this<EnsembleRun> {
     absl::StatusOr<Inputs> inputs =
         CatchExceptions([&] { return TakeInputs(step); });
     const bool may_lack_row_axis =
-        inputs.ok() && member.signature().MayLoseRowAxis(*inputs);
+        inputs.ok() && PortsOf(step).MayLoseRowAxis(*inputs);
     member.Ask(std::move(query), std::move(inputs), child,
                [self = shared_from_this(), step, child,
                 may_lack_row_axis](const absl::StatusOr<Results>& results) {
@@ -167,8 +167,12 @@ class EnsembleRun : public std::enable_shared_from_this<EnsembleRun> {
     value = {};
   }
 
+  const Signature& PortsOf(int step) const {
+    return plan_.steps[step].PortsOf(request_.members[step]->signature());
+  }
+
   absl::StatusOr<Inputs> TakeInputs(int step) {
-    const Signature& member = request_.members[step]->signature();
+    const Signature& member = PortsOf(step);
     std::vector<WireTensor> given;
     std::unique_lock lock(mutex_);
     for (const auto& [name, tensor] : plan_.steps[step].inputs) {
@@ -186,7 +190,7 @@ class EnsembleRun : public std::enable_shared_from_this<EnsembleRun> {
 
   absl::StatusOr<Made> OutputsOf(int step, const Results& results,
                                  bool may_lack_row_axis) {
-    const Signature& member = request_.members[step]->signature();
+    const Signature& member = PortsOf(step);
     Made made;
     for (const auto& [name, tensor] : plan_.steps[step].outputs) {
       if (!IsNeeded(tensor)) continue;

@@ -6,7 +6,7 @@
 #include "engine/runtime/context.h"
 #include "server/servables/network/heads.h"
 #include "server/servables/network/text_heads.h"
-#include "server/servables/network/text_source.h"
+#include "server/servables/network/tokenizing.h"
 
 namespace inferry {
 

@@ -11,7 +11,7 @@ import onnxruntime
 from huggingface_hub import snapshot_download
 
 from inferry.v1.object_detector_pb2 import DetectRequest
-from scripts.demo import DETECTOR, MODEL_FILES
+from scripts.demo import DETECTOR
 from tests.bench.serving.harness import CORES, check_agreement, race, report
 from tests.bench.serving.tensors import expected_output, minilm_file, predict
 from tests.e2e import generated_models, wire
@@ -69,7 +69,8 @@ def behind_detr(folder, arguments):
     """MNIST with a deadline, while a client for each core calls DETR."""
     if not has_models():
         return
-    (folder / "detr").symlink_to(snapshot_download(DETECTOR, allow_patterns=MODEL_FILES))
+    files = ["*.json", "model.safetensors"]
+    (folder / "detr").symlink_to(snapshot_download(DETECTOR, allow_patterns=files))
     [file] = MNIST.glob("*.onnx")
     name = onnxruntime.InferenceSession(file).get_inputs()[0].name
     inputs = {name: np.random.default_rng(0).random((1, 1, 28, 28), np.float32)}

@@ -1,0 +1,28 @@
+#include "server/servables/text_batches.h"
+
+#include <utility>
+
+#include "engine/base/status.h"
+
+namespace inferry {
+
+absl::Status CheckTextCount(size_t count) {
+  if (count <= kMaxTexts) return absl::OkStatus();
+  return Invalid("a request may hold ", kMaxTexts, " texts, not ", count);
+}
+
+absl::StatusOr<TextBatch> BatchOfTexts(std::vector<std::string> texts,
+                                       std::vector<std::string> pairs) {
+  if (!pairs.empty() && pairs.size() != texts.size())
+    return Invalid("there are ", texts.size(), " texts, but ", pairs.size(),
+                   " to pair with them");
+  RETURN_IF_ERROR(CheckTextCount(texts.size()));
+  TextBatch batch;
+  for (size_t i = 0; i < texts.size(); ++i) {
+    TextInput& item = batch.items.emplace_back(TextInput{std::move(texts[i])});
+    if (!pairs.empty()) item.pair = std::move(pairs[i]);
+  }
+  return batch;
+}
+
+}  // namespace inferry
