@@ -13,6 +13,8 @@ BENCH_PEERS := .venv/bench-installed
 CLIENTS := .venv/clients/installed
 MXNET := build/mxnet/installed
 TORCH := build/torch/installed
+INFINITY := build/text-peers/infinity/installed
+LLAMA := build/text-peers/llama/installed
 DAEMONS := build/daemons/unpacked
 DEPLOY_TOOLS := build/kubernetes/installed
 VENV_PYTHON := .venv/bin/python
@@ -112,6 +114,10 @@ bench-growth: build $(VENV) ## Measure time and memory at ten times the usual si
 bench-serving: build $(CLIENTS) ## Time the server beside Triton and a bare echo; BENCH=... passes options
 	$(VENV_PYTHON) -m tests.bench.serving $(BENCH)
 
+bench-text: build $(VENV) ## Time embedding beside ONNX Runtime, infinity-emb and llama.cpp; BENCH=... passes options
+	$(if $(BENCH),,-$(MAKE) --keep-going $(TORCH) $(INFINITY) $(LLAMA))
+	$(VENV_PYTHON) -m tests.bench.text $(BENCH)
+
 bench-overload: build $(VENV) ## Time the server past its capacity and on one CPU; BENCH=... passes options
 	$(VENV_PYTHON) -m tests.bench.serving.overload $(BENCH)
 
@@ -186,6 +192,16 @@ $(DEPLOY_TOOLS):
 	rm -rf $(@D)
 	micromamba create --quiet --yes --prefix $(CURDIR)/$(@D) --channel conda-forge \
 	  kubernetes-server=1.34 kubernetes-client=1.34 etcd=3 kustomize=5 docker-compose rclone=1.73
+	@touch $@
+
+$(INFINITY): tests/bench/text/peer-requirements.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet --no-compile -r $<
+	@touch $@
+
+$(LLAMA):
+	rm -rf $(@D)
+	micromamba create --quiet --yes --prefix $(CURDIR)/$(@D) --channel conda-forge 'llama.cpp=9222=cpu*'
 	@touch $@
 
 # MXNet needs an old NumPy, and so an environment of its own.
