@@ -76,6 +76,13 @@ Work OnOneLine(Op op, int64_t checkpoints) {
   return {std::move(op), {RandomTensor({kCount})}, checkpoints};
 }
 
+// One head of one sequence.
+Work SelfAttention(int64_t length, int64_t depth, int64_t checkpoints) {
+  Tensors inputs(3, RandomTensor({length, depth}));
+  inputs.resize(5, Integers({2}, {0, length}));
+  return {op::Attention{1}, inputs, checkpoints};
+}
+
 // clang-format off
 constexpr auto kReferenceCases = std::to_array<Case>({
     {"Unary", [] { return OnOneLine(op::Unary{UnaryKind::kErf}, 8); }},
@@ -102,6 +109,7 @@ constexpr auto kReferenceCases = std::to_array<Case>({
     {"LayerNorm", [] { return Work{op::LayerNorm{1e-5},
         Tensors(3, RandomTensor({kCount})), 24}; }},
     {"MatMul", [] { return Work{op::MatMul{}, Tensors(2, RandomTensor({128, 128})), 8}; }},
+    {"Attention", [] { return SelfAttention(128, 16, 6); }},
     {"Conv", [] { return Work{op::Conv{Line(64)},
         {RandomTensor({1, 191, 16}), RandomTensor({16, 64, 16}), RandomTensor({16})}, 8}; }},
     {"Pool", [] { return Work{op::Pool{op::Pool::kMax, Line(256)},
@@ -138,6 +146,7 @@ constexpr auto kCpuCases = std::to_array<Case>({
     {"PoolOfLevels", [] { return Work{op::Pool{op::Pool::kMax, Line(1024)},
         {Constant(DType::kU8, {1, 2047, 8}, 3)}, 8}; }},
     {"RoiAlign", [] { return Work{op::RoiAlign{64, 64, 200, 1, true}, MapAndBox(9, 8, 1), 8}; }},
+    {"Attention", [] { return SelfAttention(384, 1024, 8); }},
     {"Forest", [] { return Work{Stumps(4096), {RandomTensor({256, 1})}, 8}; }},
     {"Resize", [] { return Work{op::Resize{{8 * kCount}, Interpolation::kLinear},
         {RandomTensor({9})}, 12}; }},
