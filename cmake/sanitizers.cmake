@@ -32,7 +32,8 @@ function(inferry_adjust_sanitized_targets)
 
   # The parsers report their coverage to libFuzzer. Unlike fuzzer-no-link, this
   # spelling fits the precompiled header.
-  foreach(parser tensor graph model onnx import vision proto_convert protocol web http console grpc tasks)
+  foreach(parser tensor graph model onnx import vision text download
+                 proto_convert protocol web http console grpc tasks)
     if(TARGET inferry_${parser})
       target_compile_options(inferry_${parser} PRIVATE
         -fsanitize-coverage=inline-8bit-counters,pc-table,trace-cmp)

@@ -65,7 +65,11 @@ std::string NextPageOf(CURL* curl) {
   return std::string(links.substr(begin, end - begin));
 }
 
-absl::Status AddListed(const std::string& page, HubFiles& files) {
+}  // namespace
+
+bool IsCommitId(absl::string_view text) { return IsHexadecimal(text, 40); }
+
+absl::Status AddListedFiles(const std::string& page, HubFiles& files) {
   ASSIGN_OR_RETURN(const Json list, Json::ParseList(page));
   for (const Json& entry : list.Items()) {
     if (entry["type"].String() != "file") continue;
@@ -81,10 +85,6 @@ absl::Status AddListed(const std::string& page, HubFiles& files) {
   }
   return list.status();
 }
-
-}  // namespace
-
-bool IsCommitId(absl::string_view text) { return IsHexadecimal(text, 40); }
 
 absl::StatusOr<std::string> HubClient::FindCommit() const {
   std::string text;
@@ -111,7 +111,7 @@ absl::StatusOr<HubFiles> HubClient::ListFiles(const std::string& commit) const {
     std::string page;
     ASSIGN_OR_RETURN(url, GetText(url, page));
     RETURN_IF_ERROR(
-        Annotate(AddListed(page, files), "the hub's list of files"));
+        Annotate(AddListedFiles(page, files), "the hub's list of files"));
   }
   return files;
 }

@@ -27,6 +27,10 @@ using HubFiles = std::map<std::string, HubFile>;
 
 bool IsCommitId(absl::string_view text);
 
+// Reads one page of the hub's list. Each path is plain, and each checksum is
+// hexadecimal or empty.
+absl::Status AddListedFiles(const std::string& page, HubFiles& files);
+
 // The token goes to the endpoint alone, wherever that redirects. A fault that
 // may pass is Unavailable. Checkpoint() may end a call. Thread-safe.
 class HubClient {

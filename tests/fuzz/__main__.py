@@ -9,7 +9,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from tests.fuzz import request_seeds, seeds, small_number_seeds
+from tests.fuzz import request_seeds, seeds, small_number_seeds, text_seeds
 
 # By name: the target, and what yields the seeds.
 CORPORA = {
@@ -18,6 +18,9 @@ CORPORA = {
     "tflite": ("tflite", small_number_seeds.tflite_files),
     "native": ("native", small_number_seeds.native_files),
     "configs": ("folder", seeds.config_folders),
+    "encoders": ("folder", text_seeds.encoder_folders),
+    "tokenizers": ("tokenizer", text_seeds.tokenizer_folders),
+    "hub": ("hub", text_seeds.hub_listings),
     "requests": ("request", request_seeds.requests),
 }
 # Instrumented and unoptimised, the code is some fifty times slower than a release.

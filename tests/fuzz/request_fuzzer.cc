@@ -20,6 +20,7 @@
 #include "tests/fuzz/support/folder.h"
 #include "tests/fuzz/support/libfuzzer.h"
 #include "tests/fuzz/support/mutation.h"
+#include "tests/fuzz/support/small_bert.h"
 #include "tests/threads/stack.h"
 
 namespace inferry::fuzz {
@@ -39,6 +40,13 @@ class Target {
     test::WriteModel(models_.path() / "detect", "[-1, 3, 2, 2]", "Reshape",
                      R"x("shape": "(0, 2, 6)")x",
                      image + R"("detector": {"head": "ssd"})");
+    WriteSmallBert(models_.path() / "embedder", "BertModel", {});
+    WriteSmallBert(models_.path() / "reranker", "BertForSequenceClassification",
+                   {"score"});
+    WriteSmallBert(models_.path() / "moods", "BertForSequenceClassification",
+                   {"sad", "glad"});
+    WriteSmallBert(models_.path() / "tagger", "BertForTokenClassification",
+                   {"O", "B-PER", "I-PER"});
     if (!stack_.repository.Start().ok() || !stack_.repository.AllReady())
       std::abort();
     AddTaskMethods(stack_.tasks, methods_);
@@ -140,12 +148,7 @@ bool ChangeRequest(std::string& input, Random& random) {
   if (head_end == std::string::npos || random() % 8 == 0)
     return ReplaceNumber(input, random);
   std::string body = input.substr(head_end + 4);
-  if (random() % 2 == 0 || !ReplaceNumber(body, random)) {
-    const size_t size = body.size();
-    body.resize(size + 64);
-    body.resize(LLVMFuzzerMutate(reinterpret_cast<uint8_t*>(body.data()), size,
-                                 body.size()));
-  }
+  ChangeText(body, random);
   input = absl::StrCat(input.substr(0, number), kLength, body.size(),
                        "\r\n\r\n", body);
   return true;

@@ -1,4 +1,4 @@
-"""Sound requests and Triton configs, for the three models of request_fuzzer.cc."""
+"""Sound requests and Triton configs, for the models of request_fuzzer.cc."""
 
 import gzip
 import json
@@ -12,6 +12,7 @@ from tests.fuzz.seeds import pictures
 
 RAW = np.float32([1, 2]).tobytes()
 DATATYPES = ["FP32", "FP16", "BF16", "FP64", "INT8", "INT32", "INT64", "UINT64", "BOOL", "BYTES"]
+TEXTS = ["Ab, ça [SEP] 東 🙂", "", "a b c " * 7]
 CONFIG = """name: "add" platform: "onnxruntime_onnx" max_batch_size: 8  # Modèle
 input [{ name: "x" data_type: TYPE_FP32 dims: [1, 2] reshape { shape: [2] } }]
 output [{ name: "y_output" data_type: TYPE_FP32 dims: [2] label_filename: "labels.txt" }]
@@ -105,9 +106,63 @@ def grpc_calls():
         yield f"{service}/{method}", triton.ModelReadyRequest(name="add", version="1")
 
 
+def text_requests():
+    tei = {"truncate": True, "truncation_direction": "Left"}
+    for path, body in [
+        ("/v1/models/embedder:embed", {"texts": TEXTS, "normalize": True, "dimensions": 2}),
+        ("/v1/models/embedder:embed", {"texts": "a", "prompt_name": "query"}),
+        ("/v1/models/reranker:rerank", {"query": "a b", "documents": TEXTS, "top_k": 2}),
+        ("/v1/models/moods:classify", {"texts": TEXTS, "text_pairs": TEXTS, "top_k": 1}),
+        ("/v1/models/tagger:classify", {"texts": TEXTS, "refuse_long_texts": False}),
+        ("/v1/embeddings", {"model": "embedder", "input": TEXTS, "encoding_format": "base64"}),
+        ("/embeddings", {"input": [[2, 5, 6, 3], [2, 3]], "dimensions": 3, "truncate": False}),
+        ("/v1/rerank", {"query": "a", "documents": TEXTS, "top_n": 1, "return_documents": True}),
+        ("/v2/rerank", {"model": "reranker", "query": "", "documents": [{"text": "b"}]}),
+        ("/embed", {"inputs": TEXTS, "normalize": False, "prompt_name": "query", **tei}),
+        ("/embed?model=embedder", {"inputs": [2, 5, 3], "dimensions": 1}),
+        (
+            "/similarity",
+            {"inputs": {"source_sentence": "a", "sentences": TEXTS}, "parameters": tei},
+        ),
+        ("/rerank", {"query": "a", "texts": TEXTS, "raw_scores": True, "return_text": True}),
+        ("/predict?model=moods", {"inputs": [["a"], ["b", "c"]], "parameters": {"top_k": 1}}),
+        ("/predict", {"model": "tagger", "inputs": TEXTS[0], "aggregation_strategy": "first"}),
+        ("/tokenize?model=embedder", {"inputs": TEXTS, "prompt_name": "query", **tei}),
+        ("/tokenize?model=tagger", {"inputs": TEXTS[0], "add_special_tokens": False}),
+        ("/?model=moods", {"inputs": ["a", "b"]}),
+    ]:
+        yield http(path, json.dumps(body, ensure_ascii=False).encode())
+    for path in ("/v1/models", "/v1/models/embedder", "/info?model=moods", "/v2/models/tagger"):
+        yield http(path, method="GET")
+    text = {"name": "text", "datatype": "BYTES", "shape": [len(TEXTS), 1], "data": TEXTS}
+    for model in ("embedder", "moods", "tagger"):
+        yield infer(model, {"inputs": [text]})
+    yield infer("reranker", {"inputs": [text, {**text, "name": "text_pair"}]})
+
+
+def text_calls():
+    pair = {"texts": TEXTS, "text_pairs": TEXTS}
+    for method, fields in [
+        ("Embed", {"model": "embedder", "texts": TEXTS, "prompt_name": "query", "dimensions": 2}),
+        ("Embed", {"texts": TEXTS, "normalize": True, "refuse_long_texts": True}),
+        ("Rerank", {"model": "reranker", "query": "a", "documents": TEXTS, "top_k": 2}),
+        ("Classify", {"model": "moods", "top_k": 1, **pair}),
+        ("Classify", {"model": "tagger", "texts": TEXTS}),
+        ("Predict", {"model": "reranker", **pair}),
+    ]:
+        request = getattr(predictor_pb2, f"{method}Request")(**fields)
+        for kind in ("", "Stream"):
+            yield f"inferry.v1.Predictor/{kind}{method}", request
+    text = {"name": "text", "datatype": "BYTES", "shape": [1, 1]}
+    text["contents"] = {"bytes_contents": [b"a b"]}
+    request = triton.ModelInferRequest(model_name="tagger", inputs=[text])
+    yield "inference.GRPCInferenceService/ModelInfer", request
+
+
 def requests():
     yield from http_requests()
-    for method, message in grpc_calls():
+    yield from text_requests()
+    for method, message in [*grpc_calls(), *text_calls()]:
         yield f"/{method}\n".encode() + message.SerializeToString(deterministic=True)
     yield b"/grpc.health.v1.Health/Check\n\x0a\x01x"
     reflection = b"/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo\n"

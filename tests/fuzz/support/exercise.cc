@@ -11,6 +11,7 @@
 #include "engine/runtime/context.h"
 #include "engine/runtime/network.h"
 #include "engine/tensor/convert.h"
+#include "engine/text/text_model.h"
 #include "engine/vision/vision_model.h"
 
 namespace inferry::fuzz {
@@ -43,12 +44,45 @@ absl::Status RunOnPicture(const Network& network, VisionModel& vision,
              : vision.Classify(outputs, 0, 3).status();
 }
 
-absl::Status Exercise(const std::string& path, absl::string_view picture) {
+// In one run, which a model that is not packed allows only for a single text.
+absl::Status RunOnTexts(const Network& network, const TextModel& model,
+                        const TextBatch& batch) {
+  ASSIGN_OR_RETURN(const std::vector<PreparedText> texts, model.Prepare(batch));
+  Tensors inputs;
+  for (size_t i = 0; i < network.inputs().size(); ++i) {
+    Tensors pieces;
+    for (const PreparedText& text : texts) pieces.push_back(text.inputs[i]);
+    ASSIGN_OR_RETURN(inputs.emplace_back(), JoinRows(pieces));
+  }
+  ASSIGN_OR_RETURN(const Tensors outputs, network.Run(inputs));
+  for (int64_t i = 0; i < std::ssize(texts); ++i) {
+    const TextModel::Row row = {outputs, i, texts[i]};
+    CheckNotOurFault(model.Embed(row).status());
+    CheckNotOurFault(model.Embed(row, {true, 1}).status());
+    CheckNotOurFault(model.Classify(row, batch.items[i].text).status());
+    CheckNotOurFault(model.Score(row).status());
+  }
+  return absl::OkStatus();
+}
+
+absl::Status RunOnText(const Network& network, const TextModel& model,
+                       const std::string& text) {
+  CheckNotOurFault(RunOnTexts(network, model, {.items = {{text, "a pair"}}}));
+  TextBatch batch = {.items = {{text}}};
+  if (model.spec()->is_packed) batch.items.push_back({""});
+  return RunOnTexts(network, model, batch);
+}
+
+absl::Status Exercise(const std::string& path, absl::string_view picture,
+                      const std::string& text) {
   ASSIGN_OR_RETURN(Model model, LoadModel(path));
   VisionModel vision(model, kMaxInputElements);
+  const TextModel text_model(model);
   ASSIGN_OR_RETURN(const auto network,
                    Network::Create(std::move(model.graph), SmallContext(),
                                    {.warm_up = false}));
+  if (text_model.CanTakeTexts().ok())
+    return RunOnText(*network, text_model, text);
   Tensors inputs;
   for (const DataDesc& desc : network->inputs()) {
     Shape shape = desc.shape;
@@ -77,8 +111,14 @@ void CheckNotOurFault(const absl::Status& status) {
   std::abort();
 }
 
-void ExerciseModel(const std::string& path, absl::string_view picture) {
-  CheckNotOurFault(Exercise(path, picture));
+void ExerciseModel(const std::string& path, absl::string_view picture,
+                   const std::string& text) {
+  CheckNotOurFault(Exercise(path, picture, text));
+}
+
+void Require(bool holds, const char* claim) {
+  if (!holds)
+    CheckNotOurFault(absl::InternalError(absl::StrCat("not true: ", claim)));
 }
 
 }  // namespace inferry::fuzz

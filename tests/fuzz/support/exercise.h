@@ -15,8 +15,12 @@ namespace inferry::fuzz {
 void CheckNotOurFault(const absl::Status& status);
 
 // Loads and compiles the model, and runs it within small limits: on `picture`
-// if it can, and otherwise on made-up tensors.
-void ExerciseModel(const std::string& path, absl::string_view picture = "");
+// or `text` if it can, and otherwise on made-up tensors.
+void ExerciseModel(const std::string& path, absl::string_view picture = "",
+                   const std::string& text = "");
+
+// Aborts unless it holds.
+void Require(bool holds, const char* claim);
 
 }  // namespace inferry::fuzz
 

@@ -11,7 +11,7 @@
 namespace inferry::fuzz {
 namespace {
 
-bool IsPlain(absl::string_view name) {
+bool IsPlainPart(absl::string_view name) {
   return !name.empty() && name.size() < 64 && name[0] != '.' &&
          std::ranges::all_of(
              name,
@@ -21,11 +21,18 @@ bool IsPlain(absl::string_view name) {
              });
 }
 
+bool IsPlain(absl::string_view name) {
+  const size_t slash = name.find('/');
+  return IsPlainPart(name.substr(0, slash)) &&
+         (slash == absl::string_view::npos ||
+          IsPlainPart(name.substr(slash + 1)));
+}
+
 }  // namespace
 
 Files Unbundle(absl::string_view input) {
   Files files;
-  for (const absl::string_view part : absl::StrSplit(input, "\n==== ")) {
+  for (const absl::string_view part : absl::StrSplit(input, kFileMark)) {
     std::pair<std::string, std::string> file =
         absl::StrSplit(part, absl::MaxSplits('\n', 1));
     if (IsPlain(file.first)) files.insert(std::move(file));
@@ -38,6 +45,9 @@ Folder::Folder(const Files& files) {
   if (mkdtemp(name.data()) == nullptr) std::abort();
   path_ = name;
   for (const auto& [file, bytes] : files) {
+    const std::filesystem::path parent = (path_ / file).parent_path();
+    if (std::filesystem::is_regular_file(parent)) continue;
+    std::filesystem::create_directory(parent);
     if (!WriteFile(path_ / file, bytes).ok()) std::abort();
   }
 }

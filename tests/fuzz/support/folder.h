@@ -13,7 +13,10 @@ namespace inferry::fuzz {
 
 using Files = std::map<std::string, std::string>;
 
-// Each file follows "\n==== NAME\n". One whose name is not plain is left out.
+inline constexpr const char* kFileMark = "\n==== ";
+
+// Each file follows kFileMark, its name and a newline. One whose name is not
+// plain, or is more than one folder deep, is left out.
 Files Unbundle(absl::string_view input);
 
 // A temporary folder that holds `files` while it lives.

@@ -6,9 +6,33 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "tests/fuzz/support/folder.h"
 #include "tests/fuzz/support/libfuzzer.h"
 
 namespace inferry::fuzz {
+namespace {
+
+// What follows some colon, comma or bracket, up to the end of a JSON value.
+absl::string_view AnyJsonValue(absl::string_view text, Random& random) {
+  const size_t mark = text.find_first_of(":,[", random() % text.size());
+  if (mark == absl::string_view::npos) return {};
+  size_t end = mark + 1;
+  bool is_quoted = false;
+  for (int depth = 0; end < text.size(); ++end) {
+    const char c = text[end];
+    if (c == '\\') ++end;
+    if (c == '"') is_quoted = !is_quoted;
+    if (is_quoted) continue;
+    if (c == '[' || c == '{') ++depth;
+    if (c == ']' || c == '}') --depth;
+    if (depth < 0 || (depth == 0 && (c == ',' || c == ':'))) break;
+  }
+  return text.substr(mark + 1, end - mark - 1);
+}
+
+}  // namespace
 
 int64_t AwkwardInteger(Random& random) {
   if (random() % 2 == 0) return static_cast<int64_t>(random() % 12) - 3;
@@ -40,6 +64,43 @@ bool ReplaceNumber(std::string& text, Random& random) {
   text.replace(start, end - start,
                random() % 5 == 0 ? absl::StrCat(AwkwardReal(random))
                                  : absl::StrCat(AwkwardInteger(random)));
+  return true;
+}
+
+bool ReplaceJsonValue(std::string& text, Random& random) {
+  constexpr auto kValues = std::to_array<const char*>(
+      {"null", "true", "false", "0", "[]", "{}", "[[]]", R"("")", R"(" ")",
+       R"("\u0000")", R"("../a")", R"("\ud83d\ude42\u0301")"});
+  if (text.empty()) return false;
+  const absl::string_view old = AnyJsonValue(text, random);
+  if (old.empty()) return false;
+  std::string value(random() % 2 == 0 ? kValues[random() % kValues.size()]
+                                      : AnyJsonValue(text, random));
+  if (random() % 8 == 0) absl::StrAppend(&value, ",", old);
+  text.replace(old.data() - text.data(), old.size(), value);
+  return true;
+}
+
+void ChangeText(std::string& text, Random& random) {
+  const auto way = random() % 3;
+  if ((way == 0 && ReplaceNumber(text, random)) ||
+      (way == 1 && ReplaceJsonValue(text, random)))
+    return;
+  const size_t size = text.size();
+  text.resize(size + 64);
+  text.resize(LLVMFuzzerMutate(reinterpret_cast<uint8_t*>(text.data()), size,
+                               text.size()));
+}
+
+bool ChangeOneFile(std::string& bundle, Random& random) {
+  std::vector<std::string> parts = absl::StrSplit(bundle, kFileMark);
+  if (parts.size() < 2) return false;
+  std::string& part = parts[1 + random() % (parts.size() - 1)];
+  const size_t start = part.find('\n') + 1;
+  std::string content = part.substr(start);
+  ChangeText(content, random);
+  part.replace(start, std::string::npos, content);
+  bundle = absl::StrJoin(parts, kFileMark);
   return true;
 }
 
