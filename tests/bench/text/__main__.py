@@ -24,7 +24,7 @@ def parse_arguments(argv):
         help=f"{', '.join(contest.CONTESTANTS)} (all)",
     )
     parser.add_argument("--rounds", type=int, default=5, help="turns that each side takes (5)")
-    parser.add_argument("--texts", type=int, default=192, help="texts in a turn (192)")
+    parser.add_argument("--texts", type=int, default=128, help="texts in a turn (128)")
     arguments = parser.parse_args(argv)
     if not set(arguments.parts) <= set(PARTS):
         parser.error(f"a PART is one of {', '.join(PARTS)}")

@@ -142,8 +142,9 @@ class Contest:
         for name, (seconds, *_) in results.items():
             report(name, sum(lengths) / seconds, "tokens/s", 0)
         report_speed_ups(results)
+        print("  The least cosine to ONNX Runtime on lone texts:")
         for name, (*_, least) in results.items():
-            report(f"Least cosine: {name}", least.min(), digits=6)
+            report(f"  {name}", least.min(), digits=6)
         for name in clients:
             report(f"The clients of {name}", results[name][1], "cores", 3)
 
@@ -178,4 +179,4 @@ def base(work, arguments):
     """A token is eight times the work, so there are fewer texts."""
     with contextlib.ExitStack() as stack:
         contest = Contest(stack, models.base(), work, arguments)
-        contest.throughput(max(arguments.texts // 6, 1), ["inferry", "onnxruntime"])
+        contest.throughput(max(arguments.texts // 8, 1), ["inferry", "onnxruntime"])
