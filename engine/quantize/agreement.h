@@ -38,8 +38,8 @@ class Agreement {
 
   // From 0 to 1. For classes and objects, the share of the probability that has
   // moved. For tensors, or if no object was found at all, the mean relative L2
-  // error of the worst output, or of the embeddings. It is 1 if Detect would
-  // refuse any answer.
+  // error of the worst output, or of the worst embedding. It is 1 if Detect
+  // would refuse any answer.
   double error() const;
 
   // Of the embeddings of a text: the mean, and the least.
@@ -76,6 +76,7 @@ class Agreement {
   double moved_ = 0;
   double weight_ = 0;
   std::vector<double> output_errors_;
+  double farthest_embedding_ = 0;
   double cosines_ = 0;
   double least_cosine_ = 1;
   int64_t samples_ = 0;

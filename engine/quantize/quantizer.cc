@@ -15,6 +15,7 @@
 #include "engine/quantize/pixel_levels.h"
 #include "engine/quantize/rewrite.h"
 #include "engine/quantize/samples.h"
+#include "engine/quantize/smooth.h"
 #include "engine/runtime/context.h"
 #include "engine/runtime/network.h"
 
@@ -232,7 +233,9 @@ class Quantizer {
     ASSIGN_OR_RETURN(
         const StatisticsById statistics,
         Observe(Spread(calibrating_, kMostSurveySamples), "Surveying"));
-    ASSIGN_OR_RETURN(auto equalized, Equalize(*graph_, statistics));
+    ASSIGN_OR_RETURN(auto equalized, samples_.are_texts()
+                                         ? Smooth(*graph_, statistics)
+                                         : Equalize(*graph_, statistics));
     Adopt(std::move(equalized));
     return absl::OkStatus();
   }

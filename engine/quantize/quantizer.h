@@ -17,7 +17,7 @@
 namespace inferry::quantize {
 
 inline constexpr double kDefaultTolerance = 0.05;
-// A mean cosine of 0.995, which leaves most texts above 0.99.
+// A cosine of 0.995 for every sample, which leaves room for unseen texts.
 inline constexpr double kDefaultEmbeddingTolerance = 0.1;
 
 struct Options {

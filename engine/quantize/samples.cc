@@ -158,6 +158,8 @@ absl::StatusOr<Samples> Samples::Open(const std::string& folder,
   Samples samples(model);
   for (const std::string& path : found.texts)
     RETURN_IF_ERROR(samples.AddTexts(path));
+  if (samples.are_texts() && samples.text_.CanEmbed().ok())
+    samples.AddShortTexts();
   if (!found.pictures.empty())
     RETURN_IF_ERROR(samples.AddPictures(found.pictures));
   ASSIGN_OR_RETURN(std::vector<Files> groups,
@@ -188,6 +190,19 @@ absl::Status Samples::AddPictures(const Files& pictures) {
     files_.push_back({path});
   }
   return absl::OkStatus();
+}
+
+// In a text of a word or two, the special tokens' errors do not average out.
+void Samples::AddShortTexts() {
+  for (int number = 0;
+       const char* text :
+       {"Thank you.", "yes", "Okay", "Sorry?", "!", "Goodbye", "Please do.",
+        "no way", "Well done!", "7", "Welcome!", "Why not?", "Many thanks",
+        "Stop.", "What?", "Cheers!"}) {
+    entries_.push_back({files_.size(), ++number});
+    texts_.push_back({text});
+  }
+  files_.push_back({"the built-in short texts"});
 }
 
 absl::Status Samples::AddTexts(const std::string& path) {

@@ -52,6 +52,7 @@ class Samples {
 
   absl::Status AddPictures(const Files& pictures);
   absl::Status AddTexts(const std::string& path);
+  void AddShortTexts();
   absl::StatusOr<ReadyInputs> ReadPictureOrTensors(size_t index);
   absl::Status AddTensors(Files files, bool is_batchable);
   absl::Status LoadTensors(size_t files);
