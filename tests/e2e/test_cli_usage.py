@@ -11,6 +11,8 @@ from tests.e2e.server_process import ROOT
 COMMANDS = [
     "detect",
     "classify",
+    "embed",
+    "rerank",
     "predict",
     "models",
     "load",

@@ -18,7 +18,16 @@ from tests.e2e.oracle import damaged_picture, picture
 from tests.e2e.server_process import http_get, run_server
 
 METHODS = {
-    "inferry.v1.Predictor": ["Predict", "StreamPredict", "Classify", "StreamClassify"],
+    "inferry.v1.Predictor": [
+        "Predict",
+        "StreamPredict",
+        "Classify",
+        "StreamClassify",
+        "Embed",
+        "StreamEmbed",
+        "Rerank",
+        "StreamRerank",
+    ],
     "inferry.v1.ObjectDetector": ["Detect", "StreamDetect"],
     "inferry.v1.Models": ["List", "Describe", "Load", "Unload"],
     "grpc.health.v1.Health": ["Check", "Watch"],
