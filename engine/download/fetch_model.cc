@@ -51,7 +51,8 @@ absl::StatusOr<std::string> Fetch(const HubName& model,
   absl::StatusOr<std::string> cached = FromCache(cache);
   // Unavailable would tell of Inferry's own server.
   if (!cached.ok())
-    return absl::FailedPreconditionError(path.status().message());
+    return absl::FailedPreconditionError(
+        absl::StrCat(path.status().message(), "; ", cached.status().message()));
   reports.warn(absl::StrCat(
       model.repository(), " comes from the cache: ", path.status().message()));
   return cached;

@@ -82,9 +82,9 @@ class Quantizer {
         context_(context),
         graph_(std::move(graph)),
         samples_(std::move(samples)) {
-    for (size_t i = 0; i < samples_.size(); ++i) {
+    for (size_t i = 0; i < samples_.given(); ++i) {
       const bool is_held_out =
-          samples_.size() >= kFewestToSplit && (i + 1) % kHeldOutStride == 0;
+          samples_.given() >= kFewestToSplit && (i + 1) % kHeldOutStride == 0;
       (is_held_out ? held_out_ : calibrating_).push_back(i);
     }
     FindLayers();
@@ -100,8 +100,9 @@ class Quantizer {
     RETURN_IF_ERROR(EqualizeChannels());
     RETURN_IF_ERROR(UsePixelLevels());
     RETURN_IF_ERROR(Calibrate());
-    const Indices trials = Spread(calibrating_, kMostTrialSamples);
-    const Indices& checks = held_out_.empty() ? calibrating_ : held_out_;
+    const Indices trials = WithBuiltIn(Spread(calibrating_, kMostTrialSamples));
+    const Indices checks =
+        WithBuiltIn(held_out_.empty() ? calibrating_ : held_out_);
     RETURN_IF_ERROR(KeepSensitiveLayers(trials, "Trying"));
     const size_t chosen = layers_.size();
     if (checks != trials) {
@@ -134,6 +135,12 @@ class Quantizer {
  private:
   using StatisticsById = std::unordered_map<int, Statistics>;
   using SeeInput = std::function<void(size_t layer, const Tensor& input)>;
+
+  Indices WithBuiltIn(Indices indices) const {
+    for (size_t i = samples_.given(); i < samples_.size(); ++i)
+      indices.push_back(i);
+    return indices;
+  }
 
   void FindLayers() {
     usable_.assign(graph_->value_count(), true);
@@ -232,7 +239,8 @@ class Quantizer {
   absl::Status EqualizeChannels() {
     ASSIGN_OR_RETURN(
         const StatisticsById statistics,
-        Observe(Spread(calibrating_, kMostSurveySamples), "Surveying"));
+        Observe(WithBuiltIn(Spread(calibrating_, kMostSurveySamples)),
+                "Surveying"));
     ASSIGN_OR_RETURN(auto equalized, samples_.are_texts()
                                          ? Smooth(*graph_, statistics)
                                          : Equalize(*graph_, statistics));
@@ -263,7 +271,7 @@ class Quantizer {
       covariances[i].Add(input);
     };
     ASSIGN_OR_RETURN(const StatisticsById statistics,
-                     Observe(calibrating_, "Calibrating", see));
+                     Observe(WithBuiltIn(calibrating_), "Calibrating", see));
     usable_.assign(usable_.size(), false);
     for (const auto& [id, seen] : statistics) {
       usable_[id] = seen.usable();

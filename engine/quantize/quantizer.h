@@ -17,7 +17,8 @@
 namespace inferry::quantize {
 
 inline constexpr double kDefaultTolerance = 0.05;
-// A cosine of 0.995 for every sample, which leaves room for unseen texts.
+// A cosine of 0.995 for each sample that is judged, which leaves room for
+// unseen texts.
 inline constexpr double kDefaultEmbeddingTolerance = 0.1;
 
 struct Options {

@@ -201,6 +201,7 @@ void Samples::AddShortTexts() {
         "Stop.", "What?", "Cheers!"}) {
     entries_.push_back({files_.size(), ++number});
     texts_.push_back({text});
+    ++built_in_;
   }
   files_.push_back({"the built-in short texts"});
 }

@@ -33,6 +33,8 @@ class Samples {
                                       const Model& model, bool is_batchable);
 
   size_t size() const { return entries_.size(); }  // At least 1.
+  // The user's come first. The rest are built in, as hard cases.
+  size_t given() const { return size() - built_in_; }
   bool are_pictures() const { return are_pictures_; }
   bool are_texts() const { return !texts_.empty(); }
 
@@ -62,6 +64,7 @@ class Samples {
   std::vector<TextInput> texts_;  // By entry.
   std::vector<DataDesc> inputs_;
   bool are_pictures_ = false;
+  size_t built_in_ = 0;
   std::vector<Files> files_;
   std::vector<Entry> entries_;
   // The files that were read last.

@@ -49,7 +49,8 @@ absl::Status NameSoleInput(const Signature& signature, InferRequest& request) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<Inputs> Bind(const Signature& signature, InferRequest& request) {
+absl::StatusOr<Inputs> Bind(const Signature& signature, bool is_ensemble,
+                            InferRequest& request) {
   if (request.sole_input) RETURN_IF_ERROR(NameSoleInput(signature, request));
   std::set<absl::string_view> asked;
   for (const AskedOutput& output : request.outputs) {
@@ -63,11 +64,12 @@ absl::StatusOr<Inputs> Bind(const Signature& signature, InferRequest& request) {
     RETURN_IF_ERROR(request.text_fault);
     inputs.texts->prompt_name = std::move(request.prompt_name);
     inputs.texts->refuses_long_texts = request.refuses_long_texts;
-  } else if (!inputs.pictures.empty() &&
+  } else if (is_ensemble && !inputs.pictures.empty() &&
              (request.prompt_name || request.refuses_long_texts)) {
     // An ensemble's strings may be texts, but its members get no parameters.
     return Invalid(
-        "only a text model itself takes `prompt_name` and `refuse_long_texts`");
+        "an ensemble cannot pass on `prompt_name`, `refuse_long_texts` or "
+        "`truncate`");
   }
   return inputs;
 }
@@ -105,8 +107,8 @@ void Inference::Infer(InferRequest request, Reply<WireTensor> reply) const {
   if (!found.ok()) return reply(ToProtocolStatus(found.status()));
   const Servable& model = **found;
   const Signature& signature = model.signature().ViewFor(request.inputs);
-  absl::StatusOr<Inputs> inputs =
-      CatchExceptions([&] { return Bind(signature, request); });
+  absl::StatusOr<Inputs> inputs = CatchExceptions(
+      [&] { return Bind(signature, model.network() == nullptr, request); });
   const bool may_lack_row_axis =
       inputs.ok() && signature.MayLoseRowAxis(*inputs);
   PredictQuery query;

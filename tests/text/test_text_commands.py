@@ -150,7 +150,7 @@ def test_a_quantised_encoder_is_close_and_still_batches(start_server, text_model
         "--output",
         tmp_path / "int8",
     ).stdout
-    assert "60 texts" in report, "three in four of the 64 given and the 16 built in"
+    assert "48 texts" in report
     assert float(re.search(r"([\d.]+) at least", report)[1]) >= 0.995
     assert int(re.search(r"(\d+) in int8", report)[1]) > 6
     server = start_server(tmp_path / "int8", "--threads", 2)

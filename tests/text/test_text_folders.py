@@ -112,6 +112,7 @@ def test_old_names_of_weights_and_files_as_editors_save_them(start_server, tmp_p
 
 def test_a_module_file_named_after_the_family(start_server, tmp_path):
     folder = cases.write_model("embedder", tmp_path / "old")
+    update(folder / "sentence_bert_config.json", model_args={"trust_remote_code": True})
     (folder / "sentence_bert_config.json").rename(folder / "sentence_distilbert_config.json")
     assert_close(
         embed(start_server(folder), "old", cases.TEXTS), cases.expected("embedder")["embed"]
@@ -250,6 +251,7 @@ def test_a_last_layer_that_is_read_at_one_token_computes_only_that(text_models):
         ),
         ("embedder", "config.json", {"vocab_size": 20}, "vocab_size in config.json is 20"),
         ("embedder", "adapter_config.json", {"peft_type": "LORA"}, "adapter_config.json"),
+        ("embedder", "tokenizer_config.json", {"mask_token": "[Q]"}, '"[Q]"'),
         ("embedder", "added_tokens.json", {"stove": 390}, '"stove"'),
         ("embedder", "tokenizer_config.json", {"additional_special_tokens": ["[Q]"]}, '"[Q]"'),
         (

@@ -267,6 +267,8 @@ def test_text_ports_are_checked(text_server, model, inputs, parameters, complain
             "candidate_labels",
         ),
         ("/?model=embedder", {"inputs": "a", "parameters": {"targets": ["b"]}}, "targets"),
+        ("/embed?model=embedder", {"inputs": "a", "parameters": {"max_length": 3}}, "max_length"),
+        ("/v1/embeddings?model=embedder", {"input": "a", "normalize": False}, "can only be true"),
         ("/embed?model=embedder", {"inputs": "a", "prompt": "b"}, "`prompt`"),
         ("/embed?model=embedder", {"inputs": "a", "model": "mpnet-mean"}, "differ in `model`"),
         ("/v1/embeddings?model=embedder", {"input": "a", "input_type": "query"}, "input_type"),
@@ -291,6 +293,12 @@ def test_no_field_that_changes_the_answer_is_ignored(text_server, path, body, co
     status, _, reply = post(text_server, path, body)
     assert status in (400, 422)
     assert complaint in str(reply)
+
+
+def test_other_providers_fields_may_ask_for_what_is_done_anyway(text_server):
+    idle = {"normalized": True, "embedding_type": "float", "late_chunking": False}
+    [one] = ask(text_server, "/v1/embeddings", model="embedder", input=TEXTS[0], **idle)["data"]
+    assert_close(one["embedding"], cases.expected("embedder")["embed"][0])
 
 
 def test_a_body_may_begin_with_a_byte_order_mark(text_server):

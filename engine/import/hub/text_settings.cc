@@ -73,7 +73,13 @@ absl::Status CheckSentenceOptions(const TextFiles& files) {
         "query_expansion", "model_args", "model_kwargs", "config_args",
         "config_kwargs", "tokenizer_args", "processor_kwargs",
         "tokenizer_name_or_path"}) {
-    if (!module[key].is_null() && module[key].Dump() != "{}")
+    // No code of a model's own ever runs, so leave to run it changes nothing.
+    const auto is_idle = [](const std::string& option) {
+      return option == "trust_remote_code";
+    };
+    const Json value = module[key];
+    if (value.is_object() ? !std::ranges::all_of(value.Keys(), is_idle)
+                          : !value.is_null())
       return refuse(key);
   }
   return absl::OkStatus();

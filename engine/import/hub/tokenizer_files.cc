@@ -72,6 +72,13 @@ absl::Status CheckNoFurtherTokens(HubFolder& folder, const Json& config,
       std::ranges::for_each(tokens.Items(), add);
     }
   }
+  for (const Json& file : {config, specials}) {
+    for (const std::string& key : file.Keys()) {
+      if (key.ends_with("_token") &&
+          (file[key].is_string() || file[key].is_object()))
+        add(file[key]);
+    }
+  }
   std::set<std::string> known;
   for (const Json& token : whole["added_tokens"].Items())
     known.insert(token["content"].String());

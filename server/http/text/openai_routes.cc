@@ -63,9 +63,13 @@ void WriteEmbeddings(const Answer<TextEmbedding>& answer, bool in_base64,
 
 void Embed(TextCall& call, const HttpRespond& respond) {
   // Other providers' additions, which would change the answer.
-  call.RefuseKeys({"input_type", "task", "normalized", "embedding_type",
-                   "late_chunking", "output_dimension", "output_dtype",
-                   "truncate_prompt_tokens"});
+  call.RefuseKeys(
+      {"input_type", "task", "output_dimension", "truncate_prompt_tokens"});
+  for (const char* key : {"normalize", "normalized"})
+    call.RefuseUnless(key, "true");
+  for (const char* key : {"embedding_type", "output_dtype"})
+    call.RefuseUnless(key, "float");
+  call.RefuseUnless("late_chunking", "false");
   TextBatch batch = call.BatchOf(call.TextsOrTokens(call["input"]), "input");
   const std::string format = call.String("encoding_format").value_or("float");
   if (format != "float" && format != "base64")

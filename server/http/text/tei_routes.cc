@@ -162,8 +162,7 @@ void Predict(TextCall& call, const HttpRespond& respond, bool nests_classes) {
     items.push_back(ReadTextOrPair(call, item));
   call.RefuseKeys({"function_to_apply", "ignore_labels", "stride",
                    "candidate_labels", "targets"});
-  if (call.String("aggregation_strategy").value_or("first") != "first")
-    call.Fail(Invalid("`aggregation_strategy` can only be first"));
+  call.RefuseUnless("aggregation_strategy", "first");
   const int top_k = call.Count("top_k", 1);
   const ClassifyQuery query = {top_k > 0 ? top_k : INT_MAX, ScoringOf(call)};
   const auto write = [=](const Answer<TextClasses>& answer, JsonWriter& json) {

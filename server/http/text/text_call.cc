@@ -126,7 +126,7 @@ std::vector<TextInput> TextCall::TextsOrTokens(const JsonValue& value) {
 }
 
 TextBatch TextCall::BatchOf(std::vector<TextInput> items, const char* field) {
-  RefuseKeys({"prompt", "instruction"});
+  RefuseKeys({"prompt", "instruction", "max_length"});
   TextBatch batch = {.items = std::move(items),
                      .prompt_name = String("prompt_name"),
                      .refuses_long_texts = !Bool("truncate").value_or(true) ||
@@ -145,6 +145,12 @@ void TextCall::RefuseKeys(std::initializer_list<absl::string_view> keys) {
     if ((*this)[key].kind != JsonValue::kNull)
       Fail(Invalid("`", key, "` is not supported"));
   }
+}
+
+void TextCall::RefuseUnless(absl::string_view key, absl::string_view value) {
+  const JsonValue& given = (*this)[key];
+  if (given.kind != JsonValue::kNull && given.text != value)
+    Fail(Invalid("`", key, "` can only be ", value));
 }
 
 void TextCall::RefuseKeysBut(std::initializer_list<absl::string_view> keys) {

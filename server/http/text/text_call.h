@@ -46,6 +46,8 @@ class TextCall {
   // With the options that the other APIs have for prompts and for long texts.
   TextBatch BatchOf(std::vector<TextInput> items, const char* field);
   void RefuseKeys(std::initializer_list<absl::string_view> keys);
+  // Allows `key` only with `value`, a string or a literal.
+  void RefuseUnless(absl::string_view key, absl::string_view value);
   void RefuseKeysBut(std::initializer_list<absl::string_view> keys);
 
   // The one in the path, the query or the body, or else the only one for
