@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <filesystem>
 #include <functional>
+#include <iterator>
 #include <system_error>
 #include <utility>
 
@@ -69,10 +70,10 @@ absl::StatusOr<Discovery> DiscoverModels(
     std::vector<std::string> paths, const std::vector<std::string>& folders,
     const std::set<std::string>& known) {
   Discovery found;
-  const auto on_hub =
-      std::ranges::stable_partition(paths, std::not_fn(IsHubAddress));
-  const std::set<std::string> addresses(on_hub.begin(), on_hub.end());
-  paths.erase(on_hub.begin(), on_hub.end());
+  std::set<std::string> addresses;
+  std::ranges::copy_if(paths, std::inserter(addresses, addresses.end()),
+                       IsHubAddress);
+  std::erase_if(paths, IsHubAddress);
   for (const std::string& folder : folders) {
     ASSIGN_OR_RETURN(const std::vector<std::string> inside,
                      ModelsIn(folder, known, found));

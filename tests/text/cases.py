@@ -1,4 +1,4 @@
-"""What the text tests load and ask. record_expected.py gives the same to the models' own libraries."""
+"""What the text tests load and ask. record_expected.py asks the models' own libraries."""
 
 import functools
 import gzip

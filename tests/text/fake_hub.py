@@ -1,4 +1,4 @@
-"""A Hugging Face hub on loopback. It sends large files from a second address, as the real one does."""
+"""A Hugging Face hub on loopback. Like the real one, it sends large files from elsewhere."""
 
 import hashlib
 import json

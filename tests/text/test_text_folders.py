@@ -177,7 +177,8 @@ def write_ensemble(folder, member):
         input {{ name: "T" data_type: TYPE_STRING dims: 1 }}
         output {{ name: "E" data_type: TYPE_FP32 dims: 24 }}
         ensemble_scheduling {{ step {{ model_name: "{member}" model_version: -1
-          input_map {{ key: "text" value: "T" }} output_map {{ key: "embedding" value: "E" }} }} }}""")
+          input_map {{ key: "text" value: "T" }}
+          output_map {{ key: "embedding" value: "E" }} }} }}""")
 
 
 def test_an_ensemble_passes_texts_to_an_encoder_or_an_export(start_server, tmp_path):

@@ -26,7 +26,7 @@ def character_map():
         vocab_size=7,
         minloglevel=2,
     )
-    from sentencepiece.sentencepiece_model_pb2 import ModelProto  # noqa: PLC0415
+    from sentencepiece.sentencepiece_model_pb2 import ModelProto
 
     return n.Precompiled(
         ModelProto.FromString(model.getvalue()).normalizer_spec.precompiled_charsmap

@@ -194,7 +194,9 @@ absl::Status Rerank(const Options& options) {
           return std::string();
         };
       }));
-  std::ranges::stable_sort(ranked, std::greater(), &v1::RankedDocument::score);
+  std::ranges::sort(ranked, {}, [](const v1::RankedDocument& document) {
+    return std::pair(-document.score(), document.index());
+  });
   if (options.top_k > 0 && options.top_k < std::ssize(ranked))
     ranked.resize(options.top_k);
   Rows rows;

@@ -17,6 +17,7 @@ Letters LettersOf(absl::string_view text, OffsetUnit unit) {
   for (int32_t next = 0; next < size;) {
     const uint32_t begin = next;
     UChar32 code = 0;
+    // NOLINTNEXTLINE(bugprone-inc-dec-in-conditions): inside ICU's macro
     U8_NEXT_OR_FFFD(bytes, next, size, code);
     const auto index = static_cast<uint32_t>(letters.size());
     letters.push_back(

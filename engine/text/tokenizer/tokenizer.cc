@@ -54,7 +54,7 @@ Tokenizer::~Tokenizer() = default;
 
 absl::StatusOr<std::shared_ptr<const Tokenizer>> Tokenizer::Read(
     const Json& json, const TokenizerOverrides& overrides) {
-  const std::shared_ptr<Tokenizer> made(new Tokenizer());
+  std::shared_ptr<Tokenizer> made(new Tokenizer());
   Stages& stages = *made->stages_;
   const absl::Status status = [&] {
     ASSIGN_OR_RETURN(stages.normalizer,

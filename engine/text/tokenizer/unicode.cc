@@ -80,7 +80,16 @@ absl::StatusOr<std::vector<LetterEdit>> Decompose(
   };
   for (auto begin = edits.begin(); begin != edits.end();) {
     const auto end = std::ranges::find(begin, edits.end(), 0, class_of);
-    if (end - begin > 1) std::ranges::stable_sort(begin, end, {}, class_of);
+    if (end - begin > 1) {
+      // Marks of one class keep their order.
+      std::vector<std::pair<int, size_t>> order;
+      const std::vector<LetterEdit> marks(begin, end);
+      order.reserve(marks.size());
+      for (const LetterEdit& mark : marks)
+        order.emplace_back(class_of(mark), order.size());
+      std::ranges::sort(order);
+      for (const auto& [mark_class, place] : order) *begin++ = marks[place];
+    }
     begin = end == edits.end() ? end : end + 1;
   }
   return edits;

@@ -79,8 +79,8 @@ absl::StatusOr<Rows> PreparedTextRows(const NetworkCall& call, Inputs& inputs) {
   // Texts of one length then form one group.
   texts->order.resize(texts->prepared.size());
   std::iota(texts->order.begin(), texts->order.end(), 0);
-  std::ranges::stable_sort(texts->order, {}, [&](size_t index) {
-    return texts->prepared[index].framed.tokens.size();
+  std::ranges::sort(texts->order, {}, [&](size_t index) {
+    return std::pair(texts->prepared[index].framed.tokens.size(), index);
   });
   return Rows{std::make_unique<TextSource>(call.model, texts),
               {.texts = texts}};
