@@ -238,8 +238,7 @@ const Signature& EnsemblePlan::Step::PortsOf(const Signature& member) const {
     const auto& [port, tensor] = link;
     return port == kTextInput;
   });
-  // NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter): a member outlives
-  // it
+  // NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter): never temporary
   return maps_text && member.text_view != nullptr ? *member.text_view : member;
 }
 
