@@ -72,7 +72,9 @@ absl::Status Agreement::Add(const Sample& sample,
 double Agreement::error() const {
   if (fails_a_request_) return 1;
   if (weight_ > 0) return moved_ / weight_;
-  if (output_errors_.empty()) return farthest_embedding_;
+  // The distance between two vectors of length 1; 0 if there were none.
+  if (output_errors_.empty())
+    return std::sqrt(std::clamp(2 - 2 * least_cosine_, 0.0, 1.0));
   return std::ranges::max(output_errors_) / static_cast<double>(samples_);
 }
 
@@ -86,8 +88,6 @@ absl::Status Agreement::AddEmbeddings(const TextModel::Row& actual,
       ours.values.begin(), ours.values.end(), theirs.values.begin(), 0.0);
   cosines_ += cosine;
   least_cosine_ = std::min(least_cosine_, cosine);
-  farthest_embedding_ = std::max(
-      farthest_embedding_, std::sqrt(std::clamp(2 - 2 * cosine, 0.0, 1.0)));
   return absl::OkStatus();
 }
 

@@ -76,7 +76,6 @@ class Agreement {
   double moved_ = 0;
   double weight_ = 0;
   std::vector<double> output_errors_;
-  double farthest_embedding_ = 0;
   double cosines_ = 0;
   double least_cosine_ = 1;
   int64_t samples_ = 0;

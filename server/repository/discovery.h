@@ -23,7 +23,7 @@ struct Discovery {
 
 // Each of `paths`, and each model file or folder directly inside `folders`. A
 // path that is given twice counts once. One of `paths` may be a hub address.
-// Its name is NAME, or OWNER/NAME if another model has that. Fails only for a
+// Its name is NAME, or OWNER/NAME if two owners share that. Fails only for a
 // malformed address, or a folder that cannot be read. The paths in `known` are
 // taken to be models, without a look inside.
 absl::StatusOr<Discovery> DiscoverModels(

@@ -54,11 +54,6 @@ absl::Status Repository::Start() {
   std::vector<std::string> asked = options_.startup_models;
   ASSIGN_OR_RETURN(const Discovery given, DiscoverModels(options_.paths, {}));
   for (const auto& [name, claims] : given.models) asked.push_back(name);
-  // The repository may have taken the short name of a hub model.
-  for (const auto& [repository, name] : given.aliases) {
-    if (!aliases_.contains(repository))
-      *std::ranges::find(asked, name) = repository;
-  }
   Round round;
   bool any_ready = false;
   for (auto& [name, model] : models_) {

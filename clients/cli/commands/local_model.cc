@@ -8,16 +8,11 @@
 #include "clients/cli/output/text.h"
 #include "engine/base/status.h"
 #include "engine/download/fetch_model.h"
+#include "engine/runtime/seeded_inputs.h"
 #include "engine/text/text_model.h"
 #include "engine/vision/vision_model.h"
 
 namespace inferry::cli {
-
-namespace {
-
-constexpr int kDefaultExampleTokens = 128;
-
-}  // namespace
 
 absl::StatusOr<Model> LoadFromPathOrHub(const std::string& path,
                                         std::span<const DataDesc> request,
@@ -88,7 +83,7 @@ absl::StatusOr<std::vector<Tensor>> InputsOf(const Options& options,
           "tokens, not --shape");
     std::vector<Tensor> inputs =
         TextModel(local.model)
-            .ExampleInputs(options.size.value_or(kDefaultExampleTokens));
+            .ExampleInputs(options.size.value_or(kDefaultSeededSize));
     for (Tensor& input : inputs) {
       ASSIGN_OR_RETURN(input, JoinRows(std::vector(options.batch, input)));
     }
