@@ -20,7 +20,8 @@ inferry_library(inferry_cli_commands DIRS cli/commands
   PUBLIC inferry_cli_output
   PRIVATE inferry_client inferry_download inferry_import inferry_proto_convert inferry_quantize inferry_runtime inferry_vision)
 
-add_executable(inferry cli/main.cc)
+file(GLOB argument_sources CONFIGURE_DEPENDS cli/arguments/*.cc)
+add_executable(inferry cli/main.cc ${argument_sources})
 add_dependencies(inferry inferry_gpu_drivers)
 target_compile_definitions(inferry PRIVATE INFERRY_VERSION="${PROJECT_VERSION}")
 # Parsing a command line is not worth the time that optimising CLI11 takes.
