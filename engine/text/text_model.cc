@@ -111,9 +111,10 @@ absl::StatusOr<Tensor> TextModel::OutputOf(const Row& row) const {
   int64_t first = row.index;
   int64_t count = 1;
   if (text.output_is_by_token && text.is_packed) {
-    const std::vector<int64_t> offsets =
-        ToVector<int64_t>(row.outputs[text.offsets_output]);
-    first = row.index < std::ssize(offsets) ? offsets[row.index] : -1;
+    const Tensor& offsets = row.outputs[text.offsets_output];
+    first = row.index < offsets.size()
+                ? ToVector<int64_t>(offsets.Rows(row.index, 1)).front()
+                : -1;
     count = row.text.extent().tokens;
   }
   const int64_t values =

@@ -116,8 +116,7 @@ class TextPreparer {
       return Invalid(
           "a list of token ids must begin and end with this model's special "
           "tokens, or it may be another tokenizer's. Send the text itself: in "
-          "LangChain's OpenAIEmbeddings, "
-          "set check_embedding_ctx_length=False");
+          "LangChain's OpenAIEmbeddings, set check_embedding_ctx_length=False");
     }
     if (const auto stray = std::ranges::find_if_not(ids, is_id);
         stray != ids.end()) {

@@ -4,6 +4,9 @@
 #include <array>
 #include <utility>
 
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/strip.h"
 #include "engine/base/status.h"
 #include "rapidjson/error/en.h"
 #include "rapidjson/reader.h"
@@ -11,6 +14,7 @@
 namespace inferry {
 namespace {
 
+constexpr absl::string_view kByteOrderMark = "\xEF\xBB\xBF";
 // RapidJSON recurses.
 constexpr size_t kMaxDepth = 32;
 constexpr size_t kMaxTreeValues = 1 << 18;
@@ -169,10 +173,18 @@ absl::StatusOr<const JsonValue*> JsonValue::Member(absl::string_view name,
   return found;
 }
 
+bool StartsAsJsonObject(absl::string_view body) {
+  return absl::StartsWith(absl::StripLeadingAsciiWhitespace(
+                              absl::StripPrefix(body, kByteOrderMark)),
+                          "{");
+}
+
 absl::StatusOr<JsonValue> ParseJsonObject(std::string& body, size_t length,
                                           MemoryCharge& memory,
                                           absl::string_view on_too_many) {
   rapidjson::InsituStringStream input(body.data());
+  if (absl::StartsWith({body.data(), length}, kByteOrderMark))
+    input.src_ += kByteOrderMark.size();
   TreeBuilder builder(input, memory, on_too_many);
   // RapidJSON reads up to a zero byte, and so may also stop at an early one.
   const char next = std::exchange(body[length], '\0');

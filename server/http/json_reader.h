@@ -44,6 +44,8 @@ struct JsonValue {
   int64_t count = 0;
 };
 
+bool StartsAsJsonObject(absl::string_view body);
+
 // The object in the first `length` bytes of `body`, which it overwrites and
 // points into. `memory` is charged for a large tree as that grows.
 // `on_too_many` ends the error for a body with too many values.

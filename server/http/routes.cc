@@ -4,8 +4,6 @@
 
 #include "absl/functional/bind_front.h"
 #include "absl/strings/ascii.h"
-#include "absl/strings/match.h"
-#include "absl/strings/strip.h"
 #include "engine/base/status.h"
 #include "inference/grpc_service.pb.h"
 #include "proto/convert/message_json.h"
@@ -179,10 +177,7 @@ HttpRoutes ApiRoutes(const Tasks& tasks, const Inference& inference,
       running(Task::kClassify, "/v1/models/*:classify",
               [&tasks](HttpRequest request, const HttpRespond& respond) {
                 // No picture begins as JSON does.
-                const bool is_json = absl::StartsWith(
-                    absl::StripLeadingAsciiWhitespace(
-                        absl::StripPrefix(request.body, "\xEF\xBB\xBF")),
-                    "{");
+                const bool is_json = StartsAsJsonObject(request.body);
                 (is_json ? ServeClassifyTexts : ServeClassify)(
                     tasks, std::move(request), respond);
               }),

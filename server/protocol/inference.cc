@@ -8,6 +8,7 @@
 #include "server/base/text.h"
 #include "server/protocol/classification.h"
 #include "server/protocol/errors.h"
+#include "server/servables/text_ports.h"
 
 namespace inferry {
 namespace {
@@ -106,7 +107,8 @@ void Inference::Infer(InferRequest request, Reply<WireTensor> reply) const {
       tasks_.Find(Task::kPredict, request.common);
   if (!found.ok()) return reply(ToProtocolStatus(found.status()));
   const Servable& model = **found;
-  const Signature& signature = model.signature().ViewFor(request.inputs);
+  const Signature& signature =
+      ViewFor(model.signature(), request.inputs, &WireTensor::name);
   absl::StatusOr<Inputs> inputs = CatchExceptions(
       [&] { return Bind(signature, model.network() == nullptr, request); });
   const bool may_lack_row_axis =

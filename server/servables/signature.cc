@@ -234,13 +234,6 @@ absl::StatusOr<Inputs> Signature::BindTexts(TextBatch texts) const {
   return Inputs{.texts = std::move(texts)};
 }
 
-const Signature& Signature::ViewFor(std::span<const WireTensor> given) const {
-  const bool has_texts =
-      text_view != nullptr &&
-      std::ranges::count(given, kTextInput, &WireTensor::name) > 0;
-  return has_texts ? *text_view : *this;
-}
-
 absl::Status Signature::CheckPictureCount(size_t count) const {
   if (count <= picture_limits.pictures) return absl::OkStatus();
   return Invalid("a request may hold ", picture_limits.pictures,

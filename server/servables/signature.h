@@ -58,9 +58,6 @@ struct Signature {
   absl::StatusOr<Inputs> BindPorts(std::vector<WireTensor> given) const;
   absl::StatusOr<Inputs> BindTexts(TextBatch texts) const;
 
-  // The signature whose ports these are: this one, or its `text_view`.
-  const Signature& ViewFor(std::span<const WireTensor> given) const;
-
   // InvalidArgument past max_batch_size, where a config states one.
   absl::Status CheckBatchSize(int64_t rows) const;
   absl::Status CheckPictureCount(size_t count) const;

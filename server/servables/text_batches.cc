@@ -11,17 +11,22 @@ absl::Status CheckTextCount(size_t count) {
   return Invalid("a request may hold ", kMaxTexts, " texts, not ", count);
 }
 
+std::vector<TextInput> InputsOfTexts(std::vector<std::string> texts) {
+  std::vector<TextInput> inputs;
+  inputs.reserve(texts.size());
+  for (std::string& text : texts) inputs.push_back({std::move(text)});
+  return inputs;
+}
+
 absl::StatusOr<TextBatch> BatchOfTexts(std::vector<std::string> texts,
                                        std::vector<std::string> pairs) {
   if (!pairs.empty() && pairs.size() != texts.size())
     return Invalid("there are ", texts.size(), " texts, but ", pairs.size(),
                    " to pair with them");
   RETURN_IF_ERROR(CheckTextCount(texts.size()));
-  TextBatch batch;
-  for (size_t i = 0; i < texts.size(); ++i) {
-    TextInput& item = batch.items.emplace_back(TextInput{std::move(texts[i])});
-    if (!pairs.empty()) item.pair = std::move(pairs[i]);
-  }
+  TextBatch batch = {.items = InputsOfTexts(std::move(texts))};
+  for (size_t i = 0; i < pairs.size(); ++i)
+    batch.items[i].pair = std::move(pairs[i]);
   return batch;
 }
 

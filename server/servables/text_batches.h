@@ -15,6 +15,8 @@ namespace inferry {
 // InvalidArgument past kMaxTexts.
 absl::Status CheckTextCount(size_t count);
 
+std::vector<TextInput> InputsOfTexts(std::vector<std::string> texts);
+
 // `pairs` is empty, or has one for each of `texts`.
 absl::StatusOr<TextBatch> BatchOfTexts(std::vector<std::string> texts,
                                        std::vector<std::string> pairs = {});

@@ -88,7 +88,7 @@ absl::StatusOr<TextOutputRows> ReadTextOutput(const TextModel& model,
                                               size_t index) {
   const TextInput& item = batch.items[index];
   TextOutputRows rows = {.extent = row.text.extent()};
-  if (model.CanEmbed().ok()) {
+  if (model.spec()->head == TextHead::kEmbedding) {
     ASSIGN_OR_RETURN(TextEmbedding embedding, model.Embed(row));
     rows.values = std::move(embedding.values);
   } else if (item.pair && model.CanRerank().ok()) {

@@ -4,6 +4,7 @@
 #ifndef SERVER_SERVABLES_TEXT_PORTS_H_
 #define SERVER_SERVABLES_TEXT_PORTS_H_
 
+#include <algorithm>
 #include <span>
 #include <string>
 #include <vector>
@@ -21,6 +22,16 @@ inline constexpr const char* kTextPairInput = "text_pair";
 // `signature` with these ports in place of its own. `model` takes texts.
 Signature WithTextPorts(Signature signature, const TextModel& model,
                         const std::vector<std::string>& labels);
+
+// The one whose inputs `given` names: `signature`, or its `text_view`.
+template <typename Range, typename NameOfItem>
+const Signature& ViewFor(const Signature& signature, const Range& given,
+                         NameOfItem name_of) {
+  const bool names_text = signature.text_view != nullptr &&
+                          std::ranges::count(given, kTextInput, name_of) > 0;
+  // NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter): never temporary
+  return names_text ? *signature.text_view : signature;
+}
 
 // Each of the ports of `signature` must be given. A classifier may get pairs
 // too.

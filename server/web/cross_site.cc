@@ -91,8 +91,9 @@ absl::StatusOr<std::string> ParseHostName(absl::string_view text) {
   if (text == kAny) return kAny;
   std::string host = HostOf(text);
   if (!IsNameOrNumber(host)) {
-    return Invalid("expected a name, like models.example.com, or * for any, ",
-                   "not ", Quoted(text));
+    return Invalid(
+        "expected a name, like models.example.com, or * for any, not ",
+        Quoted(text));
   }
   return host;
 }

@@ -62,6 +62,11 @@ def test_a_chunked_body_that_comes_a_byte_at_a_time(connection, assert_answers):
     assert_answers(connection.reply())
 
 
+def test_a_body_from_a_file_with_a_byte_order_mark(connection, assert_answers):
+    connection.socket.sendall(framed(b"\xef\xbb\xbf" + body_of(X) + b"\r\n"))
+    assert_answers(connection.reply())
+
+
 def test_expect_continue(connection, assert_answers):
     body = body_of(X)
     connection.socket.sendall(head(f"Content-Length: {len(body)}", "Expect: 100-continue"))

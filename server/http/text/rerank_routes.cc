@@ -5,6 +5,7 @@
 
 #include "server/http/text/text_call.h"
 #include "server/http/text/text_routes.h"
+#include "server/servables/text_batches.h"
 
 namespace inferry {
 namespace {

@@ -11,6 +11,7 @@
 #include "server/http/text/text_call.h"
 #include "server/http/text/text_routes.h"
 #include "server/protocol/errors.h"
+#include "server/servables/text_batches.h"
 
 namespace inferry {
 namespace {

@@ -11,8 +11,6 @@
 namespace inferry {
 namespace {
 
-constexpr absl::string_view kByteOrderMark = "\xEF\xBB\xBF";
-
 const JsonValue& MemberOf(const JsonValue& object, absl::string_view key) {
   static const JsonValue& absent = *new JsonValue();
   const auto found = std::ranges::find(
@@ -35,8 +33,6 @@ std::span<const JsonValue> ItemsOf(const JsonValue& value) {
 
 TextCall::TextCall(const Tasks& tasks, HttpRequest http)
     : tasks_(tasks), http_(std::move(http)) {
-  if (absl::StartsWith(http_.body, kByteOrderMark))
-    http_.body.erase(0, kByteOrderMark.size());
   absl::StatusOr<JsonValue> parsed =
       ParseJsonObject(http_.body, http_.body.size(), http_.ticket->memory,
                       ". Send texts in place of token ids: in LangChain's "
@@ -195,13 +191,6 @@ std::optional<std::string> ModelInQuery(const HttpRequest& request) {
     if (key == "model") return std::move(value);
   }
   return std::nullopt;
-}
-
-std::vector<TextInput> InputsOfTexts(std::vector<std::string> texts) {
-  std::vector<TextInput> inputs;
-  inputs.reserve(texts.size());
-  for (std::string& text : texts) inputs.push_back({std::move(text)});
-  return inputs;
 }
 
 HttpRoute TextRoute(const Tasks& tasks, absl::string_view pattern, Task task,

@@ -67,8 +67,6 @@ class TextCall {
 
 std::optional<std::string> ModelInQuery(const HttpRequest& request);
 
-std::vector<TextInput> InputsOfTexts(std::vector<std::string> texts);
-
 using TextHandler = void (*)(TextCall&, const HttpRespond&);
 
 // A POST that runs `task`.

@@ -234,12 +234,7 @@ absl::Status CheckMember(const EnsemblePlan::Step& step,
 }  // namespace
 
 const Signature& EnsemblePlan::Step::PortsOf(const Signature& member) const {
-  const bool maps_text = std::ranges::any_of(inputs, [](const Link& link) {
-    const auto& [port, tensor] = link;
-    return port == kTextInput;
-  });
-  // NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter): never temporary
-  return maps_text && member.text_view != nullptr ? *member.text_view : member;
+  return ViewFor(member, inputs, &Link::port);
 }
 
 absl::StatusOr<EnsemblePlan> EnsemblePlan::Make(
