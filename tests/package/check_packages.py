@@ -3,10 +3,12 @@
 It needs root or sudo, Debian's mirror and PyPI, so `make test` does not collect it.
 """
 
+import contextlib
 import json
 import os
 import platform
 import re
+import shlex
 import subprocess
 import sys
 import tempfile
@@ -16,6 +18,9 @@ import pytest
 
 from scripts import sample_model
 from tests.e2e.server_process import PATIENCE, ROOT
+from tests.text import cases
+from tests.text.calls import assert_close
+from tests.text.fake_hub import FakeHub
 
 PACKAGES = ROOT / "build" / "package"
 AS_ROOT = [] if os.geteuid() == 0 else ["sudo"]
@@ -27,7 +32,9 @@ DEBIAN_FRONTEND=noninteractive LANG=C.UTF-8 bash -ec "$1"
 # What inferry.service says, on free ports.
 SERVICE = """
 setting() { sed -n "s/^$1=//p" /usr/lib/systemd/system/inferry.service; }
+install -d -o "$(setting User)" "/var/cache/$(setting CacheDirectory)"
 set -a
+export "$(setting Environment)"
 . "$(setting EnvironmentFile)"
 INFERRY_GRPC_PORT=0 INFERRY_HTTP_PORT=0 INFERRY_METRICS_PORT=0
 exec setpriv --reuid "$(setting User)" --regid "$(setting User)" --init-groups $(setting ExecStart)
@@ -88,9 +95,9 @@ def debian(tmp_path_factory):
         run(*AS_ROOT, "rm", "-rf", "--one-file-system", folder)
 
 
-@pytest.fixture
-def address(debian):
-    command = debian.command(SERVICE)
+@contextlib.contextmanager
+def service(debian, variables=""):
+    command = debian.command(f"set -a; {variables}{SERVICE}")
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
         try:
             log = ""
@@ -107,12 +114,28 @@ def address(debian):
     assert server.returncode == 0
 
 
+@pytest.fixture
+def address(debian):
+    with service(debian) as listening:
+        yield listening
+
+
 def test_the_server_gives_the_known_answer_with_no_dev_package(debian, address):
     assert "-dev\n" not in debian.run("dpkg-query -W -f '${Package}\\n'")
     line = debian.run(f"inferry detect colours {PICTURE} --server {address} --json --draw /tmp")
     (found,) = json.loads(line)["detections"]
     keys = ["class_name", "probability", "x_min", "y_min", "x_max", "y_max"]
     sample_model.check_answer(" ".join(str(found[key]) for key in keys))
+
+
+def test_the_service_downloads_a_hub_model_into_its_cache(debian, tmp_path):
+    with contextlib.closing(FakeHub()) as hub:
+        hub.publish("acme/small", cases.write_model("bert-first-dense", tmp_path / "small"))
+        with service(debian, f"HF_ENDPOINT={hub.endpoint} INFERRY_PATH=hf://acme/small") as address:
+            text = shlex.quote(cases.TEXTS[0])
+            line = debian.run(f"inferry embed small {text} --server {address} --json")
+    assert_close(json.loads(line)["values"], cases.expected("bert-first-dense")["embed"][0])
+    debian.run("test -d /var/cache/inferry/huggingface/hub/models--acme--small")
 
 
 def test_the_programs_find_the_opencl_driver(debian):
