@@ -3,6 +3,7 @@
 #include <CLI/CLI.hpp>
 #include <iostream>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/strings/str_join.h"
@@ -35,24 +36,30 @@ bool TakesItsVariable(const CLI::App& command, const CLI::Option& flag) {
   return true;
 }
 
-// CLI11 reads the argument "[a, b]" as two values. A last byte that no argument
-// can hold hides the bracket from it, and each option takes that byte off.
+// CLI11 reads the argument "[a, b]" as two values, and ends a command at "++",
+// or at a "--" after its first text. A byte that no argument can hold hides
+// such a value from it, and each option takes that byte off.
 std::vector<std::string> ArgumentsKeptWhole(CLI::App& app, int argc,
                                             char** argv) {
   for (CLI::App* command : app.get_subcommands({})) {
     for (CLI::Option* option : command->get_options()) {
       option->transform([](std::string value) {
-        if (value.ends_with('\0')) value.pop_back();
+        std::erase(value, '\0');
         return value;
       });
     }
   }
-  std::vector<std::string> last_first;
-  for (int i = argc - 1; i > 0; --i) {
-    std::string& argument = last_first.emplace_back(argv[i]);
-    if (argument.starts_with('[') && argument.ends_with(']')) argument += '\0';
+  std::vector<std::string> arguments;
+  bool are_values = false;
+  for (int i = 1; i < argc; ++i) {
+    std::string argument = argv[i];
+    if (i > 1 && argument == "--" && !std::exchange(are_values, true)) continue;
+    if (are_values || argument == "++" ||
+        (argument.starts_with('[') && argument.ends_with(']')))
+      argument.insert(0, 1, '\0');
+    arguments.push_back(std::move(argument));
   }
-  return last_first;
+  return {arguments.rbegin(), arguments.rend()};
 }
 
 // Parses the arguments, and runs the command that they choose.

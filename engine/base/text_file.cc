@@ -5,6 +5,10 @@
 #include <rapidjson/memorystream.h>
 #include <rapidjson/stringbuffer.h>
 
+#include <array>
+#include <filesystem>
+#include <fstream>
+
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
@@ -12,6 +16,27 @@
 #include "engine/base/status.h"
 
 namespace inferry {
+namespace {
+
+// Unlike ReadFile, it takes a pipe.
+absl::StatusOr<std::string> ReadToEnd(const std::string& path) {
+  constexpr uint64_t kMaxBytes = uint64_t{2} << 30;
+  std::error_code ignored;
+  if (!std::filesystem::is_other(path, ignored))
+    return ReadFile(path, kMaxBytes);
+  std::ifstream pipe(path, std::ios::binary);
+  std::string bytes;
+  std::array<char, 1 << 14> part;
+  while (pipe && bytes.size() <= kMaxBytes) {
+    pipe.read(part.data(), part.size());
+    bytes.append(part.data(), pipe.gcount());
+  }
+  if (pipe.eof()) return bytes;
+  return Invalid(path, " cannot be read, or has more than ", kMaxBytes,
+                 " bytes");
+}
+
+}  // namespace
 
 absl::StatusOr<std::string> DecodeText(absl::string_view bytes) {
   // The library needs four bytes to tell the encoding, and stops at a zero.
@@ -32,8 +57,7 @@ absl::StatusOr<std::string> DecodeText(absl::string_view bytes) {
 }
 
 absl::StatusOr<std::vector<TextLine>> ReadTextLines(const std::string& path) {
-  constexpr uint64_t kMaxBytes = uint64_t{2} << 30;
-  ASSIGN_OR_RETURN(std::string text, ReadFile(path, kMaxBytes));
+  ASSIGN_OR_RETURN(std::string text, ReadToEnd(path));
   ASSIGN_OR_RETURN(text, Annotate(DecodeText(text), path));
   absl::StrReplaceAll({{"\r\n", "\n"}, {"\r", "\n"}}, &text);
   std::vector<TextLine> lines;

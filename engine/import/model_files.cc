@@ -198,6 +198,15 @@ absl::Status CheckFileKind(const fs::path& file) {
         ", which is missing; copy or mount the files that links point to as "
         "well"));
   }
+  const bool may_name_repository =
+      std::distance(file.begin(), file.end()) == 2 ||
+      file.native().starts_with("https:");
+  if (may_name_repository && file.is_relative() &&
+      !fs::exists(file.parent_path(), error)) {
+    return absl::NotFoundError(absl::StrCat(
+        FileSize(file).status().message(),
+        "; for a model on the Hugging Face hub, write hf://OWNER/NAME"));
+  }
   ASSIGN_OR_RETURN(const uint64_t size, FileSize(file));
   if (size == 0) return Invalid(file.string(), " is empty");
   std::string start(std::min(size, kSniffedBytes), '\0');

@@ -61,6 +61,11 @@ absl::Status RefuseTask(VisionTask task, const Model& model) {
     return absl::FailedPreconditionError(
         absl::StrCat("it cannot ", Verb(task), ": ", reason...));
   };
+  if (model.text && !model.image) {
+    return refuse(
+        "it is a text model. Send `texts`: as {\"texts\": [...]} over HTTP, or "
+        "with the command's --text or --file");
+  }
   if (task != VisionTask::kDetect && model.image &&
       !model.image->refusal.empty()) {
     return refuse(model.image->refusal, ". Predict still takes tensors");

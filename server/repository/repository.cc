@@ -37,12 +37,21 @@ absl::Status Repository::CheckSources() const {
   for (const std::string& path : found.skipped) {
     LogInfo(absl::StrCat("skipping ", path, ": it holds no model"));
   }
+  for (const std::string& folder : found.empty_folders) {
+    if (!options_.paths.empty())
+      LogWarning(
+          absl::StrCat("--model-repository ", folder, ": it holds no model"));
+  }
   for (const std::string& name : options_.startup_models) {
-    if (name == "*" || found.models.contains(name)) continue;
+    if (name == "*" || found.models.contains(name) ||
+        found.aliases.contains(name))
+      continue;
     return Invalid("--load-model ", Quoted(name),
                    ": the repository has no such model");
   }
-  if (options_.mode != ControlMode::kNone || found.empty_folders.empty())
+  // The image names a repository, which may stay empty beside other models.
+  if (options_.mode != ControlMode::kNone || found.empty_folders.empty() ||
+      !options_.paths.empty())
     return absl::OkStatus();
   return Invalid("--model-repository ", found.empty_folders.front(),
                  ": it holds no model; put model files or model folders "
@@ -52,6 +61,7 @@ absl::Status Repository::CheckSources() const {
 absl::Status Repository::Start() {
   RETURN_IF_ERROR(Discover());
   std::vector<std::string> asked = options_.startup_models;
+  for (std::string& name : asked) name = std::string(OwnName(name));
   ASSIGN_OR_RETURN(const Discovery given, DiscoverModels(options_.paths, {}));
   for (const auto& [name, claims] : given.models) asked.push_back(name);
   Round round;

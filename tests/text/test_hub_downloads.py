@@ -48,6 +48,20 @@ def assert_serves(server, name, model="bert-first-dense"):
     assert_close(embed(server, name, cases.TEXTS), cases.expected(model)["embed"])
 
 
+def test_as_in_the_image_with_an_empty_repository(hub, start_server, tmp_path, monkeypatch):
+    (tmp_path / "empty").mkdir()
+    monkeypatch.setenv("INFERRY_MODEL_REPOSITORY", str(tmp_path / "empty"))
+    monkeypatch.setenv("INFERRY_PATH", ADDRESS)
+    assert_serves(start_server(), "small")
+    explicit = ["--model-control-mode", "explicit", "--load-model", "acme/small"]
+    assert_serves(start_server(*explicit), "small")
+
+
+@pytest.mark.parametrize("path", ["acme/small", "https://hub.example/acme/small"])
+def test_a_hub_name_without_its_scheme_is_explained(path):
+    assert "write hf://OWNER/NAME" in failure("inspect", path)
+
+
 def test_only_what_is_needed_goes_into_the_standard_cache(hub, start_server, tmp_path):
     server = start_server(ADDRESS)
     assert hub.downloaded() == hub.needed

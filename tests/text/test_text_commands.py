@@ -55,6 +55,23 @@ def test_embed_takes_its_arguments_as_they_are(text_server):
     assert_close(lines[1]["values"], unit(cases.expected("bert-prompted")["embed_query"][3, :5]))
 
 
+def test_texts_that_look_like_options_or_come_through_a_pipe(text_server):
+    start = ["embed", "embedder", "--json", "--server", text_server.address]
+    for arguments, given in [
+        (["a", "++", "--", "-x", "--"], None),
+        (["--file", "-"], "a\n++\n-x\n--"),
+    ]:
+        lines = json_lines(cli(*start, *arguments, input=given))
+        assert [line["input"] for line in lines] == ["a", "++", "-x", "--"]
+
+
+def test_a_text_in_place_of_a_picture_is_explained(text_server):
+    for argument in [__file__, "I love it"]:
+        assert "--text" in failure(
+            "classify", "classifier", argument, "--server", text_server.address
+        )
+
+
 def test_an_error_names_the_line(text_server, tmp_path):
     file = tmp_path / "lines.txt"
     file.write_text("a\n" * 40 + "\n" + cases.TEXTS[-1])

@@ -119,6 +119,14 @@ def test_a_module_file_named_after_the_family(start_server, tmp_path):
     )
 
 
+def test_a_default_prompt_counts_only_beside_modules(start_server, tmp_path):
+    folder = cases.write_model("xlmr-reranker", tmp_path / "model")
+    prompts = {"prompts": {"query": "watch the "}, "default_prompt_name": "query"}
+    cases.write_json(folder / "config_sentence_transformers.json", prompts)
+    found = ask(start_server(folder), "/predict", inputs=[[cases.QUERY, t] for t in cases.TEXTS])
+    assert_close([one["score"] for [one] in found], cases.expected("xlmr-reranker")["rerank"])
+
+
 def test_one_class_without_a_name_gets_a_sigmoid(start_server, tmp_path):
     folder = cases.write_model("xlmr-reranker", tmp_path / "model")
     config = json.loads((folder / "config.json").read_text())

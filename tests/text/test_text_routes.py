@@ -124,6 +124,7 @@ def test_tei_predicts_for_a_text_a_pair_or_a_list(text_server):
     assert {c["label"]: c["score"] for c in one} == pytest.approx(wanted[0], abs=1e-4)
     several = ask(text_server, "/predict", model="classifier", inputs=[[text] for text in TEXTS])
     assert [classes[0]["label"] for classes in several] == [max(row, key=row.get) for row in wanted]
+    assert ask(text_server, "/", model="classifier", inputs=TEXTS) == several
     [pair] = ask(text_server, "/predict", model="reranker", inputs=[QUERY, TEXTS[2]])
     assert pair["score"] == pytest.approx(
         sigmoid(cases.expected("reranker")["rerank"][2]), abs=1e-4
@@ -269,6 +270,12 @@ def test_text_ports_are_checked(text_server, model, inputs, parameters, complain
         ("/?model=embedder", {"inputs": "a", "parameters": {"targets": ["b"]}}, "targets"),
         ("/embed?model=embedder", {"inputs": "a", "parameters": {"max_length": 3}}, "max_length"),
         ("/v1/embeddings?model=embedder", {"input": "a", "normalize": False}, "can only be true"),
+        (
+            "/v1/embeddings?model=embedder",
+            {"input": "a", "add_special_tokens": False},
+            "only be true",
+        ),
+        ("/?model=classifier", {"inputs": ["a", "b"]}, "a pair or a batch"),
         ("/embed?model=embedder", {"inputs": "a", "prompt": "b"}, "`prompt`"),
         ("/embed?model=embedder", {"inputs": "a", "model": "mpnet-mean"}, "differ in `model`"),
         ("/v1/embeddings?model=embedder", {"input": "a", "input_type": "query"}, "input_type"),

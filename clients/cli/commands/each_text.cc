@@ -45,7 +45,9 @@ absl::Status Blame(const absl::Status& error, std::span<const TextLine> texts,
 absl::StatusOr<std::vector<TextLine>> TextsOf(const Options& options) {
   std::vector<TextLine> texts;
   if (!options.text_file.empty()) {
-    ASSIGN_OR_RETURN(texts, ReadTextLines(options.text_file));
+    ASSIGN_OR_RETURN(
+        texts, ReadTextLines(options.text_file == "-" ? "/dev/stdin"
+                                                      : options.text_file));
     if (texts.empty()) return Invalid(options.text_file, " holds no text");
   }
   for (const std::string& text : options.texts) {

@@ -128,7 +128,15 @@ absl::Status Classify(const Options& options) {
     return options.json ? AsJson(image, "classes", best.classes())
                         : AsText(image, best.classes());
   };
-  return ForEachPicture(options.images, classify);
+  absl::Status status = ForEachPicture(options.images, classify);
+  const auto is_file = [](const std::string& path) {
+    return FileSize(path).ok();
+  };
+  if (status.ok() || std::ranges::any_of(options.images, is_file))
+    return status;
+  return {status.code(),
+          absl::StrCat(status.message(),
+                       "\nTo classify a text, put --text before it.")};
 }
 
 absl::Status BenchPicture(const Options& options) {

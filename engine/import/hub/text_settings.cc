@@ -200,6 +200,8 @@ absl::Status Read(HubFolder& folder, const config::Text& stated,
   RETURN_IF_ERROR(ReadLength(files, stated, spec));
   if (spec.head != TextHead::kTokenClasses)
     RETURN_IF_ERROR(ReadPrompts(sentences, spec));
+  // Without it, sentence-transformers does not read that file.
+  if (!folder.Has("modules.json")) spec.default_prompt.clear();
   if (spec.head == TextHead::kEmbedding)
     return ReadEmbedding(files, stated, spec);
   if (stated.has_pooling() || stated.has_normalize())

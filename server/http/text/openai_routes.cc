@@ -65,7 +65,7 @@ void Embed(TextCall& call, const HttpRespond& respond) {
   // Other providers' additions, which would change the answer.
   call.RefuseKeys(
       {"input_type", "task", "output_dimension", "truncate_prompt_tokens"});
-  for (const char* key : {"normalize", "normalized"})
+  for (const char* key : {"normalize", "normalized", "add_special_tokens"})
     call.RefuseUnless(key, "true");
   for (const char* key : {"embedding_type", "output_dtype"})
     call.RefuseUnless(key, "float");

@@ -150,13 +150,24 @@ void WritePrediction(const TextClasses& found, JsonWriter& json) {
   json.EndArray();
 }
 
-// With `nests_classes`, the classes of a lone text go in a list too.
-void Predict(TextCall& call, const HttpRespond& respond, bool nests_classes) {
+// TEI reads a list of strings as a pair, and Hugging Face's clients as a batch.
+enum class PredictRules : uint8_t { kTei, kHuggingFace, kHuggingFaceOfPairs };
+
+// For Hugging Face's clients, the classes of a lone text go in a list too.
+void Predict(TextCall& call, const HttpRespond& respond, PredictRules rules) {
   const JsonValue& inputs = call["inputs"];
+  const bool nests_classes = rules != PredictRules::kTei;
+  const bool is_flat =
+      !inputs.items.empty() && inputs.items[0].kind != JsonValue::kArray;
+  const bool lists_texts = is_flat && rules == PredictRules::kHuggingFace;
+  if (lists_texts && inputs.items.size() == 2) {
+    call.Fail(
+        Invalid("two strings in `inputs` could be a pair or a batch; send [[A, "
+                "B]] for a pair, or [[A], [B]] for two texts"));
+  }
   const bool is_batch =
       inputs.kind == JsonValue::kNull ||
-      (inputs.kind == JsonValue::kArray &&
-       (inputs.items.empty() || inputs.items[0].kind == JsonValue::kArray));
+      (inputs.kind == JsonValue::kArray && (lists_texts || !is_flat));
   std::vector<TextInput> items;
   for (const JsonValue& item :
        is_batch ? std::span(inputs.items) : std::span(&inputs, 1))
@@ -228,7 +239,10 @@ void ServeByKind(TextCall& call, const HttpRespond& respond) {
   if (!model.ok() || has_classifier) model = call.FindModel(Task::kTokenize);
   call.Fail(model.status());
   if (model.ok() && (*model)->Offers(Task::kClassify).ok())
-    return Predict(call, respond, /*nests_classes=*/true);
+    return Predict(call, respond,
+                   (*model)->Offers(Task::kRerank).ok()
+                       ? PredictRules::kHuggingFaceOfPairs
+                       : PredictRules::kHuggingFace);
   Embed(call, respond);
 }
 
@@ -245,7 +259,7 @@ HttpRoute Refusing(absl::string_view pattern, const char* feature) {
 
 HttpRoutes TeiRoutes(const Tasks& tasks, const Control& control) {
   const auto predict = [](TextCall& call, const HttpRespond& respond) {
-    Predict(call, respond, /*nests_classes=*/false);
+    Predict(call, respond, PredictRules::kTei);
   };
   const HttpHandler health = Replying([&control](const HttpRequest&) {
     return HttpReply{control.IsReady() ? 200 : 503};
