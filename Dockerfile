@@ -22,7 +22,11 @@ RUN cmake -S . -B build -DINFERRY_CUDA=ON -DCUDAToolkit_ROOT=/opt/cuda \
 FROM ${BASE} AS cpu
 COPY --from=build /src/deploy/packages.txt /src/deploy/install-packages.sh \
     /src/build/library-packages.txt /tmp/setup/
-RUN apt-get update -qq \
+# These libraries come in the packages of those that the programs load, and take 20 MB.
+RUN for unused in libgrpc_unsecure libhwy_contrib libicui18n libonnx libprotoc; do \
+        echo "path-exclude /usr/lib/*/$unused.so*"; \
+    done >/etc/dpkg/dpkg.cfg.d/unused-libraries \
+    && apt-get update -qq \
     && DEBIAN_FRONTEND=noninteractive apt-get satisfy -qq --no-install-recommends \
         "$(cat /tmp/setup/library-packages.txt)" \
     && /tmp/setup/install-packages.sh run \

@@ -20,6 +20,8 @@ services:
         target: /models
         read_only: true
         bind: {create_host_path: false}
+      # For models that are named by hf://.
+      - hub:/cache
     ports: ["127.0.0.1:8000:8000", "127.0.0.1:8001:8001"]
     # Longer than --exit-timeout-secs and the 3 s after it.
     stop_grace_period: 35s
@@ -49,5 +51,6 @@ services:
     ports: ["127.0.0.1:3000:3000"]
 
 volumes:
+  hub:
   prometheus:
   grafana:

@@ -20,6 +20,7 @@ server=$!
 trap 'kill "$server" 2>/dev/null || true' EXIT
 
 [ "$(id -u)" -ne 0 ] || fail "it runs as root"
+! ldd /usr/local/bin/inferry-opencl.so | grep 'not found' || fail "the OpenCL driver lacks a library"
 [[ $(LC_ALL=C touch /tmp/probe 2>&1) == *Read-only* ]] || fail "its root is writable"
 ready='ready: gRPC on ([0-9.:]+), .*metrics on [0-9.]+:([0-9]+)'
 until [[ $(<"$log") =~ $ready ]]; do

@@ -69,6 +69,10 @@ spec:
             capabilities: {drop: [ALL]}
           volumeMounts:
             - {name: models, mountPath: /models, readOnly: true}
+            # For models that are named by hf://.
+            - {name: cache, mountPath: /cache}
       volumes:
+        - name: cache
+          emptyDir: {sizeLimit: 10Gi}
         - name: models
           persistentVolumeClaim: {claimName: inferry-models, readOnly: true}

@@ -13,13 +13,9 @@ spec:
       containers:
         - name: inferry
           env:
+            # For compiled kernels, which then outlast a restart of the container.
             - {name: XDG_CACHE_HOME, value: /cache}
           # The cores decode pictures for the GPU.
           resources:
             requests: {cpu: "4", memory: 8Gi}
             limits: {cpu: "4", memory: 8Gi, nvidia.com/gpu: "1"}
-          volumeMounts:
-            - {name: cache, mountPath: /cache}
-      volumes:
-        # Compiled kernels, which then outlast a restart of the container.
-        - {name: cache, emptyDir: {}}
