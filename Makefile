@@ -15,6 +15,7 @@ MXNET := build/mxnet/installed
 TORCH := build/torch/installed
 INFINITY := build/text-peers/infinity/installed
 LLAMA := build/text-peers/llama/installed
+RAPIDOCR := build/rapidocr/installed
 DAEMONS := build/daemons/unpacked
 DEPLOY_TOOLS := build/kubernetes/installed
 VENV_PYTHON := .venv/bin/python
@@ -22,7 +23,7 @@ VENV_PYTHON := .venv/bin/python
 # With paths relative to the checkout, every checkout shares one compiler cache.
 export CCACHE_BASEDIR := $(CURDIR)
 
-.PHONY: help build test test-tools java check-deploy sanitize fuzz random-graphs tokenizer-parity bench-text bench-growth lint format demo screenshot torch bench bench-scaling bench-int8 bench-tflite bench-trees bench-mxnet bench-serving bench-overload soak gpu-bundle package package-check image stubs clean configure
+.PHONY: help build test test-tools java check-deploy sanitize fuzz random-graphs tokenizer-parity bench-text bench-pipelines bench-growth lint format demo example screenshot torch bench bench-scaling bench-int8 bench-tflite bench-trees bench-mxnet bench-serving bench-overload soak gpu-bundle package package-check image stubs clean configure
 # Ninja, pip and apt each take the whole machine or a lock.
 .NOTPARALLEL:
 
@@ -73,6 +74,9 @@ format: $(VENV) ## Format the C++, Java and Python code in place
 demo: build $(VENV) ## Detect, classify, embed and rerank with four Hugging Face models
 	$(VENV_PYTHON) -m scripts.demo
 
+example: build $(VENV) ## Run a pipeline of examples/; NAME=ocr or detect-then-classify, and perhaps PICTURE=...
+	$(VENV_PYTHON) -m scripts.example $(NAME) $(if $(PICTURE),"$(PICTURE)")
+
 screenshot: build $(VENV) ## Take the README's picture of the console; MODELS=... names the models
 	@$(INSTALL) browser
 	$(VENV_PYTHON) -m tests.e2e.console_screenshot $(MODELS)
@@ -85,6 +89,7 @@ bench: configure $(BENCH_PEERS) $(if $(BENCH),,$(TORCH)) ## Time Inferry beside 
 	$(if $(BENCH),,$(MAKE) bench-scaling)
 	$(if $(BENCH),,$(MAKE) bench-int8)
 	$(if $(BENCH),,$(MAKE) bench-tflite)
+	$(if $(BENCH),,$(MAKE) bench-pipelines)
 	$(if $(BENCH),,-$(MAKE) bench-mxnet)
 
 bench-scaling: configure $(VENV) ## Simulate networks on 4 to 64 cores; BENCH=... passes options
@@ -117,6 +122,9 @@ bench-serving: build $(CLIENTS) ## Time the server beside Triton and a bare echo
 bench-text: build $(VENV) ## Time embedding beside ONNX Runtime, infinity-emb and llama.cpp; BENCH=... passes options
 	$(if $(BENCH),,-$(MAKE) --keep-going $(TORCH) $(INFINITY) $(LLAMA))
 	$(VENV_PYTHON) -m tests.bench.text $(BENCH)
+
+bench-pipelines: build $(RAPIDOCR) ## Time OCR and detect-then-classify beside Python on ONNX Runtime; BENCH=... passes options
+	PYTHONPATH=$(dir $(RAPIDOCR)) $(VENV_PYTHON) -m tests.bench.pipelines $(BENCH)
 
 bench-overload: build $(VENV) ## Time the server past its capacity and on one CPU; BENCH=... passes options
 	$(VENV_PYTHON) -m tests.bench.serving.overload $(BENCH)
@@ -179,6 +187,11 @@ $(TORCH): tests/parity/torch-requirements.txt
 	@touch $@
 
 $(CLIENTS): tests/e2e/client-requirements.txt $(VENV)
+	rm -rf $(@D)
+	$(VENV_PYTHON) -m pip install --quiet --no-deps --no-compile --target $(@D) -r $<
+	@touch $@
+
+$(RAPIDOCR): tests/pipelines/rapidocr-requirements.txt $(VENV)
 	rm -rf $(@D)
 	$(VENV_PYTHON) -m pip install --quiet --no-deps --no-compile --target $(@D) -r $<
 	@touch $@

@@ -13,7 +13,7 @@ inferry_public_header(inferry_client inferry/client.h
 
 inferry_library(inferry_cli_output DIRS cli/output
   PUBLIC inferry_tensor
-  PRIVATE absl::str_format Boost::headers Freetype::Freetype nlohmann_json::nlohmann_json)
+  PRIVATE inferry_vision absl::str_format Boost::headers Freetype::Freetype nlohmann_json::nlohmann_json)
 target_compile_definitions(inferry_cli_output PRIVATE INFERRY_LABEL_FONT="${INFERRY_LABEL_FONT}")
 
 inferry_library(inferry_cli_commands DIRS cli/commands

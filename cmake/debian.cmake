@@ -42,9 +42,9 @@ set(CPACK_DEBIAN_LIBRARIES_DESCRIPTION
 their headers and a CMake package.")
 # What inferry-config.cmake looks for, and the libraries that go by their paths.
 string(JOIN ", " CPACK_DEBIAN_LIBRARIES_PACKAGE_DEPENDS
-  g++ libabsl-dev libarchive-dev libdnnl-dev libexif-dev libflatbuffers-dev libgrpc++-dev
+  g++ libabsl-dev libarchive-dev libdnnl-dev libexif-dev libflatbuffers-dev libgif-dev libgrpc++-dev
   libhwy-dev libicu-dev libjpeg-dev libonnx-dev libpcre2-dev libpng-dev libprotobuf-dev
-  libssl-dev libwebp-dev
+  libssl-dev libtiff-dev libwebp-dev
   nlohmann-json3-dev ocl-icd-opencl-dev protobuf-compiler-grpc zlib1g-dev)
 set(CPACK_DEBIAN_LIBRARIES_PACKAGE_SUGGESTS "cmake, inferry")
 

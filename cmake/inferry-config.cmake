@@ -5,7 +5,7 @@ include(CMakeFindDependencyMacro)
 
 # Protobuf must be found in module mode before gRPC or ONNX look for it.
 find_dependency(Protobuf MODULE)
-foreach(inferry_dependency Threads ZLIB JPEG PNG LibArchive OpenSSL)
+foreach(inferry_dependency Threads ZLIB GIF JPEG PNG TIFF LibArchive OpenSSL)
   find_dependency(${inferry_dependency} MODULE)
 endforeach()
 find_dependency(ICU MODULE COMPONENTS uc)

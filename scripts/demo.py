@@ -57,16 +57,20 @@ def await_ready(server: subprocess.Popen[bytes], log: Path) -> re.Match[str]:
 
 
 @contextlib.contextmanager
-def serving(repositories: list[str]) -> Iterator[tuple[str, str]]:
+def serving(repositories: list[str], folder: Path, *flags: str) -> Iterator[tuple[str, str]]:
     """Runs the server, and gives its gRPC and metrics addresses."""
     announce("Starting the server on free ports; it downloads the models that it lacks")
     models = [f"hf://{repository}" for repository in repositories]
     ports = ["--grpc-port=0", "--http-port=0", "--metrics-port=0"]
-    log = FOLDER / "server.log"
+    log = folder / "server.log"
     with log.open("w") as file:
-        server = subprocess.Popen(show([BIN / "inferry-server", *models, *ports]), stderr=file)
+        server = subprocess.Popen(
+            show([BIN / "inferry-server", *models, *flags, *ports]), stderr=file
+        )
     try:
         ready = await_ready(server, log)
+        # A proxy that leads to the hub does not lead to this machine.
+        os.environ["no_proxy"] = "127.0.0.1"
         yield ready[1], ready[2]
     finally:
         announce("Stopping the server")
@@ -95,9 +99,7 @@ def main() -> None:
     photograph = FOLDER / PHOTOGRAPH
     shutil.copyfile(str(importlib.resources.files("skimage") / "data" / PHOTOGRAPH), photograph)
 
-    with serving(repositories) as (grpc_address, metrics_address):
-        # A proxy that leads to the hub does not lead to this machine.
-        os.environ["no_proxy"] = "127.0.0.1"
+    with serving(repositories, FOLDER) as (grpc_address, metrics_address):
         server = f"--server={grpc_address}"
         announce(f"Detecting objects in {PHOTOGRAPH}, {CREDIT}")
         drawings = FOLDER / "boxes"

@@ -13,7 +13,7 @@ inferry_library(inferry_metrics DIRS metrics
   PUBLIC inferry_server_base PRIVATE prometheus-cpp::core)
 inferry_library(inferry_admission DIRS access admission
   PUBLIC inferry_metrics inferry_server_base PRIVATE OpenSSL::SSL)
-inferry_library(inferry_tasks DIRS servables servables/ensemble servables/network repository tasks
+inferry_library(inferry_tasks DIRS servables servables/ensemble servables/network servables/pipeline repository tasks
   PUBLIC inferry_scheduling inferry_metrics inferry_server_base
          inferry_import inferry_model_config_proto inferry_runtime inferry_text inferry_vision
   PRIVATE absl::str_format inferry_download)

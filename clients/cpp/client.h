@@ -45,7 +45,7 @@ class Client {
   // A cheap copy, for calls with another timeout.
   Client WithTimeout(Timeout timeout) const;
 
-  // For one JPEG, PNG or WebP file, with the model's own settings. A file that
+  // For one picture file, with the model's own settings. A file that
   // cannot be read gives InvalidArgument.
   absl::StatusOr<v1::DetectionList> DetectFile(const std::string& model,
                                                const std::string& path) const;

@@ -24,6 +24,7 @@
 #include "engine/import/ultralytics.h"
 #include "engine/model/config_file.h"
 #include "engine/model/configure.h"
+#include "engine/model/labels.h"
 #include "engine/model/resolve_text.h"
 #include "engine/vision/detector_heads.h"
 
@@ -88,6 +89,11 @@ absl::StatusOr<Source> Locate(const fs::path& given) {
     ASSIGN_OR_RETURN(source.stated,
                      ReadConfig(source.folder / kConfigFileName));
   }
+  if (source.stated.pipeline_size() > 0) {
+    return Invalid((source.folder / kConfigFileName).string(),
+                   " is a pipeline, which only inferry-server runs, from a "
+                   "folder of its own");
+  }
   if (source.stated.has_model_file()) {
     ASSIGN_OR_RETURN(
         const fs::path named,
@@ -117,6 +123,22 @@ fs::path HubFolderOf(const fs::path& file) {
   return is_below ? folder.parent_path() : folder;
 }
 
+// RapidOCR's exports of PaddleOCR hold a character on each line.
+ConfigLayer ReadAlphabet(const std::map<std::string, std::string>& metadata) {
+  ConfigLayer layer = {.source = "ONNX metadata"};
+  if (const auto found = metadata.find("character"); found != metadata.end()) {
+    const auto alphabet = ParseLabels(found->second);
+    if (alphabet.ok()) {
+      layer.config.mutable_label_names()->Assign(alphabet->begin(),
+                                                 alphabet->end());
+    } else {
+      layer.unusable = absl::StrCat("its metadata \"character\": ",
+                                    alphabet.status().message());
+    }
+  }
+  return layer;
+}
+
 // Each of these sets a model's graph, inputs and outputs, and returns what its
 // own files say.
 using OwnFiles = absl::StatusOr<std::vector<ConfigLayer>>;
@@ -139,10 +161,11 @@ OwnFiles LoadOnnxOrHub(const Source& source, Model& model) {
   model.inputs = DescribeInputs(*model.graph);
   model.outputs = DescribeOutputs(*model.graph);
   std::vector<ConfigLayer> own_files =
-      ReadHubSettings(HubFolderOf(source.file));
+      ReadHubSettings(HubFolderOf(source.file), model.outputs);
   own_files.emplace_back(ConfigLayer{.source = "the model's classes"})
       .config.mutable_label_names()
       ->Assign(imported.class_names.begin(), imported.class_names.end());
+  own_files.push_back(ReadAlphabet(imported.metadata));
   own_files.push_back(
       ReadUltralyticsSettings(imported.metadata, model.inputs, model.outputs));
   return own_files;

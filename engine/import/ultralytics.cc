@@ -136,6 +136,21 @@ absl::StatusOr<Detector> ReadDetector(const Metadata& metadata,
   return detector;
 }
 
+absl::Status ReadExtra(const Metadata& metadata, Detector& detector) {
+  const std::string task = Lookup(metadata, "task");
+  if (task == "segment") detector.set_extra(Detector::MASK);
+  if (task == "obb") detector.set_extra(Detector::ANGLE);
+  if (task != "pose") return absl::OkStatus();
+  detector.set_extra(Detector::KEYPOINTS);
+  const std::string shape = Lookup(metadata, "kpt_shape");
+  for (const absl::string_view word :
+       absl::StrSplit(shape, absl::ByAnyChar("[](), "), absl::SkipEmpty())) {
+    if (!absl::SimpleAtoi(word, detector.mutable_keypoint_shape()->Add()))
+      return Invalid("kpt_shape is not two numbers");
+  }
+  return absl::OkStatus();
+}
+
 absl::Status ReadSettings(const Metadata& metadata, const DataDesc& input,
                           const DataDesc& output, config::ModelConfig& config) {
   ASSIGN_OR_RETURN(
@@ -161,12 +176,15 @@ absl::Status ReadSettings(const Metadata& metadata, const DataDesc& input,
   if (task == "classify") {
     // Every export ends in its softmax, however a converter has written that.
     config.mutable_classifier()->set_activation(config::Classifier::NONE);
-  } else if (task == "detect" || !metadata.contains("task")) {
+  } else if (task == "detect" || task == "segment" || task == "pose" ||
+             task == "obb" || !metadata.contains("task")) {
     ASSIGN_OR_RETURN(*config.mutable_detector(),
                      ReadDetector(metadata, output, std::ssize(names)));
+    return ReadExtra(metadata, *config.mutable_detector());
   } else {
-    return Invalid("its task is \"", task,
-                   "\", and only \"detect\" and \"classify\" have a head");
+    return Invalid(
+        "its task is \"", task,
+        "\", and only detect, segment, pose, obb and classify have a head");
   }
   return absl::OkStatus();
 }
@@ -186,8 +204,11 @@ ConfigLayer ReadUltralyticsSettings(const Metadata& metadata,
   ConfigLayer layer = {.source = "Ultralytics metadata"};
   if (!IsUltralytics(metadata) || inputs.empty() || outputs.empty())
     return layer;
+  // A converter may put the prototypes of masks first.
+  const bool is_second = outputs.size() > 1 && outputs[0].shape.size() == 4;
   layer.unusable = std::string(
-      Annotate(ReadSettings(metadata, inputs[0], outputs[0], layer.config),
+      Annotate(ReadSettings(metadata, inputs[0], outputs[is_second ? 1 : 0],
+                            layer.config),
                layer.source)
           .message());
   return layer;

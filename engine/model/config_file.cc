@@ -94,6 +94,9 @@ absl::StatusOr<config::ModelConfig> ToConfig(const Json& json) {
   if (config.has_labels() && config.label_names_size() > 0) {
     return Invalid("give labels or label_names, not both");
   }
+  if (!json["pipeline"].is_null() &&
+      (config.pipeline().empty() || json.Keys().size() > 1))
+    return Invalid("pipeline must list some steps, and be the only key");
   return config;
 }
 

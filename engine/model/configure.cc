@@ -6,6 +6,7 @@
 #include "absl/strings/match.h"
 #include "engine/base/status.h"
 #include "engine/model/config_file.h"
+#include "engine/model/presets.h"
 #include "engine/model/resolve.h"
 #include "engine/model/unit_statistics.h"
 
@@ -61,13 +62,18 @@ absl::Status ConfigureHeads(const config::ModelConfig& stated,
               stated.has_detector(), model.detector, model));
   }
   // Labels with no detector to use them are a classifier's.
-  const bool implied =
-      stated.label_names_size() > 0 && model.image && !merged.has_detector();
+  const bool implied = stated.label_names_size() > 0 && model.image &&
+                       !merged.has_detector() && !merged.has_embedder();
   if (merged.has_classifier() || implied) {
     RETURN_IF_ERROR(Adopt(
         ResolveClassifier(*merged.mutable_classifier(), activations, model),
         stated.has_classifier(), model.classifier, model));
   }
+  if (merged.has_embedder()) {
+    RETURN_IF_ERROR(Adopt(ResolveEmbedder(*merged.mutable_embedder(), model),
+                          stated.has_embedder(), model.embedder, model));
+  }
+  if (!model.embedder) merged.clear_embedder();
   if (!model.detector) merged.clear_detector();
   if (!model.classifier) merged.clear_classifier();
   return absl::OkStatus();
@@ -116,6 +122,15 @@ absl::Status Configure(std::span<const ConfigLayer> own_files,
     layers.Add(layer);
     NoteUnusable(layer.unusable, model);
   }
+  // The sections of a preset are the user's choice as much as those typed out.
+  config::ModelConfig chosen;
+  if (stated.has_preset()) {
+    ASSIGN_OR_RETURN(const ConfigLayer preset,
+                     LayerOfPreset(stated.preset(), layers.merged(), model));
+    layers.Add(preset);
+    chosen = preset.config;
+  }
+  chosen.MergeFrom(stated);
   const ConfigLayer top = {.source = kConfigFileName, .config = stated};
   layers.Add(top);
   config::ModelConfig& merged = layers.merged();
@@ -124,12 +139,13 @@ absl::Status Configure(std::span<const ConfigLayer> own_files,
   if (stated.reset_state()) model.carried_state.clear();
   if (stated.has_precision())
     model.precision = static_cast<Precision>(stated.precision());
-  RETURN_IF_ERROR(ConfigureInputs(stated, merged, model));
+  RETURN_IF_ERROR(ConfigureInputs(chosen, merged, model));
   if (model.image) {
     model.image->refusal =
-        RefusalOfPictures(own_files, stated.image(), merged.image());
+        RefusalOfPictures(stated.has_preset() ? own_files.first(0) : own_files,
+                          stated.image(), merged.image());
   }
-  RETURN_IF_ERROR(ConfigureHeads(stated, activations, heads, merged, model));
+  RETURN_IF_ERROR(ConfigureHeads(chosen, activations, heads, merged, model));
   const std::vector<Setting> in_force = layers.Settings();
   model.settings.insert(model.settings.end(), in_force.begin(), in_force.end());
   return CheckAllInForce(top, model.settings);

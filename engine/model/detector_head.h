@@ -6,8 +6,9 @@
 
 #include <optional>
 #include <span>
+#include <vector>
 
-#include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 #include "engine/model/specs.h"
 
@@ -15,10 +16,14 @@ namespace inferry {
 
 class HeadReader;
 class HeadShapes;
+struct Detection;
+struct HeadRun;
+struct Model;
 
 struct DetectorHead {
   absl::string_view name;  // As detector.head spells it.
-  int outputs = 1;         // That it reads: boxes, then scores, then labels.
+  // That a config can name: boxes, then scores, then labels.
+  int outputs = 1;
 
   // The defaults of its keys.
   BoxOrder box_order = BoxOrder::kXYXY;
@@ -26,6 +31,9 @@ struct DetectorHead {
   double min_score = 0.25;
   std::optional<double> nms_iou;
   std::span<const int> strides;  // Empty if it has no such key.
+  bool takes_extras = false;
+  bool finds_text = false;  // Its detections are lines of text, not yet read.
+  bool reads_text = false;  // Its one detection is the picture, with its text.
 
   // Whether each box is a column of the output, rather than a row.
   bool has_box_columns = false;
@@ -39,6 +47,11 @@ struct DetectorHead {
   absl::Status (*check_shapes)(const HeadShapes& shapes) = nullptr;
   // Adds one picture's boxes to `reader`. The shapes have been checked.
   void (*decode)(HeadReader& reader) = nullptr;
+
+  // A head whose outputs are no list of boxes has these two instead, and no
+  // keys for boxes. The first is called at load, and may add to `spec`.
+  absl::Status (*fit)(const Model& model, DetectorSpec& spec) = nullptr;
+  absl::StatusOr<std::vector<Detection>> (*read)(const HeadRun& run) = nullptr;
 };
 
 }  // namespace inferry

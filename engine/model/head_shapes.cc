@@ -64,9 +64,17 @@ std::string NameOf(BoxUnits units) {
 absl::Status HeadShapes::RequireRows(std::initializer_list<int64_t> lengths,
                                      const char* wanted) const {
   for (const int64_t length : lengths) {
-    if (Fits(boxes().back(), length)) return absl::OkStatus();
+    if (Fits(boxes().back(), length + spec_.extra_values))
+      return absl::OkStatus();
   }
-  return Misfit("output", boxes(), wanted);
+  return Misfit("output", boxes(), WithExtras(wanted).c_str());
+}
+
+std::string HeadShapes::WithExtras(const char* wanted) const {
+  return spec_.extra_values == 0
+             ? wanted
+             : absl::StrCat(wanted, " and ", spec_.extra_values,
+                            " more for detector.extra");
 }
 
 absl::Status HeadShapes::RequireClassScores(int64_t others,
@@ -74,7 +82,8 @@ absl::Status HeadShapes::RequireClassScores(int64_t others,
   const size_t rank = boxes().size();
   const bool has_columns = spec_.head->has_box_columns;
   if (has_columns && rank > 3) return Misfit("output", boxes(), wanted);
-  return CheckClassAxis(boxes(), rank - (has_columns ? 2 : 1), others, wanted,
+  return CheckClassAxis(boxes(), rank - (has_columns ? 2 : 1),
+                        others + spec_.extra_values, WithExtras(wanted).c_str(),
                         label_count_);
 }
 
@@ -109,6 +118,18 @@ absl::Status CheckDetectorShapes(const DetectorSpec& spec,
   const Shape& boxes = outputs[spec.boxes_output];
   if (boxes.size() < 2) return Misfit("output", boxes, "a row for each box");
   return spec.head->check_shapes({spec, outputs, label_count});
+}
+
+absl::Status CheckEmbedderShape(const Shape& output, bool first_token) {
+  const bool is_list =
+      output.size() > 1 && output[1] != 0 &&
+      std::ranges::count_if(std::span(output).subspan(1),
+                            [](int64_t size) { return size != 1; }) <= 1;
+  if (first_token ? output.size() == 3 && output[1] != 0 : is_list)
+    return absl::OkStatus();
+  return Invalid("the output has the shape ", ToString(output),
+                 ", but an embedder's is [batch, values], or with "
+                 "embedder.first_token [batch, tokens, values]");
 }
 
 absl::Status CheckClassifierShape(const Shape& output, int64_t label_count) {

@@ -40,6 +40,7 @@ class HeadShapes {
  private:
   const Shape& boxes() const { return outputs_[spec_.boxes_output]; }
   absl::Status RequirePlainBoxes() const;
+  std::string WithExtras(const char* wanted) const;
 
   const DetectorSpec& spec_;
   const std::span<const Shape> outputs_;
@@ -50,6 +51,9 @@ class HeadShapes {
 absl::Status CheckDetectorShapes(const DetectorSpec& spec,
                                  std::span<const Shape> outputs,
                                  int64_t label_count);
+
+// One vector for each picture, or with `first_token` one for each token.
+absl::Status CheckEmbedderShape(const Shape& output, bool first_token);
 
 // One score for each class, with a batch axis or without.
 absl::Status CheckClassifierShape(const Shape& output, int64_t label_count);

@@ -18,11 +18,18 @@ using google::protobuf::Message;
 using google::protobuf::Reflection;
 
 // Where no file states these, they are read off the graph.
-constexpr std::array kKeysFromGraph = {
-    "image.input",           "image.layout",           "image.width",
-    "image.height",          "detector.boxes_output",  "detector.scores_output",
-    "detector.count_output", "detector.labels_output", "classifier.output",
-    "classifier.activation"};
+constexpr std::array kKeysFromGraph = {"image.input",
+                                       "image.layout",
+                                       "image.width",
+                                       "image.height",
+                                       "detector.boxes_output",
+                                       "detector.scores_output",
+                                       "detector.count_output",
+                                       "detector.labels_output",
+                                       "classifier.output",
+                                       "classifier.activation",
+                                       "detector.prototypes_output",
+                                       "embedder.output"};
 
 std::vector<const FieldDescriptor*> FieldsSetIn(const Message& message) {
   std::vector<const FieldDescriptor*> fields;

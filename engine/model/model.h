@@ -61,6 +61,7 @@ struct Model {
   std::vector<AuxiliaryInput> auxiliary_inputs;
   std::optional<DetectorSpec> detector;
   std::optional<ClassifierSpec> classifier;
+  std::optional<EmbedderSpec> embedder;  // Of pictures.
   // Why an ImageSpec or a head is missing although the model's files speak of
   // it: "its Ultralytics task is \"pose\"". May be empty.
   std::string unusable_settings;

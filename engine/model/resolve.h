@@ -28,6 +28,8 @@ absl::StatusOr<DetectorSpec> ResolveDetector(
 absl::StatusOr<ClassifierSpec> ResolveClassifier(
     config::Classifier& classifier,
     std::span<const FinalActivation> activations, const Model& model);
+absl::StatusOr<EmbedderSpec> ResolveEmbedder(config::Embedder& embedder,
+                                             const Model& model);
 
 }  // namespace inferry
 

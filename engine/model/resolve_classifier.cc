@@ -1,3 +1,6 @@
+// The heads that read one vector for each picture.
+
+#include "absl/strings/numbers.h"
 #include "engine/base/status.h"
 #include "engine/model/head_shapes.h"
 #include "engine/model/resolve.h"
@@ -37,21 +40,60 @@ absl::StatusOr<Activation> ResolveActivation(Classifier& classifier,
   return static_cast<Activation>(classifier.activation());
 }
 
+absl::Status ResolveTurns(const Classifier& classifier, const Model& model,
+                          ClassifierSpec& spec) {
+  constexpr int kQuarter = 90;
+  if (!classifier.has_turn_above()) return absl::OkStatus();
+  if (classifier.turn_above() < 0 || classifier.turn_above() > 1) {
+    return Invalid("classifier.turn_above is ", classifier.turn_above(),
+                   "; expected 0 to 1");
+  }
+  spec.turn_above = static_cast<float>(classifier.turn_above());
+  for (const std::string& label : model.labels) {
+    int degrees = 0;
+    if (!absl::SimpleAtoi(label, &degrees) || degrees % kQuarter != 0) break;
+    spec.quarter_turns.push_back(degrees / kQuarter & 3);
+  }
+  if (!model.labels.empty() && spec.quarter_turns.size() == model.labels.size())
+    return absl::OkStatus();
+  return Invalid(
+      "classifier.turn_above needs labels that are degrees: 0, 90, 180 or 270");
+}
+
+// The one that `section` names, or else the only one.
+template <typename Section>
+absl::StatusOr<int> ResolveOutput(Section& section, const char* key,
+                                  const Model& model) {
+  if (!section.has_output()) {
+    if (model.outputs.size() != 1)
+      return Invalid(key,
+                     " must name one of the outputs: ", ListOf(model.outputs));
+    section.set_output(model.outputs[0].name);
+  }
+  return FindTensor(model.outputs, section.output(), key);
+}
+
 }  // namespace
+
+absl::StatusOr<EmbedderSpec> ResolveEmbedder(config::Embedder& embedder,
+                                             const Model& model) {
+  EmbedderSpec spec = {.takes_first_token = embedder.first_token(),
+                       .normalizes = embedder.normalize()};
+  embedder.set_normalize(spec.normalizes);
+  ASSIGN_OR_RETURN(spec.output,
+                   ResolveOutput(embedder, "embedder.output", model));
+  RETURN_IF_ERROR(CheckEmbedderShape(model.outputs[spec.output].shape,
+                                     spec.takes_first_token));
+  return spec;
+}
 
 absl::StatusOr<ClassifierSpec> ResolveClassifier(
     Classifier& classifier, std::span<const FinalActivation> activations,
     const Model& model) {
-  if (!classifier.has_output()) {
-    if (model.outputs.size() != 1) {
-      return Invalid("classifier.output must name one of the outputs: ",
-                     ListOf(model.outputs));
-    }
-    classifier.set_output(model.outputs[0].name);
-  }
   ClassifierSpec spec;
-  ASSIGN_OR_RETURN(spec.output, FindTensor(model.outputs, classifier.output(),
-                                           "classifier.output"));
+  ASSIGN_OR_RETURN(spec.output,
+                   ResolveOutput(classifier, "classifier.output", model));
+  RETURN_IF_ERROR(ResolveTurns(classifier, model, spec));
   const DataDesc& output = model.outputs[spec.output];
   RETURN_IF_ERROR(CheckClassifierShape(output.shape, std::ssize(model.labels)));
   ASSIGN_OR_RETURN(

@@ -12,6 +12,7 @@ namespace {
 
 using config::Detector;
 
+static_assert(Detector::ANGLE == static_cast<int>(BoxExtra::kAngle));
 static_assert(Detector::XYWH == static_cast<int>(BoxOrder::kXYWH));
 static_assert(Detector::PICTURE_PIXELS ==
               static_cast<int>(BoxUnits::kPicturePixels));
@@ -51,6 +52,11 @@ class OutputPicker {
     TakeOnly(boxes, [&](const DataDesc& output) {
       return output.shape.size() == rank;
     });
+  }
+
+  void TakeMap(std::string& name) {
+    TakeOnly(name,
+             [](const DataDesc& output) { return output.shape.size() == 4; });
   }
 
   // The place of the output `name`, or else of the only one left.
@@ -96,6 +102,15 @@ struct Role {
 absl::Status ResolveOutputs(Detector& detector, const Model& model,
                             DetectorSpec& spec) {
   const int needed = spec.head->outputs;
+  if (spec.head->read != nullptr) {
+    detector.clear_labels_output();
+    detector.clear_scores_output();
+    detector.clear_count_output();
+  }
+  if (needed == 0) {
+    detector.clear_boxes_output();
+    return absl::OkStatus();
+  }
   // The count is first, so that "bbox_num" is not taken for the boxes.
   std::vector<Role> roles = {{"detector.count_output",
                               {"num_det", "_num"},
@@ -118,6 +133,13 @@ absl::Status ResolveOutputs(Detector& detector, const Model& model,
                      &spec.labels_output});
   }
   OutputPicker picker(model);
+  if (detector.extra() == Detector::MASK) {
+    std::string& name = *detector.mutable_prototypes_output();
+    constexpr const char* kKey = "detector.prototypes_output";
+    RETURN_IF_ERROR(picker.TakeStated(kKey, name));
+    picker.TakeMap(name);
+    ASSIGN_OR_RETURN(spec.prototypes_output, picker.Finish(kKey, name));
+  }
   for (const Role& role : roles)
     RETURN_IF_ERROR(picker.TakeStated(role.key, *role.name));
   for (const Role& role : roles) picker.TakeByWord(role.words, *role.name);
@@ -138,6 +160,12 @@ absl::Status ResolveOutputs(Detector& detector, const Model& model,
 absl::Status ResolveBoxes(Detector& detector, const Model& model,
                           DetectorSpec& spec) {
   const DetectorHead& head = *spec.head;
+  if (head.read != nullptr) {
+    detector.clear_box_order();
+    detector.clear_box_units();
+    spec.box_units = BoxUnits::kInputPixels;
+    return absl::OkStatus();
+  }
   if (!detector.has_box_order())
     detector.set_box_order(static_cast<Detector::BoxOrder>(head.box_order));
   const bool knows_picture_size =
@@ -174,6 +202,7 @@ absl::Status ResolveFiltering(Detector& detector, const Model& model,
   const DetectorHead& head = *spec.head;
   if (!detector.has_min_score()) detector.set_min_score(head.min_score);
   ASSIGN_OR_RETURN(spec.min_score, Fraction("min_score", detector.min_score()));
+  if (head.read != nullptr && !head.nms_iou) detector.clear_nms_iou();
   if (!detector.has_nms_iou() && head.nms_iou) {
     detector.set_nms_iou(*head.nms_iou);
   }
@@ -208,6 +237,69 @@ absl::Status ResolveStrides(Detector& detector, DetectorSpec& spec) {
   return absl::OkStatus();
 }
 
+absl::Status ResolveKeypoints(const Detector& detector, DetectorSpec& spec) {
+  constexpr int kMostKeypoints = 4096;
+  const auto& shape = detector.keypoint_shape();
+  if (shape.size() != 2 || shape[0] < 1 || shape[0] > kMostKeypoints ||
+      shape[1] < 2 || shape[1] > 3) {
+    return Invalid(
+        "detector.keypoint_shape must be the number of keypoints, up to ",
+        kMostKeypoints, ", and then 2 for x and y, or 3 with a score");
+  }
+  spec.keypoints = shape[0];
+  spec.extra_values = shape[0] * shape[1];
+  return absl::OkStatus();
+}
+
+absl::Status ResolveExtra(Detector& detector, const Model& model,
+                          DetectorSpec& spec) {
+  spec.extra = static_cast<BoxExtra>(detector.extra());
+  if (spec.extra != BoxExtra::kKeypoints) detector.clear_keypoint_shape();
+  if (spec.extra != BoxExtra::kMask) detector.clear_prototypes_output();
+  if (spec.extra == BoxExtra::kKeypoints)
+    return ResolveKeypoints(detector, spec);
+  if (spec.extra == BoxExtra::kAngle) {
+    spec.extra_values = 1;
+    if (!detector.has_box_order()) detector.set_box_order(Detector::CXCYWH);
+  } else if (spec.extra == BoxExtra::kMask) {
+    const DataDesc& prototypes = model.outputs[spec.prototypes_output];
+    const int64_t count = prototypes.shape.size() == 4
+                              ? prototypes.shape[spec.has_channels_last ? 3 : 1]
+                              : 0;
+    if (count < 1 || count > kMaxInputSide) {
+      return Invalid("detector.prototypes_output is ", ListOf({&prototypes, 1}),
+                     "; expected maps in the image's layout, with a fixed "
+                     "number of channels");
+    }
+    spec.extra_values = static_cast<int>(count);
+  }
+  return absl::OkStatus();
+}
+
+// The defaults are RapidOCR's.
+absl::Status ResolveTextRegions(Detector& detector, DetectorSpec& spec) {
+  constexpr double kPixelThreshold = 0.3;
+  constexpr double kUnclipRatio = 1.6;
+  constexpr double kMostUnclipRatio = 10;
+  if (!spec.head->finds_text) {
+    detector.clear_pixel_threshold();
+    detector.clear_unclip_ratio();
+    return absl::OkStatus();
+  }
+  if (!detector.has_pixel_threshold())
+    detector.set_pixel_threshold(kPixelThreshold);
+  if (!detector.has_unclip_ratio()) detector.set_unclip_ratio(kUnclipRatio);
+  ASSIGN_OR_RETURN(spec.pixel_threshold,
+                   Fraction("pixel_threshold", detector.pixel_threshold()));
+  if (detector.unclip_ratio() < 0 ||
+      detector.unclip_ratio() > kMostUnclipRatio) {
+    return Invalid("detector.unclip_ratio is ", detector.unclip_ratio(),
+                   "; expected 0 to ", kMostUnclipRatio);
+  }
+  spec.unclip_ratio = static_cast<float>(detector.unclip_ratio());
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::StatusOr<DetectorSpec> ResolveDetector(
@@ -220,10 +312,19 @@ absl::StatusOr<DetectorSpec> ResolveDetector(
   if (head == heads.end())
     return Unsupported("detector.head ", name, " is not supported");
   DetectorSpec spec = {.head = &*head};
+  spec.has_channels_last = model.image && AxesOf(model.image->layout).channel >
+                                              AxesOf(model.image->layout).width;
+  if (!head->takes_extras) detector.clear_extra();
   RETURN_IF_ERROR(ResolveOutputs(detector, model, spec));
+  RETURN_IF_ERROR(ResolveExtra(detector, model, spec));
   RETURN_IF_ERROR(ResolveBoxes(detector, model, spec));
   RETURN_IF_ERROR(ResolveFiltering(detector, model, spec));
   RETURN_IF_ERROR(ResolveStrides(detector, spec));
+  RETURN_IF_ERROR(ResolveTextRegions(detector, spec));
+  if (head->fit != nullptr) {
+    RETURN_IF_ERROR(Annotate(head->fit(model, spec), "detector.head " + name));
+    return spec;
+  }
   std::vector<Shape> shapes(model.outputs.size());
   std::ranges::transform(model.outputs, shapes.begin(), &DataDesc::shape);
   RETURN_IF_ERROR(

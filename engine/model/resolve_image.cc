@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "absl/strings/ascii.h"
 #include "engine/base/status.h"
 #include "engine/model/resolve.h"
 
@@ -9,7 +10,7 @@ namespace {
 
 using config::Image;
 
-static_assert(Image::CENTER_CROP == static_cast<int>(ResizeMode::kCenterCrop));
+static_assert(Image::TEXT_LINE == static_cast<int>(ResizeMode::kTextLine));
 static_assert(Image::LANCZOS == static_cast<int>(Filter::kLanczos));
 static_assert(Image::GRAY == static_cast<int>(Channels::kGray));
 
@@ -125,12 +126,17 @@ absl::Status ResolveInputSize(Image& image, int64_t width, int64_t height) {
                          ? (is_sized ? Image::CENTER_CROP : Image::SHORT_SIDE)
                          : (is_sized ? Image::STRETCH : Image::NONE));
   }
-  if (image.resize() == Image::SHORT_SIDE && !is_open) {
-    return Invalid(
-        "image.resize short_side needs an input of open width and "
-        "height; this one takes center_crop, letterbox or stretch");
+  const bool follows_picture =
+      image.resize() == Image::SHORT_SIDE || image.resize() == Image::TEXT_PAGE;
+  if (follows_picture && !is_open) {
+    return Invalid("image.resize ",
+                   absl::AsciiStrToLower(Image::Resize_Name(image.resize())),
+                   " needs an input of open width and height; this one takes "
+                   "center_crop, letterbox or stretch");
   }
-  if (image.resize() == Image::SHORT_SIDE || image.resize() == Image::NONE) {
+  if (image.resize() == Image::TEXT_LINE && width != kOpenSize)
+    image.set_max_long_side(static_cast<int>(width));
+  if (follows_picture || image.resize() == Image::NONE) {
     if (image.resize() == Image::NONE) image.clear_filter();
     if (width == kOpenSize || height == kOpenSize) {
       image.clear_width();
@@ -154,7 +160,17 @@ absl::Status ResolveResizedSize(Image& image) {
     image.clear_stretch_width();
     image.clear_stretch_height();
   }
-  if (!crops && image.resize() != Image::SHORT_SIDE) {
+  if (image.resize() != Image::SHORT_SIDE) image.clear_side_multiple();
+  RETURN_IF_ERROR(
+      CheckRange("side_multiple", image.side_multiple(), 0, kMaxInputSide));
+  if (image.resize() == Image::TEXT_LINE) {
+    image.clear_short_side();
+    if (!image.has_max_long_side()) image.set_max_long_side(kMaxInputSide);
+    return CheckRange("max_long_side", image.max_long_side(), image.width(),
+                      kMaxInputSide);
+  }
+  if (!crops && image.resize() != Image::SHORT_SIDE &&
+      image.resize() != Image::TEXT_PAGE) {
     image.clear_short_side();
     image.clear_max_long_side();
     return absl::OkStatus();
@@ -166,8 +182,11 @@ absl::Status ResolveResizedSize(Image& image) {
                       kMaxInputSide);
   }
   if (!image.has_short_side()) {
-    if (!crops)
-      return Invalid("image.resize short_side needs image.short_side");
+    if (!crops) {
+      return Invalid("image.resize ",
+                     absl::AsciiStrToLower(Image::Resize_Name(image.resize())),
+                     " needs image.short_side");
+    }
     image.set_short_side(std::max(image.width(), image.height()));
   }
   RETURN_IF_ERROR(
@@ -244,7 +263,9 @@ absl::Status ResolveNormalization(Image& image, DType dtype,
 // Where the resized picture lies in the input.
 absl::Status ResolvePlacement(Image& image, bool is_open, ImageSpec& spec) {
   if (image.resize() != Image::CENTER_CROP) image.clear_round_crop();
-  if (image.resize() != Image::LETTERBOX) image.clear_pad_multiple();
+  if (image.resize() != Image::LETTERBOX && image.resize() != Image::SHORT_SIDE)
+    image.clear_pad_multiple();
+  if (image.resize() == Image::TEXT_LINE) image.clear_pad();
   RETURN_IF_ERROR(CheckRange("pad", image.pad(), 0, UINT8_MAX));
   RETURN_IF_ERROR(
       CheckRange("pad_multiple", image.pad_multiple(), 0, kMaxInputSide));
@@ -276,6 +297,10 @@ absl::Status ResolveResize(Image& image, const Shape& shape, ImageSpec& spec) {
   spec.height = image.height();
   spec.short_side = image.short_side();
   spec.max_long_side = image.max_long_side();
+  spec.side_multiple = image.side_multiple();
+  spec.aligns_faces = image.align_faces();
+  if (spec.aligns_faces && spec.width == 0)
+    return Invalid("image.align_faces needs image.width and image.height");
   spec.stretch_width = image.stretch_width();
   spec.stretch_height = image.stretch_height();
   return absl::OkStatus();
@@ -294,6 +319,11 @@ absl::StatusOr<ImageSpec> ResolveImage(Image& image, const Model& model) {
   RETURN_IF_ERROR(ResolveResize(image, input.shape, spec));
   RETURN_IF_ERROR(ResolveNormalization(
       image, input.dtype, ScaleAt(model.input_scales, spec.input), spec));
+  // For an input of bytes: the level that is nearest to 0 once normalised.
+  if (spec.resize == ResizeMode::kTextLine) {
+    spec.pad = static_cast<uint8_t>(
+        std::lround(std::clamp<double>(image.mean(0), 0, UINT8_MAX)));
+  }
   return spec;
 }
 

@@ -38,6 +38,8 @@ enum class ResizeMode : uint8_t {
   kLetterboxTopLeft,
   kShortSide,
   kCenterCrop,
+  kTextPage,
+  kTextLine,
 };
 
 // All but kPlainBilinear, which is OpenCV's INTER_LINEAR, are Pillow's.
@@ -71,7 +73,8 @@ struct ImageSpec {
   Filter filter = Filter::kBilinear;
   // Whether the JPEG decoder may do part of the shrinking.
   bool jpeg_downscale = false;
-  // The input's size; 0 where each picture decides it.
+  // The input's size; 0 where each picture decides it. For kTextLine, the width
+  // is the least, and max_long_side the most.
   int width = 0;
   int height = 0;
   // For kShortSide and kCenterCrop. Without a short side, kCenterCrop stretches
@@ -79,18 +82,23 @@ struct ImageSpec {
   // only shrinks to max_long_side.
   int short_side = 0;
   int max_long_side = 0;  // 0 is no cap.
+  // For kShortSide: if above 0, each side is rounded down to a multiple.
+  int side_multiple = 0;
   int stretch_width = 0;
   int stretch_height = 0;
   // For kCenterCrop: whether half of an odd excess goes to the even number, as
   // in torchvision, rather than down.
   bool round_crop = false;
   // For kLetterbox: if above 0, the input loses as many whole multiples of this
-  // as padding would fill, so width and height are only its largest.
+  // as padding would fill, so width and height are only its largest. For
+  // kShortSide, the input is padded up to a multiple.
   int pad_multiple = 0;
   uint8_t pad = 0;
   // For values of 0..255, in the network's channel order.
   std::array<float, 3> mean = {0, 0, 0};
   std::array<float, 3> std = {1, 1, 1};
+  // Whether a pipeline gives it a face aligned by five landmarks.
+  bool aligns_faces = false;
   // How an integer input holds the result.
   LevelScale levels;
   // If not empty, why these settings must prepare no picture. They still
@@ -107,6 +115,9 @@ enum class BoxUnits : uint8_t {
   kInputPixels,    // Pixels of the network's input.
   kPicturePixels,  // 0..1 across the input, times the picture's size.
 };
+
+// What ends each box's values, after those that its head reads.
+enum class BoxExtra : uint8_t { kNone, kMask, kKeypoints, kAngle };
 
 struct DetectorHead;
 
@@ -125,6 +136,16 @@ struct DetectorSpec {
   std::optional<float> nms_iou;  // Unset for no suppression.
   int max_boxes = 0;             // For a picture; 0 is no cap.
   std::vector<int> strides;      // Where the head has that key.
+
+  BoxExtra extra = BoxExtra::kNone;
+  int extra_values = 0;
+  int keypoints = 0;  // That each detection has.
+  int prototypes_output = -1;
+  // Of the prototypes or of a class map.
+  bool has_channels_last = false;
+  // For text regions.
+  float pixel_threshold = 0;
+  float unclip_ratio = 0;
 };
 
 // What is left to do to the classifier's output to get probabilities.
@@ -133,6 +154,17 @@ enum class Activation : uint8_t { kNone, kSoftmax, kSigmoid };
 struct ClassifierSpec {
   int output = 0;  // Its place among the model's outputs.
   Activation activation = Activation::kSoftmax;
+  // If set, a pipeline turns an object upright where the best class is more
+  // probable than this.
+  std::optional<float> turn_above;
+  // Then, by class: the clockwise quarter turns by which a picture is off.
+  std::vector<int> quarter_turns;
+};
+
+struct EmbedderSpec {
+  int output = 0;  // Its place among the model's outputs.
+  bool takes_first_token = false;
+  bool normalizes = false;
 };
 
 // An input that comes with a picture and is filled in for the caller.

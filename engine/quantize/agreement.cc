@@ -80,9 +80,9 @@ double Agreement::error() const {
 
 absl::Status Agreement::AddEmbeddings(const TextModel::Row& actual,
                                       const TextModel::Row& expected) {
-  ASSIGN_OR_RETURN(const TextEmbedding ours,
+  ASSIGN_OR_RETURN(const Embedding ours,
                    text_.Embed(actual, {.normalize = true}));
-  ASSIGN_OR_RETURN(const TextEmbedding theirs,
+  ASSIGN_OR_RETURN(const Embedding theirs,
                    text_.Embed(expected, {.normalize = true}));
   const double cosine = std::inner_product(
       ours.values.begin(), ours.values.end(), theirs.values.begin(), 0.0);

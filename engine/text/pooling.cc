@@ -40,13 +40,6 @@ Numbers Pooled(TokenPooling pooling, const Tensor& states, int64_t first) {
   return pooled;
 }
 
-void ScaleToUnitLength(Numbers& values) {
-  constexpr double kLeastLength = 1e-12;  // As in PyTorch.
-  const double length = std::sqrt(
-      std::inner_product(values.begin(), values.end(), values.begin(), 0.0));
-  for (double& value : values) value /= std::max(length, kLeastLength);
-}
-
 void Apply(const EmbeddingStage& stage, Numbers& values) {
   if (!stage.weights) return ScaleToUnitLength(values);
   Numbers made(stage.bias.size());

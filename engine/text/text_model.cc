@@ -99,10 +99,7 @@ std::vector<Tensor> TextModel::ExampleInputs(int64_t tokens) const {
 
 absl::Status TextModel::Check(const EmbedOptions& options) const {
   RETURN_IF_ERROR(CanEmbed());
-  if (options.dimensions >= 0 && options.dimensions <= spec()->result_size)
-    return absl::OkStatus();
-  return Invalid("`dimensions` must be from 1 to ", spec()->result_size,
-                 ", not ", options.dimensions);
+  return options.Check(spec()->result_size);
 }
 
 absl::StatusOr<Tensor> TextModel::OutputOf(const Row& row) const {
@@ -130,11 +127,11 @@ absl::StatusOr<Tensor> TextModel::OutputOf(const Row& row) const {
   return own.Reshaped({values / all.shape().back(), all.shape().back()});
 }
 
-absl::StatusOr<TextEmbedding> TextModel::Embed(
-    const Row& row, const EmbedOptions& options) const {
+absl::StatusOr<Embedding> TextModel::Embed(const Row& row,
+                                           const EmbedOptions& options) const {
   RETURN_IF_ERROR(Check(options));
   ASSIGN_OR_RETURN(const Tensor states, OutputOf(row));
-  TextEmbedding embedding = {
+  Embedding embedding = {
       PoolTokens(*spec(), states, row.text.prompt_tokens, options),
       row.text.extent()};
   if (!IsFinite(embedding.values)) return NotFinite();

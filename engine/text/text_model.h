@@ -51,8 +51,8 @@ class TextModel {
     const PreparedText& text;
   };
 
-  absl::StatusOr<TextEmbedding> Embed(const Row& row,
-                                      const EmbedOptions& options = {}) const;
+  absl::StatusOr<Embedding> Embed(const Row& row,
+                                  const EmbedOptions& options = {}) const;
   // A `top_k` of 0 gives every class. `original` is the text that was prepared.
   absl::StatusOr<TextClasses> Classify(
       const Row& row, absl::string_view original, int top_k = 0,

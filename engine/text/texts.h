@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "engine/base/class_score.h"
+#include "engine/base/embedding.h"
 #include "engine/tensor/tensor.h"
 #include "engine/text/tokenizer/text_token.h"
 
@@ -58,11 +59,6 @@ struct PreparedText {
   std::vector<Tensor> inputs;
 };
 
-struct EmbedOptions {
-  std::optional<bool> normalize;  // Unset does as the model's folder says.
-  int dimensions = 0;             // To keep, before normalising. 0 keeps all.
-};
-
 // What turns logits into the numbers that are reported.
 enum class Scoring : uint8_t {
   kModelsOwn,
@@ -70,9 +66,9 @@ enum class Scoring : uint8_t {
   kProbability,  // A sigmoid for one class, and a softmax for more.
 };
 
-struct TextEmbedding {
+struct Embedding {
   std::vector<float> values;
-  TextExtent extent;
+  TextExtent extent;  // Empty for a picture.
 };
 
 struct TextEntity {

@@ -9,6 +9,7 @@
 #include "engine/base/status.h"
 #include "engine/model/head_shapes.h"
 #include "engine/vision/head_reader.h"
+#include "engine/vision/map_heads.h"
 #include "engine/vision/pixel_loops.h"
 
 namespace inferry {
@@ -86,7 +87,9 @@ void DecodeYoloV5(HeadReader& r) {
     const Floats row = r.boxes()[i];
     r.CheckScore(row[4]);
     if (r.Passes(row[4]) || r.IsSampled(i))
-      r.AddBestClass(i, BoxAt(row), row.subspan(5), row[4]);
+      r.AddBestClass(i, BoxAt(row),
+                     row.first(row.size() - r.spec().extra_values).subspan(5),
+                     row[4]);
   }
 }
 
@@ -94,6 +97,7 @@ constexpr DetectorHead kYoloV5 = {.name = "yolov5",
                                   .box_order = BoxOrder::kCXCYWH,
                                   .box_units = BoxUnits::kInputPixels,
                                   .nms_iou = 0.45,
+                                  .takes_extras = true,
                                   .covers_grid = true,
                                   .is_shaped_like_yolox = true,
                                   .check_shapes = CheckRowsWithObjectness,
@@ -103,8 +107,9 @@ constexpr DetectorHead kYoloV5 = {.name = "yolov5",
 void DecodeYoloV8(HeadReader& r) {
   const HeadReader::Rows& all = r.boxes();
   std::vector<float> best(r.count());
-  for (size_t c = 4; c < all.size(); ++c) KeepLarger(all[c].data(), best);
-  std::vector<float> scores(all.size() - 4);
+  std::vector<float> scores(all.size() - 4 - r.spec().extra_values);
+  for (size_t c = 0; c < scores.size(); ++c)
+    KeepLarger(all[c + 4].data(), best);
   for (size_t i = 0; i < r.count(); ++i) {
     if (!r.Passes(best[i]) && !r.IsSampled(i)) continue;
     for (size_t c = 0; c < scores.size(); ++c) scores[c] = all[c + 4][i];
@@ -119,6 +124,7 @@ constexpr DetectorHead kYoloV8 = {.name = "yolov8",
                                   .box_order = BoxOrder::kCXCYWH,
                                   .box_units = BoxUnits::kInputPixels,
                                   .nms_iou = 0.45,
+                                  .takes_extras = true,
                                   .has_box_columns = true,
                                   .covers_grid = true,
                                   .check_shapes =
@@ -137,6 +143,7 @@ void DecodeYoloEndToEnd(HeadReader& r) {
 
 constexpr DetectorHead kYoloEndToEnd = {.name = "yolo_end_to_end",
                                         .box_units = BoxUnits::kInputPixels,
+                                        .takes_extras = true,
                                         .check_shapes =
                                             [](const HeadShapes& shapes) {
                                               return shapes.RequireRows(
@@ -176,12 +183,12 @@ void DecodeYoloX(HeadReader& r) {
   }
 }
 
-constexpr std::array kYoloXStrides = {8, 16, 32};
+constexpr std::array kUsualStrides = {8, 16, 32};
 constexpr DetectorHead kYoloX = {.name = "yolox",
                                  .box_order = BoxOrder::kCXCYWH,
                                  .box_units = BoxUnits::kInputPixels,
                                  .nms_iou = 0.45,
-                                 .strides = kYoloXStrides,
+                                 .strides = kUsualStrides,
                                  .check_shapes = CheckRowsWithObjectness,
                                  .decode = DecodeYoloX};
 
@@ -247,10 +254,44 @@ constexpr DetectorHead kRtDetrRows = {
         },
     .decode = DecodeRtDetrRows};
 
-constexpr std::array kHeads = {
-    kSsd,    kBoxesScoresLabels, kScoresBoxes, kYoloV5,
-    kYoloV8, kYoloEndToEnd,      kYoloX,       kDetr,
-    kRtDetr, kRtDetrRows};
+// The thresholds are those of OpenCV, InsightFace and RapidOCR.
+constexpr DetectorHead kYuNet = {.name = "yunet",
+                                 .outputs = 0,
+                                 .min_score = 0.9,
+                                 .nms_iou = 0.3,
+                                 .strides = kUsualStrides,
+                                 .fit = FitYuNet,
+                                 .read = ReadYuNet};
+constexpr DetectorHead kScrfd = {.name = "scrfd",
+                                 .outputs = 0,
+                                 .min_score = 0.5,
+                                 .nms_iou = 0.4,
+                                 .strides = kUsualStrides,
+                                 .fit = FitScrfd,
+                                 .read = ReadScrfd};
+constexpr DetectorHead kDb = {.name = "db",
+                              .min_score = 0.5,
+                              .finds_text = true,
+                              .fit = FitTextRegions,
+                              .read = ReadTextRegions};
+constexpr DetectorHead kCtc = {.name = "ctc",
+                               .min_score = 0.5,
+                               .reads_text = true,
+                               .fit = FitCtc,
+                               .read = ReadCtc};
+constexpr DetectorHead kClassMap = {.name = "class_map",
+                                    .min_score = 0,
+                                    .fit = FitClassMap,
+                                    .read = ReadClassMap};
+
+constexpr std::array kHeads = {kSsd,         kBoxesScoresLabels,
+                               kScoresBoxes, kYoloV5,
+                               kYoloV8,      kYoloEndToEnd,
+                               kYoloX,       kDetr,
+                               kRtDetr,      kRtDetrRows,
+                               kYuNet,       kScrfd,
+                               kDb,          kCtc,
+                               kClassMap};
 
 }  // namespace
 

@@ -3,6 +3,9 @@
 #ifndef ENGINE_VISION_GEOMETRY_H_
 #define ENGINE_VISION_GEOMETRY_H_
 
+#include <array>
+#include <span>
+
 #include "absl/status/statusor.h"
 #include "engine/base/box.h"
 #include "engine/model/specs.h"
@@ -12,6 +15,14 @@ namespace inferry {
 
 // A picture that would make a larger input is refused.
 inline constexpr int64_t kMaxInputPixels = int64_t{1} << 25;
+
+struct Point {
+  float x = 0;
+  float y = 0;
+};
+
+// Its corners in order, either way round.
+using Quadrilateral = std::array<Point, 4>;
 
 struct Rect {
   int left = 0;
@@ -38,6 +49,11 @@ absl::StatusOr<Geometry> PlacePicture(const ImageSpec& spec, Size picture);
 
 // `box` in pixels of the upright picture, not yet clipped to it.
 Box ToPicturePixels(const Box& box, BoxUnits units, const Geometry& geometry);
+Point ToPicturePixels(Point point, BoxUnits units, const Geometry& geometry);
+
+Box ClipTo(Size size, const Box& box);
+// There is at least one point.
+Box BoundsOf(std::span<const Point> points);
 
 }  // namespace inferry
 

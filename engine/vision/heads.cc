@@ -8,6 +8,7 @@
 #include "engine/model/detector_head.h"
 #include "engine/model/head_shapes.h"
 #include "engine/tensor/convert.h"
+#include "engine/vision/box_answers.h"
 #include "engine/vision/head_reader.h"
 
 namespace inferry {
@@ -26,6 +27,31 @@ absl::StatusOr<std::vector<Candidate>> ReadCandidates(
   if (found.ok()) return found;
   return Annotate(found.status(),
                   absl::StrCat("detector.head ", spec.head->name));
+}
+
+absl::StatusOr<std::vector<Detection>> ReadDetections(const HeadRun& run) {
+  const DetectorHead& head = *run.spec.head;
+  if (head.read == nullptr) return ReadBoxAnswers(run);
+  absl::StatusOr<std::vector<Detection>> found = head.read(run);
+  if (!absl::IsInvalidArgument(found.status())) return found;
+  return Annotate(found.status(), absl::StrCat("detector.head ", head.name));
+}
+
+absl::StatusOr<std::vector<float>> ReadEmbedding(
+    const EmbedderSpec& spec, std::span<const Tensor> outputs,
+    const LevelScales& scales, int64_t row) {
+  const Tensor& output = outputs[spec.output];
+  RETURN_IF_ERROR(
+      Annotate(CheckEmbedderShape(output.shape(), spec.takes_first_token),
+               "embedder.output"));
+  ASSIGN_OR_RETURN(
+      const Tensor floats,
+      FloatsOfRow(output, ScaleAt(scales, spec.output), true, row));
+  const std::span<const float> values = floats.values<float>().first(
+      spec.takes_first_token ? output.shape().back() : floats.size());
+  if (!std::ranges::all_of(values, [](float x) { return std::isfinite(x); }))
+    return Invalid("its values are not finite");
+  return std::vector(values.begin(), values.end());
 }
 
 absl::StatusOr<std::vector<float>> ReadClassScores(

@@ -12,6 +12,7 @@
 #include "engine/model/specs.h"
 #include "engine/tensor/tensor.h"
 #include "engine/vision/geometry.h"
+#include "engine/vision/head_run.h"
 #include "engine/vision/nms.h"
 
 namespace inferry {
@@ -25,6 +26,13 @@ absl::StatusOr<std::vector<Candidate>> ReadCandidates(
     const DetectorSpec& spec, std::span<const Tensor> outputs,
     const LevelScales& scales, int64_t label_count, int64_t row,
     const Geometry& geometry);
+
+// Any head's answer, best first unless it says otherwise.
+absl::StatusOr<std::vector<Detection>> ReadDetections(const HeadRun& run);
+
+absl::StatusOr<std::vector<float>> ReadEmbedding(
+    const EmbedderSpec& spec, std::span<const Tensor> outputs,
+    const LevelScales& scales, int64_t row);
 
 // The score of each class for picture `row`, before spec.activation.
 absl::StatusOr<std::vector<float>> ReadClassScores(

@@ -36,10 +36,13 @@ constexpr auto kFormats = std::to_array<Format>({
     {"JPEG", 0, "\xFF\xD8\xFF", ReadJpegHeader, DecodeJpeg, true},
     {"PNG", 0, "\x89PNG\r\n\x1A\n", ReadPngHeader, DecodeWhole<DecodePng>},
     {"WebP", 8, "WEBP", ReadWebpHeader, DecodeWhole<DecodeWebp>},
-    {"GIF", 0, "GIF8"},
-    {"BMP", 0, "BM"},
-    {"TIFF", 0, "II*"},
-    {"TIFF", 0, {"MM\0*", 4}},
+    {"GIF", 0, "GIF8", ReadGifHeader, DecodeWhole<DecodeGif>},
+    {"BMP", 0, "BM", ReadBmpHeader, DecodeWhole<DecodeBmp>},
+    {"TIFF", 0, "II*", ReadTiffHeader, DecodeWhole<DecodeTiff>},
+    {"TIFF", 0, "II+", ReadTiffHeader, DecodeWhole<DecodeTiff>},
+    {"TIFF", 0, {"MM\0*", 4}, ReadTiffHeader, DecodeWhole<DecodeTiff>},
+    {"TIFF", 0, {"MM\0+", 4}, ReadTiffHeader, DecodeWhole<DecodeTiff>},
+    {"PDF", 0, "%PDF"},
     {"HEIC or AVIF", 4, "ftyp"},
 });
 
@@ -53,7 +56,7 @@ absl::StatusOr<const Format*> FormatOf(absl::string_view encoded) {
     return Invalid("the picture looks like ", format.name,
                    "; convert it to JPEG, PNG or WebP");
   }
-  return Invalid("not a JPEG, PNG or WebP picture");
+  return Invalid("not a JPEG, PNG, WebP, BMP, GIF or TIFF picture");
 }
 
 std::string Damaged(const Format& format) {
@@ -71,24 +74,6 @@ int DivisorFor(const PictureHeader& header, Size at_least) {
     }
   }
   return 1;
-}
-
-absl::StatusOr<Picture> DecodeUpright(absl::string_view encoded) {
-  ASSIGN_OR_RETURN(const PictureHeader header, ReadPictureHeader(encoded));
-  const Size size = header.upright();
-  ASSIGN_OR_RETURN(Picture upright, Picture::Black(size, 3));
-  const PixelSteps turn = PixelStepsOf(header.orientation, size, size.width);
-  int64_t start = turn.origin;
-  const auto place = [&](const uint8_t* rgb) {
-    for (int64_t x = 0; x < header.stored.width; ++x) {
-      std::copy_n(rgb + 3 * x, 3,
-                  &upright.pixels[3 * (start + x * turn.across)]);
-    }
-    start += turn.down;
-    return absl::OkStatus();
-  };
-  RETURN_IF_ERROR(DecodeRows(encoded, ChooseRowFormat(header, size), place));
-  return upright;
 }
 
 }  // namespace
@@ -122,8 +107,10 @@ absl::StatusOr<PictureHeader> ReadPictureHeader(absl::string_view encoded,
                    " pixels; the limit is ", max_pixels,
                    " pixels, with sides of 1 to ", kMaxPictureSide);
   }
-  return PictureHeader{header.size, OrientationIn(header.exif, header.xmp),
-                       header.scratch_bytes_per_pixel, format->is_reducible};
+  return PictureHeader{
+      header.size,
+      header.orientation.value_or(OrientationIn(header.exif, header.xmp)),
+      header.scratch_bytes_per_pixel, format->is_reducible};
 }
 
 RowFormat ChooseRowFormat(const PictureHeader& header, Size at_least) {
@@ -144,8 +131,35 @@ size_t BytesToDecode(const PictureHeader& header, Size at_least) {
          ChooseRowFormat(header, at_least).size().area() * 3;
 }
 
-absl::StatusOr<Picture> DecodePicture(absl::string_view encoded) {
-  return CatchExceptions([&] { return DecodeUpright(encoded); });
+absl::StatusOr<Picture> GatherRows(const RowFormat& format,
+                                   PixelRowSource rows) {
+  const Size size = UprightSize(format.stored, format.orientation);
+  ASSIGN_OR_RETURN(Picture upright, Picture::Black(size, 3));
+  const PixelSteps turn = PixelStepsOf(format.orientation, size, size.width);
+  const int64_t width = format.stored.width;
+  int64_t start = turn.origin;
+  Pacer pacer;
+  RETURN_IF_ERROR(rows([&](const uint8_t* rgb) {
+    const int64_t together = turn.across == 1 ? width : 1;
+    for (int64_t x = 0; x < width; x += together)
+      std::copy_n(rgb + 3 * x, 3 * together,
+                  &upright.pixels[3 * (start + x * turn.across)]);
+    start += turn.down;
+    return pacer.Spend(width);
+  }));
+  return upright;
+}
+
+absl::StatusOr<Picture> DecodePicture(absl::string_view encoded,
+                                      int64_t max_pixels) {
+  return CatchExceptions([&]() -> absl::StatusOr<Picture> {
+    ASSIGN_OR_RETURN(const PictureHeader header,
+                     ReadPictureHeader(encoded, max_pixels));
+    const RowFormat format = ChooseRowFormat(header, header.upright());
+    return GatherRows(format, [&](PixelRowSink sink) {
+      return DecodeRows(encoded, format, sink);
+    });
+  });
 }
 
 }  // namespace inferry

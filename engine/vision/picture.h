@@ -1,5 +1,6 @@
-// Decoding JPEG, PNG and WebP, and encoding PNG. All functions are thread-safe.
-// Decoding ends early, with the error of Checkpoint(), if its run is stopped.
+// Decoding JPEG, PNG, WebP, BMP, GIF and TIFF, and encoding PNG. All functions
+// are thread-safe. Decoding ends early, with the error of Checkpoint(), if its
+// run is stopped.
 
 #ifndef ENGINE_VISION_PICTURE_H_
 #define ENGINE_VISION_PICTURE_H_
@@ -60,7 +61,8 @@ absl::StatusOr<PictureHeader> ReadPictureHeader(
     absl::string_view encoded, int64_t max_pixels = kMaxPicturePixels);
 
 // The upright picture in RGB. Alpha is dropped. Errors as above.
-absl::StatusOr<Picture> DecodePicture(absl::string_view encoded);
+absl::StatusOr<Picture> DecodePicture(absl::string_view encoded,
+                                      int64_t max_pixels = kMaxPicturePixels);
 
 // The rows that a decoder gives: as stored, and perhaps shrunk.
 struct RowFormat {
@@ -81,6 +83,13 @@ RowFormat ChooseRowFormat(const PictureHeader& header, Size at_least);
 
 // Takes each row in RGB, from the top down. An error ends the decoding.
 using PixelRowSink = absl::FunctionRef<absl::Status(const uint8_t* rgb)>;
+
+// Gives each row of a picture to its argument.
+using PixelRowSource = absl::FunctionRef<absl::Status(PixelRowSink)>;
+
+// The upright picture of rows in a `format` that is not shrunk.
+absl::StatusOr<Picture> GatherRows(const RowFormat& format,
+                                   PixelRowSource rows);
 
 // For the `format` chosen from this file's header. A JPEG's rows come as they
 // are decoded, so a damaged one may give some before its error.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <cstring>
 #include <span>
 #include <utility>
 #include <vector>
@@ -145,7 +146,12 @@ absl::Status WritePicture(PixelRowSource rows, const RowFormat& format,
   }
   ASSIGN_OR_RETURN(Tensor table, ValueTable(spec, pixels.dtype()));
   InputWriter writer(spec, geometry.input, std::move(table), pixels);
-  RETURN_IF_ERROR(PadAround(covered, geometry.input, writer));
+  if (spec.resize == ResizeMode::kTextLine && IsFloat(pixels.dtype())) {
+    // It is padded after normalising, with a value that no pixel has.
+    std::memset(pixels.mutable_bytes(), 0, pixels.byte_size());
+  } else {
+    RETURN_IF_ERROR(PadAround(covered, geometry.input, writer));
+  }
 
   const int64_t pitch = geometry.input.width;
   const PixelSteps turn = PixelStepsOf(format.orientation, covered.size, pitch);

@@ -4,7 +4,6 @@
 #ifndef ENGINE_VISION_PREPROCESS_H_
 #define ENGINE_VISION_PREPROCESS_H_
 
-#include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "engine/model/specs.h"
 #include "engine/tensor/tensor.h"
@@ -12,9 +11,6 @@
 #include "engine/vision/picture.h"
 
 namespace inferry {
-
-// Gives each row of a picture to its argument.
-using PixelRowSource = absl::FunctionRef<absl::Status(PixelRowSink)>;
 
 // Resizes, turns, pads and normalises a picture into `pixels`, which holds one.
 // Passes on the error of `rows` or of a Checkpoint().

@@ -22,6 +22,9 @@ constexpr const char* kImageStarter = R"(  "image": {
 constexpr const char* kClassifierStarter =
     R"(  "classifier": { "activation": "<softmax, sigmoid or none>" })";
 
+constexpr const char* kEmbedderStarter =
+    R"(  "embedder": { "output": "<the output with a vector for each picture>" })";
+
 std::string DetectorStarter() {
   std::vector<absl::string_view> names;
   for (const DetectorHead& head : DetectorHeads()) names.push_back(head.name);
@@ -32,7 +35,8 @@ std::string DetectorStarter() {
 
 std::string Starter(VisionTask task, const Model& model) {
   std::vector<std::string> sections;
-  if (task != VisionTask::kTakePictures && model.labels.empty()) {
+  if ((task == VisionTask::kDetect || task == VisionTask::kClassify) &&
+      model.labels.empty()) {
     sections.emplace_back(kLabelsStarter);
   }
   if (!model.image) sections.emplace_back(kImageStarter);
@@ -40,6 +44,8 @@ std::string Starter(VisionTask task, const Model& model) {
     sections.push_back(DetectorStarter());
   if (task == VisionTask::kClassify && !model.classifier)
     sections.emplace_back(kClassifierStarter);
+  if (task == VisionTask::kEmbed && !model.embedder)
+    sections.emplace_back(kEmbedderStarter);
   return absl::StrCat("{\n", absl::StrJoin(sections, ",\n"), "\n}");
 }
 
@@ -51,6 +57,7 @@ std::string Reason(const Model& model) {
 
 const char* Verb(VisionTask task) {
   if (task == VisionTask::kDetect) return "detect objects";
+  if (task == VisionTask::kEmbed) return "embed pictures";
   return task == VisionTask::kClassify ? "classify pictures" : "take pictures";
 }
 

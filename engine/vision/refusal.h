@@ -11,7 +11,7 @@
 
 namespace inferry {
 
-enum class VisionTask : uint8_t { kTakePictures, kDetect, kClassify };
+enum class VisionTask : uint8_t { kTakePictures, kDetect, kClassify, kEmbed };
 
 // FailedPrecondition, with the reason and, where settings are missing, a
 // starter config. What must not be guessed is left in <angle brackets>, so the

@@ -5,17 +5,41 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "engine/base/class_score.h"
 #include "engine/vision/geometry.h"
+#include "engine/vision/mask.h"
 
 namespace inferry {
 
+struct Keypoint {
+  Point place;
+  float score = 1;  // 1 where the model gives none.
+};
+
+struct LineOfText {
+  std::string text;       // UTF-8.
+  float probability = 0;  // The mean over its characters.
+};
+
+// All places are in pixels of the upright picture.
 struct Detection {
   int class_id = 0;
   std::string class_name;  // Empty where the model has no labels.
   float probability = 0;
-  Box box;  // In pixels of the upright picture, and inside it.
+  Box box;  // Inside the picture.
+
+  // Where the head gives them.
+  std::vector<Keypoint> keypoints;
+  std::optional<Quadrilateral> polygon;
+  std::optional<Mask> mask;
+  std::optional<LineOfText> line;
+
+  // What the later steps of a pipeline have answered for it.
+  std::vector<ClassScore> classes;
+  std::vector<float> embedding;
+  std::vector<Detection> detections;
 };
 
 struct DetectOptions {

@@ -8,6 +8,7 @@
 
 #include "engine/base/status.h"
 #include "engine/model/warnings.h"
+#include "engine/vision/orientation.h"
 #include "engine/vision/preprocess.h"
 #include "engine/vision/refusal.h"
 
@@ -116,6 +117,12 @@ absl::Status VisionModel::CanClassify() const {
   return CanFillAllInputs();
 }
 
+absl::Status VisionModel::CanEmbed() const {
+  if (!model_.image || !model_.image->refusal.empty() || !model_.embedder)
+    return RefuseTask(VisionTask::kEmbed, model_);
+  return CanFillAllInputs();
+}
+
 absl::Status VisionModel::CanFillAllInputs() const {
   for (int i = 0; i < std::ssize(model_.inputs); ++i) {
     if (Fills(i)) continue;
@@ -132,7 +139,13 @@ absl::StatusOr<Geometry> VisionModel::Measure(absl::string_view encoded) const {
   if (!model_.image || !model_.image->refusal.empty()) return CanTakePictures();
   ASSIGN_OR_RETURN(const PictureHeader header,
                    ReadPictureHeader(encoded, max_pixels_));
-  const Size size = header.upright();
+  ASSIGN_OR_RETURN(Geometry geometry, Place(header.upright()));
+  geometry.header = header;
+  return geometry;
+}
+
+absl::StatusOr<Geometry> VisionModel::Place(Size size) const {
+  if (!model_.image || !model_.image->refusal.empty()) return CanTakePictures();
   // MXNet trains SSDs on squares, so no other picture has been resized for one.
   if (IsSsdOfUnknownSize(model_) &&
       (size.width != size.height || size.width > model_.image->max_long_side)) {
@@ -142,9 +155,7 @@ absl::StatusOr<Geometry> VisionModel::Measure(absl::string_view encoded) const {
         " its boxes would be too large or too small; state image.width and "
         "image.height in inferry.json, such as 512 and 512"));
   }
-  ASSIGN_OR_RETURN(Geometry geometry, PlacePicture(*model_.image, size));
-  geometry.header = header;
-  return geometry;
+  return PlacePicture(*model_.image, size);
 }
 
 Size VisionModel::LeastDecodedSize(const Geometry& geometry) const {
@@ -196,27 +207,40 @@ absl::Status VisionModel::FillRow(absl::string_view encoded,
                                   const Geometry& geometry, int64_t row,
                                   std::span<Tensor> inputs) const {
   if (!model_.image) return CanTakePictures();
+  const RowFormat format =
+      ChooseRowFormat(geometry.header, LeastDecodedSize(geometry));
+  return Fill(
+      [&](PixelRowSink sink) { return DecodeRows(encoded, format, sink); },
+      format, geometry, row, inputs);
+}
+
+absl::Status VisionModel::FillRow(const Crop& crop, const Geometry& geometry,
+                                  int64_t row, std::span<Tensor> inputs) const {
+  return Fill([&](PixelRowSink sink) { return crop.ReadRows(sink); },
+              crop.format(), geometry, row, inputs);
+}
+
+absl::Status VisionModel::Fill(PixelRowSource rows, const RowFormat& format,
+                               const Geometry& geometry, int64_t row,
+                               std::span<Tensor> inputs) const {
+  if (!model_.image) return CanTakePictures();
   ImageSpec spec = *model_.image;
   const Tensor& all = inputs[spec.input];
   if (all.dtype() != model_.inputs[spec.input].dtype) {
     spec.mean = {0, 0, 0};
     spec.std = {1, 1, 1};
   }
-  const int64_t rows = has_batch_axis() ? all.shape()[0] : 1;
-  if (row < 0 || row >= rows ||
-      all.shape() != ImageShape(spec, geometry.input, rows)) {
+  const int64_t count = has_batch_axis() ? all.shape()[0] : 1;
+  if (row < 0 || row >= count ||
+      all.shape() != ImageShape(spec, geometry.input, count)) {
     return absl::InternalError("the batch was allocated for other pictures");
   }
   Tensor pixels = has_batch_axis() ? all.Rows(row, 1) : all;
   absl::Status status = CatchExceptions([&]() -> absl::Status {
     FillAuxiliaryRow(model_, geometry, row, inputs);
-    if (geometry.header.upright() != geometry.picture)
+    if (UprightSize(format.stored, format.orientation) != geometry.picture)
       return absl::InternalError("the picture has not been measured");
-    const RowFormat format =
-        ChooseRowFormat(geometry.header, LeastDecodedSize(geometry));
-    return WritePicture(
-        [&](PixelRowSink sink) { return DecodeRows(encoded, format, sink); },
-        format, spec, geometry, pixels);
+    return WritePicture(rows, format, spec, geometry, pixels);
   });
   if (!status.ok()) std::memset(pixels.mutable_bytes(), 0, pixels.byte_size());
   return status;

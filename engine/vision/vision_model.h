@@ -18,8 +18,10 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
+#include "engine/base/embedding.h"
 #include "engine/model/model.h"
 #include "engine/tensor/tensor.h"
+#include "engine/vision/crop.h"
 #include "engine/vision/geometry.h"
 #include "engine/vision/results.h"
 
@@ -54,6 +56,10 @@ class VisionModel {
   absl::Status CanTakePictures() const;
   absl::Status CanDetect() const;
   absl::Status CanClassify() const;
+  absl::Status CanEmbed() const;
+
+  // Without its graph.
+  const Model& model() const { return model_; }
 
   // The place of the input that takes pictures, or -1.
   int image_input() const { return model_.image ? model_.image->input : -1; }
@@ -68,6 +74,9 @@ class VisionModel {
 
   // Cheap: reads the header alone. InvalidArgument for a bad picture.
   absl::StatusOr<Geometry> Measure(absl::string_view encoded) const;
+  absl::StatusOr<Geometry> Measure(const Crop& crop) const {
+    return Place(crop.size());
+  }
 
   // About the most that FillRow holds for a measured picture, beside its row.
   size_t BytesToFill(const Geometry& geometry) const;
@@ -87,6 +96,8 @@ class VisionModel {
   // can still run.
   absl::Status FillRow(absl::string_view encoded, const Geometry& geometry,
                        int64_t row, std::span<Tensor> inputs) const;
+  absl::Status FillRow(const Crop& crop, const Geometry& geometry, int64_t row,
+                       std::span<Tensor> inputs) const;
 
   // `pixels` is the image input as the network takes it; a single picture may
   // leave out the batch axis. It is shared, not copied.
@@ -95,20 +106,29 @@ class VisionModel {
   // Inputs for one grey picture, for a warm-up. Empty unless all are filled in.
   std::vector<Tensor> ExampleInputs() const;
 
-  // The answers for `row` of the network's outputs, best first. Outputs that do
-  // not fit the head, the boxes' units or the labels give FailedPrecondition.
-  // Detect passes on the error of a Checkpoint().
+  // The answers for `row` of the network's outputs, best first, but lines of
+  // text in reading order. Outputs that do not fit the head, the boxes' units
+  // or the labels give FailedPrecondition. Detect passes on the error of a
+  // Checkpoint().
   absl::StatusOr<std::vector<Detection>> Detect(
       std::span<const Tensor> outputs, int64_t row, const Geometry& geometry,
       const DetectOptions& options) const;
   // A `top_k` of 0 keeps every class.
   absl::StatusOr<std::vector<ClassScore>> Classify(
       std::span<const Tensor> outputs, int64_t row, int top_k) const;
+  // InvalidArgument for options that the model cannot meet.
+  absl::StatusOr<std::vector<float>> Embed(
+      std::span<const Tensor> outputs, int64_t row,
+      const EmbedOptions& options = {}) const;
 
  private:
   enum class Example : uint8_t { kGray, kPattern };
 
   absl::StatusOr<ReadyInputs> Prepare(Example example) const;
+  absl::StatusOr<Geometry> Place(Size size) const;
+  absl::Status Fill(PixelRowSource rows, const RowFormat& format,
+                    const Geometry& geometry, int64_t row,
+                    std::span<Tensor> inputs) const;
   Size LeastDecodedSize(const Geometry& geometry) const;
   absl::Status CanFillAllInputs() const;
   // Sets the auxiliary ones among `inputs`.

@@ -1,4 +1,4 @@
-// The way from a model's outputs to detections and classes.
+// The way from a model's outputs to detections, classes and embeddings.
 
 #include <algorithm>
 #include <cmath>
@@ -19,38 +19,6 @@ constexpr double kSumTolerance = 1e-5;
 
 std::string NameOfClass(const Model& model, int class_id) {
   return model.labels.empty() ? "" : model.labels[class_id];
-}
-
-Box ClipTo(Size size, const Box& box) {
-  const auto clip = [](float a, float b, int limit) {
-    return std::minmax({std::clamp(a, 0.F, static_cast<float>(limit)),
-                        std::clamp(b, 0.F, static_cast<float>(limit))});
-  };
-  const auto [x_min, x_max] = clip(box.x_min, box.x_max, size.width);
-  const auto [y_min, y_max] = clip(box.y_min, box.y_max, size.height);
-  return {x_min, y_min, x_max, y_max};
-}
-
-absl::StatusOr<std::vector<Detection>> ReadDetections(
-    const Model& model, const DetectorSpec& spec,
-    std::span<const Tensor> outputs, int64_t row, const Geometry& geometry,
-    int top_k) {
-  ASSIGN_OR_RETURN(const std::vector<Candidate> candidates,
-                   ReadCandidates(spec, outputs, model.output_scales,
-                                  std::ssize(model.labels), row, geometry));
-  if (spec.max_boxes > 0 && (top_k == 0 || top_k > spec.max_boxes))
-    top_k = spec.max_boxes;
-  ASSIGN_OR_RETURN(const std::vector<Candidate> kept,
-                   SelectBest(candidates, top_k, spec.nms_iou));
-  std::vector<Detection> detections;
-  detections.reserve(kept.size());
-  for (const Candidate& best : kept) {
-    detections.push_back(
-        {best.class_id, NameOfClass(model, best.class_id), best.score,
-         ClipTo(geometry.picture,
-                ToPicturePixels(best.box, spec.box_units, geometry))});
-  }
-  return detections;
 }
 
 absl::StatusOr<std::vector<ClassScore>> ReadClasses(
@@ -92,8 +60,25 @@ absl::StatusOr<std::vector<Detection>> VisionModel::Detect(
   RETURN_IF_ERROR(detector_fault_);
   DetectorSpec spec = *model_.detector;
   spec.min_score = options.min_score.value_or(spec.min_score);
-  return BlameModel(ReadDetections(model_, spec, outputs, row, geometry,
-                                   std::max(options.top_k, 0)));
+  int top_k = std::max(options.top_k, 0);
+  if (spec.max_boxes > 0 && (top_k == 0 || top_k > spec.max_boxes))
+    top_k = spec.max_boxes;
+  return BlameModel(
+      ReadDetections({model_, spec, outputs, row, geometry, top_k}));
+}
+
+absl::StatusOr<std::vector<float>> VisionModel::Embed(
+    std::span<const Tensor> outputs, int64_t row,
+    const EmbedOptions& options) const {
+  if (!model_.embedder) return CanEmbed();
+  const EmbedderSpec& spec = *model_.embedder;
+  ASSIGN_OR_RETURN(
+      std::vector<float> values,
+      BlameModel(ReadEmbedding(spec, outputs, model_.output_scales, row)));
+  RETURN_IF_ERROR(options.Check(std::ssize(values)));
+  if (options.dimensions > 0) values.resize(options.dimensions);
+  if (options.normalize.value_or(spec.normalizes)) ScaleToUnitLength(values);
+  return values;
 }
 
 absl::StatusOr<std::vector<ClassScore>> VisionModel::Classify(

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "engine/base/status.h"
+#include "engine/model/detector_head.h"
 #include "engine/tensor/convert.h"
 #include "engine/vision/heads.h"
 #include "engine/vision/refusal.h"
@@ -31,6 +32,8 @@ absl::Status CheckDetector(const Model& model, std::span<const Tensor> outputs,
                            const Geometry& geometry) {
   if (!model.detector) return absl::OkStatus();
   DetectorSpec spec = *model.detector;
+  if (spec.head->read != nullptr)
+    return ReadDetections({model, spec, outputs, 0, geometry, 1}).status();
   spec.min_score = kFaintScore;
   return ReadCandidates(spec, outputs, model.output_scales,
                         std::ssize(model.labels), 0, geometry)

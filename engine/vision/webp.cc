@@ -13,8 +13,6 @@
 namespace inferry {
 namespace {
 
-absl::Status Corrupt() { return Invalid("its data is truncated or corrupt"); }
-
 // The decoder has no callback, but returns when its bytes run out. So it is
 // shown the file in parts, each with about a checkpoint's share of the pixels.
 absl::Status DecodeFrame(const WebPIterator& frame, Picture& rgb) {
@@ -33,7 +31,7 @@ absl::Status DecodeFrame(const WebPIterator& frame, Picture& rgb) {
         WebPIUpdate(decoder.get(), data.bytes,
                     std::max<size_t>(data.size * part / parts, 1));
     if (code == VP8_STATUS_OK) return absl::OkStatus();
-    if (code != VP8_STATUS_SUSPENDED || part == parts) return Corrupt();
+    if (code != VP8_STATUS_SUSPENDED || part == parts) return CorruptPicture();
     RETURN_IF_ERROR(Checkpoint());
     // An unfinished header is parsed afresh each time, so its parts double.
     int rows = 0;
@@ -69,7 +67,7 @@ std::string ChunkOf(const WebPDemuxer& demuxer, const char* type) {
 
 absl::StatusOr<CodecHeader> ReadWebpHeader(absl::string_view encoded) {
   const Demuxer demuxer = Demux(encoded);
-  if (demuxer == nullptr) return Corrupt();
+  if (demuxer == nullptr) return CorruptPicture();
   CodecHeader header = {.size = CanvasOf(*demuxer)};
   header.scratch_bytes_per_pixel = 4;  // A lossless picture is RGBA first.
   header.exif = ChunkOf(*demuxer, "EXIF");
@@ -83,7 +81,7 @@ absl::Status DecodeWebp(absl::string_view encoded, Picture& rgb) {
   WebPIterator frame;
   if (demuxer == nullptr || rgb.size != CanvasOf(*demuxer) ||
       WebPDemuxGetFrame(demuxer.get(), 1, &frame) == 0) {
-    return Corrupt();
+    return CorruptPicture();
   }
   const absl::Cleanup release = [&] { WebPDemuxReleaseIterator(&frame); };
   return DecodeFrame(frame, rgb);

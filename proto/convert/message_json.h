@@ -3,7 +3,8 @@
 //
 // Names and order are the schema's own, and zeros and empty lists are written.
 // Unlike in protobuf's JSON, a 64-bit integer is a number, and the corners of
-// a Box stand beside the other fields of the message that has it.
+// a Box stand beside the other fields of the message that has it. A Detection
+// leaves out its empty lists.
 //
 // A Writer has BeginObject, EndObject, BeginArray, EndArray, Key(text),
 // String(text) and Value(number or bool).
@@ -119,6 +120,9 @@ void WriteMembers(const google::protobuf::Message& message, Writer& json) {
   for (int i = 0; i < type.field_count(); ++i) {
     const auto* field = type.field(i);
     if (field->has_presence() && !fields.HasField(message, field)) continue;
+    if (field->is_repeated() && fields.FieldSize(message, field) == 0 &&
+        type.full_name() == "inferry.v1.Detection")
+      continue;
     if (field->message_type() != nullptr && !field->is_repeated() &&
         field->message_type()->full_name() == "inferry.v1.Box") {
       WriteMembers(fields.GetMessage(message, field), json);

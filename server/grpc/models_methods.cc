@@ -13,6 +13,17 @@
 namespace inferry {
 namespace {
 
+void AddTensors(std::span<const DataDesc> descs, const LevelScales& scales,
+                google::protobuf::RepeatedPtrField<v1::TensorInfo>& infos) {
+  for (int i = 0; i < std::ssize(descs); ++i) {
+    v1::TensorInfo& info = *infos.Add() = ToProto(descs[i]);
+    if (const std::optional<LevelScale> levels = ScaleAt(scales, i)) {
+      info.mutable_quantization()->set_scale(levels->scale);
+      info.mutable_quantization()->set_zero_point(levels->zero);
+    }
+  }
+}
+
 // From one model's entries, which are in order of version.
 v1::ModelInfo Summarize(std::span<const IndexEntry> entries, bool with_labels) {
   v1::ModelInfo info;
@@ -30,11 +41,11 @@ v1::ModelInfo Summarize(std::span<const IndexEntry> entries, bool with_labels) {
   if (with_labels)
     info.mutable_labels()->Assign(model.labels().begin(), model.labels().end());
   info.set_version(model.version());
-  for (const DataDesc& desc : model.signature().model_inputs)
-    *info.add_inputs() = ToProto(desc);
-  for (const DataDesc& desc : model.signature().model_outputs) {
-    *info.add_outputs() = ToProto(desc);
-  }
+  const Signature& signature = model.signature();
+  AddTensors(signature.model_inputs, signature.input_scales,
+             *info.mutable_inputs());
+  AddTensors(signature.model_outputs, signature.output_scales,
+             *info.mutable_outputs());
   for (const Task task : kAllTasks) {
     if (model.Offers(task).ok()) info.add_tasks(NameOf(task));
   }

@@ -53,6 +53,11 @@ absl::StatusOr<std::optional<TextBatch>> TakeTexts(WireRequest& message) {
                      BatchOfTexts(TakeAll(*message.mutable_texts()),
                                   TakeAll(*message.mutable_text_pairs())));
   } else {
+    if (message.texts().empty() && !message.images().empty()) {
+      if (message.has_prompt_name())
+        return Invalid("`prompt_name` is only for texts");
+      return std::nullopt;
+    }
     ASSIGN_OR_RETURN(batch, BatchOfTexts(TakeAll(*message.mutable_texts())));
     if (message.has_prompt_name()) batch.prompt_name = message.prompt_name();
   }
@@ -150,9 +155,20 @@ MessageHandler PredictHandler(const Tasks& tasks) {
                   Respond respond) {
     v1::PredictRequest message;
     Request request = Read(bytes, ticket, message);
-    const auto write =
-        message.outputs_as_values() ? WriteAsValues : WriteAsBytes;
-    tasks.Predict(std::move(request),
+    PredictQuery query;
+    if (!request.images.empty())
+      query.placements = std::make_shared<std::vector<Geometry>>();
+    const auto write = [placements = query.placements,
+                        as_values = message.outputs_as_values()](
+                           const std::vector<NamedTensor>& outputs,
+                           v1::PredictResponse& response,
+                           grpc::ByteBuffer& reply) {
+      for (size_t i = 0; placements != nullptr && i < placements->size(); ++i)
+        *response.add_placements() = ToProto((*placements)[i]);
+      return (as_values ? WriteAsValues : WriteAsBytes)(outputs, response,
+                                                        reply);
+    };
+    tasks.Predict(std::move(request), std::move(query),
                   Responding<v1::PredictResponse, NamedTensor>(
                       std::move(respond), write));
   };
@@ -195,9 +211,9 @@ MessageHandler EmbedHandler(const Tasks& tasks) {
     Request request = Read(bytes, ticket, message);
     EmbedOptions options = {.dimensions = message.dimensions()};
     if (message.has_normalize()) options.normalize = message.normalize();
-    tasks.Embed(std::move(request), options,
-                RespondingForEach<v1::EmbedResponse, TextEmbedding>(
-                    std::move(respond)));
+    tasks.Embed(
+        std::move(request), options,
+        RespondingForEach<v1::EmbedResponse, Embedding>(std::move(respond)));
   };
 }
 

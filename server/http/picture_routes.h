@@ -14,6 +14,8 @@ void ServeDetect(const Tasks& tasks, HttpRequest request,
                  const HttpRespond& respond);
 void ServeClassify(const Tasks& tasks, HttpRequest request,
                    const HttpRespond& respond);
+void ServeEmbed(const Tasks& tasks, HttpRequest request,
+                const HttpRespond& respond);
 
 }  // namespace inferry
 

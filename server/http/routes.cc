@@ -169,18 +169,23 @@ HttpRoutes ApiRoutes(const Tasks& tasks, const Inference& inference,
   const auto with = [](const auto& part, auto serve) -> HttpHandler {
     return absl::bind_front(serve, std::cref(part));
   };
+  const auto either = [&tasks](auto of_texts, auto of_picture) -> HttpHandler {
+    return [=, &tasks](HttpRequest request, const HttpRespond& respond) {
+      // No picture begins as JSON does.
+      const auto serve =
+          StartsAsJsonObject(request.body) ? of_texts : of_picture;
+      serve(tasks, std::move(request), respond);
+    };
+  };
   const HttpHandler statistics = Describing(control, &Control::ModelStatistics);
   HttpRoutes routes = {
       running(Task::kPredict, "/v2/models/*/infer",
               with(inference, ServeInfer)),
       running(Task::kDetect, "/v1/models/*:detect", with(tasks, ServeDetect)),
       running(Task::kClassify, "/v1/models/*:classify",
-              [&tasks](HttpRequest request, const HttpRespond& respond) {
-                // No picture begins as JSON does.
-                const bool is_json = StartsAsJsonObject(request.body);
-                (is_json ? ServeClassifyTexts : ServeClassify)(
-                    tasks, std::move(request), respond);
-              }),
+              either(ServeClassifyTexts, ServeClassify)),
+      running(Task::kEmbed, "/v1/models/*:embed",
+              either(ServeEmbedTexts, ServeEmbed)),
       LiveRoute(control),
       ReadyRoute(control),
       {"GET", "/v2", with(control, ServerMetadata)},

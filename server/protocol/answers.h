@@ -13,10 +13,11 @@
 
 namespace inferry {
 
+v1::Placement ToProto(const Geometry& geometry);
 v1::ClassificationList ToProto(const Classes& classes);
 v1::DetectionList ToProto(const Detections& found);
 v1::ClassificationList ToProto(const TextClasses& found);
-v1::Embedding ToProto(const TextEmbedding& embedding);
+v1::Embedding ToProto(const Embedding& embedding);
 
 // Adds the best `top_k`, best first; 0 takes all.
 void WriteRanking(std::span<const TextScore> scores, int top_k,

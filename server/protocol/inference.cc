@@ -5,7 +5,10 @@
 #include <utility>
 
 #include "engine/base/status.h"
+#include "proto/convert/message_json.h"
+#include "server/base/json_writer.h"
 #include "server/base/text.h"
+#include "server/protocol/answers.h"
 #include "server/protocol/classification.h"
 #include "server/protocol/errors.h"
 #include "server/servables/text_ports.h"
@@ -100,6 +103,35 @@ absl::StatusOr<Answer<WireTensor>> Choose(const Servable& model,
   return answer;
 }
 
+// For a pipeline, which has no tensors to give: the JSON of each picture.
+void InferDetections(const Servable& model, InferRequest& request,
+                     Reply<WireTensor> reply) {
+  absl::StatusOr<Inputs> inputs =
+      CatchExceptions([&]() -> absl::StatusOr<Inputs> {
+        if (!request.outputs.empty() && request.outputs.front().classes > 0)
+          return Invalid("a pipeline's output has no `classification`");
+        return Bind(model.signature(), /*is_ensemble=*/false, request);
+      });
+  model.Ask(
+      DetectOptions(), std::move(inputs), request.common.ticket,
+      [&model, reply = std::move(reply)](const absl::StatusOr<Results>& made) {
+        if (!made.ok()) return reply(ToProtocolStatus(made.status()));
+        reply(CatchExceptions([&]() -> absl::StatusOr<Answer<WireTensor>> {
+          const auto& pictures = std::get<std::vector<Detections>>(*made);
+          Strings lines = {{std::ssize(pictures), 1}};
+          for (const Detections& found : pictures) {
+            JsonWriter json;
+            WriteMessage(ToProto(found), json);
+            lines.elements.push_back(json.Take());
+          }
+          return Answer<WireTensor>{
+              model.name(),
+              model.version(),
+              {{model.signature().outputs.front().name, std::move(lines)}}};
+        }));
+      });
+}
+
 }  // namespace
 
 void Inference::Infer(InferRequest request, Reply<WireTensor> reply) const {
@@ -107,6 +139,8 @@ void Inference::Infer(InferRequest request, Reply<WireTensor> reply) const {
       tasks_.Find(Task::kPredict, request.common);
   if (!found.ok()) return reply(ToProtocolStatus(found.status()));
   const Servable& model = **found;
+  if (!model.Offers(Task::kPredict).ok())
+    return InferDetections(model, request, std::move(reply));
   const Signature& signature =
       ViewFor(model.signature(), request.inputs, &WireTensor::name);
   absl::StatusOr<Inputs> inputs = CatchExceptions(

@@ -15,10 +15,12 @@
 #include "server/base/text.h"
 #include "server/repository/configured_signature.h"
 #include "server/repository/ensemble_config.h"
+#include "server/repository/pipeline_config.h"
 #include "server/repository/stated_warm_up.h"
 #include "server/servables/ensemble/ensemble.h"
 #include "server/servables/network/network_servable.h"
 #include "server/servables/network/row_cost.h"
+#include "server/servables/pipeline/pipeline.h"
 #include "server/servables/text_ports.h"
 
 namespace inferry {
@@ -180,6 +182,26 @@ Loaded LoadEnsemble(const ModelSpec& spec, const ServingResources& resources) {
       spec.find_member, resources.metrics);
 }
 
+Loaded LoadPipeline(const ModelSpec& spec, std::vector<PipelineStep> steps,
+                    const ServingResources& resources) {
+  if (spec.config->input_size() + spec.config->output_size() > 0 ||
+      spec.config->max_batch_size() > 0) {
+    return Invalid(kTritonConfigName,
+                   ": a pipeline may not have input, output or max_batch_size");
+  }
+  ASSIGN_OR_RETURN(const std::vector<PipelineMember> members,
+                   FitMembers(steps, spec.find_member));
+  ASSIGN_OR_RETURN(const size_t nesting, NestingAbove(ModelsOf(members)));
+  ServableInfo info =
+      InfoOf(spec, resources, PipelineSignature(resources.picture_limits),
+             ObjectClassesOf(members));
+  return std::make_unique<Pipeline>(
+      std::move(info),
+      Pipeline::Plan{std::move(steps), spec.find_member, nesting,
+                     resources.max_picture_pixels},
+      resources.scheduler, resources.metrics);
+}
+
 }  // namespace
 
 Loaded LoadServable(const ModelSpec& spec, const ServingResources& resources,
@@ -188,8 +210,12 @@ Loaded LoadServable(const ModelSpec& spec, const ServingResources& resources,
     Warn(spec, absl::StrCat("these fields of its config have no effect: ",
                             absl::StrJoin(unused, ", ")));
   }
-  if (!IsEnsemble(*spec.config)) return LoadNetwork(spec, resources, pace);
-  return Annotate(LoadEnsemble(spec, resources), kTritonConfigName);
+  if (IsEnsemble(*spec.config))
+    return Annotate(LoadEnsemble(spec, resources), kTritonConfigName);
+  ASSIGN_OR_RETURN(std::vector<PipelineStep> steps,
+                   ReadPipeline(spec.path, spec.folder));
+  return steps.empty() ? LoadNetwork(spec, resources, pace)
+                       : LoadPipeline(spec, std::move(steps), resources);
 }
 
 }  // namespace inferry

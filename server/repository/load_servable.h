@@ -14,7 +14,7 @@
 #include "server/metrics/metrics.h"
 #include "server/repository/triton_config.h"
 #include "server/scheduling/scheduler.h"
-#include "server/servables/ensemble/ensemble_plan.h"
+#include "server/servables/members.h"
 #include "server/servables/network/executors.h"
 #include "server/servables/servable.h"
 
@@ -40,7 +40,7 @@ struct ModelSpec {
   std::string path;
   std::string folder;  // The model's, above its versions. May be empty.
   ConfigPtr config;
-  FindModel find_member;  // For an ensemble, for as long as it lives.
+  FindModel find_member;  // It may be kept as long as the servable lives.
 };
 
 // How the costly parts of a load are run.

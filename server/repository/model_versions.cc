@@ -92,7 +92,8 @@ absl::Status CheckNoCycle(const Models& models, const std::string& name) {
   std::vector<std::string> cycle = {Quoted(name)};
   for (std::string at = callers[name]; at != name; at = callers[at])
     cycle.push_back(Quoted(at));
-  return Invalid("ensembles form a cycle: ", Quoted(name), " calls ",
+  return Invalid("pipelines or ensembles form a cycle: ", Quoted(name),
+                 " calls ",
                  absl::StrJoin(cycle.rbegin(), cycle.rend(), ", which calls "));
 }
 

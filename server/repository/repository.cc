@@ -11,6 +11,7 @@
 #include "server/base/text.h"
 #include "server/repository/discovery.h"
 #include "server/repository/ensemble_config.h"
+#include "server/repository/pipeline_config.h"
 
 namespace inferry {
 namespace {
@@ -207,6 +208,8 @@ absl::Status Repository::Update(const std::string& name, Round& round) {
     model.members.clear();
     for (const StatedStep& step : StepsOf(**config))
       model.members.insert(step.model);
+    for (const std::string& member : PipelineMembersIn(layout))
+      model.members.insert(OwnName(member));
     status = UpdateMembers(name, round);
   }
   if (!status.ok()) return Reject(name, status);
@@ -258,8 +261,7 @@ absl::Status Repository::Reject(const std::string& name,
 }
 
 absl::Status Repository::UpdateMembers(const std::string& name, Round& round) {
-  if (round.depth == kMostRecursion)
-    return Invalid("ensembles may be nested ", kMostNesting, " deep");
+  if (round.depth == kMostRecursion) return NestedTooDeep();
   ++round.depth;
   for (const std::string& member : models_.at(name).members) {
     const auto found = models_.find(member);

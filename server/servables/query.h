@@ -6,7 +6,9 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <utility>
 #include <variant>
@@ -14,6 +16,7 @@
 
 #include "engine/tensor/tensor.h"
 #include "engine/text/texts.h"
+#include "engine/vision/crop.h"
 #include "engine/vision/results.h"
 
 namespace inferry {
@@ -41,6 +44,8 @@ inline const char* NameOf(Task task) {
 struct PredictQuery {
   // The outputs that are needed; others may be left out. None means all.
   std::vector<std::string> outputs;
+  // If set, it gets each picture's place in the input, before the answer comes.
+  std::shared_ptr<std::vector<Geometry>> placements;
 };
 
 struct ClassifyQuery {
@@ -48,6 +53,10 @@ struct ClassifyQuery {
   int top_k = 0;                          // 0 takes the default.
   Scoring scoring = Scoring::kModelsOwn;  // For texts.
 };
+
+// InvalidArgument for what is out of range.
+absl::Status CheckTopK(int top_k);
+absl::Status CheckOptions(const DetectOptions& options);
 
 struct RerankQuery {
   Scoring scoring = Scoring::kModelsOwn;
@@ -85,7 +94,8 @@ struct Inputs {
   // By the model's inputs. Unset where a picture fills one.
   std::vector<std::optional<Tensor>> tensors;
   std::vector<std::string> pictures;         // Encoded.
-  std::optional<TextBatch> texts;            // In place of both.
+  std::vector<Crop> crops;                   // In their place, from a pipeline.
+  std::optional<TextBatch> texts;            // In place of all those.
   std::vector<PreparedText> prepared_texts;  // A servable adds these.
 };
 
@@ -101,6 +111,9 @@ struct Detections {
   std::vector<Detection> detections;
 };
 
+// About the memory that they hold.
+size_t BytesOf(std::span<const Detection> detections);
+
 struct SpelledToken {
   int32_t id = 0;
   std::string text;
@@ -112,7 +125,7 @@ using SpelledTokens = std::vector<SpelledToken>;
 // The model's outputs in its order, or a result for each picture or text.
 using Results = std::variant<std::vector<NamedTensor>, std::vector<Classes>,
                              std::vector<Detections>, std::vector<TextClasses>,
-                             std::vector<TextEmbedding>, std::vector<TextScore>,
+                             std::vector<Embedding>, std::vector<TextScore>,
                              std::vector<SpelledTokens>>;
 
 }  // namespace inferry

@@ -1,4 +1,5 @@
-// A model that answers requests: one network, or an ensemble of other models.
+// A model that answers requests: one network, or an ensemble or a pipeline of
+// other models.
 
 #ifndef SERVER_SERVABLES_SERVABLE_H_
 #define SERVER_SERVABLES_SERVABLE_H_
@@ -52,7 +53,7 @@ class Servable : public std::enable_shared_from_this<Servable> {
   virtual absl::Status Offers(Task task) const = 0;
   // Fails while a model that it needs does not serve, or no longer fits.
   virtual absl::Status CheckMembers() const { return absl::OkStatus(); }
-  // How many ensembles deep it is.
+  // How many ensembles or pipelines deep it is.
   virtual size_t nesting() const { return 0; }
   // As Scheduler::Sweep, for requests that wait in the servable itself.
   virtual void Sweep(Clock::duration /*max_queue_time*/) const {}

@@ -174,7 +174,7 @@ absl::StatusOr<Inputs> Signature::Bind(
     return Invalid("send either `images` or `inputs`");
 
   Inputs bound;
-  if (pictures.empty() && task != Task::kClassify) {
+  if (pictures.empty() && task != Task::kClassify && task != Task::kEmbed) {
     const auto wanted = [&](int i) {
       return task == Task::kPredict || i == picture_input;
     };
@@ -185,7 +185,7 @@ absl::StatusOr<Inputs> Signature::Bind(
   if (pictures.empty() && text_refusal.ok()) return BindTexts({});
   RETURN_IF_ERROR(picture_refusal);
   if (pictures.empty())
-    return Invalid("`images` is empty; send JPEG, PNG or WebP files");
+    return Invalid("`images` is empty; send the files of some pictures");
   RETURN_IF_ERROR(CheckPictureCount(pictures.size()));
   const auto not_filled = [&](int i) { return !filled_by_picture[i]; };
   ASSIGN_OR_RETURN(bound.tensors,

@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "engine/model/specs.h"
 #include "engine/tensor/data_desc.h"
 #include "server/servables/query.h"
 #include "server/servables/wire_value.h"
@@ -75,6 +76,9 @@ struct Signature {
   // The model's view, in its order.
   std::vector<DataDesc> model_inputs;
   std::vector<DataDesc> model_outputs;
+  // Of those that are quantised.
+  LevelScales input_scales;
+  LevelScales output_scales;
   // From other names by which requests may call inputs, to their own.
   std::map<std::string, std::string> aliases;
   // Whether a tensor for each input needs no names.

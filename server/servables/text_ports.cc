@@ -89,7 +89,7 @@ absl::StatusOr<TextOutputRows> ReadTextOutput(const TextModel& model,
   const TextInput& item = batch.items[index];
   TextOutputRows rows = {.extent = row.text.extent()};
   if (model.spec()->head == TextHead::kEmbedding) {
-    ASSIGN_OR_RETURN(TextEmbedding embedding, model.Embed(row));
+    ASSIGN_OR_RETURN(Embedding embedding, model.Embed(row));
     rows.values = std::move(embedding.values);
   } else if (item.pair && model.CanRerank().ok()) {
     ASSIGN_OR_RETURN(const TextScore scored, model.Score(row));

@@ -69,7 +69,8 @@ void Profiler::TimeSteps(ModelPtr model, std::optional<int> size,
   }
   if (model->network() == nullptr) {
     return done(absl::FailedPreconditionError(
-        "an ensemble has no network of its own; profile its members"));
+        "an ensemble or a pipeline has no network of its own; profile its "
+        "members"));
   }
   if (is_timing_.exchange(true)) {
     return done(Overloaded(Overload::kCalls, "another profile is under way",

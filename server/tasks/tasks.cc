@@ -60,8 +60,9 @@ void Tasks::Ask(Query query, Request request, Reply<Result> reply) const {
       });
 }
 
-void Tasks::Predict(Request request, Reply<NamedTensor> reply) const {
-  Ask(PredictQuery(), std::move(request), std::move(reply));
+void Tasks::Predict(Request request, PredictQuery query,
+                    Reply<NamedTensor> reply) const {
+  Ask(std::move(query), std::move(request), std::move(reply));
 }
 
 void Tasks::Classify(Request request, int top_k, Reply<Classes> reply) const {
@@ -79,7 +80,7 @@ void Tasks::ClassifyTexts(Request request, const ClassifyQuery& query,
 }
 
 void Tasks::Embed(Request request, const EmbedOptions& options,
-                  Reply<TextEmbedding> reply) const {
+                  Reply<Embedding> reply) const {
   Ask(options, std::move(request), std::move(reply));
 }
 

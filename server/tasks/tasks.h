@@ -58,16 +58,18 @@ class Tasks {
   absl::StatusOr<ModelPtr> Find(Task task, const Request& request) const;
 
   // Answers with the model's outputs, in its order.
-  void Predict(Request request, Reply<NamedTensor> reply) const;
+  void Predict(Request request, PredictQuery query,
+               Reply<NamedTensor> reply) const;
   // These answer with a result for each picture.
   void Classify(Request request, int top_k, Reply<Classes> reply) const;
   void Detect(Request request, const DetectOptions& options,
               Reply<Detections> reply) const;
-  // These answer with one for each text, in the request's order.
+  // These answer with one for each text, or for Embed each picture, in the
+  // request's order.
   void ClassifyTexts(Request request, const ClassifyQuery& query,
                      Reply<TextClasses> reply) const;
   void Embed(Request request, const EmbedOptions& options,
-             Reply<TextEmbedding> reply) const;
+             Reply<Embedding> reply) const;
   void Rerank(Request request, const RerankQuery& query,
               Reply<TextScore> reply) const;
   void Tokenize(Request request, const TokenizeQuery& query,

@@ -42,7 +42,7 @@ BAD_TENSORS = {
 BAD_DETECTS = {
     "nothing": ({}, ["`images`", "`inputs`"]),
     "both": ({"images": [picture(0)], "inputs": [PIXELS]}, ["`images`", "`inputs`"]),
-    "foreign file": ({"images": [picture(0), b"GIF89a" + bytes(99)]}, ["images[1]", "JPEG"]),
+    "foreign file": ({"images": [picture(0), b"%PDF-1" + bytes(99)]}, ["images[1]", "JPEG"]),
     "empty file": ({"images": [b""]}, ["images[0]"]),
     "truncated file": ({"images": [picture(0)[:999]]}, ["images[0]", "PNG"]),
     "damaged file": ({"images": [picture(0), damaged_picture()]}, ["images[1]", "PNG"]),

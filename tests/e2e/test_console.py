@@ -257,7 +257,7 @@ def test_a_picture_is_dropped_chosen_or_pasted(page, server, oracle, tmp_path):
     assert_results(page, oracle.classify(files[2]))
     assert not page.texts(".box")
 
-    page.drop(written(tmp_path, b"GIF89a", "moving.gif"))
+    page.drop(written(tmp_path, b"%PDF-1.7", "scan.pdf"))
     assert "convert it to JPEG" in page.text("#try-error")
     assert not page.texts("#results li, #frame")
 

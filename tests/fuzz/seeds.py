@@ -116,7 +116,7 @@ def mxnet_folders():
 def pictures():
     exif = Image.Exif()
     exif[0x0112] = 6
-    for kind in ("PNG", "JPEG", "WEBP"):
+    for kind in ("PNG", "JPEG", "WEBP", "BMP", "GIF", "TIFF"):
         yield encode(noise(7, 5), kind, exif=exif)
     for write, _ in TURNED.values():
         yield write(noise(7, 5))

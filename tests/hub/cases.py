@@ -40,6 +40,16 @@ VIT = {
     "image_size": 32,
     "patch_size": 8,
 }
+DINOV2 = {
+    "model_type": "dinov2",
+    "architectures": ["Dinov2Model"],
+    "hidden_size": 24,
+    "mlp_ratio": 2,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 3,
+    "image_size": 40,
+    "patch_size": 8,
+}
 CHECKPOINTS = {
     "resnet_bottleneck": RESNET,
     "resnet_basic": {
@@ -66,6 +76,8 @@ CHECKPOINTS = {
         "hidden_act": "silu",
         "layer_norm_eps": 0.1,
     },
+    "dinov2": DINOV2,
+    "dinov2_gated": {**DINOV2, "use_swiglu_ffn": True, "qkv_bias": False},
 }
 
 PICTURE_SIZES = [(67, 45), (30, 101), (24, 24)]
@@ -115,11 +127,17 @@ PROCESSORS = {
         "size": 17,
         **CROP,
     },
+    "yolos": {
+        "image_processor_type": "YolosImageProcessor",
+        "size": {"shortest_edge": 40, "longest_edge": 90},
+    },
+    "yolos_old": {"feature_extractor_type": "YolosFeatureExtractor", "size": 32, "max_size": 100},
     "beit": {"image_processor_type": "BeitImageProcessor", "size": 18},
     "siglip": {"image_processor_type": "SiglipImageProcessor", "size": {"height": 9, "width": 12}},
 }
 
 PUBLIC_MODELS = ["microsoft/resnet-50", "facebook/detr-resnet-50", "google/vit-base-patch16-224"]
+PUBLIC_EMBEDDERS = ["facebook/dinov2-small", "timm/resnet18.a1_in1k"]
 # From scikit-image, which gives them as CC0 or in the public domain.
 PHOTOGRAPHS = ["chelsea", "coffee", "astronaut"]
 
@@ -141,7 +159,7 @@ def write_checkpoint(folder, config, shapes):
 
 def network_inputs(config):
     """Two pictures, of which the second is padded."""
-    size = np.broadcast_to(config.get("image_size", (70, 97)), 2)
+    size = np.broadcast_to(config["image_size"], 2) if config["model_type"] == "vit" else (70, 97)
     inputs = {"pixel_values": np.random.default_rng(4).standard_normal((2, 3, *size), np.float32)}
     if config["model_type"] == "detr":
         inputs["pixel_mask"] = np.zeros((2, 70, 97), np.int64)

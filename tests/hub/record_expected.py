@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import skimage.data
+import timm
 import torch
 import transformers
 from PIL import Image
@@ -35,7 +36,8 @@ def record_checkpoint(config, folder):
     cases.write_checkpoint(folder, config, shapes)
     inputs = {name: torch.from_numpy(a) for name, a in cases.network_inputs(config).items()}
     outputs = architecture.from_pretrained(folder).eval()(**inputs)
-    return shapes, [rounded(outputs[name]) for name in ("logits", "pred_boxes") if name in outputs]
+    names = ("logits", "pred_boxes", "pooler_output")
+    return shapes, [rounded(outputs[name]) for name in names if name in outputs]
 
 
 def record_processor(config, folder):
@@ -67,6 +69,27 @@ def record_public_model(name):
     return answers
 
 
+def record_public_embedder(name):
+    """For each photograph, its vector, and from a classifier the best ids and probabilities."""
+    answers = {}
+    if name.startswith("timm/"):
+        model = timm.create_model(f"hf-hub:{name}", pretrained=True).eval()
+        prepare = timm.data.create_transform(**timm.data.resolve_model_data_config(model))
+    else:
+        model = transformers.AutoModel.from_pretrained(name).eval()
+        prepare = transformers.AutoImageProcessor.from_pretrained(name, backend="pil")
+    for photograph in cases.PHOTOGRAPHS:
+        picture = Image.fromarray(getattr(skimage.data, photograph)())
+        if name.startswith("timm/"):
+            vector = model.forward_head(model.forward_features(prepare(picture)[None]), True)
+            best = model.fc(vector)[0].softmax(0).topk(5)
+            classes = list(zip(best.indices.tolist(), rounded(best.values), strict=True))
+        else:
+            vector, classes = model(**prepare(picture, return_tensors="pt")).pooler_output, []
+        answers[photograph] = {"vector": rounded(vector), "classes": classes}
+    return answers
+
+
 def write(name, records):
     lines = ",\n".join(
         f"  {json.dumps(key)}: {json.dumps(value)}" for key, value in records.items()
@@ -91,6 +114,9 @@ def main():
     shapes = json.dumps({name: shapes for name, (shapes, _) in checkpoints.items()})
     (cases.EXPECTED / "weight_shapes.json.gz").write_bytes(gzip.compress(shapes.encode(), mtime=0))
     write("public_models", {name: record_public_model(name) for name in cases.PUBLIC_MODELS})
+    write(
+        "public_embedders", {name: record_public_embedder(name) for name in cases.PUBLIC_EMBEDDERS}
+    )
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ set(patterns
   engine/runtime/variants.cc
   server/base/*.cc server/scheduling/*.cc server/metrics/*.cc server/repository/*.cc
   server/servables/servable.cc server/servables/ensemble/*.cc server/servables/network/*.cc
-  server/tasks/*.cc
+  server/servables/members.cc server/servables/pipeline/*.cc server/tasks/*.cc
   tests/server/scheduler_threads_test.cc tests/server/memory_budget_test.cc
   tests/engine/parallel/*.cc tests/threads/*.cc)
 set(sources)

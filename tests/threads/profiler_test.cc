@@ -100,7 +100,7 @@ TEST_F(ProfilerTest, RequestsGoOnButASecondProfileIsRefused) {
        .inputs = {{"x",
                    MakeTensor<float>(DType::kF32, {1, 1, 1, 1}, {0}).value()}},
        .ticket = stack.NewTicket()},
-      [&](const auto& answer) { answered.set_value(answer.status()); });
+      {}, [&](const auto& answer) { answered.set_value(answer.status()); });
   EXPECT_TRUE(answered.get_future().get().ok());
 
   go.set_value();

@@ -72,7 +72,7 @@ class Traffic {
     request.ticket->caller.cancelled = [gives_up] { return gives_up; };
     const auto answer =
         Await<absl::StatusOr<Answer<NamedTensor>>>([&](const auto& reply) {
-          stack_.tasks.Predict(std::move(request), reply);
+          stack_.tasks.Predict(std::move(request), {}, reply);
         });
     if (gives_up && absl::IsCancelled(answer.status())) return;
     if (may_be_unloaded_ && absl::IsFailedPrecondition(answer.status())) return;

@@ -37,6 +37,25 @@ FILES = {
     "lossless webp": encode(RGB, "WEBP", lossless=True),
     "webp with alpha": encode(RGBA, "WEBP"),
     "animated webp": encode(RGB, "WEBP", save_all=True, append_images=[RGB.rotate(90)]),
+    "bmp": encode(RGB, "BMP"),
+    "one-bit bmp": encode(RGB.convert("1"), "BMP"),
+    "grey bmp": encode(RGB.convert("L"), "BMP"),
+    "palette bmp": encode(RGB.quantize(20), "BMP"),
+    "bmp with alpha": encode(RGBA, "BMP"),
+    "gif": encode(RGB, "GIF", interlace=False),
+    "interlaced gif": encode(RGB.quantize(9), "GIF", interlace=True, transparency=2, comment="a"),
+    "animated gif": encode(RGB, "GIF", save_all=True, append_images=[RGB.rotate(90)]),
+    "tiff": encode(RGB, "TIFF"),
+    "big tiff": encode(RGB, "TIFF", big_tiff=True),
+    "tiff with alpha": encode(RGBA, "TIFF"),
+    "palette tiff": encode(RGB.quantize(200), "TIFF"),
+    "grey tiff": encode(RGB.convert("L"), "TIFF", compression="packbits"),
+    "cmyk tiff": encode(Image.frombytes("CMYK", RGBA.size, RGBA.tobytes()), "TIFF"),
+    "fax": encode(RGB.convert("1"), "TIFF", compression="group4"),
+    "older fax": encode(RGB.convert("1"), "TIFF", compression="group3"),
+    "tiff of jpeg": encode(RGB.convert("YCbCr"), "TIFF", compression="jpeg"),
+    "tiff of many strips": encode(noise(700, 500), "TIFF", compression="tiff_lzw", strip_size=9000),
+    **{f"tiff turned by {n}": encode(RGB, "TIFF", tiffinfo={0x0112: n}) for n in range(2, 9)},
 }
 
 
@@ -139,11 +158,19 @@ def test_jpeg_with_all_its_pixels_is_accepted(tmp_path, harmless):
     assert_within_one_level(prepare(tmp_path, harmless(jpeg)), pillow(jpeg))
 
 
-@pytest.mark.parametrize("kind", ["baseline", "restarts", "progressive", "png", "webp"])
+@pytest.mark.parametrize(
+    "kind", ["baseline", "restarts", "progressive", "png", "webp", "bmp", "gif", "tiff", "fax"]
+)
 @pytest.mark.parametrize("share", [0.005, 0.2, 0.6, 0.98])
 def test_truncated_picture_is_refused(tmp_path, kind, share):
     with pytest.raises(RefusedError, match="cannot decode the"):
         prepare(tmp_path, FILES[kind][: int(len(FILES[kind]) * share)])
+
+
+def test_a_damaged_fax_is_refused(tmp_path):
+    fax = FILES["fax"]
+    with pytest.raises(RefusedError, match="cannot decode the TIFF"):
+        prepare(tmp_path, fax[:300] + bytes(40) + fax[340:])
 
 
 def test_progressive_jpeg_cut_between_scans_is_refused(tmp_path):
@@ -163,20 +190,23 @@ def test_endless_scans_are_refused(tmp_path):
     ("encoded", "message"),
     [
         (b"", "empty"),
-        (b"hello", "not a JPEG, PNG or WebP"),
-        (encode(RGB, "GIF"), "looks like GIF"),
+        (b"hello", "not a JPEG, PNG, WebP, BMP, GIF or TIFF"),
+        (encode(RGB, "PDF"), "looks like PDF"),
+        (encode(RGB, "TIFF", save_all=True, append_images=[RGB]), "several pages"),
+        (encode(RGB.convert("F"), "TIFF"), "32-bit samples"),
+        (encode(Image.new("1", (70000, 1)), "BMP"), "70000x1 pixels; the limit is"),
         (png(20000, 20000), "20000x20000 pixels; the limit is"),
         (png(1, 70000), "1x70000 pixels; the limit is"),
         (png(0, 5), "0x5 pixels"),
     ],
-    ids=range(6),
+    ids=range(9),
 )
 def test_foreign_or_huge_picture_is_refused(tmp_path, encoded, message):
     with pytest.raises(RefusedError, match=message):
         prepare(tmp_path, encoded)
 
 
-@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP"])
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF"])
 def test_damaged_bytes_never_crash_or_print(tmp_path, kind):
     rng = np.random.default_rng(1)
     for _ in range(25):

@@ -99,7 +99,7 @@ void CommandList::AddDetect() {
       ->option_text("S")
       ->check(CheckProbability);
   app.add_option("--draw", options_.draw_dir,
-                 "Write each picture with its boxes into DIR, as PNG")
+                 "Write each picture with its objects into DIR, as PNG")
       ->option_text("DIR")
       ->check(CheckFolder);
 }
@@ -128,12 +128,12 @@ void CommandList::AddClassify() {
 
 void CommandList::AddEmbed() {
   CLI::App& app =
-      AddCommand("embed", Embed, "Give a vector for each text",
+      AddCommand("embed", Embed, "Give a vector for each text or picture",
                  "all-MiniLM-L6-v2 --file lines.txt --output vectors.npy");
   AddModelName(app, options_);
   AddTexts(app, options_, "TEXT", "The texts");
-  CLI::Option* const json = app.add_flag("--json", options_.json,
-                                         "Print a line of JSON for each text");
+  CLI::Option* const json =
+      app.add_flag("--json", options_.json, "Print a line of JSON for each");
   app.add_option("--output", options_.output_file,
                  "Write the vectors as the rows of an array")
       ->option_text("FILE.npy")
@@ -142,6 +142,9 @@ void CommandList::AddEmbed() {
   app.add_option("--prompt-name", options_.prompt_name,
                  "One of the model's prompts, such as query (default: its own)")
       ->option_text("NAME");
+  app.add_option("--image", options_.images, "Pictures, in place of texts")
+      ->option_text("FILE...")
+      ->excludes("TEXT", "--file", "--prompt-name", "--refuse-long-texts");
   app.add_flag_function(
       "--normalize,!--no-normalize",
       [&options = options_](int64_t count) { options.normalize = count > 0; },

@@ -111,7 +111,8 @@ CLI::Option* AddPictures(CLI::App& app, Options& options,
                          const std::string& top_k_help) {
   AddModelName(app, options);
   CLI::Option* const images =
-      app.add_option("IMAGE", options.images, "JPEG, PNG or WebP files")
+      app.add_option("IMAGE", options.images,
+                     "JPEG, PNG, WebP, BMP, GIF or TIFF files")
           ->type_name("");
   app.add_option("--top-k", options.top_k, top_k_help)
       ->option_text("K")

@@ -46,14 +46,14 @@ Rows SummaryRows(const LocalModel& local) {
       vision.CheckAgainst([&](auto inputs) { return network.Probe(inputs); });
   Rows rows = {
       {"Tasks",
-       absl::StrCat("predict",
-                    vision.CanClassify().ok() || text.CanClassify().ok()
-                        ? ", classify"
-                        : "",
-                    vision.CanDetect().ok() ? ", detect" : "",
-                    text.CanEmbed().ok() ? ", embed" : "",
-                    text.CanRerank().ok() ? ", rerank" : "",
-                    model.text ? ", tokenize" : "")},
+       absl::StrCat(
+           "predict",
+           vision.CanClassify().ok() || text.CanClassify().ok() ? ", classify"
+                                                                : "",
+           vision.CanDetect().ok() ? ", detect" : "",
+           vision.CanEmbed().ok() || text.CanEmbed().ok() ? ", embed" : "",
+           text.CanRerank().ok() ? ", rerank" : "",
+           model.text ? ", tokenize" : "")},
       {"Context", DescribeContext(local)},
       {"Batches", model.text && model.text->is_packed
                       ? "yes: texts of any lengths, packed"

@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
 #include "clients/cli/commands/commands.h"
 #include "clients/cli/commands/connect.h"
 #include "clients/cli/commands/each_picture.h"
@@ -28,15 +29,36 @@ std::string ClassOf(const Item& item) {
                                    : item.class_name();
 }
 
-std::vector<std::string> Cells(const v1::Classification& item) {
-  return {absl::StrFormat("%.3f", item.probability()), ClassOf(item)};
+void AddRows(const v1::Classification& item, int /*depth*/, Rows& rows) {
+  rows.push_back({absl::StrFormat("%.3f", item.probability()), ClassOf(item)});
 }
 
-std::vector<std::string> Cells(const v1::Detection& item) {
+// What it has besides a box.
+std::string DetailsOf(const v1::Detection& item) {
+  std::vector<std::string> details;
+  if (item.has_text()) details.push_back(item.text());
+  if (!item.has_text() && item.classes_size() > 0) {
+    details.push_back(absl::StrFormat("%s %.3f", ClassOf(item.classes(0)),
+                                      item.classes(0).probability()));
+  }
+  if (item.keypoints_size() > 0)
+    details.push_back(absl::StrCat(item.keypoints_size(), " keypoints"));
+  if (item.has_mask()) details.emplace_back("a mask");
+  if (item.embedding_size() > 0)
+    details.push_back(absl::StrCat("an embedding of ", item.embedding_size()));
+  return absl::StrJoin(details, "; ");
+}
+
+void AddRows(const v1::Detection& item, int depth, Rows& rows) {
   const v1::Box& box = item.box();
-  return {absl::StrFormat("%.3f", item.probability()), ClassOf(item),
-          absl::StrFormat("(%.0f, %.0f, %.0f, %.0f)", box.x_min(), box.y_min(),
-                          box.x_max(), box.y_max())};
+  rows.push_back({absl::StrFormat("%.3f", item.probability()),
+                  std::string(size_t{2} * depth, ' ') + ClassOf(item),
+                  absl::StrFormat("(%.0f, %.0f, %.0f, %.0f)", box.x_min(),
+                                  box.y_min(), box.x_max(), box.y_max())});
+  if (std::string details = DetailsOf(item); !details.empty())
+    rows.back().push_back(std::move(details));
+  for (const v1::Detection& inner : item.detections())
+    AddRows(inner, depth + 1, rows);
 }
 
 template <typename Items>
@@ -57,7 +79,7 @@ std::string AsJson(const std::string& image, absl::string_view key,
 template <typename Items>
 std::string AsText(const std::string& image, const Items& items) {
   Rows rows;
-  for (const auto& item : items) rows.push_back(Cells(item));
+  for (const auto& item : items) AddRows(item, 0, rows);
   if (rows.empty()) rows.push_back({"nothing found"});
   return absl::StrCat(Printable(image), "\n", Table(rows));
 }
@@ -71,17 +93,31 @@ Request RequestFor(const Options& options, const std::string& picture) {
   return request;
 }
 
+void AddMarks(const v1::Detection& item, std::vector<Mark>& marks) {
+  const v1::Box& box = item.box();
+  Mark mark = {{box.x_min(), box.y_min(), box.x_max(), box.y_max()},
+               item.class_id(),
+               absl::StrFormat("%s %.2f", ClassOf(item), item.probability())};
+  if (item.has_text()) {
+    mark.caption = item.text();
+  } else if (item.classes_size() > 0) {
+    absl::StrAppend(&mark.caption, ": ", ClassOf(item.classes(0)));
+  }
+  for (const v1::Point& corner : item.polygon())
+    mark.polygon.push_back({corner.x(), corner.y()});
+  for (const v1::Keypoint& point : item.keypoints())
+    mark.keypoints.push_back({{point.x(), point.y()}, point.score()});
+  mark.mask_counts.assign(item.mask().counts().begin(),
+                          item.mask().counts().end());
+  marks.push_back(std::move(mark));
+  for (const v1::Detection& inner : item.detections()) AddMarks(inner, marks);
+}
+
 absl::Status WriteDrawing(const std::string& encoded,
                           const v1::DetectionList& found,
                           const std::string& path) {
   std::vector<Mark> marks;
-  for (const v1::Detection& item : found.detections()) {
-    const v1::Box& box = item.box();
-    marks.push_back(
-        {{box.x_min(), box.y_min(), box.x_max(), box.y_max()},
-         item.class_id(),
-         absl::StrFormat("%s %.2f", ClassOf(item), item.probability())});
-  }
+  for (const v1::Detection& item : found.detections()) AddMarks(item, marks);
   ASSIGN_OR_RETURN(Picture picture, DecodePicture(encoded));
   RETURN_IF_ERROR(DrawMarks(marks, picture));
   ASSIGN_OR_RETURN(std::string png, EncodePng(picture));

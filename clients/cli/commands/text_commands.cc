@@ -8,6 +8,7 @@
 #include "absl/strings/str_join.h"
 #include "clients/cli/commands/commands.h"
 #include "clients/cli/commands/connect.h"
+#include "clients/cli/commands/each_picture.h"
 #include "clients/cli/commands/each_text.h"
 #include "clients/cli/output/json_line.h"
 #include "clients/cli/output/text.h"
@@ -80,10 +81,12 @@ std::string AsText(const std::string& text, const v1::Embedding& embedding) {
       " ", [](std::string* out, float value) {
         absl::StrAppendFormat(out, "%.4f", value);
       });
-  return absl::StrCat(Printable(StartOf(text)), "\n  ", first,
-                      values.size() > kShownValues ? " ..." : "", " (",
-                      values.size(), " values, from ", embedding.tokens(),
-                      " tokens)\n");
+  const int tokens = embedding.tokens();
+  return absl::StrCat(
+      Printable(StartOf(text)), "\n  ", first,
+      values.size() > kShownValues ? " ..." : "", " (", values.size(),
+      " values", tokens > 0 ? absl::StrCat(", from ", tokens, " tokens") : "",
+      ")\n");
 }
 
 std::string AsText(const std::string& text,
@@ -111,9 +114,54 @@ std::string Shown(TextLines texts, const Results& results,
   return shown;
 }
 
+void SetEmbedOptions(const Options& options, v1::EmbedRequest& request) {
+  if (options.prompt_name) request.set_prompt_name(*options.prompt_name);
+  if (options.normalize) request.set_normalize(*options.normalize);
+  request.set_dimensions(options.dimensions);
+}
+
+absl::Status SaveRows(const std::vector<float>& values, int64_t count,
+                      const std::string& path) {
+  ASSIGN_OR_RETURN(
+      const Tensor rows,
+      MakeTensor(DType::kF32, {count, std::ssize(values) / count}, values));
+  RETURN_IF_ERROR(WriteNpy(path, rows));
+  std::cout << Printable(path) << "  " << TypeString(rows) << "\n";
+  return absl::OkStatus();
+}
+
+// A bad picture leaves no file, whose rows would not match the pictures.
+absl::Status EmbedPictures(const Options& options) {
+  const bool saves = !options.output_file.empty();
+  const Client client = Connect(options);
+  std::vector<v1::Embedding> kept(options.images.size());
+  RETURN_IF_ERROR(ForEachPicture(
+      options.images,
+      [&](size_t index,
+          const std::string& bytes) -> absl::StatusOr<std::string> {
+        auto request = RequestFor<v1::EmbedRequest>(options, {});
+        request.add_images(bytes);
+        SetEmbedOptions(options, request);
+        ASSIGN_OR_RETURN(v1::Embedding embedding,
+                         OnlyResult(client.Embed(request)));
+        const std::string& image = options.images[index];
+        if (!saves)
+          return options.json ? AsJson("image", image, embedding)
+                              : AsText(image, embedding);
+        kept[index] = std::move(embedding);
+        return "";
+      }));
+  std::vector<float> values;
+  for (const v1::Embedding& row : kept)
+    values.insert(values.end(), row.values().begin(), row.values().end());
+  return saves ? SaveRows(values, std::ssize(kept), options.output_file)
+               : absl::OkStatus();
+}
+
 }  // namespace
 
 absl::Status Embed(const Options& options) {
+  if (!options.images.empty()) return EmbedPictures(options);
   ASSIGN_OR_RETURN(const std::vector<TextLine> all, TextsOf(options));
   const bool saves = !options.output_file.empty();
   if (saves && all.back().number != std::ssize(all))
@@ -126,9 +174,7 @@ absl::Status Embed(const Options& options) {
   RETURN_IF_ERROR(ForEachText(
       all, options, [&](TextLines texts) -> absl::StatusOr<TextFinisher> {
         auto request = RequestFor<v1::EmbedRequest>(options, texts);
-        if (options.prompt_name) request.set_prompt_name(*options.prompt_name);
-        if (options.normalize) request.set_normalize(*options.normalize);
-        request.set_dimensions(options.dimensions);
+        SetEmbedOptions(options, request);
         ASSIGN_OR_RETURN(v1::EmbedResponse response,
                          WithResultForEach(client.Embed(request), texts));
         return [&, texts, response = std::move(response)] {
@@ -142,16 +188,8 @@ absl::Status Embed(const Options& options) {
         };
       }));
   WarnOfCutTexts(cut);
-  if (!saves) return absl::OkStatus();
-  ASSIGN_OR_RETURN(
-      const Tensor rows,
-      MakeTensor(DType::kF32,
-                 {std::ssize(all), std::ssize(values) / std::ssize(all)},
-                 values));
-  RETURN_IF_ERROR(WriteNpy(options.output_file, rows));
-  std::cout << Printable(options.output_file) << "  " << TypeString(rows)
-            << "\n";
-  return absl::OkStatus();
+  return saves ? SaveRows(values, std::ssize(all), options.output_file)
+               : absl::OkStatus();
 }
 
 absl::Status ClassifyTexts(const Options& options) {

@@ -13,6 +13,7 @@
 #include "clients/cli/output/text.h"
 #include "engine/base/file.h"
 #include "engine/base/status.h"
+#include "engine/vision/polygons.h"
 
 namespace inferry::cli {
 namespace {
@@ -86,6 +87,108 @@ void Outline(const Rect& box, int width, const Color& color, Picture& picture) {
   Fill({box.right - width, box.top, box.right, box.bottom}, color, picture);
 }
 
+// With round ends. From a point to itself, it is a dot.
+void DrawLine(Point from, Point to, float width, const Color& color,
+              Picture& picture) {
+  const float reach = width / 2 + 1;
+  const Box ends = BoundsOf(std::array{from, to});
+  const Rect area = PixelsOf({ends.x_min - reach, ends.y_min - reach,
+                              ends.x_max + reach, ends.y_max + reach},
+                             picture.size);
+  const Point way = {to.x - from.x, to.y - from.y};
+  const float squared = std::max(way.x * way.x + way.y * way.y, 1e-6F);
+  Paint(
+      area, color,
+      [&](int x, int y) {
+        const Point arm = {static_cast<float>(area.left + x) + 0.5F - from.x,
+                           static_cast<float>(area.top + y) + 0.5F - from.y};
+        const float along =
+            std::clamp((arm.x * way.x + arm.y * way.y) / squared, 0.F, 1.F);
+        const float inside =
+            (width + 1) / 2 -
+            std::hypot(arm.x - along * way.x, arm.y - along * way.y);
+        return static_cast<int>(255 * std::fmin(std::fmax(inside, 0), 1));
+      },
+      picture);
+}
+
+// The limbs that join COCO's 17 keypoints of a person.
+constexpr size_t kPersonKeypoints = 17;
+constexpr auto kLimbs = std::to_array<std::pair<int, int>>({{0, 1},
+                                                            {0, 2},
+                                                            {1, 3},
+                                                            {2, 4},
+                                                            {5, 6},
+                                                            {5, 7},
+                                                            {7, 9},
+                                                            {6, 8},
+                                                            {8, 10},
+                                                            {5, 11},
+                                                            {6, 12},
+                                                            {11, 12},
+                                                            {11, 13},
+                                                            {13, 15},
+                                                            {12, 14},
+                                                            {14, 16}});
+
+void DrawKeypoints(const Mark& mark, float width, Picture& picture) {
+  constexpr float kLeastScore = 0.5;
+  const std::vector<Keypoint>& points = mark.keypoints;
+  for (const auto& [a, b] : kLimbs) {
+    if (points.size() == kPersonKeypoints &&
+        std::min(points[a].score, points[b].score) >= kLeastScore)
+      DrawLine(points[a].place, points[b].place, width, ColorOf(mark), picture);
+  }
+  for (const Keypoint& point : points) {
+    if (point.score < kLeastScore) continue;
+    DrawLine(point.place, point.place, 3 * width + 2, kBlack, picture);
+    DrawLine(point.place, point.place, 3 * width, ColorOf(mark), picture);
+  }
+}
+
+void DrawShapes(const Mark& mark, int line_width, Picture& picture) {
+  constexpr int kMaskOpacity = 115;
+  ForEachRun({picture.size, mark.mask_counts}, [&](ColumnRun run) {
+    Paint(
+        {run.x, run.top, run.x + 1, run.bottom}, ColorOf(mark),
+        [](int /*x*/, int /*y*/) { return kMaskOpacity; }, picture);
+  });
+  const std::vector<Point>& corners = mark.polygon;
+  const auto width = static_cast<float>(line_width);
+  if (corners.empty())
+    Outline(PixelsOf(mark.box, picture.size), line_width, ColorOf(mark),
+            picture);
+  for (size_t i = 0; i < corners.size(); ++i)
+    DrawLine(corners[i], corners[(i + 1) % corners.size()], width,
+             ColorOf(mark), picture);
+  DrawKeypoints(mark, width, picture);
+}
+
+// A page's lines lie close, so their captions are smaller than they are.
+int LetterSize(std::span<const Mark> marks, int usual) {
+  constexpr int kSmallest = 12;
+  std::vector<float> heights;
+  for (const Mark& mark : marks) {
+    const std::vector<Point>& at = mark.polygon;
+    if (at.size() == 4)
+      heights.push_back(
+          std::min(Distance(at[0], at[1]), Distance(at[1], at[2])));
+  }
+  if (heights.empty()) return std::max(usual, kSmallest);
+  std::ranges::sort(heights);
+  return std::max(
+      static_cast<int>(std::fmin(heights[heights.size() / 2] * 0.4, usual)),
+      kSmallest);
+}
+
+// A tilted shape is far from its box's corner.
+Box AnchorOf(const Mark& mark) {
+  if (mark.polygon.size() != 4) return mark.box;
+  const std::vector<Point>& at = mark.polygon;
+  const Point corner = FromTopLeft({at[0], at[1], at[2], at[3]})[0];
+  return {corner.x, corner.y, corner.x, corner.y};
+}
+
 // Above the box's corner, or the first free line below that, inside the
 // picture. In a crowd, the first choice.
 Rect PlaceCaption(const Ink& ink, const Rect& box, Size size,
@@ -130,19 +233,17 @@ absl::Status DrawMarks(std::span<const Mark> marks, Picture& picture) {
   const Size size = picture.size;
   const auto scale = static_cast<int>(std::sqrt(size.area()));
   const int line_width = std::max(scale / 200, 2);
-  ASSIGN_OR_RETURN(Font font, Font::Open(std::max(scale / 30, 12)));
+  ASSIGN_OR_RETURN(Font font, Font::Open(LetterSize(marks, scale / 30)));
 
   std::vector<Ink> captions;
   std::vector<Rect> places;
   for (const Mark& mark : marks) {
     captions.push_back(font.Render(Printable(mark.caption), size.width));
-    places.push_back(
-        PlaceCaption(captions.back(), PixelsOf(mark.box, size), size, places));
+    places.push_back(PlaceCaption(
+        captions.back(), PixelsOf(AnchorOf(mark), size), size, places));
   }
-  for (size_t i = marks.size(); i-- > 0;) {
-    Outline(PixelsOf(marks[i].box, size), line_width, ColorOf(marks[i]),
-            picture);
-  }
+  for (size_t i = marks.size(); i-- > 0;)
+    DrawShapes(marks[i], line_width, picture);
   for (size_t i = marks.size(); i-- > 0;) {
     const Ink& ink = captions[i];
     Fill(places[i], ColorOf(marks[i]), picture);

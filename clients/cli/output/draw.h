@@ -1,4 +1,4 @@
-// Boxes and their captions on a picture. All functions are thread-safe.
+// Objects and their captions on a picture. All functions are thread-safe.
 
 #ifndef CLIENTS_CLI_OUTPUT_DRAW_H_
 #define CLIENTS_CLI_OUTPUT_DRAW_H_
@@ -10,6 +10,7 @@
 #include "absl/status/status.h"
 #include "engine/vision/geometry.h"
 #include "engine/vision/picture.h"
+#include "engine/vision/results.h"
 
 namespace inferry::cli {
 
@@ -17,6 +18,10 @@ struct Mark {
   Box box;
   int class_id = 0;  // Chooses the colour.
   std::string caption;
+  std::vector<Point>
+      polygon;  // If it has one, it is drawn in place of the box.
+  std::vector<Keypoint> keypoints;
+  std::vector<uint32_t> mask_counts;  // As in Mask.
 };
 
 // Draws on an RGB picture, with lines and letters in proportion to it. Earlier

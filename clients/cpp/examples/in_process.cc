@@ -29,9 +29,11 @@ absl::Status Detect(const std::string& model_path, const std::string& path) {
   RETURN_IF_ERROR(vision.FillRow(bytes, geometry, 0, inputs));
   ASSIGN_OR_RETURN(const auto outputs, network->Run(inputs));
   ASSIGN_OR_RETURN(const auto found, vision.Detect(outputs, 0, geometry, {}));
-  for (const auto& [id, name, probability, box] : found) {
-    std::cout << name << " " << probability << " " << box.x_min << " "
-              << box.y_min << " " << box.x_max << " " << box.y_max << "\n";
+  for (const inferry::Detection& object : found) {
+    const inferry::Box& box = object.box;
+    std::cout << object.class_name << " " << object.probability << " "
+              << box.x_min << " " << box.y_min << " " << box.x_max << " "
+              << box.y_max << "\n";
   }
   return absl::OkStatus();
 }

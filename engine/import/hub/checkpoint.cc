@@ -8,6 +8,7 @@
 #include "engine/backends/reference/evaluate.h"
 #include "engine/base/status.h"
 #include "engine/import/hub/detr.h"
+#include "engine/import/hub/dinov2.h"
 #include "engine/import/hub/resnet.h"
 #include "engine/import/hub/text_encoder.h"
 #include "engine/import/hub/text_settings.h"
@@ -30,10 +31,15 @@ absl::StatusOr<BuildFunction> BuilderFor(const Json& config) {
   if (name == "DetrForObjectDetection" || name == "detr") return BuildDetr;
   if (name == "ViTForImageClassification" || name == "vit")
     return BuildVitClassifier;
+  if (name == "Dinov2Model" || name == "dinov2") return BuildDinov2;
+  if (IsTimmResNet(config["architecture"].String()) &&
+      (listed.empty() || name == "TimmWrapperForImageClassification"))
+    return BuildTimmResNet;
   return Unsupported(
       "the architecture \"", name,
       "\" does not load from safetensors (only ResNetForImageClassification, "
-      "ViTForImageClassification, DetrForObjectDetection and the text encoders "
+      "ViTForImageClassification, DetrForObjectDetection, Dinov2Model, timm's "
+      "plain ResNets and the text encoders "
       "BERT, DistilBERT, RoBERTa, XLM-R, MPNet and ModernBERT do); put an ONNX "
       "export of it in the folder");
 }

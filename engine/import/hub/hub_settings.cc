@@ -9,6 +9,7 @@
 #include "absl/strings/numbers.h"
 #include "engine/base/status.h"
 #include "engine/import/hub/image_processor.h"
+#include "engine/import/hub/timm_settings.h"
 #include "engine/model/json.h"
 #include "engine/model/labels.h"
 
@@ -59,8 +60,21 @@ void ReadClassifierHead(const Json& json, ModelConfig& config) {
   }
 }
 
-absl::Status ReadModelConfig(const Json& json, ModelConfig& config) {
+// An export may leave the class token among the others.
+void ReadDinov2Head(std::span<const DataDesc> outputs,
+                    config::Embedder& embedder) {
+  const bool is_pooled =
+      std::ranges::count(outputs, "pooler_output", &DataDesc::name) > 0;
+  embedder.set_output(is_pooled ? "pooler_output" : "last_hidden_state");
+  if (!is_pooled) embedder.set_first_token(true);
+}
+
+absl::Status ReadModelConfig(const Json& json,
+                             std::span<const DataDesc> outputs,
+                             ModelConfig& config) {
   RETURN_IF_ERROR(ReadIdToLabel(json["id2label"], config));
+  if (json["pretrained_cfg"].is_object())
+    return ReadTimmSettings(json, outputs, config);
   // With no architecture named, labels show that the model has its type's head.
   if (json["architectures"].Items().empty() && config.label_names_size() > 0 &&
       !ReadDetectorHead(json, config).ok()) {
@@ -72,6 +86,9 @@ absl::Status ReadModelConfig(const Json& json, ModelConfig& config) {
       ReadClassifierHead(json, config);
     } else if (absl::EndsWith(architecture, "ForObjectDetection")) {
       RETURN_IF_ERROR(ReadDetectorHead(json, config));
+    } else if (architecture == "Dinov2Model") {
+      config.clear_label_names();
+      ReadDinov2Head(outputs, *config.mutable_embedder());
     }
   }
   return absl::OkStatus();
@@ -98,14 +115,15 @@ void AddLayer(const std::filesystem::path& file,
 
 }  // namespace
 
-std::vector<ConfigLayer> ReadHubSettings(const std::filesystem::path& folder) {
+std::vector<ConfigLayer> ReadHubSettings(const std::filesystem::path& folder,
+                                         std::span<const DataDesc> outputs) {
   std::vector<ConfigLayer> layers;
   std::string model_type;
   AddLayer(
       folder / "config.json",
       [&](const Json& json, ModelConfig& config) {
         model_type = json["model_type"].String();
-        return ReadModelConfig(json, config);
+        return ReadModelConfig(json, outputs, config);
       },
       layers);
   // transformers prefers the processor that is nested here, as a whole.

@@ -50,6 +50,7 @@ struct Processor {
   Statistics statistics;
   bool crops = false;
   bool normalizes = true;
+  int side_multiple = 0;
 };
 
 constexpr auto kProcessors = std::to_array<Processor>({
@@ -74,6 +75,8 @@ constexpr auto kProcessors = std::to_array<Processor>({
      kImageNet, false, false},
     {"Siglip", "siglip", Sizing::kSquare, 224, kBicubic, kHalves},
     {"ViT", "vit swin swinv2", Sizing::kSquare, 224, kBilinear, kHalves},
+    {"Yolos", "yolos", Sizing::kDetr, 800, kBilinear, kImageNet, false, true,
+     16},
 });
 
 bool IsDefaultFor(const Processor& processor, const std::string& model_type) {
@@ -188,6 +191,8 @@ absl::Status ReadResize(const Json& json, const Processor& processor,
   }
   image.set_resize(Image::SHORT_SIDE);
   image.set_short_side(size.shortest_edge);
+  if (processor.side_multiple > 0)
+    image.set_side_multiple(processor.side_multiple);
   if (size.longest_edge > 0) image.set_max_long_side(size.longest_edge);
   return absl::OkStatus();
 }

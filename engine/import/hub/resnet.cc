@@ -179,4 +179,27 @@ void BuildResNetClassifier(Layers& layers, const Json& config) {
   b.Output("logits", layers.Linear(pooled, "classifier.1"));
 }
 
+bool IsTimmResNet(const std::string& architecture) {
+  return std::ranges::count(kTimmResNets, architecture, &TimmResNet::name) > 0;
+}
+
+void BuildTimmResNet(Layers& layers, const Json& config) {
+  Builder& b = layers.builder();
+  const std::string pool = config["global_pool"].String("avg");
+  if (pool != "avg" || !config["model_args"].Keys().empty()) {
+    b.Fail(
+        Unsupported("model_args, and a global_pool other than avg, are not "
+                    "supported; export the model to ONNX"));
+    return;
+  }
+  const Value pixels =
+      PixelValuesInput(b, b.dim(layers.Weight("conv1"), 1).value());
+  const Value map = TimmResNetTrunk(layers, config["architecture"].String(),
+                                    /*dilated=*/false, "", pixels);
+  const Value features =
+      Squeeze(b, Reduce(b, ReduceKind::kMean, map, {1, 2}), {1, 2});
+  if (layers.Has("fc")) b.Output("logits", layers.Linear(features, "fc"));
+  b.Output("features", features);
+}
+
 }  // namespace inferry

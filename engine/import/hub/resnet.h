@@ -25,6 +25,10 @@ Value TimmResNetTrunk(Layers& layers, const std::string& architecture,
 // ResNetForImageClassification: pixel_values to logits.
 void BuildResNetClassifier(Layers& layers, const Json& config);
 
+bool IsTimmResNet(const std::string& architecture);
+// pixel_values to logits, if it has classes, and to the features before those.
+void BuildTimmResNet(Layers& layers, const Json& config);
+
 }  // namespace inferry
 
 #endif  // ENGINE_IMPORT_HUB_RESNET_H_

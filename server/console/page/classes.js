@@ -3,12 +3,20 @@
 import { bar, element, percent } from "./dom.js";
 
 // Neighbouring classes get hues far apart.
-export function coloured(node, { class_id: id }) {
-  node.style.setProperty("--hue", (190 + id * 137.5) % 360);
+export const hueOf = ({ class_id: id }) => (190 + id * 137.5) % 360;
+
+export function coloured(node, found) {
+  node.style.setProperty("--hue", hueOf(found));
   return node;
 }
 
-export const labelOf = (found) => element("bdi", "", found.class_name || `class ${found.class_id}`);
+const nameOf = (found) => found.class_name || `class ${found.class_id}`;
+
+// An object of a pipeline goes by its text, or has the best class of a later step beside its own.
+export function labelOf(found) {
+  const names = [found, ...(found.classes ?? []).slice(0, 1)].map(nameOf);
+  return element("bdi", "", found.text_probability === undefined ? names.join(": ") : found.text);
+}
 
 export function classRow(found) {
   const isNumber = found.probability !== null;

@@ -5,6 +5,7 @@ import { showCall } from "./call_panel.js";
 import { pathOf } from "./calls.js";
 import { classRow, coloured, labelOf } from "./classes.js";
 import { byId, counted, element, percent, rounded, setText } from "./dom.js";
+import { drawShapes } from "./shapes.js";
 import { decode, drawUpright } from "./upright.js";
 
 const [drawing, question] = [new Latest(), new Latest()];
@@ -30,6 +31,7 @@ function boxOf(found, { width, height }) {
   box.style.height = `${(100 * (found.y_max - found.y_min)) / height}%`;
   // There, a label would run off the picture.
   box.classList.toggle("at-right", found.x_min > 0.7 * width);
+  box.classList.toggle("shaped", Boolean(found.polygon));
   return coloured(box, found);
 }
 
@@ -41,8 +43,11 @@ function resultOf(found) {
   return coloured(row, found);
 }
 
+const withNested = ({ detections = [] }) => detections.flatMap((one) => [one, ...withNested(one)]);
+
 function showAnswer(outcome, answer = {}, error = "") {
-  const { detections = [], classes = [] } = answer;
+  const [detections, classes] = [withNested(answer), answer.classes ?? []];
+  drawShapes(byId("shapes"), detections, answer);
   setText("outcome", outcome);
   setText("try-error", error);
   // The best is drawn last, on top.

@@ -40,16 +40,6 @@ TextBatch ReadBatch(TextCall& call, const char* field) {
   return batch;
 }
 
-void Embed(TextCall& call, const HttpRespond& respond) {
-  call.RefuseKeysBut(
-      {"texts", "prompt_name", "normalize", "dimensions", "refuse_long_texts"});
-  const EmbedOptions options = {call.Bool("normalize"),
-                                call.Count("dimensions", 0)};
-  call.tasks().Embed(
-      call.Finish(Task::kEmbed, ReadBatch(call, "texts")), options,
-      RespondingForEach<v1::EmbedResponse, TextEmbedding>(respond));
-}
-
 void Rerank(TextCall& call, const HttpRespond& respond) {
   call.RefuseKeysBut({"query", "documents", "top_k", "refuse_long_texts"});
   TextBatch batch = ReadBatch(call, "documents");
@@ -66,6 +56,17 @@ void Rerank(TextCall& call, const HttpRespond& respond) {
 
 }  // namespace
 
+void ServeEmbedTexts(const Tasks& tasks, HttpRequest request,
+                     const HttpRespond& respond) {
+  TextCall call(tasks, std::move(request));
+  call.RefuseKeysBut(
+      {"texts", "prompt_name", "normalize", "dimensions", "refuse_long_texts"});
+  const EmbedOptions options = {call.Bool("normalize"),
+                                call.Count("dimensions", 0)};
+  tasks.Embed(call.Finish(Task::kEmbed, ReadBatch(call, "texts")), options,
+              RespondingForEach<v1::EmbedResponse, Embedding>(respond));
+}
+
 void ServeClassifyTexts(const Tasks& tasks, HttpRequest request,
                         const HttpRespond& respond) {
   TextCall call(tasks, std::move(request));
@@ -77,8 +78,7 @@ void ServeClassifyTexts(const Tasks& tasks, HttpRequest request,
 }
 
 HttpRoutes NativeTextRoutes(const Tasks& tasks) {
-  return {TextRoute(tasks, "/v1/models/*:embed", Task::kEmbed, Embed),
-          TextRoute(tasks, "/v1/models/*:rerank", Task::kRerank, Rerank)};
+  return {TextRoute(tasks, "/v1/models/*:rerank", Task::kRerank, Rerank)};
 }
 
 }  // namespace inferry

@@ -31,7 +31,7 @@ void AsOpenAiError(HttpReply& reply) {
   reply.body = json.EndObject().EndObject().Take();
 }
 
-void WriteEmbeddings(const Answer<TextEmbedding>& answer, bool in_base64,
+void WriteEmbeddings(const Answer<Embedding>& answer, bool in_base64,
                      JsonWriter& json) {
   json.BeginObject().Key("object").String("list").Key("data").BeginArray();
   for (size_t i = 0; i < answer.results.size(); ++i) {
@@ -77,12 +77,11 @@ void Embed(TextCall& call, const HttpRespond& respond) {
   const EmbedOptions options = {.normalize = true,
                                 .dimensions = call.Count("dimensions", 1)};
   const auto write = [in_base64 = format == "base64"](
-                         const Answer<TextEmbedding>& answer,
-                         JsonWriter& json) {
+                         const Answer<Embedding>& answer, JsonWriter& json) {
     WriteEmbeddings(answer, in_base64, json);
   };
   call.tasks().Embed(call.Finish(Task::kEmbed, std::move(batch)), options,
-                     RespondingInJson<TextEmbedding>(respond, write));
+                     RespondingInJson<Embedding>(respond, write));
 }
 
 // Clients need a time of making, which a model's files do not have.

@@ -47,16 +47,16 @@ void Embed(TextCall& call, const HttpRespond& respond) {
   call.RefuseKeys({"candidate_labels", "targets", "max_new_tokens"});
   const EmbedOptions options = {call.Bool("normalize").value_or(true),
                                 call.Count("dimensions", 1)};
-  const auto write = [](const Answer<TextEmbedding>& answer, JsonWriter& json) {
+  const auto write = [](const Answer<Embedding>& answer, JsonWriter& json) {
     json.BeginArray();
-    for (const TextEmbedding& embedding : answer.results)
+    for (const Embedding& embedding : answer.results)
       json.Values(embedding.values);
     json.EndArray();
   };
   call.tasks().Embed(
       call.Finish(Task::kEmbed,
                   call.BatchOf(call.TextsOrTokens(call["inputs"]), "inputs")),
-      options, RespondingInJson<TextEmbedding>(respond, write));
+      options, RespondingInJson<Embedding>(respond, write));
 }
 
 void Similarity(TextCall& call, const HttpRespond& respond) {
@@ -71,7 +71,7 @@ void Similarity(TextCall& call, const HttpRespond& respond) {
     call.Fail(Invalid(
         "`inputs` must have a source_sentence, and a list of sentences"));
   }
-  const auto write = [](const Answer<TextEmbedding>& answer, JsonWriter& json) {
+  const auto write = [](const Answer<Embedding>& answer, JsonWriter& json) {
     const std::vector<float>& last = answer.results.back().values;
     json.BeginArray();
     for (size_t i = 0; i + 1 < answer.results.size(); ++i)
@@ -82,7 +82,7 @@ void Similarity(TextCall& call, const HttpRespond& respond) {
   call.tasks().Embed(
       call.Finish(Task::kEmbed,
                   call.BatchOf(InputsOfTexts(std::move(texts)), "sentences")),
-      {.normalize = true}, RespondingInJson<TextEmbedding>(respond, write));
+      {.normalize = true}, RespondingInJson<Embedding>(respond, write));
 }
 
 void Rerank(TextCall& call, const HttpRespond& respond) {

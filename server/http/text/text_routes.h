@@ -12,6 +12,8 @@ namespace inferry {
 
 // native_routes.cc: /v1/models/NAME:embed and :rerank, and :classify of texts.
 HttpRoutes NativeTextRoutes(const Tasks& tasks);
+void ServeEmbedTexts(const Tasks& tasks, HttpRequest request,
+                     const HttpRespond& respond);
 void ServeClassifyTexts(const Tasks& tasks, HttpRequest request,
                         const HttpRespond& respond);
 

@@ -1,10 +1,8 @@
 #include "server/servables/ensemble/ensemble.h"
 
 #include <algorithm>
-#include <set>
 #include <utility>
 
-#include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_join.h"
 #include "engine/base/status.h"
 #include "server/base/text.h"
@@ -12,11 +10,6 @@
 
 namespace inferry {
 namespace {
-
-absl::Status IsItsOwnMember() {
-  return absl::FailedPreconditionError(
-      "its members form a cycle that leads back to it");
-}
 
 // With the checks that a network would make for itself.
 absl::StatusOr<std::vector<WireValue>> ValuesOf(const Signature& signature,
@@ -66,20 +59,7 @@ absl::Status Ensemble::Offers(Task task) const {
 }
 
 absl::Status Ensemble::CheckMembers() const {
-  // Only a swap that went half way can leave ensembles in a cycle.
-  thread_local std::vector<const Ensemble*> callers;
-  // Many ways may lead to one member.
-  thread_local std::set<const Ensemble*> passed;
-  if (callers.empty()) passed.clear();
-  if (passed.contains(this)) return absl::OkStatus();
-  if (std::ranges::count(callers, this) > 0) return IsItsOwnMember();
-  ASSIGN_OR_RETURN(const std::vector<ModelPtr> members, FindMembers());
-  callers.push_back(this);
-  const absl::Cleanup leave = [] { callers.pop_back(); };
-  for (const ModelPtr& member : members)
-    RETURN_IF_ERROR(member->CheckMembers());
-  passed.insert(this);
-  return absl::OkStatus();
+  return CheckMembersOf(*this, [this] { return FindMembers(); });
 }
 
 std::vector<StepReport> Ensemble::ListSteps() const {
@@ -114,13 +94,7 @@ absl::StatusOr<std::vector<ModelPtr>> Ensemble::FindMembers() const {
 
 absl::Status Ensemble::Start(Query query, Inputs inputs,
                              const TicketPtr& ticket, Done done) const {
-  size_t depth = 0;
-  for (const Ticket* above = ticket->parent.get(); above != nullptr;
-       above = above->parent.get()) {
-    if (above->model == name()) return IsItsOwnMember();
-    if (++depth == kMostNesting)
-      return Invalid("ensembles may be nested ", kMostNesting, " deep");
-  }
+  RETURN_IF_ERROR(CheckCallers(*this, *ticket));
   ASSIGN_OR_RETURN(std::vector<WireValue> values,
                    ValuesOf(signature(), std::move(inputs)));
   const std::vector<std::string>& asked = std::get<PredictQuery>(query).outputs;

@@ -246,10 +246,7 @@ absl::StatusOr<EnsemblePlan> EnsemblePlan::Make(
   RETURN_IF_ERROR(CheckNoCycle(plan));
   ASSIGN_OR_RETURN(const std::vector<ModelPtr> members, plan.FindMembers(find));
   RETURN_IF_ERROR(plan.CheckFits(signature, members));
-  for (const ModelPtr& member : members)
-    plan.nesting = std::max(plan.nesting, member->nesting() + 1);
-  if (plan.nesting > kMostNesting)
-    return Invalid("ensembles may be nested ", kMostNesting, " deep");
+  ASSIGN_OR_RETURN(plan.nesting, NestingAbove(members));
   RETURN_IF_ERROR(CheckAllUsed(plan));
   return plan;
 }
@@ -278,6 +275,8 @@ absl::Status EnsemblePlan::CheckFits(const Signature& signature,
         outputs[i], {"the ensemble", output.dtype, output.shape, has_batch}));
   }
   for (size_t i = 0; i < steps.size(); ++i) {
+    RETURN_IF_ERROR(
+        Annotate(members[i]->Offers(Task::kPredict), steps[i].title));
     RETURN_IF_ERROR(Annotate(
         CheckMember(steps[i], steps[i].PortsOf(members[i]->signature()),
                     signature.max_batch_size, views),

@@ -4,23 +4,15 @@
 #ifndef SERVER_SERVABLES_ENSEMBLE_ENSEMBLE_PLAN_H_
 #define SERVER_SERVABLES_ENSEMBLE_ENSEMBLE_PLAN_H_
 
-#include <functional>
 #include <map>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "server/servables/servable.h"
+#include "server/servables/members.h"
 
 namespace inferry {
-
-// As Repository::Find. Thread-safe.
-using FindModel = std::function<absl::StatusOr<ModelPtr>(
-    const std::string& name, const std::string& version)>;
-
-// Of ensembles in ensembles.
-inline constexpr size_t kMostNesting = 32;
 
 struct StatedStep {
   std::string model;

@@ -206,12 +206,7 @@ class EnsembleRun : public std::enable_shared_from_this<EnsembleRun> {
 
   void AddTimes(const JobTimes& step) {
     const std::lock_guard lock(mutex_);
-    JobTimes& total = request_.ticket->times;
-    total.queue += step.queue;
-    total.input += step.input;
-    total.run += step.run;
-    total.output += step.output;
-    total.was_admitted |= step.was_admitted;
+    inferry::AddTimes(step, request_.ticket->times);
   }
 
   // After an exception it may be called twice.

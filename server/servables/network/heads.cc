@@ -1,7 +1,6 @@
 #include "server/servables/network/heads.h"
 
 #include <algorithm>
-#include <cmath>
 #include <utility>
 #include <vector>
 
@@ -18,8 +17,9 @@ using MadeReader = absl::StatusOr<std::unique_ptr<OutputReader>>;
 template <typename Result, typename Reader>
 class PerPicture final : public OutputReader {
  public:
-  PerPicture(RowLayout layout, Reader read)
-      : layout_(std::move(layout)),
+  PerPicture(Ticket& ticket, RowLayout layout, Reader read)
+      : ticket_(ticket),
+        layout_(std::move(layout)),
         read_(std::move(read)),
         results_(layout_.geometries.size()) {}
 
@@ -36,22 +36,24 @@ class PerPicture final : public OutputReader {
   }
 
   absl::StatusOr<Results> Collect() override {
+    if constexpr (std::is_same_v<Result, Detections>) {
+      for (const Detections& found : results_)
+        RETURN_IF_ERROR(ticket_.HoldOutput(BytesOf(found.detections)));
+    }
     return Results(std::move(results_));
   }
 
  private:
+  Ticket& ticket_;
   const RowLayout layout_;
   const Reader read_;
   std::vector<Result> results_;
 };
 
-absl::Status CheckTopK(int top_k) {
-  if (top_k < 0) return Invalid("`top_k` must be 0 or more, not ", top_k);
-  return absl::OkStatus();
-}
-
-MadeReader MakePredictor(const NetworkCall& call, const Query& /*query*/,
+MadeReader MakePredictor(const NetworkCall& call, const Query& query,
                          RowLayout layout) {
+  if (const auto& placements = std::get<PredictQuery>(query).placements)
+    *placements = layout.geometries;
   return std::make_unique<OutputJoiner>(call, std::move(layout));
 }
 
@@ -66,16 +68,13 @@ MadeReader MakeClassifier(const NetworkCall& call, const Query& query,
     return vision.Classify(outputs, at, top_k);
   };
   return std::make_unique<PerPicture<Classes, decltype(read)>>(
-      std::move(layout), read);
+      call.ticket, std::move(layout), read);
 }
 
 MadeReader MakeDetector(const NetworkCall& call, const Query& query,
                         RowLayout layout) {
   const auto& options = std::get<DetectOptions>(query);
-  const float min_score = options.min_score.value_or(0);
-  if (std::isnan(min_score) || min_score < 0 || min_score > 1)
-    return Invalid("`min_score` must be from 0 to 1, not ", min_score);
-  RETURN_IF_ERROR(CheckTopK(options.top_k));
+  RETURN_IF_ERROR(CheckOptions(options));
   const auto read =
       [&vision = call.model.vision(), options](
           std::span<const Tensor> outputs, int64_t at,
@@ -85,7 +84,21 @@ MadeReader MakeDetector(const NetworkCall& call, const Query& query,
     return Detections{geometry.picture, std::move(found)};
   };
   return std::make_unique<PerPicture<Detections, decltype(read)>>(
-      std::move(layout), read);
+      call.ticket, std::move(layout), read);
+}
+
+MadeReader MakeEmbedder(const NetworkCall& call, const Query& query,
+                        RowLayout layout) {
+  const auto read =
+      [&vision = call.model.vision(), options = std::get<EmbedOptions>(query)](
+          std::span<const Tensor> outputs, int64_t at,
+          const Geometry& /*geometry*/) -> absl::StatusOr<Embedding> {
+    ASSIGN_OR_RETURN(std::vector<float> values,
+                     vision.Embed(outputs, at, options));
+    return Embedding{std::move(values)};
+  };
+  return std::make_unique<PerPicture<Embedding, decltype(read)>>(
+      call.ticket, std::move(layout), read);
 }
 
 struct TaskHead {
@@ -106,8 +119,11 @@ constexpr TaskHead kTaskHeads[] = {
      MakeClassifier},
     {[](const LoadedNetwork& model) { return model.vision().CanDetect(); },
      MakeDetector},
-    {[](const LoadedNetwork& model) { return model.text().CanEmbed(); },
-     nullptr},
+    {[](const LoadedNetwork& model) {
+       return model.vision().model().image ? model.vision().CanEmbed()
+                                           : model.text().CanEmbed();
+     },
+     MakeEmbedder},
     {[](const LoadedNetwork& model) { return model.text().CanRerank(); },
      nullptr},
     {[](const LoadedNetwork& model) { return model.text().CanTakeTexts(); },

@@ -99,6 +99,8 @@ absl::StatusOr<std::unique_ptr<LoadedNetwork>> LoadedNetwork::Compile(
 Signature LoadedNetwork::Sign(const Model& model) const {
   Signature signature = {.model_inputs = WithValidNames(network().inputs()),
                          .model_outputs = WithValidNames(network().outputs()),
+                         .input_scales = model.input_scales,
+                         .output_scales = model.output_scales,
                          .aliases = model.input_aliases,
                          .takes_inputs_by_place = model.takes_flat_arrays,
                          .input_ranks_vary = specializes(),

@@ -21,15 +21,16 @@ std::string PictureName(int64_t row) {
   return absl::StrCat("images[", row, "]");
 }
 
-struct EncodedPicture {
+struct MeasuredPicture {
   std::string bytes;
   Geometry geometry;
   size_t decoding_bytes = 0;
+  std::optional<Crop> crop;  // In place of `bytes`.
 };
 
-absl::StatusOr<EncodedPicture> Measure(const VisionModel& vision,
-                                       std::string bytes,
-                                       const MemoryBudget& budget) {
+absl::StatusOr<MeasuredPicture> Measure(const VisionModel& vision,
+                                        std::string bytes,
+                                        const MemoryBudget& budget) {
   ASSIGN_OR_RETURN(const Geometry geometry, vision.Measure(bytes));
   const size_t needed = vision.BytesToFill(geometry);
   if (needed + bytes.size() >= budget.size()) {
@@ -37,12 +38,12 @@ absl::StatusOr<EncodedPicture> Measure(const VisionModel& vision,
         "decoding it needs ", needed, " bytes of memory, but the server's ",
         "--memory-budget is ", budget.size()));
   }
-  return EncodedPicture{std::move(bytes), geometry, needed};
+  return MeasuredPicture{std::move(bytes), geometry, needed};
 }
 
 class PictureRows : public RowSource {
  public:
-  PictureRows(const NetworkCall& call, std::vector<EncodedPicture> pictures,
+  PictureRows(const NetworkCall& call, std::vector<MeasuredPicture> pictures,
               OtherInputs others)
       : model_(call.model),
         metrics_(call.metrics),
@@ -66,7 +67,7 @@ class PictureRows : public RowSource {
 
   size_t ByteSize() const override {
     size_t bytes = 0;
-    for (const EncodedPicture& picture : pictures_)
+    for (const MeasuredPicture& picture : pictures_)
       bytes += picture.bytes.size();
     for (const auto& other : others_) bytes += other ? other->byte_size() : 0;
     return bytes;
@@ -97,7 +98,10 @@ class PictureRows : public RowSource {
       if (others_[i] && batchable_)
         CopyRowsAlong(0, *others_[i], row, 1, batch[i], at);
     }
-    const EncodedPicture& picture = pictures_[row];
+    const MeasuredPicture& picture = pictures_[row];
+    if (picture.crop)
+      return model_.vision().FillRow(*picture.crop, picture.geometry, at,
+                                     batch);
     const auto fill = [&](absl::string_view bytes) {
       return model_.vision().FillRow(bytes, picture.geometry, at, batch);
     };
@@ -132,7 +136,7 @@ class PictureRows : public RowSource {
   const LoadedNetwork& model_;
   const ModelMetrics& metrics_;
   const bool batchable_;
-  const std::vector<EncodedPicture> pictures_;
+  const std::vector<MeasuredPicture> pictures_;
   const OtherInputs others_;
   MemoryBudget& budget_;
 };
@@ -161,28 +165,33 @@ RowLayout::Share ShareOf(const LoadedNetwork& model, const RowSource& source) {
 
 }  // namespace
 
-absl::StatusOr<Rows> EncodedPictureRows(const NetworkCall& call,
-                                        Inputs& inputs) {
+absl::StatusOr<Rows> RowsOfPictures(const NetworkCall& call, Inputs& inputs) {
   if (call.model.batches_pictures())
     RETURN_IF_ERROR(CheckRowsOfOthers(call, inputs));
   const int64_t most_pixels = call.signature.picture_limits.pixels;
   Rows rows;
-  std::vector<EncodedPicture> encoded;
+  std::vector<MeasuredPicture> measured;
   int64_t pixels = 0;
   for (std::string& bytes : inputs.pictures) {
-    ASSIGN_OR_RETURN(EncodedPicture picture,
+    ASSIGN_OR_RETURN(MeasuredPicture picture,
                      Annotate(Measure(call.model.vision(), std::move(bytes),
                                       call.ticket.memory.budget()),
-                              PictureName(std::ssize(encoded))));
+                              PictureName(std::ssize(measured))));
     pixels += picture.geometry.picture.area();
     if (pixels > most_pixels) {
       return Invalid("the pictures of a request may have ", most_pixels,
                      " pixels in all");
     }
     rows.layout.geometries.push_back(picture.geometry);
-    encoded.push_back(std::move(picture));
+    measured.push_back(std::move(picture));
   }
-  rows.source = std::make_unique<PictureRows>(call, std::move(encoded),
+  for (Crop& crop : inputs.crops) {
+    ASSIGN_OR_RETURN(const Geometry geometry,
+                     call.model.vision().Measure(crop));
+    rows.layout.geometries.push_back(geometry);
+    measured.push_back({.geometry = geometry, .crop = std::move(crop)});
+  }
+  rows.source = std::make_unique<PictureRows>(call, std::move(measured),
                                               std::move(inputs.tensors));
   rows.layout.share = ShareOf(call.model, *rows.source);
   return rows;

@@ -10,8 +10,7 @@ namespace inferry {
 
 // A row for each picture, which is decoded when its batch runs. Takes the data
 // of `inputs`, and reads only the pictures' headers.
-absl::StatusOr<Rows> EncodedPictureRows(const NetworkCall& call,
-                                        Inputs& inputs);
+absl::StatusOr<Rows> RowsOfPictures(const NetworkCall& call, Inputs& inputs);
 
 }  // namespace inferry
 

@@ -131,9 +131,9 @@ constexpr Preprocessor kPreprocessors[] = {
      },
      PreparedTextRows},
     {[](const NetworkCall&, Task, const Inputs& inputs) {
-       return !inputs.pictures.empty();
+       return !inputs.pictures.empty() || !inputs.crops.empty();
      },
-     EncodedPictureRows},
+     RowsOfPictures},
     {[](const NetworkCall&, Task task, const Inputs&) {
        return task == Task::kDetect;
      },

@@ -80,7 +80,7 @@ absl::StatusOr<std::unique_ptr<OutputReader>> StartTextHead(
   RETURN_IF_ERROR(call.ticket.HoldOutput(
       batch.items.size() * model.spec()->result_size * kBytesPerValue));
   if (const auto* options = std::get_if<EmbedOptions>(&query)) {
-    return std::make_unique<PerText<TextEmbedding>>(
+    return std::make_unique<PerText<Embedding>>(
         call, texts,
         [&model, options = *options](const TextModel::Row& row, size_t) {
           return model.Embed(row, options);

@@ -108,7 +108,7 @@ TEST(Ultralytics, EachExportGetsItsHead) {
 }
 
 TEST(Ultralytics, OtherTasksAreRefusedByName) {
-  for (const char* task : {"segment", "pose", "obb"}) {
+  for (const char* task : {"depth", "semantic"}) {
     const Model model = Ultralytics({{"task", task}}, {1, 7, 126});
     EXPECT_TRUE(model.image);
     EXPECT_FALSE(model.detector);

@@ -161,6 +161,8 @@ class Client:
     embed = _unary(_calls.embed)
     embed_batch = _unary(_calls.embed_batch)
     embed_stream = _streaming(_calls.embed_stream)
+    embed_image = _unary(_calls.embed_image)
+    embed_image_batch = _unary(_calls.embed_image_batch)
     rerank = _unary(_calls.rerank)
     rerank_stream = _streaming(_calls.rerank_stream)
     predict = _unary(_calls.predict)

@@ -304,6 +304,29 @@ def embed_stream(
     return Stream("StreamEmbed", texts, call_for)
 
 
+def embed_image(
+    model: str, image: Image, *, normalize: bool | None = None, dimensions: int | None = None
+) -> Call[Embedding]:
+    """Gives a picture's vector. `normalize` and `dimensions` are as in `embed`."""
+    return _only_result(
+        embed_image_batch(model, [image], normalize=normalize, dimensions=dimensions)
+    )
+
+
+def embed_image_batch(
+    model: str,
+    images: Iterable[Image],
+    *,
+    normalize: bool | None = None,
+    dimensions: int | None = None,
+) -> Call[Embeddings]:
+    """Like `embed_image`, for several pictures in one request, which fails or succeeds whole."""
+    request = EmbedRequest(model=model, images=_images.encode_all(images), dimensions=dimensions)
+    if normalize is not None:
+        request.normalize = normalize
+    return Call("Embed", request, _results.read_embeddings)
+
+
 def rerank(
     model: str,
     query: str,

@@ -14,7 +14,7 @@ import PIL.ImageOps
 Image: TypeAlias = (
     str | os.PathLike[str] | bytes | bytearray | memoryview | PIL.Image.Image | npt.NDArray[Any]
 )
-"""A path, the bytes of a JPEG, PNG or WebP file, a PIL image, or a uint8 RGB or grey array."""
+"""A path, the bytes of a picture file, a PIL image, or a uint8 RGB or grey array."""
 
 _PNG_MODES = ("1", "L", "LA", "P", "RGB", "RGBA", "I;16", "I;16B")
 

@@ -1,7 +1,7 @@
 """What calls return, and how each is read from its response."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -27,12 +27,51 @@ class Classification:
     probability: float
 
 
+class Point(NamedTuple):
+    x: float
+    y: float
+
+
+class Keypoint(NamedTuple):
+    x: float
+    y: float
+    score: float
+
+
 @dataclass(frozen=True)
+class Mask:
+    """COCO's run-length encoding, uncompressed."""
+
+    size: tuple[int, int]
+    """The picture's height, then its width."""
+    counts: tuple[int, ...] = field(repr=False)
+
+    def to_array(self) -> npt.NDArray[np.bool_]:
+        """True for each pixel of the picture that is in the mask."""
+        inside = np.arange(len(self.counts)) % 2 == 1
+        return np.repeat(inside, self.counts).reshape(self.size, order="F")
+
+
+@dataclass(frozen=True, repr=False)
 class Detection:
+    """The fields after `box` are empty unless the model or the pipeline gives them."""
+
     class_id: int
     class_name: str
     probability: float
     box: Box
+    keypoints: tuple[Keypoint, ...] = ()
+    polygon: tuple[Point, ...] = ()
+    mask: Mask | None = None
+    text: str | None = None
+    text_probability: float | None = None
+    classes: tuple[Classification, ...] = ()
+    embedding: tuple[float, ...] = ()
+    detections: tuple["Detection", ...] = ()
+
+    def __repr__(self) -> str:
+        given = (f"{name}={x!r}" for name, x in vars(self).items() if x not in (None, ()))
+        return f"Detection({', '.join(given)})"
 
 
 class Classifications(list[Classification]):
@@ -76,7 +115,7 @@ class ClassifiedText:
 # Arrays have no equality that is one bool.
 @dataclass(frozen=True, eq=False)
 class Embedding:
-    """One text's vector. `tokens` and `truncated` are as in ClassifiedText."""
+    """One text's or picture's vector. `tokens` and `truncated` are as in ClassifiedText."""
 
     values: npt.NDArray[np.float32]
     tokens: int
@@ -85,7 +124,7 @@ class Embedding:
 
 
 class Embeddings(list[Embedding]):
-    """One for each text, in order. Their vectors are the rows of `values`."""
+    """One for each text or picture, in order. Their vectors are the rows of `values`."""
 
     values: npt.NDArray[np.float32]
     model_version: str
@@ -109,10 +148,29 @@ class Ranking(list[RankedDocument]):
     model_version: str
 
 
+class Placement(NamedTuple):
+    """The pixel x of an upright picture went to `x * scale_x + offset_x` of the input."""
+
+    width: int
+    height: int
+    scale_x: float
+    scale_y: float
+    offset_x: int
+    offset_y: int
+
+
 class Outputs(dict[str, _tensors.Array]):
-    """A model's outputs by name, in the model's order."""
+    """A model's outputs by name, in the model's order. `placements` has one for each picture."""
 
     model_version: str
+    placements: tuple[Placement, ...]
+
+
+class Quantization(NamedTuple):
+    """The integer q stands for `(q - zero_point) * scale`."""
+
+    scale: float
+    zero_point: int
 
 
 @dataclass(frozen=True)
@@ -124,6 +182,7 @@ class TensorInfo:
     """A size that each request chooses is its name, or None if it has none."""
     layout: str
     """NCHW, NHWC, CHW or HWC for a picture; otherwise empty."""
+    quantization: Quantization | None = None
 
 
 @dataclass(frozen=True)
@@ -201,6 +260,10 @@ def read_ranking(response: predictor_pb2.RerankResponse, documents: Sequence[str
 def read_outputs(response: predictor_pb2.PredictResponse) -> Outputs:
     outputs = Outputs((tensor.name, _tensors.from_proto(tensor)) for tensor in response.outputs)
     outputs.model_version = response.model_version
+    outputs.placements = tuple(
+        Placement(p.width, p.height, p.scale_x, p.scale_y, p.offset_x, p.offset_y)
+        for p in response.placements
+    )
     return outputs
 
 
@@ -233,7 +296,25 @@ def _read_entity(found: predictor_pb2.Entity) -> Entity:
 
 def _read_detection(found: object_detector_pb2.Detection) -> Detection:
     box = Box(found.box.x_min, found.box.y_min, found.box.x_max, found.box.y_max)
-    return Detection(found.class_id, found.class_name, found.probability, box)
+    mask = None
+    if found.HasField("mask"):
+        height, width = found.mask.size
+        mask = Mask((height, width), tuple(found.mask.counts))
+    has_text = found.HasField("text")
+    return Detection(
+        found.class_id,
+        found.class_name,
+        found.probability,
+        box,
+        keypoints=tuple(Keypoint(point.x, point.y, point.score) for point in found.keypoints),
+        polygon=tuple(Point(corner.x, corner.y) for corner in found.polygon),
+        mask=mask,
+        text=found.text if has_text else None,
+        text_probability=found.text_probability if has_text else None,
+        classes=tuple(map(_read_class, found.classes)),
+        embedding=tuple(found.embedding),
+        detections=tuple(map(_read_detection, found.detections)),
+    )
 
 
 def _read_tensor_info(tensor: models_pb2.TensorInfo) -> TensorInfo:
@@ -241,4 +322,7 @@ def _read_tensor_info(tensor: models_pb2.TensorInfo) -> TensorInfo:
     shape = tuple(
         size if size >= 0 else names.get(axis) or None for axis, size in enumerate(tensor.shape)
     )
-    return TensorInfo(tensor.name, _tensors.DTYPE_NAMES[tensor.dtype], shape, tensor.layout)
+    levels = None
+    if tensor.HasField("quantization"):
+        levels = Quantization(tensor.quantization.scale, tensor.quantization.zero_point)
+    return TensorInfo(tensor.name, _tensors.DTYPE_NAMES[tensor.dtype], shape, tensor.layout, levels)

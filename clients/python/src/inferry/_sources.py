@@ -14,13 +14,13 @@ from inferry._tensors import Array
 if TYPE_CHECKING:
     import cv2
 
-_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp")
+_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff")
 # A folder with more names is read several times, so that sorting it takes bounded memory.
 _NAMES_AT_ONCE = 100_000
 
 
 def pictures_in(folder: File, *, recursive: bool = False) -> Generator[Path, None, None]:
-    """Yields a folder's JPEG, PNG and WebP files, sorted by name. Hidden ones are left out.
+    """Yields a folder's picture files, sorted by name. Hidden ones are left out.
 
     `recursive` enters subfolders, but not links to them. One that cannot be read is yielded itself,
     so that it fails in its place like a bad file.

@@ -93,10 +93,12 @@ absl::Status Probe(const fs::path& folder) {
   for (int row = 0; row < std::ssize(geometries); ++row) {
     ASSIGN_OR_RETURN(const auto detections,
                      vision.Detect(outputs, row, geometries[row], {}));
-    for (const auto& [id, name, probability, box] : detections) {
-      std::cout << std::setprecision(9) << "box " << row << " " << id << " "
-                << probability << " " << box.x_min << " " << box.y_min << " "
-                << box.x_max << " " << box.y_max << "\n";
+    for (const Detection& found : detections) {
+      const Box& box = found.box;
+      std::cout << std::setprecision(9) << "box " << row << " "
+                << found.class_id << " " << found.probability << " "
+                << box.x_min << " " << box.y_min << " " << box.x_max << " "
+                << box.y_max << "\n";
     }
   }
   return absl::OkStatus();

@@ -52,19 +52,29 @@ class ModelInfo(_message.Message):
     version: str
     def __init__(self, name: _Optional[str] = ..., version: _Optional[str] = ..., ready: bool = ..., error: _Optional[str] = ..., inputs: _Optional[_Iterable[_Union[TensorInfo, _Mapping]]] = ..., outputs: _Optional[_Iterable[_Union[TensorInfo, _Mapping]]] = ..., tasks: _Optional[_Iterable[str]] = ..., batchable: bool = ..., labels: _Optional[_Iterable[str]] = ..., text: _Optional[_Union[TextModelInfo, _Mapping]] = ...) -> None: ...
 
+class Quantization(_message.Message):
+    __slots__ = ["scale", "zero_point"]
+    SCALE_FIELD_NUMBER: _ClassVar[int]
+    ZERO_POINT_FIELD_NUMBER: _ClassVar[int]
+    scale: float
+    zero_point: int
+    def __init__(self, scale: _Optional[float] = ..., zero_point: _Optional[int] = ...) -> None: ...
+
 class TensorInfo(_message.Message):
-    __slots__ = ["dtype", "layout", "name", "shape", "size_names"]
+    __slots__ = ["dtype", "layout", "name", "quantization", "shape", "size_names"]
     DTYPE_FIELD_NUMBER: _ClassVar[int]
     LAYOUT_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
+    QUANTIZATION_FIELD_NUMBER: _ClassVar[int]
     SHAPE_FIELD_NUMBER: _ClassVar[int]
     SIZE_NAMES_FIELD_NUMBER: _ClassVar[int]
     dtype: _common_pb2.DataType
     layout: str
     name: str
+    quantization: Quantization
     shape: _containers.RepeatedScalarFieldContainer[int]
     size_names: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, name: _Optional[str] = ..., dtype: _Optional[_Union[_common_pb2.DataType, str]] = ..., shape: _Optional[_Iterable[int]] = ..., size_names: _Optional[_Iterable[str]] = ..., layout: _Optional[str] = ...) -> None: ...
+    def __init__(self, name: _Optional[str] = ..., dtype: _Optional[_Union[_common_pb2.DataType, str]] = ..., shape: _Optional[_Iterable[int]] = ..., size_names: _Optional[_Iterable[str]] = ..., layout: _Optional[str] = ..., quantization: _Optional[_Union[Quantization, _Mapping]] = ...) -> None: ...
 
 class TextModelInfo(_message.Message):
     __slots__ = ["dimensions", "max_tokens", "prompt_names"]

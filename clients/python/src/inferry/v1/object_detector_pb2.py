@@ -12,25 +12,32 @@ _sym_db = _symbol_database.Default()
 
 
 from inferry.v1 import common_pb2 as inferry_dot_v1_dot_common__pb2
+from inferry.v1 import predictor_pb2 as inferry_dot_v1_dot_predictor__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n inferry/v1/object_detector.proto\x12\ninferry.v1\x1a\x17inferry/v1/common.proto\"\x9e\x01\n\rDetectRequest\x12\r\n\x05model\x18\x01 \x01(\t\x12\x0e\n\x06images\x18\x02 \x03(\x0c\x12\"\n\x06inputs\x18\x03 \x03(\x0b\x32\x12.inferry.v1.Tensor\x12\r\n\x05top_k\x18\x04 \x01(\x05\x12\x16\n\tmin_score\x18\x05 \x01(\x02H\x00\x88\x01\x01\x12\x15\n\rmodel_version\x18\x06 \x01(\tB\x0c\n\n_min_score\"\x84\x01\n\x0e\x44\x65tectResponse\x12\r\n\x05model\x18\x01 \x01(\t\x12\x15\n\rmodel_version\x18\x02 \x01(\t\x12*\n\x07results\x18\x03 \x03(\x0b\x32\x19.inferry.v1.DetectionList\x12 \n\x05\x65rror\x18\x04 \x01(\x0b\x32\x11.inferry.v1.Error\"Y\n\rDetectionList\x12\r\n\x05width\x18\x02 \x01(\x05\x12\x0e\n\x06height\x18\x03 \x01(\x05\x12)\n\ndetections\x18\x01 \x03(\x0b\x32\x15.inferry.v1.Detection\"d\n\tDetection\x12\x10\n\x08\x63lass_id\x18\x01 \x01(\x05\x12\x12\n\nclass_name\x18\x02 \x01(\t\x12\x13\n\x0bprobability\x18\x03 \x01(\x02\x12\x1c\n\x03\x62ox\x18\x04 \x01(\x0b\x32\x0f.inferry.v1.Box\"A\n\x03\x42ox\x12\r\n\x05x_min\x18\x01 \x01(\x02\x12\r\n\x05y_min\x18\x02 \x01(\x02\x12\r\n\x05x_max\x18\x03 \x01(\x02\x12\r\n\x05y_max\x18\x04 \x01(\x02\x32\x9c\x01\n\x0eObjectDetector\x12?\n\x06\x44\x65tect\x12\x19.inferry.v1.DetectRequest\x1a\x1a.inferry.v1.DetectResponse\x12I\n\x0cStreamDetect\x12\x19.inferry.v1.DetectRequest\x1a\x1a.inferry.v1.DetectResponse(\x01\x30\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n inferry/v1/object_detector.proto\x12\ninferry.v1\x1a\x17inferry/v1/common.proto\x1a\x1ainferry/v1/predictor.proto\"\x9e\x01\n\rDetectRequest\x12\r\n\x05model\x18\x01 \x01(\t\x12\x0e\n\x06images\x18\x02 \x03(\x0c\x12\"\n\x06inputs\x18\x03 \x03(\x0b\x32\x12.inferry.v1.Tensor\x12\r\n\x05top_k\x18\x04 \x01(\x05\x12\x16\n\tmin_score\x18\x05 \x01(\x02H\x00\x88\x01\x01\x12\x15\n\rmodel_version\x18\x06 \x01(\tB\x0c\n\n_min_score\"\x84\x01\n\x0e\x44\x65tectResponse\x12\r\n\x05model\x18\x01 \x01(\t\x12\x15\n\rmodel_version\x18\x02 \x01(\t\x12*\n\x07results\x18\x03 \x03(\x0b\x32\x19.inferry.v1.DetectionList\x12 \n\x05\x65rror\x18\x04 \x01(\x0b\x32\x11.inferry.v1.Error\"Y\n\rDetectionList\x12\r\n\x05width\x18\x02 \x01(\x05\x12\x0e\n\x06height\x18\x03 \x01(\x05\x12)\n\ndetections\x18\x01 \x03(\x0b\x32\x15.inferry.v1.Detection\"\x8c\x03\n\tDetection\x12\x10\n\x08\x63lass_id\x18\x01 \x01(\x05\x12\x12\n\nclass_name\x18\x02 \x01(\t\x12\x13\n\x0bprobability\x18\x03 \x01(\x02\x12\x1c\n\x03\x62ox\x18\x04 \x01(\x0b\x32\x0f.inferry.v1.Box\x12\'\n\tkeypoints\x18\x05 \x03(\x0b\x32\x14.inferry.v1.Keypoint\x12\"\n\x07polygon\x18\x06 \x03(\x0b\x32\x11.inferry.v1.Point\x12\x1e\n\x04mask\x18\x07 \x01(\x0b\x32\x10.inferry.v1.Mask\x12\x11\n\x04text\x18\x08 \x01(\tH\x00\x88\x01\x01\x12\x1d\n\x10text_probability\x18\t \x01(\x02H\x01\x88\x01\x01\x12+\n\x07\x63lasses\x18\n \x03(\x0b\x32\x1a.inferry.v1.Classification\x12\x11\n\tembedding\x18\x0b \x03(\x02\x12)\n\ndetections\x18\x0c \x03(\x0b\x32\x15.inferry.v1.DetectionB\x07\n\x05_textB\x13\n\x11_text_probability\"\x1d\n\x05Point\x12\t\n\x01x\x18\x01 \x01(\x02\x12\t\n\x01y\x18\x02 \x01(\x02\"/\n\x08Keypoint\x12\t\n\x01x\x18\x01 \x01(\x02\x12\t\n\x01y\x18\x02 \x01(\x02\x12\r\n\x05score\x18\x03 \x01(\x02\"$\n\x04Mask\x12\x0c\n\x04size\x18\x01 \x03(\x05\x12\x0e\n\x06\x63ounts\x18\x02 \x03(\r\"A\n\x03\x42ox\x12\r\n\x05x_min\x18\x01 \x01(\x02\x12\r\n\x05y_min\x18\x02 \x01(\x02\x12\r\n\x05x_max\x18\x03 \x01(\x02\x12\r\n\x05y_max\x18\x04 \x01(\x02\x32\x9c\x01\n\x0eObjectDetector\x12?\n\x06\x44\x65tect\x12\x19.inferry.v1.DetectRequest\x1a\x1a.inferry.v1.DetectResponse\x12I\n\x0cStreamDetect\x12\x19.inferry.v1.DetectRequest\x1a\x1a.inferry.v1.DetectResponse(\x01\x30\x01\x62\x06proto3')
 
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, globals())
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'inferry.v1.object_detector_pb2', globals())
 if _descriptor._USE_C_DESCRIPTORS == False:
 
   DESCRIPTOR._options = None
-  _DETECTREQUEST._serialized_start=74
-  _DETECTREQUEST._serialized_end=232
-  _DETECTRESPONSE._serialized_start=235
-  _DETECTRESPONSE._serialized_end=367
-  _DETECTIONLIST._serialized_start=369
-  _DETECTIONLIST._serialized_end=458
-  _DETECTION._serialized_start=460
-  _DETECTION._serialized_end=560
-  _BOX._serialized_start=562
-  _BOX._serialized_end=627
-  _OBJECTDETECTOR._serialized_start=630
-  _OBJECTDETECTOR._serialized_end=786
+  _DETECTREQUEST._serialized_start=102
+  _DETECTREQUEST._serialized_end=260
+  _DETECTRESPONSE._serialized_start=263
+  _DETECTRESPONSE._serialized_end=395
+  _DETECTIONLIST._serialized_start=397
+  _DETECTIONLIST._serialized_end=486
+  _DETECTION._serialized_start=489
+  _DETECTION._serialized_end=885
+  _POINT._serialized_start=887
+  _POINT._serialized_end=916
+  _KEYPOINT._serialized_start=918
+  _KEYPOINT._serialized_end=965
+  _MASK._serialized_start=967
+  _MASK._serialized_end=1003
+  _BOX._serialized_start=1005
+  _BOX._serialized_end=1070
+  _OBJECTDETECTOR._serialized_start=1073
+  _OBJECTDETECTOR._serialized_end=1229
 # @@protoc_insertion_point(module_scope)

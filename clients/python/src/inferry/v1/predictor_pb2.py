@@ -14,7 +14,7 @@ _sym_db = _symbol_database.Default()
 from inferry.v1 import common_pb2 as inferry_dot_v1_dot_common__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1ainferry/v1/predictor.proto\x12\ninferry.v1\x1a\x17inferry/v1/common.proto\"\xa8\x01\n\x0ePredictRequest\x12\r\n\x05model\x18\x01 \x01(\t\x12\"\n\x06inputs\x18\x02 \x03(\x0b\x32\x12.inferry.v1.Tensor\x12\x0e\n\x06images\x18\x03 \x03(\x0c\x12\x19\n\x11outputs_as_values\x18\x04 \x01(\x08\x12\x15\n\rmodel_version\x18\x05 \x01(\t\x12\r\n\x05texts\x18\x06 \x03(\t\x12\x12\n\ntext_pairs\x18\x07 \x03(\t\"~\n\x0fPredictResponse\x12\r\n\x05model\x18\x01 \x01(\t\x12\x15\n\rmodel_version\x18\x02 \x01(\t\x12#\n\x07outputs\x18\x03 \x03(\x0b\x32\x12.inferry.v1.Tensor\x12 \n\x05\x65rror\x18\x04 \x01(\x0b\x32\x11.inferry.v1.Error\"\x94\x01\n\x0f\x43lassifyRequest\x12\r\n\x05model\x18\x01 \x01(\t\x12\x0e\n\x06images\x18\x02 \x03(\x0c\x12\r\n\x05top_k\x18\x03 \x01(\x05\x12\x15\n\rmodel_version\x18\x04 \x01(\t\x12\r\n\x05texts\x18\x05 \x03(\t\x12\x12\n\ntext_pairs\x18\x06 \x03(\t\x12\x19\n\x11refuse_long_texts\x18\x07 \x01(\x08\"\x8b\x01\n\x10\x43lassifyResponse\x12\r\n\x05model\x18\x01 \x01(\t\x12\x15\n\rmodel_version\x18\x02 \x01(\t\x12/\n\x07results\x18\x03 \x03(\x0b\x32\x1e.inferry.v1.ClassificationList\x12 \n\x05\x65rror\x18\x04 \x01(\x0b\x32\x11.inferry.v1.Error\"h\n\x12\x43lassificationList\x12+\n\x07\x63lasses\x18\x01 \x03(\x0b\x32\x1a.inferry.v1.Classification\x12%\n\x04text\x18\x02 \x01(\x0b\x32\x17.inferry.v1.TextDetails\"K\n\x0e\x43lassification\x12\x10\n\x08\x63lass_id\x18\x01 \x01(\x05\x12\x12\n\nclass_name\x18\x02 \x01(\t\x12\x13\n\x0bprobability\x18\x03 \x01(\x02\"V\n\x0bTextDetails\x12\x0e\n\x06tokens\x18\x01 \x01(\x05\x12\x11\n\ttruncated\x18\x02 \x01(\x08\x12$\n\x08\x65ntities\x18\x03 \x03(\x0b\x32\x12.inferry.v1.Entity\"m\n\x06\x45ntity\x12\x10\n\x08\x63lass_id\x18\x01 \x01(\x05\x12\x12\n\nclass_name\x18\x02 \x01(\t\x12\x13\n\x0bprobability\x18\x03 \x01(\x02\x12\r\n\x05start\x18\x04 \x01(\x05\x12\x0b\n\x03\x65nd\x18\x05 \x01(\x05\x12\x0c\n\x04text\x18\x06 \x01(\t\"\xc2\x01\n\x0c\x45mbedRequest\x12\r\n\x05model\x18\x01 \x01(\t\x12\r\n\x05texts\x18\x02 \x03(\t\x12\x18\n\x0bprompt_name\x18\x03 \x01(\tH\x00\x88\x01\x01\x12\x16\n\tnormalize\x18\x04 \x01(\x08H\x01\x88\x01\x01\x12\x12\n\ndimensions\x18\x05 \x01(\x05\x12\x19\n\x11refuse_long_texts\x18\x06 \x01(\x08\x12\x15\n\rmodel_version\x18\x07 \x01(\tB\x0e\n\x0c_prompt_nameB\x0c\n\n_normalize\"\x7f\n\rEmbedResponse\x12\r\n\x05model\x18\x01 \x01(\t\x12\x15\n\rmodel_version\x18\x02 \x01(\t\x12&\n\x07results\x18\x03 \x03(\x0b\x32\x15.inferry.v1.Embedding\x12 \n\x05\x65rror\x18\x04 \x01(\x0b\x32\x11.inferry.v1.Error\">\n\tEmbedding\x12\x0e\n\x06values\x18\x01 \x03(\x02\x12\x0e\n\x06tokens\x18\x02 \x01(\x05\x12\x11\n\ttruncated\x18\x03 \x01(\x08\"\x81\x01\n\rRerankRequest\x12\r\n\x05model\x18\x01 \x01(\t\x12\r\n\x05query\x18\x02 \x01(\t\x12\x11\n\tdocuments\x18\x03 \x03(\t\x12\r\n\x05top_k\x18\x04 \x01(\x05\x12\x19\n\x11refuse_long_texts\x18\x05 \x01(\x08\x12\x15\n\rmodel_version\x18\x06 \x01(\t\"\xa2\x01\n\x0eRerankResponse\x12\r\n\x05model\x18\x01 \x01(\t\x12\x15\n\rmodel_version\x18\x02 \x01(\t\x12+\n\x07results\x18\x03 \x03(\x0b\x32\x1a.inferry.v1.RankedDocument\x12 \n\x05\x65rror\x18\x04 \x01(\x0b\x32\x11.inferry.v1.Error\x12\x1b\n\x13truncated_documents\x18\x05 \x01(\x05\"Q\n\x0eRankedDocument\x12\r\n\x05index\x18\x01 \x01(\x05\x12\r\n\x05score\x18\x02 \x01(\x02\x12\x0e\n\x06tokens\x18\x03 \x01(\x05\x12\x11\n\ttruncated\x18\x04 \x01(\x08\x32\xc7\x04\n\tPredictor\x12\x42\n\x07Predict\x12\x1a.inferry.v1.PredictRequest\x1a\x1b.inferry.v1.PredictResponse\x12L\n\rStreamPredict\x12\x1a.inferry.v1.PredictRequest\x1a\x1b.inferry.v1.PredictResponse(\x01\x30\x01\x12\x45\n\x08\x43lassify\x12\x1b.inferry.v1.ClassifyRequest\x1a\x1c.inferry.v1.ClassifyResponse\x12O\n\x0eStreamClassify\x12\x1b.inferry.v1.ClassifyRequest\x1a\x1c.inferry.v1.ClassifyResponse(\x01\x30\x01\x12<\n\x05\x45mbed\x12\x18.inferry.v1.EmbedRequest\x1a\x19.inferry.v1.EmbedResponse\x12\x46\n\x0bStreamEmbed\x12\x18.inferry.v1.EmbedRequest\x1a\x19.inferry.v1.EmbedResponse(\x01\x30\x01\x12?\n\x06Rerank\x12\x19.inferry.v1.RerankRequest\x1a\x1a.inferry.v1.RerankResponse\x12I\n\x0cStreamRerank\x12\x19.inferry.v1.RerankRequest\x1a\x1a.inferry.v1.RerankResponse(\x01\x30\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1ainferry/v1/predictor.proto\x12\ninferry.v1\x1a\x17inferry/v1/common.proto\"\xa8\x01\n\x0ePredictRequest\x12\r\n\x05model\x18\x01 \x01(\t\x12\"\n\x06inputs\x18\x02 \x03(\x0b\x32\x12.inferry.v1.Tensor\x12\x0e\n\x06images\x18\x03 \x03(\x0c\x12\x19\n\x11outputs_as_values\x18\x04 \x01(\x08\x12\x15\n\rmodel_version\x18\x05 \x01(\t\x12\r\n\x05texts\x18\x06 \x03(\t\x12\x12\n\ntext_pairs\x18\x07 \x03(\t\"\xa9\x01\n\x0fPredictResponse\x12\r\n\x05model\x18\x01 \x01(\t\x12\x15\n\rmodel_version\x18\x02 \x01(\t\x12#\n\x07outputs\x18\x03 \x03(\x0b\x32\x12.inferry.v1.Tensor\x12 \n\x05\x65rror\x18\x04 \x01(\x0b\x32\x11.inferry.v1.Error\x12)\n\nplacements\x18\x05 \x03(\x0b\x32\x15.inferry.v1.Placement\"p\n\tPlacement\x12\r\n\x05width\x18\x01 \x01(\x05\x12\x0e\n\x06height\x18\x02 \x01(\x05\x12\x0f\n\x07scale_x\x18\x03 \x01(\x01\x12\x0f\n\x07scale_y\x18\x04 \x01(\x01\x12\x10\n\x08offset_x\x18\x05 \x01(\x05\x12\x10\n\x08offset_y\x18\x06 \x01(\x05\"\x94\x01\n\x0f\x43lassifyRequest\x12\r\n\x05model\x18\x01 \x01(\t\x12\x0e\n\x06images\x18\x02 \x03(\x0c\x12\r\n\x05top_k\x18\x03 \x01(\x05\x12\x15\n\rmodel_version\x18\x04 \x01(\t\x12\r\n\x05texts\x18\x05 \x03(\t\x12\x12\n\ntext_pairs\x18\x06 \x03(\t\x12\x19\n\x11refuse_long_texts\x18\x07 \x01(\x08\"\x8b\x01\n\x10\x43lassifyResponse\x12\r\n\x05model\x18\x01 \x01(\t\x12\x15\n\rmodel_version\x18\x02 \x01(\t\x12/\n\x07results\x18\x03 \x03(\x0b\x32\x1e.inferry.v1.ClassificationList\x12 \n\x05\x65rror\x18\x04 \x01(\x0b\x32\x11.inferry.v1.Error\"h\n\x12\x43lassificationList\x12+\n\x07\x63lasses\x18\x01 \x03(\x0b\x32\x1a.inferry.v1.Classification\x12%\n\x04text\x18\x02 \x01(\x0b\x32\x17.inferry.v1.TextDetails\"K\n\x0e\x43lassification\x12\x10\n\x08\x63lass_id\x18\x01 \x01(\x05\x12\x12\n\nclass_name\x18\x02 \x01(\t\x12\x13\n\x0bprobability\x18\x03 \x01(\x02\"V\n\x0bTextDetails\x12\x0e\n\x06tokens\x18\x01 \x01(\x05\x12\x11\n\ttruncated\x18\x02 \x01(\x08\x12$\n\x08\x65ntities\x18\x03 \x03(\x0b\x32\x12.inferry.v1.Entity\"m\n\x06\x45ntity\x12\x10\n\x08\x63lass_id\x18\x01 \x01(\x05\x12\x12\n\nclass_name\x18\x02 \x01(\t\x12\x13\n\x0bprobability\x18\x03 \x01(\x02\x12\r\n\x05start\x18\x04 \x01(\x05\x12\x0b\n\x03\x65nd\x18\x05 \x01(\x05\x12\x0c\n\x04text\x18\x06 \x01(\t\"\xd2\x01\n\x0c\x45mbedRequest\x12\r\n\x05model\x18\x01 \x01(\t\x12\r\n\x05texts\x18\x02 \x03(\t\x12\x18\n\x0bprompt_name\x18\x03 \x01(\tH\x00\x88\x01\x01\x12\x16\n\tnormalize\x18\x04 \x01(\x08H\x01\x88\x01\x01\x12\x12\n\ndimensions\x18\x05 \x01(\x05\x12\x19\n\x11refuse_long_texts\x18\x06 \x01(\x08\x12\x15\n\rmodel_version\x18\x07 \x01(\t\x12\x0e\n\x06images\x18\x08 \x03(\x0c\x42\x0e\n\x0c_prompt_nameB\x0c\n\n_normalize\"\x7f\n\rEmbedResponse\x12\r\n\x05model\x18\x01 \x01(\t\x12\x15\n\rmodel_version\x18\x02 \x01(\t\x12&\n\x07results\x18\x03 \x03(\x0b\x32\x15.inferry.v1.Embedding\x12 \n\x05\x65rror\x18\x04 \x01(\x0b\x32\x11.inferry.v1.Error\">\n\tEmbedding\x12\x0e\n\x06values\x18\x01 \x03(\x02\x12\x0e\n\x06tokens\x18\x02 \x01(\x05\x12\x11\n\ttruncated\x18\x03 \x01(\x08\"\x81\x01\n\rRerankRequest\x12\r\n\x05model\x18\x01 \x01(\t\x12\r\n\x05query\x18\x02 \x01(\t\x12\x11\n\tdocuments\x18\x03 \x03(\t\x12\r\n\x05top_k\x18\x04 \x01(\x05\x12\x19\n\x11refuse_long_texts\x18\x05 \x01(\x08\x12\x15\n\rmodel_version\x18\x06 \x01(\t\"\xa2\x01\n\x0eRerankResponse\x12\r\n\x05model\x18\x01 \x01(\t\x12\x15\n\rmodel_version\x18\x02 \x01(\t\x12+\n\x07results\x18\x03 \x03(\x0b\x32\x1a.inferry.v1.RankedDocument\x12 \n\x05\x65rror\x18\x04 \x01(\x0b\x32\x11.inferry.v1.Error\x12\x1b\n\x13truncated_documents\x18\x05 \x01(\x05\"Q\n\x0eRankedDocument\x12\r\n\x05index\x18\x01 \x01(\x05\x12\r\n\x05score\x18\x02 \x01(\x02\x12\x0e\n\x06tokens\x18\x03 \x01(\x05\x12\x11\n\ttruncated\x18\x04 \x01(\x08\x32\xc7\x04\n\tPredictor\x12\x42\n\x07Predict\x12\x1a.inferry.v1.PredictRequest\x1a\x1b.inferry.v1.PredictResponse\x12L\n\rStreamPredict\x12\x1a.inferry.v1.PredictRequest\x1a\x1b.inferry.v1.PredictResponse(\x01\x30\x01\x12\x45\n\x08\x43lassify\x12\x1b.inferry.v1.ClassifyRequest\x1a\x1c.inferry.v1.ClassifyResponse\x12O\n\x0eStreamClassify\x12\x1b.inferry.v1.ClassifyRequest\x1a\x1c.inferry.v1.ClassifyResponse(\x01\x30\x01\x12<\n\x05\x45mbed\x12\x18.inferry.v1.EmbedRequest\x1a\x19.inferry.v1.EmbedResponse\x12\x46\n\x0bStreamEmbed\x12\x18.inferry.v1.EmbedRequest\x1a\x19.inferry.v1.EmbedResponse(\x01\x30\x01\x12?\n\x06Rerank\x12\x19.inferry.v1.RerankRequest\x1a\x1a.inferry.v1.RerankResponse\x12I\n\x0cStreamRerank\x12\x19.inferry.v1.RerankRequest\x1a\x1a.inferry.v1.RerankResponse(\x01\x30\x01\x62\x06proto3')
 
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, globals())
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'inferry.v1.predictor_pb2', globals())
@@ -23,32 +23,34 @@ if _descriptor._USE_C_DESCRIPTORS == False:
   DESCRIPTOR._options = None
   _PREDICTREQUEST._serialized_start=68
   _PREDICTREQUEST._serialized_end=236
-  _PREDICTRESPONSE._serialized_start=238
-  _PREDICTRESPONSE._serialized_end=364
-  _CLASSIFYREQUEST._serialized_start=367
-  _CLASSIFYREQUEST._serialized_end=515
-  _CLASSIFYRESPONSE._serialized_start=518
-  _CLASSIFYRESPONSE._serialized_end=657
-  _CLASSIFICATIONLIST._serialized_start=659
-  _CLASSIFICATIONLIST._serialized_end=763
-  _CLASSIFICATION._serialized_start=765
-  _CLASSIFICATION._serialized_end=840
-  _TEXTDETAILS._serialized_start=842
-  _TEXTDETAILS._serialized_end=928
-  _ENTITY._serialized_start=930
-  _ENTITY._serialized_end=1039
-  _EMBEDREQUEST._serialized_start=1042
-  _EMBEDREQUEST._serialized_end=1236
-  _EMBEDRESPONSE._serialized_start=1238
-  _EMBEDRESPONSE._serialized_end=1365
-  _EMBEDDING._serialized_start=1367
-  _EMBEDDING._serialized_end=1429
-  _RERANKREQUEST._serialized_start=1432
-  _RERANKREQUEST._serialized_end=1561
-  _RERANKRESPONSE._serialized_start=1564
-  _RERANKRESPONSE._serialized_end=1726
-  _RANKEDDOCUMENT._serialized_start=1728
-  _RANKEDDOCUMENT._serialized_end=1809
-  _PREDICTOR._serialized_start=1812
-  _PREDICTOR._serialized_end=2395
+  _PREDICTRESPONSE._serialized_start=239
+  _PREDICTRESPONSE._serialized_end=408
+  _PLACEMENT._serialized_start=410
+  _PLACEMENT._serialized_end=522
+  _CLASSIFYREQUEST._serialized_start=525
+  _CLASSIFYREQUEST._serialized_end=673
+  _CLASSIFYRESPONSE._serialized_start=676
+  _CLASSIFYRESPONSE._serialized_end=815
+  _CLASSIFICATIONLIST._serialized_start=817
+  _CLASSIFICATIONLIST._serialized_end=921
+  _CLASSIFICATION._serialized_start=923
+  _CLASSIFICATION._serialized_end=998
+  _TEXTDETAILS._serialized_start=1000
+  _TEXTDETAILS._serialized_end=1086
+  _ENTITY._serialized_start=1088
+  _ENTITY._serialized_end=1197
+  _EMBEDREQUEST._serialized_start=1200
+  _EMBEDREQUEST._serialized_end=1410
+  _EMBEDRESPONSE._serialized_start=1412
+  _EMBEDRESPONSE._serialized_end=1539
+  _EMBEDDING._serialized_start=1541
+  _EMBEDDING._serialized_end=1603
+  _RERANKREQUEST._serialized_start=1606
+  _RERANKREQUEST._serialized_end=1735
+  _RERANKRESPONSE._serialized_start=1738
+  _RERANKRESPONSE._serialized_end=1900
+  _RANKEDDOCUMENT._serialized_start=1902
+  _RANKEDDOCUMENT._serialized_end=1983
+  _PREDICTOR._serialized_start=1986
+  _PREDICTOR._serialized_end=2569
 # @@protoc_insertion_point(module_scope)

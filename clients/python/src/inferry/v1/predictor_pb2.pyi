@@ -55,8 +55,9 @@ class ClassifyResponse(_message.Message):
     def __init__(self, model: _Optional[str] = ..., model_version: _Optional[str] = ..., results: _Optional[_Iterable[_Union[ClassificationList, _Mapping]]] = ..., error: _Optional[_Union[_common_pb2.Error, _Mapping]] = ...) -> None: ...
 
 class EmbedRequest(_message.Message):
-    __slots__ = ["dimensions", "model", "model_version", "normalize", "prompt_name", "refuse_long_texts", "texts"]
+    __slots__ = ["dimensions", "images", "model", "model_version", "normalize", "prompt_name", "refuse_long_texts", "texts"]
     DIMENSIONS_FIELD_NUMBER: _ClassVar[int]
+    IMAGES_FIELD_NUMBER: _ClassVar[int]
     MODEL_FIELD_NUMBER: _ClassVar[int]
     MODEL_VERSION_FIELD_NUMBER: _ClassVar[int]
     NORMALIZE_FIELD_NUMBER: _ClassVar[int]
@@ -64,13 +65,14 @@ class EmbedRequest(_message.Message):
     REFUSE_LONG_TEXTS_FIELD_NUMBER: _ClassVar[int]
     TEXTS_FIELD_NUMBER: _ClassVar[int]
     dimensions: int
+    images: _containers.RepeatedScalarFieldContainer[bytes]
     model: str
     model_version: str
     normalize: bool
     prompt_name: str
     refuse_long_texts: bool
     texts: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, model: _Optional[str] = ..., texts: _Optional[_Iterable[str]] = ..., prompt_name: _Optional[str] = ..., normalize: bool = ..., dimensions: _Optional[int] = ..., refuse_long_texts: bool = ..., model_version: _Optional[str] = ...) -> None: ...
+    def __init__(self, model: _Optional[str] = ..., texts: _Optional[_Iterable[str]] = ..., prompt_name: _Optional[str] = ..., normalize: bool = ..., dimensions: _Optional[int] = ..., refuse_long_texts: bool = ..., model_version: _Optional[str] = ..., images: _Optional[_Iterable[bytes]] = ...) -> None: ...
 
 class EmbedResponse(_message.Message):
     __slots__ = ["error", "model", "model_version", "results"]
@@ -110,6 +112,22 @@ class Entity(_message.Message):
     text: str
     def __init__(self, class_id: _Optional[int] = ..., class_name: _Optional[str] = ..., probability: _Optional[float] = ..., start: _Optional[int] = ..., end: _Optional[int] = ..., text: _Optional[str] = ...) -> None: ...
 
+class Placement(_message.Message):
+    __slots__ = ["height", "offset_x", "offset_y", "scale_x", "scale_y", "width"]
+    HEIGHT_FIELD_NUMBER: _ClassVar[int]
+    OFFSET_X_FIELD_NUMBER: _ClassVar[int]
+    OFFSET_Y_FIELD_NUMBER: _ClassVar[int]
+    SCALE_X_FIELD_NUMBER: _ClassVar[int]
+    SCALE_Y_FIELD_NUMBER: _ClassVar[int]
+    WIDTH_FIELD_NUMBER: _ClassVar[int]
+    height: int
+    offset_x: int
+    offset_y: int
+    scale_x: float
+    scale_y: float
+    width: int
+    def __init__(self, width: _Optional[int] = ..., height: _Optional[int] = ..., scale_x: _Optional[float] = ..., scale_y: _Optional[float] = ..., offset_x: _Optional[int] = ..., offset_y: _Optional[int] = ...) -> None: ...
+
 class PredictRequest(_message.Message):
     __slots__ = ["images", "inputs", "model", "model_version", "outputs_as_values", "text_pairs", "texts"]
     IMAGES_FIELD_NUMBER: _ClassVar[int]
@@ -129,16 +147,18 @@ class PredictRequest(_message.Message):
     def __init__(self, model: _Optional[str] = ..., inputs: _Optional[_Iterable[_Union[_common_pb2.Tensor, _Mapping]]] = ..., images: _Optional[_Iterable[bytes]] = ..., outputs_as_values: bool = ..., model_version: _Optional[str] = ..., texts: _Optional[_Iterable[str]] = ..., text_pairs: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class PredictResponse(_message.Message):
-    __slots__ = ["error", "model", "model_version", "outputs"]
+    __slots__ = ["error", "model", "model_version", "outputs", "placements"]
     ERROR_FIELD_NUMBER: _ClassVar[int]
     MODEL_FIELD_NUMBER: _ClassVar[int]
     MODEL_VERSION_FIELD_NUMBER: _ClassVar[int]
     OUTPUTS_FIELD_NUMBER: _ClassVar[int]
+    PLACEMENTS_FIELD_NUMBER: _ClassVar[int]
     error: _common_pb2.Error
     model: str
     model_version: str
     outputs: _containers.RepeatedCompositeFieldContainer[_common_pb2.Tensor]
-    def __init__(self, model: _Optional[str] = ..., model_version: _Optional[str] = ..., outputs: _Optional[_Iterable[_Union[_common_pb2.Tensor, _Mapping]]] = ..., error: _Optional[_Union[_common_pb2.Error, _Mapping]] = ...) -> None: ...
+    placements: _containers.RepeatedCompositeFieldContainer[Placement]
+    def __init__(self, model: _Optional[str] = ..., model_version: _Optional[str] = ..., outputs: _Optional[_Iterable[_Union[_common_pb2.Tensor, _Mapping]]] = ..., error: _Optional[_Union[_common_pb2.Error, _Mapping]] = ..., placements: _Optional[_Iterable[_Union[Placement, _Mapping]]] = ...) -> None: ...
 
 class RankedDocument(_message.Message):
     __slots__ = ["index", "score", "tokens", "truncated"]

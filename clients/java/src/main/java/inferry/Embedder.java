@@ -2,11 +2,13 @@ package inferry;
 
 import static inferry.RemoteModel.map;
 
+import com.google.protobuf.ByteString;
 import inferry.v1.PredictorOuterClass.EmbedRequest;
+import java.nio.file.Path;
 import java.util.List;
 
 /**
- * Gives a vector for each text with one of a server's models. Thread-safe.
+ * Gives a vector for each text or picture with one of a server's models. Thread-safe.
  *
  * <p>A method that returns an Embedder leaves this one as it is. The two share their connections,
  * so close only one.
@@ -39,6 +41,13 @@ public final class Embedder implements AutoCloseable {
       EmbedRequest request = options.toBuilder().addAllTexts(all.subList(from, to)).build();
       return map(model.call(Rpcs.EMBED, request).getResultsList(), Embedding::new);
     });
+  }
+
+  /** Sends a picture's file as it is. */
+  public Embedding embedImage(Path file) {
+    EmbedRequest request =
+        options.toBuilder().addImages(ByteString.copyFrom(Pictures.read(file))).build();
+    return new Embedding(model.call(Rpcs.EMBED, request).getResults(0));
   }
 
   /** Puts one of the model's prompts before each text, in place of its default. */

@@ -2,7 +2,7 @@ package inferry;
 
 import inferry.v1.PredictorOuterClass;
 
-/** One text's vector. Immutable. */
+/** One text's or picture's vector. Immutable. */
 public final class Embedding {
   private final PredictorOuterClass.Embedding result;
 

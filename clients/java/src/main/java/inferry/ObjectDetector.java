@@ -52,7 +52,7 @@ public final class ObjectDetector implements AutoCloseable {
     return imageBatchObjectDetect(List.of(image), topK);
   }
 
-  /** Sends a JPEG, PNG or WebP file as it is, which costs less than decoding it here. */
+  /** Sends a picture file as it is, which costs less than decoding it here. */
   public List<List<ObjectDetectorOutput>> imageObjectDetect(Path file, int topK) {
     return detect(
         DetectRequest.newBuilder().addImages(ByteString.copyFrom(Pictures.read(file))), topK);
@@ -159,7 +159,7 @@ public final class ObjectDetector implements AutoCloseable {
       Box box = found.getBox();
       float[] values = {found.getProbability(), box.getXMin() / width, box.getYMin() / height,
           box.getXMax() / width, box.getYMax() / height};
-      return new ObjectDetectorOutput(found.getClassName(), values);
+      return new ObjectDetectorOutput(found.getClassName(), values, found);
     });
   }
 }
