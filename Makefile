@@ -74,8 +74,8 @@ format: $(VENV) ## Format the C++, Java and Python code in place
 demo: build $(VENV) ## Detect, classify, embed and rerank with four Hugging Face models
 	$(VENV_PYTHON) -m scripts.demo
 
-example: build $(VENV) ## Run a pipeline of examples/; NAME=ocr or detect-then-classify, and perhaps PICTURE=...
-	$(VENV_PYTHON) -m scripts.example $(NAME) $(if $(PICTURE),"$(PICTURE)")
+example: build $(VENV) ## Run one of examples/; NAME=ocr, detect-then-classify or voice-activity, and perhaps FILE=...
+	$(VENV_PYTHON) -m $(if $(filter voice-activity,$(NAME)),scripts.voice_activity,scripts.example $(NAME)) $(if $(FILE),"$(FILE)")
 
 screenshot: build $(VENV) ## Take the README's picture of the console; MODELS=... names the models
 	@$(INSTALL) browser
@@ -123,7 +123,8 @@ bench-text: build $(VENV) ## Time embedding beside ONNX Runtime, infinity-emb an
 	$(if $(BENCH),,-$(MAKE) --keep-going $(TORCH) $(INFINITY) $(LLAMA))
 	$(VENV_PYTHON) -m tests.bench.text $(BENCH)
 
-bench-pipelines: build $(RAPIDOCR) ## Time OCR and detect-then-classify beside Python on ONNX Runtime; BENCH=... passes options
+bench-pipelines: build $(RAPIDOCR) ## Time OCR, detect-then-classify and sequences beside Python on ONNX Runtime; BENCH=... passes options
+	$(NINJA) serving_streams
 	PYTHONPATH=$(dir $(RAPIDOCR)) $(VENV_PYTHON) -m tests.bench.pipelines $(BENCH)
 
 bench-overload: build $(VENV) ## Time the server past its capacity and on one CPU; BENCH=... passes options

@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 # The same wheel on every machine.
-PLATFORM = ["--only-binary=:all:", "--python-version=3.11", "--platform=manylinux_2_28_x86_64"]
+PLATFORM = ["--only-binary=:all:", "--python-version=3.11"]
+PLATFORM += [f"--platform=manylinux_2_{glibc}_x86_64" for glibc in (28, 35)]
 
 
 def unpack(requirement: str, members: Sequence[str], folder: Path) -> None:

@@ -196,7 +196,8 @@ Server::Server(const Limits& limits, Keys keys,
                   {*contexts_, scheduler_, executors_, metrics_, context.name(),
                    options.precision, options.max_picture_pixels,
                    options.picture_limits}),
-      tasks_(repository_, metrics_),
+      sequences_(budget_),
+      tasks_(repository_, sequences_, metrics_),
       inference_(tasks_),
       control_(
           repository_,
@@ -311,6 +312,9 @@ absl::Status Server::Listen(const ServerOptions& options) {
 void Server::Sweep() {
   scheduler_.Sweep();
   repository_.Sweep(limits_.max_queue_time);
+  sequences_.Sweep(Clock::now(), [this](const std::string& model) {
+    return repository_.Find(model).ok();
+  });
   grpc_.Sweep();
   http_.Sweep();
   metrics_http_.Sweep();
@@ -328,6 +332,7 @@ std::string Server::Scrape() {
   for (const DeviceReport& device : contexts_->Report())
     metrics_.SetDevice(device);
   metrics_.SetMemoryBudget(budget_.size(), budget_.used());
+  metrics_.SetOpenSequences(sequences_.size());
   return metrics_.Serialize();
 }
 

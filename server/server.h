@@ -81,6 +81,7 @@ class Server {
   Alarm batch_alarm_;  // Wakes the scheduler.
   Executors executors_;
   Repository repository_;
+  Sequences sequences_;
   const Tasks tasks_;
   OpenCalls calls_;
   const Inference inference_;

@@ -24,6 +24,7 @@
 #include "engine/import/ultralytics.h"
 #include "engine/model/config_file.h"
 #include "engine/model/configure.h"
+#include "engine/model/configure_state.h"
 #include "engine/model/labels.h"
 #include "engine/model/resolve_text.h"
 #include "engine/vision/detector_heads.h"
@@ -250,7 +251,8 @@ absl::Status ConfigureText(const Source& source, Model& model) {
 
 absl::StatusOr<Model> Load(const std::string& path,
                            std::span<const DataDesc> request,
-                           std::span<const std::string> config_folders) {
+                           std::span<const std::string> config_folders,
+                           IfStateful if_stateful) {
   ASSIGN_OR_RETURN(Source source, Locate(path, config_folders));
   Model model;
   ASSIGN_OR_RETURN(const std::vector<ConfigLayer> own_files,
@@ -260,10 +262,17 @@ absl::StatusOr<Model> Load(const std::string& path,
   for (int i = 0; i < std::ssize(activations); ++i) {
     activations[i] = FinalActivationOf(*model.graph, i);
   }
+  const std::string config = source.folder / kConfigFileName;
+  RETURN_IF_ERROR(Annotate(ConfigureState(source.stated, model), config));
+  source.stated.clear_state();
   RETURN_IF_ERROR(Annotate(
       Configure(own_files, source.stated, activations, DetectorHeads(), model),
-      (source.folder / kConfigFileName).string()));
+      config));
   RETURN_IF_ERROR(ConfigureText(source, model));
+  if (model.carried_state.empty()) return model;
+  RETURN_IF_ERROR(if_stateful == IfStateful::kLoad
+                      ? ExposeTfliteState(source.file, model)
+                      : Annotate(model.CheckLoneRequest(), path));
   return model;
 }
 
@@ -280,12 +289,10 @@ absl::StatusOr<Model> LoadModel(const std::string& path,
                                 std::span<const std::string> config_folders,
                                 IfStateful if_stateful) {
   const FoldBudget folds;
-  absl::StatusOr<Model> model =
-      CatchExceptions([&] { return Load(path, request, config_folders); });
+  absl::StatusOr<Model> model = CatchExceptions(
+      [&] { return Load(path, request, config_folders, if_stateful); });
   // Importers try other ways after a failure, so they may hide a stop.
   RETURN_IF_ERROR(Checkpoint());
-  if (model.ok() && if_stateful == IfStateful::kRefuse)
-    RETURN_IF_ERROR(Annotate(model->CheckLoneRequest(), path));
   return model;
 }
 

@@ -16,8 +16,8 @@ absl::Status Model::CheckLoneRequest() const {
   if (carried_state.empty()) return absl::OkStatus();
   return Invalid(
       "each call reads state that the call before it left in ", carried_state,
-      ", and Inferry keeps no state between requests. If every request should "
-      "start afresh, put \"reset_state\": true in inferry.json");
+      ", so send the calls to a server as a sequence or a stream. If every "
+      "request should start afresh, put \"reset_state\": true in inferry.json");
 }
 
 std::string ListOf(std::span<const DataDesc> tensors) {

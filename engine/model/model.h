@@ -17,6 +17,7 @@
 #include "engine/model/text_spec.h"
 #include "engine/tensor/data_desc.h"
 #include "engine/tensor/precision.h"
+#include "engine/tensor/tensor.h"
 
 namespace inferry {
 
@@ -33,6 +34,13 @@ struct Setting {
 // take other sizes too. Thread-safe.
 using Specializer = std::function<absl::StatusOr<std::shared_ptr<const Graph>>(
     std::span<const DataDesc> request)>;
+
+// An output that becomes an input of the next step of the same sequence.
+struct StateSpec {
+  int input = 0;
+  int output = 0;
+  Tensor initial;
+};
 
 struct Model {
   std::string name;
@@ -52,9 +60,12 @@ struct Model {
   Specializer specialize;
   // Whether a request may give one sample as a flat array for each input.
   bool takes_flat_arrays = false;
-  // What one call leaves for the next, which `graph` forgets: "the resource
-  // variable \"total\"". Empty if there is none, or the config says to forget.
+  // The variables in which one call leaves state for the next: "the resource
+  // variable \"total\"". Empty if there are none, or the config says to forget.
   std::string carried_state;
+  // What a server passes from step to step: those variables, and what the
+  // config names.
+  std::vector<StateSpec> state;
 
   std::vector<std::string> labels;  // Valid UTF-8, by class id. May be empty.
   std::optional<ImageSpec> image;

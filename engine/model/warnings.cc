@@ -22,8 +22,6 @@ std::vector<std::string> WarningsAbout(const Model& model) {
   }
   if (model.image && !model.image->refusal.empty())
     warnings.push_back("it takes no pictures: " + model.image->refusal);
-  if (const absl::Status lone = model.CheckLoneRequest(); !lone.ok())
-    warnings.push_back(absl::StrCat("it takes no requests: ", lone.message()));
   if (!model.text_refusal.empty())
     warnings.push_back("it takes no texts: " + model.text_refusal);
   if (model.text && model.text->pooling_is_assumed) {

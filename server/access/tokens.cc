@@ -31,7 +31,8 @@ Tokens::Roles Tokens::RolesOf(absl::string_view authorization) const {
   if (!absl::StartsWithIgnoreCase(authorization, kScheme)) return {};
   const TokenFile::Digest digest = TokenFile::DigestOf(
       absl::StripAsciiWhitespace(authorization.substr(kScheme.size())));
-  return {.is_user = users_ != nullptr && users_->Has(digest),
+  return {.digest = digest,
+          .is_user = users_ != nullptr && users_->Has(digest),
           .is_admin = admins_ != nullptr && admins_->Has(digest)};
 }
 
@@ -44,7 +45,7 @@ absl::Status Tokens::Check(Access access,
     return absl::UnauthenticatedError(
         "this call needs a token, as `authorization: Bearer TOKEN`");
   }
-  const auto [is_user, is_admin] = RolesOf(authorization);
+  const auto [digest, is_user, is_admin] = RolesOf(authorization);
   if (is_admin || (is_user && access == Access::kUser)) return absl::OkStatus();
   if (!is_user) return absl::UnauthenticatedError("the token is not valid");
   return absl::PermissionDeniedError(
@@ -53,8 +54,13 @@ absl::Status Tokens::Check(Access access,
 }
 
 bool Tokens::IsValid(absl::string_view authorization) const {
-  const auto [is_user, is_admin] = RolesOf(authorization);
+  const auto [digest, is_user, is_admin] = RolesOf(authorization);
   return is_user || is_admin;
+}
+
+std::string Tokens::Identify(absl::string_view authorization) const {
+  const auto [digest, is_user, is_admin] = RolesOf(authorization);
+  return is_user || is_admin ? std::string(digest.begin(), digest.end()) : "";
 }
 
 uint64_t Tokens::revision() const {

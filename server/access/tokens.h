@@ -27,6 +27,8 @@ class Tokens {
   absl::Status Check(Access access, absl::string_view authorization) const;
   // Whether that header holds a token of either file, needed or not.
   bool IsValid(absl::string_view authorization) const;
+  // The digest of that token, or else empty.
+  std::string Identify(absl::string_view authorization) const;
 
   // Whether every call that is no probe needs a token.
   bool guards_users() const { return users_ != nullptr; }
@@ -38,6 +40,7 @@ class Tokens {
 
  private:
   struct Roles {
+    TokenFile::Digest digest = {};
     bool is_user = false;
     bool is_admin = false;
   };

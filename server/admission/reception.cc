@@ -62,6 +62,7 @@ TicketPtr Reception::Open(absl::string_view call, HeaderOf header) const {
   ticket->call = std::string(call.substr(0, kMaxCallBytes));
   ticket->id = CleanRequestId(header(kRequestIdHeader));
   ticket->traceparent = std::string(ValidTraceparent(header("traceparent")));
+  ticket->owner = tokens().Identify(header("authorization"));
   return ticket;
 }
 

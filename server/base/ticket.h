@@ -68,6 +68,10 @@ struct Ticket {
   std::shared_ptr<const Announcement> announcement;
   // Set if a servable made this request of one of its members.
   std::shared_ptr<const Ticket> parent;
+  // Stands for the caller's token. Empty without a valid one.
+  std::string owner;
+  // The same for all requests of a gRPC stream, and freed after the stream.
+  std::shared_ptr<const void> stream;
   JobTimes times;
   bool is_late = false;  // Dropped for its deadline.
 

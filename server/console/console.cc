@@ -11,6 +11,7 @@
 #include "server/base/text.h"
 #include "server/console/page.h"
 #include "server/servables/network/loaded_network.h"
+#include "server/servables/sequencing.h"
 #include "server/tasks/tasks.h"
 
 namespace inferry {
@@ -143,8 +144,9 @@ HttpReply Console::DescribeModel(const std::string& name,
     const LoadedNetwork* const network = model->network();
     if (network != nullptr && network->text().spec() != nullptr)
       WriteTextFacts(network->text(), json.Key("text"));
-    WriteTensors(model->signature().model_inputs, json.Key("inputs"));
-    WriteTensors(model->signature().model_outputs, json.Key("outputs"));
+    const Signature& shown = ShownView(model->signature());
+    WriteTensors(shown.model_inputs, json.Key("inputs"));
+    WriteTensors(shown.model_outputs, json.Key("outputs"));
     return absl::OkStatus();
   });
 }

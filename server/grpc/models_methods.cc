@@ -9,6 +9,7 @@
 #include "server/grpc/methods.h"
 #include "server/repository/repository.h"
 #include "server/servables/network/loaded_network.h"
+#include "server/servables/sequencing.h"
 
 namespace inferry {
 namespace {
@@ -41,7 +42,7 @@ v1::ModelInfo Summarize(std::span<const IndexEntry> entries, bool with_labels) {
   if (with_labels)
     info.mutable_labels()->Assign(model.labels().begin(), model.labels().end());
   info.set_version(model.version());
-  const Signature& signature = model.signature();
+  const Signature& signature = ShownView(model.signature());
   AddTensors(signature.model_inputs, signature.input_scales,
              *info.mutable_inputs());
   AddTensors(signature.model_outputs, signature.output_scales,

@@ -44,6 +44,7 @@ class StreamCall final : public Call {
     if (!ok) StopReading(absl::OkStatus());
     if (ending_ || EndIfRevoked()) return Advance();
     const TicketPtr ticket = NewTicket();
+    ticket->stream = identity_;
     ticket->caller.pace = [this](bool crowded) { is_crowded_ = crowded; };
     Slot* slot = &slots_.emplace_back(Slot{ticket, incoming_.Length()});
     window_bytes_ += slot->bytes;
@@ -166,6 +167,7 @@ class StreamCall final : public Call {
     }
   }
 
+  const std::shared_ptr<const void> identity_ = std::make_shared<char>();
   grpc::ByteBuffer incoming_;
   std::deque<Slot> slots_;  // One for each message read but not yet answered.
   size_t window_bytes_ = 0;

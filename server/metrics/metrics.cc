@@ -60,6 +60,9 @@ struct Metrics::Families {
   Counter& late = Add(BuildCounter(), "inferry_late_requests_total",
                       "Requests that were admitted, and missed their deadline.")
                       .Add({});
+  Gauge& sequences = Add(BuildGauge(), "inferry_open_sequences",
+                         "Sequences whose state the server keeps.")
+                         .Add({});
   Gauge& budget = Add(BuildGauge(), "inferry_memory_budget_bytes",
                       "What requests, decoded pictures and replies may hold.")
                       .Add({});
@@ -256,6 +259,10 @@ void Metrics::CountLate() { families_->late.Increment(); }
 void Metrics::SetMemoryBudget(size_t size, size_t used) {
   families_->budget.Set(static_cast<double>(size));
   families_->budget_used.Set(static_cast<double>(used));
+}
+
+void Metrics::SetOpenSequences(size_t count) {
+  families_->sequences.Set(static_cast<double>(count));
 }
 
 void Metrics::SetCapacity(int threads, size_t memory_limit) {

@@ -100,6 +100,7 @@ class Metrics {
   void CountRefusal(Overload::Reason reason);
   void CountLate();
   void SetMemoryBudget(size_t size, size_t used);
+  void SetOpenSequences(size_t count);
   void SetCapacity(int threads, size_t memory_limit);
 
   // For inferry_saturation; call it about once a second, after SetCapacity.

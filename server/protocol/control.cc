@@ -19,7 +19,7 @@ namespace {
 constexpr std::array kExtensions = {"classification",     "model_repository",
                                     "schedule_policy",    "model_configuration",
                                     "binary_tensor_data", "parameters",
-                                    "statistics"};
+                                    "statistics",         "sequence"};
 
 void Describe(const WirePort& port,
               inference::ModelMetadataResponse::TensorMetadata& wire) {

@@ -11,6 +11,7 @@
 #include "server/protocol/answers.h"
 #include "server/protocol/classification.h"
 #include "server/protocol/errors.h"
+#include "server/servables/sequencing.h"
 #include "server/servables/text_ports.h"
 
 namespace inferry {
@@ -132,12 +133,34 @@ void InferDetections(const Servable& model, InferRequest& request,
       });
 }
 
+void InferStep(Sequences& sequences, const ModelPtr& latest,
+               InferRequest& request, Reply<WireTensor> reply) {
+  sequences.Step(
+      {latest, request.common.version, request.sequence, request.common.ticket},
+      [&](const Servable& model) {
+        return Bind(ShownView(model.signature()), /*is_ensemble=*/false,
+                    request);
+      },
+      [asked = request.outputs, reply = std::move(reply)](
+          const Servable& model, const absl::StatusOr<Results>& made) {
+        if (!made.ok()) return reply(ToProtocolStatus(made.status()));
+        const Signature& view = ShownView(model.signature());
+        reply(CatchExceptions([&] {
+          return Choose(model, view, asked,
+                        std::get<std::vector<NamedTensor>>(*made),
+                        view.output_ranks_vary && view.limits_batch);
+        }));
+      });
+}
+
 }  // namespace
 
 void Inference::Infer(InferRequest request, Reply<WireTensor> reply) const {
   const absl::StatusOr<ModelPtr> found =
       tasks_.Find(Task::kPredict, request.common);
   if (!found.ok()) return reply(ToProtocolStatus(found.status()));
+  if (request.sequence.IsSet())
+    return InferStep(tasks_.sequences(), *found, request, std::move(reply));
   const Servable& model = **found;
   if (!model.Offers(Task::kPredict).ok())
     return InferDetections(model, request, std::move(reply));

@@ -26,6 +26,7 @@ struct InferRequest {
   // Instead of `inputs`: the data of the model's one input, for a batch of 1.
   std::optional<std::string> sole_input;
   std::vector<AskedOutput> outputs;  // None asks for all.
+  SequenceMark sequence;
   // From parameters. A network that takes no texts ignores these.
   std::optional<std::string> prompt_name;
   bool refuses_long_texts = false;

@@ -45,11 +45,16 @@ absl::Status SetRequestParameter(absl::string_view name, const Parameter& value,
     const absl::StatusOr<bool> flag = AsFlag(name, value);
     request.text_fault.Update(flag.status());
     if (flag.ok()) request.refuses_long_texts |= *flag != (name == "truncate");
-  } else if (name == "sequence_id" || name == "sequence_start" ||
-             name == "sequence_end") {
-    if (!IsBlank(value)) {
-      return NotOffered("sequences", absl::StrCat("parameter `", name, "`"));
+  } else if (name == "sequence_id" && !IsBlank(value)) {
+    if (const auto* const text = std::get_if<std::string>(&value)) {
+      request.sequence.id = *text;
+    } else {
+      ASSIGN_OR_RETURN(request.sequence.id, AsCount(name, value));
     }
+  } else if (name == "sequence_start" && !IsBlank(value)) {
+    ASSIGN_OR_RETURN(request.sequence.starts, AsFlag(name, value));
+  } else if (name == "sequence_end" && !IsBlank(value)) {
+    ASSIGN_OR_RETURN(request.sequence.ends, AsFlag(name, value));
   }
   return absl::OkStatus();
 }

@@ -10,6 +10,7 @@
 #include "inference/model_config.pb.h"
 #include "server/base/text.h"
 #include "server/servables/row_axis.h"
+#include "server/servables/sequencing.h"
 
 namespace inferry {
 namespace {
@@ -298,7 +299,12 @@ ConfigPtr Completed(const ModelConfig& config, const std::string& name,
     whole->mutable_version_policy()->mutable_latest()->set_num_versions(1);
   }
   const bool has_batch = signature.max_batch_size > 0;
-  if (has_batch && is_network) whole->mutable_dynamic_batching();
+  if (signature.sequencing != nullptr) {
+    whole->mutable_sequence_batching()->set_max_sequence_idle_microseconds(
+        signature.sequencing->idle_time / std::chrono::microseconds(1));
+  } else if (has_batch && is_network) {
+    whole->mutable_dynamic_batching();
+  }
   for (const WirePort& port : signature.inputs)
     Complete(port, has_batch, *whole->mutable_input());
   for (const WirePort& port : signature.outputs)

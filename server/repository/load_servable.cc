@@ -16,6 +16,7 @@
 #include "server/repository/configured_signature.h"
 #include "server/repository/ensemble_config.h"
 #include "server/repository/pipeline_config.h"
+#include "server/repository/sequence_config.h"
 #include "server/repository/stated_warm_up.h"
 #include "server/servables/ensemble/ensemble.h"
 #include "server/servables/network/network_servable.h"
@@ -156,7 +157,7 @@ Loaded LoadNetwork(const ModelSpec& spec, const ServingResources& resources,
       if (opened.contexts[i]->gpu() == nullptr)
         sites[i].row_cost = TimeOneRow(network->replica(i));
     }
-    return absl::OkStatus();
+    return AddSequencing(config, spec.folder, model, signature);
   }));
   QueuePolicy policy = QueuePolicyOf(config);
   // Its batches are bounded in tokens.

@@ -29,7 +29,7 @@ using inference::ModelInstanceGroup;
 constexpr uint64_t kMaxConfigBytes = 1 << 20;
 
 // Each would change what a request means.
-constexpr std::array kRefusedFields = {"sequence_batching",
+constexpr std::array kRefusedFields = {"sequence_batching.iterative_sequence",
                                        "batch_input",
                                        "batch_output",
                                        "model_transaction_policy.decoupled",
@@ -50,6 +50,8 @@ constexpr std::array kUnusedFields = {"cc_model_filenames",
                                       "model_metrics",
                                       "input.optional",
                                       "dynamic_batching.preserve_ordering",
+                                      "sequence_batching.direct",
+                                      "sequence_batching.oldest",
                                       "instance_group.profile",
                                       "instance_group.rate_limiter",
                                       "instance_group.host_policy",

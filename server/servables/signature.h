@@ -21,6 +21,8 @@
 
 namespace inferry {
 
+struct Sequencing;
+
 struct WirePort {
   WireType type() const { return is_bytes ? WireType() : dtype; }
 
@@ -106,6 +108,9 @@ struct Signature {
   // tensors, it has a second view with those.
   bool has_text_ports = false;
   std::shared_ptr<const Signature> text_view;
+
+  // Set if it answers only the steps of sequences. `refusal` then says so.
+  std::shared_ptr<const Sequencing> sequencing;
 };
 
 }  // namespace inferry

@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_join.h"
 #include "engine/base/status.h"
+#include "server/servables/sequencing.h"
 
 namespace inferry {
 
@@ -41,23 +42,40 @@ void Tasks::Ask(Query query, Request request, Reply<Result> reply) const {
   const Task task = TaskOf(query);
   const absl::StatusOr<ModelPtr> found = Find(task, request);
   if (!found.ok()) return reply(found.status());
+  const auto bind = [&](const Signature& signature) -> absl::StatusOr<Inputs> {
+    if (request.texts) {
+      if (!request.inputs.empty() || !request.images.empty())
+        return Invalid("send `texts` without `images` or `inputs`");
+      return signature.BindTexts(*std::move(request.texts));
+    }
+    return signature.Bind(task, std::move(request.inputs),
+                          std::move(request.images));
+  };
+  auto answer = [reply = std::move(reply)](const Servable& model,
+                                           absl::StatusOr<Results> made) {
+    if (!made.ok()) return reply(made.status());
+    reply(Answer<Result>{model.name(), model.version(),
+                         std::get<std::vector<Result>>(*std::move(made))});
+  };
   const Servable& model = **found;
-  model.Ask(
-      std::move(query), CatchExceptions([&]() -> absl::StatusOr<Inputs> {
-        if (request.texts) {
-          if (!request.inputs.empty() || !request.images.empty())
-            return Invalid("send `texts` without `images` or `inputs`");
-          return model.signature().BindTexts(*std::move(request.texts));
-        }
-        return model.signature().Bind(task, std::move(request.inputs),
-                                      std::move(request.images));
-      }),
-      request.ticket,
-      [&model, reply = std::move(reply)](absl::StatusOr<Results> made) {
-        if (!made.ok()) return reply(made.status());
-        reply(Answer<Result>{model.name(), model.version(),
-                             std::get<std::vector<Result>>(*std::move(made))});
-      });
+  if (task == Task::kPredict && request.ticket->stream != nullptr) {
+    const Sequences::Addressed step = {*found,
+                                       request.version,
+                                       {request.ticket->stream.get()},
+                                       request.ticket};
+    if (model.signature().sequencing != nullptr || sequences_.IsOpen(step)) {
+      return sequences_.Step(
+          step,
+          [&](const Servable& own) { return bind(ShownView(own.signature())); },
+          std::move(answer));
+    }
+  }
+  model.Ask(std::move(query),
+            CatchExceptions([&] { return bind(model.signature()); }),
+            request.ticket,
+            [&model, answer = std::move(answer)](absl::StatusOr<Results> made) {
+              answer(model, std::move(made));
+            });
 }
 
 void Tasks::Predict(Request request, PredictQuery query,

@@ -14,6 +14,7 @@
 #include "server/metrics/metrics.h"
 #include "server/repository/repository.h"
 #include "server/servables/query.h"
+#include "server/tasks/sequences.h"
 
 namespace inferry {
 
@@ -44,8 +45,10 @@ using Reply = std::function<void(absl::StatusOr<Answer<Result>>)>;
 // Thread-safe, and never waits for a request to run.
 class Tasks {
  public:
-  Tasks(const Repository& repository, Metrics& metrics)
-      : repository_(repository), metrics_(metrics) {}
+  Tasks(const Repository& repository, Sequences& sequences, Metrics& metrics)
+      : repository_(repository), sequences_(sequences), metrics_(metrics) {}
+
+  Sequences& sequences() const { return sequences_; }
 
   // For a request that has not been read yet, and whose `model` may be unknown
   // and empty: Overloaded if it is sure to be refused. That is then its answer,
@@ -57,7 +60,8 @@ class Tasks {
   // counted.
   absl::StatusOr<ModelPtr> Find(Task task, const Request& request) const;
 
-  // Answers with the model's outputs, in its order.
+  // Answers with the model's outputs, in its order. For a model with state, the
+  // requests of a stream are the steps of one sequence.
   void Predict(Request request, PredictQuery query,
                Reply<NamedTensor> reply) const;
   // These answer with a result for each picture.
@@ -87,6 +91,7 @@ class Tasks {
   void Ask(Query query, Request request, Reply<Result> reply) const;
 
   const Repository& repository_;
+  Sequences& sequences_;
   Metrics& metrics_;
 };
 

@@ -16,6 +16,7 @@ from rapidocr import RapidOCR
 from scripts import example
 from scripts.wheels import unpack
 from tests.bench.networks import NETWORKS
+from tests.bench.sequences import silero
 from tests.bench.serving.harness import CORES, BenchError, race, report, run_parts
 from tests.e2e.repositories import connect
 from tests.e2e.server_process import SHARED, ServerProcess
@@ -144,7 +145,7 @@ def detect_then_classify(folder, arguments):
         contest(ours, peers, pictures, "pictures/s", arguments.rounds)
 
 
-PARTS = {"ocr": ocr, "detect-then-classify": detect_then_classify}
+PARTS = {"ocr": ocr, "detect-then-classify": detect_then_classify, "sequences": silero}
 
 
 def main():

@@ -376,7 +376,6 @@ def test_what_is_not_offered_is_named(triton):
         ("shared memory", lambda: client.register_system_shared_memory("region", "/key", 16)),
         ("shared memory", client.unregister_cuda_shared_memory),
         ("shared memory", lambda: client.infer("affine", [shared])),
-        ("sequences", lambda: triton.infer("affine", x, sequence_id=7)),
         ("trace settings", client.get_trace_settings),
         ("trace settings", lambda: client.get_trace_settings("affine")),
         ("log settings", client.get_log_settings),

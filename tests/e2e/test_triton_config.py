@@ -45,7 +45,7 @@ LOADING = {
     "first-output": "max_batch_size: 2" + TENSORS,
 }
 REFUSED = {
-    "sequence_batching is not supported": "sequence_batching { direct { } }",
+    "iterative_sequence is not supported": "sequence_batching { iterative_sequence: true }",
     "ensemble_scheduling needs platform": "ensemble_scheduling { step [ {} ] }",
     "back end 'python'": 'backend: "python"',
     "decoupled is not supported": "model_transaction_policy { decoupled: true }",

@@ -17,7 +17,7 @@ from pathlib import Path
 from tests.e2e.memory_cgroup import NoCgroupError
 from tests.e2e.repositories import EXPLICIT, process_status
 from tests.e2e.server_process import ServerProcess, wait_until
-from tests.soak import tight_memory
+from tests.soak import tight_memory, whole_jobs
 from tests.soak.cases import Cases, write_models
 from tests.soak.traffic import Operator, Visitor
 
@@ -146,7 +146,7 @@ def open_files(server):
 
 def check_at_rest(server, files_before):
     """What a call that nobody finished would leave behind."""
-    gauges = ["inferry_queue_depth", "inferry_memory_budget_used_bytes"]
+    gauges = ["inferry_queue_depth", "inferry_open_sequences", "inferry_memory_budget_used_bytes"]
 
     def leftovers():
         left = {name: server.metric(name) for name in gauges}
@@ -163,11 +163,14 @@ def check_at_rest(server, files_before):
 def soak(repository, arguments):
     write_models(repository)
     cases = Cases(repository)
+    whole_jobs.write_models(repository)
     flags = ["--model-repository", repository, *EXPLICIT, "--load-model", "*", "--threads", 2]
     with ServerProcess(*flags) as server:  # Which also checks that it stops cleanly.
         files = open_files(server)
         visitors = [Visitor(server, cases, [arguments.seed, i]) for i in range(VISITORS)]
-        run = Soak(server, [*visitors, Operator(server, repository)])
+        visitors += [whole_jobs.JobVisitor(server, [arguments.seed, VISITORS + i]) for i in (0, 1)]
+        operators = [kind(server, repository) for kind in (Operator, whole_jobs.JobOperator)]
+        run = Soak(server, [*visitors, *operators])
         cores = run.run(60 * arguments.minutes, arguments.cores)
         for (kind, end), count in sorted(run.tally().items()):
             print(f"  {kind:<18}{end:<22}{count:>9}")

@@ -16,6 +16,8 @@ def test_a_short_soak_passes(capsys):
     text = capsys.readouterr().out
     for kind in ["gRPC stream", "HTTP, 1 to 4 ms", "CANCELLED", "mid-reply", "new version"]:
         assert kind in text
+    for kind in ["pipeline", "by id", "member and state"]:
+        assert kind in text
 
 
 def test_a_wrong_answer_fails_it(capsys, monkeypatch):

@@ -1,7 +1,5 @@
 """Models that remember from call to call. LiteRT's second call shows which do."""
 
-import re
-
 import numpy as np
 import pytest
 from ai_edge_litert.interpreter import Interpreter
@@ -12,7 +10,7 @@ from tests.e2e.cli_process import cli
 from tests.e2e.server_process import PATIENCE, ServerProcess
 from tests.parity.runner import Refused
 from tests.tflite.files import Graph, Options, Tensor, fed, result, save, single, state
-from tests.tflite.litert import OPTIMISED, assert_agrees, normal, run_inferry
+from tests.tflite.litert import OPTIMISED, assert_agrees, assert_close, normal, run_inferry
 from tests.tflite.test_tflite_recurrent import one_way
 
 ROW = normal(1, 4)
@@ -49,6 +47,18 @@ def rnn_step():
     return single("RNN", [fed(ROW), *weights, state((1, 4))], Options("RNN"))
 
 
+def basic_lstm_step():
+    operands = [fed(ROW), state((1, 3)), normal(12, 7), normal(12), state((1, 3))]
+    graph = Graph()
+    outputs = graph.add(
+        "LSTM",
+        operands,
+        Options("LSTM", kernelType=1, fusedActivationFunction=4),
+        [result() for _ in range(4)],
+    )
+    return graph.giving(outputs[0])
+
+
 def rnn_sequence_of_one():
     weights = [normal(4, 4), normal(4, 4, seed=1), normal(4)]
     operands = [fed(ROW[None]), *weights, state((1, 4))]
@@ -60,20 +70,25 @@ REMEMBERING = {
     "read twice": (with_variable("read", "assign", "read"), 'resource variable "total"'),
     "svdf": ([svdf_step()], 'variable tensor "t4"'),
     "rnn": ([rnn_step()], 'variable tensor "t4"'),
+    "basic lstm": ([basic_lstm_step()], "variable tensor"),
     "rnn sequence": ([rnn_sequence_of_one()], 'variable tensor "t4"'),
     "lstm sequence": ([one_way("plain", steps=1, rows=1)], "variable tensor"),
 }
 
 
-def remembers(path, feed=ROW):
-    interpreter = Interpreter(str(path), experimental_op_resolver_type=OPTIMISED)
+def calls(path, feeds, kernels=OPTIMISED):
+    interpreter = Interpreter(str(path), experimental_op_resolver_type=kernels)
     interpreter.allocate_tensors()
     answers = []
-    for _ in range(2):
+    for feed in feeds:
         interpreter.set_tensor(interpreter.get_input_details()[0]["index"], feed)
         interpreter.invoke()
         answers.append(interpreter.get_tensor(interpreter.get_output_details()[0]["index"]))
-    return not np.array_equal(*answers)
+    return answers
+
+
+def remembers(path, feed=ROW):
+    return not np.array_equal(*calls(path, [feed] * 2))
 
 
 @pytest.mark.parametrize("name", REMEMBERING)
@@ -86,6 +101,20 @@ def test_one_that_remembers_is_refused_unless_it_may_start_afresh(tmp_path, name
         run_inferry(path, feeds)
     (tmp_path / "inferry.json").write_text('{"reset_state": true}')
     assert_agrees(tmp_path, *graphs)
+
+
+def test_streams_follow_litert_from_call_to_call(tmp_path):
+    models = {f"m{i}": graphs for i, (graphs, _) in enumerate(REMEMBERING.values())}
+    paths = {name: save(tmp_path / name, *graphs) for name, graphs in models.items()}
+    with (
+        ServerProcess("--model-repository", tmp_path, "--exit-on-error") as server,
+        inferry.Client(server.address, timeout=PATIENCE) as client,
+    ):
+        for name, graphs in models.items():
+            [feed] = graphs[0].feeds()
+            feeds = [feed * np.float32(factor) for factor in (1, -0.5, 2, 0, 1)]
+            ours = [x for answer in client.predict_stream(name, feeds) for x in answer.values()]
+            assert_close(ours, calls(paths[name], feeds))
 
 
 @pytest.mark.parametrize("steps", [["read"], ["assign", "read"]])
@@ -120,7 +149,7 @@ def test_the_server_refuses_the_request_and_serves_the_other_models(tmp_path):
 
 def test_inspect_shows_one_that_remembers_and_run_refuses_it(tmp_path):
     path = save(tmp_path, *with_variable("read", "assign"))
-    assert re.search(r'Warning .*resource variable "total"', cli("inspect", path).stdout)
+    assert "inferry/state:0" in cli("inspect", path).stdout
     np.save(tmp_path / "row.npy", ROW)
     files = ["--input", tmp_path / "row.npy", "--output-dir", tmp_path / "out"]
     assert "reset_state" in cli("run", path, *files, status=1).stderr

@@ -70,7 +70,8 @@ struct Stack {
                                       Precision::kF32,
                                       /*max_picture_pixels=*/1 << 14};
   Repository repository;
-  const Tasks tasks{repository, metrics};
+  Sequences sequences{budget};
+  const Tasks tasks{repository, sequences, metrics};
 };
 
 }  // namespace inferry::test

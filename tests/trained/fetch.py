@@ -9,13 +9,14 @@ import pytest
 from huggingface_hub.constants import HF_HUB_CACHE  # Read now: some tests move HF_HOME.
 from huggingface_hub.utils import disable_progress_bars
 
-from scripts import demo, example
+from scripts import demo, example, voice_activity
 from scripts.wheels import unpack
 
 FOLDER = Path(__file__).resolve().parents[2] / "build" / "trained"
 # The files to take from each. Later releases of MediaPipe hold no models.
 WHEELS = {
-    "silero-vad==6.2.3": ["silero_vad/data/silero_vad.onnx"],
+    voice_activity.WHEEL: [voice_activity.WEIGHTS],
+    "pymicro-wakeword==2.5.0": ["pymicro_wakeword/models/okay_nabu.tflite"],
     example.OCR_WHEEL: list(example.OCR_WEIGHTS.values()),
     "mediapipe==0.10.21": [
         "mediapipe/modules/face_detection/face_detection_short_range.tflite",

@@ -140,6 +140,8 @@ Value NodeView::State(int i, const Dims& dims) {
     if (scope().is_in_loop())
       return b_.Fail(Unsupported("a layer in a loop may not keep a state"));
     if (b_.rank(Stored(0)) == 2) scope().state().Step(InputDef(i));
+    if (ExposedState* const exposed = scope().ExposedHere())
+      frame_.Bind(node_.inputs[i], {exposed->Read(&InputDef(i), Stored(i))});
   }
   const bool is_given = HasInput(i) && (frame_.IsBound(node_.inputs[i]) ||
                                         !InputDef(i).data.empty());
@@ -148,8 +150,12 @@ Value NodeView::State(int i, const Dims& dims) {
 }
 
 void NodeView::SetState(int i, Value numbers) {
-  if (InputDef(i).is_variable)
-    frame_.Bind(node_.inputs[i], {ToStored(b_, numbers, InputDef(i))});
+  const TensorDef& def = InputDef(i);
+  if (!def.is_variable) return;
+  const Value stored = ToStored(b_, numbers, def);
+  frame_.Bind(node_.inputs[i], {stored});
+  if (ExposedState* const exposed = scope().ExposedHere())
+    exposed->Write(&def, b_.Reshape(stored, ToDims(def.shape)));
 }
 
 void NodeView::SetOutput(int i, Value value) {

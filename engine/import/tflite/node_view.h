@@ -65,7 +65,7 @@ class NodeView {
   // The number 0, as Input(i) would hold it.
   Value ZeroLike(int i);
 
-  // A recurrent layer's state, which starts each run as zeros of these sizes.
+  // A recurrent layer's state, of these sizes. It starts as zeros.
   Value State(int i, const Dims& dims);
   void SetState(int i, Value numbers);
 

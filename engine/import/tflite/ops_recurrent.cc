@@ -1,4 +1,4 @@
-// Layers with a state, which starts each run at zero.
+// Layers with a state, which starts at zero.
 
 #include <algorithm>
 #include <array>
@@ -377,7 +377,10 @@ Value BasicLstm(Builder& b, NodeView& n) {
   n.SetOutput(1, cell);
   n.SetOutput(2, joined);
   n.SetOutput(3, sums);
-  return b.Mul(part(3), b.Apply(UnaryKind::kTanh, cell));
+  const Value output = b.Mul(part(3), b.Apply(UnaryKind::kTanh, cell));
+  n.SetState(kState, output);
+  n.SetState(kCell, cell);
+  return output;
 }
 
 Value LstmStep(Builder& b, NodeView& n) {

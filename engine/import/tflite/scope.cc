@@ -129,12 +129,20 @@ const std::string* Scope::VariableOf(Value handle) {
   return nullptr;
 }
 
+ExposedState* Scope::ExposedHere() {
+  if (outer_ != nullptr && Outermost().exposed_ != nullptr)
+    b_.Fail(Unsupported("a layer in a branch may not keep a state"));
+  return exposed_;
+}
+
 Value Scope::ValueOf(const std::string& variable) {
   if (!variables_.contains(variable)) {
     if (outer_ == nullptr)
       return b_.Fail(Invalid("the variable has not been given a value"));
     variables_[variable] = capture_(outer_->ValueOf(variable));
   }
+  if (exposed_ != nullptr && exposed_->Wants(variable))
+    return exposed_->Read(variable, variables_[variable]);
   return variables_[variable];
 }
 
@@ -152,11 +160,14 @@ void Scope::AssignVariable(Value handle, Value value) {
   if (!b_.status().ok()) return;
   state().Assign(*variable);
   variables_[*variable] = value;
+  if (exposed_ != nullptr) exposed_->Write(*variable, value);
 }
 
 Values Scope::Initialize(int64_t subgraph, const Values& inputs) {
   StateTrace of_every_call = std::exchange(state(), {});
+  ExposedState* const exposed = std::exchange(exposed_, nullptr);
   Values outputs = Lower(subgraph, inputs);
+  exposed_ = exposed;
   state() = std::move(of_every_call);
   return outputs;
 }

@@ -12,6 +12,7 @@
 
 #include "engine/graph/builder.h"
 #include "engine/import/tflite/definition.h"
+#include "engine/import/tflite/exposed_state.h"
 #include "engine/import/tflite/state_trace.h"
 
 namespace inferry::tflite_import {
@@ -28,7 +29,9 @@ using Capturer = std::function<Value(Value)>;
 
 class Scope {
  public:
-  Scope(const FileDef& file, Builder& b) : file_(file), b_(b) {}
+  // Without `exposed`, every run starts from the variables' first values.
+  Scope(const FileDef& file, Builder& b, ExposedState* exposed)
+      : file_(file), b_(b), exposed_(exposed) {}
   // For a branch or a loop's body.
   Scope(Scope& outer, Builder& b, Capturer capture);
 
@@ -48,6 +51,8 @@ class Scope {
   // Lowers a subgraph that only a model's first call runs.
   Values Initialize(int64_t subgraph, const Values& inputs);
   StateTrace& state() { return Outermost().state_; }
+  // Null if the variables are not exposed, or if that has just failed.
+  ExposedState* ExposedHere();
 
   // Lowers the condition or the body of a loop.
   Values LowerInLoop(int64_t subgraph, const Values& inputs);
@@ -64,6 +69,7 @@ class Scope {
 
   const FileDef& file_;
   Builder& b_;
+  ExposedState* exposed_ = nullptr;
   Scope* outer_ = nullptr;
   Capturer capture_;
   int depth_ = 0;

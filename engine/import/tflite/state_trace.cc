@@ -14,12 +14,18 @@ void StateTrace::Assign(const std::string& variable) {
   assigned_.insert(variable);
 }
 
+std::set<std::string> StateTrace::CarriedResources() const {
+  std::set<std::string> carried = read_before_assigned_;
+  std::erase_if(carried, [&](const std::string& variable) {
+    return !assigned_.contains(variable);
+  });
+  return carried;
+}
+
 std::string StateTrace::Carried() const {
   std::vector<std::string> names;
-  for (const std::string& variable : read_before_assigned_) {
-    if (assigned_.contains(variable))
-      names.push_back(absl::StrCat("the resource variable \"", variable, "\""));
-  }
+  for (const std::string& variable : CarriedResources())
+    names.push_back(absl::StrCat("the resource variable \"", variable, "\""));
   // Several steps are a whole sequence, whose caller resets the state. A layer
   // that takes one step in a call can only be meant to remember.
   for (const auto& [state, steps] : steps_) {

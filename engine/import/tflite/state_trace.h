@@ -20,6 +20,8 @@ class StateTrace {
   // A recurrent layer takes a single time step from `state`.
   void Step(const TensorDef& state) { ++steps_[&state]; }
 
+  // The resource variables that a call reads as the one before it left them.
+  std::set<std::string> CarriedResources() const;
   // As Model::carried_state.
   std::string Carried() const;
 

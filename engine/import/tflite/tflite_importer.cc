@@ -63,9 +63,9 @@ Type TypeOf(const TensorDef& def, const std::string& name, bool opens_batch) {
   return type;
 }
 
-Lowered LowerFile(const FileDef& file, size_t file_bytes, bool opens_batch) {
-  const Budget budget(file_bytes);
-  Builder b(Budget::Evaluate);
+// Gives `b` the main subgraph, with the file's own inputs and outputs.
+absl::StatusOr<StateTrace> LowerMain(const FileDef& file, bool opens_batch,
+                                     Builder& b, ExposedState* exposed) {
   const SubgraphDef& graph = file.subgraphs[0];
   Values inputs;
   for (size_t i = 0; i < graph.inputs.size(); ++i) {
@@ -74,12 +74,20 @@ Lowered LowerFile(const FileDef& file, size_t file_bytes, bool opens_batch) {
         name, TypeOf(graph.tensors[graph.inputs[i]], name, opens_batch)));
   }
   DeclareInputs(b, inputs);
-  Scope scope(file, b);
+  Scope scope(file, b, exposed);
   const Values outputs = scope.Lower(0, inputs);
   RETURN_IF_ERROR(scope.status());
   for (size_t i = 0; i < outputs.size(); ++i)
     b.Output(file.output_names[i], outputs[i]);
-  Model model = {.carried_state = scope.state().Carried()};
+  return scope.state();
+}
+
+Lowered LowerFile(const FileDef& file, size_t file_bytes, bool opens_batch) {
+  const Budget budget(file_bytes);
+  Builder b(Budget::Evaluate);
+  ASSIGN_OR_RETURN(const StateTrace trace,
+                   LowerMain(file, opens_batch, b, nullptr));
+  Model model = {.carried_state = trace.Carried()};
   ASSIGN_OR_RETURN(model.graph, std::move(b).Finish());
   return model;
 }
@@ -184,6 +192,43 @@ absl::StatusOr<TfliteFile> Import(const std::string& bytes,
   return TfliteFile{std::move(model), std::move(own_files)};
 }
 
+absl::StatusOr<StateTrace> TraceState(const FileDef& file, size_t file_bytes) {
+  const Budget budget(file_bytes);
+  Builder b(Budget::Evaluate);
+  return LowerMain(file, /*opens_batch=*/false, b, nullptr);
+}
+
+absl::Status ExposeState(const std::string& bytes, Model& model) {
+  ASSIGN_OR_RETURN(FileDef file, ReadFileDef(bytes));
+  if (file.input_names.size() != model.inputs.size() ||
+      file.output_names.size() != model.outputs.size())
+    return Invalid("it changed while it was read");
+  RETURN_IF_ERROR(CheckOperators(file));
+  for (size_t i = 0; i < model.inputs.size(); ++i)
+    file.input_names[i] = model.inputs[i].name;
+  ASSIGN_OR_RETURN(const StateTrace trace, TraceState(file, bytes.size()));
+
+  const Budget budget(bytes.size());
+  Builder b(Budget::Evaluate);
+  ExposedState exposed(b, trace.CarriedResources());
+  RETURN_IF_ERROR(LowerMain(file, /*opens_batch=*/false, b, &exposed).status());
+  int input = static_cast<int>(model.inputs.size());
+  int output = static_cast<int>(model.outputs.size());
+  for (Tensor& first : exposed.Finish())
+    model.state.push_back({input++, output++, std::move(first)});
+  ASSIGN_OR_RETURN(model.graph, std::move(b).Finish());
+  model.inputs = DescribeInputs(*model.graph);
+  model.outputs = DescribeOutputs(*model.graph);
+  model.input_scales.resize(input);
+  model.output_scales.resize(output);
+  model.image.reset();
+  model.auxiliary_inputs.clear();
+  model.detector.reset();
+  model.classifier.reset();
+  model.embedder.reset();
+  return absl::OkStatus();
+}
+
 }  // namespace
 }  // namespace tflite_import
 
@@ -197,6 +242,13 @@ absl::StatusOr<TfliteFile> ImportTflite(const std::string& path,
   ASSIGN_OR_RETURN(const std::string bytes,
                    ReadFile(path, tflite_import::kMaxFileBytes));
   return Annotate(ImportTfliteBytes(bytes, request), path);
+}
+
+absl::Status ExposeTfliteState(const std::string& path, Model& model) {
+  ASSIGN_OR_RETURN(const std::string bytes,
+                   ReadFile(path, tflite_import::kMaxFileBytes));
+  return Annotate(tflite_import::ExposeState(bytes, model),
+                  absl::StrCat(path, ": keeping ", model.carried_state));
 }
 
 }  // namespace inferry

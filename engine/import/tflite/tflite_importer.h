@@ -27,6 +27,11 @@ absl::StatusOr<TfliteFile> ImportTfliteBytes(
 absl::StatusOr<TfliteFile> ImportTflite(const std::string& path,
                                         std::span<const DataDesc> request = {});
 
+// For a `model` from that file, whose graph forgets its `carried_state`: gives
+// it a graph with a further input and output for each variable, listed in its
+// `state`. It then takes tensors only.
+absl::Status ExposeTfliteState(const std::string& path, Model& model);
+
 }  // namespace inferry
 
 #endif  // ENGINE_IMPORT_TFLITE_TFLITE_IMPORTER_H_
