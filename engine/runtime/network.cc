@@ -160,6 +160,13 @@ bool Network::IsCompiledFor(std::span<const Tensor> inputs) const {
   return !has_variants() || variants_->specialization().HoldsFor(inputs);
 }
 
+bool Network::CanBatch(std::span<const Tensor> inputs) const {
+  if (!batch_axes_) return false;
+  if (IsCompiledFor(inputs)) return true;
+  const auto variant = variants_->Find(inputs);
+  return variant != nullptr && variant->batch_axes_ == batch_axes_;
+}
+
 absl::Status Network::CheckInputs(std::span<const Tensor> inputs) const {
   if (inputs.size() != inputs_.size()) {
     return Invalid("expected ", inputs_.size(), " inputs, got ", inputs.size());

@@ -72,13 +72,16 @@ class Network {
   // compiled for, and the latest few are kept.
   bool has_variants() const { return variants_ != nullptr; }
   bool IsCompiledFor(std::span<const Tensor> inputs) const;
+  // Whether batch_axes() is known to hold for them. If they need a variant, it
+  // is not until that has been compiled.
+  bool CanBatch(std::span<const Tensor> inputs) const;
 
   // Whether the first axis of every input and output counts independent rows,
   // so that requests may be joined and split along it.
   bool batchable() const {
     return batch_axes_ && batch_axes_->AreAllFirst() && !has_variants();
   }
-  // The same for any axes, and for the inputs that it IsCompiledFor. Where
+  // The same for any axes, and for the inputs that it CanBatch. Where
   // there are none, the reason says why.
   const std::optional<BatchAxes>& batch_axes() const { return batch_axes_; }
   const std::string& unbatchable_reason() const { return unbatchable_reason_; }

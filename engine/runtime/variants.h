@@ -37,10 +37,12 @@ class Variants {
   absl::StatusOr<std::shared_ptr<const Network>> For(
       std::span<const Tensor> inputs);
 
+  // The same if it has been compiled, or else null.
+  std::shared_ptr<const Network> Find(std::span<const Tensor> inputs);
+
   MemoryReport memory() const;
 
  private:
-  std::shared_ptr<const Network> Find(std::span<const Tensor> inputs);
   bool Takes(const Network& network, std::span<const Tensor> inputs) const;
   void Add(std::shared_ptr<const Network> network);
 

@@ -17,6 +17,7 @@ struct BatchAxes {
   // A small input without rows, such as a sample rate, which all rows share.
   static constexpr int kShared = -1;
 
+  bool operator==(const BatchAxes&) const = default;
   bool AreAllFirst() const;
   // How many rows these inputs hold, or 0 unless all agree and have values.
   int64_t CountRows(std::span<const Tensor> tensors) const;

@@ -299,7 +299,7 @@ ConfigPtr Completed(const ModelConfig& config, const std::string& name,
     whole->mutable_version_policy()->mutable_latest()->set_num_versions(1);
   }
   const bool has_batch = signature.max_batch_size > 0;
-  if (signature.sequencing != nullptr) {
+  if (signature.sequencing != nullptr && !config.has_dynamic_batching()) {
     whole->mutable_sequence_batching()->set_max_sequence_idle_microseconds(
         signature.sequencing->idle_time / std::chrono::microseconds(1));
   } else if (has_batch && is_network) {

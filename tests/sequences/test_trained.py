@@ -1,6 +1,7 @@
 """Trained models with state, against ONNX Runtime and LiteRT."""
 
 import queue
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import onnxruntime
@@ -49,3 +50,21 @@ def test_200_silero_streams_each_get_their_own_answers(start_server, tmp_path):
         ours = [answers.get(timeout=PATIENCE).as_numpy("output") for _ in expected]
     assert np.min(expected) < 0.1 < 0.9 < np.max(expected)
     np.testing.assert_allclose(ours, expected, atol=1e-4)
+
+
+def test_silero_steps_share_a_batch(start_server, tmp_path):
+    """At 16 kHz they need a variant, which the first step compiles."""
+    voice_activity.write_repository(tmp_path, from_wheel("silero_vad.onnx").parent)
+    config = "dynamic_batching { preferred_batch_size: 4 max_queue_delay_microseconds: 500000 }"
+    (tmp_path / voice_activity.MODEL / "config.pbtxt").write_text(config)
+    server = start_server("--model-repository", tmp_path)
+    step = next(voice_activity.steps_of(voice_activity.synthetic_voice()))
+    with connect(server) as client, ThreadPoolExecutor(4) as pool:
+
+        def ask(_):
+            [answer] = client.predict_stream(voice_activity.MODEL, [step])
+            return answer["output"]
+
+        alone = ask(0)
+        np.testing.assert_allclose(list(pool.map(ask, range(4))), [alone] * 4, atol=1e-6)
+    assert server.metric("inferry_batch_size_count") < 5

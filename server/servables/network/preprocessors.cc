@@ -29,7 +29,7 @@ bool MayShareBatches(const NetworkCall& call, const BatchAxes& axes,
                      const std::vector<Tensor>& inputs) {
   const Network& network = call.model.network();
   const int64_t rows = axes.CountRows(inputs);
-  if (rows == 0 || !network.IsCompiledFor(inputs)) return false;
+  if (rows == 0 || !network.CanBatch(inputs)) return false;
   if (network.batchable()) return true;
   // A config's limits and delays count the first axis.
   if (call.signature.limits_batch && !axes.AreAllFirst()) return false;
