@@ -196,7 +196,8 @@ Server::Server(const Limits& limits, Keys keys,
                   {*contexts_, scheduler_, executors_, metrics_, context.name(),
                    options.precision, options.max_picture_pixels,
                    options.picture_limits}),
-      sequences_(budget_),
+      sequences_(budget_,
+                 std::bind_front(&Repository::CountUnloads, &repository_)),
       tasks_(repository_, sequences_, metrics_),
       inference_(tasks_),
       control_(
@@ -312,9 +313,7 @@ absl::Status Server::Listen(const ServerOptions& options) {
 void Server::Sweep() {
   scheduler_.Sweep();
   repository_.Sweep(limits_.max_queue_time);
-  sequences_.Sweep(Clock::now(), [this](const std::string& model) {
-    return repository_.Find(model).ok();
-  });
+  sequences_.Sweep(Clock::now());
   grpc_.Sweep();
   http_.Sweep();
   metrics_http_.Sweep();

@@ -46,6 +46,7 @@ class Crop {
 
   // Anticlockwise.
   void Turn(int quarters) { quarter_turns_ = (quarter_turns_ + quarters) & 3; }
+  int quarter_turns() const { return quarter_turns_; }
   // Once it is turned.
   Size size() const;
 

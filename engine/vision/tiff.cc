@@ -154,8 +154,18 @@ absl::StatusOr<CodecHeader> ReadTiffHeader(absl::string_view encoded) {
   if (samples > kMostSamples ||
       file.Field<uint16_t>(TIFFTAG_SAMPLEFORMAT) == SAMPLEFORMAT_INT)
     return Invalid("its samples are not grey levels or colours");
-  if (file.piece().area() < 1 ||
-      file.piece().area() / 2 > std::max(file.size().area(), kUsualTilePixels))
+  if (file.Field<uint16_t>(TIFFTAG_PHOTOMETRIC) == PHOTOMETRIC_CIELAB)
+    return Invalid("its colours are Lab; save it as RGB");
+  const Size piece = file.piece();
+  const auto covered = [](int side, int step) {
+    return static_cast<double>(CeilDiv(side, step)) * step;
+  };
+  // Every tile is decoded whole, also where it lies outside the picture.
+  const int64_t fair = std::max(file.size().area(), kUsualTilePixels);
+  if (piece.area() < 1 || piece.area() / 2 > fair ||
+      covered(file.size().width, piece.width) *
+              covered(file.size().height, piece.height) >
+          8 * static_cast<double>(fair))
     return Invalid("its tiles are empty, or far larger than the picture");
   // A piece as it is stored, with 16 bits a sample, and its rows as RGBA.
   const CodecHeader header = {

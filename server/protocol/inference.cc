@@ -157,7 +157,7 @@ void InferStep(Sequences& sequences, const ModelPtr& latest,
 
 void Inference::Infer(InferRequest request, Reply<WireTensor> reply) const {
   const absl::StatusOr<ModelPtr> found =
-      tasks_.Find(Task::kPredict, request.common);
+      tasks_.Find(Task::kPredict, request.common, request.sequence);
   if (!found.ok()) return reply(ToProtocolStatus(found.status()));
   if (request.sequence.IsSet())
     return InferStep(tasks_.sequences(), *found, request, std::move(reply));

@@ -54,6 +54,7 @@ struct ModelVersions {
   bool is_wanted = false;
   bool is_asked_for = false;  // By name, and not only as a member.
   std::optional<std::string> config_json;
+  uint64_t unloads = 0;
 
   std::map<int64_t, Version> versions;
   absl::Status error;  // One that no version is to blame for.

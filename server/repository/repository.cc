@@ -373,7 +373,7 @@ void Repository::Drop(const std::string& name, bool with_members) {
   members.merge(model.members_in_use);
   {
     const std::lock_guard lock(mutex_);
-    model = {.claims = model.claims};
+    model = {.claims = model.claims, .unloads = model.unloads + 1};
   }
   for (const std::string& member : members) {
     if (with_members && IsUnneeded(member)) Drop(member, /*with_members=*/true);
@@ -422,6 +422,15 @@ absl::StatusOr<ModelPtr> Repository::FindLoaded(
   const auto found = models_.find(OwnName(name));
   if (found == models_.end()) return UnknownModel(name);
   return found->second.Find(found->first, version);
+}
+
+std::optional<uint64_t> Repository::CountUnloads(
+    const std::string& name) const {
+  const std::lock_guard lock(mutex_);
+  const auto found = models_.find(name);
+  if (found == models_.end() || found->second.Latest() == nullptr)
+    return std::nullopt;
+  return found->second.unloads;
 }
 
 ModelPtr Repository::FindSole(const std::string& name) const {

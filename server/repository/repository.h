@@ -68,6 +68,10 @@ class Repository {
   absl::StatusOr<ModelPtr> Find(const std::string& name,
                                 const std::string& version = "") const;
 
+  // How often the model of this own name has been unloaded. Unset unless it
+  // serves.
+  std::optional<uint64_t> CountUnloads(const std::string& name) const;
+
   // What answers every request for `name`, or with no name every request at
   // all, if that is one version. Else null.
   ModelPtr FindSole(const std::string& name) const;

@@ -15,7 +15,7 @@ Servable::Servable(ServableInfo info, Metrics& metrics)
       own_metrics_(metrics.AddModel(info_.name)) {}
 
 void Servable::Ask(Query query, absl::StatusOr<Inputs> inputs,
-                   const TicketPtr& ticket, Done done) const {
+                   const TicketPtr& ticket, Done done, Finish finish) const {
   const Task task = TaskOf(query);
   ticket->model = name();
   // Start may throw before or after it has handed the request on.
@@ -23,12 +23,17 @@ void Servable::Ask(Query query, absl::StatusOr<Inputs> inputs,
     ModelPtr self;
     TicketPtr ticket;
     Done done;
+    Finish finish;
     std::atomic<bool> is_answered = false;
   };
   const auto counted = [task, asked = std::make_shared<Asked>(
-                                  shared_from_this(), ticket, std::move(done))](
+                                  shared_from_this(), ticket, std::move(done),
+                                  std::move(finish))](
                            absl::StatusOr<Results> results) {
     if (asked->is_answered.exchange(true)) return;
+    if (results.ok() && asked->finish)
+      results =
+          CatchExceptions([&] { return asked->finish(*std::move(results)); });
     const absl::Status status =
         asked->self->Count(task, *asked->ticket, results.status());
     asked->done(status.ok() ? std::move(results) : status);

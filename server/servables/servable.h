@@ -40,6 +40,9 @@ class Servable : public std::enable_shared_from_this<Servable> {
   // Called exactly once: at once, or later on a worker.
   using Done = std::function<void(absl::StatusOr<Results>)>;
 
+  // Changes an answer, or fails it, before it is counted. It may throw.
+  using Finish = std::function<absl::StatusOr<Results>(Results)>;
+
   virtual ~Servable() = default;
 
   const std::string& name() const { return info_.name; }
@@ -74,7 +77,7 @@ class Servable : public std::enable_shared_from_this<Servable> {
   // the request's. The answer is counted, and an error names the model. This
   // version stays loaded until `done` returns.
   void Ask(Query query, absl::StatusOr<Inputs> inputs, const TicketPtr& ticket,
-           Done done) const;
+           Done done, Finish finish = nullptr) const;
 
   // Counts a request that has ended, and names the model in its error.
   absl::Status Count(Task task, Ticket& ticket,

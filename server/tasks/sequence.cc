@@ -97,15 +97,16 @@ void Sequence::RunWaiting() {
     const auto one_has_ended = std::make_shared<std::atomic<bool>>(false);
     absl::StatusOr<Inputs> inputs =
         CatchExceptions([&] { return WithState(step); });
-    model_->Ask(PredictQuery(), std::move(inputs), step.ticket,
-                [self = shared_from_this(), one_has_ended, ticket = step.ticket,
-                 done = std::move(step.done)](absl::StatusOr<Results> made) {
-                  done(CatchExceptions([&]() -> absl::StatusOr<Results> {
-                    RETURN_IF_ERROR(made.status());
-                    return self->KeepState(*std::move(made), ticket->caller);
-                  }));
-                  if (one_has_ended->exchange(true)) self->RunWaiting();
-                });
+    model_->Ask(
+        PredictQuery(), std::move(inputs), step.ticket,
+        [self = shared_from_this(), one_has_ended,
+         done = std::move(step.done)](absl::StatusOr<Results> made) {
+          done(std::move(made));
+          if (one_has_ended->exchange(true)) self->RunWaiting();
+        },
+        [this, &caller = step.ticket->caller](Results made) {
+          return KeepState(std::move(made), caller);
+        });
     if (!one_has_ended->exchange(true)) return;
   }
 }

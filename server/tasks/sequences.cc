@@ -1,6 +1,5 @@
 #include "server/tasks/sequences.h"
 
-#include <set>
 #include <utility>
 #include <vector>
 
@@ -52,7 +51,7 @@ absl::Status HoldStep(const Signature& view, const Inputs& inputs,
 }  // namespace
 
 Sequences::Key Sequences::KeyOf(const Addressed& step) {
-  return {step.mark.id, step.model->name(), step.version, step.ticket->owner};
+  return {step.mark.id, step.model->name(), step.ticket->owner};
 }
 
 bool Sequences::IsOpen(const Addressed& step) const {
@@ -69,9 +68,17 @@ absl::StatusOr<std::shared_ptr<Sequence>> Sequences::Find(
     const Addressed& step) const {
   RETURN_IF_ERROR(CheckId(step.mark.id));
   if (!step.mark.starts) {
+    const std::optional<uint64_t> unloads = count_unloads_(step.model->name());
     const std::lock_guard lock(mutex_);
     if (const auto found = open_.find(KeyOf(step)); found != open_.end()) {
-      if (found->second.sequence != nullptr) return found->second.sequence;
+      const std::shared_ptr<Sequence>& own = found->second.sequence;
+      if (own != nullptr && found->second.unloads == unloads) {
+        const std::string& version = own->model()->version();
+        if (step.version.empty() || step.version == version) return own;
+        return Invalid("this sequence runs on version ", version, ", not ",
+                       Quoted(step.version));
+      }
+      if (!IsStream(step.mark.id)) return NotOpen(step.mark.id);
       return absl::FailedPreconditionError(
           "it was unloaded, and this stream's state with it; open a new "
           "stream");
@@ -91,12 +98,13 @@ absl::StatusOr<std::shared_ptr<Sequence>> Sequences::Begin(
     const Addressed& step) {
   std::optional<uint64_t> number;
   if (const auto* own = std::get_if<uint64_t>(&step.mark.id)) number = *own;
-  if (IsStream(step.mark.id)) number = streams_++ % INT32_MAX + 1;
+  // Far from the numbers that clients count up.
+  if (IsStream(step.mark.id)) number = INT32_MAX - streams_++ % (INT32_MAX / 2);
   ASSIGN_OR_RETURN(const std::shared_ptr<Sequence> sequence,
                    Sequence::Start(step.model, number, budget_));
   const Key key = KeyOf(step);
   // The sequence that this replaces is freed after the lock.
-  Open entry = {sequence, step.ticket->stream};
+  Open entry = {sequence, step.ticket->stream, count_unloads_(key.model)};
   const std::lock_guard lock(mutex_);
   if (open_.size() >= kMostOpen && !open_.contains(key)) {
     return absl::ResourceExhaustedError(absl::StrCat(
@@ -110,6 +118,10 @@ void Sequences::End(const Key& key) {
   decltype(open_)::node_type ended;  // Freed after the lock.
   const std::lock_guard lock(mutex_);
   ended = open_.extract(key);
+}
+
+void Sequences::OnRefused(const Addressed& step) {
+  if (step.mark.starts || step.mark.ends) End(KeyOf(step));
 }
 
 void Sequences::Step(const Addressed& step, Bind bind, Done done) {
@@ -128,8 +140,7 @@ void Sequences::Step(const Addressed& step, Bind bind, Done done) {
     return absl::OkStatus();
   });
   if (!status.ok()) {
-    // Else later steps would go on from a state that was meant to be dropped.
-    if (step.mark.starts || step.mark.ends) End(KeyOf(step));
+    OnRefused(step);
     return done(*model, model->Count(Task::kPredict, *step.ticket, status));
   }
   if (step.mark.ends) End(KeyOf(step));
@@ -140,21 +151,17 @@ void Sequences::Step(const Addressed& step, Bind bind, Done done) {
                     }});
 }
 
-void Sequences::Sweep(Clock::time_point now,
-                      absl::FunctionRef<bool(const std::string&)> is_served) {
-  std::set<std::string> unserved;
-  {
-    const std::lock_guard lock(mutex_);
-    for (const auto& [key, open] : open_) unserved.insert(key.model);
-  }
-  std::erase_if(unserved, is_served);
-
+void Sequences::Sweep(Clock::time_point now) {
   std::vector<std::shared_ptr<Sequence>> ended;  // Freed after the lock.
   const std::lock_guard lock(mutex_);
+  std::map<std::string, std::optional<uint64_t>> unloads_by_model;
   for (auto at = open_.begin(); at != open_.end();) {
-    auto& [sequence, stream, last_active] = at->second;
-    if (unserved.contains(at->first.model))
-      ended.push_back(std::move(sequence));
+    auto& [sequence, stream, unloads, last_active] = at->second;
+    const auto [current, is_new] =
+        unloads_by_model.try_emplace(at->first.model);
+    if (is_new) current->second = count_unloads_(at->first.model);
+    if (!unloads || unloads != current->second)
+      ended.push_back(std::exchange(sequence, nullptr));
     // A stream's entry outlasts its state, or it would start afresh unnoticed.
     bool is_over = IsStream(at->first.id) ? stream.expired() : !sequence;
     if (!IsStream(at->first.id) && !is_over) {
@@ -162,7 +169,7 @@ void Sequences::Sweep(Clock::time_point now,
       is_over = now - last_active >
                 sequence->model()->signature().sequencing->idle_time;
     }
-    if (is_over) ended.push_back(std::move(sequence));
+    if (is_over) ended.push_back(std::exchange(sequence, nullptr));
     at = is_over ? open_.erase(at) : std::next(at);
   }
 }

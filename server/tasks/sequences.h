@@ -10,6 +10,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <variant>
 
@@ -47,17 +48,24 @@ class Sequences {
   };
   using Done = std::function<void(const Servable&, absl::StatusOr<Results>)>;
 
-  explicit Sequences(MemoryBudget& budget) : budget_(budget) {}
+  // As Repository::CountUnloads.
+  using CountUnloads =
+      std::function<std::optional<uint64_t>(const std::string& model)>;
+
+  Sequences(MemoryBudget& budget, CountUnloads count_unloads)
+      : count_unloads_(std::move(count_unloads)), budget_(budget) {}
 
   // It may be, although the version that has replaced its own keeps no state.
   bool IsOpen(const Addressed& step) const;
   // Calls `done` exactly once. The answer has been counted.
   void Step(const Addressed& step, Bind bind, Done done);
+  // For a step that will not run. If it starts or ends its sequence, later ones
+  // must not go on from the state that it was meant to drop.
+  void OnRefused(const Addressed& step);
 
-  // Ends those that have been idle, whose stream is over, or whose model has no
-  // version left. Idle time is measured from call to call.
-  void Sweep(Clock::time_point now,
-             absl::FunctionRef<bool(const std::string& model)> is_served);
+  // Ends those that have been idle, whose stream is over, or whose model has
+  // been unloaded. Idle time is measured from call to call.
+  void Sweep(Clock::time_point now);
 
   size_t size() const;
 
@@ -67,13 +75,13 @@ class Sequences {
 
     SequenceMark::Id id;
     std::string model;
-    std::string version;
     std::string owner;
   };
   struct Open {
     std::shared_ptr<Sequence> sequence;  // Null once its model is unloaded.
     // While this is held, no other stream can get its address.
     std::weak_ptr<const void> stream;
+    std::optional<uint64_t> unloads;  // At its start.
     Clock::time_point last_active;
   };
 
@@ -83,6 +91,7 @@ class Sequences {
   absl::StatusOr<std::shared_ptr<Sequence>> Begin(const Addressed& step);
   void End(const Key& key);
 
+  const CountUnloads count_unloads_;
   StateBudget budget_;
   mutable std::mutex mutex_;
   std::map<Key, Open> open_;

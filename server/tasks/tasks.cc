@@ -20,11 +20,21 @@ absl::Status Tasks::Screen(Task task, const std::string& model,
   return sole->Count(task, *ticket, announcement.status());
 }
 
-absl::StatusOr<ModelPtr> Tasks::Find(Task task, const Request& request) const {
+absl::StatusOr<ModelPtr> Tasks::Find(Task task, const Request& request,
+                                     const SequenceMark& mark) const {
   Ticket& ticket = *request.ticket;
   ticket.announcement = nullptr;
   absl::StatusOr<ModelPtr> model =
       repository_.Find(request.model, request.version);
+  if (mark.IsSet() && !(model.ok() && request.fault.ok())) {
+    if (const auto latest = repository_.Find(request.model); latest.ok()) {
+      const Sequences::Addressed step = {*latest, request.version, mark,
+                                         request.ticket};
+      if (request.fault.ok() && !mark.starts && sequences_.IsOpen(step))
+        return latest;
+      sequences_.OnRefused(step);
+    }
+  }
   // Only a name from the repository may become a label.
   if (model.ok() || absl::IsFailedPrecondition(model.status()))
     ticket.model = request.model;
@@ -40,7 +50,10 @@ absl::StatusOr<ModelPtr> Tasks::Find(Task task, const Request& request) const {
 template <typename Result>
 void Tasks::Ask(Query query, Request request, Reply<Result> reply) const {
   const Task task = TaskOf(query);
-  const absl::StatusOr<ModelPtr> found = Find(task, request);
+  SequenceMark mark;
+  if (task == Task::kPredict && request.ticket->stream != nullptr)
+    mark.id = request.ticket->stream.get();
+  const absl::StatusOr<ModelPtr> found = Find(task, request, mark);
   if (!found.ok()) return reply(found.status());
   const auto bind = [&](const Signature& signature) -> absl::StatusOr<Inputs> {
     if (request.texts) {
@@ -58,10 +71,8 @@ void Tasks::Ask(Query query, Request request, Reply<Result> reply) const {
                          std::get<std::vector<Result>>(*std::move(made))});
   };
   const Servable& model = **found;
-  if (task == Task::kPredict && request.ticket->stream != nullptr) {
-    const Sequences::Addressed step = {*found,
-                                       request.version,
-                                       {request.ticket->stream.get()},
+  if (mark.IsSet()) {
+    const Sequences::Addressed step = {*found, request.version, mark,
                                        request.ticket};
     if (model.signature().sequencing != nullptr || sequences_.IsOpen(step)) {
       return sequences_.Step(

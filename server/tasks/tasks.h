@@ -57,8 +57,9 @@ class Tasks {
                       const TicketPtr& ticket) const;
 
   // The servable to ask. An error is the request's answer, and has been
-  // counted.
-  absl::StatusOr<ModelPtr> Find(Task task, const Request& request) const;
+  // counted. A step of an open sequence may name a version that has gone.
+  absl::StatusOr<ModelPtr> Find(Task task, const Request& request,
+                                const SequenceMark& mark = {}) const;
 
   // Answers with the model's outputs, in its order. For a model with state, the
   // requests of a stream are the steps of one sequence.

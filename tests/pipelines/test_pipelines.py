@@ -48,6 +48,8 @@ PIPELINES = {
     "of-pipeline": [{"model": "boxes", "top_k": 1}, "faces-pixels"],
     "faces-pixels": ["faces", "pixels"],
     "masked": [{"model": "boxes", "top_k": 1}, "turner", "masks"],
+    "turned-nested": [{"model": "boxes", "top_k": 1}, "turner", "faces", "pixels"],
+    "late": ["boxes", "held"],
     "crowd": ["many", "many"],
 }
 
@@ -65,6 +67,9 @@ def write_members(folder):
     models.pixels(folder / "pixels")
     models.pixels(folder / "arcface", 112, preset="arcface", embedder={"normalize": False})
     models.colours(folder / "colours")
+    delay = """max_batch_size: 64
+        dynamic_batching { preferred_batch_size: 64 max_queue_delay_microseconds: 600000000 }"""
+    (models.colours(folder / "held") / "config.pbtxt").write_text(delay)
     models.colours(folder / "turner", ["90", "180", "270"], turn_above=0.9)
     return folder
 
@@ -201,6 +206,13 @@ def test_a_nested_mask_is_turned_back(client, channel):
     assert np.array_equal(inner.mask.to_array(), expected)
 
 
+@pytest.mark.parametrize("channel", range(3))
+def test_an_object_inside_a_turned_one_is_turned_too(client, channel):
+    (face,) = client.detect("turned-nested", tinted(channel))[0].detections
+    upright = np.rot90(cut(tinted(channel), BOXES[0]), channel + 1)
+    assert_shows(face, upright[30:105, 30:105])
+
+
 def test_many_pictures_and_requests_get_their_own_answers(client):
     pictures = [noise(40 + seed, 60, seed=seed) for seed in range(40)]
     alone = [client.detect("crops", picture) for picture in pictures]
@@ -233,6 +245,24 @@ def test_cancelling_ends_the_steps(server):
     wait_until(lambda: server.metric("inferry_requests_total", model="crops") > before)
     assert server.metric("inferry_requests_total", model="crops", code="CANCELLED") == 1
     assert server.metric("inferry_requests_total", model="boxes") - asked < 300
+
+
+def test_cancelling_reaches_a_later_step(server):
+    request = DetectRequest(model="late", images=[encode(PICTURE)])
+    call = ObjectDetectorStub(server.channel).Detect.future(request)
+    wait_until(lambda: server.metric("inferry_queue_depth", model="held") == 1)
+    call.cancel()
+    wait_until(lambda: server.metric("inferry_requests_total", model="held", code="CANCELLED"))
+
+
+def test_a_deadline_reaches_a_later_step(server):
+    """The member would wait for ten minutes for others to share its batch."""
+    before = server.metric("inferry_requests_total", model="held")
+    status, _, _ = exchange(
+        server, "/v1/models/late:detect", encode(PICTURE), {"grpc-timeout": "2S"}
+    )
+    assert status == 503
+    assert server.metric("inferry_requests_total", model="held") == before + 1
 
 
 def test_every_protocol_gives_the_same_json(server, tmp_path):

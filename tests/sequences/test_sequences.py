@@ -7,10 +7,13 @@ import pytest
 from onnx import TensorProto
 
 import inferry
+from inferry.v1.predictor_pb2 import PredictRequest
+from inferry.v1.predictor_pb2_grpc import PredictorStub
+from tests.e2e import wire
 from tests.e2e.generated_models import node, save, value
 from tests.e2e.repositories import EXPLICIT, connect, scaler
 from tests.e2e.server_process import PATIENCE, ServerProcess, run_server, wait_until
-from tests.e2e.triton_calls import PROTOCOLS, Triton
+from tests.e2e.triton_calls import PROTOCOLS, Triton, assert_refused, exchange
 from tests.sequences.models import STATE, history, publish, step
 
 START, END = {"sequence_start": True}, {"sequence_end": True}
@@ -119,6 +122,24 @@ def test_a_step_that_fails_leaves_the_state_and_a_restart_that_fails_does_not(tr
         ask(triton, 3, 9)
 
 
+def test_a_restart_that_cannot_be_read_drops_the_state(server):
+    def send(data, **marks):
+        inputs = [{"name": "x", "datatype": "FP32", "shape": [1, 2], "data": data}]
+        body = {"inputs": inputs, "parameters": {"sequence_id": 10, **marks}}
+        return exchange(server, "/v2/models/digits/infer", body)
+
+    assert send([1, 1], **START)[0] == 200
+    assert send([1, 1, 1], **START)[0] == 400
+    assert_refused(send([3, 3]), 400, "is not open")
+
+
+def test_a_stream_may_name_its_version_or_not(server):
+    inputs = [wire.tensor("x", step(1)["x"])]
+    steps = [PredictRequest(model="digits", model_version=v, inputs=inputs) for v in ("", "1", "")]
+    answers = PredictorStub(server.channel).StreamPredict(iter(steps), timeout=PATIENCE)
+    assert [np.frombuffer(x.outputs[0].data, "f")[0] for x in answers] == [1, 11, 111]
+
+
 def test_clients_are_not_shown_the_state(server, triton):
     metadata = triton.get("model_metadata", "digits")
     assert [[x["name"] for x in metadata[side]] for side in ("inputs", "outputs")] == [["x"], ["y"]]
@@ -189,9 +210,11 @@ def test_a_sequence_keeps_its_version_until_the_model_is_unloaded(start_server, 
             answer = on_stream(2)
             assert (ask(triton, 2, 1), answer["y"][0, 0], answer.model_version) == (12, 12, "1")
             assert [ask(triton, 1, 2, **START), ask(triton, 2, 2)] == [1, 102]
+            assert [ask(triton, 3, 1, model_version="1"), ask(triton, 4, 1)] == [123, 1234]
+            with triton.fails("INVALID_ARGUMENT", "runs on version 1, not '2'"):
+                ask(triton, 5, 1, model_version="2")
 
             client.unload("digits")
-            wait_until(lambda: server.metric("inferry_open_sequences") == 1)
             client.load("digits")
             with triton.fails("INVALID_ARGUMENT", "is not open"):
                 ask(triton, 3, 1)

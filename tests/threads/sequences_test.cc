@@ -71,16 +71,13 @@ class SequencesTest : public ::testing::Test {
     return length;
   }
 
-  void SweepAt(seconds time) {
-    sequences.Sweep(Clock::time_point(time),
-                    [](const std::string&) { return true; });
-  }
+  void SweepAt(seconds time) { sequences.Sweep(Clock::time_point(time)); }
 
   MemoryBudget budget{128 << 20};
   Metrics metrics{"0"};
   const std::shared_ptr<Lengthener> model =
       std::make_shared<Lengthener>(metrics);
-  Sequences sequences{budget};
+  Sequences sequences{budget, [](const std::string&) { return 0; }};
 };
 
 TEST_F(SequencesTest, OnlyAnIdleOneExpires) {

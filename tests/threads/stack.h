@@ -70,7 +70,8 @@ struct Stack {
                                       Precision::kF32,
                                       /*max_picture_pixels=*/1 << 14};
   Repository repository;
-  Sequences sequences{budget};
+  Sequences sequences{budget,
+                      std::bind_front(&Repository::CountUnloads, &repository)};
   const Tasks tasks{repository, sequences, metrics};
 };
 

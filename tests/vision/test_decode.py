@@ -167,6 +167,44 @@ def test_truncated_picture_is_refused(tmp_path, kind, share):
         prepare(tmp_path, FILES[kind][: int(len(FILES[kind]) * share)])
 
 
+def indexed_bmp(header, palette, rows):
+    first_row = 14 + len(header) + len(palette)
+    return b"BM" + struct.pack("<I4xI", first_row + len(rows), first_row) + header + palette + rows
+
+
+@pytest.mark.parametrize("bits", [1, 4, 8])
+def test_a_bmp_with_the_oldest_header(tmp_path, bits):
+    header = struct.pack("<IHHHH", 12, 256 // bits, 8, 1, bits)
+    encoded = indexed_bmp(header, noise(1, 1 << bits).tobytes(), bytes(range(256)))
+    assert (prepare(tmp_path, encoded) == pillow(encoded)).all()
+
+
+@pytest.mark.parametrize("height", [16, -16])
+def test_colours_that_a_bmp_lacks_are_black(tmp_path, height):
+    header = struct.pack("<IiiHH16xII", 40, 16, height, 1, 8, 2, 0)
+    encoded = indexed_bmp(header, bytes([9, 8, 7, 0, 6, 5, 4, 0]), bytes(range(256)))
+    assert (prepare(tmp_path, encoded) == pillow(encoded)).all()
+
+
+def test_tiles_that_lie_mostly_outside_a_tiff_are_refused(tmp_path):
+    width, length, tile = 64, 1 << 20, zlib.compress(bytes(1 << 20))
+    tables = struct.pack(f"<{2 * width}I", *[8] * width, *[len(tile)] * width)
+    at = 8 + len(tile)
+    tags = {256: width, 257: 1, 258: 8, 259: 8, 262: 1, 322: 1, 323: length}
+    fields = [(tag, 4, 1, value) for tag, value in tags.items()]
+    fields += [(324, 4, width, at), (325, 4, width, at + 4 * width)]
+    encoded = b"II*\0" + struct.pack("<I", at + len(tables)) + tile + tables
+    encoded += struct.pack("<H", len(fields))
+    encoded += b"".join(struct.pack("<HHII", *field) for field in fields) + bytes(4)
+    with pytest.raises(RefusedError, match="far larger than the picture"):
+        prepare(tmp_path, encoded)
+
+
+def test_a_tiff_in_lab_colours_is_refused(tmp_path):
+    with pytest.raises(RefusedError, match="save it as RGB"):
+        prepare(tmp_path, encode(Image.new("LAB", (4, 4)), "TIFF"))
+
+
 def test_a_damaged_fax_is_refused(tmp_path):
     fax = FILES["fax"]
     with pytest.raises(RefusedError, match="cannot decode the TIFF"):

@@ -26,12 +26,12 @@ absl::Status ObjectTree::Start(const PipelineMember& first,
                 [&](const Detection& object) { return !filter.Takes(object); });
   if (top_k > 0 && found.size() > top_k) found.resize(top_k);
   for (Detection& object : found)
-    RETURN_IF_ERROR(Plant(std::move(object), kNoParent, first.finds_text));
+    RETURN_IF_ERROR(Plant(std::move(object), kNoParent, first.finds_text, 0));
   return absl::OkStatus();
 }
 
 absl::Status ObjectTree::Plant(Detection found, size_t parent,
-                               bool is_text_region) {
+                               bool is_text_region, int inherited_turns) {
   if (objects_.size() == kMaxPipelineObjects) {
     return absl::ResourceExhaustedError(absl::StrCat(
         "a picture may have ", kMaxPipelineObjects,
@@ -40,9 +40,12 @@ absl::Status ObjectTree::Plant(Detection found, size_t parent,
   std::vector<Detection> nested = std::exchange(found.detections, {});
   bytes_ += BytesOf({&found, 1}) + sizeof(Chosen);
   const size_t own = objects_.size();
-  objects_.push_back({std::move(found), parent, is_text_region});
+  objects_.push_back({.found = std::move(found),
+                      .parent = parent,
+                      .is_text_region = is_text_region,
+                      .inherited_turns = inherited_turns});
   for (Detection& inner : nested)
-    RETURN_IF_ERROR(Plant(std::move(inner), own, false));
+    RETURN_IF_ERROR(Plant(std::move(inner), own, false, inherited_turns));
   return absl::OkStatus();
 }
 
@@ -56,6 +59,7 @@ Crop ObjectTree::CropOf(const Object& object,
   const float margin = member.step->margin;
   Crop crop = found.polygon ? Crop::OfPolygon(picture_, *found.polygon, margin)
                             : Crop::OfBox(picture_, found.box, margin);
+  crop.Turn(object.inherited_turns);
   if (found.polygon && member.takes_lines &&
       crop.size().height >= kUprightLineAspect * crop.size().width)
     crop.Turn(1);
@@ -109,7 +113,8 @@ absl::Status ObjectTree::AddAnswer(const PipelineMember& member,
   }
   for (Detection& found : inside.detections) {
     RETURN_IF_ERROR(chosen.crop.MapToSource(found));
-    RETURN_IF_ERROR(Plant(std::move(found), chosen.object, member.finds_text));
+    RETURN_IF_ERROR(Plant(std::move(found), chosen.object, member.finds_text,
+                          chosen.crop.quarter_turns()));
   }
   return absl::OkStatus();
 }

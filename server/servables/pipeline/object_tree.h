@@ -42,6 +42,7 @@ class ObjectTree {
     size_t parent;
     bool is_text_region = false;
     bool is_dropped = false;
+    int inherited_turns = 0;  // Of the crop that it was found in.
     int quarter_turns = 0;
   };
   struct Chosen {
@@ -49,7 +50,8 @@ class ObjectTree {
     Crop crop;
   };
 
-  absl::Status Plant(Detection found, size_t parent, bool is_text_region);
+  absl::Status Plant(Detection found, size_t parent, bool is_text_region,
+                     int inherited_turns);
   Crop CropOf(const Object& object, const PipelineMember& member) const;
   absl::Status AddAnswer(const PipelineMember& member, const Chosen& chosen,
                          Detections inside);
