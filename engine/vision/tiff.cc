@@ -5,6 +5,7 @@
 #include <cstdarg>
 #include <cstdio>
 #include <memory>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -168,7 +169,7 @@ absl::StatusOr<CodecHeader> ReadTiffHeader(absl::string_view encoded) {
           8 * static_cast<double>(fair))
     return Invalid("its tiles are empty, or far larger than the picture");
   // A piece as it is stored, with 16 bits a sample, and its rows as RGBA.
-  const CodecHeader header = {
+  CodecHeader header = {
       .size = file.size(),
       .orientation = std::clamp<int>(file.Field<uint16_t>(TIFFTAG_ORIENTATION),
                                      ORIENTATION_TOPLEFT, ORIENTATION_LEFTBOT),

@@ -39,6 +39,7 @@ struct Sequencing {
 inline const Signature& ShownView(const Signature& signature) {
   return signature.sequencing ? signature.sequencing->step_view : signature;
 }
+const Signature& ShownView(Signature&&) = delete;
 
 }  // namespace inferry
 

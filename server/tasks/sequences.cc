@@ -100,7 +100,7 @@ absl::StatusOr<std::shared_ptr<Sequence>> Sequences::Begin(
   if (const auto* own = std::get_if<uint64_t>(&step.mark.id)) number = *own;
   // Far from the numbers that clients count up.
   if (IsStream(step.mark.id)) number = INT32_MAX - streams_++ % (INT32_MAX / 2);
-  ASSIGN_OR_RETURN(const std::shared_ptr<Sequence> sequence,
+  ASSIGN_OR_RETURN(std::shared_ptr<Sequence> sequence,
                    Sequence::Start(step.model, number, budget_));
   const Key key = KeyOf(step);
   // The sequence that this replaces is freed after the lock.

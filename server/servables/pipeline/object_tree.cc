@@ -139,12 +139,13 @@ absl::Status ObjectTree::AddAnswer(const PipelineMember& /*member*/,
 
 std::vector<Detection> ObjectTree::Finish() && {
   std::vector<Detection> top;
-  for (auto object = objects_.rbegin(); object != objects_.rend(); ++object) {
-    if (object->is_dropped) continue;
-    std::ranges::reverse(object->found.detections);
-    (object->parent == kNoParent ? top
-                                 : objects_[object->parent].found.detections)
-        .push_back(std::move(object->found));
+  for (size_t i = objects_.size(); i-- > 0;) {
+    Object& object = objects_[i];
+    if (object.is_dropped) continue;
+    std::ranges::reverse(object.found.detections);
+    (object.parent == kNoParent ? top
+                                : objects_[object.parent].found.detections)
+        .push_back(std::move(object.found));
   }
   std::ranges::reverse(top);
   return top;
