@@ -7,7 +7,6 @@
 #include "engine/base/file.h"
 #include "engine/base/status.h"
 #include "engine/model/labels.h"
-#include "inference/model_config.pb.h"
 #include "server/base/text.h"
 #include "server/servables/row_axis.h"
 #include "server/servables/sequencing.h"
@@ -29,8 +28,6 @@ constexpr std::array kDataTypes = {
     inference::TYPE_INT32,  inference::TYPE_INT64,  inference::TYPE_UINT8,
     inference::TYPE_UINT16, inference::TYPE_UINT32, inference::TYPE_UINT64,
     inference::TYPE_BOOL};
-
-DataType DataTypeOf(DType dtype) { return kDataTypes[static_cast<int>(dtype)]; }
 
 bool AllStartOpen(const Descs& descs) {
   return !descs.empty() && std::ranges::all_of(descs, [](const DataDesc& desc) {
@@ -83,11 +80,8 @@ absl::StatusOr<WirePort> Fit(const Stated& stated, const DataDesc& desc,
                    .is_bytes = stated.data_type() == inference::TYPE_STRING,
                    .shape = {stated.dims().begin(), stated.dims().end()}};
   if (port.is_bytes ? !fitting.takes_pictures
-                    : stated.data_type() != inference::TYPE_INVALID &&
-                          stated.data_type() != DataTypeOf(desc.dtype)) {
-    return Invalid("it is ", inference::DataType_Name(stated.data_type()),
-                   ", but the model's is ",
-                   inference::DataType_Name(DataTypeOf(desc.dtype)));
+                    : stated.data_type() != inference::TYPE_INVALID) {
+    RETURN_IF_ERROR(CheckDataType(stated.data_type(), desc.dtype));
   }
   if (port.shape.empty() && !stated.has_reshape()) {
     WirePort declared = DeclaredPort(desc, fitting.max_batch_size);
@@ -187,8 +181,7 @@ Stated& Complete(const WirePort& port, bool has_batch,
       all, [&](const Stated& stated) { return stated.name() == port.name; });
   Stated& stated = found != all.end() ? *found : *all.Add();
   stated.set_name(port.name);
-  stated.set_data_type(port.is_bytes ? inference::TYPE_STRING
-                                     : DataTypeOf(port.dtype));
+  stated.set_data_type(DataTypeOf(port));
   stated.mutable_dims()->Assign(
       port.shape.begin() + (has_batch && !port.shape.empty() ? 1 : 0),
       port.shape.end());
@@ -196,6 +189,18 @@ Stated& Complete(const WirePort& port, bool has_batch,
 }
 
 }  // namespace
+
+DataType DataTypeOf(const WirePort& port) {
+  return port.is_bytes ? inference::TYPE_STRING
+                       : kDataTypes[static_cast<int>(port.dtype)];
+}
+
+absl::Status CheckDataType(DataType stated, DType dtype) {
+  const DataType own = kDataTypes[static_cast<int>(dtype)];
+  if (stated == own) return absl::OkStatus();
+  return Invalid("it is ", inference::DataType_Name(stated),
+                 ", but the model's is ", inference::DataType_Name(own));
+}
 
 absl::Status AddPorts(const ModelConfig& config, const std::string& folder,
                       const Model& model, Signature& signature) {

@@ -8,10 +8,15 @@
 
 #include "absl/status/statusor.h"
 #include "engine/model/model.h"
+#include "inference/model_config.pb.h"
 #include "server/repository/triton_config.h"
 #include "server/servables/signature.h"
 
 namespace inferry {
+
+inference::DataType DataTypeOf(const WirePort& port);
+// Fails, naming both, unless a config's type is the model's.
+absl::Status CheckDataType(inference::DataType stated, DType dtype);
 
 // Adds the ports to a signature that has the model's view. Label files are read
 // from `folder`. Fails where the config and the model disagree.

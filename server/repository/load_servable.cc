@@ -65,15 +65,13 @@ absl::Status CheckTextPort(const Stated& stated, const WirePort& port,
                            bool has_batch) {
   Shape shape(stated.dims().begin(), stated.dims().end());
   if (has_batch) shape.insert(shape.begin(), kOpenSize);
-  const std::string type =
-      port.is_bytes ? "TYPE_STRING"
-                    : absl::StrCat("TYPE_", DatatypeName(port.type()));
-  if (inference::DataType_Name(stated.data_type()) == type &&
-      Fits(port.shape, shape) && !stated.has_reshape())
+  const inference::DataType type = DataTypeOf(port);
+  if (stated.data_type() == type && Fits(port.shape, shape) &&
+      !stated.has_reshape())
     return absl::OkStatus();
-  return Invalid("the config must state ", Quoted(port.name), " as ", type,
-                 " of shape ", ToString(port.shape),
-                 ", where the first axis is the batch");
+  return Invalid("the config must state ", Quoted(port.name), " as ",
+                 inference::DataType_Name(type), " of shape ",
+                 ToString(port.shape), ", where the first axis is the batch");
 }
 
 // A packed encoder's own tensors would be of no use to a client.

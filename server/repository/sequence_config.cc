@@ -12,6 +12,7 @@
 #include "engine/tensor/convert.h"
 #include "inference/model_config.pb.h"
 #include "server/base/text.h"
+#include "server/repository/configured_signature.h"
 #include "server/servables/sequencing.h"
 
 namespace inferry {
@@ -49,15 +50,9 @@ absl::Status AddTritonState(const SequenceBatching::State& stated,
   ASSIGN_OR_RETURN(state.output, FindTensor(model.outputs, stated.output_name(),
                                             "output_name"));
   const DType dtype = model.inputs[state.input].dtype;
-  const auto check_type = [&](inference::DataType type) {
-    const std::string own = absl::StrCat("TYPE_", DatatypeName(dtype));
-    const std::string& name = inference::DataType_Name(type);
-    return name == own ? absl::OkStatus()
-                       : Invalid("it is ", name, ", but the model's is ", own);
-  };
-  RETURN_IF_ERROR(check_type(stated.data_type()));
+  RETURN_IF_ERROR(CheckDataType(stated.data_type(), dtype));
   for (const auto& first : stated.initial_state())
-    RETURN_IF_ERROR(check_type(first.data_type()));
+    RETURN_IF_ERROR(CheckDataType(first.data_type(), dtype));
   ASSIGN_OR_RETURN(state.initial, FirstState(stated, dtype, has_batch, folder));
   return AddState(std::move(state), model);
 }
@@ -200,8 +195,7 @@ absl::Status AddSequencing(const inference::ModelConfig& config,
   if (signature.refusal.ok()) {
     signature.refusal = Invalid(
         "it keeps state from step to step, so send tensors on a stream, or "
-        "with "
-        "the parameters `sequence_id` and, at first, `sequence_start`");
+        "with the parameters `sequence_id` and, at first, `sequence_start`");
   }
   signature.sequencing = std::make_shared<Sequencing>(std::move(sequencing));
   return absl::OkStatus();

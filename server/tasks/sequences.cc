@@ -29,8 +29,7 @@ absl::Status NotOpen(const SequenceMark::Id& id) {
       "sequence ",
       text != nullptr ? Quoted(*text) : absl::StrCat(std::get<uint64_t>(id)),
       " is not open: it has ended, has been idle too long, or was never "
-      "started "
-      "on this server. Start one with `sequence_start`");
+      "started on this server. Start one with `sequence_start`");
 }
 
 // A step that waits holds its tensors meanwhile.
@@ -87,8 +86,7 @@ absl::StatusOr<std::shared_ptr<Sequence>> Sequences::Find(
   if (step.model->signature().sequencing == nullptr) {
     return Invalid(
         "it keeps no state, so a request may have no `sequence_id`; see "
-        "`state` "
-        "in inferry.json");
+        "`state` in inferry.json");
   }
   if (step.mark.starts || IsStream(step.mark.id)) return nullptr;
   return NotOpen(step.mark.id);
