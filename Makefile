@@ -74,8 +74,9 @@ format: $(VENV) ## Format the C++, Java and Python code in place
 demo: build $(VENV) ## Detect, classify, embed and rerank with four Hugging Face models
 	$(VENV_PYTHON) -m scripts.demo
 
-example: build $(VENV) ## Run one of examples/; NAME=ocr, detect-then-classify or voice-activity, and perhaps FILE=...
-	$(VENV_PYTHON) -m $(if $(filter voice-activity,$(NAME)),scripts.voice_activity,scripts.example $(NAME)) $(if $(FILE),"$(FILE)")
+example: build $(VENV) ## Run one of examples/; NAME=ocr, face-matching, detect-then-classify or voice-activity, and perhaps FILE=...
+	$(VENV_PYTHON) -m $(if $(filter face-matching voice-activity,$(NAME)),scripts.$(subst -,_,$(NAME)),scripts.example $(NAME)) \
+	  $(if $(FILE),"$(FILE)") $(if $(OTHER),"$(OTHER)")
 
 screenshot: build $(VENV) ## Take the README's picture of the console; MODELS=... names the models
 	@$(INSTALL) browser
