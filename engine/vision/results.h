@@ -23,6 +23,12 @@ struct LineOfText {
   float probability = 0;  // The mean over its characters.
 };
 
+// The anticlockwise quarter turns that set an object upright.
+struct ObjectTurns {
+  int inherited = 0;  // Of the crops that it was found in.
+  int own = 0;        // By its classifiers.
+};
+
 // All places are in pixels of the upright picture.
 struct Detection {
   int class_id = 0;
@@ -40,6 +46,7 @@ struct Detection {
   std::vector<ClassScore> classes;
   std::vector<float> embedding;
   std::vector<Detection> detections;
+  ObjectTurns turns;  // For the steps of an outer pipeline; in no reply.
 };
 
 struct DetectOptions {

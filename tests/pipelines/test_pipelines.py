@@ -49,6 +49,10 @@ PIPELINES = {
     "faces-pixels": ["faces", "pixels"],
     "masked": [{"model": "boxes", "top_k": 1}, "turner", "masks"],
     "turned-nested": [{"model": "boxes", "top_k": 1}, "turner", "faces", "pixels"],
+    "boxes-turner": ["boxes", "turner"],
+    "turned-inside": ["boxes-turner", "pixels"],
+    "faces-in-turned": [{"model": "boxes", "top_k": 1}, "turner", "faces"],
+    "turned-nested-inside": ["faces-in-turned", "pixels"],
     "late": ["boxes", "held"],
     "crowd": ["many", "many"],
 }
@@ -176,9 +180,10 @@ def test_a_face_is_aligned(client):
 
 
 @pytest.mark.parametrize("channel", range(3))
-def test_a_classifier_turns_the_crop(client, channel):
+@pytest.mark.parametrize("name", ["turned", "turned-inside"])
+def test_a_classifier_turns_the_crop(client, name, channel):
     picture = tinted(channel)
-    found = client.detect("turned", picture)[1]
+    found = client.detect(name, picture)[1]
     assert found.classes[0].class_name == str(90 * (channel + 1))
     assert_shows(found, np.ascontiguousarray(np.rot90(cut(picture, BOXES[1]), channel + 1)))
 
@@ -207,8 +212,9 @@ def test_a_nested_mask_is_turned_back(client, channel):
 
 
 @pytest.mark.parametrize("channel", range(3))
-def test_an_object_inside_a_turned_one_is_turned_too(client, channel):
-    (face,) = client.detect("turned-nested", tinted(channel))[0].detections
+@pytest.mark.parametrize("name", ["turned-nested", "turned-nested-inside"])
+def test_an_object_inside_a_turned_one_is_turned_too(client, name, channel):
+    (face,) = client.detect(name, tinted(channel))[0].detections
     upright = np.rot90(cut(tinted(channel), BOXES[0]), channel + 1)
     assert_shows(face, upright[30:105, 30:105])
 

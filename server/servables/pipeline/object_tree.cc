@@ -39,11 +39,11 @@ absl::Status ObjectTree::Plant(Detection found, size_t parent,
   }
   std::vector<Detection> nested = std::exchange(found.detections, {});
   bytes_ += BytesOf({&found, 1}) + sizeof(Chosen);
+  found.turns.inherited += inherited_turns;
   const size_t own = objects_.size();
   objects_.push_back({.found = std::move(found),
                       .parent = parent,
-                      .is_text_region = is_text_region,
-                      .inherited_turns = inherited_turns});
+                      .is_text_region = is_text_region});
   for (Detection& inner : nested)
     RETURN_IF_ERROR(Plant(std::move(inner), own, false, inherited_turns));
   return absl::OkStatus();
@@ -59,11 +59,11 @@ Crop ObjectTree::CropOf(const Object& object,
   const float margin = member.step->margin;
   Crop crop = found.polygon ? Crop::OfPolygon(picture_, *found.polygon, margin)
                             : Crop::OfBox(picture_, found.box, margin);
-  crop.Turn(object.inherited_turns);
+  crop.Turn(found.turns.inherited);
   if (found.polygon && member.takes_lines &&
       crop.size().height >= kUprightLineAspect * crop.size().width)
     crop.Turn(1);
-  crop.Turn(object.quarter_turns);
+  crop.Turn(found.turns.own);
   return crop;
 }
 
@@ -124,7 +124,7 @@ absl::Status ObjectTree::AddAnswer(const PipelineMember& member,
   Object& object = objects_[chosen.object];
   if (member.turner != nullptr && !classes.empty() &&
       classes[0].probability > member.turner->turn_above)
-    object.quarter_turns += member.turner->quarter_turns[classes[0].class_id];
+    object.found.turns.own += member.turner->quarter_turns[classes[0].class_id];
   bytes_ += std::span(classes).size_bytes();
   std::ranges::move(classes, std::back_inserter(object.found.classes));
   return absl::OkStatus();

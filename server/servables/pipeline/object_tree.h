@@ -42,8 +42,6 @@ class ObjectTree {
     size_t parent;
     bool is_text_region = false;
     bool is_dropped = false;
-    int inherited_turns = 0;  // Of the crop that it was found in.
-    int quarter_turns = 0;
   };
   struct Chosen {
     size_t object;
