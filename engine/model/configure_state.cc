@@ -5,6 +5,7 @@
 
 #include "engine/base/status.h"
 #include "engine/model/config.pb.h"
+#include "engine/tensor/shape_pattern.h"
 
 namespace inferry {
 namespace {
@@ -33,12 +34,6 @@ absl::Status AddStated(const config::State& stated, Model& model) {
   ASSIGN_OR_RETURN(Shape shape, FirstShape(stated, input));
   ASSIGN_OR_RETURN(state.initial, ZeroState(input.dtype, std::move(shape)));
   return AddState(std::move(state), model);
-}
-
-bool MayBeEqual(const Shape& a, const Shape& b) {
-  return std::ranges::equal(a, b, [](int64_t x, int64_t y) {
-    return x == y || x == kOpenSize || y == kOpenSize;
-  });
 }
 
 }  // namespace

@@ -23,18 +23,10 @@
 #include "engine/runtime/probe_budget.h"
 #include "engine/runtime/variants.h"
 #include "engine/runtime/warm_up.h"
+#include "engine/tensor/shape_pattern.h"
 
 namespace inferry {
 namespace {
-
-bool Fits(const Tensor& tensor, const DataDesc& desc) {
-  return tensor.dtype() == desc.dtype &&
-         std::equal(tensor.shape().begin(), tensor.shape().end(),
-                    desc.shape.begin(), desc.shape.end(),
-                    [](int64_t size, int64_t wanted) {
-                      return wanted == kOpenSize || size == wanted;
-                    });
-}
 
 bool IsHalf(Precision precision) {
   return precision == Precision::kF16 || precision == Precision::kBF16;
@@ -54,7 +46,9 @@ absl::StatusOr<Program> CompileForHost(const Graph& graph,
       cpu::MakeBackend(is_native ? TypeOfHalf(precision) : DType::kF32),
       reference::MakeBackend()};
   ASSIGN_OR_RETURN(Program program, Compile(graph, backends));
-  if (!is_native) {
+  if (is_native) {
+    program.precision = precision;
+  } else {
     program.warning = absl::StrCat(
         "precision ", NameOf(precision), " needs ",
         precision == Precision::kF16 ? "a processor with AMX-FP16, and oneDNN 3"
@@ -149,6 +143,7 @@ absl::StatusOr<Program> Network::CompileForDevice(
                    Compile(*graph, context_.backends(),
                            gpu::MakeBackend(gpu, precision).get()));
   RETURN_IF_ERROR(MoveToDevice(program, gpu, precision));
+  program.precision = precision;
   if (options.byte_input && !has_variants() &&
       AcceptBytes(program, *options.byte_input)) {
     byte_input_ = options.byte_input->input;
@@ -174,7 +169,8 @@ absl::Status Network::CheckInputs(std::span<const Tensor> inputs) const {
   // Where each open size was first seen: the input and its size.
   std::unordered_map<SymbolId, std::pair<size_t, int64_t>> seen;
   for (size_t i = 0; i < inputs.size(); ++i) {
-    if (!Fits(inputs[i], inputs_[i])) {
+    if (inputs[i].dtype() != inputs_[i].dtype ||
+        !Fits(inputs[i].shape(), inputs_[i].shape)) {
       return Invalid("input \"", inputs_[i].name, "\" must be ",
                      TypeString(inputs_[i]), ", got ", TypeString(inputs[i]));
     }
@@ -251,6 +247,8 @@ absl::StatusOr<std::vector<Tensor>> Network::Run(
   if (!outputs.ok()) RETURN_IF_ERROR(Checkpoint());
   return outputs;
 }
+
+Precision Network::precision() const { return program_->precision; }
 
 std::vector<StepReport> Network::steps() const {
   return ReportSteps(*program_);

@@ -60,6 +60,8 @@ class Network {
   ~Network();
 
   const Context& context() const { return context_; }
+  // The one that was asked for, or f32 where the context lacks that.
+  Precision precision() const;
 
   // In the model's order. The sizes on batch_axes() are open even if
   // its file fixed them at 1.

@@ -16,6 +16,7 @@
 #include "engine/backends/backend.h"
 #include "engine/graph/graph.h"
 #include "engine/runtime/report.h"
+#include "engine/tensor/precision.h"
 
 namespace inferry {
 
@@ -69,6 +70,7 @@ struct Program {
   // By value id. Those that the host reads, and that no kernel has taken in.
   std::unordered_map<int, Tensor> constants;
   size_t weight_bytes = 0;
+  Precision precision = Precision::kF32;
   // Why it does not compute in the precision that was asked for.
   std::optional<std::string> warning;
 };

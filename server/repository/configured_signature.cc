@@ -4,6 +4,7 @@
 #include <array>
 #include <utility>
 
+#include "absl/functional/function_ref.h"
 #include "engine/base/file.h"
 #include "engine/base/status.h"
 #include "engine/model/labels.h"
@@ -55,7 +56,7 @@ absl::StatusOr<Shape> RunsOf(const Shape& shape) {
 struct Fitting {
   int64_t max_batch_size;
   bool checks_shape;  // A model that specialises takes other ranks too.
-  bool takes_pictures;
+  bool takes_bytes;
 };
 
 bool IsScalar(const DataDesc& desc, int64_t max_batch_size) {
@@ -79,7 +80,7 @@ absl::StatusOr<WirePort> Fit(const Stated& stated, const DataDesc& desc,
                    .dtype = desc.dtype,
                    .is_bytes = stated.data_type() == inference::TYPE_STRING,
                    .shape = {stated.dims().begin(), stated.dims().end()}};
-  if (port.is_bytes ? !fitting.takes_pictures
+  if (port.is_bytes ? !fitting.takes_bytes
                     : stated.data_type() != inference::TYPE_INVALID) {
     RETURN_IF_ERROR(CheckDataType(stated.data_type(), desc.dtype));
   }
@@ -109,11 +110,8 @@ absl::StatusOr<WirePort> Fit(const Stated& stated, const DataDesc& desc,
                  (desc.shape[0] == kOpenSize ||
                   (desc.shape[0] == 1 && fitting.max_batch_size == 1));
   }
-  const auto agree = [](int64_t a, int64_t b) {
-    return a == b || a == kOpenSize || b == kOpenSize;
-  };
   if (port.is_bytes || !fitting.checks_shape ||
-      (batch_fits && std::ranges::equal(view, desc.shape, agree))) {
+      (batch_fits && MayBeEqual(view, desc.shape))) {
     return port;
   }
   return Invalid("with max_batch_size ", fitting.max_batch_size, " it is ",
@@ -128,8 +126,9 @@ absl::StatusOr<std::vector<std::string>> LabelsIn(const std::string& folder,
 
 template <typename Stated>
 absl::Status FitAll(const google::protobuf::RepeatedPtrField<Stated>& all,
-                    const char* role, const Descs& descs, int picture_input,
-                    Fitting fitting, std::vector<WirePort>& ports) {
+                    const char* role, const Descs& descs,
+                    absl::FunctionRef<bool(int)> takes_bytes, Fitting fitting,
+                    std::vector<WirePort>& ports) {
   for (const Stated& stated : all) {
     const std::string where = absl::StrCat(role, " ", Quoted(stated.name()));
     const auto desc = std::ranges::find(descs, stated.name(), &DataDesc::name);
@@ -139,7 +138,7 @@ absl::Status FitAll(const google::protobuf::RepeatedPtrField<Stated>& all,
     if (std::ranges::count(ports, stated.name(), &WirePort::name) > 0) {
       return Invalid(where, " is listed twice");
     }
-    fitting.takes_pictures = desc - descs.begin() == picture_input;
+    fitting.takes_bytes = takes_bytes(static_cast<int>(desc - descs.begin()));
     ASSIGN_OR_RETURN(ports.emplace_back(),
                      Annotate(Fit(stated, *desc, fitting), where));
   }
@@ -217,16 +216,20 @@ absl::Status AddPorts(const ModelConfig& config, const std::string& folder,
     signature.max_batch_size = kUnstatedMaxBatchSize;
   }
   Fitting fitting = {signature.max_batch_size, !signature.input_ranks_vary};
-  RETURN_IF_ERROR(FitAll(config.input(), "input", inputs,
-                         signature.picture_input, fitting, signature.inputs));
+  const auto may_be_bytes = [&](int input) {
+    return config.has_ensemble_scheduling() || input == signature.picture_input;
+  };
+  RETURN_IF_ERROR(FitAll(config.input(), "input", inputs, may_be_bytes, fitting,
+                         signature.inputs));
   if (ranks_vary) fitting.checks_shape = false;
   const auto as_answered = [&](Descs descs) {
     if (!ranks_vary || !signature.limits_batch) return descs;
     for (DataDesc& desc : descs) desc.shape = WithRowAxis(desc.shape);
     return descs;
   };
-  RETURN_IF_ERROR(FitAll(config.output(), "output", as_answered(outputs), -1,
-                         fitting, signature.outputs));
+  RETURN_IF_ERROR(FitAll(
+      config.output(), "output", as_answered(outputs),
+      [](int) { return false; }, fitting, signature.outputs));
 
   const auto unstated = [&](const DataDesc& declared) {
     WirePort port = DeclaredPort(declared, signature.max_batch_size);
@@ -275,12 +278,7 @@ absl::StatusOr<Signature> EnsembleSignature(const ModelConfig& config,
                              "this ensemble has no TYPE_STRING input")};
   for (const inference::ModelInput& input : config.input()) {
     const bool is_bytes = input.data_type() == inference::TYPE_STRING;
-    if (is_bytes && signature.picture_refusal.ok()) {
-      return Unsupported(
-          "input ", Quoted(input.name()),
-          " is a second of TYPE_STRING; only one may hold pictures or texts");
-    }
-    if (is_bytes) {
+    if (is_bytes && signature.picture_input < 0) {
       signature.picture_input =
           static_cast<int>(signature.filled_by_picture.size());
       signature.picture_refusal = absl::OkStatus();

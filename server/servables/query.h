@@ -6,6 +6,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
@@ -97,6 +98,8 @@ struct Inputs {
   std::vector<Crop> crops;                   // In their place, from a pipeline.
   std::optional<TextBatch> texts;            // In place of all those.
   std::vector<PreparedText> prepared_texts;  // A servable adds these.
+  // An ensemble's inputs of BYTES after the first, which is `pictures`.
+  std::map<std::string, std::vector<std::string>> more_strings;
 };
 
 struct NamedTensor {

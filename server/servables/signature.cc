@@ -115,7 +115,7 @@ absl::Status CheckPictures(const Signature& signature, const WirePort& port,
     return refuse(" is BYTES, which are read as pictures: ",
                   signature.picture_refusal.message());
   }
-  if (!signature.TakesPictures(port)) {
+  if (!port.is_bytes && !signature.TakesPictures(port)) {
     return refuse(" is BYTES, but only ",
                   Quoted(signature.model_inputs[signature.picture_input].name),
                   " takes pictures");
@@ -125,12 +125,6 @@ absl::Status CheckPictures(const Signature& signature, const WirePort& port,
 }
 
 }  // namespace
-
-bool Fits(const Shape& shape, const Shape& pattern) {
-  return std::ranges::equal(shape, pattern, [](int64_t size, int64_t wanted) {
-    return wanted == kOpenSize || size == wanted;
-  });
-}
 
 const WirePort* Signature::FindInput(const std::string& name) const {
   return Named(inputs, name);
@@ -203,14 +197,16 @@ absl::StatusOr<Inputs> Signature::BindPorts(
   }
   std::vector<NamedTensor> tensors;
   std::vector<std::string> pictures;
+  std::map<std::string, std::vector<std::string>> more_strings;
   for (WireTensor& input : given) {
     const WirePort* const port = FindInput(input.name);
     if (port == nullptr) return CheckInput(input.name);
     if (auto* const strings = std::get_if<Strings>(&input.value)) {
       RETURN_IF_ERROR(CheckPictures(*this, *port, *strings));
-      if (!pictures.empty())
+      auto& place = TakesPictures(*port) ? pictures : more_strings[input.name];
+      if (!place.empty())
         return Invalid("input ", Quoted(input.name), " is given twice");
-      pictures = std::move(strings->elements);
+      place = std::move(strings->elements);
       continue;
     }
     const Tensor& tensor = std::get<Tensor>(input.value);
@@ -223,7 +219,10 @@ absl::StatusOr<Inputs> Signature::BindPorts(
     tensors.push_back({input.name, std::move(fitted)});
   }
   if (limits_batch) RETURN_IF_ERROR(CheckEqualBatches(given));
-  return Bind(Task::kPredict, std::move(tensors), std::move(pictures));
+  ASSIGN_OR_RETURN(Inputs bound, Bind(Task::kPredict, std::move(tensors),
+                                      std::move(pictures)));
+  bound.more_strings = std::move(more_strings);
+  return bound;
 }
 
 absl::StatusOr<Inputs> Signature::BindTexts(TextBatch texts) const {

@@ -16,6 +16,7 @@
 #include "absl/status/statusor.h"
 #include "engine/model/specs.h"
 #include "engine/tensor/data_desc.h"
+#include "engine/tensor/shape_pattern.h"
 #include "server/servables/query.h"
 #include "server/servables/wire_value.h"
 
@@ -38,9 +39,6 @@ struct WirePort {
   bool is_scalar = false;
   std::vector<std::string> labels;  // An output's. Valid UTF-8; may be empty.
 };
-
-// Whether `shape` has the sizes that `pattern` does not leave open.
-bool Fits(const Shape& shape, const Shape& pattern);
 
 // A plain value; its methods are thread-safe. Its text is valid UTF-8.
 struct Signature {

@@ -206,6 +206,40 @@ def test_an_ensemble_passes_texts_to_an_encoder_or_an_export(start_server, tmp_p
     )
 
 
+def write_pair_ensemble(folder, member, ports):
+    (folder / "1").mkdir(parents=True)
+    inputs = zip(ports, "QD", strict=False)
+    maps = " ".join(f'input_map {{ key: "{port}" value: "{own}" }}' for port, own in inputs)
+    (folder / "config.pbtxt").write_text(f"""
+        platform: "ensemble" max_batch_size: 16
+        input {{ name: "Q" data_type: TYPE_STRING dims: 1 }}
+        input {{ name: "D" data_type: TYPE_STRING dims: 1 }}
+        output {{ name: "scores" data_type: TYPE_FP32 dims: 1 }}
+        ensemble_scheduling {{ step {{ model_name: "{member}" model_version: -1 {maps}
+          output_map {{ key: "scores" value: "scores" }} }} }}""")
+
+
+def test_an_ensemble_passes_pairs_to_a_reranker(start_server, tmp_path):
+    models = tmp_path / "models"
+    cases.write_model("reranker", models / "reranker")
+    write_pair_ensemble(models / "inner", "reranker", ["text", "text_pair"])
+    write_pair_ensemble(models / "outer", "inner", ["Q", "D"])
+    write_pair_ensemble(models / "half", "inner", ["Q"])
+    server = start_server("--model-repository", models)
+    assert "its input 'D' is not in the input_map" in server.log()
+    queries = [cases.QUERY] * len(cases.TEXTS)
+    for name in ("inner", "outer"):
+        scores = infer_texts(server, name, D=cases.TEXTS, Q=queries).as_numpy("scores")
+        assert_close(scores[:, 0], cases.expected("reranker")["rerank"])
+    for given, fault in [
+        ({"Q": ["a"]}, "'D' is missing"),
+        ({"D": ["a"]}, "'Q' is missing"),
+        ({"Q": ["a"], "D": ["a", "b"]}, "has a batch of 2"),
+    ]:
+        with pytest.raises(InferenceServerException, match=fault):
+            infer_texts(server, "inner", **given)
+
+
 def test_a_triton_config_must_fit_the_text_ports(start_server, tmp_path):
     models = tmp_path / "models"
     for name, port in {

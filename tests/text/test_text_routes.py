@@ -156,6 +156,7 @@ def test_a_model_need_be_named_only_where_several_could_answer(
         {"embedding": {"pooling": "mean"}},
         128,
     )
+    assert info["model_dtype"] == "float32"
     assert http_get(server.http_address, "/health")[0] == 200
     status, _, reply = post(text_server, "/embed", {"inputs": "a"})
     assert status == 422

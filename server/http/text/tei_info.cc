@@ -11,6 +11,11 @@
 namespace inferry {
 namespace {
 
+const char* DtypeOf(Precision precision) {
+  if (precision == Precision::kF16) return "float16";
+  return precision == Precision::kBF16 ? "bfloat16" : "float32";
+}
+
 void WriteModelType(const TextModel& text, JsonWriter& json) {
   if (text.CanEmbed().ok()) {
     const TokenPooling pooling = text.spec()->pooling.front();
@@ -48,6 +53,8 @@ HttpReply TeiInfo(const Tasks& tasks, const Control& control,
         .Key("served_model_name")
         .String(model->name());
     json.Key("model_sha").Null();
+    json.Key("model_dtype")
+        .String(DtypeOf(model->network()->network().precision()));
     WriteModelType(text, json.Key("model_type").BeginObject());
     json.EndObject().Key("max_input_length").Value(text.spec()->max_tokens);
     json.Key("max_client_batch_size")

@@ -19,9 +19,17 @@ absl::StatusOr<std::vector<WireValue>> ValuesOf(const Signature& signature,
     const DataDesc& desc = signature.model_inputs[i];
     const std::optional<Tensor>& tensor = inputs.tensors[i];
     if (!tensor) {
-      values.emplace_back(Strings{{std::ssize(inputs.pictures)},
-                                  std::exchange(inputs.pictures, {})});
-    } else if (i == signature.picture_input) {
+      std::vector<std::string>& strings = i == signature.picture_input
+                                              ? inputs.pictures
+                                              : inputs.more_strings[desc.name];
+      if (strings.empty()) {
+        return Invalid("input ", Quoted(desc.name),
+                       " is missing; only the Open Inference Protocol can send "
+                       "a second input of BYTES");
+      }
+      values.emplace_back(
+          Strings{{std::ssize(strings)}, std::exchange(strings, {})});
+    } else if (signature.filled_by_picture[i]) {
       return Invalid("input ", Quoted(desc.name), " takes `images`");
     } else if (tensor->dtype() != desc.dtype ||
                !Fits(tensor->shape(), desc.shape)) {

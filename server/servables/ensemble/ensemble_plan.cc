@@ -140,9 +140,7 @@ bool ShapesAgree(const View& a, const View& b) {
         shape.pop_back();
       return shape;
     };
-    return std::ranges::equal(sizes(a), sizes(b), [](int64_t x, int64_t y) {
-      return x == y || x == kOpenSize || y == kOpenSize;
-    });
+    return MayBeEqual(sizes(a), sizes(b));
   };
   return agree(true) || (a.has_batch != b.has_batch && agree(false));
 }
@@ -218,8 +216,10 @@ absl::Status CheckMember(const EnsemblePlan::Step& step,
   for (size_t i = 0; i < count; ++i) {
     const std::string& name =
         takes_texts ? member.inputs[i].name : member.model_inputs[i].name;
-    if (!mapped.contains(name) &&
-        !(gets_pictures && member.filled_by_picture[i]))
+    const WirePort* const port = member.FindInput(name);
+    const bool is_filled = gets_pictures && member.filled_by_picture[i] &&
+                           (port == nullptr || !port->is_bytes);
+    if (!mapped.contains(name) && !is_filled)
       return Invalid("its input ", Quoted(name), " is not in the input_map");
   }
   for (const auto& [name, tensor] : step.outputs) {
