@@ -126,7 +126,7 @@ absl::Status Configure(std::span<const ConfigLayer> own_files,
   config::ModelConfig chosen;
   if (stated.has_preset()) {
     ASSIGN_OR_RETURN(const ConfigLayer preset,
-                     LayerOfPreset(stated.preset(), layers.merged(), model));
+                     LayerOfPreset(stated, layers.merged(), model));
     layers.Add(preset);
     chosen = preset.config;
   }

@@ -86,6 +86,13 @@ constexpr auto kPresets = std::to_array<const char*>({
 });
 static_assert(kPresets.size() == ModelConfig::Preset_ARRAYSIZE);
 
+// The picture is scaled as much beyond its crop as the family scales it.
+void CropTo(int64_t side, Image& image) {
+  side = std::clamp<int64_t>(side, 1, kMaxInputSide);
+  image.set_short_side(
+      static_cast<int>(side * image.short_side() / image.width()));
+}
+
 // For an export that fixes a size which the family usually leaves to the user.
 void YieldToFixedSizes(const Shape& input, Image& image) {
   const ImageAxes axes =
@@ -94,9 +101,7 @@ void YieldToFixedSizes(const Shape& input, Image& image) {
   if (input[axes.height] != kOpenSize) image.clear_height();
   if (width == kOpenSize) return;
   if (image.resize() == Image::CENTER_CROP) {
-    const int64_t side = std::min<int64_t>(width, kMaxInputSide);
-    image.set_short_side(
-        static_cast<int>(side * image.short_side() / image.width()));
+    CropTo(std::max(width, input[axes.height]), image);
   } else if (image.has_short_side()) {
     image.set_resize(image.has_pad_multiple() ? Image::LETTERBOX_TOP_LEFT
                                               : Image::STRETCH);
@@ -107,9 +112,10 @@ void YieldToFixedSizes(const Shape& input, Image& image) {
 
 }  // namespace
 
-absl::StatusOr<ConfigLayer> LayerOfPreset(ModelConfig::Preset preset,
+absl::StatusOr<ConfigLayer> LayerOfPreset(const ModelConfig& stated,
                                           const ModelConfig& known,
                                           const Model& model) {
+  const ModelConfig::Preset preset = stated.preset();
   ConfigLayer layer = {
       .source =
           "preset " + absl::AsciiStrToLower(ModelConfig::Preset_Name(preset))};
@@ -118,8 +124,14 @@ absl::StatusOr<ConfigLayer> LayerOfPreset(ModelConfig::Preset preset,
   const auto input =
       std::ranges::find(model.inputs, size_t{4},
                         [](const DataDesc& desc) { return desc.shape.size(); });
-  if (input != model.inputs.end())
-    YieldToFixedSizes(input->shape, *layer.config.mutable_image());
+  Image& image = *layer.config.mutable_image();
+  if (input != model.inputs.end()) YieldToFixedSizes(input->shape, image);
+  if (image.resize() == Image::CENTER_CROP && image.has_width()) {
+    const auto side = [](int own, int usual) { return own > 0 ? own : usual; };
+    CropTo(std::max(side(stated.image().width(), image.width()),
+                    side(stated.image().height(), image.height())),
+           image);
+  }
   return layer;
 }
 

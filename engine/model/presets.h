@@ -11,9 +11,10 @@
 
 namespace inferry {
 
-// The sizes that `model` fixes come before the family's usual ones, and the
-// labels in `known` before its usual labels.
-absl::StatusOr<ConfigLayer> LayerOfPreset(config::ModelConfig::Preset preset,
+// The layer of `stated`'s preset. The sizes that `model` fixes or `stated`
+// gives come before the family's usual ones, and the labels in `known` before
+// its usual labels.
+absl::StatusOr<ConfigLayer> LayerOfPreset(const config::ModelConfig& stated,
                                           const config::ModelConfig& known,
                                           const Model& model);
 

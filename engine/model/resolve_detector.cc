@@ -142,6 +142,13 @@ absl::Status ResolveOutputs(Detector& detector, const Model& model,
   }
   for (const Role& role : roles)
     RETURN_IF_ERROR(picker.TakeStated(role.key, *role.name));
+  // torchvision's segmenters also give "aux", which is for training.
+  if (spec.head->read != nullptr && model.outputs.size() == 2 &&
+      model.outputs[1].name == "aux" && detector.boxes_output().empty()) {
+    detector.set_boxes_output(model.outputs[0].name);
+    RETURN_IF_ERROR(
+        picker.TakeStated("detector.boxes_output", detector.boxes_output()));
+  }
   for (const Role& role : roles) picker.TakeByWord(role.words, *role.name);
   if (needed > 2) {
     picker.TakeByType(*detector.mutable_labels_output(),

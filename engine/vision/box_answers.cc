@@ -85,6 +85,18 @@ absl::StatusOr<std::vector<Detection>> ReadRotated(
   return detections;
 }
 
+// One such box is passed over, but a network that gives nothing else has
+// failed.
+bool AreAllScoresNan(const HeadRun& run) {
+  const int output = run.spec.scores_output >= 0 ? run.spec.scores_output
+                                                 : run.spec.boxes_output;
+  const absl::StatusOr<Tensor> scores =
+      run.Floats(output, std::max(run.outputs[output].rank(), 3));
+  return scores.ok() && scores->size() > 0 &&
+         std::ranges::all_of(scores->values<float>(),
+                             [](float x) { return std::isnan(x); });
+}
+
 }  // namespace
 
 absl::StatusOr<std::vector<Detection>> ReadBoxAnswers(const HeadRun& run) {
@@ -93,6 +105,8 @@ absl::StatusOr<std::vector<Detection>> ReadBoxAnswers(const HeadRun& run) {
       const std::vector<Candidate> candidates,
       ReadCandidates(spec, run.outputs, run.model.output_scales,
                      std::ssize(run.model.labels), run.row, run.geometry));
+  if (candidates.empty() && AreAllScoresNan(run))
+    return Invalid("its scores are NaN");
   Tensor boxes;
   if (spec.extra != BoxExtra::kNone) {
     ASSIGN_OR_RETURN(
@@ -106,8 +120,12 @@ absl::StatusOr<std::vector<Detection>> ReadBoxAnswers(const HeadRun& run) {
   if (spec.extra == BoxExtra::kMask) {
     ASSIGN_OR_RETURN(prototypes, ReadPrototypes(run));
   }
-  ASSIGN_OR_RETURN(const std::vector<Candidate> kept,
-                   SelectBest(candidates, run.top_k, spec.nms_iou));
+  // A box whose mask is empty is left out, and the next takes its place.
+  const bool has_masks = spec.extra == BoxExtra::kMask;
+  ASSIGN_OR_RETURN(
+      const std::vector<Candidate> kept,
+      SelectBest(candidates, has_masks ? spec.max_boxes : run.top_k,
+                 spec.nms_iou));
   std::vector<Detection> detections;
   detections.reserve(kept.size());
   size_t mask_counts = 0;
@@ -127,6 +145,7 @@ absl::StatusOr<std::vector<Detection>> ReadBoxAnswers(const HeadRun& run) {
           CheckMaskCounts(mask_counts += detection.mask->counts.size()));
     }
     detections.push_back(std::move(detection));
+    if (std::cmp_equal(detections.size(), run.top_k)) break;
   }
   return detections;
 }

@@ -29,6 +29,22 @@ absl::Status CheckMap(const Shape& shape, const DetectorSpec& spec,
                  " classes");
 }
 
+// Without labels, only its proportions can show that a map is laid out
+// otherwise than the picture.
+absl::Status CheckLayout(const Shape& shape, const DetectorSpec& spec,
+                         Size input) {
+  const auto distortion = [&](int first_axis) {
+    return std::abs(
+        std::log2(static_cast<double>(shape[first_axis + 1] * input.height) /
+                  static_cast<double>(shape[first_axis] * input.width)));
+  };
+  const int own = spec.has_channels_last ? 1 : 2;
+  if (distortion(own) < distortion(3 - own) + 0.5 || distortion(3 - own) > 0.1)
+    return absl::OkStatus();
+  return MisfitOutput(
+      shape, "a map with its classes on the same axis as the image's channels");
+}
+
 // A single map holds the probability of its class. A second class then stands
 // for the rest.
 class ScoreMaps {
@@ -196,6 +212,9 @@ absl::StatusOr<std::vector<Detection>> ReadClassMap(const HeadRun& run) {
   const int output = run.spec.boxes_output;
   RETURN_IF_ERROR(CheckMap(run.outputs[output].shape(), run.spec,
                            std::ssize(run.model.labels)));
+  if (run.model.labels.empty())
+    RETURN_IF_ERROR(
+        CheckLayout(run.outputs[output].shape(), run.spec, run.geometry.input));
   ASSIGN_OR_RETURN(Tensor scores, run.Floats(output, 4));
   ScoreMaps maps(std::move(scores), run.spec.has_channels_last);
   RETURN_IF_ERROR(maps.RankCells());

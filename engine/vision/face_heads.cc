@@ -62,7 +62,9 @@ class FaceList {
 
 absl::Status CheckProbabilities(const Tensor& scores) {
   // Rounding, to 8 bits too, leaves a probability within these.
-  const auto is_odd = [](float x) { return x < -0.01 || x > 1.03; };
+  const auto is_odd = [](float x) {
+    return std::isnan(x) || x < -0.01 || x > 1.03;
+  };
   const std::span<const float> all = scores.values<float>();
   const auto odd = std::ranges::find_if(all, is_odd);
   if (odd == all.end()) return absl::OkStatus();

@@ -76,7 +76,6 @@ WRONG = {
 RIGHT = {
     "nothing found": (columns(CELLS, FAINT), V8, 0),
     "zeros": (np.zeros((6, 64)), V8, 0),
-    "not numbers": (np.full((6, 64), np.nan), V8, 0),
     "rounding": (columns(CELLS, (FOUND > 0.5) * 1.008 - 0.004), V8, 1),
     "padding rows": ([[*BOX, 0.9, 1], *[[-1] * 6, [0, 0, 1, 1, 0, 99]] * 20], END_TO_END, 1),
     "padding cells": (np.vstack([[*BOX, 1, 0, 0.9], np.full((40, 7), -1)]), V5, 1),

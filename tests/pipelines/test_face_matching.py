@@ -30,6 +30,12 @@ def test_the_same_person_is_nearest(host, start_server, tmp_path):
         assert photographer.box[2] < 512 < astronaut.box[0]
         assert other < 0.3 < 0.6 < same
 
+        close_up = tmp_path / "close-up.png"
+        cv2.imwrite(
+            str(close_up), cv2.resize(cv2.imread(str(known))[20:220, 125:325], (2000, 2000))
+        )
+        assert face_matching.match(client, known, close_up)[0][0] > 0.6
+
         # The network alone, on a face that OpenCV has aligned.
         points = np.array(astronaut.keypoints)[:, :2]
         warp = skimage.transform.SimilarityTransform.from_estimate(points, ARCFACE).params[:2]

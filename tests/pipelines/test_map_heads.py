@@ -84,6 +84,56 @@ def test_a_class_map_is_the_best_of_the_enlarged_scores(tmp_path, ask):
         assert one.box == (x, y, x + width, y + height)
 
 
+def test_a_class_map_in_the_other_layout_is_refused(tmp_path, ask):
+    models.constant_outputs(tmp_path / "m", 32, {"y": np.ones((32, 32, 3), np.float32)})
+    with pytest.raises(inferry.InferryError, match="classes on the same axis"):
+        ask(models.configure(tmp_path / "m", preset="deeplab"), noise(40, 40))
+
+
+def test_a_segmenter_s_output_for_training_is_passed_over(tmp_path, ask):
+    out, aux = (np.broadcast_to(np.eye(3, dtype="f")[i, :, None, None], (3, 8, 8)) for i in (1, 2))
+    models.constant_outputs(tmp_path / "m", 32, {"out": out, "aux": aux})
+    ((found,),) = ask(models.configure(tmp_path / "m", preset="deeplab"), noise(40, 40))
+    assert found.class_id == 1
+
+
+@pytest.mark.parametrize("preset", ["scrfd", "yolov8"])
+def test_nothing_but_nan_is_an_error(tmp_path, ask, preset):
+    shapes = [(2 * (64 // s) ** 2, n) for s in STRIDES for n in (1, 4)]
+    shapes = shapes if preset == "scrfd" else [(6, 84)]
+    outputs = {f"y{i}": np.full(shape, np.nan, np.float32) for i, shape in enumerate(shapes)}
+    models.constant_outputs(tmp_path / "m", 64, outputs)
+    with pytest.raises(inferry.InferryError, match=r"(?i)nan"):
+        ask(models.configure(tmp_path / "m", preset=preset), noise(64, 64))
+
+
+def test_a_box_with_an_empty_mask_takes_no_place_of_top_k(tmp_path, ask):
+    rows = [[0, 0, 40, 40, 0.9, 0, -1], [50, 50, 90, 90, 0.8, 1, 1]]
+    models.detector(tmp_path / "m", rows, prototypes=np.ones((1, 20, 20), np.float32), extra="mask")
+    ((found,),) = ask(tmp_path / "m", noise(100, 100), top_k=1)
+    assert found.class_id == 1
+
+
+def test_a_filtering_pipeline_keeps_the_best_lines_and_not_the_first(tmp_path, start_server):
+    chances = np.zeros((1, 64, 64), np.float32)
+    chances[0, 8:20, 8:56], chances[0, 40:52, 8:56] = 0.7, 0.95
+    models.constant_outputs(tmp_path / "db", 64, {"y": chances})
+    models.configure(tmp_path / "db", preset="paddleocr_det")
+    models.pipeline(tmp_path / "best", {"model": "db", "top_k": 1, "min_size": 2})
+    with connect(start_server("--model-repository", tmp_path)) as client:
+        upper, lower = client.detect("db", noise(64, 64))
+        assert upper.probability < lower.probability
+        assert client.detect("best", noise(64, 64)) == [lower]
+
+
+def test_a_preset_s_crop_follows_a_stated_size(tmp_path):
+    pool = [("ReduceMean", "x", "y", {"axes": [2, 3], "keepdims": 0})]
+    models.save(tmp_path, pool, ["n", 3, "h", "w"], {"y": ["n", 3]}, {})
+    models.configure(tmp_path, preset="torchvision", image={"width": 448, "height": 448})
+    settings = [line.split()[:2] for line in cli("inspect", tmp_path).stdout.splitlines()]
+    assert ["image.short_side", "512"] in settings
+
+
 def test_a_single_map_holds_probabilities(tmp_path, ask):
     chances = np.random.default_rng(0).random((1, 8, 8), np.float32)
     config = {"image": {"resize": "letterbox"}, "detector": {"head": "class_map"}}

@@ -1,6 +1,7 @@
 #include "server/servables/pipeline/object_tree.h"
 
 #include <algorithm>
+#include <numeric>
 #include <utility>
 
 #include "engine/base/status.h"
@@ -15,6 +16,21 @@ double AspectOf(const Crop& crop) {
   return static_cast<double>(crop.size().width) / crop.size().height;
 }
 
+// In their order, which for lines of text is that of reading.
+void KeepBest(size_t count, std::vector<Detection>& found) {
+  std::vector<size_t> places(found.size());
+  std::iota(places.begin(), places.end(), 0);
+  std::ranges::sort(places, {}, [&](size_t i) {
+    return std::pair(-found[i].probability, i);
+  });
+  places.resize(count);
+  std::ranges::sort(places);
+  std::vector<Detection> best;
+  best.reserve(count);
+  for (const size_t i : places) best.push_back(std::move(found[i]));
+  found = std::move(best);
+}
+
 }  // namespace
 
 absl::Status ObjectTree::Start(const PipelineMember& first,
@@ -24,7 +40,7 @@ absl::Status ObjectTree::Start(const PipelineMember& first,
   filter.min_score.reset();
   std::erase_if(found,
                 [&](const Detection& object) { return !filter.Takes(object); });
-  if (top_k > 0 && found.size() > top_k) found.resize(top_k);
+  if (top_k > 0 && found.size() > top_k) KeepBest(top_k, found);
   for (Detection& object : found)
     RETURN_IF_ERROR(Plant(std::move(object), kNoParent, first.finds_text, 0));
   return absl::OkStatus();
