@@ -38,13 +38,26 @@ void PlanCache::Add(const Key& key, std::shared_ptr<const Plan> plan) {
   if (!index_.emplace(key, added.begin()).second) return;
   entries_.splice(entries_.begin(), added);
   bytes_ += bytes;
-  while (bytes_ > max_bytes_ && entries_.size() > 1) EvictOldest(evicted);
+  while (bytes_ > max_bytes_ && entries_.size() > 1)
+    Evict(ChooseReplaced(), evicted);
 }
 
-void PlanCache::EvictOldest(std::list<Entry>& to) {
-  bytes_ -= entries_.back().reservation.bytes();
-  index_.erase(entries_.back().key);
-  to.splice(to.end(), entries_, std::prev(entries_.end()));
+// Each thread has a heap of its own, and cannot fill the holes in another's. So
+// among the oldest plans, it replaces one that it made itself.
+std::list<PlanCache::Entry>::iterator PlanCache::ChooseReplaced() {
+  constexpr size_t kMostTried = 64;
+  auto entry = entries_.end();
+  for (size_t left = std::min(entries_.size() / 2, kMostTried); left > 0;
+       --left) {
+    if ((--entry)->maker == std::this_thread::get_id()) return entry;
+  }
+  return std::prev(entries_.end());
+}
+
+void PlanCache::Evict(std::list<Entry>::iterator entry, std::list<Entry>& to) {
+  bytes_ -= entry->reservation.bytes();
+  index_.erase(entry->key);
+  to.splice(to.end(), entries_, entry);
 }
 
 size_t PlanCache::bytes() const {
@@ -56,7 +69,7 @@ void PlanCache::Reclaim(size_t bytes, WaitingLine::Time /*time*/) {
   std::list<Entry> evicted;
   const std::scoped_lock lock(mutex_);
   const size_t goal = bytes_ - std::min(bytes, bytes_);
-  while (bytes_ > goal) EvictOldest(evicted);
+  while (bytes_ > goal) Evict(std::prev(entries_.end()), evicted);
 }
 
 }  // namespace inferry

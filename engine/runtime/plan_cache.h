@@ -9,6 +9,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <thread>
 #include <vector>
 
 #include "engine/base/memory_scope.h"
@@ -44,10 +45,12 @@ class PlanCache final : public Reclaimable {
     Key key;
     Reservation reservation;
     std::shared_ptr<const Plan> plan;
+    std::thread::id maker = std::this_thread::get_id();
   };
 
   // Under the lock, which `to` must outlive: freeing compiled kernels is slow.
-  void EvictOldest(std::list<Entry>& to);
+  void Evict(std::list<Entry>::iterator entry, std::list<Entry>& to);
+  std::list<Entry>::iterator ChooseReplaced();
 
   const uint64_t id_;
   const size_t max_bytes_;
