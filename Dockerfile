@@ -45,7 +45,8 @@ USER 10001:10001
 EXPOSE 8000 8001 8002
 HEALTHCHECK --interval=10s --timeout=3s --start-period=5m CMD ["inferry-health-check"]
 # Variables, not arguments, so that both can replace them.
-ENV INFERRY_HOST=0.0.0.0 INFERRY_MODEL_REPOSITORY=/models HF_HOME=/cache
+ENV INFERRY_HOST=0.0.0.0 INFERRY_MODEL_REPOSITORY=/models HF_HOME=/cache \
+    INFERRY_CACHE_DIR=/cache/networks INFERRY_CACHE_SIZE=4GiB
 ENTRYPOINT ["inferry-server"]
 
 FROM cpu AS cuda

@@ -23,7 +23,7 @@ VENV_PYTHON := .venv/bin/python
 # With paths relative to the checkout, every checkout shares one compiler cache.
 export CCACHE_BASEDIR := $(CURDIR)
 
-.PHONY: help build test test-tools java check-deploy sanitize fuzz random-graphs tokenizer-parity bench-text bench-pipelines bench-growth lint format demo example screenshot torch bench bench-scaling bench-int8 bench-tflite bench-trees bench-mxnet bench-serving bench-overload soak gpu-bundle package package-check image stubs clean configure
+.PHONY: help build test test-tools java check-deploy sanitize fuzz random-graphs tokenizer-parity bench-text bench-pipelines bench-startup bench-growth lint format demo example screenshot torch bench bench-scaling bench-int8 bench-tflite bench-trees bench-mxnet bench-serving bench-overload soak gpu-bundle package package-check image stubs clean configure
 # Ninja, pip and apt each take the whole machine or a lock.
 .NOTPARALLEL:
 
@@ -91,6 +91,7 @@ bench: configure $(BENCH_PEERS) $(if $(BENCH),,$(TORCH)) ## Time Inferry beside 
 	$(if $(BENCH),,$(MAKE) bench-int8)
 	$(if $(BENCH),,$(MAKE) bench-tflite)
 	$(if $(BENCH),,$(MAKE) bench-pipelines)
+	$(if $(BENCH),,$(MAKE) bench-startup)
 	$(if $(BENCH),,-$(MAKE) bench-mxnet)
 
 bench-scaling: configure $(VENV) ## Simulate networks on 4 to 64 cores; BENCH=... passes options
@@ -127,6 +128,9 @@ bench-text: build $(VENV) ## Time embedding beside ONNX Runtime, infinity-emb an
 bench-pipelines: build $(RAPIDOCR) ## Time OCR, detect-then-classify and sequences beside Python on ONNX Runtime; BENCH=... passes options
 	$(NINJA) serving_streams
 	PYTHONPATH=$(dir $(RAPIDOCR)) $(VENV_PYTHON) -m tests.bench.pipelines $(BENCH)
+
+bench-startup: build $(BENCH_PEERS) $(TORCH) ## Time starts beside ONNX Runtime and OpenVINO, and serve 1,000 models; BENCH=... passes options
+	$(VENV_PYTHON) -m tests.bench.startup $(BENCH)
 
 bench-overload: build $(VENV) ## Time the server past its capacity and on one CPU; BENCH=... passes options
 	$(VENV_PYTHON) -m tests.bench.serving.overload $(BENCH)

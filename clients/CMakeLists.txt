@@ -18,7 +18,7 @@ target_compile_definitions(inferry_cli_output PRIVATE INFERRY_LABEL_FONT="${INFE
 
 inferry_library(inferry_cli_commands DIRS cli/commands
   PUBLIC inferry_cli_output
-  PRIVATE inferry_client inferry_download inferry_import inferry_proto_convert inferry_quantize inferry_runtime inferry_vision)
+  PRIVATE inferry_client inferry_compile inferry_download inferry_import inferry_proto_convert inferry_quantize inferry_runtime inferry_vision)
 
 file(GLOB argument_sources CONFIGURE_DEPENDS cli/arguments/*.cc)
 add_executable(inferry cli/main.cc ${argument_sources})

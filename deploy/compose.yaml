@@ -20,7 +20,7 @@ services:
         target: /models
         read_only: true
         bind: {create_host_path: false}
-      # For models that are named by hf://.
+      # For precompiled networks, up to INFERRY_CACHE_SIZE, and models that are named by hf://.
       - hub:/cache
     ports: ["127.0.0.1:8000:8000", "127.0.0.1:8001:8001"]
     # Longer than --exit-timeout-secs and the 3 s after it.

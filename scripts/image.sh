@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
 # Usage: image.sh NAME
 # Builds the Dockerfile as the image NAME, checks its size, then runs
-# image_check.sh inside it, with a read-only root.
+# image_check.sh inside it, with a read-only root. So too in an image on top of
+# it, whose build has compiled the model as root.
 # Uses Docker if an engine answers, and otherwise buildah, with no registry.
 # BASE, if set, names the base image.
 set -euo pipefail
@@ -73,28 +74,50 @@ with_buildah() {
   buildah inspect --type image --format '{{printf "%s" .Manifest}}' "$image" |
     .venv/bin/python -c 'import json, sys
 for layer in json.load(sys.stdin)["layers"]: print(layer["size"])' | check_size
+  buildah bud --format docker --build-arg "BASE=$image" --tag "$image-compiled" "$check"
+  check_with_buildah "$image"
+  check_with_buildah "$image-compiled"
+  buildah rmi "$image-compiled" >/dev/null
+}
 
-  # buildah has no --read-only, so root remounts the container's own view of /,
-  # and then becomes the image's user.
+# buildah has no --read-only, so root remounts the container's own view of /,
+# and then becomes the image's user.
+check_with_buildah() {
   local user
-  user=$(buildah inspect --type image --format '{{.Docker.Config.User}}' "$image")
-  container=$(buildah from --pull-never "$image")
+  user=$(buildah inspect --type image --format '{{.Docker.Config.User}}' "$1")
+  container=$(buildah from --pull-never "$1")
+  "${as_root[@]}" rm -f "$scratch"/out/*
   buildah run --user 0 --cap-add CAP_SYS_ADMIN --volume "$check:/check:ro" \
     --volume "$scratch/out:/out" "$container" -- sh -c "mount -o remount,bind,ro / &&
       exec setpriv --reuid ${user%:*} --regid ${user#*:} --clear-groups --inh-caps=-all \
         bash /check/image_check.sh"
+  buildah rm "$container" >/dev/null
+  container=
 }
 
 with_docker() {
   docker build ${BASE:+--build-arg "BASE=$BASE"} --tag "$image" .
   docker history --human=false --format '{{.Size}}' "$image" | check_size
-  docker run --rm --read-only --cap-drop ALL --volume "$check:/check:ro" --tmpfs /out:mode=1777 \
-    --entrypoint bash "$image" /check/image_check.sh
+  docker build --build-arg "BASE=$image" --tag "$image-compiled" "$check"
+  for each in "$image" "$image-compiled"; do
+    docker run --rm --read-only --cap-drop ALL --volume "$check:/check:ro" --tmpfs /out:mode=1777 \
+      --entrypoint bash "$each" /check/image_check.sh
+  done
+  docker rmi "$image-compiled" >/dev/null
 }
 
 check=$scratch/check
 .venv/bin/python -m scripts.sample_model "$check"
 cp scripts/image_check.sh "$check"
+cat >"$check/Dockerfile" <<'END'
+ARG BASE
+FROM ${BASE}
+COPY colours /models/colours
+ENV INFERRY_CACHE_DIR=/compiled EXPECTS_CACHE=1
+USER root
+RUN inferry compile /models
+USER 10001:10001
+END
 chmod -R a+rX "$scratch"
 mkdir --mode 1777 "$scratch/out"
 

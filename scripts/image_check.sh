@@ -38,6 +38,9 @@ answer=$(inferry detect colours green.png --server "$grpc_address" --top-k 1 --j
 echo "$answer"
 [[ $answer == *'"class_name": "green"'* ]] || fail "a green picture should be called green"
 
+[ -z "${EXPECTS_CACHE:-}" ] || grep -q 'from the cache' "$log" ||
+  fail "it did not use what the image's build compiled"
+
 kill -TERM "$server"
 wait "$server" || fail "the server did not exit with 0 on SIGTERM"
 if inferry-health-check "$metrics_port" 2>/dev/null; then

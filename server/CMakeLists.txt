@@ -15,7 +15,7 @@ inferry_library(inferry_admission DIRS access admission
   PUBLIC inferry_metrics inferry_server_base PRIVATE OpenSSL::SSL)
 inferry_library(inferry_tasks DIRS servables servables/ensemble servables/network servables/pipeline repository tasks
   PUBLIC inferry_scheduling inferry_metrics inferry_server_base
-         inferry_import inferry_model_config_proto inferry_runtime inferry_text inferry_vision
+         inferry_compile inferry_import inferry_model_config_proto inferry_runtime inferry_text inferry_vision
   PRIVATE absl::str_format inferry_download)
 # Only its messages are used.
 set(v1_messages $<LINK_ONLY:inferry_proto>)

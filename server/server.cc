@@ -195,7 +195,7 @@ Server::Server(const Limits& limits, Keys keys,
       repository_(options.repository,
                   {*contexts_, scheduler_, executors_, metrics_, context.name(),
                    options.precision, options.max_picture_pixels,
-                   options.picture_limits}),
+                   options.picture_limits, options.cache}),
       sequences_(budget_,
                  std::bind_front(&Repository::CountUnloads, &repository_)),
       tasks_(repository_, sequences_, metrics_),
@@ -245,6 +245,7 @@ void Server::Leave(Clock::duration delay) {
 void Server::Stop(Clock::duration grace) {
   const Clock::time_point end = Clock::now() + grace;
   sweeper_.At(end, [this] { scheduler_.Abandon(); });
+  repository_.FinishDemands(end);
   scheduler_.Close();
   calls_.SetPhase(Phase::kStopping);
   repository_.Stop();

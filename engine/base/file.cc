@@ -1,10 +1,14 @@
 #include "engine/base/file.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <cerrno>
+#include <cstdlib>
 #include <filesystem>
 #include <fstream>
 #include <system_error>
+#include <utility>
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
@@ -14,6 +18,8 @@ namespace inferry {
 namespace {
 
 namespace fs = std::filesystem;
+
+thread_local ReadObserver* read_observer = nullptr;
 
 // Both are canonical.
 bool IsWithin(const fs::path& folder, const fs::path& target) {
@@ -53,6 +59,7 @@ absl::StatusOr<std::string> ReadFile(const std::string& path,
   std::string bytes(size, '\0');
   RETURN_IF_ERROR(
       ReadFileRange(path, 0, std::as_writable_bytes(std::span(bytes))));
+  ReadObserver::Tell(path, bytes);
   return bytes;
 }
 
@@ -101,6 +108,49 @@ absl::StatusOr<std::string> ReadConfinedFile(const std::string& path,
   const fs::path file = path;
   RETURN_IF_ERROR(PathInside(file.parent_path(), file.filename()).status());
   return ReadFile(path, max_bytes);
+}
+
+absl::Status ReadAt(int file, uint64_t offset, std::span<std::byte> into) {
+  while (!into.empty()) {
+    const ssize_t count =
+        pread(file, into.data(), into.size(), static_cast<off_t>(offset));
+    if (count < 0 && errno == EINTR) continue;
+    if (count < 0) return absl::ErrnoToStatus(errno, "cannot read it");
+    if (count == 0)
+      return Invalid("it is truncated: expected ", into.size(),
+                     " bytes at offset ", offset);
+    into = into.subspan(count);
+    offset += count;
+  }
+  return absl::OkStatus();
+}
+
+absl::Status WriteAt(int file, uint64_t offset,
+                     std::span<const std::byte> bytes) {
+  while (!bytes.empty()) {
+    const ssize_t count =
+        pwrite(file, bytes.data(), bytes.size(), static_cast<off_t>(offset));
+    if (count < 0 && errno == EINTR) continue;
+    if (count < 0) return absl::ErrnoToStatus(errno, "cannot write it");
+    bytes = bytes.subspan(count);
+    offset += count;
+  }
+  return absl::OkStatus();
+}
+
+std::string UserCacheFolder() {
+  if (const char* cache = std::getenv("XDG_CACHE_HOME"); cache && *cache != 0)
+    return fs::path(cache) / "inferry";
+  const char* home = std::getenv("HOME");
+  return home != nullptr ? fs::path(home) / ".cache/inferry" : fs::path();
+}
+
+ReadObserver::ReadObserver() : outer_(std::exchange(read_observer, this)) {}
+
+ReadObserver::~ReadObserver() { read_observer = outer_; }
+
+void ReadObserver::Tell(const std::string& path, absl::string_view bytes) {
+  if (read_observer != nullptr) read_observer->OnRead(path, bytes);
 }
 
 }  // namespace inferry

@@ -36,6 +36,34 @@ absl::StatusOr<std::string> PathInside(const std::string& folder,
 absl::StatusOr<std::string> ReadConfinedFile(const std::string& path,
                                              uint64_t max_bytes);
 
+// Fills `into` from `offset` of an open file, or writes all of `bytes` there.
+// Errors name no file.
+absl::Status ReadAt(int file, uint64_t offset, std::span<std::byte> into);
+absl::Status WriteAt(int file, uint64_t offset,
+                     std::span<const std::byte> bytes);
+
+// The user's folder for what Inferry can make again. Empty if there is none.
+std::string UserCacheFolder();
+
+// While it lives, it is told of each ReadFile of the thread that made it.
+class ReadObserver {
+ public:
+  ReadObserver(const ReadObserver&) = delete;
+  ReadObserver& operator=(const ReadObserver&) = delete;
+
+  // For what was read from `path` in another way.
+  static void Tell(const std::string& path, absl::string_view bytes);
+
+ protected:
+  ReadObserver();
+  ~ReadObserver();
+
+ private:
+  virtual void OnRead(const std::string& path, absl::string_view bytes) = 0;
+
+  ReadObserver* const outer_;
+};
+
 }  // namespace inferry
 
 #endif  // ENGINE_BASE_FILE_H_

@@ -119,12 +119,27 @@ size_t Ledger::OtherOfTraffic() const {
   return is_busy ? Less(used(kOther), at_rest_) : 0;
 }
 
+size_t Ledger::KeptWeights(const Claim& claim) const {
+  const WeightKeeper* const keeper = keeper_;
+  return Less(used(kWeights),
+              keeper != nullptr ? keeper->SpareBytes(claim.is_for_load) : 0);
+}
+
+// Whether idle models will go to make room.
+bool Ledger::EvictFor(const Claim& claim, Clock::duration waited) {
+  WeightKeeper* const keeper = keeper_;
+  if (keeper == nullptr || keeper->SpareBytes(claim.is_for_load) == 0)
+    return false;
+  const size_t lack = Lack(claim, Less(used_, used(kPlans)));
+  return lack == 0 || keeper->Evict(lack, claim.is_for_load, waited);
+}
+
 // What waiting would not free.
 size_t Ledger::Lasting(const Claim& claim) const {
-  if (!claim.is_for_load) return used(kWeights) + at_rest_;
+  if (!claim.is_for_load) return KeptWeights(claim) + at_rest_;
   // A load's small blocks are in kOther too. Its probes leave them out, since
   // what they find must not depend on what else runs.
-  return used(kWeights) + used(kLoading) +
+  return KeptWeights(claim) + used(kLoading) +
          (claim.kind == kArenas ? at_rest_.load()
                                 : Less(used(kOther), OtherOfTraffic()));
 }
@@ -196,7 +211,12 @@ absl::Status Ledger::Wait(const Claim& claim) {
     const bool tries = turn != WaitingLine::Turn::kWait || claim.skips_line ||
                        IsSmall(waiter.bytes);
     if (tries && MakeRoomAndTake(claim)) return absl::OkStatus();
-    if (turn == WaitingLine::Turn::kLastTry) {
+    // While others work, their memory comes back sooner than a model would.
+    const bool is_last = turn == WaitingLine::Turn::kLastTry;
+    const bool evicts = (is_last || claim.is_for_load) &&
+                        now - waiter.since < waiter.patience &&
+                        EvictFor(claim, now - waiter.since);
+    if (is_last && !evicts) {
       // This may trim the heap, and so make room after all.
       RETURN_IF_ERROR(CheckCouldFit(claim));
       return TryTake(claim) ? absl::OkStatus() : GiveUp(claim, waiter);
@@ -213,13 +233,14 @@ absl::Status Ledger::GiveUp(const Claim& claim,
   const size_t of_others = claim.is_for_load || requests_ != 1
                                ? used(kRequests) + OtherOfTraffic()
                                : Less(OtherOfTraffic(), used(kRequests));
-  const size_t held = Less(used_, of_others + used(kPlans));
+  const size_t spare = Less(used(kWeights), KeptWeights(claim));
+  const size_t held = Less(used_, of_others + used(kPlans) + spare);
   const bool is_alone =
       line_.IsAlone(waiter) &&
       (claim.is_for_load || (used(kLoading) == 0 && requests_ <= 1));
   // A load goes on growing, so a little more room would not save it.
   const bool is_hopeless = waiter.bytes > Less(CeilingFor(claim), held) ||
-                           (claim.is_for_load && IsSmall(of_others));
+                           (claim.is_for_load && IsSmall(of_others + spare));
   if (!is_alone || !is_hopeless)
     return NotNow(waiter.bytes, Clock::now() - waiter.since);
   return Never(claim, held);
@@ -233,6 +254,7 @@ absl::Status Ledger::TakeNow(MemoryKind kind, size_t bytes) {
   if (TryTake(claim)) return absl::OkStatus();
   RETURN_IF_ERROR(CheckCouldFit(claim));
   if (MakeRoomAndTake(claim)) return absl::OkStatus();
+  if (IsAtRest() && EvictFor(claim, {})) return NotNow(bytes, {});
   // The only request may be blocked by the buffers that it arrived in.
   if (kind == kRequests && IsAtRest()) {
     RETURN_IF_ERROR(
@@ -271,7 +293,7 @@ absl::Status Ledger::CheckCouldFit(const Claim& claim) {
 
 // What of `held` an idle server would not hold is the work's own.
 absl::Status Ledger::Never(const Claim& claim, size_t held) const {
-  const size_t lasting = used(kWeights) + at_rest_;
+  const size_t lasting = KeptWeights(claim) + at_rest_;
   const size_t own = Less(held, lasting);
   return absl::ResourceExhaustedError(absl::StrCat(
       claim.is_for_load ? "loading it needs at least " : "it needs ",
@@ -346,7 +368,7 @@ void Ledger::Measure() {
   const std::scoped_lock lock(measuring_);
   const auto reserved = [&] { return Less(used_, used(kOther)); };
   const size_t reserved_before = reserved();
-  const size_t resident = options_.resident_bytes();
+  const size_t resident = options_.resident_bytes() + mapped_;
   const size_t least = Less(resident, std::max(reserved_before, reserved()));
   const size_t written = used(kWeights) + used(kPlans) + used(kIdleArenas) +
                          Less(used(kLoading), latest_loading_);

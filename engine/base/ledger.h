@@ -55,6 +55,22 @@ class Reclaimable {
   ~Reclaimable() = default;
 };
 
+// Holds models that it can let go of. Called from any thread, also inside an
+// allocation.
+class WeightKeeper {
+ public:
+  // About what it could free. A load may also wait for models that are in use.
+  virtual size_t SpareBytes(bool is_for_load) const = 0;
+  // Begins to free so much, for work that has waited so long, or gives false if
+  // waiting will not help. It never waits, and is called again while that work
+  // does.
+  virtual bool Evict(size_t bytes, bool is_for_load,
+                     WaitingLine::Duration waited) = 0;
+
+ protected:
+  ~WeightKeeper() = default;
+};
+
 // Until it is opened with a limit, it refuses nothing. A refusal is
 // ResourceExhausted, with a MemoryRetryTime unless the work could never fit
 // beside the weights. Thread-safe, but for Open.
@@ -90,6 +106,7 @@ class Ledger {
   // The limit, less what is set aside and a margin for what is not yet
   // measured.
   size_t capacity() const { return capacity_; }
+  WaitingLine::Duration max_wait() const { return options_.max_wait; }
   size_t used() const { return used_; }
   size_t used(MemoryKind kind) const {
     return by_kind_[static_cast<int>(kind)];
@@ -104,6 +121,9 @@ class Ledger {
   void Add(MemoryKind kind, size_t bytes);
   void Release(MemoryKind kind, size_t bytes);
   void Move(MemoryKind from, MemoryKind to, size_t bytes);
+  // For reserved bytes that are a file's pages, which ResidentBytes leaves out.
+  void AddMapped(size_t bytes) { mapped_ += bytes; }
+  void RemoveMapped(size_t bytes) { mapped_ -= bytes; }
 
   // Large arenas leave room for what is promised to runs, which would otherwise
   // each take an arena and then wait for the other. False if there is no room.
@@ -136,6 +156,10 @@ class Ledger {
   void AddCache(MemoryKind kind, Reclaimable& cache);
   void RemoveCache(Reclaimable& cache);
 
+  // Work that lacks room then waits for idle models to go. Null ends that, once
+  // no other thread uses the ledger.
+  void SetKeeper(WeightKeeper* keeper) { keeper_ = keeper; }
+
   // Call it a few times a second. It measures, and gives idle arenas, idle
   // scratch and the freed heap back to the system. From one thread at a time.
   void Tend(WaitingLine::Time now);
@@ -149,6 +173,8 @@ class Ledger {
   size_t CeilingFor(const Claim& claim) const;
   size_t Lack(const Claim& claim, size_t used) const;
   size_t OtherOfTraffic() const;
+  size_t KeptWeights(const Claim& claim) const;
+  bool EvictFor(const Claim& claim, WaitingLine::Duration waited);
   size_t Lasting(const Claim& claim) const;
   absl::Status GiveUp(const Claim& claim, const WaitingLine::Waiter& waiter);
   absl::Status Never(const Claim& claim, size_t held) const;
@@ -166,6 +192,8 @@ class Ledger {
   size_t capacity_ = SIZE_MAX;
   std::atomic<size_t> used_ = 0;
   std::array<std::atomic<size_t>, kMemoryKinds> by_kind_ = {};
+  std::atomic<WeightKeeper*> keeper_ = nullptr;
+  std::atomic<size_t> mapped_ = 0;
   std::atomic<size_t> promised_ = 0;
   std::mutex promising_;
   // What an idle process holds, besides weights and caches.

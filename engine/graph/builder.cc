@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "engine/base/status.h"
+#include "engine/graph/deferred_fold.h"
 #include "engine/graph/fold_budget.h"
 #include "engine/graph/infer_types.h"
 #include "engine/graph/quantization.h"
@@ -170,7 +171,10 @@ std::optional<Values> Builder::Fold(const Op& op, const Values& inputs,
     operands.push_back(*tensor);
   }
   if (!FoldBudget::Admit(op, operands, results)) return std::nullopt;
-  absl::StatusOr<std::vector<Tensor>> tensors = evaluator_(op, operands);
+  const std::optional<Tensor> deferred =
+      DeferFold(op, operands, results[0], evaluator_);
+  absl::StatusOr<std::vector<Tensor>> tensors =
+      deferred ? std::vector{*deferred} : evaluator_(op, operands);
   if (!tensors.ok())
     return Values{Fail(Annotate(tensors.status(), Describe(op)))};
   // A view of weights is still weights.

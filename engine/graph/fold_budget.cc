@@ -60,7 +60,7 @@ bool FoldBudget::Admit(const Op& op, std::span<const Tensor> operands,
   }
   if (!current->folds_weights_) return false;
   for (const Tensor& operand : operands) {
-    if (current->seen_.insert(operand.bytes()).second)
+    if (current->seen_.insert(operand.identity()).second)
       current->elements_left_ += kElementsPerWeight * operand.size();
   }
   const auto cost = static_cast<int64_t>(elements) * std::ssize(results);
@@ -71,7 +71,7 @@ bool FoldBudget::Admit(const Op& op, std::span<const Tensor> operands,
 
 void FoldBudget::Record(std::span<const Tensor> folded) {
   if (current == nullptr) return;
-  for (const Tensor& tensor : folded) current->seen_.insert(tensor.bytes());
+  for (const Tensor& tensor : folded) current->seen_.insert(tensor.identity());
 }
 
 }  // namespace inferry

@@ -296,6 +296,23 @@ absl::StatusOr<Model> LoadModel(const std::string& path,
   return model;
 }
 
+absl::StatusOr<Model> LoadVersion(const std::string& path,
+                                  const std::string& folder,
+                                  const std::string& file_name) {
+  std::string own = path;
+  if (!file_name.empty()) {
+    ASSIGN_OR_RETURN(
+        own, Annotate(PathInside(path, file_name), "default_model_filename"));
+  } else if (IsFolder(path + "/model.onnx")) {
+    // Triton's place for a model that has external data.
+    own += "/model.onnx";
+  }
+  std::vector<std::string> config_folders;
+  if (own != path) config_folders.push_back(path);
+  if (own != folder && !folder.empty()) config_folders.push_back(folder);
+  return LoadModel(own, {}, config_folders, IfStateful::kLoad);
+}
+
 std::string ModelNameOf(const std::string& path) {
   const fs::path normal = Normalized(path);
   if (!IsFolder(normal)) return StemOf(FollowPrefix(normal));

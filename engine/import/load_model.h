@@ -27,6 +27,13 @@ absl::StatusOr<Model> LoadModel(
     std::span<const std::string> config_folders = {},
     IfStateful if_stateful = IfStateful::kRefuse);
 
+// For a server: the model at `path`, which is one version of the model in
+// `folder`, or with an empty or equal `folder` has no versions. `file_name` may
+// be empty, or name its file inside `path`.
+absl::StatusOr<Model> LoadVersion(const std::string& path,
+                                  const std::string& folder,
+                                  const std::string& file_name = "");
+
 // The folder's name, the file's stem or the MXNet prefix; the repository's name
 // for a snapshot in the Hugging Face cache.
 std::string ModelNameOf(const std::string& path);

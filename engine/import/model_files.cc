@@ -7,6 +7,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
 #include "engine/base/file.h"
 #include "engine/base/status.h"
@@ -129,6 +130,25 @@ std::vector<std::string> NamesIn(const fs::path& folder) {
   std::vector<std::string> names;
   for (const fs::path& file : FilesIn(folder.empty() ? "." : folder))
     names.push_back(file.filename());
+  return names;
+}
+
+int64_t VersionNumber(const std::string& text) {
+  int64_t number = -1;
+  return absl::SimpleAtoi(text, &number) && absl::StrCat(number) == text &&
+                 number >= 0
+             ? number
+             : -1;
+}
+
+std::vector<std::string> VersionFolders(const fs::path& folder) {
+  std::vector<std::string> names = NamesIn(folder);
+  std::erase_if(names, [&](const std::string& name) {
+    std::error_code ignored;
+    return VersionNumber(name) < 0 || !fs::is_directory(folder / name, ignored);
+  });
+  if (!names.empty() && !absl::IsNotFound(FindModelFile(folder).status()))
+    return {};
   return names;
 }
 

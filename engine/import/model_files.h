@@ -3,6 +3,7 @@
 #ifndef ENGINE_IMPORT_MODEL_FILES_H_
 #define ENGINE_IMPORT_MODEL_FILES_H_
 
+#include <cstdint>
 #include <filesystem>
 #include <string>
 #include <vector>
@@ -24,6 +25,13 @@ std::vector<std::filesystem::path> OnnxFilesIn(
 // The snapshot of the main branch for a repository's folder in the Hugging Face
 // cache; any other folder is itself.
 std::filesystem::path FollowHubCache(const std::filesystem::path& folder);
+
+// Decimal digits with no leading zero, as a number; else -1.
+int64_t VersionNumber(const std::string& text);
+
+// The names of its numbered folders. One that holds a model itself has no
+// versions, whatever else is in it.
+std::vector<std::string> VersionFolders(const std::filesystem::path& folder);
 
 // Whether the name is that of an MXNet symbol or of an archive.
 bool IsMxnetFile(const std::filesystem::path& file);

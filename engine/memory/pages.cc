@@ -4,6 +4,8 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cerrno>
+#include <cstring>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -101,6 +103,30 @@ absl::StatusOr<std::shared_ptr<std::byte>> AllocateWeights(size_t bytes) {
                    ReserveMemory(MemoryKind::kWeights, bytes));
   ASSIGN_OR_RETURN(auto block, MapInSlab(bytes));
   return Holding(std::move(reservation), std::move(block));
+}
+
+absl::StatusOr<std::shared_ptr<const std::byte>> MapWeights(
+    int file, Reservation reservation) {
+  const size_t bytes = reservation.bytes();
+  if (bytes == 0) return nullptr;
+  const auto failure = [] {
+    return absl::FailedPreconditionError(
+        absl::StrCat("cannot map it: ", std::strerror(errno)));
+  };
+  void* const start = mmap(nullptr, bytes, PROT_READ, MAP_SHARED, file, 0);
+  if (start == MAP_FAILED) return failure();
+  Ledger::Get().AddMapped(bytes);
+  std::shared_ptr<std::byte> mapping(static_cast<std::byte*>(start),
+                                     [bytes](std::byte* pages) {
+                                       munmap(pages, bytes);
+                                       Ledger::Get().RemoveMapped(bytes);
+                                     });
+  PreferHugePages(start, bytes);
+  // A disk's fault shows here as an error, and later as a signal. Linux before
+  // 5.14 does not know this advice.
+  if (madvise(start, bytes, MADV_POPULATE_READ) != 0 && errno != EINVAL)
+    return failure();
+  return Holding(std::move(reservation), std::move(mapping));
 }
 
 }  // namespace inferry

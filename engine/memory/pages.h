@@ -9,6 +9,7 @@
 #include <memory>
 
 #include "absl/status/statusor.h"
+#include "engine/base/memory_scope.h"
 
 namespace inferry {
 
@@ -29,6 +30,11 @@ absl::StatusOr<std::shared_ptr<std::byte>> AllocatePages(size_t bytes);
 // Zeros, aligned to kTensorAlignment. Blocks that one thread asks for in turn
 // share pages, which last until all of those blocks are freed.
 absl::StatusOr<std::shared_ptr<std::byte>> AllocateWeights(size_t bytes);
+
+// The first `reservation.bytes()` of `file`, read-only and in memory. Processes
+// that map the same file share its pages. It outlasts the file's name.
+absl::StatusOr<std::shared_ptr<const std::byte>> MapWeights(
+    int file, Reservation reservation);
 
 }  // namespace inferry
 

@@ -20,10 +20,12 @@
 #include "engine/runtime/arena_pool.h"
 #include "engine/runtime/device/device_segment.h"
 #include "engine/runtime/execute.h"
+#include "engine/runtime/packed_constants.h"
 #include "engine/runtime/probe_budget.h"
 #include "engine/runtime/variants.h"
 #include "engine/runtime/warm_up.h"
 #include "engine/tensor/shape_pattern.h"
+#include "engine/weights/cache_entry.h"
 
 namespace inferry {
 namespace {
@@ -36,9 +38,8 @@ DType TypeOfHalf(Precision precision) {
   return precision == Precision::kF16 ? DType::kF16 : DType::kBF16;
 }
 
-absl::StatusOr<Program> CompileForHost(const Graph& graph,
-                                       const Context& context,
-                                       Precision precision) {
+absl::StatusOr<Program> CompileSteps(const Graph& graph, const Context& context,
+                                     Precision precision) {
   if (!IsHalf(precision) || !context.optimizes())
     return Compile(graph, context.backends());
   const bool is_native = cpu::MultipliesNatively(TypeOfHalf(precision));
@@ -55,6 +56,23 @@ absl::StatusOr<Program> CompileForHost(const Graph& graph,
                                      : "a processor with AVX512-BF16 or AMX",
         ", so the CPU computes in f32 here");
   }
+  return program;
+}
+
+absl::StatusOr<Program> CompileForHost(std::shared_ptr<const Graph> graph,
+                                       const Context& context,
+                                       const NetworkOptions& options) {
+  WeightPacker packer(options.cache_entry);
+  ASSIGN_OR_RETURN(Program program,
+                   CompileSteps(*graph, context, options.precision));
+  graph = nullptr;
+  PackedConstants constants;
+  RETURN_IF_ERROR(
+      constants.Take(program, /*takes_all=*/options.cache_entry != nullptr));
+  const int width = options.warm_up_width;
+  RETURN_IF_ERROR(packer.Finish(
+      {context.pool(), width > 0 ? width : context.pool().size()}));
+  constants.PutBack();
   return program;
 }
 
@@ -115,14 +133,15 @@ absl::Status Network::Initialize(std::shared_ptr<const Graph> graph,
   ASSIGN_OR_RETURN(Program program,
                    context_.gpu() != nullptr
                        ? CompileForDevice(std::move(graph), options)
-                       : CompileForHost(*graph, context_, options.precision));
-  graph = nullptr;
+                       : CompileForHost(std::move(graph), context_, options));
   program_ = std::make_unique<Program>(std::move(program));
+  if (options.sources != nullptr)
+    RETURN_IF_ERROR(options.sources->deferred()->SettleAll());
   // The allocator would keep the pages of the original weights.
   malloc_trim(0);
 
   if (!options.warm_up) return absl::OkStatus();
-  ASSIGN_OR_RETURN(std::string mismatch, WarmUp(*this, options));
+  ASSIGN_OR_RETURN(std::string mismatch, WarmUpOnce(options));
   if (!mismatch.empty()) {
     unbatchable_reason_ = std::move(mismatch);
     batch_axes_.reset();
@@ -130,6 +149,17 @@ absl::Status Network::Initialize(std::shared_ptr<const Graph> graph,
     outputs_ = given_outputs;
   }
   return absl::OkStatus();
+}
+
+absl::StatusOr<std::string> Network::WarmUpOnce(
+    const NetworkOptions& options) const {
+  constexpr const char* kNote = "batch mismatch";
+  CacheEntry* const entry = options.cache_entry;
+  if (entry == nullptr) return WarmUp(*this, options);
+  if (const std::string* const noted = entry->FindNote(kNote)) return *noted;
+  ASSIGN_OR_RETURN(std::string mismatch, WarmUp(*this, options));
+  entry->AddNote(kNote, mismatch);
+  return mismatch;
 }
 
 absl::StatusOr<Program> Network::CompileForDevice(

@@ -28,6 +28,8 @@ class ProbeBudget;
 class Variants;
 struct ObservedStep;
 struct Program;
+class CacheEntry;
+class ModelSources;
 
 // An error ends the run.
 using StepObserver = std::function<absl::Status(const ObservedStep&)>;
@@ -36,7 +38,7 @@ struct NetworkOptions {
   // Probes the network, and checks that a batch agrees with its single rows.
   // Without it, batchable() rests on the analysis of the graph alone.
   bool warm_up = true;
-  int warm_up_width = 0;  // As Run's.
+  int warm_up_width = 0;  // As Run's, and also for packing.
   // Inputs like one real request, for the warm-up. Where there are none, seeded
   // values in small shapes stand in.
   std::vector<Tensor> example_inputs;
@@ -46,6 +48,12 @@ struct NetworkOptions {
   // A processor with no instructions for it computes in f32.
   Precision precision = Precision::kF32;
   std::optional<ByteInput> byte_input;  // For a GPU.
+  // Needed if the graph was loaded while these were recorded. The network then
+  // needs none of the files.
+  const ModelSources* sources = nullptr;
+  // Only for the "cpu" context. It gives the packed weights and the warm-up's
+  // findings, or else gets them.
+  CacheEntry* cache_entry = nullptr;
 };
 
 // Immutable once created, and thread-safe: runs may overlap.
@@ -133,6 +141,9 @@ class Network {
 
   absl::Status Initialize(std::shared_ptr<const Graph> graph,
                           const NetworkOptions& options);
+
+  // Why a batch disagrees with its single rows, or nothing.
+  absl::StatusOr<std::string> WarmUpOnce(const NetworkOptions& options) const;
 
   absl::StatusOr<Program> CompileForDevice(std::shared_ptr<const Graph> graph,
                                            const NetworkOptions& options);

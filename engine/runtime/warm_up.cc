@@ -123,8 +123,15 @@ class Prober {
     if (sample_ && !(network_.batch_axes() && has_open_sizes_))
       return absl::OkStatus();
     // Most networks take one of these sizes.
+    Shape sizes = {64, 224, 8};
+    // A few tokens show as well as many whether rows mix.
+    const bool takes_lists =
+        std::ranges::all_of(network_.inputs(), [](const DataDesc& input) {
+          return input.shape.size() <= 2 && !IsFloat(input.dtype);
+        });
+    if (takes_lists && !is_on_gpu_) sizes.insert(sizes.begin(), 12);
     int64_t too_costly = kMaxElements;
-    for (const int64_t size : {64, 224, 8}) {
+    for (const int64_t size : sizes) {
       if (size >= too_costly) continue;
       absl::Status status = TrySize(size, /*mild=*/false);
       // Values near 0 can overflow where no request's would. A wrong kernel is

@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <stdexcept>
 
 #include "engine/base/memory_scope.h"
 #include "engine/base/status.h"
 #include "engine/tensor/batch_axes.h"
+#include "engine/tensor/deferred.h"
 
 namespace inferry {
 
@@ -54,8 +56,22 @@ Tensor Tensor::Rows(int64_t begin, int64_t count) const {
   const size_t row_bytes = Product(shape_, 1, shape_.size()) * SizeOf(dtype_);
   Shape shape = shape_;
   shape[0] = count;
+  const auto& data = deferred_ == nullptr ? data_ : Settled().data_;
   return {dtype_, std::move(shape),
-          std::shared_ptr<std::byte>(data_, data_.get() + begin * row_bytes)};
+          std::shared_ptr<std::byte>(data, data.get() + begin * row_bytes)};
+}
+
+Tensor::Tensor(std::shared_ptr<DeferredData> deferred)
+    : dtype_(deferred->dtype()),
+      shape_(deferred->shape()),
+      deferred_(std::move(deferred)) {}
+
+// Only loads meet deferred tensors, and those catch what is thrown.
+const Tensor& Tensor::Settled() const {
+  const absl::StatusOr<const Tensor*> settled = deferred_->Settle();
+  if (settled.ok()) return **settled;
+  if (absl::IsResourceExhausted(settled.status())) throw std::bad_alloc();
+  throw std::runtime_error(std::string(settled.status().message()));
 }
 
 absl::StatusOr<Tensor> JoinRows(std::span<const Tensor> parts) {

@@ -22,6 +22,8 @@ inline constexpr size_t kTensorAlignment = 64;
 // Uninitialised memory aligned to kTensorAlignment.
 absl::StatusOr<std::shared_ptr<std::byte>> AllocateAligned(size_t bytes);
 
+class DeferredData;
+
 // Copies share their data, so a tensor is written only by its maker, before it
 // is handed on. After that any thread may read it.
 class Tensor {
@@ -33,6 +35,9 @@ class Tensor {
   // aliasing pointer with no owner to borrow memory.
   Tensor(DType dtype, Shape shape, std::shared_ptr<std::byte> data)
       : dtype_(dtype), shape_(std::move(shape)), data_(std::move(data)) {}
+
+  // One whose elements are read when they are needed. See tensor/deferred.h.
+  explicit Tensor(std::shared_ptr<DeferredData> deferred);
 
   // These fail on a bad shape or when memory runs out.
   static absl::StatusOr<Tensor> Uninitialized(DType dtype, Shape shape);
@@ -47,7 +52,9 @@ class Tensor {
   int64_t size() const { return ElementCount(shape_); }
   size_t byte_size() const { return size() * SizeOf(dtype_); }
 
-  const std::byte* bytes() const { return data_.get(); }
+  const std::byte* bytes() const {
+    return deferred_ == nullptr ? data_.get() : Settled().data_.get();
+  }
   std::byte* mutable_bytes() { return data_.get(); }
 
   // T must be the C++ type of dtype().
@@ -62,15 +69,27 @@ class Tensor {
 
   // The same data under a shape with as many elements.
   Tensor Reshaped(Shape shape) const {
-    return {dtype_, std::move(shape), data_};
+    Tensor view = {dtype_, std::move(shape), data_};
+    view.deferred_ = deferred_;
+    return view;
   }
   // Rows [begin, begin + count) of the first axis, sharing the data.
   Tensor Rows(int64_t begin, int64_t count) const;
 
+  // Null for most.
+  DeferredData* deferred() const { return deferred_.get(); }
+  // The same for tensors that start at the same data. It reads nothing.
+  const void* identity() const {
+    return deferred_ != nullptr ? static_cast<void*>(deferred()) : data_.get();
+  }
+
  private:
+  const Tensor& Settled() const;
+
   DType dtype_ = DType::kF32;
   Shape shape_ = {0};
   std::shared_ptr<std::byte> data_;
+  std::shared_ptr<DeferredData> deferred_;  // In place of `data_`.
 };
 
 // Joins tensors that differ only in their first size. One part is not copied.

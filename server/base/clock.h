@@ -4,7 +4,8 @@
 #define SERVER_BASE_CLOCK_H_
 
 #include <chrono>
-#include <ctime>
+
+#include "engine/base/cpu_time.h"
 
 namespace inferry {
 
@@ -17,15 +18,6 @@ inline double Seconds(Clock::duration duration) {
 inline Clock::duration DurationOf(double seconds) {
   return std::chrono::duration_cast<Clock::duration>(
       std::chrono::duration<double>(seconds));
-}
-
-// How long the calling thread has run. Unlike the clock, it leaves out the time
-// for which other threads had the core.
-inline Clock::duration ThreadCpuTime() {
-  timespec time = {};
-  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
-  return std::chrono::seconds(time.tv_sec) +
-         std::chrono::nanoseconds(time.tv_nsec);
 }
 
 }  // namespace inferry

@@ -8,6 +8,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "engine/parallel/thread_pool.h"
+#include "flags/cache_flags.h"
 #include "flags/manual.h"
 #include "flags/misspelt_variables.h"
 #include "flags/variables.h"
@@ -59,21 +60,24 @@ void AddRepositoryOptions(CLI::App& app, RepositoryOptions& options) {
   const std::map<std::string, ControlMode> modes = {
       {"none", ControlMode::kNone},
       {"poll", ControlMode::kPoll},
-      {"explicit", ControlMode::kExplicit}};
+      {"explicit", ControlMode::kExplicit},
+      {"on-demand", ControlMode::kOnDemand}};
   app.add_option_function<std::string>(
          "--model-control-mode",
          [&, modes](const std::string& name) { options.mode = modes.at(name); },
          "none: models load at the start; poll: they follow their files; "
-         "explicit: they load and unload on request (default: none)")
+         "explicit: they load and unload on request; on-demand: each loads at "
+         "its first request, and idle ones make room (default: none)")
       ->transform(CLI::IsMember(modes, CLI::ignore_case).description(""))
       ->type_name("MODE");
   app.add_option("--load-model", options.startup_models,
-                 "In explicit mode, load this model at the start, or all for "
+                 "In explicit or on-demand mode, load this model at the start "
+                 "and keep it, or all for "
                  "'*'; repeatable")
       ->allow_extra_args(false)
       ->type_name("NAME");
   AddSeconds(app, "--repository-poll-secs", options.poll_interval,
-             "In poll mode, the time between looks at the files");
+             "In poll or on-demand mode, the time between looks at the files");
   app.add_option("--model-config-name", options.config_name,
                  "Read a model's configs/NAME.pbtxt, where it has one, in "
                  "place of its config.pbtxt")
@@ -107,6 +111,7 @@ void AddEngineOptions(CLI::App& app, ServerOptions& options) {
                  "every core that the process may use)")
       ->type_name("N")
       ->check(CLI::Range(0, ThreadPool::kMaxThreads).description(""));
+  AddCacheFlags(app, options.cache.path, options.cache.max_bytes);
   app.add_option("--fixed-batch-size", options.fixed_batch_size,
                  "For comparisons: batch up to N rows, whatever that costs "
                  "(default: learn the best size)")
@@ -184,9 +189,9 @@ void CheckTogether(const ServerOptions& options) {
   if (repository.paths.empty() && repository.folders.empty()) {
     throw CLI::RequiredError("A model's PATH or --model-repository");
   }
-  if (!repository.startup_models.empty() &&
-      repository.mode != ControlMode::kExplicit) {
-    throw CLI::RequiresError("--load-model", "--model-control-mode explicit");
+  if (!repository.startup_models.empty() && !repository.loads_on_request()) {
+    throw CLI::RequiresError("--load-model",
+                             "--model-control-mode explicit or on-demand");
   }
   if (!options.http.is_open && !options.grpc.is_open) {
     throw CLI::RequiredError("One of --allow-http and --allow-grpc");

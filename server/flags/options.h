@@ -31,6 +31,7 @@ struct ServerOptions {
   std::string id = "inferry";
   std::string context = "cpu";
   Precision precision = Precision::kF32;
+  CacheFolder cache = {CacheFolder::UsualPath()};
   int threads = 0;
   int fixed_batch_size = 0;
   int fixed_batch_threads = 0;

@@ -19,13 +19,13 @@
 #include "server/access/access.h"
 #include "server/base/ticket.h"
 #include "server/grpc/messages.h"
+#include "server/repository/repository.h"
 #include "server/servables/query.h"
 
 namespace inferry {
 
 class Control;
 class Inference;
-class Repository;
 class Tasks;
 
 // Takes a response. With an error, a stream's response holds that error too.
@@ -103,6 +103,27 @@ MessageHandler Answering(const Answer& answer) {
       [answer](const WireRequest& request, const Respond& respond) {
         RespondWith(respond, CatchExceptions([&] { return answer(request); }));
       });
+}
+
+// As Answering, once the model that name_of(request) gives is loaded.
+template <typename WireRequest, typename NameOfModel, typename Answer>
+MessageHandler AnsweringWhenLoaded(const Repository& repository,
+                                   NameOfModel name_of, const Answer& answer) {
+  return [&repository, name_of, answer](grpc::ByteBuffer& bytes,
+                                        const TicketPtr& ticket,
+                                        const Respond& respond) {
+    const auto start = [&](const WireRequest& request,
+                           const Respond& /*same*/) {
+      repository.WhenLoaded(std::invoke(name_of, request), ticket,
+                            [=](const absl::Status& status) {
+                              if (!status.ok()) return respond(status, {});
+                              RespondWith(respond, CatchExceptions([&] {
+                                            return answer(request);
+                                          }));
+                            });
+    };
+    Starting<WireRequest>(start)(bytes, ticket, respond);
+  };
 }
 
 }  // namespace inferry

@@ -90,9 +90,11 @@ void AddModelsMethods(Repository& repository, GrpcMethods& methods) {
   methods["/inferry.v1.Models/List"] = {Answering<v1::ListModelsRequest>(
       [&](const auto& /*request*/) { return List(repository); })};
   methods["/inferry.v1.Models/Describe"] = {
-      Answering<v1::DescribeModelRequest>([&](const auto& request) {
-        return Describe(repository, request.model());
-      })};
+      AnsweringWhenLoaded<v1::DescribeModelRequest>(
+          repository, &v1::DescribeModelRequest::model,
+          [&](const auto& request) {
+            return Describe(repository, request.model());
+          })};
 
   const auto load = [&](const auto& request, const Respond& respond) {
     repository.Load(request.model(), std::nullopt,

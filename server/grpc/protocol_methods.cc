@@ -59,11 +59,15 @@ void AddMetadata(const Control& control, GrpcMethods& methods) {
             control.ServerMetadata());
       })};
   At(methods, "ModelMetadata") = {
-      Answering<inference::ModelMetadataRequest>([&](const auto& model) {
-        return control.ModelMetadata(model.name(), model.version());
-      })};
-  At(methods, "ModelConfig") = {Answering<inference::ModelConfigRequest>(
-      [&](const auto& model) { return ConfigOf(control, model); })};
+      AnsweringWhenLoaded<inference::ModelMetadataRequest>(
+          control.repository(), &inference::ModelMetadataRequest::name,
+          [&](const auto& model) {
+            return control.ModelMetadata(model.name(), model.version());
+          })};
+  At(methods, "ModelConfig") = {
+      AnsweringWhenLoaded<inference::ModelConfigRequest>(
+          control.repository(), &inference::ModelConfigRequest::name,
+          [&](const auto& model) { return ConfigOf(control, model); })};
   At(methods, "ModelStatistics") = {
       Answering<inference::ModelStatisticsRequest>([&](const auto& model) {
         return control.ModelStatistics(model.name(), model.version());

@@ -13,6 +13,7 @@
 #include "server/http/json_reader.h"
 #include "server/http/picture_routes.h"
 #include "server/http/text/text_routes.h"
+#include "server/http/when_loaded.h"
 #include "server/protocol/errors.h"
 
 namespace inferry {
@@ -192,7 +193,7 @@ HttpRoutes ApiRoutes(const Tasks& tasks, const Inference& inference,
       {"GET", "/v2/models/stats", statistics},
       {"GET", "/v2/models/*/ready", with(control, ModelReady)},
       {"GET", "/v2/models/*/config",
-       Describing(control, &Control::ModelConfig)},
+       WhenLoaded(tasks, Describing(control, &Control::ModelConfig))},
       {"GET", "/v2/models/*/stats", statistics},
       {"POST", "/v2/repository/index", with(control, Index)},
       {"POST", "/v2/repository/models/+/load", with(control, Load),
@@ -207,7 +208,8 @@ HttpRoutes ApiRoutes(const Tasks& tasks, const Inference& inference,
       Refusing("/v2/models/*/generate", "text generation"),
       Refusing("/v2/models/*/generate_stream", "text generation"),
       // Last, since its name could be OWNER/NAME.
-      {"GET", "/v2/models/*", Describing(control, &Control::ModelMetadata)},
+      {"GET", "/v2/models/*",
+       WhenLoaded(tasks, Describing(control, &Control::ModelMetadata))},
   };
   for (const HttpRoutes& more :
        {console, NativeTextRoutes(tasks), OpenAiRoutes(tasks),

@@ -4,6 +4,7 @@
 #include <chrono>
 #include <map>
 #include <mutex>
+#include <set>
 #include <tuple>
 #include <utility>
 
@@ -51,6 +52,7 @@ struct Metrics::Families {
   }
 
   prometheus::Registry registry;
+  const LoadMetrics loads{registry};
   Family<Counter>& requests =
       Add(BuildCounter(), "inferry_requests_total",
           "Finished requests, by model, task and gRPC status code.");
@@ -136,6 +138,8 @@ struct Metrics::Families {
   std::vector<VersionReport> versions;
   // Over each model's versions. One that is unloaded stays, with zeros.
   std::map<std::string, VersionReport> sums;
+  std::map<std::string, const Histogram*> queue_times;
+  std::set<std::string> unused_models;  // Their series are left out.
   Family<Gauge>& build_info = Add(BuildGauge(), "inferry_build_info",
                                   "Always 1. The labels describe the build.");
 };
@@ -173,6 +177,8 @@ Metrics::Metrics(const std::string& version)
 
 Metrics::~Metrics() = default;
 
+const LoadMetrics& Metrics::loads() const { return families_->loads; }
+
 void TextMetrics::CountText(int tokens, bool is_truncated) const {
   tokens_->Increment(tokens);
   if (is_truncated) truncated_->Increment();
@@ -196,6 +202,8 @@ ModelMetrics Metrics::AddModel(const std::string& model) {
   series.compute_time_ = &families_->compute_time.Add(labels, seconds);
   series.request_time_ = &families_->request_time.Add(labels, seconds);
   series.batch_size_ = &families_->batch_size.Add(labels, rows);
+  const std::lock_guard lock(families_->versions_mutex);
+  families_->queue_times[model] = series.queue_time_;
   return series;
 }
 
@@ -228,7 +236,14 @@ void Metrics::SetVersions(std::vector<VersionReport> versions) {
     sum.statistics.pending += version.statistics.pending;
     sum.memory += version.memory;
   }
+  families_->unused_models =
+      UnusedModels(versions, [&](const std::string& model) {
+        const auto found = families_->queue_times.find(model);
+        return found != families_->queue_times.end() &&
+               found->second->Collect().histogram.sample_count > 0;
+      });
   for (const auto& [model, sum] : families_->sums) {
+    if (families_->unused_models.contains(model)) continue;
     families_->queue_depth.Add({{"model", model}})
         .Set(static_cast<double>(sum.statistics.pending));
     for (const auto& [kind, bytes] :
@@ -293,10 +308,22 @@ std::string Metrics::Serialize() const {
         .Set(static_cast<double>(ledger.used(kind)));
   }
   const prometheus::TextSerializer serializer;
-  const std::string own = serializer.Serialize(families_->registry.Collect()) +
-                          serializer.Serialize(ProcessSeries(families_->start));
+  std::vector<prometheus::MetricFamily> own = families_->registry.Collect();
   const std::lock_guard lock(families_->versions_mutex);
-  return own + serializer.Serialize(VersionSeries(families_->versions));
+  const std::set<std::string>& unused = families_->unused_models;
+  for (prometheus::MetricFamily& family : own) {
+    // These exist only for what has happened, and tell of broken models too.
+    if (unused.empty() || family.name == families_->requests.GetName())
+      continue;
+    std::erase_if(family.metric, [&](const prometheus::ClientMetric& series) {
+      return std::ranges::any_of(series.label, [&](const auto& label) {
+        return label.name == "model" && unused.contains(label.value);
+      });
+    });
+  }
+  return serializer.Serialize(own) +
+         serializer.Serialize(ProcessSeries(families_->start)) +
+         serializer.Serialize(VersionSeries(families_->versions, unused));
 }
 
 }  // namespace inferry

@@ -12,6 +12,7 @@
 #include "engine/runtime/report.h"
 #include "server/base/clock.h"
 #include "server/base/overload.h"
+#include "server/metrics/load_metrics.h"
 #include "server/metrics/statistics.h"
 
 namespace prometheus {
@@ -78,6 +79,9 @@ struct VersionReport {
   MemoryReport memory;
 };
 
+// A server with more models shows only the state of those that are not in use.
+inline constexpr size_t kMostModelsShownInFull = 32;
+
 // A series lives for ever, so a `model` must be a name from the repository, or
 // empty, and never a name from a request.
 class Metrics {
@@ -89,6 +93,8 @@ class Metrics {
   TextMetrics AddTextModel(const std::string& model);
   ContextMetrics AddContext(const std::string& model,
                             const std::string& context);
+
+  const LoadMetrics& loads() const;
 
   void SetDevice(const DeviceReport& device);
   // Replaces all that an earlier call gave.

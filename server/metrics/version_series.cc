@@ -6,8 +6,24 @@
 
 namespace inferry {
 
+std::set<std::string> UnusedModels(
+    std::span<const VersionReport> versions,
+    absl::FunctionRef<bool(const std::string&)> has_run) {
+  std::set<std::string> models;
+  for (const VersionReport& report : versions) models.insert(report.model);
+  if (models.size() <= kMostModelsShownInFull) return {};
+  for (const VersionReport& report : versions) {
+    const Statistics& s = report.statistics;
+    if (report.is_ready && (s.success.count + s.fail.count + s.pending > 0 ||
+                            has_run(report.model)))
+      models.erase(report.model);
+  }
+  return models;
+}
+
 std::vector<prometheus::MetricFamily> VersionSeries(
-    std::span<const VersionReport> versions) {
+    std::span<const VersionReport> versions,
+    const std::set<std::string>& unused) {
   using prometheus::MetricFamily;
   using prometheus::MetricType;
   std::vector<MetricFamily> families;
@@ -24,10 +40,12 @@ std::vector<prometheus::MetricFamily> VersionSeries(
     };
     add(MetricType::Gauge, "inferry_model_ready",
         "1 if this version takes requests.", report.is_ready);
+    const bool is_unused = unused.contains(report.model);
+    if (is_unused && report.failure.empty()) continue;
     add(MetricType::Gauge, "inferry_model_load_failed",
         "1, with the reason, if this version's files did not load.",
         !report.failure.empty(), report.failure);
-    if (!report.is_ready) continue;
+    if (!report.is_ready || is_unused) continue;
 
     const Statistics& s = report.statistics;
     const auto count = [&](const char* name, const char* help, uint64_t value,

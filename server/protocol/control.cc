@@ -1,5 +1,6 @@
 #include "server/protocol/control.h"
 
+#include <algorithm>
 #include <array>
 #include <optional>
 #include <vector>
@@ -85,6 +86,16 @@ absl::StatusOr<inference::RepositoryIndexResponse> ListModels(
   return response;
 }
 
+// Whether a request for the model would be answered after a load.
+bool AwaitsDemand(const Repository& repository, const std::string& name) {
+  if (!repository.loads_on_demand() || name.empty()) return false;
+  const absl::StatusOr<std::vector<IndexEntry>> index = repository.Index(name);
+  return index.ok() && std::ranges::all_of(*index, [](const IndexEntry& entry) {
+           return entry.model == nullptr &&
+                  (entry.loads_on_demand || entry.reason.empty());
+         });
+}
+
 absl::Status CheckRepositoryName(const std::string& name) {
   if (name.empty()) return absl::OkStatus();
   return NotOffered("repositories by name", "`repository_name`");
@@ -128,8 +139,11 @@ bool Control::IsReady() const {
 
 absl::Status Control::CheckModelReady(const std::string& name,
                                       const std::string& version) const {
-  ASSIGN_OR_RETURN(const ModelPtr model, Find(name, version));
-  RETURN_IF_ERROR(ToProtocolStatus(model->CheckMembers()));
+  // Clients ask this before they send the request that would load it.
+  if (!AwaitsDemand(repository_, name)) {
+    ASSIGN_OR_RETURN(const ModelPtr model, Find(name, version));
+    RETURN_IF_ERROR(ToProtocolStatus(model->CheckMembers()));
+  }
   if (options_.is_serving()) return absl::OkStatus();
   return absl::UnavailableError("the server is starting or shutting down");
 }
@@ -171,7 +185,7 @@ absl::StatusOr<inference::ModelConfig> Control::ModelConfig(
 absl::StatusOr<inference::ModelStatisticsResponse> Control::ModelStatistics(
     const std::string& name, const std::string& version) const {
   std::vector<ModelPtr> models;
-  if (!name.empty()) {
+  if (!name.empty() && !AwaitsDemand(repository_, name)) {
     ASSIGN_OR_RETURN(models.emplace_back(), Find(name, version));
   }
   if (name.empty() || version.empty()) {

@@ -52,6 +52,8 @@ class Control {
                                const std::string& version) const;
 
   inference::ServerMetadataResponse ServerMetadata() const;
+  // For its WhenLoaded, which the next two need.
+  const Repository& repository() const { return repository_; }
   absl::StatusOr<inference::ModelMetadataResponse> ModelMetadata(
       const std::string& name, const std::string& version) const;
   absl::StatusOr<inference::ModelConfig> ModelConfig(

@@ -156,6 +156,19 @@ void InferStep(Sequences& sequences, const ModelPtr& latest,
 }  // namespace
 
 void Inference::Infer(InferRequest request, Reply<WireTensor> reply) const {
+  if (!tasks_.loads_on_demand() || !request.common.fault.ok())
+    return InferLoaded(std::move(request), std::move(reply));
+  const auto waiting = std::make_shared<InferRequest>(std::move(request));
+  tasks_.WhenLoaded(
+      waiting->common.model, waiting->common.ticket,
+      [this, waiting, reply = std::move(reply)](const absl::Status& status) {
+        waiting->common.fault = status;
+        InferLoaded(std::move(*waiting), reply);
+      });
+}
+
+void Inference::InferLoaded(InferRequest request,
+                            Reply<WireTensor> reply) const {
   const absl::StatusOr<ModelPtr> found =
       tasks_.Find(Task::kPredict, request.common, request.sequence);
   if (!found.ok()) return reply(ToProtocolStatus(found.status()));

@@ -44,6 +44,8 @@ class Inference {
   void Infer(InferRequest request, Reply<WireTensor> reply) const;
 
  private:
+  void InferLoaded(InferRequest request, Reply<WireTensor> reply) const;
+
   const Tasks& tasks_;
 };
 

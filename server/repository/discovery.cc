@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <functional>
 #include <iterator>
+#include <set>
 #include <system_error>
 #include <utility>
 
@@ -20,7 +21,7 @@ namespace {
 namespace fs = std::filesystem;
 
 absl::StatusOr<std::vector<std::string>> ModelsIn(
-    const std::string& folder, const std::set<std::string>& known,
+    const std::string& folder, const std::map<std::string, std::string>& known,
     Discovery& found) {
   std::vector<std::string> paths;
   std::error_code error;
@@ -68,7 +69,7 @@ absl::Status AddHubModels(const std::set<std::string>& addresses,
 
 absl::StatusOr<Discovery> DiscoverModels(
     std::vector<std::string> paths, const std::vector<std::string>& folders,
-    const std::set<std::string>& known) {
+    const std::map<std::string, std::string>& known) {
   Discovery found;
   std::set<std::string> addresses;
   std::ranges::copy_if(paths, std::inserter(addresses, addresses.end()),
@@ -80,8 +81,10 @@ absl::StatusOr<Discovery> DiscoverModels(
     paths.insert(paths.end(), inside.begin(), inside.end());
   }
   for (const std::string& path : paths) {
+    const auto name = known.find(path);
     std::vector<std::string>& claims =
-        found.models[ValidUtf8(ModelNameOf(path))];
+        found.models[name != known.end() ? name->second
+                                         : ValidUtf8(ModelNameOf(path))];
     const auto same = [&](const std::string& other) {
       return IsSameFile(path, other);
     };

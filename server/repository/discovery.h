@@ -4,7 +4,6 @@
 #define SERVER_REPOSITORY_DISCOVERY_H_
 
 #include <map>
-#include <set>
 #include <string>
 #include <vector>
 
@@ -25,10 +24,10 @@ struct Discovery {
 // path that is given twice counts once. One of `paths` may be a hub address.
 // Its name is NAME, or OWNER/NAME if two owners share that. Fails only for a
 // malformed address, or a folder that cannot be read. The paths in `known` are
-// taken to be models, without a look inside.
+// taken to be the models that it names, without a look inside.
 absl::StatusOr<Discovery> DiscoverModels(
     std::vector<std::string> paths, const std::vector<std::string>& folders,
-    const std::set<std::string>& known = {});
+    const std::map<std::string, std::string>& known = {});
 
 }  // namespace inferry
 

@@ -1,12 +1,10 @@
 #include "server/repository/load_servable.h"
 
 #include <algorithm>
-#include <filesystem>
 #include <utility>
 #include <vector>
 
 #include "absl/strings/str_join.h"
-#include "engine/base/file.h"
 #include "engine/base/status.h"
 #include "engine/import/load_model.h"
 #include "engine/model/warnings.h"
@@ -20,7 +18,6 @@
 #include "server/repository/stated_warm_up.h"
 #include "server/servables/ensemble/ensemble.h"
 #include "server/servables/network/network_servable.h"
-#include "server/servables/network/row_cost.h"
 #include "server/servables/pipeline/pipeline.h"
 #include "server/servables/text_ports.h"
 
@@ -39,24 +36,6 @@ ServableInfo InfoOf(const ModelSpec& spec, const ServingResources& resources,
   ConfigPtr config = Completed(*spec.config, spec.name, signature);
   return {spec.name, spec.version, std::move(signature), std::move(labels),
           std::move(config)};
-}
-
-absl::StatusOr<Model> Import(const ModelSpec& spec) {
-  std::string path = spec.path;
-  const std::string& named = spec.config->default_model_filename();
-  std::error_code ignored;
-  if (!named.empty()) {
-    ASSIGN_OR_RETURN(
-        path, Annotate(PathInside(spec.path, named), "default_model_filename"));
-  } else if (std::filesystem::is_directory(path + "/model.onnx", ignored)) {
-    // Triton's place for a model that has external data.
-    path += "/model.onnx";
-  }
-  std::vector<std::string> config_folders;
-  if (path != spec.path) config_folders.push_back(spec.path);
-  if (path != spec.folder && !spec.folder.empty())
-    config_folders.push_back(spec.folder);
-  return LoadModel(path, {}, config_folders, IfStateful::kLoad);
 }
 
 // A config cannot change a text port, so it must state the port as it is.
@@ -110,13 +89,30 @@ absl::Status AddAllPorts(const ModelSpec& spec, const Model& model,
       "itself");
 }
 
+void Report(const CacheOutcome& outcome, const ModelSpec& spec,
+            Metrics& metrics) {
+  if (outcome.kind == CacheOutcome::kUnused) return;
+  if (outcome.kind == CacheOutcome::kFailed) {
+    LogInfo(
+        absl::StrCat("model ", Quoted(spec.name),
+                     " is not kept precompiled: ", outcome.problem.message()));
+    return metrics.loads().CountCache(LoadMetrics::kUnwritable);
+  }
+  metrics.loads().CountCache(outcome.kind == CacheOutcome::kReused
+                                 ? LoadMetrics::kHit
+                                 : LoadMetrics::kMiss);
+}
+
 Loaded LoadNetwork(const ModelSpec& spec, const ServingResources& resources,
                    const Pace& pace) {
   const inference::ModelConfig& config = *spec.config;
   const auto warn = [&](const std::string& warning) { Warn(spec, warning); };
   Model model;
+  ModelSources sources;
   RETURN_IF_ERROR(pace.run([&] {
-    ASSIGN_OR_RETURN(model, Import(spec));
+    const ModelSources::Recording recording(sources);
+    ASSIGN_OR_RETURN(model, LoadVersion(spec.path, spec.folder,
+                                        config.default_model_filename()));
     return absl::OkStatus();
   }));
   std::ranges::for_each(WarningsAbout(model), warn);
@@ -140,9 +136,13 @@ Loaded LoadNetwork(const ModelSpec& spec, const ServingResources& resources,
   RETURN_IF_ERROR(pace.run([&] {
     const CompileOptions options = {
         opened.contexts, model.precision.value_or(resources.default_precision),
-        resources.max_picture_pixels, pace.width, warn};
+        pace.width, resources.cache, warn};
     ASSIGN_OR_RETURN(
-        network, Annotate(LoadedNetwork::Compile(model, options), spec.path));
+        network,
+        Annotate(LoadedNetwork::Compile(model, sources,
+                                        resources.max_picture_pixels, options),
+                 spec.path));
+    Report(network->cache_outcome(), spec, resources.metrics);
     signature = network->Sign(model);
     RETURN_IF_ERROR(Annotate(AddAllPorts(spec, model, *network, signature),
                              kTritonConfigName));
@@ -152,8 +152,8 @@ Loaded LoadNetwork(const ModelSpec& spec, const ServingResources& resources,
             return network->Run(i, {.inputs = inputs, .width = pace.width})
                 .status();
           }));
-      if (opened.contexts[i]->gpu() == nullptr)
-        sites[i].row_cost = TimeOneRow(network->replica(i));
+      sites[i].row_cost = {network->row_time(i).time,
+                           network->row_time(i).values};
     }
     return AddSequencing(config, spec.folder, model, signature);
   }));

@@ -11,6 +11,7 @@
 #include "engine/runtime/contexts.h"
 #include "engine/tensor/precision.h"
 #include "engine/vision/geometry.h"
+#include "engine/weights/cache_folder.h"
 #include "server/metrics/metrics.h"
 #include "server/repository/triton_config.h"
 #include "server/scheduling/scheduler.h"
@@ -31,6 +32,7 @@ struct ServingResources {
   Precision default_precision;
   int64_t max_picture_pixels = kMaxPicturePixels;
   PictureLimits picture_limits;
+  CacheFolder cache;
 };
 
 // One version's files.
@@ -46,7 +48,7 @@ struct ModelSpec {
 // How the costly parts of a load are run.
 struct Pace {
   std::function<absl::Status(const std::function<absl::Status()>&)> run;
-  int width = 0;  // Of its warm-up runs.
+  int width = 0;  // Of its packing and its warm-up runs.
 };
 
 absl::StatusOr<std::unique_ptr<Servable>> LoadServable(

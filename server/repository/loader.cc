@@ -12,6 +12,7 @@
 #include "server/base/log.h"
 #include "server/base/priority.h"
 #include "server/base/text.h"
+#include "server/servables/network/loaded_network.h"
 
 namespace inferry {
 
@@ -23,16 +24,18 @@ absl::StatusOr<ModelPtr> Loader::Load(const ModelSpec& spec) {
   const std::string title =
       absl::StrCat(Quoted(spec.name), " version ", spec.version);
   LogInfo(absl::StrCat("loading ", title, " from ", spec.path));
-  const bool yields = yields_;
+  const Pacing pacing = pacing_;
+  const bool yields = pacing == kYielding;
   reaper_.Await([] {});  // What was just unloaded makes room.
-  LoadInProgress load(/*is_alone=*/!yields);
+  LoadInProgress load(/*is_alone=*/pacing == kAtStart);
   const auto run = [&](const std::function<absl::Status()>& work) {
-    if (!yields) return load.Run(work);
+    if (pacing == kAtStart) return load.Run(work);
     absl::Status status;
-    background_.Await([&] {
+    const auto stoppably = [&] {
       const RunScope scope(&control_);
       status = load.Run(work);
-    });
+    };
+    yields ? background_.Await(stoppably) : stoppably();
     return status;
   };
   const Clock::time_point start = Clock::now();
@@ -43,19 +46,25 @@ absl::StatusOr<ModelPtr> Loader::Load(const ModelSpec& spec) {
     if (absl::Status room = LoadInProgress::CheckRoomToServe(); !room.ok())
       loaded = std::move(room);
   }
+  metrics().loads().CountLoad(loaded.ok(), Clock::now() - start);
   if (!loaded.ok()) {
     LogError(
         absl::StrCat("cannot load ", title, ": ", loaded.status().message()));
     return loaded.status();
   }
   const std::string unbatchable = (*loaded)->UnbatchableReason();
+  const LoadedNetwork* const network = (*loaded)->network();
+  const bool is_reused = network != nullptr &&
+                         network->cache_outcome().kind == CacheOutcome::kReused;
   LogInfo(absl::StrFormat(
-      "loaded %s in %.2f s on %s%s%s", title, Seconds(Clock::now() - start),
-      (*loaded)->ListContexts(),
+      "loaded %s in %.2f s on %s%s%s%s", title, Seconds(Clock::now() - start),
+      (*loaded)->ListContexts(), is_reused ? ", from the cache" : "",
       unbatchable.empty() ? "" : "; it is not batched: ", unbatchable));
   return ModelPtr(loaded->release(), [this](const Servable* model) {
+    ++being_freed_;
     reaper_.Soon([this, model] {
       delete model;
+      --being_freed_;
       // Each trim walks the whole heap, so many unloads share one.
       if (std::exchange(trim_is_due_, true)) return;
       reaper_.Soon([this] {

@@ -4,6 +4,7 @@
 #define SERVER_REPOSITORY_LOADER_H_
 
 #include <atomic>
+#include <cstdint>
 
 #include "absl/status/statusor.h"
 #include "engine/base/checkpoint.h"
@@ -19,8 +20,16 @@ class Loader {
 
   Metrics& metrics() const { return resources_.metrics; }
 
-  // From now on, loads run on one thread, at a low priority.
-  void YieldToRequests() { yields_ = true; }
+  enum Pacing : uint8_t {
+    kAtStart,   // Nothing is served yet.
+    kYielding,  // On one thread, at a low priority.
+    kAwaited,   // Requests wait for it, so it takes the threads that are idle.
+  };
+  void SetPacing(Pacing pacing) { pacing_ = pacing; }
+
+  ThreadPool& pool() const { return resources_.contexts.cpu().pool(); }
+  // Whether some model that was let go has yet to be freed.
+  bool IsFreeing() const { return being_freed_ > 0; }
 
   // Ends the load in progress at its next checkpoint, and any later one.
   void Stop() { control_.is_stopped = true; }
@@ -38,7 +47,8 @@ class Loader {
 
   const ServingResources resources_;
   StopControl control_;
-  std::atomic<bool> yields_ = false;
+  std::atomic<Pacing> pacing_ = kAtStart;
+  std::atomic<int> being_freed_ = 0;
   bool trim_is_due_ = false;  // The reaper's own.
   Alarm background_;
   Alarm reaper_;  // A worker that ends a model's last request must not wait.

@@ -9,7 +9,6 @@
 #include <vector>
 
 #include "absl/strings/match.h"
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "engine/import/load_model.h"
 #include "engine/import/model_files.h"
@@ -27,13 +26,6 @@ constexpr size_t kMaxNoteBytes = 1 << 20;
 bool IsFolder(const fs::path& path) {
   std::error_code ignored;
   return fs::is_directory(path, ignored);
-}
-
-// As after `inferry-server model.onnx 2> log.txt`.
-bool IsOwnLog(const struct stat& file) {
-  struct stat log = {};
-  return fstat(STDERR_FILENO, &log) == 0 && log.st_dev == file.st_dev &&
-         log.st_ino == file.st_ino;
 }
 
 // Hidden files are left out, as are the drafts of rsync and of Kubernetes. When
@@ -61,31 +53,25 @@ void NoteCompanions(const fs::path& file, std::string& notes) {
         absl::StartsWith(name, model + ".") ||
         absl::StartsWith(name, model + "-symbol.") ||
         (absl::StartsWith(name, model + "-") && HasExtension(name, ".params"));
-    const bool is_shared = HasExtension(name, ".txt") ||
-                           (HasExtension(name, ".json") && !IsMxnetFile(name));
-    if (is_own || is_shared) Note(folder / name, notes, kMaxDepth);
+    if (is_own || IsSharedByNeighbours(name))
+      Note(folder / name, notes, kMaxDepth);
   }
-}
-
-// A folder that holds a model itself has no versions, whatever else is in it.
-std::vector<std::string> VersionFolders(const fs::path& folder) {
-  std::vector<std::string> names = NamesIn(folder);
-  std::erase_if(names, [&](const std::string& name) {
-    return VersionNumber(name) < 0 || !IsFolder(folder / name);
-  });
-  if (!names.empty() && !absl::IsNotFound(FindModelFile(folder).status()))
-    return {};
-  return names;
 }
 
 }  // namespace
 
-int64_t VersionNumber(const std::string& text) {
-  int64_t number = -1;
-  return absl::SimpleAtoi(text, &number) && absl::StrCat(number) == text &&
-                 number >= 0
-             ? number
-             : -1;
+bool IsOwnLog(const struct stat& file) {
+  static const struct stat kLog = [] {
+    struct stat log = {};
+    fstat(STDERR_FILENO, &log);
+    return log;
+  }();
+  return kLog.st_dev == file.st_dev && kLog.st_ino == file.st_ino;
+}
+
+bool IsSharedByNeighbours(const std::string& name) {
+  return HasExtension(name, ".txt") ||
+         (HasExtension(name, ".json") && !IsMxnetFile(name));
 }
 
 bool HasTritonLayout(const std::string& path) {

@@ -4,6 +4,8 @@
 #ifndef SERVER_REPOSITORY_MODEL_LAYOUT_H_
 #define SERVER_REPOSITORY_MODEL_LAYOUT_H_
 
+#include <sys/stat.h>
+
 #include <cstddef>
 #include <cstdint>
 #include <map>
@@ -32,8 +34,11 @@ ModelLayout ReadLayout(const std::string& path);
 // Whether `path` has numbered folders or a config.pbtxt.
 bool HasTritonLayout(const std::string& path);
 
-// Decimal digits with no leading zero, as a number; else -1.
-int64_t VersionNumber(const std::string& text);
+// As after `inferry-server model.onnx 2> log.txt`. It is no part of a model.
+bool IsOwnLog(const struct stat& file);
+
+// Whether a file of this name may belong to every model file in its folder.
+bool IsSharedByNeighbours(const std::string& name);
 
 }  // namespace inferry
 

@@ -9,6 +9,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "engine/base/status.h"
+#include "engine/import/model_files.h"
 #include "inference/model_config.pb.h"
 #include "server/base/text.h"
 
@@ -32,6 +33,21 @@ ModelPtr ModelVersions::Latest() const {
     if (version.model != nullptr) return version.model;
   }
   return nullptr;
+}
+
+ModelLayout ModelVersions::LayoutAt(const std::string& path) const {
+  ModelLayout layout = ReadLayout(path);
+  const size_t others = std::hash<std::string>()(
+      absl::StrCat(claims.size(), config_json.value_or("")));
+  layout.fingerprint ^= others;
+  for (auto& [number, files] : layout.versions) files.fingerprint ^= others;
+  return layout;
+}
+
+bool ModelVersions::IsHeld() const {
+  return std::ranges::any_of(versions, [](const auto& entry) {
+    return entry.second.model.use_count() > 1;
+  });
 }
 
 absl::Status ModelVersions::FirstError() const {

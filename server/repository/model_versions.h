@@ -34,8 +34,9 @@ struct IndexEntry {
   State state = kUnavailable;
   // Why it is unavailable, or why a ready one's changed files did not load.
   std::string reason;
-  ModelPtr model;         // Set if it is ready.
-  bool is_wanted = true;  // If not, it is unavailable through no fault.
+  ModelPtr model;                // Set if it is ready.
+  bool is_wanted = true;         // If not, it is unavailable through no fault.
+  bool loads_on_demand = false;  // It is not wanted, but would be at a request.
 };
 
 // A plain value.
@@ -44,7 +45,11 @@ struct ModelVersions {
   ModelPtr Latest() const;
   // The model's own error, or else that of its highest broken version.
   absl::Status FirstError() const;
-  // As Repository::Find and Index, for the model `name`, which is this one.
+  // Its files at `path`, with fingerprints that also cover `config_json`.
+  ModelLayout LayoutAt(const std::string& path) const;
+  // Whether a request, a sequence or a pipeline holds a version.
+  bool IsHeld() const;
+  // As Catalog::Find and Index, for the model `name`, which is this one.
   absl::StatusOr<ModelPtr> Find(const std::string& name,
                                 const std::string& version) const;
   void AppendEntries(const std::string& name,
@@ -64,6 +69,16 @@ struct ModelVersions {
   // Of all its files: at the last look, and when they were last acted on.
   Fingerprint seen = 0;
   Fingerprint tried = 0;
+  std::optional<Fingerprint> glance;  // Unset before the first.
+  bool needs_look = true;             // The glance has changed since `seen`.
+
+  Clock::time_point tried_at;
+  Clock::duration load_time = {};  // Of the version that loaded last.
+  size_t weight_bytes = 0;         // Of the versions that serve.
+  Clock::time_point used_at;       // Kept only where models load on demand.
+  Clock::time_point looked_at;     // For a request, while it is not loaded.
+  // New requests wait, so that it falls idle and can make room for another.
+  bool is_draining = false;
 };
 
 using Models = std::map<std::string, ModelVersions>;

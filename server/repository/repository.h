@@ -5,44 +5,22 @@
 #define SERVER_REPOSITORY_REPOSITORY_H_
 
 #include <atomic>
-#include <chrono>
 #include <cstdint>
 #include <functional>
-#include <map>
 #include <memory>
-#include <mutex>
 #include <optional>
-#include <set>
 #include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "server/base/alarm.h"
-#include "server/repository/hub_models.h"
+#include "server/repository/catalog.h"
 #include "server/repository/loader.h"
-#include "server/repository/model_versions.h"
-#include "server/servables/servable.h"
+#include "server/repository/on_demand.h"
+#include "server/repository/repository_options.h"
+#include "server/repository/updater.h"
 
 namespace inferry {
-
-enum class ControlMode : uint8_t {
-  kNone,      // Every model loads at the start, and stays.
-  kPoll,      // The models follow their files.
-  kExplicit,  // They load and unload on request.
-};
-
-struct RepositoryOptions {
-  std::vector<std::string> paths;  // Each is one model, on disk or on the hub.
-  std::vector<std::string> folders;  // Each holds models.
-  ControlMode mode = ControlMode::kNone;
-  // For kExplicit: what loads at the start besides `paths`. "*" is all.
-  std::vector<std::string> startup_models;
-  Clock::duration poll_interval = std::chrono::seconds(15);
-  // If set, a model's configs/NAME.pbtxt stands in for its config.pbtxt.
-  std::string config_name;
-  // Whether Start fails if any model does.
-  bool exit_on_error = false;
-};
 
 // Thread-safe. Until Start has succeeded, look-ups give Unavailable.
 class Repository {
@@ -58,8 +36,20 @@ class Repository {
   // Loads and warms up the first models, and logs how each went. With kNone, it
   // is an error if all are broken. Call it once.
   absl::Status Start();
+  // Lets the requests that wait for a load have it, until `deadline`, and
+  // refuses further ones.
+  void FinishDemands(Clock::time_point deadline);
   // Ends a load in progress, and refuses further ones.
   void Stop();
+
+  bool loads_on_demand() const { return on_demand_ != nullptr; }
+  // Calls `done` once, at once or on another thread, and loads the model first
+  // if it loads on demand. Until `done` returns, the model stays. An error says
+  // that the caller has gone, or that there is no room now; what is wrong with
+  // the model is for Find to say. Calls for one name keep their order. With no
+  // name, it takes the only model, if there is just one.
+  void WhenLoaded(const std::string& name, const TicketPtr& ticket,
+                  Done done) const;
 
   // An empty `version` takes the highest that is ready. NotFound, with the
   // known names, for an unknown model or version; FailedPrecondition, with the
@@ -87,75 +77,41 @@ class Repository {
   // Whether every model that should be loaded has a version that is ready.
   bool AllReady() const;
 
-  // These need kExplicit, or give FailedPrecondition. They never wait: `done`
-  // is called once, at once or on another thread. Load also picks up changed
-  // files, and leaves what was serving if it fails. `config_json` stands in for
-  // config.pbtxt. An ensemble's members load with it, and `with_members`
-  // unloads those that were loaded only for it.
+  // These need kExplicit or kOnDemand, where Load pins, or give
+  // FailedPrecondition. They never wait: `done` is called once, at once or on
+  // another thread. Load also picks up changed files, and leaves what was
+  // serving if it fails. `config_json` stands in for config.pbtxt. An
+  // ensemble's members load with it, and `with_members` unloads those that were
+  // loaded only for it.
   void Load(const std::string& name, std::optional<std::string> config_json,
             Done done);
   void Unload(const std::string& name, Done done, bool with_members = false);
 
-  // Calls Servable::Sweep.
+  // Calls Servable::Sweep, and ends the waits for a load that are in vain.
   void Sweep(Clock::duration max_queue_time) const;
 
   // Brings the metrics that are read from the models up to date.
   void UpdateMetrics() const;
 
  private:
-  // It gets the model's own name.
-  using ModelChange =
-      std::function<absl::Status(const std::string&, ModelVersions&)>;
-
-  // One pass over some models, in which each is looked at once.
-  struct Round {
-    bool waits_to_settle = false;
-    std::set<std::string> seen;
-    std::set<std::string> changed;
-    std::set<std::string> brought_in;  // Members that were not wanted before.
-    int depth = 0;                     // Of ensembles that wait for a member.
-  };
-
-  // Find, even before Start has succeeded.
-  absl::StatusOr<ModelPtr> FindLoaded(const std::string& name,
-                                      const std::string& version) const;
   // Fails unless the index is complete.
   absl::Status CheckStarted() const;
-  // These two need mutex_, or the control thread. The first gives the model's
-  // own name for OWNER/NAME, and else `name`.
-  const std::string& OwnName(const std::string& name) const;
-  absl::Status UnknownModel(const std::string& name) const;
+  // Has the control thread do `work` for the Updater.
   void Control(std::function<absl::Status()> work, Done done);
-  void Change(const std::string& name, ModelChange change, Done done);
-
-  // These run on the control thread, or in Start.
-  // For a model that is `asked` for, it does not look inside the others that it
-  // knows.
-  absl::Status Discover(const std::string& asked = "");
-  absl::Status Update(const std::string& name, Round& round);
-  absl::Status UpdateAtStart(const std::string& name, Round& round);
-  absl::Status Reject(const std::string& name, const absl::Status& error);
-  // Fails for a cycle; the ensemble's own load names a member that is missing.
-  absl::Status UpdateMembers(const std::string& name, Round& round);
-  void Drop(const std::string& name, bool with_members);
-  // Whether it is loaded, though nobody asked for it and no ensemble that
-  // serves calls it.
-  bool IsUnneeded(const std::string& member) const;
+  // `change` gets the model's own name.
+  void Change(const std::string& name,
+              std::function<absl::Status(const std::string&)> change,
+              Done done);
   void Poll();
 
   const RepositoryOptions options_;
-  Loader loader_;
-
-  mutable std::mutex mutex_;  // Only the control thread writes under it.
-  Models models_;
-  std::map<std::string, std::string> aliases_;  // As Discovery's.
-  // An unloaded one stays for as long as its requests do.
-  std::vector<std::weak_ptr<const Servable>> ensembles_;
   std::atomic<bool> started_ = false;
   std::atomic<bool> stopping_ = false;
   std::atomic<int> requests_ = 0;  // To load or unload, not yet answered.
-  HubModels hub_{stopping_};
-  bool is_settling_ = false;
+  Loader loader_;
+  Catalog catalog_;
+  Updater updater_;
+  std::unique_ptr<OnDemand> on_demand_;  // Null in the other modes.
   std::string last_scan_error_;
   Alarm control_;  // Last, so that its work ends first.
 };

@@ -13,7 +13,7 @@
 
 namespace inferry {
 
-// As Repository::Find. Thread-safe.
+// As Catalog::Find. Thread-safe.
 using FindModel = std::function<absl::StatusOr<ModelPtr>(
     const std::string& name, const std::string& version)>;
 

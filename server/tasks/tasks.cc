@@ -1,5 +1,7 @@
 #include "server/tasks/tasks.h"
 
+#include <map>
+#include <memory>
 #include <set>
 #include <utility>
 
@@ -49,6 +51,19 @@ absl::StatusOr<ModelPtr> Tasks::Find(Task task, const Request& request,
 
 template <typename Result>
 void Tasks::Ask(Query query, Request request, Reply<Result> reply) const {
+  if (!loads_on_demand() || !request.fault.ok())
+    return AskLoaded(std::move(query), std::move(request), std::move(reply));
+  const auto waiting = std::make_shared<Request>(std::move(request));
+  WhenLoaded(waiting->model, waiting->ticket,
+             [this, waiting, query = std::move(query),
+              reply = std::move(reply)](const absl::Status& status) {
+               waiting->fault = status;
+               AskLoaded(query, std::move(*waiting), reply);
+             });
+}
+
+template <typename Result>
+void Tasks::AskLoaded(Query query, Request request, Reply<Result> reply) const {
   const Task task = TaskOf(query);
   SequenceMark mark;
   if (task == Task::kPredict && request.ticket->stream != nullptr)
@@ -128,15 +143,22 @@ absl::StatusOr<ModelPtr> Tasks::FindTextModel(Task task,
   if (!name.empty()) return repository_.Find(name);
   ASSIGN_OR_RETURN(const std::vector<IndexEntry> index, repository_.Index());
   // One that failed to load may be the one that the client expects.
-  std::set<std::string> names;
+  // The index has each model's versions in order, and the last that is ready
+  // answers.
+  std::map<std::string, bool> may_answer;
   for (const IndexEntry& entry : index) {
-    if (entry.is_wanted) names.insert(entry.name);
+    if (entry.is_wanted || entry.loads_on_demand)
+      may_answer.emplace(entry.name, true);
+    // Else the choice would depend on what is loaded just now.
+    if (entry.model != nullptr && !loads_on_demand())
+      may_answer[entry.name] = entry.model->signature().text_refusal.ok() &&
+                               entry.model->Offers(task).ok();
   }
-  ASSIGN_OR_RETURN(const std::vector<ModelPtr> ready, ListReady());
-  for (const ModelPtr& model : ready) {
-    if (!model->signature().text_refusal.ok() || !model->Offers(task).ok())
-      names.erase(model->name());
+  std::set<std::string> names;
+  for (const auto& [model, may] : may_answer) {
+    if (may) names.insert(model);
   }
+  if (names.size() > 1 && loads_on_demand()) return repository_.Find("");
   if (names.size() == 1) return repository_.Find(*names.begin());
   if (names.empty())
     return absl::FailedPreconditionError(absl::StrCat(
@@ -144,15 +166,14 @@ absl::StatusOr<ModelPtr> Tasks::FindTextModel(Task task,
   return Invalid("set `model` to one of: ", absl::StrJoin(names, ", "));
 }
 
-absl::StatusOr<std::vector<ModelPtr>> Tasks::ListReady() const {
+absl::StatusOr<std::set<std::string>> Tasks::ListNames() const {
   ASSIGN_OR_RETURN(const std::vector<IndexEntry> index, repository_.Index());
-  std::vector<ModelPtr> ready;
+  std::set<std::string> names;
   for (const IndexEntry& entry : index) {
-    if (entry.model == nullptr) continue;
-    if (!ready.empty() && ready.back()->name() == entry.name) ready.pop_back();
-    ready.push_back(entry.model);
+    if (entry.model != nullptr || entry.loads_on_demand)
+      names.insert(entry.name);
   }
-  return ready;
+  return names;
 }
 
 }  // namespace inferry

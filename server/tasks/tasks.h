@@ -6,7 +6,9 @@
 
 #include <functional>
 #include <optional>
+#include <set>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -56,6 +58,13 @@ class Tasks {
   absl::Status Screen(Task task, const std::string& model,
                       const TicketPtr& ticket) const;
 
+  // As Repository::WhenLoaded. The tasks below call it themselves.
+  bool loads_on_demand() const { return repository_.loads_on_demand(); }
+  void WhenLoaded(const std::string& model, const TicketPtr& ticket,
+                  Repository::Done done) const {
+    repository_.WhenLoaded(model, ticket, std::move(done));
+  }
+
   // The servable to ask. An error is the request's answer, and has been
   // counted. A step of an open sequence may name a version that has gone.
   absl::StatusOr<ModelPtr> Find(Task task, const Request& request,
@@ -84,12 +93,14 @@ class Tasks {
   // is empty, the only one that does `task` on texts. Nothing is counted.
   absl::StatusOr<ModelPtr> FindTextModel(Task task,
                                          const std::string& name) const;
-  // The version of each model that answers.
-  absl::StatusOr<std::vector<ModelPtr>> ListReady() const;
+  // The models that answer, in order.
+  absl::StatusOr<std::set<std::string>> ListNames() const;
 
  private:
   template <typename Result>
   void Ask(Query query, Request request, Reply<Result> reply) const;
+  template <typename Result>
+  void AskLoaded(Query query, Request request, Reply<Result> reply) const;
 
   const Repository& repository_;
   Sequences& sequences_;

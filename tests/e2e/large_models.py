@@ -3,7 +3,7 @@
 photo   pixels f32[batch, 3, h, w] -> y, with about 160 bytes of arena a pixel
 table   ids i64[n] -> rows f32[n, 1024], from one large tensor
 layers  x f32[batch, 512] -> y, through many matrices of 1 MiB
-tiles   x f32[batch, 128] -> y, through many matrices too small to be reserved one by one
+tiles   x f32[batch, 64] -> y, through many matrices too small to be deferred or reserved singly
 folded  ids i64[n] -> rows f32[n, 1024], from a small file whose constants unfold at load
 shifted x f32[batch, n] -> y = x + 1
 square  x f32[1, n] -> y f32[n], by way of an n by n running sum
@@ -21,7 +21,7 @@ from tests.e2e.generated_models import node, save, value
 ROW = 1024
 ROWS_PER_MIB = 256
 WIDTH = 512
-TILE_WIDTH = 128
+TILE_WIDTH = 64
 _IDS, _ROWS = value("ids", ["n"], TensorProto.INT64), value("rows", ["n", ROW])
 
 

@@ -12,6 +12,7 @@ from tests.e2e.server_process import PATIENCE, wait_until
 
 POLL = ["--model-control-mode", "poll", "--repository-poll-secs", "0.02"]
 EXPLICIT = ["--model-control-mode", "explicit"]
+ON_DEMAND = ["--model-control-mode", "on-demand"]
 
 
 def scaler(folder, factor, width=4):

@@ -22,6 +22,9 @@ NO_OVERTAKING = (*ONE_THREAD, "--fixed-batch-threads", 1)
 # Requests wait for the batch that has the thread, however slow the machine.
 ONE_AT_A_TIME = (*NO_OVERTAKING, "--max-queue-ms", 1000 * PATIENCE)
 
+# So that nothing is left in the user's own.
+_cache = tempfile.TemporaryDirectory(prefix="inferry-cache-")
+
 # A proxy from the environment must not see loopback requests.
 _http = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
@@ -47,10 +50,12 @@ def http_get(address, path, method="GET"):
 
 
 def command(*arguments, program=None):
-    """The server's command line, with port 0 wherever `arguments` give none."""
+    """The server's command line, with port 0 and our cache wherever `arguments` give none."""
     arguments = [str(argument) for argument in arguments]
     free_ports = [f"{flag}=0" for flag in PORT_FLAGS if flag not in arguments]
-    return [program or BIN / "inferry-server", *arguments, *free_ports]
+    has_cache = program or any(word.startswith("--cache-dir") for word in arguments)
+    cache = [] if has_cache else [f"--cache-dir={_cache.name}", "--cache-size=2GiB"]
+    return [program or BIN / "inferry-server", *arguments, *free_ports, *cache]
 
 
 def run_server(*arguments):

@@ -21,6 +21,7 @@ COMMANDS = [
     "inspect",
     "profile",
     "bench",
+    "compile",
     "quantize",
     "compare",
     "contexts",

@@ -54,5 +54,5 @@ def test_a_commands_section_and_completion_have_the_flags_of_its_help(command):
 
 def test_completion_of_commands_and_values():
     assert complete("inferry", "") == set(COMMANDS)
-    assert complete("inferry", "co") == {"compare", "contexts"}
+    assert complete("inferry", "co") == {"compare", "compile", "contexts"}
     assert complete("inferry", "detect", "m", "--top-k", "-") == set()

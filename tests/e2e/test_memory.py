@@ -106,7 +106,7 @@ def test_a_run_that_could_never_fit_is_refused_before_it_allocates(confine, phot
     assert process_status(server, "VmHWM") < 200 << 10
 
 
-@pytest.mark.parametrize("mebibytes", [768, 384])
+@pytest.mark.parametrize("mebibytes", [512, 384])
 def test_a_model_that_does_not_fit_is_refused_while_others_serve(confine, large, mebibytes):
     server, client = confine(mebibytes)
     with ThreadPoolExecutor(1) as pool:
@@ -123,7 +123,7 @@ def test_a_model_that_does_not_fit_is_refused_while_others_serve(confine, large,
 
 
 def test_a_small_file_that_unfolds_is_refused(confine, models):
-    large_models.folded(models / "folded", 110)
+    large_models.folded(models / "folded", 200)
     _, client = confine(256)
     assert "loading it needs" in refusal(client.load, "folded").message
     assert ask(client, "healthy") == (1, 1)
@@ -142,9 +142,9 @@ def test_a_model_of_small_tensors_that_does_not_fit_is_refused(confine, models, 
     assert ask(client, "healthy") == (1, 1)
 
 
-def test_one_huge_tensor_needs_no_more_than_twice_its_size(confine, models):
+def test_one_huge_tensor_needs_little_more_than_its_size(confine, models):
     file = large_models.table(models / "huge", 100) / "model.onnx"
-    _, client = confine(384)
+    _, client = confine(256)
     client.load("huge")
     file.unlink()
     ids = np.array([0, 100 * large_models.ROWS_PER_MIB - 1])

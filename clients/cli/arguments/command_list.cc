@@ -5,6 +5,8 @@
 #include "absl/strings/str_cat.h"
 #include "clients/cli/arguments/shared_options.h"
 #include "clients/cli/arguments/value_checks.h"
+#include "engine/tensor/precision.h"
+#include "flags/cache_flags.h"
 
 namespace inferry::cli {
 namespace {
@@ -32,6 +34,7 @@ class CommandList {
   void AddRun();
   void AddProfile();
   void AddBench();
+  void AddCompile();
   void AddQuantize();
   void AddCompare();
 
@@ -72,6 +75,7 @@ void CommandList::AddAll() {
   AddContext(inspect, options_);
   AddProfile();
   AddBench();
+  AddCompile();
   AddQuantize();
   AddCompare();
   AddCommand("contexts", ListContexts,
@@ -251,6 +255,23 @@ void CommandList::AddBench() {
   server->excludes("--context", "--precision");
   AddThreads(app, options_)->excludes(server);
   app.add_flag("--json", options_.json, "Print the result as a line of JSON");
+}
+
+void CommandList::AddCompile() {
+  CLI::App& app = AddCommand("compile", Precompile,
+                             "Fill the cache, so that a server starts sooner",
+                             "models/resnet-50 --cache-dir /cache");
+  app.add_option(
+         "PATH", options_.paths,
+         "Models' files or folders, model repositories, or hf://OWNER/NAME")
+      ->type_name("")
+      ->required();
+  AddCacheFlags(app, options_.cache.path, options_.cache.max_bytes);
+  app.add_option("--precision", options_.precision,
+                 "The server's own: f32, tf32, f16 or bf16 (default: f32)")
+      ->option_text("P")
+      ->transform(CLI::IsMember(kPrecisionNames, CLI::ignore_case));
+  AddThreads(app, options_);
 }
 
 void CommandList::AddQuantize() {

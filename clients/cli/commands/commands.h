@@ -12,6 +12,7 @@
 
 #include "absl/status/status.h"
 #include "clients/cpp/endpoint.h"
+#include "engine/weights/cache_folder.h"
 
 namespace inferry::cli {
 
@@ -50,6 +51,9 @@ struct Options {
   std::string precision;
   int threads = 0;  // 0 takes every core.
 
+  std::vector<std::string> paths;
+  CacheFolder cache = {CacheFolder::UsualPath()};
+
   std::string dump_dir;
   std::string calibration_dir;
   std::string reference;  // A model's path; empty takes the same model.
@@ -87,6 +91,7 @@ absl::Status Run(const Options& options);
 absl::Status Inspect(const Options& options);
 absl::Status Profile(const Options& options);
 absl::Status BenchLocally(const Options& options);
+absl::Status Precompile(const Options& options);
 absl::Status Quantize(const Options& options);
 absl::Status Compare(const Options& options);
 absl::Status ListContexts(const Options& options);

@@ -14,10 +14,8 @@
 
 namespace inferry::cli {
 
-absl::StatusOr<Model> LoadFromPathOrHub(const std::string& path,
-                                        std::span<const DataDesc> request,
-                                        IfStateful if_stateful) {
-  if (!IsHubAddress(path)) return LoadModel(path, request, {}, if_stateful);
+absl::StatusOr<std::string> LocalPathOf(const std::string& path) {
+  if (!IsHubAddress(path)) return path;
   constexpr uint64_t kMegabyte = 1000000;
   std::optional<ProgressBar> bar;
   std::string shown;
@@ -29,10 +27,16 @@ absl::StatusOr<Model> LoadFromPathOrHub(const std::string& path,
     if (std::exchange(shown_megabytes, done / kMegabyte) != done / kMegabyte)
       bar->Show(done / kMegabyte);
   };
-  ASSIGN_OR_RETURN(const std::string local, FetchModel(path, {progress, Warn}));
-  bar.reset();
+  return FetchModel(path, {progress, Warn});
+}
+
+absl::StatusOr<Model> LoadFromPathOrHub(const std::string& path,
+                                        std::span<const DataDesc> request,
+                                        IfStateful if_stateful) {
+  ASSIGN_OR_RETURN(const std::string local, LocalPathOf(path));
   ASSIGN_OR_RETURN(Model model, LoadModel(local, request, {}, if_stateful));
-  model.name = HubName::Parse(path).value_or(HubName()).name;
+  if (IsHubAddress(path))
+    model.name = HubName::Parse(path).value_or(HubName()).name;
   return model;
 }
 

@@ -24,8 +24,11 @@ struct LocalModel {
   Precision precision = Precision::kF32;
 };
 
-// As LoadModel, where `path` may be hf://OWNER/NAME too. Shows a download's
-// progress on standard error.
+// `path`, or for hf://OWNER/NAME its download. Shows the progress on standard
+// error.
+absl::StatusOr<std::string> LocalPathOf(const std::string& path);
+
+// As LoadModel, on such a path.
 absl::StatusOr<Model> LoadFromPathOrHub(
     const std::string& path, std::span<const DataDesc> request = {},
     IfStateful if_stateful = IfStateful::kRefuse);

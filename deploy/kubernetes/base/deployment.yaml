@@ -69,7 +69,7 @@ spec:
             capabilities: {drop: [ALL]}
           volumeMounts:
             - {name: models, mountPath: /models, readOnly: true}
-            # For models that are named by hf://.
+            # For precompiled networks, up to the image's 4 GiB, and models that are named by hf://.
             - {name: cache, mountPath: /cache}
       volumes:
         - name: cache

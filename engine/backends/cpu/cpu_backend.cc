@@ -2,9 +2,12 @@
 
 #include <algorithm>
 
+#include "absl/strings/str_cat.h"
 #include "engine/backends/cpu/conv/packed_filters.h"
 #include "engine/backends/cpu/int8/kernels.h"
 #include "engine/backends/cpu/kernels.h"
+#include "engine/backends/cpu/simd/levels.h"
+#include "engine/backends/cpu/simd/products.h"
 
 namespace inferry::cpu {
 namespace {
@@ -117,6 +120,15 @@ class CpuBackend : public Backend {
 
 std::unique_ptr<Backend> MakeBackend(DType factors) {
   return std::make_unique<CpuBackend>(factors);
+}
+
+std::string DescribePacking() {
+  const simd::Registers registers = simd::RegistersInUse();
+  const simd::LevelProducts levels = simd::LevelProductsInUse();
+  return absl::StrCat(registers.lanes, " lanes, panels of ",
+                      registers.panel_columns, ", ", levels.lanes,
+                      " lanes of int8", levels.saturates ? ", saturating" : "",
+                      levels.has_vnni ? ", VNNI" : "");
 }
 
 bool MultipliesNatively(DType half) { return onednn::MultipliesNatively(half); }

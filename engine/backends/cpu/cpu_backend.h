@@ -4,6 +4,7 @@
 #define ENGINE_BACKENDS_CPU_CPU_BACKEND_H_
 
 #include <memory>
+#include <string>
 
 #include "engine/backends/backend.h"
 
@@ -18,6 +19,9 @@ std::unique_ptr<Backend> MakeBackend(DType factors = DType::kF32);
 
 // Whether such factors have instructions here, and so save time.
 bool MultipliesNatively(DType half);
+
+// All that the packed form of weights takes from the instruction set in use.
+std::string DescribePacking();
 
 }  // namespace inferry::cpu
 

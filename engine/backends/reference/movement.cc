@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 
 #include "engine/backends/reference/operations.h"
 #include "engine/backends/reference/values.h"
@@ -14,6 +15,30 @@ absl::Status CopyFrom(Walk source, const Tensor& from, Tensor& to) {
   const Copier copy(from, to);
   return Pacer().ForEach(to.size(), kElementWork,
                          [&](int64_t i) { copy(source.Next(), i); });
+}
+
+// In bands, which stay in the cache. Most of a model's weights pass through
+// here.
+absl::Status TransposeMatrix(const Tensor& from, Tensor& to) {
+  constexpr int64_t kBand = 16;
+  const int64_t rows = from.shape()[0];
+  const int64_t columns = from.shape()[1];
+  const auto* const x =
+      reinterpret_cast<const std::array<std::byte, 4>*>(from.bytes());
+  auto* const y =
+      reinterpret_cast<std::array<std::byte, 4>*>(to.mutable_bytes());
+  Pacer pacer;
+  for (int64_t band = 0; band < rows; band += kBand) {
+    const int64_t end = std::min(band + kBand, rows);
+    RETURN_IF_ERROR(pacer.ForRanges(
+        columns, kBand * kElementWork, [&](int64_t first, int64_t last) {
+          for (int64_t column = first; column < last; ++column) {
+            for (int64_t row = band; row < end; ++row)
+              y[column * rows + row] = x[row * columns + column];
+          }
+        }));
+  }
+  return absl::OkStatus();
 }
 
 int64_t Modulo(int64_t a, int64_t period) {
@@ -46,6 +71,8 @@ absl::Status Run(const op::Reshape& /*op*/, In in, Out out) {
 }
 
 absl::Status Run(const op::Transpose& op, In in, Out out) {
+  if (op.order == Axes{1, 0} && SizeOf(in[0].dtype()) == 4)
+    return TransposeMatrix(in[0], out[0]);
   const Shape strides = StridesOf(in[0].shape());
   Shape ordered;
   for (const int axis : op.order) ordered.push_back(strides[axis]);

@@ -5,8 +5,10 @@
 #include <vector>
 
 #include "absl/strings/ascii.h"
+#include "engine/backends/reference/evaluate.h"
 #include "engine/base/file.h"
 #include "engine/base/status.h"
+#include "engine/graph/deferred_fold.h"
 #include "engine/tensor/convert.h"
 
 namespace inferry {
@@ -62,21 +64,21 @@ const Safetensors::Shard* Safetensors::ShardOf(const std::string& name) const {
 
 absl::StatusOr<Safetensors::Shard> Safetensors::Shard::Open(
     const std::string& path) {
-  ASSIGN_OR_RETURN(const uint64_t size, FileSize(path));
+  ASSIGN_OR_RETURN(const auto file, SourceFile::Open(path));
   uint64_t index_bytes = 0;
-  RETURN_IF_ERROR(ReadFileRange(
-      path, 0, std::as_writable_bytes(std::span(&index_bytes, 1))));
+  RETURN_IF_ERROR(
+      file->Read(0, std::as_writable_bytes(std::span(&index_bytes, 1))));
   if (index_bytes > kMaxIndexBytes) {
     return Invalid(path, " is not a safetensors file, or its index is past ",
                    kMaxIndexBytes, " bytes");
   }
   std::string text(index_bytes, '\0');
-  RETURN_IF_ERROR(ReadFileRange(path, sizeof(index_bytes),
-                                std::as_writable_bytes(std::span(text))));
+  RETURN_IF_ERROR(
+      file->Read(sizeof(index_bytes), std::as_writable_bytes(std::span(text))));
   ASSIGN_OR_RETURN(Json index, Annotate(Json::Parse(text),
                                         path + " is not a safetensors file"));
   const uint64_t data_begin = sizeof(index_bytes) + index_bytes;
-  return Shard{path, std::move(index), data_begin, size - data_begin};
+  return Shard{file, std::move(index), data_begin, file->size() - data_begin};
 }
 
 absl::StatusOr<Tensor> Safetensors::ReadFloats(const std::string& name) const {
@@ -107,10 +109,13 @@ absl::StatusOr<Tensor> Safetensors::Shard::ReadEntry(const Json& entry) const {
   if (static_cast<uint64_t>(range[1]) > data_bytes) {
     return Invalid("the file is truncated before its end; download it again");
   }
-  ASSIGN_OR_RETURN(Tensor tensor, Tensor::Uninitialized(*dtype, shape));
-  RETURN_IF_ERROR(ReadFileRange(path, data_begin + range[0],
-                                {tensor.mutable_bytes(), tensor.byte_size()}));
-  return ConvertTo(DType::kF32, tensor);
+  ASSIGN_OR_RETURN(const Tensor tensor,
+                   file->ReadTensor(*dtype, shape, data_begin + range[0]));
+  if (*dtype == DType::kF32) return tensor;
+  const std::optional<Tensor> widened =
+      DeferFold(op::Cast{DType::kF32}, {&tensor, 1},
+                {DType::kF32, ToDims(shape)}, reference::Evaluate);
+  return widened ? *widened : ConvertTo(DType::kF32, tensor);
 }
 
 }  // namespace inferry

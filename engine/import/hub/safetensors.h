@@ -4,6 +4,7 @@
 #define ENGINE_IMPORT_HUB_SAFETENSORS_H_
 
 #include <cstdint>
+#include <memory>
 #include <set>
 #include <string>
 #include <vector>
@@ -11,6 +12,7 @@
 #include "absl/status/statusor.h"
 #include "engine/model/json.h"
 #include "engine/tensor/tensor.h"
+#include "engine/weights/source_file.h"
 
 namespace inferry {
 
@@ -33,7 +35,7 @@ class Safetensors {
     static absl::StatusOr<Shard> Open(const std::string& path);
     absl::StatusOr<Tensor> ReadEntry(const Json& entry) const;
 
-    std::string path;
+    std::shared_ptr<const SourceFile> file;
     Json index;
     uint64_t data_begin;
     uint64_t data_bytes;

@@ -77,7 +77,14 @@ absl::StatusOr<Files> ReadArchive(const std::string& path,
       ARCHIVE_OK) {
     return Annotate(Damaged(reader.get()), path);
   }
-  return Annotate(ReadEntries(reader.get(), max_bytes, wanted), path);
+  ASSIGN_OR_RETURN(
+      Files files,
+      Annotate(ReadEntries(reader.get(), max_bytes, wanted), path));
+  for (const auto& [name, bytes] : files) {
+    ReadObserver::Tell(path, name);
+    ReadObserver::Tell(path, bytes);
+  }
+  return files;
 }
 
 }  // namespace inferry::mxnet_import

@@ -6,9 +6,9 @@
 #include <cstring>
 
 #include "absl/strings/match.h"
-#include "engine/base/file.h"
 #include "engine/base/status.h"
 #include "engine/import/native/contents.h"
+#include "engine/weights/whole_file.h"
 
 namespace inferry {
 namespace {
@@ -86,8 +86,9 @@ absl::StatusOr<Model> DecodeNative(const std::string& bytes) {
 }
 
 absl::StatusOr<Model> ImportNative(const std::string& path) {
-  ASSIGN_OR_RETURN(const std::string bytes, ReadFile(path, kMaxFileBytes));
-  return Annotate(DecodeNative(bytes), path);
+  WholeFile file;
+  RETURN_IF_ERROR(file.Read(path, kMaxFileBytes));
+  return Annotate(DecodeNative(file.bytes()), path);
 }
 
 }  // namespace inferry

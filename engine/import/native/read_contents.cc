@@ -13,6 +13,7 @@
 #include "engine/import/native/contents.h"
 #include "engine/import/native/operations.h"
 #include "engine/model/json.h"
+#include "engine/weights/whole_file.h"
 
 namespace inferry::native {
 namespace {
@@ -223,7 +224,7 @@ class Reader {
       return Invalid(json.key_path(), " does not fit in the file's data");
     }
     unread_bytes_ -= bytes;
-    return Tensor::FromBytes(dtype, shape, data_.substr(offset, bytes));
+    return WholeFile::TensorAt(dtype, shape, data_.substr(offset, bytes));
   }
 
   Value ValueAt(const Json& json, const Values& values) {

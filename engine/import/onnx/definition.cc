@@ -5,24 +5,16 @@
 
 #include <algorithm>
 #include <array>
-#include <cerrno>
 #include <cstring>
-#include <filesystem>
-#include <fstream>
-#include <limits>
 
-#include "absl/strings/numbers.h"
-#include "engine/base/file.h"
-#include "engine/base/memory_scope.h"
 #include "engine/base/status.h"
-#include "engine/import/onnx/message_file.h"
 #include "engine/import/onnx/node_order.h"
 #include "engine/import/onnx/small_integers.h"
+#include "engine/import/onnx/tensor_files.h"
 
 namespace inferry::onnx_import {
 namespace {
 
-constexpr uint64_t kMaxProtobufBytes = std::numeric_limits<int32_t>::max();
 // FunctionProto.attribute_proto, which is newer than ONNX 1.12's schema.
 constexpr int kFunctionDefaultsField = 11;
 
@@ -89,52 +81,14 @@ absl::StatusOr<Tensor> FromNumbers(DType dtype, const Shape& shape,
   return Tensor::FromBytes(dtype, shape, bytes);
 }
 
-absl::StatusOr<Tensor> ReadExternal(const onnx::TensorProto& proto, DType dtype,
-                                    const Shape& shape,
-                                    const std::string& folder) {
-  ASSIGN_OR_RETURN(const int64_t count, CheckedElementCount(shape));
-  const uint64_t needed = count * SizeOf(dtype);
-  std::string location;
-  uint64_t offset = 0;
-  uint64_t length = needed;
-  for (const onnx::StringStringEntryProto& entry : proto.external_data()) {
-    if (entry.key() == "location") location = entry.value();
-    if (entry.key() != "offset" && entry.key() != "length") continue;
-    if (!absl::SimpleAtoi(entry.value(),
-                          entry.key() == "offset" ? &offset : &length)) {
-      return Invalid("its external ", entry.key(), " \"", entry.value(),
-                     "\" is not a number of bytes");
-    }
-  }
-  if (length != needed) {
-    return Invalid(NameOf(dtype), ToString(shape), " takes ", needed,
-                   " bytes, but its external length is ", length);
-  }
-  ASSIGN_OR_RETURN(const std::string path, PathInside(folder, location));
-  ASSIGN_OR_RETURN(const uint64_t size,
-                   Annotate(FileSize(path), "its external data"));
-  if (offset > size || length > size - offset) {
-    return Invalid(path, " is truncated: expected ", length,
-                   " bytes at offset ", offset, ", but it has ", size);
-  }
-  ASSIGN_OR_RETURN(Tensor tensor, Tensor::Uninitialized(dtype, shape));
-  RETURN_IF_ERROR(
-      ReadFileRange(path, offset, {tensor.mutable_bytes(), length}));
-  if (dtype == DType::kBool) {
-    for (uint8_t& flag : tensor.mutable_values<uint8_t>()) flag = flag != 0;
-  }
-  return tensor;
-}
-
 // Empties `source`, so that the weights are never in memory twice.
 absl::StatusOr<Tensor> TakeTensor(onnx::TensorProto& source,
-                                  const std::string& folder) {
+                                  TensorFiles& files) {
+  ASSIGN_OR_RETURN(const DType dtype, ElementType(source.data_type()));
+  const Shape shape(source.dims().begin(), source.dims().end());
+  if (auto stored = files.Read(source, dtype, shape)) return *std::move(stored);
   onnx::TensorProto proto;
   proto.Swap(&source);
-  ASSIGN_OR_RETURN(const DType dtype, ElementType(proto.data_type()));
-  const Shape shape(proto.dims().begin(), proto.dims().end());
-  if (proto.data_location() == onnx::TensorProto::EXTERNAL)
-    return ReadExternal(proto, dtype, shape, folder);
   if (proto.has_raw_data())
     return Tensor::FromBytes(dtype, shape, proto.raw_data());
   switch (dtype) {
@@ -154,11 +108,10 @@ absl::StatusOr<Tensor> TakeTensor(onnx::TensorProto& source,
 
 // The same for the constant `name` of `graph`, which may hold small integers.
 absl::StatusOr<Tensor> TakeConstant(onnx::TensorProto& proto,
-                                    const std::string& name,
-                                    const std::string& folder,
+                                    const std::string& name, TensorFiles& files,
                                     GraphDef& graph) {
   const std::optional<SmallInteger> type = SmallIntegerOf(proto.data_type());
-  if (!type) return TakeTensor(proto, folder);
+  if (!type) return TakeTensor(proto, files);
   graph.small_integers[name] = proto.data_type();
   const Shape shape(proto.dims().begin(), proto.dims().end());
   ASSIGN_OR_RETURN(const int64_t count, CheckedElementCount(shape));
@@ -166,7 +119,7 @@ absl::StatusOr<Tensor> TakeConstant(onnx::TensorProto& proto,
   proto.set_data_type(onnx::TensorProto::UINT8);
   proto.clear_dims();
   proto.add_dims(type->PackedBytes(count));
-  ASSIGN_OR_RETURN(const Tensor packed, TakeTensor(proto, folder));
+  ASSIGN_OR_RETURN(const Tensor packed, TakeTensor(proto, files));
   return UnpackElements(*type, shape, packed);
 }
 
@@ -193,12 +146,10 @@ absl::Status ReadInputType(const onnx::TypeProto& type, InputDef& input) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<GraphDef> TakeGraph(onnx::GraphProto& proto,
-                                   const std::string& folder);
+absl::StatusOr<GraphDef> TakeGraph(onnx::GraphProto& proto, TensorFiles& files);
 
 // Protobuf's own limit on nesting bounds the recursion through subgraphs.
-Attribute TakeAttribute(onnx::AttributeProto& proto,
-                        const std::string& folder) {
+Attribute TakeAttribute(onnx::AttributeProto& proto, TensorFiles& files) {
   if (!proto.ref_attr_name().empty())
     return AttributeReference{proto.ref_attr_name()};
   switch (proto.type()) {
@@ -216,9 +167,9 @@ Attribute TakeAttribute(onnx::AttributeProto& proto,
       return std::vector<std::string>(proto.strings().begin(),
                                       proto.strings().end());
     case onnx::AttributeProto::TENSOR:
-      return ToAttribute(TakeTensor(*proto.mutable_t(), folder));
+      return ToAttribute(TakeTensor(*proto.mutable_t(), files));
     case onnx::AttributeProto::GRAPH: {
-      absl::StatusOr<GraphDef> graph = TakeGraph(*proto.mutable_g(), folder);
+      absl::StatusOr<GraphDef> graph = TakeGraph(*proto.mutable_g(), files);
       if (!graph.ok()) return graph.status();
       return std::make_shared<const GraphDef>(*std::move(graph));
     }
@@ -231,7 +182,7 @@ Attribute TakeAttribute(onnx::AttributeProto& proto,
 
 absl::Status TakeNodes(
     google::protobuf::RepeatedPtrField<onnx::NodeProto>& protos,
-    const std::string& folder, GraphDef& graph) {
+    TensorFiles& files, GraphDef& graph) {
   for (onnx::NodeProto& proto : protos) {
     NodeDef& node = graph.nodes.emplace_back();
     node.type = Qualified(proto.domain(), proto.op_type());
@@ -243,8 +194,8 @@ absl::Status TakeNodes(
       Attribute value =
           node.type == "Constant" && attribute.has_t() && !node.outputs.empty()
               ? ToAttribute(TakeConstant(*attribute.mutable_t(),
-                                         node.outputs[0], folder, graph))
-              : TakeAttribute(attribute, folder);
+                                         node.outputs[0], files, graph))
+              : TakeAttribute(attribute, files);
       if (!node.attributes.emplace(attribute.name(), std::move(value)).second) {
         return Invalid(node.Label(), " has attribute \"", attribute.name(),
                        "\" twice");
@@ -255,7 +206,7 @@ absl::Status TakeNodes(
 }
 
 absl::StatusOr<GraphDef> TakeGraph(onnx::GraphProto& proto,
-                                   const std::string& folder) {
+                                   TensorFiles& files) {
   GraphDef graph;
   for (onnx::TensorProto& tensor : *proto.mutable_initializer()) {
     const std::string name = tensor.name();
@@ -264,7 +215,7 @@ absl::StatusOr<GraphDef> TakeGraph(onnx::GraphProto& proto,
                                tensor.string_data().end());
     }
     graph.initializers.insert_or_assign(
-        name, TakeConstant(tensor, name, folder, graph));
+        name, TakeConstant(tensor, name, files, graph));
   }
   for (const onnx::SparseTensorProto& sparse : proto.sparse_initializer()) {
     graph.initializers.emplace(sparse.values().name(),
@@ -277,18 +228,17 @@ absl::StatusOr<GraphDef> TakeGraph(onnx::GraphProto& proto,
   }
   for (const onnx::ValueInfoProto& info : proto.output())
     graph.outputs.push_back(info.name());
-  RETURN_IF_ERROR(TakeNodes(*proto.mutable_node(), folder, graph));
+  RETURN_IF_ERROR(TakeNodes(*proto.mutable_node(), files, graph));
   return graph;
 }
 
 absl::StatusOr<FunctionDef> TakeFunction(onnx::FunctionProto& proto,
-                                         const std::string& folder,
-                                         int64_t opset) {
+                                         TensorFiles& files, int64_t opset) {
   FunctionDef function = {.opset = StandardOpset(proto, opset)};
   for (const std::string& name : proto.input())
     function.body.inputs.push_back({name});
   function.body.outputs.assign(proto.output().begin(), proto.output().end());
-  RETURN_IF_ERROR(TakeNodes(*proto.mutable_node(), folder, function.body));
+  RETURN_IF_ERROR(TakeNodes(*proto.mutable_node(), files, function.body));
   RETURN_IF_ERROR(WidenSmallIntegers(function.body));
   google::protobuf::UnknownFieldSet fields;
   if (!fields.ParseFromString(proto.SerializeAsString()))
@@ -302,27 +252,9 @@ absl::StatusOr<FunctionDef> TakeFunction(onnx::FunctionProto& proto,
       return Invalid("its default attributes are damaged");
     }
     function.defaults.emplace(attribute.name(),
-                              TakeAttribute(attribute, folder));
+                              TakeAttribute(attribute, files));
   }
   return function;
-}
-
-absl::Status Parse(const std::string& path, onnx::ModelProto& proto) {
-  std::ifstream file(path, std::ios::binary);
-  if (!file) return absl::ErrnoToStatus(errno, "cannot open it");
-  ASSIGN_OR_RETURN(const uint64_t size, FileSize(path));
-  if (size > kMaxProtobufBytes) {
-    return Invalid(
-        "an ONNX file cannot exceed 2 GiB; export it with external data");
-  }
-  RETURN_IF_ERROR(CheckCouldFit(MemoryKind::kWeights, size));
-  if (!MergeFromFile(file, size, proto) || !proto.has_graph() ||
-      proto.opset_import().empty()) {
-    return Invalid(
-        "it is truncated, damaged or not an ONNX model; download or export it "
-        "again");
-  }
-  return absl::OkStatus();
 }
 
 }  // namespace
@@ -338,10 +270,10 @@ absl::StatusOr<DType> ElementType(int64_t code) {
 
 absl::StatusOr<ModelDef> ReadModelDef(const std::string& path) {
   onnx::ModelProto proto;
-  RETURN_IF_ERROR(Parse(path, proto));
-  const std::string folder = std::filesystem::path(path).parent_path();
+  TensorFiles files;
+  RETURN_IF_ERROR(files.Parse(path, proto));
   ModelDef model = {.opset = StandardOpset(proto, 0)};
-  ASSIGN_OR_RETURN(model.graph, TakeGraph(*proto.mutable_graph(), folder));
+  ASSIGN_OR_RETURN(model.graph, TakeGraph(*proto.mutable_graph(), files));
   RETURN_IF_ERROR(WidenSmallIntegers(model.graph));
   for (const onnx::OperatorSetIdProto& opset : proto.opset_import()) {
     if (!IsStandard(opset.domain()))
@@ -352,9 +284,8 @@ absl::StatusOr<ModelDef> ReadModelDef(const std::string& path) {
     const std::string label = absl::StrCat("function \"", type, "\"");
     if (model.functions.contains(type))
       return Unsupported(label, ": overloads are not supported");
-    ASSIGN_OR_RETURN(
-        model.functions[type],
-        Annotate(TakeFunction(source, folder, model.opset), label));
+    ASSIGN_OR_RETURN(model.functions[type],
+                     Annotate(TakeFunction(source, files, model.opset), label));
   }
   for (const onnx::StringStringEntryProto& entry : proto.metadata_props())
     model.metadata[entry.key()] = entry.value();

@@ -76,7 +76,7 @@ bool Read(std::istream& file, uint64_t start, uint64_t bytes,
 // Merges the field at `start` in one piece. It is longer than a window, and so
 // delimited. Weights are read straight into the string that keeps them.
 bool MergeWhole(std::istream& file, uint64_t start, const Field& field,
-                Message& message) {
+                Message& message, UnreadFields* unread) {
   const FieldDescriptor* const known =
       message.GetDescriptor()->FindFieldByNumber(field.number);
   std::string text;
@@ -84,6 +84,12 @@ bool MergeWhole(std::istream& file, uint64_t start, const Field& field,
       known->is_repeated()) {
     return Read(file, start, field.bytes(), text) &&
            message.MergeFromString(text);
+  }
+  if (unread != nullptr && known->name() == "raw_data") {
+    message.GetReflection()->ClearField(&message, known);
+    (*unread)[{&message, field.number}] = {start + field.head_bytes,
+                                           field.body_bytes};
+    return true;
   }
   if (!Read(file, start + field.head_bytes, field.body_bytes, text))
     return false;
@@ -93,7 +99,7 @@ bool MergeWhole(std::istream& file, uint64_t start, const Field& field,
 
 // Merging a message's fields in turn is the same as parsing all of them.
 bool Merge(std::istream& file, uint64_t start, uint64_t end, int depth,
-           uint64_t window_bytes, Message& message) {
+           uint64_t window_bytes, Message& message, UnreadFields* unread) {
   std::string window;
   while (start < end) {
     if (!Read(file, start, std::min(end - start, window_bytes), window))
@@ -111,10 +117,10 @@ bool Merge(std::istream& file, uint64_t start, uint64_t end, int depth,
             depth < kMaxDepth ? PartOf(message, field->number) : nullptr) {
       std::string().swap(window);  // The part has its own.
       if (!Merge(file, start + field->head_bytes, start + field->bytes(),
-                 depth + 1, window_bytes, *part)) {
+                 depth + 1, window_bytes, *part, unread)) {
         return false;
       }
-    } else if (!MergeWhole(file, start, *field, message)) {
+    } else if (!MergeWhole(file, start, *field, message, unread)) {
       return false;
     }
     start += field->bytes();
@@ -125,8 +131,8 @@ bool Merge(std::istream& file, uint64_t start, uint64_t end, int depth,
 }  // namespace
 
 bool MergeFromFile(std::istream& file, uint64_t size, Message& message,
-                   uint64_t window_bytes) {
-  return Merge(file, 0, size, 0, window_bytes, message);
+                   uint64_t window_bytes, UnreadFields* unread) {
+  return Merge(file, 0, size, 0, window_bytes, message, unread);
 }
 
 }  // namespace inferry::onnx_import

@@ -19,6 +19,7 @@ struct Balance {
   int64_t steps_spent = 0;
 };
 thread_local Balance balance;
+thread_local int budgets = 0;
 
 // How many operands go into each element of the result.
 double TermsOf(const Op& op, std::span<const Tensor> in) {
@@ -38,7 +39,10 @@ Budget::Budget(size_t file_bytes) {
   const auto bytes = static_cast<int64_t>(file_bytes);
   balance = {kFreeElements + kElementsPerByte * bytes,
              kFreeSteps + bytes / kBytesPerStep};
+  ++budgets;
 }
+
+Budget::~Budget() { --budgets; }
 
 absl::Status Budget::SpendElements(double count) {
   balance.elements_left -= count;
@@ -58,8 +62,10 @@ int64_t Budget::steps_spent() { return balance.steps_spent; }
 
 absl::StatusOr<std::vector<Tensor>> Budget::Evaluate(
     const Op& op, std::span<const Tensor> inputs) {
-  // These share their operand's memory.
-  if (IsAnyOf<op::Reshape>(op)) return reference::Evaluate(op, inputs);
+  // A reshape shares its operand's memory. Deferred folds come after the
+  // import, and FoldBudget has bounded those.
+  if (budgets == 0 || IsAnyOf<op::Reshape>(op))
+    return reference::Evaluate(op, inputs);
   std::vector<Type> types;
   double read = 0;
   for (const Tensor& input : inputs) {

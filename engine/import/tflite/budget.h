@@ -20,6 +20,9 @@ namespace inferry::tflite_import {
 class Budget {
  public:
   explicit Budget(size_t file_bytes);
+  Budget(const Budget&) = delete;
+  Budget& operator=(const Budget&) = delete;
+  ~Budget();
 
   // For elements of constants, and for operators, operands and the like.
   static absl::Status SpendElements(double count);

@@ -8,6 +8,7 @@
 #include "engine/import/tflite/budget.h"
 #include "engine/import/tflite/flat_buffer.h"
 #include "engine/import/tflite/schema_generated.h"
+#include "engine/weights/whole_file.h"
 
 namespace inferry::tflite_import {
 namespace {
@@ -158,7 +159,7 @@ absl::StatusOr<Tensor> ReadConstant(const TensorDef& def) {
   }
   if (def.packed_bits != 0)
     return Tensor::FromBytes(def.dtype, shape, Unpacked(def, count));
-  return Tensor::FromBytes(def.dtype, shape, def.data.substr(0, needed));
+  return WholeFile::TensorAt(def.dtype, shape, def.data.substr(0, needed));
 }
 
 }  // namespace inferry::tflite_import

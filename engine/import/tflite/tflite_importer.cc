@@ -13,6 +13,7 @@
 #include "engine/import/tflite/budget.h"
 #include "engine/import/tflite/operators.h"
 #include "engine/import/tflite/settings.h"
+#include "engine/weights/whole_file.h"
 
 namespace inferry {
 namespace tflite_import {
@@ -239,9 +240,9 @@ absl::StatusOr<TfliteFile> ImportTfliteBytes(
 
 absl::StatusOr<TfliteFile> ImportTflite(const std::string& path,
                                         std::span<const DataDesc> request) {
-  ASSIGN_OR_RETURN(const std::string bytes,
-                   ReadFile(path, tflite_import::kMaxFileBytes));
-  return Annotate(ImportTfliteBytes(bytes, request), path);
+  WholeFile file;
+  RETURN_IF_ERROR(file.Read(path, tflite_import::kMaxFileBytes));
+  return Annotate(ImportTfliteBytes(file.bytes(), request), path);
 }
 
 absl::Status ExposeTfliteState(const std::string& path, Model& model) {

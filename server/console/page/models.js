@@ -22,6 +22,7 @@ export function chosenName() {
 const answering = (entries) => entries.findLast((entry) => entry.state === "READY");
 
 function stateOf({ state, reason }) {
+  if (reason === "loads on demand") return "on-demand";
   if (state === "UNAVAILABLE") return reason === "unloaded" || !reason ? "unloaded" : "failed";
   return state.toLowerCase();
 }
@@ -83,7 +84,21 @@ function versionBadge(entry) {
   );
 }
 
+// Asking for a model's metadata loads it. The index then shows how that went.
+function loadNotice(name) {
+  const button = element("button", "", "Load it now");
+  button.addEventListener("click", () => {
+    button.disabled = true;
+    ask(`v2/models/${encodeURIComponent(name)}`).catch((error) => {
+      setText("details-error", error.message);
+      button.disabled = false;
+    });
+  });
+  return element("p", "", "It loads at its first request. ", button);
+}
+
 function reasonNotice(entry) {
+  if (stateOf(entry) === "on-demand") return loadNotice(entry.name);
   if (!entry.reason || stateOf(entry) === "unloaded") return [];
   const title =
     entry.state === "READY"

@@ -6,6 +6,7 @@
 #include "absl/strings/escaping.h"
 #include "server/http/text/text_call.h"
 #include "server/http/text/text_routes.h"
+#include "server/http/when_loaded.h"
 
 namespace inferry {
 namespace {
@@ -85,9 +86,9 @@ void Embed(TextCall& call, const HttpRespond& respond) {
 }
 
 // Clients need a time of making, which a model's files do not have.
-void WriteModel(const Servable& model, JsonWriter& json) {
+void WriteModel(const std::string& name, JsonWriter& json) {
   json.Key("id")
-      .String(model.name())
+      .String(name)
       .Key("object")
       .String("model")
       .Key("created")
@@ -98,10 +99,10 @@ void WriteModel(const Servable& model, JsonWriter& json) {
 
 HttpReply ListModels(const Tasks& tasks) {
   return ObjectReply([&](JsonWriter& json) {
-    ASSIGN_OR_RETURN(const std::vector<ModelPtr> models, tasks.ListReady());
+    ASSIGN_OR_RETURN(const std::set<std::string> names, tasks.ListNames());
     json.Key("object").String("list").Key("data").BeginArray();
-    for (const ModelPtr& model : models) {
-      WriteModel(*model, json.BeginObject());
+    for (const std::string& name : names) {
+      WriteModel(name, json.BeginObject());
       json.EndObject();
     }
     json.EndArray();
@@ -113,7 +114,7 @@ HttpReply DescribeModel(const Tasks& tasks, const std::string& name) {
   return ObjectReply([&](JsonWriter& json) {
     ASSIGN_OR_RETURN(const ModelPtr model,
                      tasks.FindTextModel(Task::kEmbed, name));
-    WriteModel(*model, json);
+    WriteModel(model->name(), json);
     return absl::OkStatus();
   });
 }
@@ -131,9 +132,10 @@ HttpRoutes OpenAiRoutes(const Tasks& tasks) {
        .reshape_error = AsOpenAiError},
       {.method = "GET",
        .pattern = "/v1/models/+",
-       .handler = Replying([&tasks](const HttpRequest& request) {
-         return DescribeModel(tasks, request.name);
-       }),
+       .handler =
+           WhenLoaded(tasks, Replying([&tasks](const HttpRequest& request) {
+                        return DescribeModel(tasks, request.name);
+                      })),
        .reshape_error = AsOpenAiError}};
 }
 

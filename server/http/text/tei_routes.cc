@@ -10,6 +10,7 @@
 #include "server/http/text/tei_info.h"
 #include "server/http/text/text_call.h"
 #include "server/http/text/text_routes.h"
+#include "server/http/when_loaded.h"
 #include "server/protocol/errors.h"
 #include "server/servables/text_batches.h"
 
@@ -272,9 +273,10 @@ HttpRoutes TeiRoutes(const Tasks& tasks, const Control& control) {
           TextRoute(tasks, "", Task::kEmbed, ServeByKind, AsTeiError),
           {.method = "GET",
            .pattern = "/info",
-           .handler = Replying([&tasks, &control](const HttpRequest& request) {
-             return TeiInfo(tasks, control, request);
-           }),
+           .handler = WhenLoaded(
+               tasks, Replying([&tasks, &control](const HttpRequest& request) {
+                 return TeiInfo(tasks, control, request);
+               })),
            .reshape_error = AsTeiError},
           {"GET", "/health", health, Access::kProbe},
           {"GET", "/ping", health, Access::kProbe},

@@ -195,10 +195,19 @@ std::optional<std::string> ModelInQuery(const HttpRequest& request) {
 
 HttpRoute TextRoute(const Tasks& tasks, absl::string_view pattern, Task task,
                     TextHandler handler, void (*reshape_error)(HttpReply&)) {
-  const auto serve = [&tasks, handler](HttpRequest request,
-                                       const HttpRespond& respond) {
-    TextCall call(tasks, std::move(request));
-    handler(call, respond);
+  const auto serve = [&tasks, handler, pattern](HttpRequest request,
+                                                const HttpRespond& respond) {
+    const TicketPtr ticket = request.ticket;
+    const auto call = std::make_shared<TextCall>(tasks, std::move(request));
+    const auto go_on = [call, handler, respond](const absl::Status& status) {
+      call->Fail(status);
+      handler(*call, respond);
+    };
+    // The root, and a call that names no model, go by the model's kind.
+    if (!tasks.loads_on_demand() ||
+        (!pattern.empty() && !call->StatedModel().empty()))
+      return go_on(absl::OkStatus());
+    tasks.WhenLoaded(call->StatedModel(), ticket, go_on);
   };
   const auto screen = [&tasks, task](const HttpRequest& head) {
     return tasks.Screen(task, head.name, head.ticket);

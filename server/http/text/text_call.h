@@ -50,13 +50,13 @@ class TextCall {
   void RefuseUnless(absl::string_view key, absl::string_view value);
   void RefuseKeysBut(std::initializer_list<absl::string_view> keys);
 
-  // The one in the path, the query or the body, or else the only one for
-  // `task`.
+  // The one in the path, the query or the body. May be empty.
+  std::string StatedModel();
+  // That one, or else the only one for `task`.
   absl::StatusOr<ModelPtr> FindModel(Task task);
   Request Finish(Task task, TextBatch batch);
 
  private:
-  std::string StatedModel();
   std::vector<int64_t> TokenIds(const JsonValue& list, absl::string_view key);
 
   const Tasks& tasks_;

@@ -10,8 +10,6 @@
 namespace inferry {
 namespace {
 
-constexpr int64_t kExampleTokens = 32;
-
 std::vector<DataDesc> WithValidNames(std::vector<DataDesc> descs) {
   for (DataDesc& desc : descs) {
     desc.name = ValidUtf8(desc.name);
@@ -24,24 +22,6 @@ int64_t FixedBatchSize(const Model& model) {
   if (!model.image) return 1;
   const Shape& shape = model.inputs[model.image->input].shape;
   return shape.size() == 4 ? std::max<int64_t>(shape.front(), 1) : 1;
-}
-
-NetworkOptions OptionsFor(const Model& model, const VisionModel& vision,
-                          Precision precision) {
-  NetworkOptions options = {
-      .example_inputs = vision.ExampleInputs(),
-      .example_sizes_are_fixed = model.image && model.image->width > 0,
-      .precision = precision};
-  // A model that specialises takes a request's own u8 tensor as it is.
-  if (model.image && !model.specialize) {
-    const ImageSpec& image = *model.image;
-    const int channels = image.channel_count();
-    options.byte_input = {image.input,
-                          AxesOf(image.layout).channel,
-                          {image.mean.begin(), image.mean.begin() + channels},
-                          {image.std.begin(), image.std.begin() + channels}};
-  }
-  return options;
 }
 
 Variants::Lower LowerOf(const Model& model) {
@@ -63,25 +43,22 @@ LoadedNetwork::LoadedNetwork(const Model& model, int64_t max_picture_pixels)
       fixed_batch_size_(FixedBatchSize(model)) {}
 
 absl::StatusOr<std::unique_ptr<LoadedNetwork>> LoadedNetwork::Compile(
-    Model& model, const CompileOptions& options) {
+    Model& model, const ModelSources& sources, int64_t max_picture_pixels,
+    const CompileOptions& options) {
   std::unique_ptr<LoadedNetwork> loaded(
-      new LoadedNetwork(model, options.max_picture_pixels));
-  NetworkOptions own = OptionsFor(model, loaded->vision_, options.precision);
-  if (model.text)
-    own.example_inputs = loaded->text_.ExampleInputs(kExampleTokens);
-  own.warm_up_width = options.warm_up_width;
-  for (const Context* context : options.contexts) {
-    auto graph = model.graph;
-    if (context == options.contexts.back()) model.graph = nullptr;
-    Replica& replica = loaded->replicas_.emplace_back();
-    ASSIGN_OR_RETURN(replica.network,
-                     Network::Create(std::move(graph), *context, own));
+      new LoadedNetwork(model, max_picture_pixels));
+  ASSIGN_OR_RETURN(
+      CompiledModel compiled,
+      CompileModel(model, sources, loaded->vision_, loaded->text_, options));
+  loaded->cache_outcome_ = compiled.cache;
+  for (auto& [made, row_time] : compiled.replicas) {
+    const Network& network = *made;
+    Replica& replica = loaded->replicas_.emplace_back(
+        Replica{std::move(made), nullptr, row_time});
     if (model.specialize) {
-      replica.specialized = std::make_unique<Variants>(LowerOf(model), *context,
-                                                       options.precision);
+      replica.specialized = std::make_unique<Variants>(
+          LowerOf(model), network.context(), options.precision);
     }
-    const Network& network = *replica.network;
-    if (const auto warning = network.WarnIfIdleDevice()) options.warn(*warning);
     loaded->takes_raw_pixels_ &= network.takes_bytes();
     // If one network cannot be batched, no request may count on it.
     if (loaded->least_capable_ == nullptr ||
@@ -89,10 +66,6 @@ absl::StatusOr<std::unique_ptr<LoadedNetwork>> LoadedNetwork::Compile(
       loaded->least_capable_ = &network;
     }
   }
-  const absl::Status fit = loaded->vision_.CheckAgainst([&](auto inputs) {
-    return loaded->replica(0).Probe(inputs, options.warm_up_width);
-  });
-  if (!fit.ok()) options.warn(std::string(fit.message()));
   return loaded;
 }
 
@@ -119,7 +92,7 @@ Signature LoadedNetwork::Sign(const Model& model) const {
 
 MemoryReport LoadedNetwork::memory() const {
   MemoryReport total;
-  for (const auto& [network, specialized] : replicas_) {
+  for (const auto& [network, specialized, row_time] : replicas_) {
     total += network->memory();
     if (specialized != nullptr) total += specialized->memory();
   }
@@ -128,7 +101,7 @@ MemoryReport LoadedNetwork::memory() const {
 
 absl::StatusOr<std::vector<Tensor>> LoadedNetwork::Run(
     size_t replica, const BatchRun& run) const {
-  const auto& [network, specialized] = replicas_[replica];
+  const auto& [network, specialized, row_time] = replicas_[replica];
   if (takes_raw_pixels_ && run.kind == RowKind::kPictures)
     return network->RunOnBytes(run.inputs, run.width);
   if (specialized == nullptr || network->CheckInputs(run.inputs).ok())

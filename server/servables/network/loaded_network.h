@@ -4,13 +4,13 @@
 #define SERVER_SERVABLES_NETWORK_LOADED_NETWORK_H_
 
 #include <cstdint>
-#include <functional>
 #include <memory>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "engine/compile/compile_model.h"
 #include "engine/model/model.h"
 #include "engine/runtime/network.h"
 #include "engine/runtime/variants.h"
@@ -21,20 +21,13 @@
 
 namespace inferry {
 
-struct CompileOptions {
-  std::span<const Context* const> contexts;  // At least one.
-  Precision precision = Precision::kF32;
-  int64_t max_picture_pixels = kMaxPicturePixels;
-  int warm_up_width = 0;
-  std::function<void(const std::string&)> warn;
-};
-
 // Thread-safe. The contexts must outlive it.
 class LoadedNetwork {
  public:
-  // Takes the graph out of `model`.
+  // As CompileModel.
   static absl::StatusOr<std::unique_ptr<LoadedNetwork>> Compile(
-      Model& model, const CompileOptions& options);
+      Model& model, const ModelSources& sources, int64_t max_picture_pixels,
+      const CompileOptions& options);
 
   // The model's view of a signature. `model` is the one that was compiled.
   Signature Sign(const Model& model) const;
@@ -46,6 +39,10 @@ class LoadedNetwork {
   const Network& replica(size_t index) const {
     return *replicas_[index].network;
   }
+  const RowTime& row_time(size_t index) const {
+    return replicas_[index].row_time;
+  }
+  const CacheOutcome& cache_outcome() const { return cache_outcome_; }
   const VisionModel& vision() const { return vision_; }
   const TextModel& text() const { return text_; }
   // Whether texts of any lengths share a batch.
@@ -74,6 +71,7 @@ class LoadedNetwork {
   struct Replica {
     std::unique_ptr<Network> network;
     std::unique_ptr<Variants> specialized;  // Null for most.
+    RowTime row_time;
   };
 
   LoadedNetwork(const Model& model, int64_t max_picture_pixels);
@@ -84,6 +82,7 @@ class LoadedNetwork {
   std::vector<Replica> replicas_;
   const Network* least_capable_ = nullptr;
   bool takes_raw_pixels_ = true;
+  CacheOutcome cache_outcome_;
 };
 
 }  // namespace inferry

@@ -256,7 +256,8 @@ Prepared PrepareWinogradConv(const Graph& graph, const Node& node) {
                  .tail = simd::Tail(op)};
   ASSIGN_OR_RETURN(layer.filters, TransformFilters(layer.tile, filters));
   ASSIGN_OR_RETURN(layer.bias, PackedMatrix::OfFilters(bias));
-  ASSIGN_OR_RETURN(layer.zeros, PackedMatrix::Zeros(1, channels));
+  ASSIGN_OR_RETURN(const Tensor zeros, Tensor::Zeros(DType::kF32, {channels}));
+  ASSIGN_OR_RETURN(layer.zeros, PackedMatrix::OfFilters(zeros));
   return Kernel{
       .bind = [layer](const BindArgs& args) -> absl::StatusOr<Launch> {
         return Launch{WinogradLaunch(layer, args), sizeof(WinogradLaunch)};

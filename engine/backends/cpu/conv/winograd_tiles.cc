@@ -138,24 +138,18 @@ std::optional<int> ChooseTile(const Graph& graph, const Node& node) {
 
 absl::StatusOr<PackedMatrix> TransformFilters(const simd::TileShape& tile,
                                               const Tensor& filters) {
-  const auto [down, across, name] = tile;
-  const FilterMatrix down_matrix = FilterMatrixOf(down);
-  const FilterMatrix across_matrix = FilterMatrixOf(across);
-  const int taps = down.taps * across.taps;
   const int64_t channels = filters.shape().back();
-  ASSIGN_OR_RETURN(
-      PackedMatrix points,
-      PackedMatrix::Zeros(channels * tile.points(), filters.shape().front()));
-  // A line of outputs at a time: the points of one filter share a cache set.
-  std::array<Line, simd::kMaxTilePoints> given = {};
-  std::array<Line, kMaxAxisPoints> column;
-  for (int64_t panel = 0; panel < points.panel_count(); ++panel) {
-    const Range columns = points.ColumnsOf(panel);
-    const simd::Matrix to = points.MutablePanel(panel);
-    for (int64_t first = 0; first < columns.size(); first += kLineFloats) {
-      const int64_t count = std::min(kLineFloats, columns.size() - first);
-      const float* from = filters.values<float>().data() +
-                          (columns.begin + first) * taps * channels;
+  const auto fill = [down = tile.down, across = tile.across, channels,
+                     down_matrix = FilterMatrixOf(tile.down),
+                     across_matrix = FilterMatrixOf(tile.across)](
+                        const float* panel, int64_t columns, simd::Matrix to) {
+    const int taps = down.taps * across.taps;
+    // A line of outputs at a time: the points of one filter share a cache set.
+    std::array<Line, simd::kMaxTilePoints> given = {};
+    std::array<Line, kMaxAxisPoints> column;
+    for (int64_t first = 0; first < columns; first += kLineFloats) {
+      const int64_t count = std::min(kLineFloats, columns - first);
+      const float* from = panel + first * taps * channels;
       for (int64_t c = 0; c < channels; ++c) {
         for (int64_t i = 0; i < count; ++i) {
           for (int tap = 0; tap < taps; ++tap)
@@ -176,8 +170,11 @@ absl::StatusOr<PackedMatrix> TransformFilters(const simd::TileShape& tile,
         }
       }
     }
-  }
-  return points;
+  };
+  return PackedMatrix::Of(
+      filters, channels * tile.points(),
+      absl::StrCat("Winograd ", tile.down.outputs, "x", tile.across.outputs),
+      fill);
 }
 
 }  // namespace inferry::cpu

@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "engine/base/status.h"
+#include "engine/tensor/deferred.h"
+
 namespace inferry::cpu {
 namespace {
 
@@ -28,11 +31,20 @@ std::optional<Filters> Filters::Of(const Graph& graph, const Node& node) {
   if (levels == nullptr || zeros == nullptr || levels->size() == 0)
     return std::nullopt;
   const op::Conv& conv = node.as<op::IntegerConv>()->conv;
-  return Filters{levels->shape().front(), ElementCount(conv.window.size),
-                 levels->shape().back(), conv.groups,
-                 levels->dtype() == DType::kU8
-                     ? LessZeros<uint8_t>(*levels, *zeros)
-                     : LessZeros<int8_t>(*levels, *zeros)};
+  return Filters{levels->shape().front(),
+                 ElementCount(conv.window.size),
+                 levels->shape().back(),
+                 conv.groups,
+                 *levels,
+                 *zeros};
+}
+
+absl::Status Filters::ReadWeights() {
+  if (!weights.empty()) return absl::OkStatus();
+  ASSIGN_OR_RETURN(const Tensor read, ReadWhole(levels));
+  weights = read.dtype() == DType::kU8 ? LessZeros<uint8_t>(read, zeros)
+                                       : LessZeros<int8_t>(read, zeros);
+  return absl::OkStatus();
 }
 
 int64_t Filters::LargestSum() const {

@@ -1,4 +1,4 @@
-// The constant filters of an IntegerConv. Thread-safe.
+// The constant filters of an IntegerConv. Thread-compatible.
 
 #ifndef ENGINE_BACKENDS_CPU_INT8_FILTERS_H_
 #define ENGINE_BACKENDS_CPU_INT8_FILTERS_H_
@@ -17,6 +17,8 @@ struct Filters {
   // some.
   static std::optional<Filters> Of(const Graph& graph, const Node& node);
 
+  // The next two need it. Packed filters from the cache do without.
+  absl::Status ReadWeights();
   std::span<const int16_t> of(int64_t output) const {
     return std::span(weights).subspan(output * taps * depth, taps * depth);
   }
@@ -27,6 +29,8 @@ struct Filters {
   int64_t taps;
   int64_t depth;  // The input channels of one group.
   int64_t groups;
+  Tensor levels;
+  Tensor zeros;
   std::vector<int16_t> weights;  // The levels less their zero points.
 };
 

@@ -179,10 +179,13 @@ Runs RunsOf(const Filters& filters, const Window& window) {
   return {filters.taps / taps, channels * taps};
 }
 
-Prepared PrepareProduct(const Filters& filters, const Window& window,
+Prepared PrepareProduct(Filters& filters, const Window& window,
                         const ConvTail& tail) {
-  if (filters.LargestSum() > std::numeric_limits<int32_t>::max())
-    return std::nullopt;
+  constexpr int64_t kMostSum = std::numeric_limits<int32_t>::max();
+  if (filters.taps * filters.depth * UINT8_MAX * UINT8_MAX > kMostSum) {
+    RETURN_IF_ERROR(filters.ReadWeights());
+    if (filters.LargestSum() > kMostSum) return std::nullopt;
+  }
   const Runs runs = RunsOf(filters, window);
   ASSIGN_OR_RETURN(PackedLevels weights,
                    PackedLevels::Of(filters, runs, simd::LevelProductsInUse()));
@@ -209,12 +212,15 @@ Prepared PrepareProduct(const Filters& filters, const Window& window,
 
 Prepared PrepareIntegerConv(const Graph& graph, const Node& node) {
   const op::IntegerConv& op = *node.as<op::IntegerConv>();
-  const std::optional<Filters> filters = Filters::Of(graph, node);
+  std::optional<Filters> filters = Filters::Of(graph, node);
   const std::optional<ConvTail> tail = ConvTail::Of(graph, node);
   if (!filters || !tail || graph.type(node.inputs[kInput]).dtype != DType::kU8)
     return std::nullopt;
-  ASSIGN_OR_RETURN(std::optional<Kernel> kernel,
-                   PrepareIntegerDepthwise(*filters, *tail));
+  std::optional<Kernel> kernel;
+  if (filters->depth == 1 && filters->groups == filters->outputs) {
+    RETURN_IF_ERROR(filters->ReadWeights());
+    ASSIGN_OR_RETURN(kernel, PrepareIntegerDepthwise(*filters, *tail));
+  }
   if (!kernel) {
     ASSIGN_OR_RETURN(kernel, PrepareProduct(*filters, op.conv.window, *tail));
   }

@@ -176,8 +176,7 @@ class Depthwise {
 
 Prepared PrepareIntegerDepthwise(const Filters& filters, const ConvTail& tail) {
   const int64_t channels = filters.outputs;
-  if (filters.depth != 1 || filters.groups != channels ||
-      filters.LargestSum() > kLargestExactSum) {
+  if (filters.LargestSum() > kLargestExactSum) {
     return std::nullopt;
   }
   const int64_t lanes = simd::LevelProductsInUse().lanes;

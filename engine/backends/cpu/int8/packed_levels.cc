@@ -7,7 +7,8 @@
 
 #include "engine/backends/cpu/tasks.h"
 #include "engine/base/status.h"
-#include "engine/memory/pages.h"
+#include "engine/tensor/deferred.h"
+#include "engine/weights/weight_packer.h"
 
 namespace inferry::cpu {
 namespace {
@@ -134,63 +135,104 @@ std::vector<Chain> ChainsOf(const std::vector<Step>& steps, int longest) {
   return chains;
 }
 
-absl::StatusOr<PackedLevels::Panel> Store(const Filters& filters, Range columns,
-                                          int64_t padded_columns,
-                                          const std::vector<Step>& steps,
-                                          const std::vector<Chain>& chains) {
-  const size_t step_bytes = padded_columns * kQuad;
-  const size_t sums_at = AlignUp(steps.size() * step_bytes);
-  const size_t quads_at = sums_at + padded_columns * sizeof(int32_t);
-  const size_t bytes = quads_at + steps.size() * sizeof(int32_t);
-  ASSIGN_OR_RETURN(const std::shared_ptr<std::byte> memory,
-                   AllocateWeights(bytes));
-  auto* const weights = reinterpret_cast<int8_t*>(memory.get());
-  auto* const sums = reinterpret_cast<int32_t*>(memory.get() + sums_at);
-  auto* const quads = reinterpret_cast<int32_t*>(memory.get() + quads_at);
-  simd::LevelPanel panel = {weights, quads, sums};
+// In a block, each panel has this, its weights, its sums and its quads.
+struct alignas(kTensorAlignment) PanelHead {
+  size_t step_bytes() const { return padded_columns * kQuad; }
+  size_t sums_at() const { return AlignUp(steps * step_bytes()); }
+  size_t quads_at() const {
+    return sums_at() + padded_columns * sizeof(int32_t);
+  }
+  size_t body_bytes() const { return quads_at() + steps * sizeof(int32_t); }
+
+  Range columns;
+  int64_t padded_columns = 0;
+  int64_t steps = 0;
+  std::array<int64_t, simd::kLongestChain> chains = {};
+};
+
+void AppendPanel(const Filters& filters, PanelHead head,
+                 const std::vector<Step>& steps,
+                 const std::vector<Chain>& chains,
+                 std::vector<std::byte>& block) {
+  head.steps = std::ssize(steps);
+  const size_t start = block.size();
+  block.resize(start + sizeof(head) + AlignUp(head.body_bytes()));
+  std::byte* const body = block.data() + start + sizeof(head);
+  auto* const sums = reinterpret_cast<int32_t*>(body + head.sums_at());
+  auto* const quads = reinterpret_cast<int32_t*>(body + head.quads_at());
+  size_t placed = 0;
   for (int length = simd::kLongestChain; length > 0; --length) {
     for (const Chain& chain : chains) {
       if (chain.length != length) continue;
-      ++panel.chains[length - 1];
+      ++head.chains[length - 1];
       for (const size_t i : std::span(chain.steps).first(length)) {
-        std::memcpy(weights + panel.steps * step_bytes, steps[i].weights.data(),
-                    step_bytes);
-        quads[panel.steps++] = steps[i].quad;
+        std::memcpy(body + placed * head.step_bytes(), steps[i].weights.data(),
+                    head.step_bytes());
+        quads[placed++] = steps[i].quad;
       }
     }
   }
-  for (int64_t i = 0; i < columns.size(); ++i) {
-    const std::span<const int16_t> filter = filters.of(columns.begin + i);
+  for (int64_t i = 0; i < head.columns.size(); ++i) {
+    const std::span<const int16_t> filter = filters.of(head.columns.begin + i);
     sums[i] = std::accumulate(filter.begin(), filter.end(), 0);
   }
-  return PackedLevels::Panel{columns, panel, {weights, bytes}, memory};
+  std::memcpy(block.data() + start, &head, sizeof(head));
+}
+
+std::vector<std::byte> PackPanels(const Filters& filters, const Runs& runs,
+                                  const simd::LevelProducts& products) {
+  // A second vector would double the zeros between small groups.
+  const bool is_narrow =
+      filters.groups > 1 && filters.outputs / filters.groups <= products.lanes;
+  const int64_t width = products.lanes * (is_narrow ? 1 : 2);
+  std::vector<std::byte> block;
+  for (int64_t first = 0; first < filters.outputs; first += width) {
+    const Range columns = {first, std::min(first + width, filters.outputs)};
+    const std::vector<Step> steps =
+        StepsOf(Gather(filters, runs, columns), products.saturates);
+    AppendPanel(
+        filters,
+        {columns, CeilDiv(columns.size(), products.lanes) * products.lanes},
+        steps, ChainsOf(steps, products.saturates ? simd::kLongestChain : 2),
+        block);
+  }
+  return block;
 }
 
 }  // namespace
 
 absl::StatusOr<PackedLevels> PackedLevels::Of(
-    const Filters& filters, const Runs& runs,
-    const simd::LevelProducts& products) {
-  // A second vector would double the zeros between small groups.
-  const bool is_narrow =
-      filters.groups > 1 && filters.outputs / filters.groups <= products.lanes;
-  const int64_t width = products.lanes * (is_narrow ? 1 : 2);
+    Filters& filters, const Runs& runs, const simd::LevelProducts& products) {
+  const auto name = [&] {
+    return Hasher()
+        .AddText("levels")
+        .Add(DigestOf(filters.levels))
+        .Add(DigestOf(filters.zeros))
+        .Add(filters.groups)
+        .Add(runs)
+        .Finish();
+  };
   PackedLevels packed;
+  const auto pack = [&]() -> absl::StatusOr<std::vector<std::byte>> {
+    RETURN_IF_ERROR(filters.ReadWeights());
+    return PackPanels(filters, runs, products);
+  };
+  ASSIGN_OR_RETURN(packed.block_, WeightPacker::Now(name, pack));
+  packed.bytes_ = packed.block_->bytes;
   int64_t lead_of_chains = 0;
-  for (int64_t first = 0; first < filters.outputs; first += width) {
-    const Range columns = {first, std::min(first + width, filters.outputs)};
-    const int64_t vectors = CeilDiv(columns.size(), products.lanes);
-    const std::vector<Step> steps =
-        StepsOf(Gather(filters, runs, columns), products.saturates);
-    const std::vector<Chain> chains =
-        ChainsOf(steps, products.saturates ? simd::kLongestChain : 2);
-    ASSIGN_OR_RETURN(
-        const Panel panel,
-        Store(filters, columns, vectors * products.lanes, steps, chains));
-    packed.panels_.push_back(panel);
-    packed.bytes_ += panel.weights.size();
-    packed.work_ += vectors * panel.steps.steps;
-    lead_of_chains += panel.steps.steps - 2 * panel.steps.chains[0];
+  for (size_t at = 0; at < packed.bytes_;) {
+    const auto& head =
+        *reinterpret_cast<const PanelHead*>(packed.block_->data.get() + at);
+    const auto* const body = reinterpret_cast<const int8_t*>(&head + 1);
+    packed.panels_.push_back(
+        {head.columns,
+         {body, reinterpret_cast<const int32_t*>(body + head.quads_at()),
+          reinterpret_cast<const int32_t*>(body + head.sums_at()), head.steps,
+          head.chains},
+         {body, head.body_bytes()}});
+    packed.work_ += head.padded_columns / products.lanes * head.steps;
+    lead_of_chains += head.steps - 2 * head.chains[0];
+    at += sizeof(head) + AlignUp(head.body_bytes());
   }
   packed.method_ = products.has_vnni ? "VNNI" : "packed";
   if (products.saturates && lead_of_chains > 0) packed.method_ = "chained";

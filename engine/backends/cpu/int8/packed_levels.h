@@ -18,6 +18,7 @@
 #include "engine/backends/cpu/int8/filters.h"
 #include "engine/backends/cpu/range.h"
 #include "engine/backends/cpu/simd/levels.h"
+#include "engine/weights/packed_block.h"
 
 namespace inferry::cpu {
 
@@ -36,12 +37,10 @@ class PackedLevels {
     Range columns;
     simd::LevelPanel steps;
     std::span<const int8_t> weights;
-    std::shared_ptr<std::byte> memory;
   };
 
   // Runs of several taps need filters of one group.
-  static absl::StatusOr<PackedLevels> Of(const Filters& filters,
-                                         const Runs& runs,
+  static absl::StatusOr<PackedLevels> Of(Filters& filters, const Runs& runs,
                                          const simd::LevelProducts& products);
 
   const std::vector<Panel>& panels() const { return panels_; }
@@ -52,6 +51,7 @@ class PackedLevels {
   const char* method() const { return method_; }
 
  private:
+  std::shared_ptr<const PackedBlock> block_;
   std::vector<Panel> panels_;
   size_t bytes_ = 0;
   int64_t work_ = 0;

@@ -5,10 +5,12 @@
 
 #include "engine/backends/cpu/conv/subsample.h"
 #include "engine/backends/cpu/kernels.h"
+#include "engine/backends/cpu/matmul/panels.h"
 #include "engine/backends/cpu/tasks.h"
 #include "engine/base/checkpoint.h"
 #include "engine/base/status.h"
-#include "engine/memory/pages.h"
+#include "engine/tensor/deferred.h"
+#include "engine/weights/weight_packer.h"
 
 namespace inferry::cpu {
 namespace {
@@ -64,38 +66,44 @@ Range MultiplyOneRow(const DenseLayer& layer, Range panels, const float* x,
 
 }  // namespace
 
-absl::StatusOr<PackedMatrix> PackedMatrix::Zeros(int64_t depth,
-                                                 int64_t columns) {
+absl::StatusOr<PackedMatrix> PackedMatrix::Of(const Tensor& filters,
+                                              int64_t depth,
+                                              const std::string& layout,
+                                              FillPanel fill) {
   const simd::Registers registers = simd::RegistersInUse();
   PackedMatrix matrix;
   matrix.depth_ = depth;
-  matrix.columns_ = columns;
+  matrix.columns_ = filters.shape().front();
   matrix.lanes_ = registers.lanes;
   matrix.panel_columns_ = registers.panel_columns;
-  matrix.panel_count_ = CeilDiv(columns, registers.panel_columns);
-  ASSIGN_OR_RETURN(const auto memory, AllocateWeights(matrix.bytes()));
-  matrix.data_ = {memory, reinterpret_cast<float*>(memory.get())};
+  matrix.panel_count_ = CeilDiv(matrix.columns_, registers.panel_columns);
+  const auto pack = [matrix, fill = std::move(fill)](const Tensor& source,
+                                                     BlockWriter& writer) {
+    const int64_t length = source.size() / matrix.columns_;
+    return ForEachPart(source, matrix.panel_columns_, [&](const Tensor& part) {
+      const int64_t columns = part.shape().front();
+      for (int64_t first = 0; first < columns; first += matrix.panel_columns_) {
+        const int64_t count = std::min(matrix.panel_columns_, columns - first);
+        const int64_t stride = matrix.Padded(count);
+        ASSIGN_OR_RETURN(std::byte* const panel,
+                         writer.Next(matrix.depth_ * stride * sizeof(float)));
+        fill(part.values<float>().data() + first * length, count,
+             {reinterpret_cast<float*>(panel), stride});
+      }
+      return absl::OkStatus();
+    });
+  };
+  ASSIGN_OR_RETURN(matrix.block_,
+                   WeightPacker::Later(layout, filters, matrix.bytes(), pack));
   return matrix;
 }
 
 absl::StatusOr<PackedMatrix> PackedMatrix::OfFilters(const Tensor& filters) {
-  const int64_t columns = filters.shape().front();
-  const int64_t depth = filters.size() / columns;
-  ASSIGN_OR_RETURN(PackedMatrix matrix, Zeros(depth, columns));
-  for (int64_t panel = 0; panel < matrix.panel_count(); ++panel) {
-    const Range range = matrix.ColumnsOf(panel);
-    const float* from = filters.values<float>().data() + range.begin * depth;
-    const simd::Matrix to = matrix.MutablePanel(panel);
-    // In squares, since whole columns would evict each other from the cache.
-    for (int64_t first = 0; first < depth; first += 16) {
-      const int64_t end = std::min(first + 16, depth);
-      for (int64_t c = 0; c < range.size(); ++c) {
-        for (int64_t k = first; k < end; ++k)
-          to.row(k)[c] = from[c * depth + k];
-      }
-    }
-  }
-  return matrix;
+  const int64_t depth = filters.size() / filters.shape().front();
+  return Of(filters, depth, "panels",
+            [depth](const float* from, int64_t count, simd::Matrix to) {
+              PackPanel({from, 1}, depth, depth, count, to);
+            });
 }
 
 bool DenseLayer::Runs(const Graph& graph, const Node& node) {

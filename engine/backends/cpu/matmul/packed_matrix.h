@@ -7,8 +7,10 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
+#include <string>
 
 #include "absl/status/statusor.h"
 #include "engine/backends/backend.h"
@@ -16,6 +18,7 @@
 #include "engine/backends/cpu/simd/products.h"
 #include "engine/backends/cpu/simd/simd.h"
 #include "engine/graph/graph.h"
+#include "engine/weights/packed_block.h"
 
 namespace inferry::cpu {
 
@@ -28,12 +31,19 @@ inline simd::Matrix OutputLines(const RunArgs& run, int64_t length) {
 }
 
 // A depth x columns matrix cut into panels of columns, each stored row by row
-// and padded with zeros to whole vectors. Copies share the data, which only its
-// maker writes; after that it is thread-safe.
+// and padded with zeros to whole vectors. Copies share the data, which exists
+// once the WeightPacker has finished; after that it is thread-safe.
 class PackedMatrix {
  public:
-  static absl::StatusOr<PackedMatrix> Zeros(int64_t depth, int64_t columns);
-  // From a tensor whose first axis is the columns.
+  // Writes the panel of the `count` filters at `from`. It starts as zeros.
+  using FillPanel =
+      std::function<void(const float* from, int64_t count, simd::Matrix panel)>;
+
+  // From a tensor whose first axis is the columns. `layout` names `fill`.
+  static absl::StatusOr<PackedMatrix> Of(const Tensor& filters, int64_t depth,
+                                         const std::string& layout,
+                                         FillPanel fill);
+  // The same, with each column's elements in their order.
   static absl::StatusOr<PackedMatrix> OfFilters(const Tensor& filters);
 
   int64_t depth() const { return depth_; }
@@ -48,11 +58,9 @@ class PackedMatrix {
   }
   simd::ConstMatrix Panel(int64_t panel) const {
     const Range columns = ColumnsOf(panel);
-    return {data_.get() + columns.begin * depth_, Padded(columns.size())};
-  }
-  simd::Matrix MutablePanel(int64_t panel) {
-    const simd::ConstMatrix place = Panel(panel);
-    return {data_.get() + (place.data - data_.get()), place.stride};
+    return {reinterpret_cast<const float*>(block_->data.get()) +
+                columns.begin * depth_,
+            Padded(columns.size())};
   }
 
  private:
@@ -63,7 +71,7 @@ class PackedMatrix {
   int64_t lanes_ = 1;
   int64_t panel_columns_ = 1;
   int64_t panel_count_ = 0;
-  std::shared_ptr<float> data_;
+  std::shared_ptr<const PackedBlock> block_;
 };
 
 // A matrix, or one scattered over a map as simd::PanelProduct allows.

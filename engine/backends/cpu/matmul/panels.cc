@@ -3,7 +3,6 @@
 #include <algorithm>
 
 namespace inferry::cpu {
-namespace {
 
 void PackPanel(simd::ConstMatrix from, int64_t column_stride, int64_t depth,
                int64_t columns, simd::Matrix to) {
@@ -25,8 +24,6 @@ void PackPanel(simd::ConstMatrix from, int64_t column_stride, int64_t depth,
     }
   }
 }
-
-}  // namespace
 
 void Panels::Pack(simd::ConstMatrix from, int64_t column_stride, float scale,
                   float* memory) {

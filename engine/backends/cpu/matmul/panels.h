@@ -10,6 +10,10 @@
 
 namespace inferry::cpu {
 
+// Copies a depth x columns matrix, whose columns lie `column_stride` apart.
+void PackPanel(simd::ConstMatrix from, int64_t column_stride, int64_t depth,
+               int64_t columns, simd::Matrix to);
+
 // Thread-compatible.
 class Panels {
  public:

@@ -34,10 +34,8 @@ void Publish(const std::string& path, const std::string& bytes) {
 std::filesystem::path KernelCacheFolder() {
   using Path = std::filesystem::path;
   if (const char* folder = std::getenv("INFERRY_KERNEL_CACHE")) return folder;
-  if (const char* cache = std::getenv("XDG_CACHE_HOME"); cache && *cache != 0)
-    return Path(cache) / "inferry/kernels";
-  const char* home = std::getenv("HOME");
-  return home != nullptr ? Path(home) / ".cache/inferry/kernels" : Path();
+  const Path cache = UserCacheFolder();
+  return cache.empty() ? cache : cache / "kernels";
 }
 
 absl::StatusOr<const Function*> KernelCache::FunctionFor(

@@ -1,0 +1,188 @@
+#include "engine/weights/cache_folder.h"
+
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <sys/file.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <random>
+#include <vector>
+
+#include "absl/strings/ascii.h"
+#include "engine/base/file.h"
+#include "engine/base/ledger.h"
+#include "engine/base/status.h"
+
+namespace inferry {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* kEntryEnding = ".network";
+constexpr const char* kDraftEnding = ".draft";
+constexpr mode_t kPrivateMode = S_IRUSR;
+constexpr mode_t kPublicMode = S_IRUSR | S_IRGRP | S_IROTH;
+constexpr int kReadFlags = O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK;
+
+fs::path NameIn(const fs::path& folder, const Digest& key, const char* ending) {
+  return folder / (key.ToHex() + ending);
+}
+
+// The folder may hold the user's own files too.
+bool IsOurs(const fs::path& file, const char* ending) {
+  const std::string stem = file.stem();
+  return file.extension() == ending && stem.size() == 2 * sizeof(Digest) &&
+         std::ranges::all_of(stem, absl::ascii_isxdigit);
+}
+
+// Its writer holds a lock for as long as it lives.
+bool RemoveIfAbandoned(const fs::path& draft) {
+  const FileDescriptor file(open(draft.c_str(), kReadFlags));
+  return file.is_open() && flock(file.get(), LOCK_SH | LOCK_NB) == 0 &&
+         unlink(draft.c_str()) == 0;
+}
+
+// What is left to others on the disk.
+uint64_t MarginOf(const fs::space_info& disk) {
+  return std::min<uint64_t>(disk.capacity / 20, uint64_t{1} << 30);
+}
+
+// Files that are kept in memory stay in the writer's cgroup, whether it maps
+// them or not. So they may have only the share of the ledger that loads leave
+// free.
+uint64_t MostBytesIn(const fs::path& folder) {
+  struct statfs system = {};
+  const bool is_in_memory =
+      statfs(folder.c_str(), &system) == 0 &&
+      (system.f_type == TMPFS_MAGIC || system.f_type == RAMFS_MAGIC);
+  return is_in_memory ? Ledger::Get().capacity() / 16 : UINT64_MAX;
+}
+
+// A new file, with its writer's lock.
+absl::StatusOr<std::unique_ptr<CacheFolder::Draft>> CreateDraft(
+    const fs::path& folder, mode_t mode) {
+  std::random_device source;
+  std::uniform_int_distribution<uint64_t> any;
+  for (;;) {
+    const fs::path name =
+        NameIn(folder, {any(source), any(source)}, kDraftEnding);
+    FileDescriptor file(
+        open(name.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, mode));
+    if (!file.is_open())
+      return absl::ErrnoToStatus(errno, "cannot write in it");
+    auto draft = std::make_unique<CacheFolder::Draft>(std::move(file), name);
+    struct stat status = {};
+    if (flock(draft->file(), LOCK_EX) != 0 ||
+        fstat(draft->file(), &status) != 0)
+      return absl::ErrnoToStatus(errno, "cannot lock a file in it");
+    // Before the lock, another writer may have taken it for abandoned.
+    if (status.st_nlink > 0) return draft;
+  }
+}
+
+absl::Status MakeRoom(const fs::path& folder, uint64_t max_bytes,
+                      uint64_t bytes) {
+  struct Entry {
+    timespec used;
+    uint64_t bytes;
+    fs::path path;
+  };
+  std::vector<Entry> entries;
+  uint64_t held = 0;
+  uint64_t removable = 0;
+  std::error_code error;
+  for (fs::directory_iterator at(folder, error), end; !error && at != end;
+       at.increment(error)) {
+    const bool is_entry = IsOurs(*at, kEntryEnding);
+    struct stat file = {};
+    if ((!is_entry && (!IsOurs(*at, kDraftEnding) || RemoveIfAbandoned(*at))) ||
+        lstat(at->path().c_str(), &file) != 0)
+      continue;
+    held += file.st_size;
+    if (!is_entry) continue;
+    removable += file.st_size;
+    entries.push_back({file.st_mtim, static_cast<uint64_t>(file.st_size), *at});
+  }
+  const fs::space_info disk =
+      error ? fs::space_info() : fs::space(folder, error);
+  if (error) return absl::ErrnoToStatus(error.value(), "cannot list it");
+  const uint64_t on_disk =
+      std::max(held + disk.available, MarginOf(disk)) - MarginOf(disk);
+  const uint64_t most = std::min({max_bytes, on_disk, MostBytesIn(folder)});
+  const auto no_room = [&] {
+    return absl::FailedPreconditionError(
+        absl::StrCat(most < max_bytes ? "its file system" : "its limit",
+                     " leaves no room for ", (bytes >> 20) + 1, " MiB"));
+  };
+  if (held - removable + bytes > most) return no_room();
+  std::ranges::sort(entries, {}, [](const Entry& entry) {
+    return std::pair(entry.used.tv_sec, entry.used.tv_nsec);
+  });
+  for (const Entry& entry : entries) {
+    if (held + bytes <= most) break;
+    if (unlink(entry.path.c_str()) == 0 || errno == ENOENT) held -= entry.bytes;
+  }
+  return held + bytes <= most ? absl::OkStatus() : no_room();
+}
+
+}  // namespace
+
+CacheFolder::Draft::~Draft() { unlink(path_.c_str()); }
+
+std::string CacheFolder::UsualPath() {
+  const fs::path cache = UserCacheFolder();
+  return cache.empty() ? cache : cache / "networks";
+}
+
+absl::StatusOr<FileDescriptor> CacheFolder::Open(const Digest& key,
+                                                 bool may_be_public) const {
+  FileDescriptor file(
+      open(NameIn(path, key, kEntryEnding).c_str(), kReadFlags));
+  struct stat status = {};
+  if (!file.is_open() && errno == ENOTDIR) errno = ENOENT;
+  if (!file.is_open() || fstat(file.get(), &status) != 0)
+    return absl::ErrnoToStatus(errno, "cannot open it");
+  if (!S_ISREG(status.st_mode) ||
+      (status.st_uid != geteuid() && status.st_uid != 0) ||
+      (status.st_mode & (S_IWGRP | S_IWOTH)) != 0) {
+    return absl::PermissionDeniedError("another user could have written it");
+  }
+  // Neither can be done to the entries of a read-only folder, or to root's.
+  if (!may_be_public && (status.st_mode & ALLPERMS) != kPrivateMode)
+    fchmod(file.get(), kPrivateMode);
+  futimens(file.get(), nullptr);
+  return file;
+}
+
+absl::StatusOr<std::unique_ptr<CacheFolder::Draft>> CacheFolder::NewDraft(
+    uint64_t bytes, bool is_public) const {
+  std::error_code error;
+  fs::create_directories(path, error);
+  if (error) return absl::ErrnoToStatus(error.value(), "cannot make it");
+  // A longer file would end the process with SIGXFSZ.
+  if (rlimit limit = {};
+      getrlimit(RLIMIT_FSIZE, &limit) == 0 && bytes > limit.rlim_cur)
+    return absl::ErrnoToStatus(EFBIG, "cannot write in it");
+  ASSIGN_OR_RETURN(std::unique_ptr<Draft> draft,
+                   CreateDraft(path, is_public ? kPublicMode : kPrivateMode));
+  RETURN_IF_ERROR(MakeRoom(path, max_bytes, bytes));
+  if (const int failure =
+          posix_fallocate(draft->file(), 0, static_cast<off_t>(bytes)))
+    return absl::ErrnoToStatus(failure, "cannot write in it");
+  return draft;
+}
+
+// Nothing is synced: the checksums catch what a power cut leaves.
+absl::Status CacheFolder::Publish(const Draft& draft, const Digest& key) const {
+  return rename(draft.path_.c_str(), NameIn(path, key, kEntryEnding).c_str()) ==
+                 0
+             ? absl::OkStatus()
+             : absl::ErrnoToStatus(errno, "cannot rename a file in it");
+}
+
+}  // namespace inferry
