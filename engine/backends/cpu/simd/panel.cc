@@ -29,6 +29,9 @@ constexpr int64_t kFetchedFloats = 2 * kLineFloats;
 struct Fetcher {
   const float* next;
   int64_t step;
+  // How many more tiles fetch. Past the weights may lie unmapped memory, where
+  // each fetch walks the page tables.
+  int64_t tiles;
 };
 
 // The sums of kRows rows of one panel, held in registers.
@@ -170,6 +173,7 @@ HWY_NOINLINE void MultiplyTiles(const PanelProduct& p, int64_t row,
     Tile<kRows, kVectors> tile;
     tile.Start(p.start.from(row, 0));
     tile.Accumulate(p, row, fetcher);
+    if (--fetcher.tiles == 0) fetcher = {p.right, 0, 0};
     tile.Apply(p.first);
     if (p.residual.data != nullptr)
       tile.Add({p.residual.row(row), p.residual.stride}, rest);
@@ -196,11 +200,12 @@ void MultiplyRows(const PanelProduct& p) {
       LoopsByHeight<kVectors>(std::make_integer_sequence<int, kTallest>());
   const int64_t tiles = CeilDiv(p.rows, kTallest);
   if (tiles == 0) return;
-  Fetcher fetcher = {p.right, 0};
+  Fetcher fetcher = {p.right, 0, 0};
   if (p.upcoming != nullptr) {
     const auto share = static_cast<uint32_t>(kVectors * kLanes + tiles - 1) /
                        static_cast<uint32_t>(tiles);
-    fetcher = {p.upcoming, std::min<int64_t>(share, kFetchedFloats)};
+    fetcher = {p.upcoming, std::min<int64_t>(share, kFetchedFloats),
+               kVectors * kLanes};
   }
   // Several tiles lose a row each, since a short one would wait on its own
   // sums.
