@@ -17,6 +17,7 @@ CORPORA = {
     "mxnet": ("folder", seeds.mxnet_folders),
     "tflite": ("tflite", small_number_seeds.tflite_files),
     "native": ("native", small_number_seeds.native_files),
+    "entries": ("entry", seeds.cache_entries),
     "configs": ("folder", seeds.config_folders),
     "encoders": ("folder", text_seeds.encoder_folders),
     "tokenizers": ("tokenizer", text_seeds.tokenizer_folders),

@@ -4,6 +4,7 @@ import copy
 import gzip
 import io
 import json
+import struct
 import tarfile
 import tempfile
 from pathlib import Path
@@ -192,3 +193,11 @@ def config_folders():
     yield from checkpoint_folders()
     yield from configured_folders()
     yield from tensors()
+
+
+def cache_entries():
+    """As entry_fuzzer.cc reads them. The notes are CBOR."""
+    for sizes in ([], [64], [64, 128]):
+        table = b"".join(struct.pack("<16xQ16x", size) for size in sizes)
+        for notes in (b"\xa0", b"\xa1\x68row time\x631 2"):
+            yield bytes(sum(sizes)) + table + notes + struct.pack("<QQ", len(sizes), len(notes))

@@ -54,8 +54,8 @@ class ModelsServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def Load(self, request, context):
-        """These need --model-control-mode explicit. Load also picks up changed files
-        and new versions. If it fails, what was serving goes on.
+        """These need --model-control-mode explicit or on-demand. Load also picks up
+        changed files and new versions. If it fails, what was serving goes on.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

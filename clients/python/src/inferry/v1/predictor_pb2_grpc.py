@@ -92,7 +92,7 @@ class PredictorServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def Embed(self, request, context):
-        """Gives a vector for each text.
+        """Gives a vector for each text or picture.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
