@@ -43,9 +43,10 @@ void PlanCache::Add(const Key& key, std::shared_ptr<const Plan> plan) {
 }
 
 // Each thread has a heap of its own, and cannot fill the holes in another's. So
-// among the oldest plans, it replaces one that it made itself.
+// among the older half of the plans, it replaces one that it made itself. The
+// threads' shares then stay the same while their shares of the work drift.
 std::list<PlanCache::Entry>::iterator PlanCache::ChooseReplaced() {
-  constexpr size_t kMostTried = 64;
+  constexpr size_t kMostTried = 4096;
   auto entry = entries_.end();
   for (size_t left = std::min(entries_.size() / 2, kMostTried); left > 0;
        --left) {

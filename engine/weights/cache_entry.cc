@@ -65,7 +65,7 @@ absl::StatusOr<std::unique_ptr<CacheEntry>> CacheEntry::Open(
                     .AddText(settings)
                     .Add(entry->contents_)
                     .Finish();
-  const absl::Status status = entry->TryExisting(threads);
+  absl::Status status = entry->TryExisting(threads);
   RETURN_IF_ERROR(Checkpoint());
   if (absl::IsResourceExhausted(status)) return status;
   entry->is_reused_ = status.ok();

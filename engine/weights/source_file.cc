@@ -26,7 +26,7 @@ auto VersionOf(const struct stat& file) {
 absl::StatusOr<std::shared_ptr<const SourceFile>> SourceFile::Open(
     const std::string& path) {
   RETURN_IF_ERROR(FileSize(path).status());
-  const std::shared_ptr<SourceFile> file(new SourceFile);
+  std::shared_ptr<SourceFile> file(new SourceFile);
   file->path_ = path;
   // A file that may not be read must fail here, even if nothing is read yet.
   const FileDescriptor opened(open(path.c_str(), O_RDONLY | O_CLOEXEC));

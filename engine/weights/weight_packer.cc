@@ -85,7 +85,7 @@ absl::StatusOr<WeightPacker::Block> WeightPacker::Now(
   const CacheEntry* const entry =
       current_packer != nullptr ? current_packer->entry_ : nullptr;
   const Digest own = entry != nullptr ? name() : Digest();
-  const auto block = std::make_shared<PackedBlock>();
+  auto block = std::make_shared<PackedBlock>();
   if (entry != nullptr) *block = entry->Find(own).value_or(PackedBlock());
   if (block->data == nullptr) {
     ASSIGN_OR_RETURN(const std::vector<std::byte> packed, pack());

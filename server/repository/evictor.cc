@@ -87,6 +87,7 @@ void Evictor::EvictUpTo(size_t bytes, bool may_drain, Clock::duration waited) {
     const size_t more = EvictOne(may_drain, waited);
     if (more == 0) break;
     freed += more;
+    if (may_drain) load_has_evicted_ = true;
   }
   Count();
 }
@@ -109,11 +110,13 @@ void Evictor::EvictIdle(size_t bytes, Clock::duration waited) {
 }
 
 void Evictor::KeepHeadroom() {
+  if (!load_has_evicted_.exchange(false)) return;
   const Ledger& ledger = Ledger::Get();
   const size_t held =
       ledger.used(MemoryKind::kWeights) + ledger.used(MemoryKind::kOther);
-  const size_t most = ledger.capacity() / 5 * 4;
-  if (held > most) EvictIdle(held - most, {});
+  const size_t free = ledger.capacity() - std::min(held, ledger.capacity());
+  const size_t wanted = (free + unpinned_bytes_) / 5;
+  if (free < wanted) EvictIdle(wanted - free, {});
 }
 
 void Evictor::EndDraining() {

@@ -29,7 +29,8 @@ class Evictor final : public WeightKeeper {
 
   // Brings SpareBytes up to date.
   void Recount();
-  // Evicts what has long been idle, so that the next load seldom has to wait.
+  // Once a load has had to evict, this evicts some more, so that the next
+  // seldom has to wait. Models that fit together thus all stay.
   void KeepHeadroom();
   // After a load: the models that were to make room for it may stay.
   void EndDraining();
@@ -48,6 +49,7 @@ class Evictor final : public WeightKeeper {
   Loader& loader_;
   std::atomic<size_t> unpinned_bytes_ = 0;
   std::atomic<size_t> idle_bytes_ = 0;
+  std::atomic<bool> load_has_evicted_ = false;
   size_t drainable_bytes_ = 0;  // The idle ones too.
 };
 

@@ -27,6 +27,7 @@ class Loader {
   };
   void SetPacing(Pacing pacing) { pacing_ = pacing; }
 
+  const CacheFolder& cache() const { return resources_.cache; }
   ThreadPool& pool() const { return resources_.contexts.cpu().pool(); }
   // Whether some model that was let go has yet to be freed.
   bool IsFreeing() const { return being_freed_ > 0; }

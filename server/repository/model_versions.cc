@@ -11,6 +11,7 @@
 #include "engine/base/status.h"
 #include "engine/import/model_files.h"
 #include "inference/model_config.pb.h"
+#include "server/base/overload.h"
 #include "server/base/text.h"
 
 namespace inferry {
@@ -113,6 +114,10 @@ absl::Status CheckNoCycle(const Models& models, const std::string& name) {
                  absl::StrJoin(cycle.rbegin(), cycle.rend(), ", which calls "));
 }
 
+bool IsPassing(const absl::Status& error) {
+  return OverloadOf(error) || absl::IsAborted(error);
+}
+
 std::map<int64_t, Version> ChooseVersions(
     const std::map<int64_t, Version>& before, const ModelLayout& layout,
     const inference::ModelConfig& config, bool retries,
@@ -132,9 +137,11 @@ std::map<int64_t, Version> ChooseVersions(
   std::map<int64_t, Version> after;
   size_t ready = 0;
   bool any_broken = false;
+  bool is_held_up = false;
   for (const int64_t number : candidates) {
     if (ready == wanted) break;
     Version version = before.contains(number) ? before.at(number) : Version();
+    if (is_held_up && version.model == nullptr) continue;
     const auto files = layout.versions.find(number);
     if (files != layout.versions.end()) {
       if (version.fingerprint != files->second.fingerprint ||
@@ -153,6 +160,7 @@ std::map<int64_t, Version> ChooseVersions(
     }
     any_broken |= !version.error.ok();
     ready += version.model != nullptr ? 1 : 0;
+    is_held_up = ready == 0 && IsPassing(version.error);
     after[number] = std::move(version);
   }
   // Whatever the policy, nothing broken takes the last version out of service.

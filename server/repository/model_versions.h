@@ -71,6 +71,7 @@ struct ModelVersions {
   Fingerprint tried = 0;
   std::optional<Fingerprint> glance;  // Unset before the first.
   bool needs_look = true;             // The glance has changed since `seen`.
+  Clock::time_point changed_at;       // When the glance last did.
 
   Clock::time_point tried_at;
   Clock::duration load_time = {};  // Of the version that loaded last.
@@ -86,9 +87,14 @@ using Models = std::map<std::string, ModelVersions>;
 // Fails, naming the way round, if the members of `name` lead back to it.
 absl::Status CheckNoCycle(const Models& models, const std::string& name);
 
+// Whether the same files may load a moment later: there was no room, or they
+// changed during the load.
+bool IsPassing(const absl::Status& error);
+
 // The versions that should serve now, by the config's version_policy. One whose
 // files have changed is loaded, as with `retries` is one that was broken. The
-// place of a broken version goes to what served before, or to the next lower.
+// place of a broken version goes to what served before, or to the next lower,
+// but no lower one is loaded in place of one whose error IsPassing.
 std::map<int64_t, Version> ChooseVersions(
     const std::map<int64_t, Version>& before, const ModelLayout& layout,
     const inference::ModelConfig& config, bool retries,

@@ -57,8 +57,15 @@ void OnDemand::WhenLoaded(const std::string& name, const TicketPtr& ticket,
                         }) < kMostUnknownNames;
   } else if (!waits && held == nullptr) {
     ModelVersions& cold = model->second;
-    waits = cold.is_draining || cold.FirstError().ok() ||
-            now - cold.looked_at >= kLookPause;
+    const absl::Status error = cold.FirstError();
+    // A look at a broken one's files is not worth a wait behind other loads.
+    const auto is_loading = [](const auto& entry) {
+      return entry.second.loading.has_value();
+    };
+    waits = cold.is_draining || error.ok() || IsPassing(error) ||
+            now - cold.tried_at >= kRetryPause ||
+            (now - cold.looked_at >= kLookPause &&
+             std::ranges::none_of(models, is_loading));
     if (waits) cold.looked_at = now;
   }
   catalog_lock.unlock();
@@ -136,8 +143,8 @@ absl::Status OnDemand::Load(const std::string& name) {
       !updater_.MayLoadNow(*own))
     return absl::OkStatus();
   absl::Status status = updater_.Load(*own);
-  if (model.Latest() != nullptr || !OverloadOf(status)) return absl::OkStatus();
-  updater_.Drop(*own, /*with_members=*/false, ": there is no room for it now");
+  if (model.Latest() != nullptr || !IsPassing(status)) return absl::OkStatus();
+  updater_.DropForNow(*own, ": it cannot load just now");
   return status;
 }
 

@@ -1,9 +1,11 @@
 #include "server/repository/repository.h"
 
 #include <algorithm>
+#include <filesystem>
 #include <set>
 #include <utility>
 
+#include "absl/strings/match.h"
 #include "engine/base/status.h"
 #include "server/base/log.h"
 #include "server/base/text.h"
@@ -15,6 +17,23 @@ namespace {
 // Files that have stayed the same for this long are taken to be whole.
 constexpr std::chrono::milliseconds kSettlingTime(500);
 constexpr size_t kMaxReasonLabelBytes = 200;
+
+// Its entries would count as changes to the model's files.
+absl::Status CheckCacheIsOutside(const std::string& cache,
+                                 const Discovery& found) {
+  if (cache.empty()) return absl::OkStatus();
+  std::error_code error;
+  for (const auto& [name, claims] : found.models) {
+    const std::string way =
+        std::filesystem::relative(cache, claims.front(), error);
+    // The way out starts with a dot, and hidden folders are not looked at.
+    if (way.empty() || (way != "." && absl::StrContains("/" + way, "/.")))
+      continue;
+    return Invalid("--cache-dir ", cache, " is in the folder of model ",
+                   Quoted(name), "; move it out");
+  }
+  return absl::OkStatus();
+}
 
 }  // namespace
 
@@ -33,6 +52,7 @@ Repository::~Repository() { Stop(); }
 absl::Status Repository::CheckSources() const {
   ASSIGN_OR_RETURN(const Discovery found,
                    DiscoverModels(options_.paths, options_.folders));
+  RETURN_IF_ERROR(CheckCacheIsOutside(loader_.cache().path, found));
   for (const std::string& path : found.skipped) {
     LogInfo(absl::StrCat("skipping ", path, ": it holds no model"));
   }

@@ -9,7 +9,6 @@
 #include "engine/download/hub_name.h"
 #include "engine/import/load_model.h"
 #include "server/base/log.h"
-#include "server/base/overload.h"
 #include "server/base/text.h"
 #include "server/repository/discovery.h"
 #include "server/repository/ensemble_config.h"
@@ -21,7 +20,7 @@ namespace {
 
 // A file that changes during so many loads in a row is no part of the model,
 // but a log or the like beside it.
-constexpr int kMostLoadsAtStart = 3;
+constexpr int kMostLoadsInARow = 3;
 // Far past kMostNesting, so that the ensembles at fault are the ones refused.
 constexpr int kMostRecursion = 256;
 
@@ -80,7 +79,7 @@ absl::Status Updater::UpdateAtStart(const std::string& name, Round& round) {
     const size_t before = ReadLayout(model.claims.front()).fingerprint;
     absl::Status status = Update(name, round);
     if (ReadLayout(model.claims.front()).fingerprint == before) return status;
-    if (loads == kMostLoadsAtStart) {
+    if (loads == kMostLoadsInARow) {
       LogWarning(
           absl::StrCat("the folder of ", Quoted(name),
                        " keeps changing; keep logs and the like out of it"));
@@ -103,6 +102,7 @@ absl::Status Updater::Discover() {
     }
     const bool has_changed = std::exchange(model.glance, now) != now;
     model.needs_look |= has_changed;
+    if (has_changed) model.changed_at = Clock::now();
     return has_changed;
   });
 }
@@ -142,10 +142,10 @@ absl::Status Updater::DiscoverBut(
   for (const auto& [name, claims] : found.models) {
     const auto [entry, is_new] = models_.try_emplace(name);
     ModelVersions& model = entry->second;
-    // A pin outlasts the model's absence.
-    if (is_new && options_.mode == ControlMode::kOnDemand)
-      model.is_asked_for =
-          std::ranges::count(options_.startup_models, name) > 0;
+    if (is_new) {
+      model.changed_at = Clock::now();
+      model.is_asked_for = absent_pins_.erase(name) > 0;
+    }
     model.claims = claims;
     model.is_wanted |= !options_.loads_on_request();
   }
@@ -158,6 +158,8 @@ absl::Status Updater::DiscoverBut(
     if (serves)
       LogInfo(absl::StrCat("unloading ", Quoted(name),
                            ": it has left the repository"));
+    if (model.is_asked_for && options_.mode == ControlMode::kOnDemand)
+      absent_pins_.insert(name);
     return true;
   });
   return absl::OkStatus();
@@ -178,14 +180,21 @@ absl::StatusOr<bool> Updater::FollowFiles() {
 
 // Nothing that is not loaded may push others out before a request asks for it.
 void Updater::FollowLoaded(const std::string& name, Round& round) {
-  const ModelVersions& model = models_.at(name);
+  ModelVersions& model = models_.at(name);
+  if (model.is_asked_for && !model.is_wanted) {
+    const auto lock = catalog_.Lock();
+    model.is_wanted = true;
+  }
   if (!model.is_wanted) return;
   if (model.Latest() == nullptr) {
-    if (model.is_asked_for && MayLoadNow(name))
-      Update(name, round).IgnoreError();
-    return;
+    if (!MayLoadNow(name)) return;
+    // It must count as ready again, or its next request may never be sent.
+    if (!model.is_asked_for)
+      return DropForNow(name, ", to try it again at its next request");
+    Update(name, round).IgnoreError();
+    return in_hand_.clear();
   }
-  if (!model.needs_look) return;
+  if (!model.needs_look && !DeservesRetry(model)) return;
   if (absl::IsResourceExhausted(Update(name, round)) && !model.is_asked_for &&
       model.Latest() != nullptr &&
       model.Latest()->signature().sequencing == nullptr)
@@ -215,14 +224,23 @@ absl::StatusOr<std::string> Updater::Locate(const std::string& name) {
   return own;
 }
 
+bool Updater::DeservesRetry(const ModelVersions& model) const {
+  const absl::Status error = model.FirstError();
+  const auto has_changed = [&](const std::string& name) {
+    const auto member = models_.find(name);
+    return member != models_.end() &&
+           (member->second.changed_at > model.tried_at ||
+            (member->second.Latest() != nullptr &&
+             member->second.tried_at > model.tried_at));
+  };
+  return IsPassing(error) ||
+         (absl::IsResourceExhausted(error) && unpinned_at_ > model.tried_at) ||
+         (!error.ok() && std::ranges::any_of(model.members, has_changed));
+}
+
 bool Updater::MayLoadNow(const std::string& name) const {
   const ModelVersions& model = models_.at(name);
-  const auto has_loaded_since = [&](const std::string& member) {
-    const auto found = models_.find(member);
-    return found != models_.end() && found->second.Latest() != nullptr &&
-           found->second.tried_at > model.tried_at;
-  };
-  return std::ranges::any_of(model.members, has_loaded_since) ||
+  return DeservesRetry(model) ||
          (!model.claims.empty() && !IsHubAddress(model.claims[0]) &&
           model.LayoutAt(model.claims[0]).fingerprint != model.tried);
 }
@@ -234,7 +252,17 @@ absl::Status Updater::Load(const std::string& name) {
     model.is_wanted = true;
   }
   Round round;
+  const bool has_served = model.Latest() != nullptr;
   absl::Status status = Update(name, round);
+  // As at the start, where nobody would ask again.
+  for (int loads = 2;
+       absl::IsAborted(status) && !has_served &&
+       options_.mode == ControlMode::kOnDemand && loads <= kMostLoadsInARow;
+       ++loads) {
+    round.seen.clear();
+    round.tolerates_changes = loads == kMostLoadsInARow;
+    status = Update(name, round);
+  }
   // An ensemble among them must go before its own members can.
   while (!status.ok()) {
     const auto unneeded = std::ranges::find_if(
@@ -270,7 +298,7 @@ absl::Status Updater::Update(const std::string& name, Round& round) {
     // and a model that found no room when there may be some.
     if (model.FirstError().ok()) return absl::OkStatus();
     UpdateMembers(name, round).IgnoreError();
-    retries = OverloadOf(model.FirstError()) ||
+    retries = DeservesRetry(model) ||
               std::ranges::any_of(model.members, [&](const auto& member) {
                 return round.changed.contains(member);
               });
@@ -311,8 +339,9 @@ absl::Status Updater::Update(const std::string& name, Round& round) {
                    *config, std::bind_front(&Catalog::Find, &catalog_)},
                   files));
     // It could be made of parts of two versions.
-    if (has_started_ && model.LayoutAt(*path).versions[number].fingerprint !=
-                            files.fingerprint) {
+    if (has_started_ && !round.tolerates_changes &&
+        model.LayoutAt(*path).versions[number].fingerprint !=
+            files.fingerprint) {
       LogWarning(absl::StrCat("dropping ", Quoted(name),
                               ": its files changed while it loaded"));
       return absl::AbortedError("its files changed while it loaded");
@@ -363,7 +392,7 @@ absl::Status Updater::Reject(const std::string& name,
 absl::Status Updater::UpdateMembers(const std::string& name, Round& round) {
   if (round.depth == kMostRecursion) return NestedTooDeep();
   ++round.depth;
-  absl::Status lack_of_room;
+  absl::Status passing_error;
   for (const std::string& member : models_.at(name).members) {
     const auto found = models_.find(member);
     if (found == models_.end()) continue;
@@ -379,11 +408,11 @@ absl::Status Updater::UpdateMembers(const std::string& name, Round& round) {
     const absl::Status status =
         has_started_ ? Update(member, round) : UpdateAtStart(member, round);
     round.waits_to_settle = waits;
-    if (OverloadOf(status) && found->second.Latest() == nullptr)
-      lack_of_room.Update(Annotate(status, "member " + Quoted(member)));
+    if (IsPassing(status) && found->second.Latest() == nullptr)
+      passing_error.Update(Annotate(status, "member " + Quoted(member)));
   }
   --round.depth;
-  RETURN_IF_ERROR(lack_of_room);
+  RETURN_IF_ERROR(passing_error);
   return CheckNoCycle(models_, name);
 }
 
@@ -392,11 +421,15 @@ void Updater::DropCallers(const std::string& name) {
   for (auto& [other, caller] : models_) {
     // That also ends a cycle.
     if (caller.members_in_use.erase(name) == 0 || other == name) continue;
-    const bool is_pinned = caller.is_asked_for;
-    Drop(other, /*with_members=*/false, ", which needs a model that goes");
-    const auto lock = catalog_.Lock();
-    caller.is_asked_for = is_pinned;
+    DropForNow(other, ", which needs a model that goes");
   }
+}
+
+void Updater::DropForNow(const std::string& name, const char* why) {
+  const bool is_pinned = models_.at(name).is_asked_for;
+  Drop(name, /*with_members=*/false, why);
+  const auto lock = catalog_.Lock();
+  models_.at(name).is_asked_for = is_pinned;
 }
 
 void Updater::Drop(const std::string& name, bool with_members,
@@ -404,13 +437,16 @@ void Updater::Drop(const std::string& name, bool with_members,
   DropCallers(name);
   LogInfo(absl::StrCat("unloading ", Quoted(name), why));
   ModelVersions& model = models_.at(name);
+  if (model.is_asked_for && model.Latest() != nullptr)
+    unpinned_at_ = Clock::now();
   std::set<std::string> members = model.members;
   members.merge(model.members_in_use);
   {
     const auto lock = catalog_.Lock();
     model = {.claims = model.claims,
              .unloads = model.unloads + 1,
-             .glance = model.glance};
+             .glance = model.glance,
+             .changed_at = model.changed_at};
   }
   for (const std::string& member : members) {
     if (with_members && IsUnneeded(member)) Drop(member, /*with_members=*/true);

@@ -52,18 +52,21 @@ class Updater {
   // names.
   absl::StatusOr<std::string> Locate(const std::string& name);
   // These take such a name.
-  // Of a broken one: whether its files have changed, or a member has loaded
-  // since.
+  // Of a broken one: whether its files or its members have changed since, or
+  // the room that it lacked.
   bool MayLoadNow(const std::string& name) const;
   // Makes it wanted, and loads what is not loaded of it and its members.
   absl::Status Load(const std::string& name);
   void Drop(const std::string& name, bool with_members, const char* why = "");
+  // Likewise, but a pinned model stays so, and a poll loads it again.
+  void DropForNow(const std::string& name, const char* why);
 
  private:
   // One pass over some models, in which each is looked at once.
   struct Round {
     bool waits_to_settle = false;
     bool is_settling = false;
+    bool tolerates_changes = false;  // To a model's folder during its load.
     std::set<std::string> seen;
     std::set<std::string> changed;
     std::set<std::string> brought_in;  // Members that were not wanted before.
@@ -85,6 +88,8 @@ class Updater {
   absl::Status Reject(const std::string& name, const absl::Status& error);
   // Fails for a cycle; the ensemble's own load names a member that is missing.
   absl::Status UpdateMembers(const std::string& name, Round& round);
+  // Whether the error of a model with unchanged files may be over.
+  bool DeservesRetry(const ModelVersions& model) const;
   // Whether it is loaded, though nobody asked for it and no ensemble that
   // serves calls it.
   bool IsUnneeded(const std::string& member) const;
@@ -102,6 +107,9 @@ class Updater {
   Fingerprint names_ = 0;  // Of the repositories, at the last discovery.
   bool has_skipped_folders_ = false;
   std::set<std::string> in_hand_;
+  // These two are for models that load on demand.
+  std::set<std::string> absent_pins_;
+  Clock::time_point unpinned_at_;
 };
 
 }  // namespace inferry

@@ -27,7 +27,7 @@ def turner(folder, turn, mebibytes=1):
 
 
 def levels(folder, mebibytes):
-    """Passes whole numbers from 0 to 100 through int8 layers of 1 MiB, which take more when packed."""
+    """Passes whole numbers from 0 to 100 through int8 layers of 1 MiB, or more when packed."""
     weights = {"one": np.float32(1), "zero": np.uint8(0), "none": np.int8(0)}
     nodes = []
     for i in range(mebibytes):

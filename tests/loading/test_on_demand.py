@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 import tempfile
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import grpc
@@ -15,7 +16,7 @@ import inferry
 from tests.e2e import large_models
 from tests.e2e.memory_cgroup import NoCgroupError, confined_server
 from tests.e2e.repositories import ON_DEMAND, POLL, ask, await_answer, connect, publish, scaler
-from tests.e2e.server_process import PATIENCE, http_get, wait_until
+from tests.e2e.server_process import PATIENCE, http_get, run_server, wait_until
 from tests.e2e.triton_calls import Triton
 from tests.loading.models import WIDTH, X, assert_turns, counter, levels, turner
 from tests.pipelines import models as pictures
@@ -195,13 +196,118 @@ def test_an_open_sequence_keeps_its_model_and_others_may_try_again(confine, mode
         assert resident(server) == {"a"}
 
 
+@pytest.mark.parametrize("is_pinned", [False, True])
+def test_a_lack_of_room_passes_and_brings_no_old_version(confine, models, is_pinned):
+    counter(models / "sums", mebibytes=100)
+    turner(models / "m/1", 1)
+    new = turner(models / ".new", 2, mebibytes=100)
+    server = confine("--repository-poll-secs", 0.02, *["--load-model", "m"] * is_pinned)
+    triton, one = Triton("grpc", server), {"x": np.ones((1, WIDTH), np.float32)}
+    client = inferry.Client(server.address, timeout=PATIENCE, retries=0)
+    with client, contextlib.closing(triton.client):
+        triton.infer("sums", one, sequence_id=1, sequence_start=True)
+        os.rename(new, models / "m/2")
+        if is_pinned:
+            server.wait_for_log("cannot load 'm'")
+        else:
+            with pytest.raises(inferry.InferryError) as caught:
+                client.predict("m", {"x": X})
+            assert caught.value.retry_after is not None
+        triton.infer("sums", one, sequence_id=1, sequence_end=True)
+        wait_until(lambda: client.describe("m").version == "2")
+        assert_turns(client, "m", 2)
+
+
+def test_models_that_fit_together_stay(confine, models):
+    turner(models / "large", 0, mebibytes=140)
+    for turn in (1, 2):
+        turner(models / f"m{turn}", turn, mebibytes=2)
+    server = confine("--repository-poll-secs", 0.02)
+    with connect(server) as client:
+        assert_turns(client, "large", 0)
+        for turn in [1, 2] * 200:
+            assert_turns(client, f"m{turn}", turn)
+    assert (resident(server), loads(server)) == ({"large", "m1", "m2"}, 3)
+
+
+def test_a_model_fits_once_a_pin_has_gone(confine, models):
+    for turn, name in enumerate("pq"):
+        turner(models / name, turn, mebibytes=90)
+    with connect(confine("--load-model", "p")) as client:
+        with pytest.raises(inferry.InferryError, match="beside the loaded models"):
+            assert_turns(client, "q", 1)
+        client.unload("p")
+        wait_until(lambda: client.describe("q").ready)
+
+
+def test_a_repaired_model_is_ready_again_before_any_request(serve, models):
+    pictures.detector(models / "boxes")
+    pictures.pipeline(models / "calls", "boxes")
+    file = models / "boxes/model.onnx"
+    whole = file.read_bytes()
+    file.write_bytes(whole[:50])
+    server = serve("--repository-poll-secs", 0.02, "--strict-readiness")
+    with connect(server) as client:
+        assert not any(client.describe(name).ready for name in ("boxes", "calls"))
+        wait_until(
+            lambda: (
+                not client.describe("calls").ready
+                and http_get(server.http_address, "/v2/health/ready")[0] == 503
+            )
+        )
+    file.write_bytes(whole)
+    for path in ("health", "models/boxes", "models/calls"):
+        wait_until(lambda path=path: http_get(server.http_address, f"/v2/{path}/ready")[0] == 200)
+
+
+def test_a_growing_log_beside_a_model_does_not_keep_it_from_loading(serve, models):
+    turner(models / "m/1", 1)
+    log = turner(models / "m/2", 2, mebibytes=16) / "train.log"
+    server, is_done = serve(), threading.Event()
+
+    def write():
+        with log.open("wb", buffering=0) as file:
+            while not is_done.wait(0.001):
+                file.write(b"step\n")
+
+    with connect(server) as client, ThreadPoolExecutor(1) as pool:
+        pool.submit(write)
+        try:
+            assert_turns(client, "m", 2)
+        finally:
+            is_done.set()
+
+
+def test_pins_outlast_their_models_absence(serve, models):
+    pictures.detector(models / "boxes")
+    pictures.pipeline(models / "calls", "boxes")
+    turner(models / "m", 1)
+    server = serve("--repository-poll-secs", 0.02, "--load-model", "calls")
+    with connect(server) as client:
+        client.load("m")
+    for name, left in [("m", {"boxes", "calls"}), ("boxes", {"m"})]:
+        os.rename(models / name, models / ".away")
+        wait_until(lambda left=left: resident(server) == left)
+        os.rename(models / ".away", models / name)
+        wait_until(lambda: resident(server) == {"boxes", "calls", "m"})
+
+
+def test_a_cache_inside_a_model_is_refused(models):
+    turner(models / "m", 1)
+    ended = run_server("--model-repository", models, "--cache-dir", models / "m/cache")
+    assert ended.returncode != 0
+    assert "is in the folder of model 'm'" in ended.stderr
+
+
 def test_a_cache_in_memory_does_not_get_the_server_killed(confine, models):
     for turn in range(8):
         turner(models / f"m{turn}", turn, mebibytes=50)
-    with tempfile.TemporaryDirectory(dir="/dev/shm") as cache:
-        with connect(confine("--cache-dir", cache)) as client:
-            for turn in range(8):
-                assert_turns(client, f"m{turn}", turn)
+    with (
+        tempfile.TemporaryDirectory(dir="/dev/shm") as cache,
+        connect(confine("--cache-dir", cache)) as client,
+    ):
+        for turn in range(8):
+            assert_turns(client, f"m{turn}", turn)
 
 
 def test_int8_weights_are_not_held_twice_while_they_are_cached(confine, models, tmp_path):

@@ -109,7 +109,7 @@ absl::StatusOr<Tensor> Safetensors::Shard::ReadEntry(const Json& entry) const {
   if (static_cast<uint64_t>(range[1]) > data_bytes) {
     return Invalid("the file is truncated before its end; download it again");
   }
-  ASSIGN_OR_RETURN(const Tensor tensor,
+  ASSIGN_OR_RETURN(Tensor tensor,
                    file->ReadTensor(*dtype, shape, data_begin + range[0]));
   if (*dtype == DType::kF32) return tensor;
   const std::optional<Tensor> widened =

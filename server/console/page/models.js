@@ -87,14 +87,15 @@ function versionBadge(entry) {
 // Asking for a model's metadata loads it. The index then shows how that went.
 function loadNotice(name) {
   const button = element("button", "", "Load it now");
+  const words = element("span", "", "It loads at its first request. ");
   button.addEventListener("click", () => {
     button.disabled = true;
     ask(`v2/models/${encodeURIComponent(name)}`).catch((error) => {
-      setText("details-error", error.message);
+      words.textContent = `${error.message} `;
       button.disabled = false;
     });
   });
-  return element("p", "", "It loads at its first request. ", button);
+  return element("p", "", words, button);
 }
 
 function reasonNotice(entry) {

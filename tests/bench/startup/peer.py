@@ -9,7 +9,7 @@ import numpy as np
 def main(peer, model, inputs, answer, threads, cache):
     feed = dict(np.load(inputs))
     if peer == "onnxruntime":
-        import onnxruntime  # noqa: PLC0415
+        import onnxruntime
 
         start = time.perf_counter()
         options = onnxruntime.SessionOptions()
@@ -18,7 +18,7 @@ def main(peer, model, inputs, answer, threads, cache):
     else:
         # Its converter, which is not needed, reports usage when it is imported.
         sys.modules["openvino.tools.ovc"] = None
-        import openvino  # noqa: PLC0415
+        import openvino
 
         start = time.perf_counter()
         settings = {"CACHE_DIR": cache, "INFERENCE_PRECISION_HINT": "f32"}
