@@ -18,12 +18,13 @@ LLAMA := build/text-peers/llama/installed
 RAPIDOCR := build/rapidocr/installed
 DAEMONS := build/daemons/unpacked
 DEPLOY_TOOLS := build/kubernetes/installed
+SYSROOT := build/arm64/sysroot/unpacked
 VENV_PYTHON := .venv/bin/python
 
 # With paths relative to the checkout, every checkout shares one compiler cache.
 export CCACHE_BASEDIR := $(CURDIR)
 
-.PHONY: help build test test-tools java check-deploy sanitize fuzz random-graphs tokenizer-parity bench-text bench-pipelines bench-startup bench-growth lint format demo example screenshot torch bench bench-scaling bench-int8 bench-tflite bench-trees bench-mxnet bench-serving bench-overload soak gpu-bundle package package-check image stubs clean configure
+.PHONY: help build test test-tools java check-deploy sanitize fuzz random-graphs tokenizer-parity bench-text bench-pipelines bench-startup bench-growth lint format demo example screenshot torch bench bench-scaling bench-int8 bench-tflite bench-trees bench-mxnet bench-serving bench-overload soak arm64 test-arm64 gpu-bundle package package-check image stubs clean configure
 # Ninja, pip and apt each take the whole machine or a lock.
 .NOTPARALLEL:
 
@@ -138,6 +139,9 @@ bench-overload: build $(VENV) ## Time the server past its capacity and on one CP
 soak: build $(VENV) ## Check every answer through 20 minutes of unruly traffic; SOAK=... passes options
 	$(VENV_PYTHON) -m tests.soak $(SOAK)
 
+arm64: build/arm64/build.ninja ## Cross-build both programs for 64-bit Arm into build/arm64/bin
+	ninja -C build/arm64 -j$(JOBS) inferry-server inferry
+
 gpu-bundle: configure ## Pack the CUDA tests and benchmark for a GPU host; needs the CUDA toolkit
 	$(NINJA) inferry inferry_cuda inferry_opencl cuda_driver_test gpu_test
 	scripts/gpu_bundle.sh build
@@ -175,6 +179,17 @@ configure:
 build/asan/build.ninja:
 	@$(INSTALL) build develop sanitize
 	CC=clang-19 CXX=clang++-19 cmake -S . -B $(@D) -G Ninja -DINFERRY_SANITIZE=ON -DINFERRY_CUDA=OFF
+
+# The last three are for CMake's packages, which check that their programs are there.
+$(SYSROOT): deploy/packages.txt scripts/make_sysroot.sh
+	rm -rf $(@D)
+	scripts/make_sysroot.sh $(@D) arm64 $$(sed -n '/^\[build\]/,/^\[package\]/p' $< | grep -e '-dev$$') \
+	  libbenchmark-dev libc6-dev libgmock-dev libgtest-dev flatbuffers-compiler protobuf-compiler protobuf-compiler-grpc
+	@touch $@
+
+build/arm64/build.ninja: | $(SYSROOT)
+	@$(INSTALL) build develop arm64
+	cmake -S . -B $(@D) -G Ninja --toolchain cmake/arm64.cmake -DINFERRY_CUDA=OFF
 
 $(VENV): requirements-dev.txt clients/python/pyproject.toml
 	@$(INSTALL) python

@@ -3,7 +3,7 @@ find_package(CLI11 CONFIG REQUIRED)
 find_package(Freetype REQUIRED)
 find_package(nlohmann_json CONFIG REQUIRED)
 find_package(OpenSSL REQUIRED)
-find_file(INFERRY_LABEL_FONT DejaVuSans.ttf REQUIRED
+find_file(INFERRY_LABEL_FONT DejaVuSans.ttf NO_CMAKE_FIND_ROOT_PATH REQUIRED
   PATHS /usr/share/fonts PATH_SUFFIXES truetype/dejavu dejavu-sans-fonts TTF
   DOC "The font file that `inferry detect --draw` reads when it runs")
 

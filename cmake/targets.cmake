@@ -90,8 +90,9 @@ function(inferry_proto_library name)
   set(flags -I${ARG_IMPORT_DIR} --cpp_out=${out})
   if(ARG_GRPC)
     list(APPEND suffixes grpc.pb.h grpc.pb.cc)
-    list(APPEND flags --grpc_out=${out}
-         --plugin=protoc-gen-grpc=$<TARGET_FILE:gRPC::grpc_cpp_plugin>)
+    # Not the imported target, which in a cross build is for the other processor.
+    find_program(GRPC_CPP_PLUGIN grpc_cpp_plugin REQUIRED)
+    list(APPEND flags --grpc_out=${out} --plugin=protoc-gen-grpc=${GRPC_CPP_PLUGIN})
   endif()
   set(generated)
   foreach(proto ${ARG_PROTOS})

@@ -16,6 +16,10 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-sign-compare)
 # gRPC's users get this, and a precompiled header fits only if all agree.
 add_compile_options(-pthread)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)
+  # Plain arithmetic rounds as it does on x86, whose baseline has no fused multiply-add.
+  add_compile_options(-ffp-contract=off -Wno-psabi)
+endif()
 add_link_options(-Wl,--as-needed)
 
 find_program(CCACHE ccache)

@@ -4,11 +4,12 @@ inferry_library(inferry_onnx DIRS onnx
   PRIVATE inferry_reference inferry_weights $<IF:$<TARGET_EXISTS:ONNX::onnx_proto>,ONNX::onnx_proto,onnx_proto>)
 
 find_package(FlatBuffers CONFIG REQUIRED)
+find_program(FLATC flatc REQUIRED)
 set(generated ${PROJECT_BINARY_DIR}/generated/engine/import/tflite)
 set(schemas ${CMAKE_CURRENT_SOURCE_DIR}/tflite/schema.fbs ${CMAKE_CURRENT_SOURCE_DIR}/tflite/metadata.fbs)
 set(schema_headers ${generated}/schema_generated.h ${generated}/metadata_generated.h)
 add_custom_command(OUTPUT ${schema_headers}
-  COMMAND flatbuffers::flatc --cpp --scoped-enums -o ${generated} ${schemas}
+  COMMAND ${FLATC} --cpp --scoped-enums -o ${generated} ${schemas}
   DEPENDS ${schemas} VERBATIM)
 
 find_package(LibArchive REQUIRED)

@@ -50,11 +50,10 @@ absl::StatusOr<Program> CompileSteps(const Graph& graph, const Context& context,
   if (is_native) {
     program.precision = precision;
   } else {
-    program.warning = absl::StrCat(
-        "precision ", NameOf(precision), " needs ",
-        precision == Precision::kF16 ? "a processor with AMX-FP16, and oneDNN 3"
-                                     : "a processor with AVX512-BF16 or AMX",
-        ", so the CPU computes in f32 here");
+    program.warning =
+        absl::StrCat("precision ", NameOf(precision), " needs ",
+                     cpu::ProcessorNeededFor(TypeOfHalf(precision)),
+                     ", so the CPU computes in f32 here");
   }
   return program;
 }

@@ -4,8 +4,11 @@
 
 #include "absl/strings/str_cat.h"
 #include "engine/backends/cpu/conv/packed_filters.h"
+#include "engine/backends/cpu/instruction_sets.h"
 #include "engine/backends/cpu/int8/kernels.h"
 #include "engine/backends/cpu/kernels.h"
+#include "engine/backends/cpu/matmul/packed_matrix.h"
+#include "engine/backends/cpu/neon/half_tiles.h"
 #include "engine/backends/cpu/simd/levels.h"
 #include "engine/backends/cpu/simd/products.h"
 
@@ -21,6 +24,10 @@ bool SharesFilters(const FusionSite& site) {
            return &other != &site.last && IsAnyOf<op::Conv>(other.op) &&
                   other.inputs[1] == filters;
          });
+}
+
+bool IsDeclined(const Prepared& kernel) {
+  return kernel.ok() && !kernel->has_value();
 }
 
 class CpuBackend : public Backend {
@@ -98,18 +105,34 @@ class CpuBackend : public Backend {
     if (IsDepthwise(graph, node)) return PrepareDepthwiseConv(graph, node);
     FilterStore* const store = SharesFilters(site) ? &filter_store_ : nullptr;
     if (factors_ != DType::kF32) {
-      Prepared kernel = PrepareDirectConv(graph, node, factors_, store);
-      if (!kernel.ok() || kernel->has_value()) return kernel;
+      Prepared kernel = PrepareHalfConv(graph, node, store);
+      if (!IsDeclined(kernel)) return kernel;
     }
     // Only the oneDNN path packs shared filters once.
     if (HasConstantWeights(graph, node) && store == nullptr) {
-      for (const auto prepare : {PreparePointwiseConv, PrepareWinogradConv,
-                                 PrepareTapwiseConv, PrepareWindowedConv}) {
-        Prepared kernel = prepare(graph, node);
-        if (!kernel.ok() || kernel->has_value()) return kernel;
-      }
+      Prepared kernel = PreparePointwiseConv(graph, node, DType::kF32);
+      if (IsDeclined(kernel)) kernel = PrepareWinogradConv(graph, node);
+      if (IsDeclined(kernel)) kernel = PrepareTapwiseConv(graph, node);
+      if (IsDeclined(kernel))
+        kernel = PrepareWindowedConv(graph, node, DType::kF32);
+      if (!IsDeclined(kernel)) return kernel;
     }
     return PrepareDirectConv(graph, node, DType::kF32, store);
+  }
+
+  Prepared PrepareHalfConv(const Graph& graph, const Node& node,
+                           FilterStore* store) const {
+    if (!kIsArm) return PrepareDirectConv(graph, node, factors_, store);
+    if (!neon::Multiplies(factors_) || store != nullptr ||
+        !HasConstantWeights(graph, node))
+      return std::nullopt;
+    if (DenseLayer::Runs(graph, node))
+      return PreparePointwiseConv(graph, node, factors_);
+    // Arm multiplies f16 into f32 no faster than f32, so Winograd's method
+    // wins.
+    if (factors_ == DType::kF16 || node.as<op::Conv>()->groups > 1)
+      return std::nullopt;
+    return PrepareWindowedConv(graph, node, factors_);
   }
 
   const DType factors_;
@@ -127,10 +150,22 @@ std::string DescribePacking() {
   const simd::LevelProducts levels = simd::LevelProductsInUse();
   return absl::StrCat(registers.lanes, " lanes, panels of ",
                       registers.panel_columns, ", ", levels.lanes,
-                      " lanes of int8", levels.saturates ? ", saturating" : "",
-                      levels.has_vnni ? ", VNNI" : "");
+                      " lanes of int8 by ", levels.method,
+                      levels.saturates() ? ", saturating" : "",
+                      neon::Multiplies(DType::kF16) ? ", f16" : "",
+                      neon::Multiplies(DType::kBF16) ? ", bf16" : "");
 }
 
-bool MultipliesNatively(DType half) { return onednn::MultipliesNatively(half); }
+bool MultipliesNatively(DType half) {
+  return kIsArm ? neon::Multiplies(half) : onednn::MultipliesNatively(half);
+}
+
+const char* ProcessorNeededFor(DType half) {
+  if (kIsArm)
+    return half == DType::kF16 ? "a processor with FP16FML"
+                               : "a processor with BF16";
+  return half == DType::kF16 ? "a processor with AMX-FP16, and oneDNN 3"
+                             : "a processor with AVX512-BF16 or AMX";
+}
 
 }  // namespace inferry::cpu

@@ -14,11 +14,13 @@ namespace inferry::cpu {
 // declines the rest, so the reference back end must follow it.
 //
 // Convolutions and dense layers round their inputs and filters to f16 or bf16
-// `factors`, where oneDNN has code for that, even if it only emulates them.
+// `factors`, where there is code for that, even if oneDNN only emulates them.
 std::unique_ptr<Backend> MakeBackend(DType factors = DType::kF32);
 
 // Whether such factors have instructions here, and so save time.
 bool MultipliesNatively(DType half);
+// What that takes, for a message.
+const char* ProcessorNeededFor(DType half);
 
 // All that the packed form of weights takes from the instruction set in use.
 std::string DescribePacking();

@@ -6,9 +6,20 @@
 
 namespace inferry::cpu {
 
+#ifdef __aarch64__
+inline constexpr bool kIsArm = true;
+#else
+inline constexpr bool kIsArm = false;
+#endif
+
 struct InstructionSets {
   bool has_avx_vnni = false;
   bool has_avx512_vnni = false;
+  // Arm's.
+  bool has_dot_product = false;
+  bool has_i8mm = false;
+  bool has_bf16 = false;
+  bool has_fp16_fml = false;
 };
 
 // Those of this processor. Each is usable only with its Highway target.

@@ -89,10 +89,12 @@ absl::StatusOr<Tensor> PackDepthwise(const Tensor& filters);
 // The ways to run an f32 Conv whose filters are constant and not empty.
 // cpu_backend.cc chooses among them.
 Prepared PrepareDepthwiseConv(const Graph& graph, const Node& node);
-Prepared PreparePointwiseConv(const Graph& graph, const Node& node);
+Prepared PreparePointwiseConv(const Graph& graph, const Node& node,
+                              DType factors);
 Prepared PrepareWinogradConv(const Graph& graph, const Node& node);
 Prepared PrepareTapwiseConv(const Graph& graph, const Node& node);
-Prepared PrepareWindowedConv(const Graph& graph, const Node& node);
+Prepared PrepareWindowedConv(const Graph& graph, const Node& node,
+                             DType factors);
 // With 16-bit `factors` it declines what oneDNN has no fast code for. Filters
 // that other nodes use too are packed once, in `store`; else that is null.
 Prepared PrepareDirectConv(const Graph& graph, const Node& node, DType factors,

@@ -10,6 +10,7 @@
 #include <thread>
 
 #include "engine/backends/cpu/cpu_backend.h"
+#include "engine/backends/cpu/instruction_sets.h"
 #include "engine/backends/reference/evaluate.h"
 #include "engine/graph/builder.h"
 #include "engine/tensor/convert.h"
@@ -67,6 +68,35 @@ TEST(Conv, RoundsItsFactorsToBF16) {
   if (ran == 0 && !OneDnnMustHaveBF16())
     GTEST_SKIP() << "oneDNN's bf16 code needs AVX-512";
   EXPECT_GE(ran, 20);
+}
+
+TEST(Conv, RoundsItsFactorsOnArm) {
+  if (!kIsArm || !MultipliesNatively(DType::kF16) ||
+      !MultipliesNatively(DType::kBF16))
+    GTEST_SKIP() << "it needs Arm's f16 and bf16 instructions";
+  Repeat(40, [&](Random& random) {
+    const DType half = random.Pick({DType::kF16, DType::kBF16});
+    const bool is_dense = half == DType::kF16 || random.Coin();
+    Case test = ConvCase(random,
+                         is_dense ? Sliding{{}, {random.Int(1, 70)}}
+                                  : Square({2, 9, 7}, 3, random.Int(1, 2)),
+                         random.Pick({3, 16, 45, is_dense ? 771 : 48}),
+                         random.Pick({2, 7, 26, 45}));
+    test.constants = {1, 2};
+    const auto graph = GraphOf(test);
+    const Kernel kernel =
+        MakeBackend(half)
+            ->Prepare({*graph, graph->UseCounts(), graph->nodes()[0]})
+            .value()
+            .value();
+    ASSERT_EQ(kernel.method, absl::StrCat("packed ", NameOf(half)));
+    // The kernel has the filters as they were, and must round them itself.
+    for (const int i : {0, 1})
+      test.inputs[i] =
+          ConvertTo(DType::kF32, ConvertTo(half, test.inputs[i]).value())
+              .value();
+    ExpectKernelAgrees(kernel, test);
+  });
 }
 
 TEST(Conv, PackedProductOverSlicesOfDepthAndPanels) {

@@ -223,7 +223,7 @@ TEST(IntegerConv, SafeWeightsTakeTheFasterInstructions) {
         .value()
         .value();
   };
-  if (!simd::LevelProductsInUse().saturates)
+  if (!simd::LevelProductsInUse().saturates())
     GTEST_SKIP() << "no weights saturate here";
   EXPECT_STREQ(kernel_for(32).method, "chained");
   EXPECT_STREQ(kernel_for(64).method, "packed");

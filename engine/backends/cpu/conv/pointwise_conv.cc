@@ -114,10 +114,12 @@ absl::Status RunLayer(const DenseLayer& layer, int64_t rows, Buffer input,
 
 }  // namespace
 
-Prepared PreparePointwiseConv(const Graph& graph, const Node& node) {
+Prepared PreparePointwiseConv(const Graph& graph, const Node& node,
+                              DType factors) {
   const op::Conv& op = *node.as<op::Conv>();
   if (!DenseLayer::Runs(graph, node)) return std::nullopt;
-  ASSIGN_OR_RETURN(const DenseLayer layer, DenseLayer::Of(graph, node));
+  ASSIGN_OR_RETURN(const DenseLayer layer,
+                   DenseLayer::Of(graph, node, factors));
   return Kernel{
       .bind =
           [layer](const BindArgs& args) {
@@ -133,7 +135,7 @@ Prepared PreparePointwiseConv(const Graph& graph, const Node& node) {
       .absorbed_inputs = {1, 2},
       .weight_bytes = layer.bytes(),
       .overwritable_input = op.residual ? std::optional(3) : std::nullopt,
-      .method = "packed",
+      .method = layer.MethodOr("packed"),
       .reads_pitched = ElementCount(op.window.strides) == 1,
       .writes_pitched = true};
 }

@@ -198,19 +198,20 @@ absl::Status RunAlone(const WindowedStage& stage, int64_t maps,
 
 // The depth goes in the order of the input, so that neighbours stay together.
 absl::StatusOr<DenseLayer> LayerOf(const Graph& graph, const Node& node,
-                                   bool planar) {
+                                   bool planar, DType factors = DType::kF32) {
   const Tensor& filters = *graph.constant(node.inputs[1]);
-  if (!planar) return DenseLayer::Of(graph, node);
+  if (!planar) return DenseLayer::Of(graph, node, factors);
   ASSIGN_OR_RETURN(
       const std::vector<Tensor> turned,
       reference::Evaluate(op::Transpose{{0, 3, 1, 2}}, {&filters, 1}));
-  return DenseLayer::Of(graph, node, turned[0]);
+  return DenseLayer::Of(graph, node, factors, turned[0]);
 }
 
 // With `planar`, the first input is that of a transposition before `node`.
 absl::StatusOr<Kernel> KernelFor(const Graph& graph, const Node& node,
-                                 bool planar) {
-  ASSIGN_OR_RETURN(const DenseLayer layer, LayerOf(graph, node, planar));
+                                 bool planar, DType factors = DType::kF32) {
+  ASSIGN_OR_RETURN(const DenseLayer layer,
+                   LayerOf(graph, node, planar, factors));
   const int first = planar ? 1 : 0;
   return Kernel{
       .bind = [layer, planar](const BindArgs& args) -> absl::StatusOr<Launch> {
@@ -225,7 +226,7 @@ absl::StatusOr<Kernel> KernelFor(const Graph& graph, const Node& node,
       .weight_bytes = layer.bytes(),
       .overwritable_input =
           layer.has_residual ? std::optional(first + 3) : std::nullopt,
-      .method = "windowed",
+      .method = layer.MethodOr("windowed"),
       .reads_pitched = !planar,
       .writes_pitched = true};
 }
@@ -274,11 +275,12 @@ const Node* PlanarSource(const FusionSite& site, const Node& conv) {
   return suits ? before : nullptr;
 }
 
-Prepared PrepareWindowedConv(const Graph& graph, const Node& node) {
+Prepared PrepareWindowedConv(const Graph& graph, const Node& node,
+                             DType factors) {
   const op::Conv& op = *node.as<op::Conv>();
   if (!SuitsWindow(op.window) || (op.groups > 1 && !SuitsGroups(graph, node)))
     return std::nullopt;
-  return KernelFor(graph, node, false);
+  return KernelFor(graph, node, false, factors);
 }
 
 Fused FusePlanarConv(const FusionSite& site) {

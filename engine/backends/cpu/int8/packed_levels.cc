@@ -115,7 +115,7 @@ std::vector<Step> StepsOf(PanelWeights panel, bool saturates) {
 }
 
 // Each step joins the oldest open chain that admits it.
-std::vector<Chain> ChainsOf(const std::vector<Step>& steps, int longest) {
+std::vector<Chain> OpenChainsOf(const std::vector<Step>& steps, int longest) {
   std::vector<Chain> chains;
   std::vector<size_t> open;
   for (size_t i = 0; i < steps.size(); ++i) {
@@ -135,6 +135,45 @@ std::vector<Chain> ChainsOf(const std::vector<Step>& steps, int longest) {
   return chains;
 }
 
+// Chains of kLongestChain neighbouring quads of one run, and the rest alone.
+std::vector<Chain> NeighbourChainsOf(const std::vector<Step>& steps,
+                                     const Runs& runs) {
+  std::vector<Chain> chains;
+  std::vector<size_t> open;
+  const auto next_quad = [&](size_t k) {
+    return steps[chains[k].steps[0]].quad + chains[k].length;
+  };
+  for (size_t i = 0; i < steps.size(); ++i) {
+    const int32_t quad = steps[i].quad;
+    std::erase_if(open, [&](size_t k) {
+      return chains[k].length == simd::kLongestChain || next_quad(k) < quad ||
+             next_quad(k) % runs.quads_in_each() == 0;
+    });
+    auto found = std::ranges::find(open, quad, next_quad);
+    if (found == open.end()) {
+      found = open.insert(open.end(), chains.size());
+      chains.emplace_back();
+    }
+    Chain& chain = chains[*found];
+    chain.steps[chain.length++] = i;
+  }
+  for (size_t k = 0; k < chains.size(); ++k) {
+    while (chains[k].length > 1 && chains[k].length < simd::kLongestChain) {
+      const size_t last = chains[k].steps[--chains[k].length];
+      chains.push_back({.steps = {last}, .length = 1});
+    }
+  }
+  return chains;
+}
+
+std::vector<Chain> ChainsOf(const std::vector<Step>& steps, const Runs& runs,
+                            simd::Chaining chaining) {
+  if (chaining == simd::Chaining::kAnyTwo) return OpenChainsOf(steps, 2);
+  if (chaining == simd::Chaining::kUnsaturated)
+    return OpenChainsOf(steps, simd::kLongestChain);
+  return NeighbourChainsOf(steps, runs);
+}
+
 // In a block, each panel has this, its weights, its sums and its quads.
 struct alignas(kTensorAlignment) PanelHead {
   size_t step_bytes() const { return padded_columns * kQuad; }
@@ -152,7 +191,7 @@ struct alignas(kTensorAlignment) PanelHead {
 
 void AppendPanel(const Filters& filters, PanelHead head,
                  const std::vector<Step>& steps,
-                 const std::vector<Chain>& chains,
+                 const std::vector<Chain>& chains, bool zips,
                  std::vector<std::byte>& block) {
   head.steps = std::ssize(steps);
   const size_t start = block.size();
@@ -166,8 +205,15 @@ void AppendPanel(const Filters& filters, PanelHead head,
       if (chain.length != length) continue;
       ++head.chains[length - 1];
       for (const size_t i : std::span(chain.steps).first(length)) {
-        std::memcpy(body + placed * head.step_bytes(), steps[i].weights.data(),
-                    head.step_bytes());
+        if (zips && length > 1) {
+          std::byte* const to =
+              body + placed / 2 * 2 * head.step_bytes() + placed % 2 * kQuad;
+          for (size_t at = 0; at < head.step_bytes(); at += kQuad)
+            std::memcpy(to + 2 * at, &steps[i].weights[at], kQuad);
+        } else {
+          std::memcpy(body + placed * head.step_bytes(),
+                      steps[i].weights.data(), head.step_bytes());
+        }
         quads[placed++] = steps[i].quad;
       }
     }
@@ -181,20 +227,21 @@ void AppendPanel(const Filters& filters, PanelHead head,
 
 std::vector<std::byte> PackPanels(const Filters& filters, const Runs& runs,
                                   const simd::LevelProducts& products) {
-  // A second vector would double the zeros between small groups.
-  const bool is_narrow =
-      filters.groups > 1 && filters.outputs / filters.groups <= products.lanes;
-  const int64_t width = products.lanes * (is_narrow ? 1 : 2);
+  // More vectors would multiply the zeros between small groups.
+  const int64_t width =
+      products.lanes *
+      std::min(products.panel_vectors,
+               CeilDiv(filters.outputs / filters.groups, products.lanes));
   std::vector<std::byte> block;
   for (int64_t first = 0; first < filters.outputs; first += width) {
     const Range columns = {first, std::min(first + width, filters.outputs)};
     const std::vector<Step> steps =
-        StepsOf(Gather(filters, runs, columns), products.saturates);
+        StepsOf(Gather(filters, runs, columns), products.saturates());
     AppendPanel(
         filters,
         {columns, CeilDiv(columns.size(), products.lanes) * products.lanes},
-        steps, ChainsOf(steps, products.saturates ? simd::kLongestChain : 2),
-        block);
+        steps, ChainsOf(steps, runs, products.chaining),
+        products.chaining == simd::Chaining::kZippedNeighbours, block);
   }
   return block;
 }
@@ -234,8 +281,8 @@ absl::StatusOr<PackedLevels> PackedLevels::Of(
     lead_of_chains += head.steps - 2 * head.chains[0];
     at += sizeof(head) + AlignUp(head.body_bytes());
   }
-  packed.method_ = products.has_vnni ? "VNNI" : "packed";
-  if (products.saturates && lead_of_chains > 0) packed.method_ = "chained";
+  packed.method_ = products.method;
+  if (products.saturates() && lead_of_chains > 0) packed.method_ = "chained";
   return packed;
 }
 

@@ -3,9 +3,12 @@
 #include <algorithm>
 #include <array>
 
+#include "absl/strings/str_cat.h"
 #include "engine/backends/cpu/conv/subsample.h"
+#include "engine/backends/cpu/instruction_sets.h"
 #include "engine/backends/cpu/kernels.h"
 #include "engine/backends/cpu/matmul/panels.h"
+#include "engine/backends/cpu/neon/half_tiles.h"
 #include "engine/backends/cpu/tasks.h"
 #include "engine/base/checkpoint.h"
 #include "engine/base/status.h"
@@ -15,12 +18,11 @@
 namespace inferry::cpu {
 namespace {
 
+constexpr int64_t kMaxSliceDepth = 384;
+
 // The product goes through the depth in slices, so that a slice of the rows and
 // two of the weights stay in the second-level cache.
-int64_t SliceCount(int64_t depth) {
-  constexpr int64_t kMaxSliceDepth = 384;
-  return CeilDiv(depth, kMaxSliceDepth);
-}
+int64_t SliceCount(int64_t depth) { return CeilDiv(depth, kMaxSliceDepth); }
 
 // Slices hold whole lines of the cache, and start where a Scatter may.
 Range SliceOf(int64_t depth, int64_t slices, int64_t index) {
@@ -64,6 +66,53 @@ Range MultiplyOneRow(const DenseLayer& layer, Range panels, const float* x,
   return panels;
 }
 
+// As DenseLayer::Multiply. Some rows at a time are rounded once for all panels.
+inline void MultiplyHalves(const DenseLayer& layer, int64_t rows, Range panels,
+                           const LeftOperand& x, simd::ConstMatrix residual,
+                           simd::Matrix out, float* scratch) {
+  constexpr int64_t kRowsAtOnce = 8 * simd::kTileRows;
+  alignas(kTensorAlignment) std::array<uint16_t, kRowsAtOnce * kMaxSliceDepth>
+      rounded;
+  const PackedMatrix& weights = layer.weights;
+  const int64_t slices = SliceCount(weights.depth());
+  const int64_t width = weights.Panel(0).stride;
+  for (int64_t row = 0; row < rows; row += kRowsAtOnce) {
+    const int64_t count = std::min(kRowsAtOnce, rows - row);
+    for (int64_t slice = 0; slice < slices; ++slice) {
+      const Range depth = SliceOf(weights.depth(), slices, slice);
+      LeftOperand part = x;
+      if (x.scatter.depth_offsets != nullptr) {
+        part.scatter.row_offsets += row;
+        part.scatter.depth_offsets += depth.begin;
+      } else {
+        part.matrix = x.matrix.from(row, depth.begin);
+      }
+      neon::RoundRows(layer.factors, count, depth.size(), part.matrix,
+                      part.scatter, rounded.data());
+      for (int64_t panel = panels.begin; panel < panels.end; ++panel) {
+        const simd::ConstMatrix right = weights.Panel(panel);
+        const simd::Matrix sums = {
+            scratch + (slices > 1 ? panel - panels.begin : 0) * count * width,
+            width};
+        neon::MultiplyHalves(
+            layer.factors,
+            {count, right.stride, neon::PaddedDepth(depth.size()),
+             rounded.data(),
+             reinterpret_cast<const uint16_t*>(right.row(depth.begin / 2)),
+             slice == 0 ? simd::ConstMatrix{layer.bias.Panel(panel).data, 0}
+                        : simd::ConstMatrix{sums.data, width},
+             sums});
+        if (slice + 1 < slices) continue;
+        const Range columns = weights.ColumnsOf(panel);
+        simd::ApplyTail(
+            layer.tail,
+            {count, columns.size(), sums, residual.from(row, columns.begin),
+             out.from(row, columns.begin), columns.begin});
+      }
+    }
+  }
+}
+
 }  // namespace
 
 absl::StatusOr<PackedMatrix> PackedMatrix::Of(const Tensor& filters,
@@ -72,7 +121,7 @@ absl::StatusOr<PackedMatrix> PackedMatrix::Of(const Tensor& filters,
                                               FillPanel fill) {
   const simd::Registers registers = simd::RegistersInUse();
   PackedMatrix matrix;
-  matrix.depth_ = depth;
+  matrix.depth_ = matrix.panel_rows_ = depth;
   matrix.columns_ = filters.shape().front();
   matrix.lanes_ = registers.lanes;
   matrix.panel_columns_ = registers.panel_columns;
@@ -106,30 +155,56 @@ absl::StatusOr<PackedMatrix> PackedMatrix::OfFilters(const Tensor& filters) {
             });
 }
 
+absl::StatusOr<PackedMatrix> PackedMatrix::OfHalves(const Tensor& filters,
+                                                    DType half) {
+  const int64_t depth = filters.size() / filters.shape().front();
+  const auto fill = [=](const float* from, int64_t count, simd::Matrix to) {
+    if constexpr (kIsArm)
+      neon::PackHalves(half, from, count, depth, to.stride,
+                       reinterpret_cast<uint16_t*>(to.data));
+  };
+  ASSIGN_OR_RETURN(PackedMatrix matrix,
+                   Of(filters, neon::PaddedDepth(depth) / 2,
+                      absl::StrCat("panels of ", NameOf(half)), fill));
+  matrix.depth_ = depth;
+  return matrix;
+}
+
 bool DenseLayer::Runs(const Graph& graph, const Node& node) {
   const auto* op = node.as<op::Conv>();
   return op != nullptr && HasConstantWeights(graph, node) &&
          IsPointwise(op->window) && op->groups == 1;
 }
 
-absl::StatusOr<DenseLayer> DenseLayer::Of(const Graph& graph,
-                                          const Node& node) {
-  return Of(graph, node, *graph.constant(node.inputs[1]));
+absl::StatusOr<DenseLayer> DenseLayer::Of(const Graph& graph, const Node& node,
+                                          DType factors) {
+  return Of(graph, node, factors, *graph.constant(node.inputs[1]));
 }
 
 absl::StatusOr<DenseLayer> DenseLayer::Of(const Graph& graph, const Node& node,
+                                          DType factors,
                                           const Tensor& filters) {
   const op::Conv& op = *node.as<op::Conv>();
-  DenseLayer layer = {.tail = simd::Tail(op), .has_residual = op.residual};
-  ASSIGN_OR_RETURN(layer.weights, PackedMatrix::OfFilters(filters));
+  DenseLayer layer = {
+      .tail = simd::Tail(op), .has_residual = op.residual, .factors = factors};
+  ASSIGN_OR_RETURN(layer.weights,
+                   factors == DType::kF32
+                       ? PackedMatrix::OfFilters(filters)
+                       : PackedMatrix::OfHalves(filters, factors));
   ASSIGN_OR_RETURN(layer.bias,
                    PackedMatrix::OfFilters(*graph.constant(node.inputs[2])));
   if (op.groups > 1) {
     layer.group_panels = layer.weights.panel_count() / op.groups;
     layer.group_channels = filters.shape().back();
   }
-  if (layer.weights.columns() < layer.weights.lanes()) layer.narrow = filters;
+  if (factors == DType::kF32 && layer.weights.columns() < layer.weights.lanes())
+    layer.narrow = filters;
   return layer;
+}
+
+const char* DenseLayer::MethodOr(const char* method) const {
+  if (factors == DType::kF32) return method;
+  return factors == DType::kF16 ? "packed f16" : "packed bf16";
 }
 
 int64_t DenseLayer::ScratchSize(int64_t rows, int64_t panels) const {
@@ -168,6 +243,10 @@ absl::Status DenseLayer::MultiplyLong(int64_t rows, Range panels, LeftOperand x,
 void DenseLayer::Multiply(int64_t rows, Range panels, const LeftOperand& x,
                           simd::ConstMatrix residual, simd::Matrix out,
                           float* scratch) const {
+  if constexpr (kIsArm) {
+    if (factors != DType::kF32)
+      return MultiplyHalves(*this, rows, panels, x, residual, out, scratch);
+  }
   if (SuitsDots(*this, x.scatter)) {
     const simd::Matrix sums = {scratch, weights.columns()};
     simd::MultiplyDots({rows, weights.columns(), weights.depth(), x.matrix,

@@ -45,12 +45,18 @@ class PackedMatrix {
                                          FillPanel fill);
   // The same, with each column's elements in their order.
   static absl::StatusOr<PackedMatrix> OfFilters(const Tensor& filters);
+  // As neon::MultiplyHalves reads them. A row of a panel holds two of the
+  // depth.
+  static absl::StatusOr<PackedMatrix> OfHalves(const Tensor& filters,
+                                               DType half);
 
   int64_t depth() const { return depth_; }
   int64_t columns() const { return columns_; }
   int64_t lanes() const { return lanes_; }
   int64_t panel_count() const { return panel_count_; }
-  size_t bytes() const { return depth_ * Padded(columns_) * sizeof(float); }
+  size_t bytes() const {
+    return panel_rows_ * Padded(columns_) * sizeof(float);
+  }
 
   Range ColumnsOf(int64_t panel) const {
     return {panel * panel_columns_,
@@ -59,7 +65,7 @@ class PackedMatrix {
   simd::ConstMatrix Panel(int64_t panel) const {
     const Range columns = ColumnsOf(panel);
     return {reinterpret_cast<const float*>(block_->data.get()) +
-                columns.begin * depth_,
+                columns.begin * panel_rows_,
             Padded(columns.size())};
   }
 
@@ -67,6 +73,7 @@ class PackedMatrix {
   int64_t Padded(int64_t count) const { return (count + lanes_ - 1) & -lanes_; }
 
   int64_t depth_ = 0;
+  int64_t panel_rows_ = 0;
   int64_t columns_ = 0;
   int64_t lanes_ = 1;
   int64_t panel_columns_ = 1;
@@ -85,12 +92,16 @@ struct DenseLayer {
   // Whether `node` is a dense or pointwise layer, in f32 and with constant
   // weights.
   static bool Runs(const Graph& graph, const Node& node);
-  // For any Conv with such weights, whose groups have whole panels.
-  static absl::StatusOr<DenseLayer> Of(const Graph& graph, const Node& node);
+  // For any Conv with such weights, whose groups have whole panels. 16-bit
+  // `factors` need one group, and what neon::Multiplies says.
+  static absl::StatusOr<DenseLayer> Of(const Graph& graph, const Node& node,
+                                       DType factors = DType::kF32);
   // With its filters in another order.
   static absl::StatusOr<DenseLayer> Of(const Graph& graph, const Node& node,
-                                       const Tensor& filters);
+                                       DType factors, const Tensor& filters);
 
+  // For reports: the type of 16-bit factors, or else `method`.
+  const char* MethodOr(const char* method) const;
   size_t bytes() const {
     return weights.bytes() + bias.bytes() + (narrow ? narrow->byte_size() : 0);
   }
@@ -110,6 +121,7 @@ struct DenseLayer {
   PackedMatrix bias;  // One row.
   simd::Tail tail;
   bool has_residual = false;
+  DType factors = DType::kF32;
   // Of a grouped layer: the panels of a group, and the channels that it reads.
   int64_t group_panels = 0;
   int64_t group_channels = 0;

@@ -3,8 +3,10 @@
 #include <type_traits>
 
 #include "engine/backends/cpu/instruction_sets.h"
+#include "engine/backends/cpu/neon/level_tiles.h"
 #include "engine/backends/cpu/range.h"
 #include "engine/backends/cpu/simd/levels.h"
+#include "engine/backends/cpu/simd/products.h"
 #include "engine/graph/fixed_point.h"
 
 // clang-format off
@@ -19,29 +21,41 @@ HWY_BEFORE_NAMESPACE();
 namespace inferry::cpu::simd::HWY_NAMESPACE {
 namespace {
 
-// Sums wait for the output stage in rows of two vectors, some tiles at a time.
-constexpr int64_t kSumColumns = 2 * kLanes;
+constexpr int64_t kLevelVectors = HWY_TARGET == HWY_NEON ? 4 : 2;
+// Sums wait for the output stage in rows of a panel, some tiles at a time.
+constexpr int64_t kSumColumns = kLevelVectors * kLanes;
 constexpr int64_t kTilesAtOnce = 4;
 constexpr int64_t kRowsAtOnce = kTilesAtOnce * kLevelTileRows;
-constexpr int64_t kStepBytes = kQuad * kLanes;  // Of one vector of columns.
-constexpr int64_t kLineBytes = 64;
-// Of the next panel. Four tiles then fetch all of it.
-constexpr int64_t kFetchedByStep = kLineBytes / 2;
-constexpr bool kHasManyRegisters =
-    HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_NEON;
 
 HWY_INLINE Integers AsIntegers(Integers v) { return v; }
 HWY_INLINE Integers AsIntegers(Vector v) { return hn::ConvertTo(Whole(), v); }
+
+#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
+// The product over 2^31, rounded.
+HWY_INLINE Integers HighProduct(Integers a, Integers b) {
+  const hn::Repartition<int64_t, Whole> wide;
+  // It is in the upper lane of each pair.
+  const auto of_even_lanes = [&](Integers x, Integers y) HWY_ATTR {
+    return hn::BitCast(
+        Whole(),
+        hn::ShiftLeft<1>(hn::Add(hn::MulEven(x, y), hn::Set(wide, 1 << 30))));
+  };
+  return hn::OddEven(of_even_lanes(hn::Shuffle2301(a), hn::Shuffle2301(b)),
+                     hn::Shuffle2301(of_even_lanes(a, b)));
+}
+#elif HWY_TARGET == HWY_NEON
+HWY_INLINE Integers HighProduct(Integers a, Integers b) {
+  return Integers(vqrdmulhq_s32(a.raw, b.raw));
+}
+#endif
 
 // FixedPointSteps for one vector of columns, in place.
 template <typename Sum>
 HWY_INLINE void ToFixedPointSteps(MatrixOf<const int32_t> fixed, int64_t rows,
                                   Sum* sums) {
-#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
-  const hn::Repartition<int64_t, Whole> wide;
+#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_NEON
   const Integers bias = Read(fixed.row(0));
   const Integers multipliers = Read(fixed.row(1));
-  const Integers odd_multipliers = hn::Shuffle2301(multipliers);
   const Integers shifts = Read(fixed.row(2));
   const hn::RebindToUnsigned<Whole> bits;
   const Integers half = hn::BitCast(
@@ -49,17 +63,9 @@ HWY_INLINE void ToFixedPointSteps(MatrixOf<const int32_t> fixed, int64_t rows,
       hn::ShiftRight<1>(hn::Shl(hn::Set(bits, 1), hn::BitCast(bits, shifts))));
   const Integers shifts_at_all =
       hn::VecFromMask(Whole(), hn::Gt(shifts, hn::Zero(Whole())));
-  // The product over 2^31, in the upper lane of each pair.
-  const auto high_of = [&](Integers a, Integers b) HWY_ATTR {
-    return hn::BitCast(
-        Whole(),
-        hn::ShiftLeft<1>(hn::Add(hn::MulEven(a, b), hn::Set(wide, 1 << 30))));
-  };
   for (int64_t row = 0; row < rows; ++row, sums += kSumColumns) {
     const Integers total = hn::Add(AsIntegers(Read(sums)), bias);
-    const Integers high =
-        hn::OddEven(high_of(hn::Shuffle2301(total), odd_multipliers),
-                    hn::Shuffle2301(high_of(total, multipliers)));
+    const Integers high = HighProduct(total, multipliers);
     const Integers rounder =
         hn::Add(half, hn::And(hn::ShiftRight<31>(high), shifts_at_all));
     const Integers steps = hn::Shr(hn::Add(high, rounder), shifts);
@@ -156,6 +162,32 @@ HWY_NOINLINE void Finish(const OutputStage& stage, const OutputColumns& at,
   }
 }
 
+#if HWY_TARGET == HWY_NEON
+
+LevelProducts ProductsOfTarget() { return neon::LevelProductsInUse(); }
+
+void ProductLoop(const LevelProduct& p, const OutputStage& stage,
+                 const OutputColumns& output) {
+  constexpr int64_t kRows = kRowsAtOnce / kTileRows * kTileRows;
+  HWY_ALIGN int32_t sums[kRows * kSumColumns];
+  const auto count = std::ssize(p.rows);
+  for (int64_t first = 0; first < count; first += kRows) {
+    const Range rows = {first, std::min(first + kRows, count)};
+    neon::SumLevels(p, rows, CeilDiv(output.columns, kLanes),
+                    {sums, kSumColumns});
+    for (int64_t column = 0; column < output.columns; column += kLanes)
+      Finish(stage, output, column, rows, sums + column);
+  }
+}
+
+#else
+
+constexpr int64_t kStepBytes = kQuad * kLanes;  // Of one vector of columns.
+constexpr int64_t kLineBytes = 64;
+// Of the next panel. Four tiles then fetch all of it.
+constexpr int64_t kFetchedByStep = kLineBytes / 2;
+constexpr bool kHasManyRegisters = HWY_TARGET == HWY_AVX3;
+
 // Each lane of `x` holds a quad of u8, and each of `w` a quad of s8.
 
 #if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
@@ -192,7 +224,10 @@ HWY_INLINE void AddHalves(Integers halves, Integers& sum) {
       : "vm"(SplatInteger(0x10001).raw));
 }
 
-LevelProducts ProductsOfTarget() { return {kLanes, !UsesVnni(), UsesVnni()}; }
+LevelProducts ProductsOfTarget() {
+  if (UsesVnni()) return {kLanes, kLevelVectors, Chaining::kAnyTwo, "VNNI"};
+  return {kLanes, kLevelVectors, Chaining::kUnsaturated, "packed"};
+}
 
 #else
 
@@ -207,7 +242,9 @@ HWY_INLINE void AddQuads(Integers x, Integers w, Integers& sum) {
   sum = hn::Add(sum, hn::Add(ProductOfByte<2>(x, w), ProductOfByte<3>(x, w)));
 }
 
-LevelProducts ProductsOfTarget() { return {kLanes, false, false}; }
+LevelProducts ProductsOfTarget() {
+  return {kLanes, kLevelVectors, Chaining::kAnyTwo, "packed"};
+}
 
 #endif
 
@@ -363,6 +400,8 @@ void ProductLoop(const LevelProduct& p, const OutputStage& stage,
 #endif
   (is_wide ? MultiplyRows<2, false> : MultiplyRows<1, false>)(p, stage, output);
 }
+
+#endif  // HWY_TARGET == HWY_NEON
 
 template <int kRows>
 HWY_INLINE void DepthwiseTile(const DepthwiseSums& d, int64_t first_row,

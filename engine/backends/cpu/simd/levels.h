@@ -77,23 +77,33 @@ struct OutputColumns {
 inline constexpr int64_t kQuad = 4;
 inline constexpr int kLongestChain = 4;
 
+// Which steps of a product may go together, as a chain.
+enum class Chaining : uint8_t {
+  kAnyTwo,
+  // A chain is summed in 16 bits. So for each half of a quad, its positive
+  // weights must total at most 128, and likewise its negative ones.
+  kUnsaturated,
+  // kLongestChain quads that follow each other in a row. Other steps go alone.
+  kNeighbours,
+  // The same, and each two steps of a chain are stored column by column.
+  kZippedNeighbours,
+};
+
 // How the instruction set in use multiplies levels.
 struct LevelProducts {
+  bool saturates() const { return chaining == Chaining::kUnsaturated; }
+
   int64_t lanes;
-  // Whether products are first added in 16 bits, where they could saturate.
-  bool saturates;
-  bool has_vnni;
+  int64_t panel_vectors;  // The most.
+  Chaining chaining;
+  const char* method;  // For reports.
 };
 
 LevelProducts LevelProductsInUse();
 
-// One or two vectors of columns, as steps that each multiply one quad of every
-// row by s8 weights[columns, 4]. A quad may be in any number of steps.
-//
-// Steps come in chains, the longest first. Where products saturate, a chain is
-// summed in 16 bits: for each half of a quad, its positive weights must total
-// at most 128, and likewise its negative ones. Elsewhere no chain is longer
-// than 2.
+// Some vectors of columns, as steps that each multiply one quad of every row by
+// s8 weights[columns, 4]. A quad may be in any number of steps. Steps come in
+// chains, the longest first.
 struct LevelPanel {
   const int8_t* weights;
   const int32_t* quads;        // Of each step.

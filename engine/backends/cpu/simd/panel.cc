@@ -4,6 +4,10 @@
 
 #include "engine/backends/cpu/simd/products.h"
 
+#ifdef __aarch64__
+#include "engine/backends/cpu/neon/tile.h"
+#endif
+
 // clang-format off
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "engine/backends/cpu/simd/panel.cc"
@@ -38,7 +42,7 @@ struct Fetcher {
 template <int kRows, int kVectors>
 class Tile {
  public:
-  HWY_INLINE void Start(ConstMatrix start) {
+  HWY_INLINE explicit Tile(ConstMatrix start) {
     if (start.data == nullptr) {
       INFERRY_EACH_SUM sums_[r][v] = Splat(0);
     } else if (start.stride == 0) {
@@ -115,7 +119,7 @@ class Tile {
   // Short tiles do little of the work, and are not unrolled.
   static constexpr bool kIsTall = kRows + 1 >= TallestTile(kVectors);
   // Every instruction saved counts where another thread shares the core.
-  static constexpr int kUnrolled = 8 / kVectors;
+  static constexpr int kUnrolled = HWY_TARGET == HWY_NEON ? 4 : 8 / kVectors;
   // Narrower tiles have no loads to spare, and their weights are few.
   static constexpr bool kFetches = 2 * kVectors > kPanelVectors;
 
@@ -126,6 +130,23 @@ class Tile {
       __builtin_prefetch(fetcher.next, 0, 2);
       fetcher.next += kCount * fetcher.step;
     }
+#if HWY_TARGET == HWY_NEON
+    // A multiply-add takes its factor from any lane, so nothing is spread.
+    constexpr bool kIsWhole = kCount == kLanes;
+    neon::Register x[kRows];
+    INFERRY_EACH(k, kCount) {
+      INFERRY_EACH(r, kRows) {
+        if (!kIsWhole) x[r] = neon::LoadLane(left_[r] + at + k);
+        if (kIsWhole && k == 0) x[r] = neon::Load(left_[r] + at);
+      }
+      INFERRY_EACH(v, kVectors) {
+        const neon::Register weights = neon::Load(right_ + v * kLanes);
+        INFERRY_EACH(r, kRows)
+        neon::AddLaneProduct(x[r], kIsWhole ? k : 0, weights, sums_[r][v].raw);
+      }
+      right_ += kWidth;
+    }
+#else
     // The empty statements keep the compiler from undoing these two choices.
     if constexpr (kVectors == 1 && kCount > 1) {
       // Each multiply-add reads memory here, which with an index in the address
@@ -154,6 +175,7 @@ class Tile {
       }
       right_ += kWidth;
     }
+#endif
   }
 
   Vector sums_[kRows][kVectors];
@@ -170,8 +192,7 @@ HWY_NOINLINE void MultiplyTiles(const PanelProduct& p, int64_t row,
   Fetcher fetcher = shared;
   const int64_t rest = p.columns - (kVectors - 1) * kLanes;
   for (; count > 0; --count, row += kRows) {
-    Tile<kRows, kVectors> tile;
-    tile.Start(p.start.from(row, 0));
+    Tile<kRows, kVectors> tile(p.start.from(row, 0));
     tile.Accumulate(p, row, fetcher);
     if (--fetcher.tiles == 0) fetcher = {p.right, 0, 0};
     tile.Apply(p.first);
