@@ -122,10 +122,13 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(
   ASSIGN_OR_RETURN(Keys keys, Keys::Open(options));
   ASSIGN_OR_RETURN(
       std::unique_ptr<Contexts> contexts,
-      Contexts::Create({.threads = options.threads,
-                        .plan_cache_bytes = options.plan_cache_bytes,
-                        .max_run_bytes = limits.max_run_bytes,
-                        .max_loop_iterations = options.max_loop_iterations}));
+      Contexts::Create(
+          {.threads = options.threads,
+           .plan_cache_bytes = options.plan_cache_bytes,
+           .max_run_bytes = limits.max_run_bytes,
+           .max_loop_iterations = options.max_loop_iterations,
+           .tunes_when_idle = true,
+           .warn = [](const std::string& text) { LogWarning(text); }}));
   ASSIGN_OR_RETURN(const Context* const context,
                    contexts->Open(options.context));
   ASSIGN_OR_RETURN(
@@ -208,7 +211,8 @@ Server::Server(const Limits& limits, Keys keys,
            .is_serving = [this] { return calls_.phase() == Phase::kServing; },
            .is_stalled =
                [this] {
-                 return watchdog_.FindFault() || scheduler_.IsStalled();
+                 return watchdog_.FindFault() || has_broken_device_ ||
+                        scheduler_.IsStalled();
                }}),
       console_(repository_, profiler_),
       http_("HTTP", ApiRoutes(tasks_, inference_, control_, console_.Routes()),
@@ -318,6 +322,11 @@ void Server::Sweep() {
   grpc_.Sweep();
   http_.Sweep();
   metrics_http_.Sweep();
+  for (const DeviceReport& device : contexts_->Report()) {
+    if (!device.fault.empty() && !has_broken_device_.exchange(true))
+      LogError(
+          absl::StrCat("liveness fails: ", device.context, ": ", device.fault));
+  }
   const std::optional<std::string> fault = watchdog_.FindFault();
   if (std::exchange(port_fault_, fault) == fault) return;
   if (fault) {

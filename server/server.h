@@ -3,6 +3,7 @@
 #ifndef SERVER_SERVER_H_
 #define SERVER_SERVER_H_
 
+#include <atomic>
 #include <memory>
 #include <optional>
 #include <string>
@@ -93,6 +94,7 @@ class Server {
   GrpcServer grpc_;
   std::string addresses_;
   std::optional<std::string> port_fault_;  // As the sweeper last saw it.
+  std::atomic<bool> has_broken_device_ = false;
   Alarm sweeper_;
   Alarm key_watcher_;  // Apart, since a file system may hang.
 };

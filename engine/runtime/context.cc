@@ -48,9 +48,13 @@ absl::StatusOr<ContextName> Resolve(const std::string& text) {
   return name;
 }
 
-absl::StatusOr<std::shared_ptr<gpu::Gpu>> OpenGpu(const ContextName& name) {
+absl::StatusOr<std::shared_ptr<gpu::Gpu>> OpenGpu(
+    const ContextName& name, const ContextOptions& options) {
   ASSIGN_OR_RETURN(auto device, gpu::OpenDevice(name.kind, name.index));
-  return gpu::Gpu::Create(name.ToString(), std::move(device));
+  if (options.warn != nullptr)
+    std::ranges::for_each(gpu::WarningsOf(name.kind), options.warn);
+  return gpu::Gpu::Create(name.ToString(), std::move(device),
+                          {options.tunes_when_idle, options.warn});
 }
 
 }  // namespace
@@ -70,8 +74,9 @@ absl::StatusOr<std::unique_ptr<Context>> Context::Create(
   context->options_ = options;
   context->options_.name = name.ToString();
   if (!name.is_host() && options.gpu == nullptr) {
-    ASSIGN_OR_RETURN(context->options_.gpu,
-                     Annotate(OpenGpu(name), "context " + name.ToString()));
+    ASSIGN_OR_RETURN(
+        context->options_.gpu,
+        Annotate(OpenGpu(name, options), "context " + name.ToString()));
   }
   if (name.kind != "reference")
     context->backends_.push_back(cpu::MakeBackend());
@@ -95,13 +100,17 @@ absl::StatusOr<std::unique_ptr<Context>> Context::Create(
 }
 
 DeviceReport Context::ReportDevice() const {
-  return {.context = name(),
-          .description = gpu()->info().name,
-          .lanes = gpu::Gpu::kLanes,
-          .capacity_bytes = gpu()->info().memory_bytes,
-          .weight_bytes = gpu()->weight_bytes(),
-          .working_bytes = gpu()->working_bytes(),
-          .busy_time = gpu()->busy_time()};
+  return {
+      .context = name(),
+      .description = gpu()->info().name,
+      .lanes = gpu::Gpu::kLanes,
+      .capacity_bytes = gpu()->info().memory_bytes,
+      .weight_bytes = gpu()->weight_bytes(),
+      .working_bytes = gpu()->working_bytes(),
+      .busy_time = gpu()->busy_time(),
+      .failed_routines = gpu()->fallbacks().count(gpu::Fallbacks::kRoutine),
+      .failed_recordings = gpu()->fallbacks().count(gpu::Fallbacks::kRecording),
+      .fault = std::string(gpu()->CheckHealth().message())};
 }
 
 }  // namespace inferry

@@ -5,6 +5,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
@@ -37,6 +38,11 @@ struct ContextOptions {
   size_t max_run_bytes = size_t{4} << 30;
   // A run whose loops, nested ones included, take more turns than this fails.
   int64_t max_loop_iterations = int64_t{1} << 20;
+  // A GPU then takes its libraries' first choices for new sizes, and times the
+  // others once it is idle. Otherwise the first run of each size does that.
+  bool tunes_when_idle = false;
+  // Hears of what makes a GPU slower, on any thread. May be null.
+  std::function<void(const std::string&)> warn;
   // If set, its threads and host arenas are shared, and `threads` is ignored.
   const Context* beside = nullptr;
   // If set, a device that is open already, in place of the one that is named.

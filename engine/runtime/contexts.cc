@@ -18,7 +18,7 @@ absl::StatusOr<std::unique_ptr<Contexts>> Contexts::Create(
 absl::StatusOr<const Context*> Contexts::Open(const std::string& name) {
   ASSIGN_OR_RETURN(const std::string resolved, ResolveContextName(name));
   if (resolved == cpu_->name()) return cpu_.get();
-  const std::scoped_lock lock(mutex_);
+  const std::scoped_lock opening(opening_mutex_);
   for (const std::unique_ptr<Context>& context : others_) {
     if (context->name() == resolved) return context.get();
   }
@@ -26,6 +26,7 @@ absl::StatusOr<const Context*> Contexts::Open(const std::string& name) {
   options.name = resolved;
   options.beside = cpu_.get();
   ASSIGN_OR_RETURN(std::unique_ptr<Context> context, Context::Create(options));
+  const std::scoped_lock lock(mutex_);
   return others_.emplace_back(std::move(context)).get();
 }
 
@@ -67,6 +68,8 @@ std::vector<DeviceListing> ListDevices() {
       listings.push_back({driver, "", std::string(devices.status().message())});
       continue;
     }
+    for (const std::string& warning : gpu::WarningsOf(driver))
+      listings.push_back({driver, "", warning});
     for (int i = 0; i < std::ssize(*devices); ++i) {
       const gpu::DeviceInfo& info = (*devices)[i];
       const bool has_alias = gpu::DriverOfGpu(i).value_or("") == driver;

@@ -42,6 +42,8 @@ class Contexts {
   explicit Contexts(std::unique_ptr<Context> cpu) : cpu_(std::move(cpu)) {}
 
   const std::unique_ptr<Context> cpu_;
+  // Opening takes seconds, and must not hold up a report. A change needs both.
+  std::mutex opening_mutex_;
   mutable std::mutex mutex_;
   std::vector<std::unique_ptr<Context>> others_;
 };

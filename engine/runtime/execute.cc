@@ -141,6 +141,8 @@ class Execution {
                                                       const Segment& segment,
                                                       const Tensors& imports) {
     PlanCache::Key key = {reinterpret_cast<intptr_t>(&segment)};
+    if (segment.on_device())
+      key.push_back(segment.device->gpu.routines().round());
     for (const Tensor& tensor : imports) {
       key.insert(key.end(), tensor.shape().begin(), tensor.shape().end());
     }
@@ -158,6 +160,18 @@ class Execution {
 
   absl::Status RunPlanned(const Program& program, const Segment& segment,
                           LiveTensors& live) {
+    if (!segment.on_device()) return RunPlannedOnce(program, segment, live);
+    // A library's routine that fails is left out of the next round's plan.
+    const gpu::RoutineCache& routines = segment.device->gpu.routines();
+    for (;;) {
+      const int64_t round = routines.round();
+      absl::Status status = RunPlannedOnce(program, segment, live);
+      if (status.ok() || routines.round() == round) return status;
+    }
+  }
+
+  absl::Status RunPlannedOnce(const Program& program, const Segment& segment,
+                              LiveTensors& live) {
     const Tensors imports = live.Get(segment.imports);
     ASSIGN_OR_RETURN(const auto plan, PlanFor(program, segment, imports));
     RETURN_IF_ERROR(Spend(live.bytes() + plan->run_bytes(), plan->work(),

@@ -53,6 +53,10 @@ struct DeviceReport {
   size_t weight_bytes = 0;
   size_t working_bytes = 0;
   std::chrono::steady_clock::duration busy_time;  // With a run in progress.
+  // Each of these has only cost time.
+  uint64_t failed_routines = 0;
+  uint64_t failed_recordings = 0;
+  std::string fault;  // Empty, unless it is broken until the process restarts.
 };
 
 }  // namespace inferry

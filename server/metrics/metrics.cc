@@ -129,6 +129,9 @@ struct Metrics::Families {
   Family<Counter>& device_busy_time =
       Add(BuildCounter(), "inferry_device_busy_seconds_total",
           "Time during which a GPU had a run in progress.");
+  Family<Counter>& device_fallbacks = Add(
+      BuildCounter(), "inferry_device_fallbacks_total",
+      "A GPU's library routines and recordings that failed, and cost time.");
   std::mutex device_mutex;  // A counter can only be advanced, not set.
   std::mutex request_series_mutex;
   std::map<std::tuple<absl::StatusCode, std::string, std::string>, Counter*,
@@ -225,6 +228,13 @@ void Metrics::SetDevice(const DeviceReport& device) {
   Counter& busy =
       families_->device_busy_time.Add({{"context", device.context}});
   busy.Increment(Seconds(device.busy_time) - busy.Value());
+  for (const auto& [kind, count] :
+       {std::pair("routine", device.failed_routines),
+        std::pair("recording", device.failed_recordings)}) {
+    Counter& failed = families_->device_fallbacks.Add(
+        {{"context", device.context}, {"kind", kind}});
+    failed.Increment(static_cast<double>(count) - failed.Value());
+  }
 }
 
 void Metrics::SetVersions(std::vector<VersionReport> versions) {

@@ -12,8 +12,9 @@ import inferry
 from tests.e2e import generated_models
 from tests.e2e.cli_process import cli, failure
 from tests.e2e.oracle import Oracle, assert_classes, assert_outputs, picture
-from tests.e2e.server_process import PATIENCE, SHARED, ServerProcess, run_server
+from tests.e2e.server_process import BIN, PATIENCE, SHARED, ServerProcess, http_get, run_server
 from tests.e2e.test_known_answers import YOLOX_ANSWERS, assert_answers
+from tests.loading.models import assert_turns, turner
 
 MISSING = "opencl:99"
 
@@ -127,3 +128,25 @@ def test_says_what_is_missing(tmp_path):
     (tmp_path / "inferry-cuda.so").write_text("not a library")
     assert "the cuda driver does not load" in refusal("cuda", INFERRY_PLUGIN_DIR=str(tmp_path))
     assert "no OpenCL platform is installed" in refusal("opencl:0", OCL_ICD_VENDORS=str(tmp_path))
+
+
+def test_a_fault_that_breaks_the_device_fails_liveness(tmp_path):
+    stand_in = BIN.parent / "tests/stand-in/libcuda.so.1"
+    if not stand_in.exists():
+        pytest.skip("needs the CUDA driver, and the stand-in that `make test` builds with it")
+    settings = [f"LD_PRELOAD={stand_in}", f"INFERRY_STAND_IN_FAULT={tmp_path}/fault"]
+    launcher = ["env", *settings, f"INFERRY_KERNEL_CACHE={tmp_path}/kernels"]
+    model = turner(tmp_path / "m", 3)
+    with (
+        ServerProcess(model, "--context", "cuda:0", launcher=launcher) as server,
+        connect(server) as client,
+    ):
+        assert_turns(client, "m", 3)
+        assert http_get(server.http_address, "/v2/health/live")[0] == 200
+        assert server.metric("inferry_device_fallbacks_total") == 0
+        (tmp_path / "fault").touch()
+        with pytest.raises(inferry.InferryError):
+            assert_turns(client, "m", 3)
+        server.wait_for_log("liveness fails: cuda:0: .*CUDA_ERROR_ILLEGAL_ADDRESS")
+        for probe in ("live", "ready"):
+            assert http_get(server.http_address, f"/v2/health/{probe}")[0] == 503

@@ -43,8 +43,8 @@ absl::StatusOr<Model> LoadFromPathOrHub(const std::string& path,
 absl::StatusOr<LocalModel> LoadLocally(const Options& options, bool warm_up,
                                        IfStateful if_stateful) {
   LocalModel local;
-  ASSIGN_OR_RETURN(local.contexts,
-                   Contexts::Create({.threads = options.threads}));
+  ASSIGN_OR_RETURN(local.contexts, Contexts::Create({.threads = options.threads,
+                                                     .warn = Warn}));
   // A missing device is told before a large model has been read.
   if (!options.context.empty())
     RETURN_IF_ERROR(local.contexts->Open(options.context).status());

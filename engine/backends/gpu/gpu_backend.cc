@@ -36,6 +36,11 @@ bool HasKernel(const Graph& graph, const Node& node) {
       graph.constant(node.inputs[1]) == nullptr) {
     return false;
   }
+  if (const auto* attention = node.as<op::Attention>()) {
+    const Dim& width = graph.type(node.outputs[0]).dims[1];
+    return IsSupportedFloat(dtype) &&
+           width.highest() <= attention->heads * kDeepestPackedHead;
+  }
   if (IsAnyOf<op::Conv, op::MatMul, op::Pool, op::Resize, op::Reduce,
               op::Softmax, op::LayerNorm>(op)) {
     return IsSupportedFloat(dtype);
@@ -106,6 +111,8 @@ void WriteStep(Script& s, const Wiring& wiring, std::span<const float> scales,
   if (const auto* conv = std::get_if<op::Conv>(&op))
     return Convolve(s, *conv, in, out);
   if (IsAnyOf<op::MatMul>(op)) return Multiply(s, in[0], in[1], out);
+  if (const auto* attention = std::get_if<op::Attention>(&op))
+    return AttendPacked(s, *attention, in, out);
   if (const auto* pool = std::get_if<op::Pool>(&op))
     return Pool(s, *pool, in[0], out);
   if (const auto* norm = std::get_if<op::LayerNorm>(&op))

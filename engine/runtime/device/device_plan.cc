@@ -18,6 +18,9 @@ namespace {
 constexpr size_t kPieceBytes = size_t{4} << 20;
 constexpr size_t kBytesPerThread = size_t{512} << 10;
 
+// What is enqueued runs to its end, so a stop waits about this long.
+constexpr std::chrono::milliseconds kPieceTime(20);
+
 void CopyInParallel(const std::byte* from, std::byte* to, size_t bytes,
                     ThreadPool& pool) {
   pool.ParallelFor(CeilDiv(bytes, kBytesPerThread), pool.size(),
@@ -73,26 +76,70 @@ class DevicePlan::Pass {
     return stream_.Upload(Staged(layout_.faults_), At(layout_.faults_), bytes);
   }
 
-  absl::Status RunSteps(const Watcher* watcher) {
+  absl::StatusOr<std::vector<Tensor>> Run(std::span<const Tensor> imports,
+                                          const Watcher* watcher, bool scrubs) {
+    if (scrubs) RETURN_IF_ERROR(Scrub());
+    RETURN_IF_ERROR(Upload(imports));
+    RETURN_IF_ERROR(Checkpoint());
     Replay& replay = layout_.replays_[lane_.index];
+    const auto start = std::chrono::steady_clock::now();
+    RETURN_IF_ERROR(RunSteps(replay, watcher));
+    ASSIGN_OR_RETURN(std::vector<Tensor> results, Download());
+    const auto time = std::chrono::steady_clock::now() - start;
+    replay.time = std::min(time, replay.time.value_or(time));
+    return results;
+  }
+
+ private:
+  absl::Status RunSteps(Replay& replay, const Watcher* watcher) {
+    const size_t steps = std::max<size_t>(plan_.steps().size(), 1);
+    size_t pieces =
+        replay.time ? std::clamp<size_t>(*replay.time / kPieceTime, 1, steps)
+                    : steps;
     // A library may set itself up in its first call, which cannot be recorded.
     const bool has_run = replay.generation == lane_.generation;
-    if (!has_run) replay.recording = nullptr;
-    if (has_run && watcher == nullptr) {
-      if (replay.recording == nullptr) {
-        // A recording only saves time: the steps can still run without one.
-        auto recorded = stream_.Record([&] {
-          // A recording must not be held up, or broken off.
-          const RunScope uncontrolled(nullptr);
-          return EnqueueSteps(nullptr);
-        });
-        if (recorded.ok()) replay.recording = *std::move(recorded);
+    if (!has_run || replay.recordings.size() >= 2 * pieces)
+      replay.recordings.clear();
+    const bool may_replay =
+        has_run && watcher == nullptr && !replay.cannot_record;
+    if (may_replay && replay.recordings.empty())
+      RETURN_IF_ERROR(Record(pieces, replay));
+    const bool replays = may_replay && !replay.recordings.empty();
+    if (replays) pieces = replay.recordings.size();
+    for (size_t piece = 0; piece < pieces; ++piece) {
+      if (piece > 0) {
+        RETURN_IF_ERROR(stream_.Finish());
+        RETURN_IF_ERROR(Checkpoint());
       }
-      if (replay.recording != nullptr)
-        return replay.recording->Enqueue(stream_);
+      RETURN_IF_ERROR(replays ? replay.recordings[piece]->Enqueue(stream_)
+                              : EnqueueSteps(piece, pieces, watcher));
     }
-    RETURN_IF_ERROR(EnqueueSteps(watcher));
     replay.generation = lane_.generation;
+    return absl::OkStatus();
+  }
+
+  // A recording only saves time: the steps can still run without one.
+  absl::Status Record(size_t pieces, Replay& replay) {
+    for (size_t piece = 0; piece < pieces; ++piece) {
+      is_recording_ = true;
+      auto recorded = stream_.Record([&] {
+        // A recording must not be held up, or broken off.
+        const RunScope uncontrolled(nullptr);
+        return EnqueueSteps(piece, pieces, nullptr);
+      });
+      is_recording_ = false;
+      if (recorded.ok() && *recorded != nullptr) {
+        replay.recordings.push_back(*std::move(recorded));
+        continue;
+      }
+      replay.recordings.clear();
+      replay.cannot_record = true;
+      if (recorded.ok()) break;
+      RETURN_IF_ERROR(stream_.Finish());
+      layout_.segment_.gpu.fallbacks().Note(gpu::Fallbacks::kRecording,
+                                            recorded.status());
+      break;
+    }
     return absl::OkStatus();
   }
 
@@ -106,7 +153,6 @@ class DevicePlan::Pass {
     return results;
   }
 
- private:
   gpu::Address At(size_t offset) const { return {lane_.memory.get(), offset}; }
   std::byte* Staged(size_t offset) const {
     return lane_.staging.get() + offset;
@@ -147,16 +193,20 @@ class DevicePlan::Pass {
 
   absl::Status Enqueue(const Launch& launch, std::span<const Buffer> buffers,
                        size_t inputs, size_t fault) {
-    const gpu::StepRun device = {stream_, At(layout_.scratch_), At(fault)};
+    const gpu::StepRun device = {stream_, At(layout_.scratch_), At(fault),
+                                 is_recording_};
     Team alone(pool_, 1);
     return launch.run(
         {buffers.first(inputs), buffers.subspan(inputs), alone, &device});
   }
 
-  absl::Status EnqueueSteps(const Watcher* watcher) {
+  absl::Status EnqueueSteps(size_t piece, size_t pieces,
+                            const Watcher* watcher) {
     if (watcher != nullptr) RETURN_IF_ERROR(stream_.Finish());
     std::vector<Buffer> buffers;
-    for (size_t i = 0; i < plan_.steps().size(); ++i) {
+    const size_t steps = plan_.steps().size();
+    for (size_t i = steps * piece / pieces; i < steps * (piece + 1) / pieces;
+         ++i) {
       const Plan::BoundStep& bound = plan_.steps()[i];
       RETURN_IF_ERROR(Checkpoint());
       buffers.clear();
@@ -214,6 +264,7 @@ class DevicePlan::Pass {
   gpu::Lane& lane_;
   gpu::Stream& stream_;
   ThreadPool& pool_;
+  bool is_recording_ = false;
 };
 
 absl::StatusOr<std::unique_ptr<DevicePlan>> DevicePlan::Create(
@@ -259,15 +310,12 @@ absl::StatusOr<std::vector<Tensor>> DevicePlan::Run(
     const Watcher* watcher, bool scrubs) const {
   ASSIGN_OR_RETURN(const gpu::Gpu::LaneLease lane,
                    segment_.gpu.TakeLane(run_bytes_, arena_));
-  // The wait for a lane may have been long. What is enqueued runs to its end.
   RETURN_IF_ERROR(Checkpoint());
-  Pass pass(*this, plan, *lane, pool);
-  if (scrubs) RETURN_IF_ERROR(pass.Scrub());
-  RETURN_IF_ERROR(pass.Upload(imports));
-  RETURN_IF_ERROR(Checkpoint());
-  RETURN_IF_ERROR(pass.RunSteps(watcher));
-  ASSIGN_OR_RETURN(const std::vector<Tensor> results, pass.Download());
-  return plan.Exports(imports, results);
+  const absl::StatusOr<std::vector<Tensor>> results =
+      Pass(*this, plan, *lane, pool).Run(imports, watcher, scrubs);
+  lane->is_too_large = absl::IsResourceExhausted(results.status());
+  RETURN_IF_ERROR(results.status());
+  return plan.Exports(imports, *results);
 }
 
 }  // namespace inferry

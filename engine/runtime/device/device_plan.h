@@ -1,6 +1,6 @@
 // Runs a plan on a GPU: its imports go in through staging memory, its steps are
 // replayed from a recording where the driver makes them, and its results come
-// back in one copy.
+// back in one copy. A long plan runs in pieces, with a checkpoint after each.
 
 #ifndef ENGINE_RUNTIME_DEVICE_DEVICE_PLAN_H_
 #define ENGINE_RUNTIME_DEVICE_DEVICE_PLAN_H_
@@ -10,6 +10,7 @@
 #include <cstddef>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -51,7 +52,11 @@ class DevicePlan {
   // What one lane has of this plan. Only the lane's holder touches it.
   struct Replay {
     uint64_t generation = 0;  // The lane's, when the steps last ran on it.
-    std::unique_ptr<gpu::Recording> recording;
+    // The shortest that a run has taken.
+    std::optional<std::chrono::steady_clock::duration> time;
+    std::vector<std::unique_ptr<gpu::Recording>>
+        recordings;  // One for each piece.
+    bool cannot_record = false;
   };
   class Pass;
 

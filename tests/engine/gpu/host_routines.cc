@@ -93,7 +93,9 @@ void RunOnHost(const gpu::ProductSpec& spec, gpu::Stream& stream,
   const auto matrix = [&](int index, const gpu::MatrixLayout& layout,
                           int64_t rows, int64_t columns) {
     EXPECT_GE(layout.pitch, layout.transposed ? rows : columns);
-    return Operand(stream, spec.arithmetic, at[index],
+    gpu::Arithmetic arithmetic = spec.arithmetic;
+    if (spec.widens && index > 1) arithmetic.dtype = DType::kF32;
+    return Operand(stream, arithmetic, at[index],
                    {spec.batch, rows, columns},
                    {layout.batch_stride, layout.transposed ? 1 : layout.pitch,
                     layout.transposed ? layout.pitch : 1});

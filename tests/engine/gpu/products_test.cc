@@ -154,6 +154,39 @@ TEST_P(Products, AttentionIsOneStepInEveryPrecision) {
   EXPECT_EQ(rig.attentions, GetParam() == "Driver" ? 0 : 3);
 }
 
+TEST(UnfusedAttention, KeepsItsFactorsIn16Bits) {
+  DeviceRig rig = {.has_routines = true, .has_attention = false};
+  ExpectAgrees({RandomTensor({2, 5, 16})}, AttentionOver(2, false),
+               *ContextOn(MakeTestDevice(rig)), Precision::kF16);
+  EXPECT_EQ(rig.widening_products, 1);
+}
+
+TEST(PackedAttention, AgreesWithReachAndBiasAndRefusesBadOffsets) {
+  Tensors inputs = {RandomTensor({9, 24}),
+                    RandomTensor({40, 24}),
+                    RandomTensor({40, 24}),
+                    Integers({5}, {0, 1, 1, 7, 9}),
+                    Integers({5}, {0, 30, 32, 38, 40}),
+                    RandomTensor({3, 5})};
+  const auto attention = [](op::Attention op, int operands) -> Body {
+    return [=](Builder& b, const Values& x) {
+      return Values{b.Emit(op, Values(x.begin(), x.begin() + operands))};
+    };
+  };
+  ExpectAgrees(inputs, attention({3}, 5));
+  ExpectAgrees(inputs, attention({3, 2}, 6));
+  const auto network = Load(GraphFor(inputs, attention({3}, 5)));
+  Must(network->Run(inputs));
+  for (const Shape& offsets :
+       {Shape{1, 30, 32, 38, 40}, Shape{0, 30, 32, 38, 41},
+        Shape{0, 1 << 30, 32, 38, 40}, Shape{0, -5, 32, 38, 40},
+        Shape{0, 30, 32, 33, 40}}) {
+    inputs[op::Attention::kKeyOffsets] = Integers({5}, offsets);
+    EXPECT_TRUE(absl::IsInvalidArgument(network->Run(inputs).status()))
+        << ToString(offsets);
+  }
+}
+
 TEST_P(Products, ATrunkInEveryPrecision) {
   const Body trunk = [](Builder& b, const Values& x) {
     const Value stem = Relu(b, ConvChannelsFirst(b, x[0], 8));

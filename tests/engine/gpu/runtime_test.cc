@@ -127,6 +127,33 @@ TEST(Runs, ThatAreStoppedSpoilNeitherTheAuditNorARecording) {
   EXPECT_GE(rig.replays, 2);
 }
 
+TEST(Runs, GoOnWithoutALibraryThatFails) {
+  const GraphPtr graph = SmallNetwork();
+  for (bool DeviceRig::* const failure :
+       {&DeviceRig::fails_to_plan, &DeviceRig::fails_to_launch}) {
+    DeviceRig rig = {.has_routines = true};
+    const auto context = ContextOn(MakeTestDevice(rig));
+    const auto network = Must(Network::Create(graph, *context));
+    EXPECT_EQ(context->ReportDevice().failed_routines, 0);
+    rig.*failure = true;
+    const Tensors inputs = {RandomTensor({5, 8})};
+    ExpectClose(Must(network->Run(inputs)), Interpret(*graph, inputs), 2e-5);
+    const uint64_t failures = context->ReportDevice().failed_routines;
+    EXPECT_GT(failures, 0);
+    Must(network->Run(inputs));
+    EXPECT_EQ(context->ReportDevice().failed_routines, failures);
+  }
+}
+
+TEST(Memory, AnArenaThatProvesTooLargeIsNotKept) {
+  DeviceRig rig = {.largest_lazy_allocation = 1 << 20};
+  const auto context = ContextOn(MakeTestDevice(rig));
+  const auto network = Load(SmallNetwork(), *context);
+  EXPECT_TRUE(absl::IsResourceExhausted(
+      network->Run(Tensors{RandomTensor({20000, 8})}).status()));
+  EXPECT_TRUE(network->Run(Tensors{RandomTensor({3, 8})}).ok());
+}
+
 TEST(Runs, ANewSizeCompilesNoKernel) {
   DeviceRig rig;
   const auto context = ContextOn(MakeTestDevice(rig));

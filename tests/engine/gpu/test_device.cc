@@ -35,6 +35,8 @@ class TestStream : public gpu::Stream {
   absl::Status Upload(const std::byte* from, Address to,
                       size_t bytes) override {
     if (recording_ != nullptr) return absl::InternalError("a recorded upload");
+    if (to.memory == rig_.too_large)
+      return absl::ResourceExhaustedError("full after all");
     return real_->Upload(from, to, bytes);
   }
   absl::Status Download(Address from, std::byte* to, size_t bytes) override {
@@ -92,12 +94,14 @@ class TestStream : public gpu::Stream {
 template <typename Spec>
 class HostRoutine : public gpu::Routine {
  public:
-  explicit HostRoutine(Spec spec) : spec_(std::move(spec)) {}
+  HostRoutine(const DeviceRig& rig, Spec spec)
+      : rig_(rig), spec_(std::move(spec)) {}
 
   const char* name() const override { return "host"; }
   size_t workspace_bytes() const override { return 0; }
   absl::Status Enqueue(gpu::Stream& stream, Addresses operands,
                        Address /*workspace*/) const override {
+    if (rig_.fails_to_launch) return absl::InternalError("no launch");
     return static_cast<TestStream&>(stream).Do(
         [this, at = std::vector(operands.begin(), operands.end())](
             gpu::Stream& real) {
@@ -107,6 +111,7 @@ class HostRoutine : public gpu::Routine {
   }
 
  private:
+  const DeviceRig& rig_;
   Spec spec_;
 };
 
@@ -115,6 +120,8 @@ class TestDevice : public gpu::Device {
   explicit TestDevice(DeviceRig& rig) : rig_(rig) {
     // Its binaries have their source in front.
     info_.compiler += ", rigged";
+    info_.multiplies_halves = rig.has_routines;
+    info_.tuning.clear();
   }
 
   const gpu::DeviceInfo& info() const override { return info_; }
@@ -122,7 +129,11 @@ class TestDevice : public gpu::Device {
   absl::StatusOr<gpu::Memory> Allocate(size_t bytes) override {
     if (bytes > rig_.largest_allocation)
       return absl::ResourceExhaustedError("full");
-    return real_->Allocate(bytes);
+    ASSIGN_OR_RETURN(const gpu::Memory memory, real_->Allocate(bytes));
+    if (bytes <= rig_.largest_lazy_allocation) return memory;
+    rig_.too_large = memory.get();
+    return gpu::Memory(memory.get(),
+                       [this, memory](void*) { rig_.too_large = nullptr; });
   }
   absl::StatusOr<std::shared_ptr<std::byte>> AllocateStaging(
       size_t bytes) override {
@@ -146,24 +157,34 @@ class TestDevice : public gpu::Device {
     return function;
   }
 
-  Planned Plan(const gpu::ProductSpec& spec) override {
-    rig_.epilogues.push_back(spec.epilogue);
-    return RoutineFor(spec);
+  Planned Plan(const gpu::RoutineSpec& spec, int /*candidate*/) override {
+    if (rig_.fails_to_plan) return absl::InternalError("no plan");
+    return std::visit([this](const auto& one) { return Offer(one); }, spec);
   }
-  Planned Plan(const gpu::ConvolutionSpec& spec) override {
-    rig_.epilogues.push_back(spec.epilogue);
-    return RoutineFor(spec);
+  absl::StatusOr<int> Tune(const gpu::RoutineSpec& /*spec*/) override {
+    return 0;
   }
-  Planned Plan(const gpu::AttentionSpec& spec) override {
-    ++rig_.attentions;
-    return RoutineFor(spec);
-  }
+  absl::Status CheckHealth() const override { return real_->CheckHealth(); }
 
  private:
+  Planned Offer(const gpu::ProductSpec& spec) {
+    rig_.epilogues.push_back(spec.epilogue);
+    rig_.widening_products += spec.widens ? 1 : 0;
+    return RoutineFor(spec);
+  }
+  Planned Offer(const gpu::ConvolutionSpec& spec) {
+    rig_.epilogues.push_back(spec.epilogue);
+    return RoutineFor(spec);
+  }
+  Planned Offer(const gpu::AttentionSpec& spec) {
+    ++rig_.attentions;
+    return rig_.has_attention ? RoutineFor(spec) : nullptr;
+  }
+
   template <typename Spec>
   Planned RoutineFor(const Spec& spec) const {
     if (!rig_.has_routines) return nullptr;
-    return std::make_unique<HostRoutine<Spec>>(spec);
+    return std::make_unique<HostRoutine<Spec>>(rig_, spec);
   }
 
   DeviceRig& rig_;

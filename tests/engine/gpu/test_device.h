@@ -19,7 +19,13 @@ struct DeviceRig {
   // Whether it has a routine for every spec, in plain loops on the host that
   // follow routines.h, or for none.
   bool has_routines = false;
+  bool has_attention = true;  // Among those.
   bool records = false;
+  // Its routines cannot be planned, or cannot start.
+  bool fails_to_plan = false;
+  bool fails_to_launch = false;
+  // Larger allocations fail only once a stream copies into them.
+  size_t largest_lazy_allocation = SIZE_MAX;
   size_t largest_allocation = SIZE_MAX;
   // A kernel whose source has this text is not launched.
   std::string lost_kernel;
@@ -29,6 +35,8 @@ struct DeviceRig {
   std::atomic<int> replays = 0;
   std::vector<gpu::Epilogue> epilogues;
   int attentions = 0;
+  int widening_products = 0;
+  std::atomic<void*> too_large = nullptr;
 };
 
 std::unique_ptr<gpu::Device> MakeTestDevice(DeviceRig& rig);

@@ -83,6 +83,10 @@ absl::StatusOr<OperationGraph> GraphOf(const AttentionSpec& spec) {
   if (spec.key_count == 1 || !(spec.scale > 0))
     return Unsupported("cuDNN's attention needs two keys and a positive scale");
 
+  // Beyond what a launch's grid holds, cuDNN plans it but cannot run it.
+  if (std::max(spec.batch, spec.heads) > UINT16_MAX)
+    return Unsupported("cuDNN's attention takes a batch of 65535 at most");
+
   const auto layout_of = [&](int64_t rows, int64_t columns,
                              const AttentionSpec::Strides& strides) {
     return LayoutOf({spec.batch, spec.heads, rows, columns}, strides);

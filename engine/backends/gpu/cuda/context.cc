@@ -1,5 +1,7 @@
 #include "engine/backends/gpu/cuda/context.h"
 
+#include <algorithm>
+#include <array>
 #include <string>
 
 #include "engine/backends/gpu/cuda/calls.h"
@@ -22,6 +24,22 @@ absl::StatusCode CodeOf(CUresult result) {
     default:
       return absl::StatusCode::kInternal;
   }
+}
+
+// After these, by cuda.h, only a new process can use the device. Some are newer
+// than the oldest toolkit that builds this.
+bool Lasts(CUresult result) {
+  constexpr int kContained = 226;
+  constexpr int kTensorMemoryLeak = 721;
+  constexpr auto kLasting = std::to_array<int>(
+      {kContained, kTensorMemoryLeak, CUDA_ERROR_ECC_UNCORRECTABLE,
+       CUDA_ERROR_NVLINK_UNCORRECTABLE, CUDA_ERROR_ILLEGAL_ADDRESS,
+       CUDA_ERROR_LAUNCH_TIMEOUT, CUDA_ERROR_ASSERT,
+       CUDA_ERROR_HARDWARE_STACK_ERROR, CUDA_ERROR_ILLEGAL_INSTRUCTION,
+       CUDA_ERROR_MISALIGNED_ADDRESS, CUDA_ERROR_INVALID_ADDRESS_SPACE,
+       CUDA_ERROR_INVALID_PC, CUDA_ERROR_LAUNCH_FAILED,
+       CUDA_ERROR_MPS_CLIENT_TERMINATED, CUDA_ERROR_EXTERNAL_DEVICE});
+  return std::ranges::count(kLasting, result) > 0;
 }
 
 std::string Explain(CUresult result) {
@@ -52,7 +70,22 @@ absl::StatusOr<std::unique_ptr<Context>> Context::Retain(CUdevice device) {
 Context::~Context() { Destroyer<cuDevicePrimaryCtxRelease>()(device_); }
 
 absl::Status Context::Enter() const {
-  return CUDA_STATUS(cuCtxSetCurrent, context_);
+  RETURN_IF_ERROR(CheckHealth());
+  return NoteWait(cuCtxSetCurrent(context_), "cuCtxSetCurrent");
+}
+
+absl::Status Context::NoteWait(CUresult result, const char* call) const {
+  if (CUresult none = CUDA_SUCCESS; Lasts(result))
+    lasting_fault_.compare_exchange_strong(none, result);
+  RETURN_IF_ERROR(CheckHealth());
+  return StatusOf(result, call);
+}
+
+absl::Status Context::CheckHealth() const {
+  const CUresult fault = lasting_fault_;
+  if (fault == CUDA_SUCCESS) return absl::OkStatus();
+  return absl::InternalError(absl::StrCat(
+      "the GPU is unusable until the process restarts: ", Explain(fault)));
 }
 
 absl::StatusOr<Memory> Context::Allocate(size_t bytes) const {

@@ -6,6 +6,7 @@
 
 #include <cuda.h>
 
+#include <atomic>
 #include <cstddef>
 #include <memory>
 
@@ -26,6 +27,12 @@ class Context {
   // any device, so every entry starts with this.
   absl::Status Enter() const;
 
+  // The status of a call that waited for the device. A fault in a kernel shows
+  // there, and breaks the context for good.
+  absl::Status NoteWait(CUresult result, const char* call) const;
+  // As Device::CheckHealth.
+  absl::Status CheckHealth() const;
+
   // The result points to the device's address.
   absl::StatusOr<Memory> Allocate(size_t bytes) const;
   absl::StatusOr<std::shared_ptr<std::byte>> AllocatePinned(size_t bytes) const;
@@ -36,6 +43,7 @@ class Context {
 
   CUdevice device_;
   CUcontext context_;
+  mutable std::atomic<CUresult> lasting_fault_ = CUDA_SUCCESS;
 };
 
 // An address as the libraries take it, and as the driver does.

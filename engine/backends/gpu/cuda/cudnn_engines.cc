@@ -12,6 +12,8 @@ namespace {
 // Above what the heuristics list, and what a later cuDNN is likely to note.
 constexpr int64_t kMaxConfigurations = 128;
 constexpr int64_t kMaxNotes = 64;
+// Every run's arena would have to hold it.
+constexpr int64_t kMaxWorkspaceBytes = int64_t{512} << 20;
 
 bool Breaks(cudnnBackendNumericalNote_t note, const Arithmetic& arithmetic) {
   const bool is_f32 = arithmetic.dtype == DType::kF32;
@@ -117,17 +119,21 @@ absl::StatusOr<std::vector<Descriptor>> FindEngines(
 
 absl::StatusOr<std::unique_ptr<Routine>> PlanEngine(
     std::shared_ptr<const OperationGraph> graph, Descriptor configuration,
-    DescriptorView device) {
-  ASSIGN_OR_RETURN(Descriptor plan,
-                   Describe(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR,
-                            {{CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG,
-                              ViewOf(configuration)},
-                             {CUDNN_ATTR_EXECUTION_PLAN_DEVICEPROP, device}}));
+    DescriptorView device, DescriptorView kernels) {
+  ASSIGN_OR_RETURN(
+      Descriptor plan,
+      Describe(
+          CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR,
+          {{CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, ViewOf(configuration)},
+           {CUDNN_ATTR_EXECUTION_PLAN_DEVICEPROP, device},
+           {CUDNN_ATTR_EXECUTION_PLAN_KERNEL_CACHE, kernels}}));
   ASSIGN_OR_RETURN(
       const auto workspace,
       ValuesOf<int64_t>(plan, CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, 1));
   if (workspace.empty())
     return absl::InternalError("cuDNN gives no workspace size");
+  if (workspace[0] > kMaxWorkspaceBytes)
+    return Unsupported("the workspace is too large");
   return std::make_unique<CudnnRoutine>(std::move(graph),
                                         std::move(configuration),
                                         std::move(plan), workspace[0]);

@@ -28,9 +28,10 @@ absl::StatusOr<std::vector<Descriptor>> FindEngines(const OperationGraph& graph,
                                                     const EngineSearch& search);
 
 // Unimplemented if the engine declines after all. `device` is the search's.
+// `kernels`, if set, is a cache of compiled kernels that outlives the routine.
 absl::StatusOr<std::unique_ptr<Routine>> PlanEngine(
     std::shared_ptr<const OperationGraph> graph, Descriptor configuration,
-    DescriptorView device = {});
+    DescriptorView device = {}, DescriptorView kernels = {});
 
 }  // namespace inferry::gpu::cuda
 

@@ -34,6 +34,7 @@ class CudaDevice final : public Device {
 
   absl::Status StartLibraries() {
     ASSIGN_OR_RETURN(planner_, Planner::Make(lanes_));
+    ASSIGN_OR_RETURN(tuner_, Planner::Make(lanes_));
     return absl::OkStatus();
   }
 
@@ -61,15 +62,13 @@ class CudaDevice final : public Device {
     return CudaFunction::Load(*context_, binary);
   }
 
-  Planned Plan(const ProductSpec& spec) override {
-    return planner_->Plan(spec);
+  Planned Plan(const RoutineSpec& spec, int candidate) override {
+    return planner_->Plan(spec, candidate);
   }
-  Planned Plan(const ConvolutionSpec& spec) override {
-    return planner_->Plan(spec);
+  absl::StatusOr<int> Tune(const RoutineSpec& spec) override {
+    return tuner_->Tune(spec);
   }
-  Planned Plan(const AttentionSpec& spec) override {
-    return planner_->Plan(spec);
-  }
+  absl::Status CheckHealth() const override { return context_->CheckHealth(); }
 
  private:
   DeviceInfo info_;
@@ -78,12 +77,13 @@ class CudaDevice final : public Device {
   std::unique_ptr<Context> context_;
   LanePool lanes_;
   std::unique_ptr<Planner> planner_;
+  std::unique_ptr<Planner> tuner_;
 };
 
 }  // namespace
 
 absl::StatusOr<DeviceInfo> DescribeDevice(CUdevice device) {
-  DeviceInfo info = {.group_size = kGroupSize};
+  DeviceInfo info = {.group_size = kGroupSize, .multiplies_halves = true};
   std::array<char, 256> name = {};
   CUDA_TRY(cuDeviceGetName, name.data(), name.size() - 1, device);
   info.name = name.data();
@@ -96,6 +96,12 @@ absl::StatusOr<DeviceInfo> DescribeDevice(CUdevice device) {
 
 absl::StatusOr<std::unique_ptr<Device>> OpenDevice(CUdevice device) {
   ASSIGN_OR_RETURN(DeviceInfo info, DescribeDevice(device));
+  ASSIGN_OR_RETURN(const int limit, CandidateLimit());
+  if (limit > 1) {
+    info.tuning =
+        absl::StrCat(info.name, ", cuDNN ", cudnnGetVersion(), ", cuBLASLt ",
+                     cublasLtGetVersion(), ", ", limit, " candidates");
+  }
   ASSIGN_OR_RETURN(Compiler compiler, CompilerFor(device));
   ASSIGN_OR_RETURN(auto context, Context::Retain(device));
   auto opened = std::make_unique<CudaDevice>(

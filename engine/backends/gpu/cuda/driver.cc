@@ -26,6 +26,11 @@ absl::StatusOr<int> CountDevices() {
         "NVIDIA's driver is for CUDA ", MajorOf(version),
         ", but Inferry is built for CUDA ", MajorOf(CUDA_VERSION)));
   }
+  // Their fused attention has known faults.
+  if (const size_t cudnn = cudnnGetVersion(); cudnn == 91000 || cudnn == 91001)
+    return absl::FailedPreconditionError(
+        "cuDNN 9.10.0 and 9.10.1 can give wrong answers; install 9.10.2 or "
+        "later");
   int count = 0;
   CUDA_TRY(cuDeviceGetCount, &count);
   return count;
@@ -59,7 +64,7 @@ class CudaDriver final : public Driver {
 }  // namespace
 }  // namespace inferry::gpu::cuda
 
-inferry::gpu::Driver* InferryGpuDriver1() {
+inferry::gpu::Driver* InferryGpuDriver2() {
   static auto* const kDriver = new inferry::gpu::cuda::CudaDriver();
   return kDriver;
 }

@@ -152,13 +152,15 @@ OperationGraph::Tensor OperationGraph::Convolve(
   return result;
 }
 
-absl::Status OperationGraph::Finish(cudnnHandle_t handle) {
+absl::Status OperationGraph::Finish(cudnnHandle_t handle, bool sizes_vary) {
   RETURN_IF_ERROR(status_);
-  ASSIGN_OR_RETURN(graph_,
-                   Describe(CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR,
-                            {{CUDNN_ATTR_OPERATIONGRAPH_OPS, operations_},
-                             {CUDNN_ATTR_OPERATIONGRAPH_HANDLE, &handle,
-                              handle ? 1U : 0U}}));
+  ASSIGN_OR_RETURN(
+      graph_,
+      Describe(
+          CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR,
+          {{CUDNN_ATTR_OPERATIONGRAPH_OPS, operations_},
+           {CUDNN_ATTR_OPERATIONGRAPH_IS_DYNAMIC_SHAPE_ENABLED, sizes_vary},
+           {CUDNN_ATTR_OPERATIONGRAPH_HANDLE, &handle, handle ? 1U : 0U}}));
   return absl::OkStatus();
 }
 

@@ -46,7 +46,8 @@ class OperationGraph {
 
   // For the device of `handle`, which must outlive this. With a null handle,
   // the device is named when engines are sought.
-  absl::Status Finish(cudnnHandle_t handle);
+  // With `sizes_vary`, a kernel that is compiled for it serves other sizes too.
+  absl::Status Finish(cudnnHandle_t handle, bool sizes_vary = false);
 
   // The rest is for a finished graph.
   const Descriptor& descriptor() const { return graph_; }

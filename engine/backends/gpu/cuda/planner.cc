@@ -4,20 +4,12 @@
 #include <utility>
 
 #include "absl/strings/numbers.h"
-#include "engine/backends/gpu/cuda/attention_graph.h"
-#include "engine/backends/gpu/cuda/convolution_graph.h"
-#include "engine/backends/gpu/cuda/cudnn_engines.h"
-#include "engine/backends/gpu/cuda/product.h"
 
 namespace inferry::gpu::cuda {
-namespace {
-
-constexpr int kDefaultCandidates = 10;
-constexpr int kMaxCandidates = 100;
-// Beyond the limit, in case some fail to run.
-constexpr int kSpareProducts = 3;
 
 absl::StatusOr<int> CandidateLimit() {
+  constexpr int kDefaultCandidates = 10;
+  constexpr int kMaxCandidates = 100;
   const char* text = std::getenv("INFERRY_CUDA_CANDIDATES");
   if (!text) return kDefaultCandidates;
   int limit = 0;
@@ -28,80 +20,81 @@ absl::StatusOr<int> CandidateLimit() {
   return limit;
 }
 
-}  // namespace
-
 absl::StatusOr<std::unique_ptr<Planner>> Planner::Make(LanePool& lanes) {
-  ASSIGN_OR_RETURN(const int candidates, CandidateLimit());
+  ASSIGN_OR_RETURN(const int limit, CandidateLimit());
   ASSIGN_OR_RETURN(auto stream, CudaStream::Open(lanes));
-  std::unique_ptr<Planner> planner(new Planner(std::move(stream), candidates));
   RETURN_IF_ERROR(lanes.context().Enter());
   cublasLtHandle_t cublas = nullptr;
   CUDA_TRY(cublasLtCreate, &cublas);
-  planner->cublas_.reset(cublas);
-  return planner;
+  return std::unique_ptr<Planner>(
+      new Planner(std::move(stream), Cublas(cublas), limit));
 }
 
-Planner::Choice Planner::Choose(const ProductSpec& spec) {
-  ASSIGN_OR_RETURN(auto routines, FindProducts(cublas_.get(), spec,
-                                               candidates_ + kSpareProducts));
-  ASSIGN_OR_RETURN(Trial trial, Trial::Prepare(*stream_, OperandBytesOf(spec)));
-  return trial.Race(
-      routines.size(), candidates_,
-      [&](size_t i) -> Device::Planned { return std::move(routines[i]); });
+Device::Planned Planner::Plan(const RoutineSpec& spec, int candidate) {
+  const std::lock_guard lock(mutex_);
+  RETURN_IF_ERROR(stream_->context().Enter());
+  Device::Planned planned = CatchExceptions([&] {
+    Device::Planned likely = MakeFirst(spec, candidate, /*last_resort=*/false);
+    if (likely.ok()) return likely;
+    Device::Planned last = MakeFirst(spec, 0, /*last_resort=*/true);
+    return std::move(
+        last.ok() || absl::IsUnimplemented(likely.status()) ? last : likely);
+  });
+  if (absl::IsUnimplemented(planned.status())) return nullptr;
+  return planned;
 }
 
-Planner::Choice Planner::Choose(const ConvolutionSpec& spec) {
-  ASSIGN_OR_RETURN(OperationGraph graph, GraphOf(spec));
+Device::Planned Planner::MakeFirst(const RoutineSpec& spec, size_t preferred,
+                                   bool last_resort) {
+  ASSIGN_OR_RETURN(const Candidates candidates,
+                   finder_.Find(spec, last_resort));
+  if (preferred >= candidates.count) preferred = 0;
+  absl::Status failure = Unsupported("no engine takes it");
+  for (size_t i = 0; i < candidates.count; ++i) {
+    Device::Planned made =
+        candidates.make(i == 0 ? preferred : i - (i <= preferred ? 1 : 0));
+    if (made.ok()) return made;
+    if (absl::IsUnimplemented(failure)) failure = made.status();
+  }
+  return failure;
+}
+
+absl::StatusOr<int> Planner::Tune(const RoutineSpec& spec) {
+  // Each of its candidates takes seconds to compile.
+  if (std::holds_alternative<AttentionSpec>(spec)) return 0;
+  const std::lock_guard lock(mutex_);
+  RETURN_IF_ERROR(stream_->context().Enter());
+  absl::StatusOr<int> place = CatchExceptions([&] { return Race(spec); });
+  if (absl::IsUnimplemented(place.status())) return 0;
+  return place;
+}
+
+absl::StatusOr<int> Planner::Race(const RoutineSpec& spec) {
+  ASSIGN_OR_RETURN(const Candidates candidates,
+                   finder_.Find(spec, /*last_resort=*/false));
+  if (candidates.count == 0) return 0;
   ASSIGN_OR_RETURN(Trial trial,
-                   Trial::Prepare(*stream_, graph.operand_bytes()));
-  Choice choice =
-      RaceEngines(std::move(graph), trial, candidates_, /*may_compile=*/false);
-  if (!choice.ok() || spec.epilogue == Epilogue() || candidates_ == 1)
-    return choice;
+                   Trial::Prepare(*stream_, candidates.operand_bytes));
+  ASSIGN_OR_RETURN(const Trial::Winner fused,
+                   trial.Race(candidates.count, limit_, candidates.make));
+  const auto* const convolution = std::get_if<ConvolutionSpec>(&spec);
+  if (convolution == nullptr || convolution->epilogue == Epilogue())
+    return fused.place;
 
   // Few engines take an epilogue without tensor cores, and those can be several
   // times slower than the best of all.
-  ConvolutionSpec plain_spec = spec;
+  ConvolutionSpec plain_spec = *convolution;
   plain_spec.epilogue = {};
-  ASSIGN_OR_RETURN(graph, GraphOf(plain_spec));
-  const Choice plain =
-      RaceEngines(std::move(graph), trial, candidates_, /*may_compile=*/false);
-  if (!plain.ok() || choice->milliseconds <= plain->milliseconds) return choice;
+  const auto others = finder_.Find(plain_spec, /*last_resort=*/false);
+  if (!others.ok()) return fused.place;
+  const auto plain = trial.Race(others->count, limit_, others->make);
+  if (!plain.ok() || fused.milliseconds <= plain->milliseconds)
+    return fused.place;
   ASSIGN_OR_RETURN(const float pass, trial.PassMilliseconds());
   // A residual is half as much again to move.
   const float unfused =
-      plain->milliseconds + pass * (spec.epilogue.residual ? 1.5F : 1);
-  if (unfused < choice->milliseconds)
-    return Unsupported("it is faster unfused");
-  return choice;
-}
-
-Planner::Choice Planner::Choose(const AttentionSpec& spec) {
-  ASSIGN_OR_RETURN(OperationGraph graph, GraphOf(spec));
-  ASSIGN_OR_RETURN(Trial trial,
-                   Trial::Prepare(*stream_, graph.operand_bytes()));
-  // Each candidate takes seconds to compile.
-  return RaceEngines(std::move(graph), trial, /*limit=*/1,
-                     /*may_compile=*/true);
-}
-
-Planner::Choice Planner::RaceEngines(OperationGraph graph, Trial& trial,
-                                     int limit, bool may_compile) {
-  RETURN_IF_ERROR(graph.Finish(stream_->cudnn()));
-  const auto shared = std::make_shared<const OperationGraph>(std::move(graph));
-  const auto race = [&](bool last_resort) -> Choice {
-    ASSIGN_OR_RETURN(auto engines,
-                     FindEngines(*shared, {.last_resort = last_resort,
-                                           .may_compile = may_compile}));
-    return trial.Race(engines.size(), limit, [&](size_t i) {
-      return PlanEngine(shared, std::move(engines[i]));
-    });
-  };
-  Choice likely = race(/*last_resort=*/false);
-  if (likely.ok()) return likely;
-  Choice last = race(/*last_resort=*/true);
-  if (last.ok() || absl::IsUnimplemented(likely.status())) return last;
-  return likely;
+      plain->milliseconds + pass * (convolution->epilogue.residual ? 1.5F : 1);
+  return unfused < fused.milliseconds ? Device::kPlainerWins : fused.place;
 }
 
 }  // namespace inferry::gpu::cuda

@@ -1,6 +1,5 @@
-// Chooses a library's routine for a spec, by timing the first few that its
-// heuristics offer. Thread-safe: it plans one spec at a time, so that trials do
-// not disturb one another. It must outlive its routines.
+// Makes the libraries' routines, and times their candidates. Thread-safe: it
+// does one of those at a time. It must outlive its routines.
 
 #ifndef ENGINE_BACKENDS_GPU_CUDA_PLANNER_H_
 #define ENGINE_BACKENDS_GPU_CUDA_PLANNER_H_
@@ -8,46 +7,43 @@
 #include <memory>
 #include <mutex>
 
-#include "engine/backends/gpu/cuda/operation_graph.h"
+#include "engine/backends/gpu/cuda/candidates.h"
 #include "engine/backends/gpu/cuda/stream.h"
 #include "engine/backends/gpu/cuda/trial.h"
 
 namespace inferry::gpu::cuda {
 
+// How many candidates are timed for a spec: INFERRY_CUDA_CANDIDATES, or ten.
+absl::StatusOr<int> CandidateLimit();
+
 class Planner {
  public:
-  // Reads INFERRY_CUDA_CANDIDATES. `lanes` must outlive it.
+  // `lanes` must outlive it.
   static absl::StatusOr<std::unique_ptr<Planner>> Make(LanePool& lanes);
   ~Planner() { stream_->context().Enter().IgnoreError(); }
 
-  // As Device::Plan.
-  template <typename Spec>
-  Device::Planned Plan(const Spec& spec) {
-    const std::lock_guard lock(mutex_);
-    RETURN_IF_ERROR(stream_->context().Enter());
-    auto winner = CatchExceptions([&] { return Choose(spec); });
-    if (absl::IsUnimplemented(winner.status())) return nullptr;
-    RETURN_IF_ERROR(winner.status());
-    return std::move(winner->routine);
-  }
+  // As Device's.
+  Device::Planned Plan(const RoutineSpec& spec, int candidate);
+  absl::StatusOr<int> Tune(const RoutineSpec& spec);
 
  private:
-  using Choice = absl::StatusOr<Trial::Winner>;
+  using Cublas = Owned<cublasLtHandle_t, cublasLtDestroy>;
 
-  Planner(std::unique_ptr<CudaStream> stream, int candidates)
-      : stream_(std::move(stream)), candidates_(candidates) {}
+  Planner(std::unique_ptr<CudaStream> stream, Cublas cublas, int limit)
+      : stream_(std::move(stream)),
+        cublas_(std::move(cublas)),
+        limit_(limit),
+        finder_(cublas_.get(), stream_->cudnn()) {}
 
-  Choice Choose(const ProductSpec& spec);
-  Choice Choose(const ConvolutionSpec& spec);
-  Choice Choose(const AttentionSpec& spec);
-  Choice RaceEngines(OperationGraph graph, Trial& trial, int limit,
-                     bool may_compile);
+  Device::Planned MakeFirst(const RoutineSpec& spec, size_t preferred,
+                            bool last_resort);
+  absl::StatusOr<int> Race(const RoutineSpec& spec);
 
   std::mutex mutex_;
   std::unique_ptr<CudaStream> stream_;
-  int candidates_;
-  // Streams share it, as cuBLASLt allows.
-  Owned<cublasLtHandle_t, cublasLtDestroy> cublas_;
+  Cublas cublas_;  // Streams share it, as cuBLASLt allows.
+  int limit_;
+  CandidateFinder finder_;
 };
 
 }  // namespace inferry::gpu::cuda

@@ -29,20 +29,23 @@ struct Lines {
   int64_t length;
   int64_t count;
   MatrixLayout layout;
+  DType dtype;
 };
 
-Lines LinesOf(int64_t rows, int64_t columns, const MatrixLayout& layout) {
-  return layout.transposed ? Lines{rows, columns, layout}
-                           : Lines{columns, rows, layout};
+Lines LinesOf(int64_t rows, int64_t columns, const MatrixLayout& layout,
+              DType dtype) {
+  return layout.transposed ? Lines{rows, columns, layout, dtype}
+                           : Lines{columns, rows, layout, dtype};
 }
 Lines Left(const ProductSpec& spec) {
-  return LinesOf(spec.rows, spec.depth, spec.left);
+  return LinesOf(spec.rows, spec.depth, spec.left, spec.arithmetic.dtype);
 }
 Lines Right(const ProductSpec& spec) {
-  return LinesOf(spec.depth, spec.columns, spec.right);
+  return LinesOf(spec.depth, spec.columns, spec.right, spec.arithmetic.dtype);
 }
 Lines Output(const ProductSpec& spec) {
-  return LinesOf(spec.rows, spec.columns, spec.output);
+  return LinesOf(spec.rows, spec.columns, spec.output,
+                 spec.widens ? DType::kF32 : spec.arithmetic.dtype);
 }
 
 // cuBLASLt checks an attribute's size, so callers name the documented type.
@@ -73,8 +76,8 @@ absl::StatusOr<Product::Layout> MakeLayout(const ProductSpec& spec,
   }
   cublasLtMatrixLayout_t layout = nullptr;
   CUDA_TRY(cublasLtMatrixLayoutCreate, &layout,
-           ElementTypeOf(spec.arithmetic.dtype).cublas, lines.length,
-           lines.count, lines.layout.pitch);
+           ElementTypeOf(lines.dtype).cublas, lines.length, lines.count,
+           lines.layout.pitch);
   Product::Layout owner(layout);
   if (spec.batch > 1) {
     RETURN_IF_ERROR(
@@ -219,8 +222,9 @@ absl::StatusOr<Product::Preference> Product::MakePreference() const {
 std::vector<size_t> OperandBytesOf(const ProductSpec& spec) {
   const size_t element = ElementTypeOf(spec.arithmetic.dtype).bytes;
   const auto span = [&](const Lines& lines) {
-    return element * ((spec.batch - 1) * lines.layout.batch_stride +
-                      (lines.count - 1) * lines.layout.pitch + lines.length);
+    return size_t{1} * ElementTypeOf(lines.dtype).bytes *
+           ((spec.batch - 1) * lines.layout.batch_stride +
+            (lines.count - 1) * lines.layout.pitch + lines.length);
   };
   return {span(Left(spec)), span(Right(spec)),
           spec.epilogue.bias ? element * spec.columns : 0,

@@ -5,6 +5,7 @@
 #include "absl/container/inlined_vector.h"
 #include "engine/backends/gpu/cuda/compiler.h"
 #include "engine/backends/gpu/cuda/function.h"
+#include "engine/parallel/spin.h"
 
 namespace inferry::gpu::cuda {
 namespace {
@@ -44,6 +45,10 @@ absl::StatusOr<Lane> LanePool::Take() {
   // the libraries may use.
   CUDA_TRY(cuStreamCreate, &stream, CU_STREAM_NON_BLOCKING);
   lane.stream.reset(stream);
+  CUevent event = nullptr;
+  CUDA_TRY(cuEventCreate, &event,
+           CU_EVENT_BLOCKING_SYNC | CU_EVENT_DISABLE_TIMING);
+  lane.finished.reset(event);
   cudnnHandle_t cudnn = nullptr;
   CUDA_TRY(cudnnCreate, &cudnn);
   lane.cudnn.reset(cudnn);
@@ -129,7 +134,16 @@ absl::StatusOr<std::unique_ptr<Recording>> CudaStream::Record(
 
 absl::Status CudaStream::Finish() {
   RETURN_IF_ERROR(context().Enter());
-  return CUDA_STATUS(cuStreamSynchronize, handle());
+  // cuStreamSynchronize would spin to the end. Only short work gains by that.
+  CUresult state = CUDA_ERROR_NOT_READY;
+  if (SpinUntil([&] {
+        return (state = cuStreamQuery(handle())) != CUDA_ERROR_NOT_READY;
+      }))
+    return context().NoteWait(state, "cuStreamQuery");
+  RETURN_IF_ERROR(context().NoteWait(
+      cuEventRecord(lane_.finished.get(), handle()), "cuEventRecord"));
+  return context().NoteWait(cuEventSynchronize(lane_.finished.get()),
+                            "cuEventSynchronize");
 }
 
 }  // namespace inferry::gpu::cuda

@@ -17,6 +17,7 @@ namespace inferry::gpu::cuda {
 struct Lane {
   Owned<CUstream, cuStreamDestroy> stream;
   Owned<cudnnHandle_t, cudnnDestroy> cudnn;
+  Owned<CUevent, cuEventDestroy> finished;  // A wait for it takes no core.
 };
 
 // Keeps lanes for the device's life, because cudnnDestroy waits for the whole

@@ -4,6 +4,11 @@
 #include <chrono>
 #include <utility>
 
+// Older drivers lack it. The plug-in must still load, to say that they are old.
+#if CUDA_VERSION >= 13000
+#pragma weak cuEventElapsedTime_v2
+#endif
+
 namespace inferry::gpu::cuda {
 namespace {
 
@@ -17,8 +22,6 @@ constexpr int kRounds = 4;
 constexpr float kHopeless = 3;
 // A later candidate must win by more than noise.
 constexpr float kMargin = 0.98F;
-// Every run's arena would have to hold it.
-constexpr size_t kMaxWorkspaceBytes = size_t{512} << 20;
 
 }  // namespace
 
@@ -73,24 +76,16 @@ absl::StatusOr<float> Trial::Time(absl::FunctionRef<absl::Status()> enqueue,
   return best;
 }
 
-absl::StatusOr<Trial::Winner> Trial::Try(Device::Planned candidate,
-                                         float to_beat) {
+absl::StatusOr<float> Trial::Try(Device::Planned candidate, float to_beat) {
   ASSIGN_OR_RETURN(std::unique_ptr<Routine> routine, std::move(candidate));
   const size_t bytes = routine->workspace_bytes();
-  if (bytes > kMaxWorkspaceBytes)
-    return Unsupported("the workspace is too large");
   if (bytes > workspace_bytes_) {
     ASSIGN_OR_RETURN(workspace_, stream_.context().Allocate(bytes));
     workspace_bytes_ = bytes;
   }
-  ASSIGN_OR_RETURN(const float milliseconds, Time(
-                                                 [&] {
-                                                   return routine->Enqueue(
-                                                       stream_, operands_,
-                                                       {workspace_.get()});
-                                                 },
-                                                 to_beat));
-  return Winner{std::move(routine), milliseconds};
+  return Time(
+      [&] { return routine->Enqueue(stream_, operands_, {workspace_.get()}); },
+      to_beat);
 }
 
 absl::StatusOr<Trial::Winner> Trial::Race(size_t count, int limit, Maker make) {
@@ -100,7 +95,7 @@ absl::StatusOr<Trial::Winner> Trial::Race(size_t count, int limit, Maker make) {
   auto deadline = Clock::time_point::max();
   for (size_t i = 0; i < count && finishers < limit && Clock::now() < deadline;
        ++i) {
-    absl::StatusOr<Winner> result = Try(make(i), best.milliseconds);
+    const absl::StatusOr<float> result = Try(make(i), best.milliseconds);
     if (!result.ok()) {
       // This fails only if the candidate has broken the context.
       RETURN_IF_ERROR(stream_.Finish());
@@ -108,10 +103,10 @@ absl::StatusOr<Trial::Winner> Trial::Race(size_t count, int limit, Maker make) {
       continue;
     }
     if (++finishers == 1) deadline = Clock::now() + kBudget;
-    if (result->milliseconds < kMargin * best.milliseconds)
-      best = *std::move(result);
+    if (*result < kMargin * best.milliseconds)
+      best = {static_cast<int>(i), *result};
   }
-  if (!best.routine) return failure;
+  if (finishers == 0) return failure;
   return best;
 }
 

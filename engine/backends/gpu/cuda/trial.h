@@ -18,7 +18,7 @@ class Trial {
   using Maker = absl::FunctionRef<Device::Planned(size_t)>;
 
   struct Winner {
-    std::unique_ptr<Routine> routine;
+    int place = 0;
     float milliseconds = std::numeric_limits<float>::infinity();
   };
 
@@ -40,7 +40,7 @@ class Trial {
 
   explicit Trial(CudaStream& stream) : stream_(stream) {}
 
-  absl::StatusOr<Winner> Try(Device::Planned candidate, float to_beat);
+  absl::StatusOr<float> Try(Device::Planned candidate, float to_beat);
   absl::StatusOr<float> Time(absl::FunctionRef<absl::Status()> enqueue,
                              float to_beat);
 

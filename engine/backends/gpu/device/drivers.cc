@@ -34,8 +34,8 @@ absl::StatusOr<Driver*> LoadDriver(const std::string& name) {
   if (plugin == nullptr) {
     return Missing("the ", name, " driver does not load: ", dlerror());
   }
-  auto* entry = reinterpret_cast<decltype(InferryGpuDriver1)*>(
-      dlsym(plugin, "InferryGpuDriver1"));
+  auto* entry = reinterpret_cast<decltype(InferryGpuDriver2)*>(
+      dlsym(plugin, "InferryGpuDriver2"));
   if (entry == nullptr) return Missing(path, " is of another Inferry release");
   return entry();
 }
@@ -55,6 +55,11 @@ absl::StatusOr<std::vector<DeviceInfo>> ListDevices(const std::string& driver) {
   if (devices.empty())
     return Missing("the ", driver, " driver finds no device");
   return devices;
+}
+
+std::vector<std::string> WarningsOf(const std::string& driver) {
+  const absl::StatusOr<Driver*> loaded = LoadDriver(driver);
+  return loaded.ok() ? (*loaded)->Warnings() : std::vector<std::string>();
 }
 
 absl::StatusOr<std::string> DriverOfGpu(int index) {

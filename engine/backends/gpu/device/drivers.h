@@ -26,6 +26,9 @@ absl::StatusOr<std::string> DriverOfGpu(int index);
 absl::StatusOr<std::unique_ptr<Device>> OpenDevice(const std::string& driver,
                                                    int index);
 
+// As Driver::Warnings.
+std::vector<std::string> WarningsOf(const std::string& driver);
+
 }  // namespace inferry::gpu
 
 #endif  // ENGINE_BACKENDS_GPU_DEVICE_DRIVERS_H_

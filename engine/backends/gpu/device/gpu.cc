@@ -1,8 +1,10 @@
 #include "engine/backends/gpu/device/gpu.h"
 
 #include <algorithm>
+#include <functional>
 #include <utility>
 
+#include "engine/base/checkpoint.h"
 #include "engine/base/status.h"
 
 namespace inferry::gpu {
@@ -10,8 +12,6 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-// Plans keep the routines that they use, so forgetting all of them is safe.
-constexpr size_t kMaxRoutines = 4096;
 // Weights share allocations of up to this size. OpenCL devices limit one to a
 // part of their memory.
 constexpr size_t kWeightBlockBytes = size_t{128} << 20;
@@ -23,14 +23,20 @@ size_t Mebibytes(size_t bytes) { return CeilDiv(bytes, 1 << 20); }
 
 }  // namespace
 
-Gpu::Gpu(std::string name, std::unique_ptr<Device> device)
+Gpu::Gpu(std::string name, std::unique_ptr<Device> device,
+         const GpuOptions& options)
     : name_(std::move(name)),
       device_(std::move(device)),
-      kernels_(*device_, KernelCacheFolder()) {}
+      kernels_(*device_, KernelCacheFolder()),
+      fallbacks_(name_, options.warn),
+      routines_(*device_, fallbacks_, KernelCacheFolder(),
+                options.tunes_when_idle) {}
 
-absl::StatusOr<std::shared_ptr<Gpu>> Gpu::Create(
-    std::string name, std::unique_ptr<Device> device) {
-  std::shared_ptr<Gpu> gpu(new Gpu(std::move(name), std::move(device)));
+absl::StatusOr<std::shared_ptr<Gpu>> Gpu::Create(std::string name,
+                                                 std::unique_ptr<Device> device,
+                                                 const GpuOptions& options) {
+  std::shared_ptr<Gpu> gpu(
+      new Gpu(std::move(name), std::move(device), options));
   ASSIGN_OR_RETURN(gpu->upload_stream_, gpu->device_->NewStream());
   for (int i = 0; i < kLanes; ++i) {
     Lane& lane = gpu->lanes_[i];
@@ -38,23 +44,33 @@ absl::StatusOr<std::shared_ptr<Gpu>> Gpu::Create(
     ASSIGN_OR_RETURN(lane.stream, gpu->device_->NewStream());
     gpu->free_lanes_.push_back(&lane);
   }
+  if (options.tunes_when_idle && !gpu->info().tuning.empty()) {
+    RETURN_IF_ERROR(CatchExceptions([&] {
+      gpu->tuner_ =
+          std::jthread(std::bind_front(&Gpu::TuneWhenIdle, gpu.get()));
+      return absl::OkStatus();
+    }));
+  }
   return gpu;
 }
 
-absl::StatusOr<std::shared_ptr<const Routine>> Gpu::RoutineFor(
-    const Spec& spec) {
-  {
-    const std::scoped_lock lock(routines_mutex_);
-    const auto found = routines_.find(spec);
-    if (found != routines_.end()) return found->second;
+void Gpu::TuneWhenIdle(const std::stop_token& stop) {
+  constexpr std::chrono::milliseconds kQuietTime(100);
+  std::mutex mutex;
+  std::unique_lock lock(mutex);
+  std::condition_variable_any stopped;
+  while (!stop.stop_requested() && CheckHealth().ok()) {
+    const Clock::duration before = busy_time();
+    stopped.wait_for(lock, stop, kQuietTime, [] { return false; });
+    const auto was_disturbed = [&] { return busy_time() != before; };
+    while (!stop.stop_requested() && routines_.HasUntuned() &&
+           !was_disturbed()) {
+      CatchExceptions([&] {
+        routines_.TuneNext(was_disturbed);
+        return absl::OkStatus();
+      }).IgnoreError();
+    }
   }
-  ASSIGN_OR_RETURN(
-      std::shared_ptr<const Routine> routine,
-      std::visit([&](const auto& one) { return device_->Plan(one); }, spec));
-  const std::scoped_lock lock(routines_mutex_);
-  if (routines_.size() >= kMaxRoutines) routines_.clear();
-  routines_.emplace(spec, routine);
-  return routine;
 }
 
 absl::StatusOr<Memory> Gpu::Allocate(size_t bytes, std::atomic<size_t>& count) {
@@ -123,7 +139,13 @@ absl::Status Gpu::Reserve(Lane& lane, size_t bytes, size_t staging_bytes) {
 absl::StatusOr<Gpu::LaneLease> Gpu::TakeLane(size_t bytes,
                                              size_t staging_bytes) {
   std::unique_lock lock(lanes_mutex_);
-  lane_returned_.wait(lock, [this] { return !free_lanes_.empty(); });
+  constexpr std::chrono::milliseconds kCheckpointPause(5);
+  while (!lane_returned_.wait_for(lock, kCheckpointPause,
+                                  [this] { return !free_lanes_.empty(); })) {
+    lock.unlock();
+    RETURN_IF_ERROR(Checkpoint());
+    lock.lock();
+  }
   if (free_lanes_.size() == kLanes) busy_since_ = Clock::now();
   // The last one used is the likeliest to have its memory and recordings.
   Lane* const lane = free_lanes_.back();
@@ -138,6 +160,10 @@ absl::StatusOr<Gpu::LaneLease> Gpu::TakeLane(size_t bytes,
 void Gpu::ReturnLane(Lane& lane) {
   // A run that failed may have left work behind, and has its own error.
   lane.stream->Finish().IgnoreError();
+  if (std::exchange(lane.is_too_large, false)) {
+    lane.memory = nullptr;
+    lane.bytes = 0;
+  }
   const std::scoped_lock lock(lanes_mutex_);
   free_lanes_.push_back(&lane);
   if (free_lanes_.size() == kLanes) busy_time_ += Clock::now() - busy_since_;

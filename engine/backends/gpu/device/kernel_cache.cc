@@ -15,21 +15,20 @@ namespace {
 constexpr uint64_t kMaxFileBytes = uint64_t{64} << 20;
 constexpr size_t kDigestLength = 16;
 
-std::string DigestOf(const std::string& bytes) {
+}  // namespace
+
+std::string ShortDigestOf(const std::string& bytes) {
   return absl::StrCat(
       absl::Hex(std::hash<std::string>()(bytes), absl::kZeroPad16));
 }
 
-// Other processes see the whole file or none of it.
-void Publish(const std::string& path, const std::string& bytes) {
+void PublishFile(const std::string& path, const std::string& bytes) {
   const std::string draft = absl::StrCat(path, ".", std::random_device()());
   std::error_code ignored;
   if (WriteFile(draft, bytes).ok())
     std::filesystem::rename(draft, path, ignored);
   std::filesystem::remove(draft, ignored);
 }
-
-}  // namespace
 
 std::filesystem::path KernelCacheFolder() {
   using Path = std::filesystem::path;
@@ -57,12 +56,12 @@ absl::StatusOr<std::unique_ptr<Function>> KernelCache::LoadOrCompile(
   const std::string key =
       absl::StrCat(device_.info().compiler, device_.info().group_size,
                    kCudaDialect, kOpenClDialect, source);
-  const std::string stem = folder_ / DigestOf(key);
+  const std::string stem = folder_ / ShortDigestOf(key);
   if (!folder_.empty()) {
     const std::string file =
         ReadFile(stem + ".bin", kMaxFileBytes).value_or("");
     const std::string binary = file.substr(0, file.size() - kDigestLength);
-    if (file == binary + DigestOf(key + binary)) {
+    if (file == binary + ShortDigestOf(key + binary)) {
       if (auto function = device_.Load(binary); function.ok()) return function;
     }
   }
@@ -70,8 +69,8 @@ absl::StatusOr<std::unique_ptr<Function>> KernelCache::LoadOrCompile(
   if (!folder_.empty()) {
     std::error_code ignored;
     std::filesystem::create_directories(folder_, ignored);
-    Publish(stem + ".c", source);
-    Publish(stem + ".bin", binary + DigestOf(key + binary));
+    PublishFile(stem + ".c", source);
+    PublishFile(stem + ".bin", binary + ShortDigestOf(key + binary));
   }
   return device_.Load(binary);
 }

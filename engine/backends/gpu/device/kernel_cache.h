@@ -18,6 +18,11 @@ namespace inferry::gpu {
 // if there is neither.
 std::filesystem::path KernelCacheFolder();
 
+// These two are for that folder's files.
+std::string ShortDigestOf(const std::string& bytes);
+// Other processes see the whole file or none of it.
+void PublishFile(const std::string& path, const std::string& bytes);
+
 // Each kernel is two files: NAME.c, its source for people to read, and
 // NAME.bin. A folder that cannot be written, or a damaged file, only costs
 // compiling again. Thread-safe, and processes may share the folder.

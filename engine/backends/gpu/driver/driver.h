@@ -41,6 +41,10 @@ struct DeviceInfo {
   bool is_gpu = true;  // False for a processor that poses as a device.
   // Threads in each group of a launch: a power of two, at most 256.
   int group_size = 256;
+  bool multiplies_halves = false;  // Its libraries do, without widening them.
+  // Everything that Device::Tune's result depends on besides the spec. Empty if
+  // the device does not tune.
+  std::string tuning;
 };
 
 // A kernel that is loaded on a device. Several streams may launch it at once.
@@ -107,6 +111,9 @@ class Device {
   // Null if the driver's libraries have nothing for the spec.
   using Planned = absl::StatusOr<std::unique_ptr<Routine>>;
 
+  // The spec is faster without its epilogue, and a pass over the output.
+  static constexpr int kPlainerWins = -1;
+
   virtual ~Device() = default;
 
   virtual const DeviceInfo& info() const = 0;
@@ -124,9 +131,17 @@ class Device {
   virtual absl::StatusOr<std::unique_ptr<Function>> Load(
       const std::string& binary) = 0;
 
-  virtual Planned Plan(const ProductSpec& spec) = 0;
-  virtual Planned Plan(const ConvolutionSpec& spec) = 0;
-  virtual Planned Plan(const AttentionSpec& spec) = 0;
+  // The libraries list their candidates for a spec, the most promising first.
+  // This gives the one at `candidate`, or else the first that they can make. It
+  // runs nothing.
+  virtual Planned Plan(const RoutineSpec& spec, int candidate) = 0;
+  // Times the candidates, and gives the place of the fastest, or kPlainerWins.
+  // It needs a device that is otherwise idle, and holds up no Plan.
+  virtual absl::StatusOr<int> Tune(const RoutineSpec& spec) = 0;
+
+  // An error once a fault has broken the device for the rest of the process. It
+  // is known when a stream has finished after the fault. Cheap.
+  virtual absl::Status CheckHealth() const = 0;
 };
 
 // Thread-safe.
@@ -136,6 +151,8 @@ class Driver {
 
   // Real GPUs come first.
   virtual absl::StatusOr<std::vector<DeviceInfo>> List() = 0;
+  // What it had to leave out of that list, and why.
+  virtual std::vector<std::string> Warnings() const { return {}; }
   // `index` is a place in that list.
   virtual absl::StatusOr<std::unique_ptr<Device>> Open(int index) = 0;
 };
@@ -145,6 +162,6 @@ class Driver {
 // A plug-in's one exported function. Its driver lives as long as the process.
 // The number changes with these headers, so that a stale plug-in is refused.
 extern "C" __attribute__((visibility("default"))) inferry::gpu::Driver*
-InferryGpuDriver1();
+InferryGpuDriver2();
 
 #endif  // ENGINE_BACKENDS_GPU_DRIVER_DRIVER_H_

@@ -12,6 +12,7 @@
 #include <compare>
 #include <cstdint>
 #include <optional>
+#include <variant>
 #include <vector>
 
 #include "engine/graph/window_axis.h"
@@ -64,6 +65,8 @@ struct ProductSpec {
   MatrixLayout right;
   MatrixLayout output;
   Epilogue epilogue;
+  // The output is f32, though the factors have 16 bits. It has no epilogue.
+  bool widens = false;
 };
 
 // (x[batch, inputs..., channels], filters[filters, sizes..., channels /
@@ -102,6 +105,8 @@ struct AttentionSpec {
   std::optional<Strides> mask;  // [query_count, key_count], all finite.
   Strides output = {};          // [query_count, value_depth]
 };
+
+using RoutineSpec = std::variant<ProductSpec, ConvolutionSpec, AttentionSpec>;
 
 }  // namespace inferry::gpu
 

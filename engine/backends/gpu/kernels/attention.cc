@@ -74,10 +74,13 @@ bool TryLibrary(Script& s, const AttentionLayout& layout, const Matrices& m) {
 void Attend(Script& s, const AttentionLayout& layout, const View& out) {
   const Matrices m = MatricesOf(layout, out);
   if (TryLibrary(s, layout, m)) return;
-  // In f32 throughout: the exponential would magnify a score's rounding.
+  // Scores stay in f32: the exponential would magnify their rounding.
   Shape shape = layout.heads;
   shape.insert(shape.end(), {layout.query_count, layout.key_count});
   const View scores = s.Scratch(DType::kF32, shape);
+  const bool is_narrow =
+      out.dtype != DType::kF32 && s.device().multiplies_halves;
+  const View weights = is_narrow ? s.Scratch(out.dtype, shape) : scores;
   if (scores.size() > 0) {
     Multiply(s, m.queries, m.keys, scores);
     Formula x = Formula::Of(scores);
@@ -86,9 +89,10 @@ void Attend(Script& s, const AttentionLayout& layout, const View& out) {
                                          {plain, x.Constant(layout.scale)});
     if (m.mask)
       x.Apply(op::Binary{BinaryKind::kAdd}, {scaled, x.Read(*m.mask)});
-    Softmax(s, {scores.rank() - 1}, layout.zeroes_nans, x, scores);
+    Softmax(s, {scores.rank() - 1}, layout.zeroes_nans, x, weights);
   }
-  if (out.dtype == DType::kF32) return Multiply(s, scores, m.values, m.output);
+  if (out.dtype == weights.dtype)
+    return Multiply(s, weights, m.values, m.output);
   const View sums = s.Scratch(DType::kF32, m.output.shape);
   Multiply(s, scores, m.values, sums);
   Copy(s, sums, m.output);

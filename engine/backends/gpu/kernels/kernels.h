@@ -74,6 +74,11 @@ void Multiply(Script& s, const View& left, const View& right, const View& out,
 // attention.cc. Its inputs have the element type of `out`.
 void Attend(Script& s, const AttentionLayout& layout, const View& out);
 
+// packed_attention.cc. A head's depth is from 1 to this.
+inline constexpr int64_t kDeepestPackedHead = 128;
+void AttendPacked(Script& s, const op::Attention& op, std::span<const View> in,
+                  const View& out);
+
 // windows.cc
 void Pool(Script& s, const op::Pool& op, const View& x, const View& out);
 // Each row of `out` gets the window of one output pixel, from `first` on.

@@ -82,7 +82,8 @@ bool TryLibrary(Script& s, const Operands& stacks, const Tail& tail) {
   ProductSpec spec = {.batch = out.shape[0],
                       .rows = out.shape[1],
                       .columns = out.shape[2],
-                      .depth = stacks[0].shape[2]};
+                      .depth = stacks[0].shape[2],
+                      .widens = stacks[0].dtype != out.dtype};
   const std::array layouts = {&spec.left, &spec.right, &spec.output};
   for (size_t i = 0; i < stacks.size(); ++i) {
     *layouts[i] = LayoutOf(stacks[i]).value();
@@ -109,9 +110,12 @@ void Multiply(Script& s, const View& left, const View& right, const View& out,
     return Map(s, zero, out);
   }
   Operands operands = {left, right, out};
+  const bool widens = out.dtype == DType::kF32 && left.dtype == right.dtype &&
+                      tail.empty() && s.device().multiplies_halves;
+  const DType factors = widens ? left.dtype : out.dtype;
   for (const int i : {0, 1}) {
-    if (!LayoutOf(operands[i]) || operands[i].dtype != out.dtype)
-      operands[i] = Densified(s, operands[i], out.dtype);
+    if (!LayoutOf(operands[i]) || operands[i].dtype != factors)
+      operands[i] = Densified(s, operands[i], factors);
   }
   std::optional<Operands> stacks = Stacked(operands);
   if (!out.IsDense() &&
@@ -125,10 +129,14 @@ void Multiply(Script& s, const View& left, const View& right, const View& out,
     Shape whole = out.shape;
     std::copy_n(operands[i].shape.rbegin(), 2, whole.rbegin());
     if (!stacks && !Stacked({operands[i], operands[i], out}))
-      operands[i] = Densified(s, operands[i].Broadcast(whole), out.dtype);
+      operands[i] = Densified(s, operands[i].Broadcast(whole), factors);
   }
   stacks = Stacked(operands);
   if (TryLibrary(s, stacks.value(), tail)) return;
+  if (factors != out.dtype) {
+    const View wide = Densified(s, operands[0], DType::kF32);
+    return Multiply(s, wide, operands[1], out);
+  }
   if (out.dtype != DType::kF32) {
     const View sums = s.Scratch(DType::kF32, out.shape);
     Multiply(s, operands[0], operands[1], sums);

@@ -40,6 +40,8 @@ View Script::Fault(int64_t size) {
   return View::Dense({Place::kFault}, DType::kI64, {});
 }
 
+const DeviceInfo& Script::device() const { return gpu_.info(); }
+
 KernelWriter Script::NewKernel() const {
   return KernelWriter(gpu_.info().group_size);
 }
@@ -58,17 +60,18 @@ void Script::Run(KernelWriter kernel) {
 template <typename Spec>
 bool Script::Try(Spec spec, std::span<const View> operands) {
   if (!status_.ok()) return true;
-  spec.arithmetic = {operands.back().dtype, allows_tf32_};
+  spec.arithmetic = {operands.front().dtype, allows_tf32_};
   Command command;
   for (const View& operand : operands) {
     command.places.push_back(operand.place);
     spec.arithmetic.alignment = static_cast<int>(
         std::gcd<size_t>(spec.arithmetic.alignment, operand.place.offset));
   }
-  const auto routine = gpu_.RoutineFor(spec);
+  const auto routine = gpu_.routines().For(spec);
   Fail(routine.status());
   if (!routine.ok() || *routine == nullptr) return !routine.ok();
   command.routine = *routine;
+  command.spec = std::move(spec);
   const Scope scope(*this);
   command.places.push_back(TakeScratch(command.routine->workspace_bytes()));
   commands_.push_back(std::move(command));
@@ -87,8 +90,8 @@ bool Script::TryRoutine(AttentionSpec spec, std::span<const View> operands) {
   return Try(spec, operands);
 }
 
-absl::Status Script::Enqueue(const Command& command, const Tables& tables,
-                             const RunArgs& run) {
+absl::Status Script::Enqueue(Gpu& gpu, const Command& command,
+                             const Tables& tables, const RunArgs& run) {
   const auto start_of = [&](const Place& place) -> Address {
     switch (place.kind) {
       case Place::kInput:
@@ -116,9 +119,16 @@ absl::Status Script::Enqueue(const Command& command, const Tables& tables,
     return stream.Launch(*command.function, command.groups, addresses,
                          command.numbers);
   }
-  return command.routine->Enqueue(
+  absl::Status status = command.routine->Enqueue(
       stream, std::span(addresses).first(addresses.size() - 1),
       addresses.back());
+  if (status.ok() || absl::IsResourceExhausted(status) ||
+      run.device->is_recorded)
+    return status;
+  // The cause may be a fault in earlier work.
+  RETURN_IF_ERROR(stream.Finish());
+  gpu.routines().Decline(command.spec, status);
+  return status;
 }
 
 absl::StatusOr<Launch> Script::Finish() && {
@@ -126,10 +136,10 @@ absl::StatusOr<Launch> Script::Finish() && {
   // A driver's own record of a command is far larger than ours.
   constexpr size_t kCommandBytes = 4096;
   launch_.bytes += commands_.size() * kCommandBytes;
-  launch_.run = [commands = std::move(commands_),
+  launch_.run = [&gpu = gpu_, commands = std::move(commands_),
                  tables = std::move(tables_)](const RunArgs& run) {
     for (const Command& command : commands) {
-      RETURN_IF_ERROR(Enqueue(command, tables, run));
+      RETURN_IF_ERROR(Enqueue(gpu, command, tables, run));
     }
     return absl::OkStatus();
   };

@@ -26,6 +26,7 @@ struct StepRun {
   // An i64 that starts as 0, where a kernel leaves an index that is out of
   // range. Set if the launch has an `indexed_size`.
   Address fault;
+  bool is_recorded = false;
 };
 
 // The first error sticks, and Finish returns it. Not thread-safe.
@@ -54,11 +55,13 @@ class Script {
   // The step's fault, for indices into an axis of `size`, which is above 0.
   View Fault(int64_t size);
 
+  const DeviceInfo& device() const;
   KernelWriter NewKernel() const;
   void Run(KernelWriter kernel);
 
   // Adds the driver's routine, unless it has none. Sets the spec's arithmetic
-  // from the operands, of which those that are not used have no place.
+  // from the operands, of which those that are not used have no place. One that
+  // fails to start is declined from then on, so a new plan goes without it.
   bool TryRoutine(ProductSpec spec, std::span<const View> operands);
   bool TryRoutine(ConvolutionSpec spec, std::span<const View> operands);
   bool TryRoutine(AttentionSpec spec, std::span<const View> operands);
@@ -73,11 +76,12 @@ class Script {
     uint32_t groups = 0;
     std::vector<int32_t> numbers;
     std::shared_ptr<const Routine> routine;
+    RoutineSpec spec;
   };
   using Tables = std::vector<std::shared_ptr<const Resident>>;
 
-  static absl::Status Enqueue(const Command& command, const Tables& tables,
-                              const RunArgs& run);
+  static absl::Status Enqueue(Gpu& gpu, const Command& command,
+                              const Tables& tables, const RunArgs& run);
   template <typename Spec>
   bool Try(Spec spec, std::span<const View> operands);
   Place TakeScratch(size_t bytes);

@@ -1,6 +1,7 @@
 // Kernels in which a thread walks the window of one output pixel. Neighbouring
 // threads take neighbouring channels, which lie side by side.
 
+#include <array>
 #include <utility>
 
 #include "absl/strings/substitute.h"
@@ -46,6 +47,81 @@ Tap OpenTaps(KernelWriter& k, std::span<const WindowAxis> axes,
     tap.number = k.Let("int", tap.number, " * ", size, " + ", step);
   }
   return tap;
+}
+
+// The result at `at` of `out`, from its `sum`.
+Code WithTail(KernelWriter& k, const Code& sum, const Tail& tail,
+              const View& out, const Codes& at) {
+  // The sum stands in for the formula's first view.
+  Formula formula = Formula::Of(out);
+  tail.AppendTo(formula);
+  Codes elements = {sum};
+  for (const View& view : std::span(formula.views()).subspan(1)) {
+    const Code offset = k.Offset(at, view.strides);
+    elements.push_back(k.Buffer(view).Load(offset));
+  }
+  return formula.Write(k, elements);
+}
+
+constexpr std::array kLaneNames = {"x", "y", "z", "w"};
+constexpr int64_t kVectorLanes = kLaneNames.size();
+
+bool HoldsVectors(const View& view) {
+  return view.shape.back() % kVectorLanes == 0 &&
+         view.place.offset % (kVectorLanes * SizeOf(view.dtype)) == 0;
+}
+
+Code VectorType(const View& view) {
+  return absl::StrCat(StoredType(view.dtype), kVectorLanes);
+}
+
+Code VectorAt(KernelWriter& k, const View& view, const Code& index) {
+  return Substitute("((GLOBAL $0*)$1)[$2]", VectorType(view),
+                    k.Buffer(view).name, index);
+}
+
+// A thread for four channels of a pixel, which it reads and writes at once.
+void ConvolveDepthwise(Script& s, std::span<const WindowAxis> axes,
+                       const View& x, const View& filters, const Tail& tail,
+                       const View& out) {
+  const Script::Scope scope(s);
+  const View weights =
+      s.Scratch(filters.dtype, {filters.shape[1], filters.shape[0]});
+  View turned = filters;
+  turned.shape = weights.shape;
+  turned.strides = {filters.strides[1], filters.strides[0]};
+  Copy(s, turned, weights);
+
+  Shape vectors = out.shape;
+  vectors.back() /= kVectorLanes;
+  KernelWriter k = s.NewKernel();
+  const Code thread = k.EachOf(ElementCount(vectors));
+  Codes at = k.Coordinates(thread, vectors);
+  const Code vector = at.back();
+  k.Line("float4 sums = {0.0f, 0.0f, 0.0f, 0.0f};");
+  const Tap tap = OpenTaps(k, axes, at);
+  const auto read = [&](const View& view, const Code& row) {
+    const Code index = k.Offset(Codes{row, vector}, Shape{vectors.back(), 1});
+    return k.Let(VectorType(view).c_str(), VectorAt(k, view, index));
+  };
+  const Code pixel = read(x, tap.pixel);
+  const Code weight = read(weights, tap.number);
+  for (const char* lane : kLaneNames) {
+    k.Line(Substitute("sums.$0 = fma($1, $2, sums.$0);", lane,
+                      Decoded(x.dtype, pixel + "." + lane),
+                      Decoded(weights.dtype, weight + "." + lane)));
+  }
+  k.Close(axes.size());
+
+  k.Line(VectorType(out), " results;");
+  for (int lane = 0; lane < kVectorLanes; ++lane) {
+    at.back() = k.Let("int", vector, " * ", kVectorLanes, " + ", lane);
+    const Code value =
+        WithTail(k, absl::StrCat("sums.", kLaneNames[lane]), tail, out, at);
+    k.Line("results.", kLaneNames[lane], " = ", Encoded(out.dtype, value), ";");
+  }
+  k.Line(VectorAt(k, out, thread), " = results;");
+  s.Run(std::move(k));
 }
 
 // How many taps an average counts, where the padding is among them.
@@ -113,6 +189,9 @@ void ConvolveDirectly(Script& s, std::span<const WindowAxis> axes,
                       const View& out) {
   const int64_t depth = filters.shape[2];
   const int64_t groups = depth == 0 ? 1 : x.shape.back() / depth;
+  if (depth == 1 && groups == out.shape.back() && HoldsVectors(x) &&
+      HoldsVectors(out))
+    return ConvolveDepthwise(s, axes, x, filters, tail, out);
   KernelWriter k = s.NewKernel();
   const Code thread = k.EachOf(out.size());
   const Codes at = k.Coordinates(thread, out.shape);
@@ -129,15 +208,7 @@ void ConvolveDirectly(Script& s, std::span<const WindowAxis> axes,
                     k.Buffer(filters).Load(weight)));
   k.Close(axes.size() + (depth == 1 ? 0 : 1));
 
-  // The sum stands in for the formula's first view.
-  Formula formula = Formula::Of(out);
-  tail.AppendTo(formula);
-  Codes elements = {sum};
-  for (const View& view : std::span(formula.views()).subspan(1)) {
-    const Code offset = k.Offset(at, view.strides);
-    elements.push_back(k.Buffer(view).Load(offset));
-  }
-  const Code value = formula.Write(k, elements);
+  const Code value = WithTail(k, sum, tail, out, at);
   k.Store(k.Buffer(out), thread, value);
   s.Run(std::move(k));
 }

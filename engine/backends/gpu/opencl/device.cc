@@ -107,11 +107,15 @@ class OpenClDevice : public Device {
     return loaded;
   }
 
-  Planned Plan(const ProductSpec& spec) override { return PlanProduct(spec); }
   // CLBlast's own convolution is channels-first. The back end makes products of
-  // both of these instead.
-  Planned Plan(const ConvolutionSpec& /*spec*/) override { return nullptr; }
-  Planned Plan(const AttentionSpec& /*spec*/) override { return nullptr; }
+  // convolutions and attention instead.
+  Planned Plan(const RoutineSpec& spec, int /*candidate*/) override {
+    const auto* const product = std::get_if<ProductSpec>(&spec);
+    return product != nullptr ? PlanProduct(*product) : nullptr;
+  }
+  absl::StatusOr<int> Tune(const RoutineSpec& /*spec*/) override { return 0; }
+  // OpenCL names no error that lasts.
+  absl::Status CheckHealth() const override { return absl::OkStatus(); }
 
  private:
   absl::Status Build(cl_program program) const {

@@ -19,9 +19,9 @@ using Owned = std::shared_ptr<std::remove_pointer_t<Handle>>;
 // CLBlast's codes extend OpenCL's.
 inline absl::Status Check(cl_int code, const char* call) {
   if (code == CL_SUCCESS) return absl::OkStatus();
-  const bool is_full = code == CL_MEM_OBJECT_ALLOCATION_FAILURE ||
-                       code == CL_OUT_OF_HOST_MEMORY ||
-                       code == CL_INVALID_BUFFER_SIZE;
+  const bool is_full =
+      code == CL_MEM_OBJECT_ALLOCATION_FAILURE || code == CL_OUT_OF_RESOURCES ||
+      code == CL_OUT_OF_HOST_MEMORY || code == CL_INVALID_BUFFER_SIZE;
   return {is_full ? absl::StatusCode::kResourceExhausted
                   : absl::StatusCode::kInternal,
           absl::StrCat(call, " fails with OpenCL error ", code)};

@@ -2,6 +2,7 @@
 
 #include <CL/cl_ext.h>
 
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -34,7 +35,8 @@ absl::Status AddDevices(cl_platform_id platform, std::vector<Found>& found) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::vector<Found>> FindDevices() {
+absl::StatusOr<std::vector<Found>> FindDevices(
+    std::vector<std::string>& warnings) {
   cl_uint count = 0;
   const cl_int code = clGetPlatformIDs(0, nullptr, &count);
   if (code == CL_PLATFORM_NOT_FOUND_KHR || (code == CL_SUCCESS && count == 0)) {
@@ -47,9 +49,15 @@ absl::StatusOr<std::vector<Found>> FindDevices() {
   RETURN_IF_ERROR(Check(clGetPlatformIDs(count, platforms.data(), nullptr),
                         "clGetPlatformIDs"));
   std::vector<Found> found;
-  for (cl_platform_id platform : platforms) {
-    RETURN_IF_ERROR(AddDevices(platform, found));
+  for (size_t i = 0; i < platforms.size(); ++i) {
+    // One vendor's broken driver must not hide the others.
+    if (const absl::Status status = AddDevices(platforms[i], found);
+        !status.ok())
+      warnings.push_back(absl::StrCat("OpenCL platform ", i,
+                                      " is left out: ", status.message()));
   }
+  if (found.empty() && !warnings.empty())
+    return absl::FailedPreconditionError(warnings.front());
   std::vector<Found> ordered;
   for (const bool is_gpu : {true, false}) {
     for (const Found& device : found) {
@@ -69,19 +77,22 @@ class OpenClDriver : public Driver {
     return infos;
   }
 
+  std::vector<std::string> Warnings() const override { return warnings_; }
+
   absl::StatusOr<std::unique_ptr<Device>> Open(int index) override {
     RETURN_IF_ERROR(found_.status());
     return OpenDevice((*found_)[index].id);
   }
 
  private:
-  const absl::StatusOr<std::vector<Found>> found_ = FindDevices();
+  std::vector<std::string> warnings_;
+  const absl::StatusOr<std::vector<Found>> found_ = FindDevices(warnings_);
 };
 
 }  // namespace
 }  // namespace inferry::gpu::opencl
 
-inferry::gpu::Driver* InferryGpuDriver1() {
+inferry::gpu::Driver* InferryGpuDriver2() {
   static auto* driver = new inferry::gpu::opencl::OpenClDriver;
   return driver;
 }

@@ -19,23 +19,15 @@ absl::StatusOr<Driver*> DriverWithGpu() {
 class Devices final : public ::testing::Environment {
  public:
   absl::Status Open(Driver& driver) {
-    if (untuned) return absl::OkStatus();
-    ASSIGN_OR_RETURN(tuned, driver.Open(0));
-    setenv("INFERRY_CUDA_CANDIDATES", "1", /*overwrite=*/1);
-    auto opened = driver.Open(0);
-    unsetenv("INFERRY_CUDA_CANDIDATES");
-    ASSIGN_OR_RETURN(untuned, std::move(opened));
+    if (device) return absl::OkStatus();
+    ASSIGN_OR_RETURN(device, driver.Open(0));
     return absl::OkStatus();
   }
 
   // While CUDA still runs.
-  void TearDown() override {
-    tuned.reset();
-    untuned.reset();
-  }
+  void TearDown() override { device.reset(); }
 
-  std::unique_ptr<Device> tuned;
-  std::unique_ptr<Device> untuned;
+  std::unique_ptr<Device> device;
 };
 
 // NOLINTNEXTLINE(bugprone-throwing-static-initialization): as GoogleTest's own.
@@ -51,8 +43,7 @@ void OnGpu::SetUp() {
     GTEST_SKIP() << "It needs an NVIDIA GPU: " << found.status().message();
   ASSERT_VALUE(driver, found);
   ASSERT_SUCCEEDS(kDevices->Open(*driver));
-  device = kDevices->tuned.get();
-  untuned_device = kDevices->untuned.get();
+  device = kDevices->device.get();
 }
 
 }  // namespace inferry::gpu::cuda

@@ -17,8 +17,6 @@ class OnGpu : public ::testing::Test {
   // All tests share these.
   Driver* driver = nullptr;
   Device* device = nullptr;
-  // It takes the libraries' first choices, and declines nothing for its speed.
-  Device* untuned_device = nullptr;
 };
 
 }  // namespace inferry::gpu::cuda

@@ -1,9 +1,11 @@
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <cmath>
 #include <future>
 #include <vector>
 
+#include "absl/strings/match.h"
 #include "tests/engine/gpu/cuda/hardware/on_gpu.h"
 #include "tests/engine/gpu/cuda/support/asserts.h"
 #include "tests/engine/gpu/cuda/support/cases.h"
@@ -72,10 +74,20 @@ template <typename Spec>
 class RoutineTest : public OnGpu,
                     public ::testing::WithParamInterface<Case<Spec>> {
  protected:
-  void ExpectAnswerOn(Device& chosen, bool may_decline) {
+  void ExpectFastestAgrees() {
+    ASSERT_VALUE(const int fastest, device->Tune(this->GetParam().spec));
+    ExpectAgrees(std::max(fastest, 0));
+  }
+
+  void ExpectAgrees(int candidate) {
     const Case<Spec>& test = this->GetParam();
-    ASSERT_VALUE(const auto routine, chosen.Plan(test.spec));
+    ASSERT_VALUE(const auto routine, device->Plan(test.spec, candidate));
     if (!routine) {
+      // Before Ampere there is no bf16, and no fused attention.
+      const bool may_decline =
+          absl::StrContains(device->info().compiler, "sm_7") &&
+          (test.spec.arithmetic.dtype == DType::kBF16 ||
+           std::is_same_v<Spec, AttentionSpec>);
       EXPECT_TRUE(may_decline || test.support != Support::kRequired)
           << "it is declined";
       return;
@@ -83,7 +95,7 @@ class RoutineTest : public OnGpu,
     EXPECT_NE(test.support, Support::kRefused);
     const Operands operands = Solve(test.spec);
     const auto check = [&] {
-      ExpectAnswer(chosen, *routine, test.spec.arithmetic, operands);
+      ExpectAnswer(*device, *routine, test.spec.arithmetic, operands);
     };
     // Two streams share a routine.
     auto other = std::async(std::launch::async, check);
@@ -93,31 +105,20 @@ class RoutineTest : public OnGpu,
 };
 
 using ProductTest = RoutineTest<ProductSpec>;
-TEST_P(ProductTest, FirstChoiceAgrees) {
-  ExpectAnswerOn(*untuned_device, /*may_decline=*/false);
-}
-TEST_P(ProductTest, FastestAgrees) {
-  ExpectAnswerOn(*device, /*may_decline=*/false);
-}
+TEST_P(ProductTest, FirstChoiceAgrees) { ExpectAgrees(0); }
+TEST_P(ProductTest, FastestAgrees) { ExpectFastestAgrees(); }
 INSTANTIATE_TEST_SUITE_P(, ProductTest, ::testing::ValuesIn(ProductCases()),
                          ::testing::PrintToStringParamName());
 
 using ConvolutionTest = RoutineTest<ConvolutionSpec>;
-TEST_P(ConvolutionTest, FirstChoiceAgrees) {
-  ExpectAnswerOn(*untuned_device, /*may_decline=*/false);
-}
-TEST_P(ConvolutionTest, FastestAgrees) {
-  ExpectAnswerOn(*device,
-                 /*may_decline=*/GetParam().spec.epilogue != Epilogue());
-}
+TEST_P(ConvolutionTest, FirstChoiceAgrees) { ExpectAgrees(0); }
+TEST_P(ConvolutionTest, FastestAgrees) { ExpectFastestAgrees(); }
 INSTANTIATE_TEST_SUITE_P(, ConvolutionTest,
                          ::testing::ValuesIn(ConvolutionCases()),
                          ::testing::PrintToStringParamName());
 
 using AttentionTest = RoutineTest<AttentionSpec>;
-TEST_P(AttentionTest, Agrees) {
-  ExpectAnswerOn(*device, /*may_decline=*/false);
-}
+TEST_P(AttentionTest, Agrees) { ExpectAgrees(0); }
 INSTANTIATE_TEST_SUITE_P(, AttentionTest, ::testing::ValuesIn(AttentionCases()),
                          ::testing::PrintToStringParamName());
 

@@ -152,12 +152,14 @@ TEST_F(StreamTest, RecordsWhileAnotherThreadUsesTheDevice) {
   const auto allocate_load_plan_run_and_free = [&] {
     ASSIGN_OR_RETURN(const Counters others, Counters::Make(*device));
     RETURN_IF_ERROR(device->AllocateStaging(kBytes).status());
-    RETURN_IF_ERROR(device
-                        ->Plan(ConvolutionSpec{
-                            .channels = 8,
-                            .filters = 8,
-                            .axes = {{.input = 8, .output = 6, .size = 3}}})
-                        .status());
+    RETURN_IF_ERROR(
+        device
+            ->Plan(
+                ConvolutionSpec{.channels = 8,
+                                .filters = 8,
+                                .axes = {{.input = 8, .output = 6, .size = 3}}},
+                0)
+            .status());
     RETURN_IF_ERROR(others.Add(5));
     EXPECT_THAT(others.Read(), Each(5));
     return absl::OkStatus();

@@ -11,42 +11,16 @@
 #include <vector>
 
 #include "absl/strings/match.h"
-#include "absl/strings/substitute.h"
 #include "engine/backends/gpu/cuda/attention_graph.h"
 #include "engine/backends/gpu/cuda/convolution_graph.h"
 #include "engine/backends/gpu/cuda/cudnn_engines.h"
 #include "tests/engine/gpu/cuda/support/asserts.h"
 #include "tests/engine/gpu/cuda/support/cases.h"
+#include "tests/engine/gpu/cuda/support/described_gpu.h"
 #include "tests/engine/gpu/cuda/support/plain_loops.h"
 
 namespace inferry::gpu::cuda {
 namespace {
-
-constexpr int kAmpere = 80;
-constexpr int kHopper = 90;
-
-// An A100 or an H100, in the form in which cuDNN stores a device.
-absl::StatusOr<Descriptor> DescribeGpu(int capability) {
-  const bool is_hopper = capability == kHopper;
-  const std::string json = absl::Substitute(
-      R"({"deviceVer": $0, "multiProcessorCount": $1,
-          "maxSharedMemoryPerBlockOptin": $2, "driverVer": $3,
-          "deviceName": "GPU", "cudaDeviceId": 0, "pciDeviceId": 0,
-          "maxGridSize": [2147483647, 65535, 65535], "warpSize": 32,
-          "maxBlockSize": [1024, 1024, 64], "maxThreadsPerBlock": 1024,
-          "maxThreadsPerSM": 2048, "maxCtasPerSM": 32, "regsPerBlock": 65536,
-          "maxRegistersPerSM": 65536, "maxSharedMemoryPerBlock": 49152,
-          "reservedSharedMemoryPerBlock": 1024, "l2CacheSize": 41943040,
-          "totalGlobalMem": 85899345920, "smClockRateKHz": 1410000,
-          "memClockRateKHz": 1593000, "isTccDriver": 0,
-          "supportCoopLaunch": 1, "memoryBusWidth": 5120,
-          "oversizedSharedMemoryPerBlock": 0})",
-      10 * capability, is_hopper ? 132 : 108, is_hopper ? 232448 : 166912,
-      CUDA_VERSION);
-  return Describe(CUDNN_BACKEND_DEVICEPROP_DESCRIPTOR,
-                  {{CUDNN_ATTR_DEVICEPROP_JSON_REPRESENTATION, json.c_str(),
-                    json.size() + 1}});
-}
 
 struct Offer {
   Descriptor gpu;
@@ -181,6 +155,12 @@ TEST(Convolution, SumsHalvesInF32) {
                CountEngines("f16_stem",
                             CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION));
   EXPECT_EQ(count, 0);
+}
+
+TEST(Attention, DeclinesABatchBeyondItsGrid) {
+  AttentionSpec spec = Named(AttentionCases(), "f16_vit");
+  spec.batch = 1 << 16;
+  EXPECT_TRUE(absl::IsUnimplemented(GraphOf(spec).status()));
 }
 
 TEST(Convolution, DeclinesAnOutputOfAnotherSize) {

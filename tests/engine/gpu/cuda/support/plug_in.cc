@@ -15,14 +15,14 @@ absl::StatusOr<Driver*> LoadPlugIn() {
   const std::string path =
       absl::StrCat(folder ? folder : INFERRY_PLUGIN_DIR, "/inferry-cuda.so");
   void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
-  void* entry = library ? dlsym(library, "InferryGpuDriver1") : nullptr;
+  void* entry = library ? dlsym(library, "InferryGpuDriver2") : nullptr;
   if (!entry) {
     const std::string error = dlerror();
     return absl::StartsWith(error, "libcuda.so.1:")
                ? absl::FailedPreconditionError(error)
                : absl::InternalError(error);
   }
-  return reinterpret_cast<decltype(&InferryGpuDriver1)>(entry)();
+  return reinterpret_cast<decltype(&InferryGpuDriver2)>(entry)();
 }
 
 }  // namespace inferry::gpu::cuda
