@@ -24,12 +24,12 @@ VENV_PYTHON := .venv/bin/python
 # With paths relative to the checkout, every checkout shares one compiler cache.
 export CCACHE_BASEDIR := $(CURDIR)
 
-.PHONY: help build test test-tools java check-deploy sanitize fuzz random-graphs tokenizer-parity bench-text bench-pipelines bench-startup bench-growth lint format demo example screenshot torch bench bench-scaling bench-int8 bench-tflite bench-trees bench-mxnet bench-serving bench-overload soak arm64 test-arm64 gpu-bundle package package-check image stubs clean configure
+.PHONY: help build test test-tools java check-deploy sanitize fuzz random-graphs tokenizer-parity bench-text bench-pipelines bench-startup bench-growth lint format demo example screenshot torch bench bench-scaling bench-int8 bench-tflite bench-trees bench-mxnet bench-serving bench-overload soak arm64 test-arm64 test-arm64-quick bench-arm64 gpu-bundle package package-check image stubs clean configure
 # Ninja, pip and apt each take the whole machine or a lock.
 .NOTPARALLEL:
 
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-14s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "make %-16s %s\n", $$1, $$2 }' Makefile
 
 build: configure ## Build inferry-server and inferry into build/bin
 	$(NINJA) inferry-server inferry
@@ -141,6 +141,17 @@ soak: build $(VENV) ## Check every answer through 20 minutes of unruly traffic; 
 
 arm64: build/arm64/build.ninja ## Cross-build both programs for 64-bit Arm into build/arm64/bin
 	ninja -C build/arm64 -j$(JOBS) inferry-server inferry
+
+test-arm64: build build/arm64/build.ninja $(VENV) ## Run the tests on emulated Arm processors
+	JOBS=$(JOBS) scripts/test_arm64.sh all
+
+test-arm64-quick: build/arm64/build.ninja ## Only those of Arm's own kernels
+	JOBS=$(JOBS) scripts/test_arm64.sh quick
+
+bench-arm64: build/arm64/build.ninja $(VENV) ## Estimate the rate of Arm's inner loops with llvm-mca
+	@$(INSTALL) sanitize
+	ninja -C build/arm64 -j$(JOBS) inferry_cpu
+	$(VENV_PYTHON) -m scripts.arm_loops
 
 gpu-bundle: configure ## Pack the CUDA tests and benchmark for a GPU host; needs the CUDA toolkit
 	$(NINJA) inferry inferry_cuda inferry_opencl cuda_driver_test gpu_test

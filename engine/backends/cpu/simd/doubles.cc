@@ -61,6 +61,11 @@ void DoubleProductLoop(const DoubleProduct& p) {
 }
 
 struct Complexes {
+  // On Arm, GCC would compile a defaulted one without the target's features.
+  HWY_INLINE Complexes() {}  // NOLINT(modernize-use-equals-default)
+  HWY_INLINE Complexes(Doubles real, Doubles imaginary)
+      : real(real), imaginary(imaginary) {}
+
   Doubles real;
   Doubles imaginary;
 };

@@ -25,7 +25,7 @@ add_executable(inferry_nvrtc_check EXCLUDE_FROM_ALL nvrtc_check.cc)
 target_link_libraries(inferry_nvrtc_check PRIVATE inferry_cuda_parts Threads::Threads)
 add_dependencies(tests inferry_nvrtc_check)
 
-add_library(cuda_stand_in SHARED EXCLUDE_FROM_ALL stand_in/driver.cc stand_in/libraries.cc)
+add_library(cuda_stand_in SHARED EXCLUDE_FROM_ALL stand_in/driver.cc stand_in/libraries.cc stand_in/looked_up.cc)
 target_include_directories(cuda_stand_in PUBLIC ${PROJECT_SOURCE_DIR})
 target_include_directories(cuda_stand_in SYSTEM PUBLIC ${INFERRY_CUDA_INCLUDE_DIR} ${INFERRY_CUDNN_INCLUDE_DIR})
 target_link_libraries(cuda_stand_in PRIVATE ${INFERRY_CUBLASLT_LIBRARY})

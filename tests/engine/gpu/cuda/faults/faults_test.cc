@@ -9,6 +9,7 @@
 #include <thread>
 
 #include "engine/backends/gpu/device/gpu.h"
+#include "engine/base/status.h"
 #include "tests/engine/gpu/cuda/stand_in/stand_in.h"
 #include "tests/engine/support/graphs.h"
 

@@ -1,6 +1,5 @@
 // The driver's functions. Their names and signatures are those of cuda.h.
 
-#include <dlfcn.h>
 #include <unistd.h>
 
 #include <algorithm>

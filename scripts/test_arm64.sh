@@ -1,0 +1,42 @@
+#!/bin/sh
+# Usage: test_arm64.sh quick|all
+# For `make test-arm64`: runs the tests of build/arm64 under QEMU.
+set -eu
+
+build=$PWD/build/arm64
+export QEMU_LD_PREFIX="$build/sysroot" OPENBLAS_NUM_THREADS=1
+# With none of the later instructions, with the dot product, and with all.
+plain=cortex-a72 middle=neoverse-n1 newest=max,sve=off,sme=off,pauth=off
+tiles='Conv.RoundsItsFactorsOnArm:Conv.PackedProduct*:IntegerConv.*'
+
+ninja -C "$build" -j"$JOBS" cpu_test
+for cpu in $plain $middle $newest; do
+  echo "The tiles on $cpu"
+  qemu-aarch64 -cpu "$cpu" "$build/tests/cpu_test" --gtest_brief --gtest_filter="$tiles"
+done
+[ "$1" = all ] || exit 0
+
+tests="engine_test import_test model_test quantize_test vision_test repository_test server_test cli_test"
+# shellcheck disable=SC2086  # One word a test.
+ninja -C "$build" -j"$JOBS" inferry-server inferry run_many $tests
+status=0
+export QEMU_CPU=$middle
+ctest --test-dir "$build" -j"$JOBS" --output-on-failure --no-tests=error \
+  -R "^(cpu_test|$(echo "$tests" | tr ' ' '|'))$" || status=1
+
+# The Python tests start these in place of the programs.
+for program in bin/inferry-server bin/inferry tests/run_many; do
+  install -D /dev/stdin "$build/emulated/$program" <<END
+#!/bin/sh
+exec qemu-aarch64 "$build/$program" "\$@"
+END
+done
+python_tests() {
+  INFERRY_BIN_DIR=$build/emulated/bin .venv/bin/python -m pytest --numprocesses "$JOBS" "$@" || status=1
+}
+python_tests tests/arm64/check_same_integers.py tests/parity/test_node_cases.py \
+  tests/parity/test_public_models.py tests/tflite/test_tflite_public_models.py
+echo "A known answer through gRPC, with pages of 64 KiB"
+export QEMU_PAGESIZE=65536
+python_tests tests/e2e/test_known_answers.py -k 'test_yolox and chelsea or ultraface'
+exit $status
