@@ -24,7 +24,7 @@ VENV_PYTHON := .venv/bin/python
 # With paths relative to the checkout, every checkout shares one compiler cache.
 export CCACHE_BASEDIR := $(CURDIR)
 
-.PHONY: help build test test-tools java check-deploy sanitize fuzz random-graphs tokenizer-parity bench-text bench-pipelines bench-startup bench-growth lint format demo example screenshot torch bench bench-scaling bench-int8 bench-tflite bench-trees bench-mxnet bench-serving bench-overload soak arm64 test-arm64 test-arm64-quick bench-arm64 gpu-bundle package package-check image stubs clean configure
+.PHONY: help build test test-tools java check-deploy sanitize fuzz random-graphs tokenizer-parity bench-text bench-pipelines bench-startup bench-growth lint format demo example screenshot torch bench bench-scaling bench-int8 bench-tflite bench-trees bench-mxnet bench-serving bench-overload soak arm64 test-arm64 test-arm64-quick bench-arm64 gpu-bundle lint-arm64 package package-arm64 package-check image stubs clean configure
 # Ninja, pip and apt each take the whole machine or a lock.
 .NOTPARALLEL:
 
@@ -67,6 +67,11 @@ lint: configure $(VENV) ## Check format, style and types; PATHS=... narrows it
 	@$(INSTALL) lint
 	$(NINJA) $$(ninja -C build -t targets all | grep -o '^generated/.*\(\.pb\|_generated\)\.h')
 	$(VENV_PYTHON) -m scripts.lint --jobs $(JOBS) $(PATHS)
+
+lint-arm64: build/arm64/build.ninja ## Check the code that only Arm compiles
+	@$(INSTALL) lint
+	clang-tidy-22 --quiet engine/backends/cpu/neon/*.cc engine/backends/cpu/instruction_sets.cc -- \
+	  -std=c++20 -I. --target=aarch64-linux-gnu -idirafter $(dir $(SYSROOT))usr/include
 
 format: $(VENV) ## Format the C++, Java and Python code in place
 	@$(INSTALL) lint
@@ -142,7 +147,7 @@ soak: build $(VENV) ## Check every answer through 20 minutes of unruly traffic; 
 arm64: build/arm64/build.ninja ## Cross-build both programs for 64-bit Arm into build/arm64/bin
 	ninja -C build/arm64 -j$(JOBS) inferry-server inferry
 
-test-arm64: build build/arm64/build.ninja $(VENV) ## Run the tests on emulated Arm processors
+test-arm64: build package-arm64 $(VENV) ## Run the tests on emulated Arm processors
 	JOBS=$(JOBS) scripts/test_arm64.sh all
 
 test-arm64-quick: build/arm64/build.ninja ## Only those of Arm's own kernels
@@ -154,7 +159,7 @@ bench-arm64: build/arm64/build.ninja $(VENV) ## Estimate the rate of Arm's inner
 	$(VENV_PYTHON) -m scripts.arm_loops
 
 gpu-bundle: configure ## Pack the CUDA tests and benchmark for a GPU host; needs the CUDA toolkit
-	$(NINJA) inferry inferry_cuda inferry_opencl cuda_driver_test gpu_test
+	$(NINJA) inferry inferry-server inferry_cuda inferry_opencl cuda_driver_test gpu_test
 	scripts/gpu_bundle.sh build
 
 package: configure $(VENV) ## Build the Debian packages and the Python wheel into build/package
@@ -164,6 +169,11 @@ package: configure $(VENV) ## Build the Debian packages and the Python wheel int
 	cpack --config build/CPackConfig.cmake -B build/package
 	rm -r build/package/_CPack_Packages
 	$(VENV_PYTHON) -m pip wheel --quiet --no-deps --no-build-isolation -w build/package clients/python
+
+package-arm64: build/arm64/build.ninja ## Cross-build the Debian packages into build/arm64/package
+	@$(INSTALL) package
+	ninja -C build/arm64 -j$(JOBS) inferry_installables
+	scripts/package_arm64.sh
 
 package-check: package ## Install those in a clean Debian root and use them; needs root or sudo
 	@$(INSTALL) package-check

@@ -8,7 +8,7 @@ cd "$(dirname "$0")/.."
 
 readonly name=inferry-gpu
 readonly max_bytes=50000000
-readonly programs=("$build/bin/inferry" "$build/tests/cuda_driver_test" "$build/tests/gpu_test")
+readonly programs=("$build"/bin/inferry{,-server} "$build/tests/cuda_driver_test" "$build/tests/gpu_test")
 readonly plug_ins=("$build/bin/inferry-cuda.so" "$build/bin/inferry-opencl.so")
 readonly nvidia='^lib(cuda|cudnn|cublasLt|nvrtc)[.]so'
 # NVIDIA's libraries load these too, and all of glibc must be of one version.
@@ -39,7 +39,7 @@ for program in "${programs[@]}"; do
 done
 cp deploy/gpu-bundle/run.sh LICENSE "$bundle"
 cp docs/cuda.md "$bundle/README.md"
-cp tests/bench/{gpu,checkpoints,torch_peer}.py "$bundle/tests/bench"
+cp tests/bench/{gpu,gpu_serving,checkpoints,torch_peer}.py "$bundle/tests/bench"
 # Without these, an installed package called `tests` would come first.
 touch "$bundle"/tests/{,bench/}__init__.py
 

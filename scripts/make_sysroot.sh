@@ -2,6 +2,7 @@
 # Usage: make_sysroot.sh FOLDER ARCHITECTURE PACKAGE...
 # Unpacks another architecture's Debian packages under FOLDER, with all that they
 # depend on. It needs no root, and leaves this machine's packages as they are.
+# FOLDER/library-owners lists each shared library with its package.
 set -eu
 
 mkdir -p "$1/apt/lists/partial" "$1/apt/archives/partial"
@@ -24,8 +25,10 @@ apt_get install --download-only --no-install-recommends "$@"
 mkdir -p "$folder/usr/lib"
 ln -sfn usr/lib "$folder/lib"
 for package in "$folder"/apt/archives/*.deb; do
-  dpkg-deb --fsys-tarfile "$package" | tar -x --keep-directory-symlink -C "$folder"
-done
+  owner=$(dpkg-deb --show --showformat '${Package} (>= ${Version})' "$package")
+  dpkg-deb --fsys-tarfile "$package" | tar -xv --keep-directory-symlink -C "$folder" |
+    awk -F / -v owner="$owner" '$NF ~ /[.]so[.]/ { print $NF, owner }'
+done >"$folder/library-owners"
 rm -r "$folder/apt"
 
 # A link to an absolute path would lead to this machine's own file.

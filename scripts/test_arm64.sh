@@ -18,19 +18,24 @@ done
 
 tests="engine_test import_test model_test quantize_test vision_test repository_test server_test cli_test"
 # shellcheck disable=SC2086  # One word a test.
-ninja -C "$build" -j"$JOBS" inferry-server inferry run_many $tests
+ninja -C "$build" -j"$JOBS" run_many $tests
 status=0
 export QEMU_CPU=$middle
 ctest --test-dir "$build" -j"$JOBS" --output-on-failure --no-tests=error \
   -R "^(cpu_test|$(echo "$tests" | tr ' ' '|'))$" || status=1
 
-# The Python tests start these in place of the programs.
-for program in bin/inferry-server bin/inferry tests/run_many; do
-  install -D /dev/stdin "$build/emulated/$program" <<END
+# The Python tests start these, and so test the programs of the Debian package.
+rm -rf "$build/emulated"
+dpkg-deb --extract "$build"/package/inferry_*.deb "$build/emulated"
+emulate() {
+  install -D /dev/stdin "$build/emulated/$1" <<END
 #!/bin/sh
-exec qemu-aarch64 "$build/$program" "\$@"
+exec qemu-aarch64 "$2" "\$@"
 END
-done
+}
+emulate bin/inferry-server "$build/emulated/usr/bin/inferry-server"
+emulate bin/inferry "$build/emulated/usr/bin/inferry"
+emulate tests/run_many "$build/tests/run_many"
 python_tests() {
   INFERRY_BIN_DIR=$build/emulated/bin .venv/bin/python -m pytest --numprocesses "$JOBS" "$@" || status=1
 }

@@ -14,13 +14,16 @@ concurrency:
 
 jobs:
   check:
-    name: Debian ${{ matrix.debian }}
-    runs-on: ubuntu-latest
+    name: Debian ${{ matrix.debian }} on ${{ matrix.machine }}
+    runs-on: ${{ matrix.machine }}
     timeout-minutes: 90
     strategy:
       fail-fast: false
       matrix:
         debian: [12, 13]
+        machine: [ubuntu-latest]
+        include:
+          - { debian: 13, machine: ubuntu-24.04-arm }
     container:
       image: debian:${{ matrix.debian }}
       # Reaps the processes that tests leave to it.
@@ -52,8 +55,8 @@ jobs:
             /cache/ccache
             /cache/huggingface/hub
             /cache/inferry/clang-tidy
-          key: debian-${{ matrix.debian }}-${{ github.run_id }}-${{ github.run_attempt }}
-          restore-keys: debian-${{ matrix.debian }}-
+          key: debian-${{ matrix.debian }}-${{ runner.arch }}-${{ github.run_id }}-${{ github.run_attempt }}
+          restore-keys: debian-${{ matrix.debian }}-${{ runner.arch }}-
 
       - run: .ci/run
 

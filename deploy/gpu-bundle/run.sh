@@ -1,15 +1,16 @@
 #!/bin/sh
-# Usage: run.sh [all | tests | bench] [BENCHMARK_OPTION...]
-# Runs the CUDA tests and the benchmark on cuda:0. A part that fails does not
-# stop the others. PYTHON names the interpreter that has PyTorch.
+# Usage: run.sh [all | tests | driver | kernels | served | bench] [OPTION...]
+# Runs the tests and the benchmarks on cuda:0. A part that fails does not stop
+# the others. The options go to the one part that is named, or with `all` to
+# `bench`. PYTHON names the interpreter that has PyTorch.
 set -u
 cd "$(dirname "$0")" || exit
 
 what=all
 case ${1:-} in
-  all | tests | bench) what=$1 && shift ;;
+  all | tests | driver | kernels | served | bench) what=$1 && shift ;;
   '' | -*) ;;
-  *) echo "Usage: $0 [all | tests | bench] [BENCHMARK_OPTION...]" >&2 && exit 2 ;;
+  *) echo "Usage: $0 [all | tests | driver | kernels | served | bench] [OPTION...]" >&2 && exit 2 ;;
 esac
 
 failed=
@@ -20,17 +21,29 @@ part() {
   "$@" || failed="$failed, $title"
 }
 
-if [ "$what" != bench ]; then
-  export INFERRY_REQUIRE_GPU=1 INFERRY_TEST_CONTEXT=cuda:0
+wants() {
+  for name in all "$@"; do [ "$what" = "$name" ] && return; done
+  return 1
+}
+
+export INFERRY_REQUIRE_GPU=1 INFERRY_TEST_CONTEXT=cuda:0
+if wants tests driver; then
   # Without the device, every test would fail in the same words.
   bin/cuda_driver_test --gtest_brief=1 --gtest_filter=DeviceTest.IsAsListed || exit
   # A fault in a kernel breaks the whole process, so each suite has its own.
   for suite in DeviceTest StreamTest ProductTest ConvolutionTest AttentionTest; do
     part $suite bin/cuda_driver_test --gtest_brief=1 --gtest_filter="$suite.*"
   done
+fi
+if wants tests kernels; then
   part gpu_test bin/gpu_test --gtest_brief=1
 fi
-if [ "$what" != tests ]; then
+serve() { part served "${PYTHON:-python3}" -m tests.bench.gpu_serving --server bin/inferry-server "$@"; }
+case $what in
+  all) serve ;;
+  served) serve "$@" ;;
+esac
+if wants bench; then
   part benchmark "${PYTHON:-python3}" -m tests.bench.gpu --inferry bin/inferry "$@"
 fi
 

@@ -1,4 +1,4 @@
-// What the tiles of Arm's products share. Only for aarch64.
+// What the tiles of Arm's products share. It is empty on other processors.
 //
 // Instructions past Armv8.0 are written in assembly, so that one template
 // serves processors with and without them. Loads and multiplications are
@@ -6,6 +6,8 @@
 
 #ifndef ENGINE_BACKENDS_CPU_NEON_TILE_H_
 #define ENGINE_BACKENDS_CPU_NEON_TILE_H_
+
+#ifdef __aarch64__
 
 #include <arm_neon.h>
 
@@ -143,5 +145,7 @@ void ForEachTile(int64_t rows, int64_t vectors, const Tile& tile) {
 }
 
 }  // namespace inferry::cpu::neon
+
+#endif  // __aarch64__
 
 #endif  // ENGINE_BACKENDS_CPU_NEON_TILE_H_

@@ -2,11 +2,8 @@
 #include <array>
 #include <utility>
 
-#include "engine/backends/cpu/simd/products.h"
-
-#ifdef __aarch64__
 #include "engine/backends/cpu/neon/tile.h"
-#endif
+#include "engine/backends/cpu/simd/products.h"
 
 // clang-format off
 #undef HWY_TARGET_INCLUDE

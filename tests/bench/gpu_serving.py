@@ -1,0 +1,130 @@
+"""Starts a server on a GPU with empty caches, and loads it. Every answer must be near the CPU's.
+
+It needs only NumPy, and calls the Open Inference Protocol over loopback HTTP.
+"""
+
+import argparse
+import contextlib
+import http.client
+import json
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+
+from tests.bench import checkpoints
+
+# The relative L2 error of one picture's logits.
+TOLERANCES = {"f32": 1e-4, "tf32": 1e-2, "f16": 1e-2, "bf16": 6e-2}
+PICTURES = 8
+PATIENCE_SECONDS = 300
+
+
+@contextlib.contextmanager
+def serving(program, folder, *flags):
+    """Gives the HTTP address."""
+    ports = [f"--{name}-port=0" for name in ("grpc", "http", "metrics")]
+    command = [program, folder / "model", "--cache-dir=none", *ports, *flags]
+    settings = os.environ | {"INFERRY_KERNEL_CACHE": str(folder / "kernels")}
+    log, deadline = folder / "log", time.monotonic() + PATIENCE_SECONDS
+    with log.open("w") as file, subprocess.Popen(command, stderr=file, env=settings) as server:
+        try:
+            while not (ready := re.search(r"ready: .* HTTP on (\S+),", log.read_text())):
+                if server.poll() is not None or time.monotonic() > deadline:
+                    sys.exit(f"The server did not start:\n{log.read_text()}")
+                time.sleep(0.01)
+            yield ready[1]
+        finally:
+            server.terminate()
+
+
+def connect(address):
+    return contextlib.closing(http.client.HTTPConnection(address, timeout=PATIENCE_SECONDS))
+
+
+def logits(connection, picture):
+    port = {"name": "pixel_values", "datatype": "FP32", "shape": [1, *picture.shape]}
+    port["parameters"] = {"binary_data_size": picture.nbytes}
+    head = json.dumps({"inputs": [port], "parameters": {"binary_data_output": True}}).encode()
+    length = "Inference-Header-Content-Length"
+    connection.request(
+        "POST", "/v2/models/model/infer", head + picture.tobytes(), {length: len(head)}
+    )
+    reply = connection.getresponse()
+    body = reply.read()
+    if reply.status != 200:
+        sys.exit(f"The server answers {reply.status}: {body.decode()}")
+    return np.frombuffer(body[int(reply.headers[length]) :], np.float32)
+
+
+def traffic(address, pictures, expected, options):
+    """Each call's seconds and error."""
+    end = time.monotonic() + options.seconds
+
+    def client(first):
+        calls = []
+        with connect(address) as connection:
+            while (start := time.monotonic()) < end:
+                i = (first + len(calls)) % len(pictures)
+                error = np.linalg.norm(logits(connection, pictures[i]) - expected[i])
+                calls.append((time.monotonic() - start, error / np.linalg.norm(expected[i])))
+        return calls
+
+    with ThreadPoolExecutor(options.clients) as pool:
+        return np.concatenate(
+            [calls for calls in pool.map(client, range(options.clients)) if calls]
+        ).T
+
+
+def measure(name, folder, options):
+    """Whether every answer was right."""
+    checkpoints.CHECKPOINTS[name]().save(folder / "model")
+    pictures = checkpoints.pictures(PICTURES)
+    with serving(options.server, folder) as address, connect(address) as connection:
+        expected = [logits(connection, picture) for picture in pictures]
+    flags = ["--context", options.context, "--precision", options.precision]
+    start, is_right = time.monotonic(), True
+    with serving(
+        options.server, folder, *flags, f"--max-queue-ms={1000 * PATIENCE_SECONDS}"
+    ) as address:
+        print(f"{name}: ready after {time.monotonic() - start:.1f} s", flush=True)
+        for title in ("from the cold start", "after a pause for tuning"):
+            start = time.monotonic()
+            seconds, errors = traffic(address, pictures, expected, options)
+            median, p99 = 1e3 * np.percentile(seconds, [50, 99])
+            print(
+                f"  {title}: {len(seconds) / (time.monotonic() - start):.1f} a second, "
+                f"median {median:.1f} ms, p99 {p99:.1f} ms, largest error {errors.max():.1e}",
+                flush=True,
+            )
+            is_right &= bool(errors.max() <= TOLERANCES[options.precision])
+            time.sleep(options.seconds if title.startswith("from") else 0)
+    return is_right
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    networks = list(checkpoints.CHECKPOINTS)
+    parser.add_argument("--server", default="build/bin/inferry-server", help="the program")
+    parser.add_argument("--context", default="cuda:0")
+    parser.add_argument("--networks", nargs="+", choices=networks, default=networks)
+    parser.add_argument("--precision", choices=TOLERANCES, default="f16")
+    parser.add_argument("--clients", type=int, default=32)
+    parser.add_argument("--seconds", type=float, default=20, help="of each turn, and between them")
+    options = parser.parse_args()
+    wrong = []
+    for name in options.networks:
+        with tempfile.TemporaryDirectory() as folder:
+            if not measure(name, Path(folder), options):
+                wrong.append(name)
+    return f"These differ from the CPU: {', '.join(wrong)}" if wrong else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
