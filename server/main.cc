@@ -11,6 +11,7 @@
 #include "absl/strings/str_split.h"
 #include "absl/synchronization/mutex.h"
 #include "engine/base/status.h"
+#include "engine/parallel/cpu_budget.h"
 #include "server/base/alarm.h"
 #include "server/base/heap.h"
 #include "server/base/log.h"
@@ -39,6 +40,7 @@ void GuardStandardStreams() {
 absl::Status ServeUntilStopped(const ServerOptions& options) {
   ExitOnStopSignal();
   ReturnLargeBlocksToTheSystem();
+  KeepHeapsFew(CpuBudget());
   SetLogFormat(options.log_format);
   CaptureLibraryLogs();
   if (!options.variables.empty())

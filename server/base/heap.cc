@@ -27,6 +27,10 @@ void ReturnLargeBlocksToTheSystem() {
   mallopt(M_TRIM_THRESHOLD, kTrimFromBytes);
 }
 
+// glibc would make eight for each core of the machine, whatever the quota. Each
+// slowly grows to the most that its threads have ever held at once.
+void KeepHeapsFew(int cores) { mallopt(M_ARENA_MAX, 2 * cores); }
+
 // Only a free that leaves the end past the limit trims it. The blocks are never
 // touched, and the one that is freed last joins all the others to that end.
 void TrimOwnHeap() {

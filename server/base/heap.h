@@ -6,8 +6,9 @@
 
 namespace inferry {
 
-// Call it once, before there are threads.
+// Call these two once, before there are threads.
 void ReturnLargeBlocksToTheSystem();
+void KeepHeapsFew(int cores);
 
 // Returns the free end of the calling thread's heap, which malloc_trim does for
 // the main thread alone. Thread-safe.
