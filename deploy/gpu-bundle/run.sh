@@ -1,7 +1,8 @@
 #!/bin/sh
 # Usage: run.sh [all | tests | driver | kernels | served | bench] [OPTION...]
-# Runs the tests and the benchmarks on cuda:0. A part that fails does not stop
-# the others. The options go to the one part that is named, or with `all` to
+# Runs the tests and the benchmarks on cuda:0. A part that fails, or that takes
+# ten minutes, does not stop the others.
+# The options go to the one part that is named, or with `all` to
 # `bench`. PYTHON names the interpreter that has PyTorch.
 set -u
 cd "$(dirname "$0")" || exit
@@ -18,7 +19,7 @@ part() {
   printf '\n== %s\n' "$1"
   title=$1
   shift
-  "$@" || failed="$failed, $title"
+  timeout 590 "$@" || failed="$failed, $title"
 }
 
 wants() {
@@ -43,8 +44,12 @@ case $what in
   all) serve ;;
   served) serve "$@" ;;
 esac
+bench() { part "benchmark $*" "${PYTHON:-python3}" -m tests.bench.gpu --inferry bin/inferry "$@"; }
 if wants bench; then
-  part benchmark "${PYTHON:-python3}" -m tests.bench.gpu --inferry bin/inferry "$@"
+  case " $* " in
+    *" --networks"*) bench "$@" ;;
+    *) for network in resnet-50 vit-b-16 minilm; do bench --networks $network "$@"; done ;;
+  esac
 fi
 
 if [ -n "$failed" ]; then

@@ -126,6 +126,13 @@ size_t Ledger::KeptWeights(const Claim& claim) const {
 }
 
 // Whether idle models will go to make room.
+bool Ledger::EvictFrom(const std::string& device, size_t bytes,
+                       bool is_for_load, Clock::duration waited) {
+  WeightKeeper* const keeper = keeper_;
+  return keeper != nullptr && waited < max_wait() &&
+         keeper->EvictFrom(device, bytes, is_for_load, waited);
+}
+
 bool Ledger::EvictFor(const Claim& claim, Clock::duration waited) {
   WeightKeeper* const keeper = keeper_;
   if (keeper == nullptr || keeper->SpareBytes(claim.is_for_load) == 0)

@@ -12,6 +12,7 @@
 #include <functional>
 #include <mutex>
 #include <optional>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -66,6 +67,9 @@ class WeightKeeper {
   // does.
   virtual bool Evict(size_t bytes, bool is_for_load,
                      WaitingLine::Duration waited) = 0;
+  // The same for the memory of the device with this context's name.
+  virtual bool EvictFrom(const std::string& device, size_t bytes,
+                         bool is_for_load, WaitingLine::Duration waited) = 0;
 
  protected:
   ~WeightKeeper() = default;
@@ -159,6 +163,9 @@ class Ledger {
   // Work that lacks room then waits for idle models to go. Null ends that, once
   // no other thread uses the ledger.
   void SetKeeper(WeightKeeper* keeper) { keeper_ = keeper; }
+  // As WeightKeeper::EvictFrom, but false once the work has waited its longest.
+  bool EvictFrom(const std::string& device, size_t bytes, bool is_for_load,
+                 WaitingLine::Duration waited);
 
   // Call it a few times a second. It measures, and gives idle arenas, idle
   // scratch and the freed heap back to the system. From one thread at a time.

@@ -130,6 +130,13 @@ std::shared_ptr<std::byte> Holding(Reservation reservation,
           start};
 }
 
+bool EvictFromDevice(const std::string& device, size_t bytes,
+                     WaitingLine::Duration waited) {
+  const bool is_for_load = MemoryScope::ClaimFor(kWeights, bytes).is_for_load;
+  const OutsideScopes outside;
+  return Ledger::Get().EvictFrom(device, bytes, is_for_load, waited);
+}
+
 absl::Status CheckCouldFit(MemoryKind kind, size_t bytes) {
   const Ledger::Claim claim = MemoryScope::ClaimFor(kind, bytes);
   const OutsideScopes outside;

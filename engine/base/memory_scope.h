@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <memory>
 #include <mutex>
+#include <string>
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
@@ -93,6 +94,10 @@ std::shared_ptr<std::byte> Holding(Reservation reservation,
 // answer does not depend on what else is running, so a load may go by it.
 absl::Status CheckCouldFit(MemoryKind kind, size_t bytes);
 
+// As Ledger::EvictFrom, for the calling thread's work.
+bool EvictFromDevice(const std::string& device, size_t bytes,
+                     WaitingLine::Duration waited);
+
 // Work of the calling thread that gives its memory back when it ends, so that
 // others may wait for it. Scopes nest. With no limit they do nothing.
 class MemoryScope {
@@ -121,6 +126,8 @@ class MemoryScope {
   friend absl::StatusOr<Reservation> ReserveMemory(MemoryKind, size_t, size_t);
   friend absl::StatusOr<Reservation> ReserveTensor(size_t);
   friend absl::Status CheckCouldFit(MemoryKind, size_t);
+  friend bool EvictFromDevice(const std::string&, size_t,
+                              WaitingLine::Duration);
 
   explicit MemoryScope(bool is_prepaid);
   ~MemoryScope();

@@ -7,6 +7,7 @@
 #include "engine/backends/cpu/cpu_backend.h"
 #include "engine/base/status.h"
 #include "engine/runtime/context.h"
+#include "engine/vision/preprocess.h"
 #include "engine/weights/cache_entry.h"
 
 namespace inferry {
@@ -20,16 +21,35 @@ NetworkOptions OptionsFor(const Model& model, const VisionModel& vision,
       .example_inputs = model.text ? text.ExampleInputs(kExampleTokens)
                                    : vision.ExampleInputs(),
       .example_sizes_are_fixed = model.image && model.image->width > 0};
-  // A model that specialises takes a request's own u8 tensor as it is.
-  if (model.image && !model.specialize) {
-    const ImageSpec& image = *model.image;
-    const int channels = image.channel_count();
-    options.byte_input = {image.input,
-                          AxesOf(image.layout).channel,
-                          {image.mean.begin(), image.mean.begin() + channels},
-                          {image.std.begin(), image.std.begin() + channels}};
-  }
+  // A model that specialises is compiled anew for the inputs' own types.
+  if (model.image && !model.specialize)
+    options.pictures = DescribePictureInput(*model.image);
   return options;
+}
+
+// As the audit does for the steps.
+absl::Status CheckDrawing(const VisionModel& vision, const Network& network) {
+  if (!network.takes_records() || !vision.CanTakePictures().ok())
+    return absl::OkStatus();
+  const absl::StatusOr<Tensor> records =
+      vision.DrawTestPattern(/*for_device=*/true);
+  // Settings may refuse a picture of the pattern's size.
+  if (absl::IsInvalidArgument(records.status())) return absl::OkStatus();
+  RETURN_IF_ERROR(records.status());
+  if (records->dtype() != kPictureRecords) return absl::OkStatus();
+  ASSIGN_OR_RETURN(const Tensor drawn, network.DrawPictures(*records));
+  ASSIGN_OR_RETURN(const Tensor expected,
+                   vision.DrawTestPattern(/*for_device=*/false));
+  // Further rows only fill up a fixed batch.
+  const int64_t count =
+      expected.size() / (vision.has_batch_axis() ? expected.shape()[0] : 1);
+  if (std::ranges::equal(drawn.values<float>().first(count),
+                         expected.values<float>().first(count)))
+    return absl::OkStatus();
+  return absl::DataLossError(
+      absl::StrCat(network.context().name(),
+                   " disagrees with the CPU in resizing a picture: use another "
+                   "context, and report this"));
 }
 
 // `entry` may be null, here and below.
@@ -105,6 +125,7 @@ absl::StatusOr<CompiledModel> CompileModel(Model& model,
     CompiledModel::Replica& replica = compiled.replicas.emplace_back();
     ASSIGN_OR_RETURN(replica.network,
                      Network::Create(std::move(graph), *context, own));
+    RETURN_IF_ERROR(CheckDrawing(vision, *replica.network));
     if (const auto warning = replica.network->WarnIfIdleDevice())
       options.warn(*warning);
     if (context->gpu() == nullptr)

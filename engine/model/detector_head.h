@@ -11,6 +11,7 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 #include "engine/model/specs.h"
+#include "engine/tensor/box_filter.h"
 
 namespace inferry {
 
@@ -47,6 +48,9 @@ struct DetectorHead {
   absl::Status (*check_shapes)(const HeadShapes& shapes) = nullptr;
   // Adds one picture's boxes to `reader`. The shapes have been checked.
   void (*decode)(HeadReader& reader) = nullptr;
+  // Set if `decode` needs no box whose scores are all below min_score, but
+  // those that it samples. It need not set that threshold.
+  BoxFilter (*filter)(const DetectorSpec& spec) = nullptr;
 
   // A head whose outputs are no list of boxes has these two instead, and no
   // keys for boxes. The first is called at load, and may add to `spec`.

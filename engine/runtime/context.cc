@@ -103,7 +103,7 @@ DeviceReport Context::ReportDevice() const {
   return {
       .context = name(),
       .description = gpu()->info().name,
-      .lanes = gpu::Gpu::kLanes,
+      .lanes = gpu::kLanes,
       .capacity_bytes = gpu()->info().memory_bytes,
       .weight_bytes = gpu()->weight_bytes(),
       .working_bytes = gpu()->working_bytes(),

@@ -68,6 +68,8 @@ class Execution {
         budget_(budget),
         arena_(context.arenas(), plans.id()) {}
 
+  void Apply(const PlacedFilter& filter) { filter_ = filter; }
+
   // Gives a value to each size of `type` that is a symbol without one.
   void LearnSizes(const Type& type, const Tensor& tensor) {
     for (int axis = 0; axis < type.rank(); ++axis) {
@@ -228,7 +230,8 @@ class Execution {
           true, [&](const Plan::BoundStep& bound, auto, const Tensor& output) {
             return (*hook_)(program, *bound.step, {&output, 1});
           }};
-      return plan.device()->Run(plan, imports, context_.pool(), &watcher);
+      return plan.device()->Run(plan, imports, context_.pool(),
+                                {.watcher = &watcher});
     }
     if (segment.device->awaits_audit) {
       absl::StatusOr<Tensors> exports =
@@ -241,8 +244,11 @@ class Execution {
           timings_->push_back(bound.TimeSince(start));
           return absl::OkStatus();
         }};
-    return plan.device()->Run(plan, imports, context_.pool(),
-                              timings_ != nullptr ? &timer : nullptr);
+    return plan.device()->Run(
+        plan, imports, context_.pool(),
+        {.watcher = timings_ != nullptr ? &timer : nullptr,
+         .filter = filter_.segment == &segment ? std::optional(filter_.filter)
+                                               : std::nullopt});
   }
 
   absl::Status RunClosing(const Program& program, const Step& step,
@@ -409,6 +415,7 @@ class Execution {
   std::vector<StepTiming>* timings_;
   const StepHook* hook_;
   ProbeBudget* const budget_;
+  PlacedFilter filter_;
   ArenaLease arena_;
   SymbolValues symbols_;
   int64_t iterations_ = 0;
@@ -423,10 +430,12 @@ absl::StatusOr<Tensors> Execute(const Program& program,
                                 std::span<const Tensor> inputs,
                                 const Context& context, PlanCache& plans,
                                 int width, std::vector<StepTiming>* timings,
-                                const StepHook* hook, ProbeBudget* budget) {
+                                const StepHook* hook, ProbeBudget* budget,
+                                const BoxFilter* filter) {
   Tensors outputs;
   RETURN_IF_ERROR(MemoryScope::Run([&] {
     Execution execution(context, plans, width, timings, hook, budget);
+    if (filter != nullptr) execution.Apply(PlaceFilter(program, *filter));
     for (size_t i = 0; i < inputs.size(); ++i) {
       execution.LearnSizes(program.types[program.inputs[i].id], inputs[i]);
     }

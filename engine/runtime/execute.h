@@ -11,6 +11,7 @@
 #include "engine/runtime/context.h"
 #include "engine/runtime/plan_cache.h"
 #include "engine/runtime/program.h"
+#include "engine/tensor/box_filter.h"
 
 namespace inferry {
 
@@ -20,17 +21,15 @@ class ProbeBudget;
 using StepHook = std::function<absl::Status(
     const Program& program, const Step& step, std::span<const Tensor> outputs)>;
 
-// `inputs` must fit the program's types, or be bytes where it accepts them.
+// `inputs` must fit the program's types, or be records where it accepts them.
 // Adds each step to `timings` unless that is null. With a `hook`, steps run one
-// at a time, as Network::Observe describes. A `budget` may end the run.
-// Thread-safe.
-absl::StatusOr<std::vector<Tensor>> Execute(const Program& program,
-                                            std::span<const Tensor> inputs,
-                                            const Context& context,
-                                            PlanCache& plans, int width,
-                                            std::vector<StepTiming>* timings,
-                                            const StepHook* hook = nullptr,
-                                            ProbeBudget* budget = nullptr);
+// at a time, as Network::Observe describes. A `budget` may end the run. A
+// device may apply `filter`. Thread-safe.
+absl::StatusOr<std::vector<Tensor>> Execute(
+    const Program& program, std::span<const Tensor> inputs,
+    const Context& context, PlanCache& plans, int width,
+    std::vector<StepTiming>* timings, const StepHook* hook = nullptr,
+    ProbeBudget* budget = nullptr, const BoxFilter* filter = nullptr);
 
 }  // namespace inferry
 

@@ -19,6 +19,7 @@
 #include "engine/passes/passes.h"
 #include "engine/runtime/arena_pool.h"
 #include "engine/runtime/device/device_segment.h"
+#include "engine/runtime/device/pictures.h"
 #include "engine/runtime/execute.h"
 #include "engine/runtime/packed_constants.h"
 #include "engine/runtime/probe_budget.h"
@@ -173,9 +174,9 @@ absl::StatusOr<Program> Network::CompileForDevice(
                            gpu::MakeBackend(gpu, precision).get()));
   RETURN_IF_ERROR(MoveToDevice(program, gpu, precision));
   program.precision = precision;
-  if (options.byte_input && !has_variants() &&
-      AcceptBytes(program, *options.byte_input)) {
-    byte_input_ = options.byte_input->input;
+  if (options.pictures && !has_variants() &&
+      AcceptPictures(program, *options.pictures)) {
+    pictures_ = options.pictures;
   }
   return program;
 }
@@ -240,16 +241,24 @@ absl::StatusOr<std::vector<Tensor>> Network::Probe(
   return Run(inputs, width, nullptr, &budget);
 }
 
-absl::StatusOr<std::vector<Tensor>> Network::RunOnBytes(
-    std::span<const Tensor> inputs, int width) const {
-  if (!byte_input_ || *byte_input_ >= std::ssize(inputs) ||
-      inputs[*byte_input_].dtype() != DType::kU8) {
-    return absl::InternalError("the network takes no such input as u8");
-  }
+absl::StatusOr<std::vector<Tensor>> Network::RunOnPictures(
+    std::span<const Tensor> inputs, int width, const BoxFilter* filter) const {
   std::vector<Tensor> types(inputs.begin(), inputs.end());
-  types[*byte_input_] = {DType::kF32, inputs[*byte_input_].shape(), nullptr};
+  if (pictures_ && pictures_->input < std::ssize(types)) {
+    Tensor& image = types[pictures_->input];
+    if (image.dtype() == kPictureRecords)
+      image = {DType::kF32, image.shape(), nullptr};
+  }
   RETURN_IF_ERROR(CheckInputs(types));
-  return Run(inputs, width, nullptr);
+  return Run(inputs, width, nullptr, nullptr, filter);
+}
+
+absl::StatusOr<Tensor> Network::DrawPictures(const Tensor& records) const {
+  if (!pictures_ || records.dtype() != kPictureRecords)
+    return absl::InternalError("the device takes no such records");
+  return CatchExceptions([&] {
+    return DrawAndFetch(*context_.gpu(), *pictures_, records, context_.pool());
+  });
 }
 
 absl::StatusOr<std::vector<StepTiming>> Network::Profile(
@@ -262,15 +271,15 @@ absl::StatusOr<std::vector<StepTiming>> Network::Profile(
 
 absl::StatusOr<std::vector<Tensor>> Network::Run(
     std::span<const Tensor> inputs, int width, std::vector<StepTiming>* timings,
-    ProbeBudget* budget) const {
+    ProbeBudget* budget, const BoxFilter* filter) const {
   auto outputs = CatchExceptions([&]() -> absl::StatusOr<std::vector<Tensor>> {
     if (!IsCompiledFor(inputs)) {
       ASSIGN_OR_RETURN(const auto variant, variants_->For(inputs));
-      return variant->Run(inputs, width, timings, budget);
+      return variant->Run(inputs, width, timings, budget, filter);
     }
     return Execute(*program_, inputs, context_, *plans_,
                    width <= 0 ? context_.pool().size() : width, timings,
-                   nullptr, budget);
+                   nullptr, budget, filter);
   });
   // A stop gives the control's own error, whatever it became on the way here.
   if (!outputs.ok()) RETURN_IF_ERROR(Checkpoint());
@@ -295,6 +304,11 @@ std::optional<std::string> Network::WarnIfIdleDevice() const {
 MemoryReport Network::memory() const {
   MemoryReport memory = {program_->weight_bytes, plans_->bytes(),
                          context_.arenas().BytesOf(plans_->id())};
+  if (const gpu::Gpu* const gpu = context_.gpu()) {
+    memory.device_weight_bytes[context_.name()] = program_->device_weight_bytes;
+    if (gpu->info().is_gpu)
+      memory.weight_bytes_off_host = program_->device_weight_bytes;
+  }
   if (has_variants()) memory += variants_->memory();
   return memory;
 }

@@ -12,10 +12,11 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "engine/runtime/byte_input.h"
 #include "engine/runtime/report.h"
 #include "engine/tensor/batch_axes.h"
+#include "engine/tensor/box_filter.h"
 #include "engine/tensor/data_desc.h"
+#include "engine/tensor/picture_record.h"
 #include "engine/tensor/precision.h"
 #include "engine/tensor/tensor.h"
 
@@ -47,7 +48,7 @@ struct NetworkOptions {
   bool example_sizes_are_fixed = false;
   // A processor with no instructions for it computes in f32.
   Precision precision = Precision::kF32;
-  std::optional<ByteInput> byte_input;  // For a GPU.
+  std::optional<PictureInput> pictures;  // For a GPU.
   // Needed if the graph was loaded while these were recorded. The network then
   // needs none of the files.
   const ModelSources* sources = nullptr;
@@ -114,11 +115,15 @@ class Network {
       std::span<const Tensor> inputs, int width = 0,
       bool sizes_are_made_up = false) const;
 
-  // Whether the device takes the options' `byte_input`. If so, this runs with
-  // that input as u8, which is a quarter as much to copy.
-  bool takes_bytes() const { return byte_input_.has_value(); }
-  absl::StatusOr<std::vector<Tensor>> RunOnBytes(std::span<const Tensor> inputs,
-                                                 int width = 0) const;
+  // Whether the device takes records for the options' `pictures`.
+  bool takes_records() const { return pictures_.has_value(); }
+  // Runs likewise, where that input may then be records. A device may leave out
+  // the boxes that a `filter` does not keep.
+  absl::StatusOr<std::vector<Tensor>> RunOnPictures(
+      std::span<const Tensor> inputs, int width = 0,
+      const BoxFilter* filter = nullptr) const;
+  // The input that the device makes of `records`.
+  absl::StatusOr<Tensor> DrawPictures(const Tensor& records) const;
 
   // Runs likewise, and gives the steps that did any work, in order.
   absl::StatusOr<std::vector<StepTiming>> Profile(
@@ -149,17 +154,17 @@ class Network {
                                            const NetworkOptions& options);
 
   // Does not check the inputs.
-  absl::StatusOr<std::vector<Tensor>> Run(std::span<const Tensor> inputs,
-                                          int width,
-                                          std::vector<StepTiming>* timings,
-                                          ProbeBudget* budget = nullptr) const;
+  absl::StatusOr<std::vector<Tensor>> Run(
+      std::span<const Tensor> inputs, int width,
+      std::vector<StepTiming>* timings, ProbeBudget* budget = nullptr,
+      const BoxFilter* filter = nullptr) const;
 
   const Context& context_;
   std::vector<DataDesc> inputs_;
   std::vector<DataDesc> outputs_;
   std::optional<BatchAxes> batch_axes_;
   std::string unbatchable_reason_;
-  std::optional<int> byte_input_;
+  std::optional<PictureInput> pictures_;
   std::unique_ptr<Program> program_;
   std::unique_ptr<PlanCache> plans_;
   std::unique_ptr<Variants> variants_;  // Null for most.

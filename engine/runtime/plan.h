@@ -33,6 +33,11 @@ class Plan {
     int64_t pitch = 0;
   };
 
+  struct Export {
+    Place place;
+    Shape shape;
+  };
+
   struct BoundStep {
     StepTiming TimeSince(std::chrono::steady_clock::time_point start) const;
 
@@ -64,6 +69,7 @@ class Plan {
   const std::vector<BoundStep>& steps() const { return steps_; }
   // The tensors that outlive a run, and the exports among them and the imports.
   const std::vector<TensorType>& results() const { return results_; }
+  const std::vector<Export>& exports() const { return exports_; }
   absl::StatusOr<std::vector<Tensor>> AllocateResults() const;
   std::vector<Tensor> Exports(std::span<const Tensor> imports,
                               std::span<const Tensor> results) const;
@@ -83,11 +89,6 @@ class Plan {
 
  private:
   class Planner;
-
-  struct Export {
-    Place place;
-    Shape shape;
-  };
 
   const Tensor& TensorAt(const Place& place, std::span<const Tensor> imports,
                          std::span<const Tensor> results) const;

@@ -70,6 +70,7 @@ struct Program {
   // By value id. Those that the host reads, and that no kernel has taken in.
   std::unordered_map<int, Tensor> constants;
   size_t weight_bytes = 0;
+  size_t device_weight_bytes = 0;  // Of those.
   Precision precision = Precision::kF32;
   // Why it does not compute in the precision that was asked for.
   std::optional<std::string> warning;

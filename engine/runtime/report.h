@@ -5,6 +5,7 @@
 
 #include <chrono>
 #include <cstddef>
+#include <map>
 #include <string>
 
 namespace inferry {
@@ -36,12 +37,18 @@ struct MemoryReport {
     weight_bytes += other.weight_bytes;
     plan_bytes += other.plan_bytes;
     arena_bytes += other.arena_bytes;
+    for (const auto& [context, bytes] : other.device_weight_bytes)
+      device_weight_bytes[context] += bytes;
+    weight_bytes_off_host += other.weight_bytes_off_host;
     return *this;
   }
 
   size_t weight_bytes = 0;  // Packed weights and other constants.
   size_t plan_bytes = 0;    // The plan cache.
   size_t arena_bytes = 0;   // The arenas that its runs have, or had last.
+  // Of the weights, those on each device, by its context's name.
+  std::map<std::string, size_t> device_weight_bytes;
+  size_t weight_bytes_off_host = 0;  // On those with memory of their own.
 };
 
 struct DeviceReport {

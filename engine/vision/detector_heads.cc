@@ -71,15 +71,26 @@ void DecodeScoresBoxes(HeadReader& r) {
   }
 }
 
+// The background's score is high in almost every box.
+BoxFilter FilterByClassScores(const DetectorSpec& spec) {
+  return {.output = spec.scores_output,
+          .first_score = spec.background_class == 0 ? 1 : 0};
+}
+
 constexpr DetectorHead kScoresBoxes = {.name = "scores_boxes",
                                        .outputs = 2,
                                        .box_units = BoxUnits::kNormalized,
                                        .nms_iou = 0.45,
                                        .check_shapes = CheckBoxesAndScores,
-                                       .decode = DecodeScoresBoxes};
+                                       .decode = DecodeScoresBoxes,
+                                       .filter = FilterByClassScores};
 
 absl::Status CheckRowsWithObjectness(const HeadShapes& shapes) {
   return shapes.RequireClassScores(5, "[batch, boxes, 5 + classes]");
+}
+
+BoxFilter FilterByObjectness(const DetectorSpec& spec) {
+  return {.output = spec.boxes_output, .first_score = 4, .scores = 1};
 }
 
 void DecodeYoloV5(HeadReader& r) {
@@ -101,7 +112,8 @@ constexpr DetectorHead kYoloV5 = {.name = "yolov5",
                                   .covers_grid = true,
                                   .is_shaped_like_yolox = true,
                                   .check_shapes = CheckRowsWithObjectness,
-                                  .decode = DecodeYoloV5};
+                                  .decode = DecodeYoloV5,
+                                  .filter = FilterByObjectness};
 
 // A box is a column here, so the search goes class by class.
 void DecodeYoloV8(HeadReader& r) {
@@ -120,6 +132,13 @@ void DecodeYoloV8(HeadReader& r) {
   }
 }
 
+BoxFilter FilterColumns(const DetectorSpec& spec) {
+  return {.output = spec.boxes_output,
+          .has_box_columns = true,
+          .first_score = 4,
+          .other_values = spec.extra_values};
+}
+
 constexpr DetectorHead kYoloV8 = {.name = "yolov8",
                                   .box_order = BoxOrder::kCXCYWH,
                                   .box_units = BoxUnits::kInputPixels,
@@ -132,7 +151,8 @@ constexpr DetectorHead kYoloV8 = {.name = "yolov8",
                                         return shapes.RequireClassScores(
                                             4, "[batch, 4 + classes, boxes]");
                                       },
-                                  .decode = DecodeYoloV8};
+                                  .decode = DecodeYoloV8,
+                                  .filter = FilterColumns};
 
 void DecodeYoloEndToEnd(HeadReader& r) {
   for (size_t i = 0; i < r.count(); ++i) {
@@ -190,7 +210,8 @@ constexpr DetectorHead kYoloX = {.name = "yolox",
                                  .nms_iou = 0.45,
                                  .strides = kUsualStrides,
                                  .check_shapes = CheckRowsWithObjectness,
-                                 .decode = DecodeYoloX};
+                                 .decode = DecodeYoloX,
+                                 .filter = FilterByObjectness};
 
 // The last logit stands for no object.
 void DecodeDetr(HeadReader& r) {

@@ -1,10 +1,10 @@
 #include "engine/vision/head_reader.h"
 
 #include <algorithm>
-#include <bit>
 
 #include "engine/base/status.h"
 #include "engine/model/detector_head.h"
+#include "engine/tensor/box_filter.h"
 #include "engine/tensor/convert.h"
 
 namespace inferry {
@@ -13,8 +13,6 @@ namespace {
 constexpr float kMaxClassId = 1 << 24;
 // A request may ask for fainter boxes, but those are often noise.
 constexpr float kFairlySure = 0.1;
-// About so many rows are checked besides those that make the answer.
-constexpr size_t kSampledRows = 128;
 
 Box ToCorners(const HeadReader::RawBox& box, BoxOrder order) {
   const auto [a, b, c, d] = box;
@@ -89,7 +87,7 @@ absl::Status HeadReader::Load(std::span<const Tensor> outputs,
 absl::StatusOr<std::vector<Candidate>> HeadReader::Read(
     std::span<const Tensor> outputs, const LevelScales& scales, int64_t row) {
   RETURN_IF_ERROR(Load(outputs, scales, row));
-  sample_mask_ = std::bit_ceil(count_ / kSampledRows) - 1;
+  sample_mask_ = BoxFilter::SampleMask(count_);
   spec_.head->decode(*this);
   RETURN_IF_ERROR(status_);
   RETURN_IF_ERROR(spread_.Check());

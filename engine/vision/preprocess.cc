@@ -20,13 +20,21 @@ namespace {
 
 constexpr int64_t kPixelValues = 256;
 
+float NormalizedLevel(const ImageSpec& spec, int channel, int raw) {
+  return (static_cast<float>(raw) - spec.mean[channel]) / spec.std[channel];
+}
+
+// Whether it is padded after normalising, with a value that no pixel has.
+bool PadsWithZeros(const ImageSpec& spec) {
+  return spec.resize == ResizeMode::kTextLine;
+}
+
 // The input's value for each channel and pixel value.
 absl::StatusOr<Tensor> ValueTable(const ImageSpec& spec, DType dtype) {
   std::vector<float> values;
   for (int c = 0; c < spec.channel_count(); ++c) {
     for (int raw = 0; raw < kPixelValues; ++raw) {
-      const float value =
-          (static_cast<float>(raw) - spec.mean[c]) / spec.std[c];
+      const float value = NormalizedLevel(spec, c, raw);
       values.push_back(IsFloat(dtype) ? value
                                       : std::round(value / spec.levels.scale) +
                                             spec.levels.zero);
@@ -132,22 +140,40 @@ absl::Status PadAround(Rect covered, Size input, InputWriter& writer) {
 
 }  // namespace
 
+Resampling ResamplingFor(const RowFormat& format, const ImageSpec& spec,
+                         const Geometry& geometry) {
+  const Rect covered = geometry.Covered();
+  return Resampling::Of(
+      format, geometry.resized,
+      {covered.left - geometry.left, covered.top - geometry.top, covered.size},
+      spec.filter);
+}
+
+PictureInput DescribePictureInput(const ImageSpec& spec) {
+  const ImageAxes axes = AxesOf(spec.layout);
+  PictureInput input = {spec.input, axes.channel, axes.height, axes.width,
+                        spec.channels == Channels::kBGR};
+  for (int c = 0; c < spec.channel_count(); ++c) {
+    for (int raw = 0; raw < kPixelValues; ++raw)
+      input.values.push_back(NormalizedLevel(spec, c, raw));
+    input.values.push_back(
+        PadsWithZeros(spec) ? 0 : NormalizedLevel(spec, c, spec.pad));
+  }
+  return input;
+}
+
 absl::Status WritePicture(PixelRowSource rows, const RowFormat& format,
                           const ImageSpec& spec, const Geometry& geometry,
                           Tensor& pixels) {
   const Rect covered = geometry.Covered();
-  Resizer resizer(
-      format, geometry.resized,
-      {covered.left - geometry.left, covered.top - geometry.top, covered.size},
-      spec.filter, spec.channel_count());
+  Resizer resizer(ResamplingFor(format, spec, geometry), spec.channel_count());
   InputWriter::RawPixels raw = {};
   for (int c = 0; c < spec.channel_count(); ++c) {
     raw[c] = resizer.plane(spec.channels == Channels::kBGR ? 2 - c : c);
   }
   ASSIGN_OR_RETURN(Tensor table, ValueTable(spec, pixels.dtype()));
   InputWriter writer(spec, geometry.input, std::move(table), pixels);
-  if (spec.resize == ResizeMode::kTextLine && IsFloat(pixels.dtype())) {
-    // It is padded after normalising, with a value that no pixel has.
+  if (PadsWithZeros(spec) && IsFloat(pixels.dtype())) {
     std::memset(pixels.mutable_bytes(), 0, pixels.byte_size());
   } else {
     RETURN_IF_ERROR(PadAround(covered, geometry.input, writer));
@@ -165,15 +191,6 @@ absl::Status WritePicture(PixelRowSource rows, const RowFormat& format,
     }
     return pacer.Spend(format.size().width);
   });
-}
-
-absl::Status WritePicture(const Picture& rgb, const ImageSpec& spec,
-                          const Geometry& geometry, Tensor& pixels) {
-  const auto rows = [&](PixelRowSink sink) -> absl::Status {
-    for (int y = 0; y < rgb.size.height; ++y) RETURN_IF_ERROR(sink(rgb.row(y)));
-    return absl::OkStatus();
-  };
-  return WritePicture(rows, {rgb.size}, spec, geometry, pixels);
 }
 
 void WritePixelMask(const Geometry& geometry, Tensor& tensor) {

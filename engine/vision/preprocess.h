@@ -6,9 +6,11 @@
 
 #include "absl/status/status.h"
 #include "engine/model/specs.h"
+#include "engine/tensor/picture_record.h"
 #include "engine/tensor/tensor.h"
 #include "engine/vision/geometry.h"
 #include "engine/vision/picture.h"
+#include "engine/vision/resize.h"
 
 namespace inferry {
 
@@ -17,8 +19,11 @@ namespace inferry {
 absl::Status WritePicture(PixelRowSource rows, const RowFormat& format,
                           const ImageSpec& spec, const Geometry& geometry,
                           Tensor& pixels);
-absl::Status WritePicture(const Picture& rgb, const ImageSpec& spec,
-                          const Geometry& geometry, Tensor& pixels);
+
+// What that does, for a device to do the same into an f32 input.
+Resampling ResamplingFor(const RowFormat& format, const ImageSpec& spec,
+                         const Geometry& geometry);
+PictureInput DescribePictureInput(const ImageSpec& spec);
 
 // Fills `tensor`, which holds one picture's mask or size.
 void WritePixelMask(const Geometry& geometry, Tensor& tensor);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <span>
+#include <utility>
 
 #include "engine/vision/orientation.h"
 
@@ -54,13 +55,44 @@ Taps TapsAlong(Axis axis, const RowFormat& format, Size size, Rect window,
 
 }  // namespace
 
-Resizer::Resizer(const RowFormat& format, Size size, Rect window, Filter filter,
-                 int channels)
+Resampling Resampling::Of(const RowFormat& format, Size size, Rect window,
+                          Filter filter) {
+  return {.as_opencv = filter == Filter::kPlainBilinear,
+          .down_first = ResamplesDownFirst(format, size, filter),
+          .across = TapsAlong(Axis::kAcross, format, size, window, filter),
+          .down = TapsAlong(Axis::kDown, format, size, window, filter)};
+}
+
+Resampling Resampling::Identity(Size size) {
+  return Of({size}, size, {0, 0, size}, Filter::kNearest);
+}
+
+const Rounding& Resampling::first_rounding() const {
+  return as_opencv ? kOpenCvAcross : kPillowRounding;
+}
+
+const Rounding& Resampling::second_rounding() const {
+  return as_opencv ? kOpenCvDown : kPillowRounding;
+}
+
+void CopyPixels(const uint8_t* rgb, int64_t count, int channels, uint8_t* to) {
+  if (channels == 3) {
+    std::copy_n(rgb, 3 * count, to);
+    return;
+  }
+  for (uint8_t& luma : std::span(to, count)) {
+    luma = static_cast<uint8_t>(
+        (19595 * rgb[0] + 38470 * rgb[1] + 7471 * rgb[2] + (1 << 15)) >> 16);
+    rgb += 3;
+  }
+}
+
+Resizer::Resizer(Resampling resampling, int channels)
     : channels_(channels),
-      as_opencv_(filter == Filter::kPlainBilinear),
-      down_first_(ResamplesDownFirst(format, size, filter)),
-      across_(TapsAlong(Axis::kAcross, format, size, window, filter)),
-      down_(TapsAlong(Axis::kDown, format, size, window, filter)),
+      as_opencv_(resampling.as_opencv),
+      down_first_(resampling.down_first),
+      across_(std::move(resampling.across)),
+      down_(std::move(resampling.down)),
       length_((width() + kPlaneMultiple - 1) / kPlaneMultiple * kPlaneMultiple),
       line_bytes_(int64_t{across_.end(width() - 1) - across_.first(0)} *
                   channels),
@@ -88,17 +120,8 @@ void Resizer::LayOutTaps() {
 }
 
 void Resizer::ReadColumns(const uint8_t* rgb, uint8_t* line) const {
-  const uint8_t* pixel = rgb + int64_t{3} * across_.first(0);
-  if (channels_ == 3) {
-    std::copy_n(pixel, line_bytes_, line);
-    return;
-  }
-  for (uint8_t& luma : std::span(line, line_bytes_)) {
-    luma = static_cast<uint8_t>(
-        (19595 * pixel[0] + 38470 * pixel[1] + 7471 * pixel[2] + (1 << 15)) >>
-        16);
-    pixel += 3;
-  }
+  CopyPixels(rgb + int64_t{3} * across_.first(0), line_bytes_ / channels_,
+             channels_, line);
 }
 
 void Resizer::ResampleLine(const Rounding& rounding, int32_t* planes) const {

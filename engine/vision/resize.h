@@ -15,15 +15,32 @@
 
 namespace inferry {
 
+// How the part `window` of an upright picture, resized to `size`, is made from
+// the rows of its file. A plain value.
+struct Resampling {
+  static Resampling Of(const RowFormat& format, Size size, Rect window,
+                       Filter filter);
+  // Leaves rows of this size as they are.
+  static Resampling Identity(Size size);
+
+  const Rounding& first_rounding() const;
+  const Rounding& second_rounding() const;
+
+  bool as_opencv = false;
+  bool down_first = false;
+  Taps across;
+  Taps down;
+};
+
+// Copies `count` pixels. With one channel, they become ITU-R 601 luma.
+void CopyPixels(const uint8_t* rgb, int64_t count, int channels, uint8_t* to);
+
 // Resizes a picture as its rows are decoded, so that the large picture is never
 // stored or turned. The result lies as the file's rows do, with the pixels that
 // turning it upright first would give. Thread-compatible.
 class Resizer {
  public:
-  // For the part `window` of the upright picture resized to `size`. The rest is
-  // never computed. With one channel, the result is ITU-R 601 luma.
-  Resizer(const RowFormat& format, Size size, Rect window, Filter filter,
-          int channels);
+  Resizer(Resampling resampling, int channels);
 
   // Takes the source's next row. Call ComputeRow until it fails, before the
   // next.

@@ -10,6 +10,7 @@
 #include "engine/model/warnings.h"
 #include "engine/vision/orientation.h"
 #include "engine/vision/preprocess.h"
+#include "engine/vision/record_writer.h"
 #include "engine/vision/refusal.h"
 
 namespace inferry {
@@ -17,6 +18,15 @@ namespace {
 
 constexpr Size kExampleSize = {640, 480};
 constexpr uint8_t kMidGray = 128;
+
+Picture GrayPicture(Size size) {
+  return {size, 3, std::vector<uint8_t>(size.area() * 3, kMidGray)};
+}
+
+absl::Status ReadRows(const Picture& rgb, PixelRowSink sink) {
+  for (int y = 0; y < rgb.size.height; ++y) RETURN_IF_ERROR(sink(rgb.row(y)));
+  return absl::OkStatus();
+}
 
 // Each channel rises at its own rate, and starts again: slopes and edges.
 void DrawRamps(Picture& rgb) {
@@ -186,7 +196,7 @@ absl::Status VisionModel::AllocateAuxiliary(Size size, int64_t rows,
 }
 
 absl::StatusOr<std::vector<Tensor>> VisionModel::AllocateInputs(
-    Size size, int64_t rows, bool raw_pixels) const {
+    Size size, int64_t rows, bool for_device) const {
   if (!model_.image) return CanTakePictures();
   const DataDesc& desc = model_.inputs[model_.image->input];
   if (rows < 1 || (rows > 1 && !has_batch_axis())) {
@@ -197,8 +207,17 @@ absl::StatusOr<std::vector<Tensor>> VisionModel::AllocateInputs(
   const auto allocate = all_rows > rows ? Tensor::Zeros : Tensor::Uninitialized;
   std::vector<Tensor> inputs(model_.inputs.size());
   ASSIGN_OR_RETURN(inputs[model_.image->input],
-                   allocate(raw_pixels ? DType::kU8 : desc.dtype,
+                   allocate(for_device && HasRoomForRecord(*model_.image, size)
+                                ? kPictureRecords
+                                : desc.dtype,
                             ImageShape(*model_.image, size, all_rows)));
+  if (Tensor& image = inputs[model_.image->input];
+      image.dtype() != desc.dtype) {
+    // A device must find no stray offsets in a row that is never filled.
+    for (int64_t row = 0; row < rows; ++row)
+      std::memset(image.mutable_bytes() + row * (image.byte_size() / all_rows),
+                  0, sizeof(PictureRecord));
+  }
   RETURN_IF_ERROR(AllocateAuxiliary(size, all_rows, inputs));
   return inputs;
 }
@@ -224,12 +243,11 @@ absl::Status VisionModel::Fill(PixelRowSource rows, const RowFormat& format,
                                const Geometry& geometry, int64_t row,
                                std::span<Tensor> inputs) const {
   if (!model_.image) return CanTakePictures();
-  ImageSpec spec = *model_.image;
+  const ImageSpec& spec = *model_.image;
   const Tensor& all = inputs[spec.input];
-  if (all.dtype() != model_.inputs[spec.input].dtype) {
-    spec.mean = {0, 0, 0};
-    spec.std = {1, 1, 1};
-  }
+  const auto write = all.dtype() == model_.inputs[spec.input].dtype
+                         ? WritePicture
+                         : WritePictureRecord;
   const int64_t count = has_batch_axis() ? all.shape()[0] : 1;
   if (row < 0 || row >= count ||
       all.shape() != ImageShape(spec, geometry.input, count)) {
@@ -240,7 +258,7 @@ absl::Status VisionModel::Fill(PixelRowSource rows, const RowFormat& format,
     FillAuxiliaryRow(model_, geometry, row, inputs);
     if (UprightSize(format.stored, format.orientation) != geometry.picture)
       return absl::InternalError("the picture has not been measured");
-    return WritePicture(rows, format, spec, geometry, pixels);
+    return write(rows, format, spec, geometry, pixels);
   });
   if (!status.ok()) std::memset(pixels.mutable_bytes(), 0, pixels.byte_size());
   return status;
@@ -280,12 +298,29 @@ absl::StatusOr<ReadyInputs> VisionModel::Prepare(Example example) const {
   ReadyInputs ready = {.rows = 1};
   ASSIGN_OR_RETURN(ready.geometry, PlacePicture(spec, size));
   ASSIGN_OR_RETURN(ready.inputs, AllocateInputs(ready.geometry.input, 1));
-  FillAuxiliaryRow(model_, ready.geometry, 0, ready.inputs);
-  Picture picture = {size, 3, std::vector<uint8_t>(size.area() * 3, kMidGray)};
+  Picture picture = GrayPicture(size);
   if (example == Example::kPattern) DrawRamps(picture);
   RETURN_IF_ERROR(
-      WritePicture(picture, spec, ready.geometry, ready.inputs[spec.input]));
+      Fill([&](PixelRowSink sink) { return ReadRows(picture, sink); }, {size},
+           ready.geometry, 0, ready.inputs));
   return ready;
+}
+
+absl::StatusOr<Tensor> VisionModel::DrawTestPattern(bool for_device) const {
+  if (!model_.image) return CanTakePictures();
+  constexpr RowFormat kFormat = {.stored = {45, 61}, .orientation = 6};
+  Picture picture = GrayPicture(kFormat.stored);
+  DrawRamps(picture);
+  ASSIGN_OR_RETURN(
+      const Geometry geometry,
+      PlacePicture(*model_.image,
+                   UprightSize(kFormat.stored, kFormat.orientation)));
+  ASSIGN_OR_RETURN(std::vector<Tensor> inputs,
+                   AllocateInputs(geometry.input, 1, for_device));
+  RETURN_IF_ERROR(
+      Fill([&](PixelRowSink sink) { return ReadRows(picture, sink); }, kFormat,
+           geometry, 0, inputs));
+  return inputs[model_.image->input];
 }
 
 std::vector<Tensor> VisionModel::ExampleInputs() const {

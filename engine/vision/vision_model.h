@@ -11,6 +11,7 @@
 #define ENGINE_VISION_VISION_MODEL_H_
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -20,6 +21,7 @@
 #include "absl/strings/string_view.h"
 #include "engine/base/embedding.h"
 #include "engine/model/model.h"
+#include "engine/tensor/box_filter.h"
 #include "engine/tensor/tensor.h"
 #include "engine/vision/crop.h"
 #include "engine/vision/geometry.h"
@@ -85,9 +87,10 @@ class VisionModel {
   // is `size`. Inputs that are not filled in here are left as Tensor(). Ask for
   // several rows only if the network is batchable and has_batch_axis(). A batch
   // size that the file fixes above 1 is made up with rows of zeros.
-  // `raw_pixels` makes the image u8, which FillRow then leaves unnormalised.
+  // With `for_device`, the image is kPictureRecords unless it is tiny, and
+  // FillRow leaves all but decoding to Network::RunOnPictures.
   absl::StatusOr<std::vector<Tensor>> AllocateInputs(
-      Size size, int64_t rows, bool raw_pixels = false) const;
+      Size size, int64_t rows, bool for_device = false) const;
 
   // Decodes, resizes and normalises a picture into `row` of `inputs`, auxiliary
   // inputs included. `geometry` is what Measure gave for it. Different rows may
@@ -105,6 +108,12 @@ class VisionModel {
 
   // Inputs for one grey picture, for a warm-up. Empty unless all are filled in.
   std::vector<Tensor> ExampleInputs() const;
+
+  // The image input for a made-up picture that must be resized and turned.
+  absl::StatusOr<Tensor> DrawTestPattern(bool for_device) const;
+
+  // What Detect needs of a large output, if that is little.
+  std::optional<BoxFilter> FilterFor(const DetectOptions& options) const;
 
   // The answers for `row` of the network's outputs, best first, but lines of
   // text in reading order. Outputs that do not fit the head, the boxes' units

@@ -6,6 +6,7 @@
 
 #include "engine/base/probabilities.h"
 #include "engine/base/status.h"
+#include "engine/model/detector_head.h"
 #include "engine/vision/heads.h"
 #include "engine/vision/refusal.h"
 #include "engine/vision/vision_model.h"
@@ -52,6 +53,18 @@ absl::StatusOr<Answer> BlameModel(absl::StatusOr<Answer> answer) {
 }
 
 }  // namespace
+
+std::optional<BoxFilter> VisionModel::FilterFor(
+    const DetectOptions& options) const {
+  if (!model_.detector) return std::nullopt;
+  const DetectorSpec& spec = *model_.detector;
+  // A count changes which boxes are sampled.
+  if (spec.head->filter == nullptr || spec.count_output >= 0)
+    return std::nullopt;
+  BoxFilter filter = spec.head->filter(spec);
+  filter.min_score = options.min_score.value_or(spec.min_score);
+  return filter;
+}
 
 absl::StatusOr<std::vector<Detection>> VisionModel::Detect(
     std::span<const Tensor> outputs, int64_t row, const Geometry& geometry,

@@ -15,6 +15,11 @@ bool CanDrain(const ModelVersions& model) {
   return model.Latest()->signature().sequencing == nullptr;
 }
 
+size_t BytesOn(const std::string& device, const ModelVersions& model) {
+  const auto found = model.device_weight_bytes.find(device);
+  return found != model.device_weight_bytes.end() ? found->second : 0;
+}
+
 }  // namespace
 
 std::set<std::string> Evictor::ListKept() const {
@@ -55,7 +60,8 @@ void Evictor::Recount() {
   updater_.TryWork([this] { Count(); });
 }
 
-size_t Evictor::EvictOne(bool may_drain, Clock::duration waited) {
+size_t Evictor::EvictOne(bool may_drain, Clock::duration waited,
+                         const std::string* device) {
   std::set<std::string> kept = ListKept();
   Models& models = catalog_.models();
   for (const auto& [name, model] : models)
@@ -64,6 +70,7 @@ size_t Evictor::EvictOne(bool may_drain, Clock::duration waited) {
   std::unique_lock lock = catalog_.Lock();
   for (const auto& [name, model] : models) {
     if (model.Latest() == nullptr || kept.contains(name)) continue;
+    if (device != nullptr && BytesOn(*device, model) == 0) continue;
     candidates.push_back({name, std::max(model.used_at, model.tried_at),
                           model.load_time, model.IsHeld(), CanDrain(model)});
   }
@@ -100,6 +107,25 @@ bool Evictor::Evict(size_t bytes, bool is_for_load, Clock::duration waited) {
     Count();
     would_help = bytes <= (is_for_load ? drainable_bytes_ : idle_bytes_.load());
     if (would_help) EvictUpTo(bytes, is_for_load, waited);
+  });
+  return would_help;
+}
+
+bool Evictor::EvictFrom(const std::string& device, size_t bytes,
+                        bool is_for_load, Clock::duration waited) {
+  if (loader_.IsFreeing()) return true;
+  bool would_help = true;
+  updater_.TryWork([&] {
+    const std::set<std::string> kept = ListKept();
+    size_t spare = 0;
+    for (const auto& [name, model] : catalog_.models()) {
+      if (!kept.contains(name) &&
+          (!model.IsHeld() || (is_for_load && CanDrain(model))))
+        spare += BytesOn(device, model);
+    }
+    would_help = bytes <= spare;
+    // One at a time: only the device can tell when there is room.
+    if (would_help && EvictOne(is_for_load, waited, &device) > 0) Count();
   });
   return would_help;
 }

@@ -24,6 +24,8 @@ class Evictor final : public WeightKeeper {
     return is_for_load ? unpinned_bytes_ : idle_bytes_;
   }
   bool Evict(size_t bytes, bool is_for_load, Clock::duration waited) override;
+  bool EvictFrom(const std::string& device, size_t bytes, bool is_for_load,
+                 Clock::duration waited) override;
   // Up to so much, of what may go now.
   void EvictIdle(size_t bytes, Clock::duration waited);
 
@@ -41,8 +43,10 @@ class Evictor final : public WeightKeeper {
   std::set<std::string> ListKept() const;
   void Count();
   void EvictUpTo(size_t bytes, bool may_drain, Clock::duration waited);
-  // Returns about the bytes that this frees, or 0 if none may go yet.
-  size_t EvictOne(bool may_drain, Clock::duration waited);
+  // Returns about the bytes that this frees, or 0 if none may go yet. Given a
+  // `device`, only a model with weights there does.
+  size_t EvictOne(bool may_drain, Clock::duration waited,
+                  const std::string* device = nullptr);
 
   Catalog& catalog_;
   Updater& updater_;

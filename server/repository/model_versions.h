@@ -75,9 +75,11 @@ struct ModelVersions {
 
   Clock::time_point tried_at;
   Clock::duration load_time = {};  // Of the version that loaded last.
-  size_t weight_bytes = 0;         // Of the versions that serve.
-  Clock::time_point used_at;       // Kept only where models load on demand.
-  Clock::time_point looked_at;     // For a request, while it is not loaded.
+  // Of the versions that serve: in the host's memory, and on each device.
+  size_t weight_bytes = 0;
+  std::map<std::string, size_t> device_weight_bytes;
+  Clock::time_point used_at;    // Kept only where models load on demand.
+  Clock::time_point looked_at;  // For a request, while it is not loaded.
   // New requests wait, so that it falls idle and can make room for another.
   bool is_draining = false;
 };

@@ -354,14 +354,14 @@ absl::Status Updater::Update(const std::string& name, Round& round) {
   };
   std::map<int64_t, Version> versions =
       ChooseVersions(model.versions, layout, **config, retries, load);
-  size_t weight_bytes = 0;
+  MemoryReport memory;
   for (const auto& [number, version] : versions) {
-    if (version.model != nullptr)
-      weight_bytes += version.model->MeasureMemory().weight_bytes;
+    if (version.model != nullptr) memory += version.model->MeasureMemory();
   }
   const auto lock = catalog_.Lock();
   model.versions.swap(versions);
-  model.weight_bytes = weight_bytes;
+  model.weight_bytes = memory.weight_bytes - memory.weight_bytes_off_host;
+  model.device_weight_bytes = std::move(memory.device_weight_bytes);
   model.tried_at = Clock::now();
   model.loading.reset();
   model.error = model.versions.empty()

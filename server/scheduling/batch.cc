@@ -33,6 +33,13 @@ int64_t RowCount(std::span<const Part> parts) {
   return parts.back().at + parts.back().rows.count - parts.front().at;
 }
 
+float MinScoreOf(std::span<const Part> parts) {
+  float least = parts.front().slice->job->min_score;
+  for (const Part& part : parts)
+    least = std::min(least, part.slice->job->min_score);
+  return least;
+}
+
 absl::StatusOr<std::vector<Tensor>> JoinBorrowed(std::span<const Part> parts) {
   std::vector<std::vector<Tensor>> by_input;
   for (const auto& [slice, rows, at] : parts) {
@@ -112,7 +119,8 @@ class Batch {
         CatchExceptions([&]() -> absl::StatusOr<std::vector<Tensor>> {
           RETURN_IF_ERROR(Checkpoint());
           ASSIGN_OR_RETURN(const std::vector<Tensor> inputs, InputsOf(parts));
-          return runner_.Run({inputs, key_.kind, RowCount(parts), width_});
+          return runner_.Run(
+              {inputs, key_.kind, RowCount(parts), width_, MinScoreOf(parts)});
         });
     if (outputs.ok()) {
       Deliver(parts, *outputs);
@@ -197,11 +205,13 @@ int64_t RowsPerBatch(size_t row_bytes) {
       std::bit_floor(std::clamp(fit, kMinBatchRows, kMaxBatchRows)));
 }
 
-int64_t DeviceBatchSize(int64_t rows, int64_t rows_per_batch) {
+int64_t DeviceBatchSize(int64_t rows, const RowGroup& group) {
   constexpr int64_t kMostRows = 64;
   constexpr int64_t kTimesTheCpus = 16;
-  const int64_t most =
-      std::min({rows, rows_per_batch * kTimesTheCpus, kMostRows});
+  const int64_t wanted = std::min(rows, group.rows_per_batch * kTimesTheCpus);
+  // Their run is rounded up instead.
+  if (group.is_packed) return wanted;
+  const int64_t most = std::min(wanted, kMostRows);
   // 1, 2, 3, 4, 6, 8, 12, ...
   const auto power = static_cast<int64_t>(std::bit_floor<uint64_t>(most));
   return power + (most & power / 2);

@@ -33,8 +33,9 @@ class Workers {
 struct BatchRun {
   std::span<const Tensor> inputs;
   RowKind kind = RowKind::kTensors;
-  int64_t rows = 0;  // Those that belong to requests.
-  int width = 0;     // The most threads to use, or 0 for all that are idle.
+  int64_t rows = 0;     // Those that belong to requests.
+  int width = 0;        // The most threads to use, or 0 for all that are idle.
+  float min_score = 0;  // The least of its jobs'.
 };
 
 class BatchRunner {
@@ -68,10 +69,9 @@ void RunBatch(std::span<Slice> slices, const BatchKey& key, BatchRunner& runner,
 // The most rows of this size that go in one batch.
 int64_t RowsPerBatch(size_t row_bytes);
 
-// How many of `rows` a device takes, where the CPU takes up to
-// `rows_per_batch`. Each size needs a plan, which on a device is slow to make,
-// so they are few.
-int64_t DeviceBatchSize(int64_t rows, int64_t rows_per_batch);
+// How many of `rows` like those of `group` a device takes. Each size needs a
+// plan, which on a device is slow to make, so they are few.
+int64_t DeviceBatchSize(int64_t rows, const RowGroup& group);
 
 }  // namespace inferry
 

@@ -63,8 +63,7 @@ double CostModel::LeastTimeFor(const QueuedJob& job,
   for (const RowGroup& group : job.groups) {
     least += work_.AtLeast(
         group.key, group.load(),
-        has_device ? DeviceBatchSize(INT64_MAX, group.rows_per_batch)
-                   : group.rows_per_batch,
+        has_device ? DeviceBatchSize(INT64_MAX, group) : group.rows_per_batch,
         now);
   }
   return least;
@@ -125,7 +124,7 @@ int64_t CostModel::BatchSize(Route& route, const RowGroup& group, int64_t rows,
   const int64_t most =
       is_timed ? std::max<int64_t>(BatchCosts::kLongestBatch / row_time, 2)
                : untimed_rows;
-  return DeviceBatchSize(std::min(rows, most), group.rows_per_batch);
+  return DeviceBatchSize(std::min(rows, most), group);
 }
 
 int64_t CostModel::RoomBefore(Clock::time_point deadline, const Turn& turn,

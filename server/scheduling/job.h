@@ -34,6 +34,8 @@ struct RowGroup {
   int64_t rows_per_batch = 1;
   // In costs and in the sizes of batches, a row counts as so many of its key.
   int64_t weight = 1;
+  // Whether rows of any weights lie end to end, as packed texts do.
+  bool is_packed = false;
 };
 
 // Where a job's inputs come from. Thread-safe: its rows may be in several
@@ -83,6 +85,8 @@ struct Job {
   // has taken every row, or else with the first error.
   std::function<void(const absl::Status&)> finish;
   JobTimes* times = nullptr;  // If set, it is filled in before `finish`.
+  // If above 0, its sink reads no detector's box that scores less.
+  float min_score = 0;
 };
 
 }  // namespace inferry

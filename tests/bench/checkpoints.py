@@ -1,4 +1,4 @@
-"""Standard classifiers with seeded weights, as Hugging Face folders. Needs only NumPy."""
+"""Standard networks with seeded weights, as Hugging Face folders. Needs only NumPy."""
 
 import json
 import struct
@@ -10,6 +10,8 @@ import numpy as np
 
 CLASSES = 1000
 SIDE = 224
+TOKENS = 128
+VOCABULARY = 30522
 
 
 @dataclass
@@ -36,6 +38,14 @@ class Checkpoint:
         self.norm(f"{name}.normalization", filters)
         self.noise(f"{name}.normalization.running_mean", filters, 0.1)
         self.noise(f"{name}.normalization.running_var", filters, 0.1, mean=1.0)
+
+    def inputs(self, batch):
+        """By name, as Inferry takes them."""
+        return (
+            texts(batch)
+            if self.config["model_type"] == "bert"
+            else {"pixel_values": pictures(batch)}
+        )
 
     def save(self, folder: Path):
         folder.mkdir(parents=True)
@@ -97,6 +107,43 @@ def vit(depth=12, width=768, heads=12, patch=16):
     return model
 
 
+def minilm(depth=6, width=384, heads=12):
+    model = Checkpoint(
+        {
+            "model_type": "bert",
+            "architectures": ["BertModel"],
+            "num_hidden_layers": depth,
+            "num_attention_heads": heads,
+            "hidden_size": width,
+            "intermediate_size": 4 * width,
+            "layer_norm_eps": 1e-12,
+        }
+    )
+    for name, rows in (("word", VOCABULARY), ("position", 512), ("token_type", 2)):
+        model.noise(f"embeddings.{name}_embeddings.weight", (rows, width), 1.0)
+    model.norm("embeddings.LayerNorm", width)
+    for layer in range(depth):
+        name = f"encoder.layer.{layer}"
+        for part in ("self.query", "self.key", "self.value", "output.dense"):
+            model.linear(f"{name}.attention.{part}", width, width)
+        model.norm(f"{name}.attention.output.LayerNorm", width)
+        model.linear(f"{name}.intermediate.dense", 4 * width, width)
+        model.linear(f"{name}.output.dense", width, 4 * width)
+        model.norm(f"{name}.output.LayerNorm", width)
+    return model
+
+
+def texts(batch):
+    """All of one length, so that a peer needs no padding."""
+    ids = np.random.default_rng(1).integers(VOCABULARY, size=batch * TOKENS, dtype=np.int32)
+    return {
+        "input_ids": ids,
+        "token_type_ids": np.zeros_like(ids),
+        "position_ids": np.arange(len(ids), dtype=np.int32) % TOKENS,
+        "lengths": np.full(batch, TOKENS, np.int32),
+    }
+
+
 def pictures(batch):
     """Noise in a colour of its own for each row, so that no two rows have the same answer."""
     random = np.random.default_rng(1)
@@ -104,4 +151,5 @@ def pictures(batch):
     return noise + random.standard_normal((batch, 3, 1, 1), np.float32)
 
 
-CHECKPOINTS = {"resnet-50": resnet, "vit-b-16": vit}
+CLASSIFIERS = {"resnet-50": resnet, "vit-b-16": vit}
+CHECKPOINTS = {**CLASSIFIERS, "minilm": minilm}

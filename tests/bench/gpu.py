@@ -11,7 +11,7 @@ import numpy as np
 
 from tests.bench import checkpoints, torch_peer
 
-# The relative L2 error of any row's logits, against PyTorch's in exact f32.
+# The relative L2 error of any picture's logits or token's state, against PyTorch's in exact f32.
 TOLERANCES = {"f32": 1e-4, "tf32": 1e-2, "f16": 1e-2, "bf16": 6e-2}
 COLUMNS = ["Network", "Batch", "Precision", "Inferry ms", "PyTorch ms", "Speed", "Inferry's error"]
 COMMAND_TIMEOUT_SECONDS = 600
@@ -69,8 +69,10 @@ def checked_error(side, answer, expected, precision):
 
 
 def measure(options, precision, folder, peer, expected):
-    """The last cells of a row. `folder` holds model/ and pixels.npy."""
-    inputs = [folder / "model", "--input", folder / "pixels.npy"]
+    """The last cells of a row. `folder` holds model/ and inputs/."""
+    inputs = [folder / "model"]
+    for file in (folder / "inputs").iterdir():
+        inputs += ["--input", f"{file.stem}={file}"]
     checked_error("PyTorch", peer.answer(), expected, precision)
     run_inferry(options, precision, "run", *inputs, "--output-dir", folder)
     error = checked_error("Inferry", np.load(folder / "0.npy"), expected, precision)
@@ -89,12 +91,15 @@ def compare(options, name, folder):
     failures = []
     checkpoint = checkpoints.CHECKPOINTS[name]()
     checkpoint.save(folder / "model")
+    (folder / "inputs").mkdir()
     for batch in options.batch:
-        pixels = checkpoints.pictures(batch)
-        np.save(folder / "pixels.npy", pixels)
-        expected = torch_peer.Peer(checkpoint, pixels, options.device, "f32").answer()
+        inputs = checkpoint.inputs(batch)
+        for input_name, array in inputs.items():
+            np.save(folder / "inputs" / input_name, array)
+        first = next(iter(inputs.values()))
+        expected = torch_peer.Peer(checkpoint, first, options.device, "f32").answer()
         for precision in options.precision:
-            peer = torch_peer.Peer(checkpoint, pixels, options.device, precision)
+            peer = torch_peer.Peer(checkpoint, first, options.device, precision)
             try:
                 cells = measure(options, precision, folder, peer, expected)
             except NotTimedError as error:

@@ -84,7 +84,7 @@ def traffic(address, pictures, expected, options):
 
 def measure(name, folder, options):
     """Whether every answer was right."""
-    checkpoints.CHECKPOINTS[name]().save(folder / "model")
+    checkpoints.CLASSIFIERS[name]().save(folder / "model")
     pictures = checkpoints.pictures(PICTURES)
     with serving(options.server, folder) as address, connect(address) as connection:
         expected = [logits(connection, picture) for picture in pictures]
@@ -110,7 +110,7 @@ def measure(name, folder, options):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    networks = list(checkpoints.CHECKPOINTS)
+    networks = list(checkpoints.CLASSIFIERS)
     parser.add_argument("--server", default="build/bin/inferry-server", help="the program")
     parser.add_argument("--context", default="cuda:0")
     parser.add_argument("--networks", nargs="+", choices=networks, default=networks)

@@ -19,6 +19,7 @@ def gpu(monkeypatch):
     small = {
         "resnet": partial(checkpoints.resnet, depths=(2, 1)),
         "vit": partial(checkpoints.vit, depth=2, width=32, heads=2),
+        "minilm": partial(checkpoints.minilm, depth=2, width=32, heads=2),
     }
     monkeypatch.setattr(checkpoints, "CHECKPOINTS", small)
     return gpu
@@ -32,8 +33,8 @@ def test_the_checkpoints_are_the_standard_ones(name, millions):
 
 def test_answers_that_agree_are_timed(gpu, capsys):
     assert gpu.main(QUICKLY) == 0
-    rows = [line.split(" | ") for line in capsys.readouterr().out.splitlines()[-2:]]
-    assert [row[0] for row in rows] == ["| resnet", "| vit"]
+    rows = [line.split(" | ") for line in capsys.readouterr().out.splitlines()[-3:]]
+    assert [row[0] for row in rows] == ["| resnet", "| vit", "| minilm"]
     assert all(float(cell) > 0 for row in rows for cell in row[3:6])
 
 
@@ -42,4 +43,4 @@ def test_rows_in_the_wrong_order_are_not_timed(gpu, capsys, monkeypatch):
     monkeypatch.setattr(gpu.torch_peer.Peer, "answer", lambda peer: answer(peer)[::-1])
     assert gpu.main(QUICKLY) == 1
     output = capsys.readouterr()
-    assert output.out.count("not timed") == output.err.count("Inferry's answer is off") == 2
+    assert output.out.count("not timed") == output.err.count("Inferry's answer is off") == 3

@@ -6,6 +6,8 @@ import time
 import torch
 from torch.nn import functional
 
+from tests.bench.checkpoints import TOKENS
+
 DTYPES = {"f32": torch.float32, "tf32": torch.float32, "f16": torch.float16, "bf16": torch.bfloat16}
 BATCH_NORM_EPSILON = 1e-5
 WARM_UP_RUNS = 3
@@ -48,7 +50,7 @@ def fold_batch_norms(weights):
 
 
 class Network:
-    """Takes and returns f32 tensors on its device."""
+    """From f32 pixels or token ids to f32 results, on its device."""
 
     def __init__(self, checkpoint, device, precision):
         self._config = checkpoint.config
@@ -59,9 +61,11 @@ class Network:
             tensor = torch.from_numpy(array)
             self._weights[name] = tensor.to(device, self._dtype, memory_format=layout)
 
-    def __call__(self, pixels):
+    def __call__(self, x):
+        if self._config["model_type"] == "bert":
+            return self._bert(x.view(-1, TOKENS)).flatten(0, 1).float()
         forward = {"resnet": self._resnet, "vit": self._vit}[self._config["model_type"]]
-        return forward(pixels.to(self._dtype, memory_format=torch.channels_last)).float()
+        return forward(x.to(self._dtype, memory_format=torch.channels_last)).float()
 
     def _parameters(self, name):
         return self._weights[f"{name}.weight"], self._weights[f"{name}.bias"]
@@ -91,14 +95,29 @@ class Network:
                 x = self._conv(y, f"{name}.layer.2").add_(x).relu_()
         return self._linear(x.mean((2, 3)), "classifier.1")
 
-    def _attention(self, x, name):
+    def _attention(self, x, name, inner="attention"):
         heads = (self._config["num_attention_heads"], -1)
         queries, keys, values = (
-            self._linear(x, f"{name}.attention.{part}").unflatten(2, heads).transpose(1, 2)
+            self._linear(x, f"{name}.{inner}.{part}").unflatten(2, heads).transpose(1, 2)
             for part in ("query", "key", "value")
         )
         mixed = functional.scaled_dot_product_attention(queries, keys, values)
         return self._linear(mixed.transpose(1, 2).flatten(2), f"{name}.output.dense")
+
+    def _bert(self, ids):
+        words, positions, types = (
+            self._weights[f"embeddings.{name}_embeddings.weight"]
+            for name in ("word", "position", "token_type")
+        )
+        x = functional.embedding(ids, words) + positions[:TOKENS] + types[0]
+        x = self._norm(x, "embeddings.LayerNorm")
+        for layer in range(self._config["num_hidden_layers"]):
+            name = f"encoder.layer.{layer}"
+            x = x + self._attention(x, f"{name}.attention", inner="self")
+            x = self._norm(x, f"{name}.attention.output.LayerNorm")
+            y = functional.gelu(self._linear(x, f"{name}.intermediate.dense"))
+            x = self._norm(x + self._linear(y, f"{name}.output.dense"), f"{name}.output.LayerNorm")
+        return x
 
     def _vit(self, x):
         weight, bias = self._parameters("vit.embeddings.patch_embeddings.projection")
@@ -116,10 +135,10 @@ class Network:
         return self._linear(self._norm(x, "vit.layernorm"), "classifier")
 
 
-def graph_runners(network, pixels, device):
+def graph_runners(network, inputs, device):
     """Two ways to feed a CUDA graph from ordinary host memory: directly, and through pinned."""
     torch.cuda.set_device(device)
-    on_device = pixels.to(device)
+    on_device = inputs.to(device)
     # cuDNN's benchmark must be over before the capture, and not on the default stream.
     stream = torch.cuda.Stream()
     stream.wait_stream(torch.cuda.current_stream())
@@ -130,10 +149,10 @@ def graph_runners(network, pixels, device):
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
         logits = network(on_device)
-    pinned = pixels.pin_memory()
+    pinned = inputs.pin_memory()
 
     def run(staged):
-        on_device.copy_(pinned.copy_(pixels) if staged else pixels, non_blocking=True)
+        on_device.copy_(pinned.copy_(inputs) if staged else inputs, non_blocking=True)
         graph.replay()
         return logits.cpu()
 
@@ -144,11 +163,11 @@ class Peer:
     """One network at one precision, on one input."""
 
     @torch.no_grad()
-    def __init__(self, checkpoint, pixels, device, precision):
+    def __init__(self, checkpoint, inputs, device, precision):
         set_arithmetic(precision)
         # A graph does not keep its weights alive.
         self._network = network = Network(checkpoint, device, precision)
-        tensor = torch.from_numpy(pixels)
+        tensor = torch.from_numpy(inputs)
         if device == "cpu":
             self._runners = [lambda: network(tensor)]
         else:

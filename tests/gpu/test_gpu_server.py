@@ -12,9 +12,11 @@ import inferry
 from tests.e2e import generated_models
 from tests.e2e.cli_process import cli, failure
 from tests.e2e.oracle import Oracle, assert_classes, assert_outputs, picture
+from tests.e2e.repositories import ON_DEMAND
 from tests.e2e.server_process import BIN, PATIENCE, SHARED, ServerProcess, http_get, run_server
 from tests.e2e.test_known_answers import YOLOX_ANSWERS, assert_answers
 from tests.loading.models import assert_turns, turner
+from tests.loading.test_on_demand import resident
 
 MISSING = "opencl:99"
 
@@ -54,9 +56,9 @@ def test_serves_pictures_and_tensors_and_measures_the_device(context, tmp_path):
             client.predict("classifier", {"pixels": pixels}),
             oracle.run("classifier", pixels=pixels),
         )
-        # Pictures travel to the device as u8, but that is no type of the model's.
+        # Pictures travel to the device as i32 records, but that is no type of the model's.
         with pytest.raises(inferry.InferryError, match="must be f32"):
-            client.predict("classifier", {"pixels": pixels.astype(np.uint8)})
+            client.predict("classifier", {"pixels": pixels.astype(np.int32)})
 
         assert server.metric("inferry_context_rows_total", context=context) == 14
         assert server.metric("inferry_device_busy_seconds_total", context=context) > busy
@@ -65,6 +67,27 @@ def test_serves_pictures_and_tensors_and_measures_the_device(context, tmp_path):
             for kind in ["capacity", "weights", "working"]
         )
         assert all(0 < part < capacity for part in held)
+
+
+def test_calls_that_share_a_batch_keep_their_own_thresholds(context):
+    if not (SHARED / "models").is_dir():
+        pytest.skip(f"needs the public models in {SHARED}; set INFERRY_SHARED_DIR")
+    model, image = SHARED / "models/onnx/yolox-nano", SHARED / "images/coffee.png"
+
+    def counts(*flags):
+        with (
+            ServerProcess(model, *flags) as server,
+            connect(server) as client,
+            ThreadPoolExecutor(6) as pool,
+        ):
+            calls = pool.map(
+                lambda least: client.detect("yolox-nano", image, min_score=least), [0.7, 0.003] * 3
+            )
+            return [len(found) for found in calls]
+
+    expected = counts()
+    assert expected[1] > 5 * expected[0]
+    assert counts("--context", context, "--max-queue-ms=60000") == expected
 
 
 def test_a_model_on_two_contexts_uses_both(context, tmp_path):
@@ -130,12 +153,34 @@ def test_says_what_is_missing(tmp_path):
     assert "no OpenCL platform is installed" in refusal("opencl:0", OCL_ICD_VENDORS=str(tmp_path))
 
 
-def test_a_fault_that_breaks_the_device_fails_liveness(tmp_path):
+def over_the_stand_in(tmp_path, setting):
     stand_in = BIN.parent / "tests/stand-in/libcuda.so.1"
     if not stand_in.exists():
         pytest.skip("needs the CUDA driver, and the stand-in that `make test` builds with it")
-    settings = [f"LD_PRELOAD={stand_in}", f"INFERRY_STAND_IN_FAULT={tmp_path}/fault"]
-    launcher = ["env", *settings, f"INFERRY_KERNEL_CACHE={tmp_path}/kernels"]
+    return ["env", f"LD_PRELOAD={stand_in}", f"INFERRY_KERNEL_CACHE={tmp_path}/kernels", setting]
+
+
+def test_idle_models_make_room_on_a_full_device(tmp_path):
+    launcher = over_the_stand_in(tmp_path, "INFERRY_STAND_IN_MEBIBYTES=10")
+    models = tmp_path / "models"
+    for turn in range(4):
+        turner(models / f"m{turn}", turn, mebibytes=4)
+    turner(models / "huge", 1, mebibytes=7)
+    (turner(models / "host", 5) / "inferry.json").write_text('{"contexts": ["cpu"]}')
+    flags = ["--model-repository", models, *ON_DEMAND, "--context", "cuda:0", "--load-model", "m0"]
+    with ServerProcess(*flags, launcher=launcher) as server, connect(server) as client:
+        assert_turns(client, "host", 5)
+        for turn in (1, 2, 3, 1, 0):
+            assert_turns(client, f"m{turn}", turn)
+        assert resident(server) == {"host", "m0", "m1"}
+        # Nothing goes for a model that would not fit beside the pinned one.
+        with pytest.raises(inferry.InferryError, match="cuda:0 has no room for 7 MiB"):
+            assert_turns(client, "huge", 1)
+        assert resident(server) == {"host", "m0", "m1"}
+
+
+def test_a_fault_that_breaks_the_device_fails_liveness(tmp_path):
+    launcher = over_the_stand_in(tmp_path, f"INFERRY_STAND_IN_FAULT={tmp_path}/fault")
     model = turner(tmp_path / "m", 3)
     with (
         ServerProcess(model, "--context", "cuda:0", launcher=launcher) as server,

@@ -135,9 +135,12 @@ TEST_F(TwoContextsTest, ABrokenDeviceRests) {
 TEST(DeviceBatchSize, IsOneOfAFew) {
   Values sizes;
   for (const int64_t rows : {1, 2, 3, 5, 7, 23, 24, 63, 1000})
-    sizes.push_back(DeviceBatchSize(rows, 4));
+    sizes.push_back(DeviceBatchSize(rows, {.rows_per_batch = 4}));
   EXPECT_THAT(sizes, ElementsAre(1, 2, 3, 4, 6, 16, 24, 48, 64));
-  EXPECT_EQ(DeviceBatchSize(1000, 2), 32);
+  EXPECT_EQ(DeviceBatchSize(1000, {.rows_per_batch = 2}), 32);
+  const RowGroup texts = {.rows_per_batch = 128, .is_packed = true};
+  EXPECT_EQ(DeviceBatchSize(1000, texts), 1000);
+  EXPECT_EQ(DeviceBatchSize(9000, texts), 2048);
 }
 
 TEST(RunTimes, BoundASizeThatWasNotTimedByThoseThatWere) {

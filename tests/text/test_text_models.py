@@ -78,6 +78,18 @@ def test_other_contexts(start_server, text_models, context):
         check(server, name, cases.expected(name))
 
 
+def test_a_device_plans_few_sizes_for_packed_texts(start_server, text_models):
+    server = start_server(text_models / "mpnet-mean", "--context", "opencl:0")
+    stub = predictor(server)
+
+    def plan_bytes_after(lengths):
+        for words in lengths:
+            stub.Embed(EmbedRequest(model="mpnet-mean", texts=["a " * words]), timeout=PATIENCE)
+        return server.metric("inferry_model_memory_bytes", kind="plans")
+
+    assert 0 < plan_bytes_after([1]) == plan_bytes_after(range(2, 7))
+
+
 @pytest.mark.parametrize("repository", cases.PUBLIC_MODELS)
 def test_public_models(repository):
     with ServerProcess(from_hub(repository)) as server:

@@ -186,24 +186,4 @@ std::unique_ptr<Backend> MakeBackend(Gpu& gpu, Precision precision) {
   return std::make_unique<GpuBackend>(gpu, precision);
 }
 
-absl::StatusOr<Launch> BindNormalize(Gpu& gpu, const Shape& shape, int axis,
-                                     const std::vector<float>& mean,
-                                     const std::vector<float>& deviation) {
-  Script s(gpu, false);
-  Shape channels(shape.size(), 1);
-  channels[axis] = shape[axis];
-  Formula x = Formula::Of(View::Dense({Place::kInput}, DType::kU8, shape));
-  x.Apply(op::Cast{DType::kF32}, {x.last()});
-  const auto apply = [&](BinaryKind kind, const std::vector<float>& values) {
-    const Formula::Term before = x.last();
-    x.Apply(
-        op::Binary{kind},
-        {before, x.Read(s.Table(MakeTensor(DType::kF32, channels, values)))});
-  };
-  apply(BinaryKind::kSub, mean);
-  apply(BinaryKind::kDiv, deviation);
-  Map(s, x, View::Dense({Place::kOutput}, DType::kF32, shape));
-  return std::move(s).Finish();
-}
-
 }  // namespace inferry::gpu

@@ -4,7 +4,6 @@
 #define ENGINE_BACKENDS_GPU_GPU_BACKEND_H_
 
 #include <memory>
-#include <vector>
 
 #include "engine/backends/backend.h"
 #include "engine/tensor/precision.h"
@@ -16,12 +15,6 @@ class Gpu;
 // Its kernels absorb no operand, and take dense buffers on the device. `gpu`
 // must outlive them.
 std::unique_ptr<Backend> MakeBackend(Gpu& gpu, Precision precision);
-
-// From a u8 input to the f32 (level - mean) / deviation, each of which has an
-// element for each place of `axis`.
-absl::StatusOr<Launch> BindNormalize(Gpu& gpu, const Shape& shape, int axis,
-                                     const std::vector<float>& mean,
-                                     const std::vector<float>& deviation);
 
 }  // namespace inferry::gpu
 

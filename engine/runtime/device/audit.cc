@@ -13,6 +13,7 @@
 #include "engine/base/status.h"
 #include "engine/graph/builder.h"
 #include "engine/runtime/device/device_plan.h"
+#include "engine/runtime/device/pictures.h"
 #include "engine/runtime/execute.h"
 #include "engine/tensor/convert.h"
 
@@ -92,18 +93,6 @@ absl::StatusOr<Tensor> Widened(const Tensor& tensor) {
   return IsFloat(tensor.dtype()) ? ConvertTo(DType::kF32, tensor) : tensor;
 }
 
-absl::StatusOr<Tensor> Normalized(const Tensor& tensor,
-                                  const ByteInput& byte_input) {
-  std::vector<float> values = ToVector<float>(tensor);
-  const int64_t stride = StridesOf(tensor.shape())[byte_input.channel_axis];
-  for (size_t i = 0; i < values.size(); ++i) {
-    const size_t channel = i / stride % byte_input.mean.size();
-    values[i] =
-        (values[i] - byte_input.mean[channel]) / byte_input.deviation[channel];
-  }
-  return MakeTensor(DType::kF32, tensor.shape(), values);
-}
-
 class Audit {
  public:
   Audit(const Segment& segment, SymbolValues& symbols, const Context& context)
@@ -124,12 +113,12 @@ class Audit {
 
   absl::Status Start(std::span<const Tensor> imports) {
     for (int i = 0; i < std::ssize(imports); ++i) {
-      const bool is_bytes = device_.byte_input &&
-                            device_.byte_input->input == i &&
-                            imports[i].dtype() == DType::kU8;
+      const PictureInput* const pictures = device_.PicturesIn(i, imports[i]);
       ASSIGN_OR_RETURN(on_device_[segment_.imports[i].id],
-                       is_bytes ? Normalized(imports[i], *device_.byte_input)
-                                : Widened(imports[i]));
+                       pictures != nullptr
+                           ? DrawAndFetch(device_.gpu, *pictures, imports[i],
+                                          context_.pool())
+                           : Widened(imports[i]));
     }
     on_host_ = on_device_;
     return absl::OkStatus();
@@ -294,8 +283,9 @@ absl::StatusOr<Tensors> RunAudited(const Segment& segment, const Plan& plan,
                                    const Context& context) {
   DeviceSegment& device = *segment.device;
   const auto run = [&](const DevicePlan::Watcher* watcher) {
-    return plan.device()->Run(plan, imports, context.pool(), watcher,
-                              device.awaits_audit);
+    return plan.device()->Run(
+        plan, imports, context.pool(),
+        {.watcher = watcher, .scrubs = device.awaits_audit});
   };
   const std::scoped_lock lock(device.audit_mutex);
   if (!device.awaits_audit) return run(nullptr);

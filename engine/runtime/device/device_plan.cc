@@ -4,12 +4,13 @@
 #include <cstring>
 #include <utility>
 
-#include "engine/backends/gpu/gpu_backend.h"
-#include "engine/backends/gpu/kernels/script.h"
 #include "engine/backends/index.h"
 #include "engine/base/checkpoint.h"
 #include "engine/base/status.h"
 #include "engine/runtime/aliases.h"
+#include "engine/runtime/device/box_sieve.h"
+#include "engine/runtime/device/enqueue.h"
+#include "engine/runtime/device/pictures.h"
 
 namespace inferry {
 namespace {
@@ -29,6 +30,27 @@ void CopyInParallel(const std::byte* from, std::byte* to, size_t bytes,
                      std::memcpy(to + start, from + start,
                                  std::min(kBytesPerThread, bytes - start));
                    });
+}
+
+struct SiftedResult {
+  size_t index;  // Among the plan's results.
+  BoxSieve sieve;
+};
+
+std::optional<SiftedResult> SiftedResultOf(const Plan& plan, gpu::Gpu& gpu,
+                                           const BoxFilter& filter) {
+  const Plan::Export& own = plan.exports()[filter.output];
+  const auto shares_result = [&](const Plan::Export& other) {
+    return other.place.kind == Plan::Place::kResult &&
+           other.place.index == own.place.index;
+  };
+  if (!shares_result(own) ||
+      std::ranges::count_if(plan.exports(), shares_result) > 1)
+    return std::nullopt;
+  const std::optional<BoxSieve> sieve = BoxSieve::For(
+      gpu, filter, {plan.results()[own.place.index].dtype, own.shape});
+  if (!sieve) return std::nullopt;
+  return SiftedResult{own.place.index, *sieve};
 }
 
 }  // namespace
@@ -60,15 +82,21 @@ class DevicePlan::Pass {
   }
 
   absl::Status Upload(std::span<const Tensor> imports) {
-    const std::optional<ByteInput>& byte_input = layout_.segment_.byte_input;
     for (int i = 0; i < std::ssize(imports); ++i) {
+      const Tensor& tensor = imports[i];
       const size_t at = layout_.imports_[i];
-      const bool is_bytes = byte_input && byte_input->input == i &&
-                            imports[i].dtype() == DType::kU8;
-      RETURN_IF_ERROR(Upload(imports[i], at, is_bytes ? layout_.scratch_ : at));
-      if (!is_bytes) continue;
+      const PictureInput* const pictures =
+          layout_.segment_.PicturesIn(i, tensor);
+      if (pictures == nullptr) {
+        RETURN_IF_ERROR(Upload(tensor.bytes(), tensor.byte_size(), at, at));
+        continue;
+      }
+      for (const auto [start, size] : UsedBytesOf(*pictures, tensor)) {
+        RETURN_IF_ERROR(Upload(tensor.bytes() + start, size, at + start,
+                               layout_.scratch_ + start));
+      }
       const std::array buffers = {BufferAt(layout_.scratch_), BufferAt(at)};
-      RETURN_IF_ERROR(Enqueue(layout_.normalize_, buffers, 1, 0));
+      RETURN_IF_ERROR(Enqueue(layout_.draw_, buffers, 1, 0));
     }
     const size_t bytes = layout_.faults_end_ - layout_.faults_;
     if (bytes == 0) return absl::OkStatus();
@@ -77,14 +105,15 @@ class DevicePlan::Pass {
   }
 
   absl::StatusOr<std::vector<Tensor>> Run(std::span<const Tensor> imports,
-                                          const Watcher* watcher, bool scrubs) {
-    if (scrubs) RETURN_IF_ERROR(Scrub());
+                                          const RunOptions& options,
+                                          const SiftedResult* sifted) {
+    if (options.scrubs) RETURN_IF_ERROR(Scrub());
     RETURN_IF_ERROR(Upload(imports));
     RETURN_IF_ERROR(Checkpoint());
     Replay& replay = layout_.replays_[lane_.index];
     const auto start = std::chrono::steady_clock::now();
-    RETURN_IF_ERROR(RunSteps(replay, watcher));
-    ASSIGN_OR_RETURN(std::vector<Tensor> results, Download());
+    RETURN_IF_ERROR(RunSteps(replay, options.watcher));
+    ASSIGN_OR_RETURN(std::vector<Tensor> results, Download(sifted));
     const auto time = std::chrono::steady_clock::now() - start;
     replay.time = std::min(time, replay.time.value_or(time));
     return results;
@@ -143,10 +172,26 @@ class DevicePlan::Pass {
     return absl::OkStatus();
   }
 
-  absl::StatusOr<std::vector<Tensor>> Download() {
-    RETURN_IF_ERROR(Fetch(layout_.arena_));
+  absl::StatusOr<std::vector<Tensor>> Download(const SiftedResult* sifted) {
     ASSIGN_OR_RETURN(std::vector<Tensor> results, plan_.AllocateResults());
+    bool is_sifted = false;
+    if (sifted != nullptr) {
+      const size_t at = layout_.results_[sifted->index];
+      ASSIGN_OR_RETURN(
+          is_sifted,
+          sifted->sieve.Fetch(stream_, At(at), At(layout_.run_bytes_),
+                              Staged(at), pool_, results[sifted->index]));
+    }
+    size_t end = layout_.arena_;
+    if (is_sifted) {
+      end = layout_.results_[sifted->index];
+      RETURN_IF_ERROR(
+          Stage(end + gpu::Aligned(results[sifted->index].byte_size()),
+                layout_.arena_));
+    }
+    RETURN_IF_ERROR(Fetch(end));
     for (size_t i = 0; i < results.size(); ++i) {
+      if (is_sifted && i == sifted->index) continue;
       CopyInParallel(Staged(layout_.results_[i]), results[i].mutable_bytes(),
                      results[i].byte_size(), pool_);
     }
@@ -157,9 +202,7 @@ class DevicePlan::Pass {
   std::byte* Staged(size_t offset) const {
     return lane_.staging.get() + offset;
   }
-  Buffer BufferAt(size_t offset) const {
-    return {lane_.memory.get(), 0, offset};
-  }
+  Buffer BufferAt(size_t offset) const { return BufferOn(At(offset)); }
 
   Buffer BufferAt(const Plan::Place& place) const {
     switch (place.kind) {
@@ -169,22 +212,20 @@ class DevicePlan::Pass {
         return BufferAt(layout_.imports_[place.index]);
       case Plan::Place::kResult:
         return BufferAt(layout_.results_[place.index]);
-      case Plan::Place::kConstant: {
-        const gpu::Address address =
-            layout_.segment_.constants.at(static_cast<int>(place.index));
-        return {address.memory, 0, address.offset};
-      }
+      case Plan::Place::kConstant:
+        return BufferOn(
+            layout_.segment_.constants.at(static_cast<int>(place.index)));
       case Plan::Place::kNowhere:
         break;
     }
     return {};
   }
 
-  absl::Status Upload(const Tensor& tensor, size_t staged, size_t to) {
-    for (size_t done = 0; done < tensor.byte_size(); done += kPieceBytes) {
-      const size_t bytes = std::min(kPieceBytes, tensor.byte_size() - done);
-      CopyInParallel(tensor.bytes() + done, Staged(staged + done), bytes,
-                     pool_);
+  absl::Status Upload(const std::byte* from, size_t size, size_t staged,
+                      size_t to) {
+    for (size_t done = 0; done < size; done += kPieceBytes) {
+      const size_t bytes = std::min(kPieceBytes, size - done);
+      CopyInParallel(from + done, Staged(staged + done), bytes, pool_);
       RETURN_IF_ERROR(
           stream_.Upload(Staged(staged + done), At(to + done), bytes));
     }
@@ -193,11 +234,9 @@ class DevicePlan::Pass {
 
   absl::Status Enqueue(const Launch& launch, std::span<const Buffer> buffers,
                        size_t inputs, size_t fault) {
-    const gpu::StepRun device = {stream_, At(layout_.scratch_), At(fault),
-                                 is_recording_};
-    Team alone(pool_, 1);
-    return launch.run(
-        {buffers.first(inputs), buffers.subspan(inputs), alone, &device});
+    return inferry::Enqueue(
+        launch, buffers, inputs,
+        {stream_, At(layout_.scratch_), At(fault), is_recording_}, pool_);
   }
 
   absl::Status EnqueueSteps(size_t piece, size_t pieces,
@@ -239,13 +278,15 @@ class DevicePlan::Pass {
     return tensor;
   }
 
+  absl::Status Stage(size_t start, size_t end) {
+    return end > start ? stream_.Download(At(start), Staged(start), end - start)
+                       : absl::OkStatus();
+  }
+
   // Waits for the device, stages all from the faults to `end`, and reports the
   // first fault.
   absl::Status Fetch(size_t end) {
-    if (end > layout_.faults_) {
-      RETURN_IF_ERROR(stream_.Download(
-          At(layout_.faults_), Staged(layout_.faults_), end - layout_.faults_));
-    }
+    RETURN_IF_ERROR(Stage(layout_.faults_, end));
     RETURN_IF_ERROR(stream_.Finish());
     for (size_t i = 0; i < plan_.steps().size(); ++i) {
       const Plan::BoundStep& bound = plan_.steps()[i];
@@ -275,20 +316,14 @@ absl::StatusOr<std::unique_ptr<DevicePlan>> DevicePlan::Create(
   const auto take = [&top](size_t bytes) {
     return std::exchange(top, top + gpu::Aligned(bytes));
   };
+  for (const Tensor& tensor : imports)
+    made->imports_.push_back(take(tensor.byte_size()));
   size_t scratch_bytes = 0;
-  for (int i = 0; i < std::ssize(imports); ++i) {
-    const Tensor& tensor = imports[i];
-    const bool may_be_bytes =
-        segment.byte_input && segment.byte_input->input == i;
-    made->imports_.push_back(take(may_be_bytes ? tensor.size() * sizeof(float)
-                                               : tensor.byte_size()));
-    if (!may_be_bytes) continue;
-    scratch_bytes = tensor.size();
-    ASSIGN_OR_RETURN(made->normalize_,
-                     gpu::BindNormalize(segment.gpu, tensor.shape(),
-                                        segment.byte_input->channel_axis,
-                                        segment.byte_input->mean,
-                                        segment.byte_input->deviation));
+  if (segment.pictures) {
+    const Tensor& tensor = imports[segment.pictures->input];
+    scratch_bytes = tensor.byte_size();
+    ASSIGN_OR_RETURN(made->draw_, BindDrawing(segment.gpu, *segment.pictures,
+                                              tensor.shape()));
   }
   made->faults_ = top;
   for (const Plan::BoundStep& bound : plan.steps()) {
@@ -307,12 +342,18 @@ absl::StatusOr<std::unique_ptr<DevicePlan>> DevicePlan::Create(
 
 absl::StatusOr<std::vector<Tensor>> DevicePlan::Run(
     const Plan& plan, std::span<const Tensor> imports, ThreadPool& pool,
-    const Watcher* watcher, bool scrubs) const {
-  ASSIGN_OR_RETURN(const gpu::Gpu::LaneLease lane,
-                   segment_.gpu.TakeLane(run_bytes_, arena_));
+    const RunOptions& options) const {
+  const std::optional<SiftedResult> sifted =
+      options.filter ? SiftedResultOf(plan, segment_.gpu, *options.filter)
+                     : std::nullopt;
+  ASSIGN_OR_RETURN(
+      const gpu::LaneLease lane,
+      segment_.gpu.TakeLane(
+          run_bytes_ + (sifted ? sifted->sieve.work_bytes() : 0), arena_));
   RETURN_IF_ERROR(Checkpoint());
   const absl::StatusOr<std::vector<Tensor>> results =
-      Pass(*this, plan, *lane, pool).Run(imports, watcher, scrubs);
+      Pass(*this, plan, *lane, pool)
+          .Run(imports, options, sifted ? &*sifted : nullptr);
   lane->is_too_large = absl::IsResourceExhausted(results.status());
   RETURN_IF_ERROR(results.status());
   return plan.Exports(imports, *results);

@@ -17,6 +17,7 @@
 #include "absl/status/statusor.h"
 #include "engine/runtime/device/device_segment.h"
 #include "engine/runtime/plan.h"
+#include "engine/tensor/box_filter.h"
 
 namespace inferry {
 
@@ -40,13 +41,19 @@ class DevicePlan {
   // What a run needs on the device.
   size_t run_bytes() const { return run_bytes_; }
 
-  // The exports of that same `plan`. `pool` shares out large copies. With
-  // `scrubs`, nothing that an earlier run left can pass for a result.
+  struct RunOptions {
+    const Watcher* watcher = nullptr;
+    // Whether nothing that an earlier run left may pass for a result.
+    bool scrubs = false;
+    // Its `output` is a place among the exports, which no step reads later.
+    std::optional<BoxFilter> filter;
+  };
+
+  // The exports of that same `plan`. `pool` shares out large copies.
   absl::StatusOr<std::vector<Tensor>> Run(const Plan& plan,
                                           std::span<const Tensor> imports,
                                           ThreadPool& pool,
-                                          const Watcher* watcher,
-                                          bool scrubs = false) const;
+                                          const RunOptions& options) const;
 
  private:
   // What one lane has of this plan. Only the lane's holder touches it.
@@ -73,8 +80,8 @@ class DevicePlan {
   size_t scratch_ = 0;
   size_t run_bytes_ = 0;
 
-  Launch normalize_;  // From bytes in the scratch.
-  mutable std::array<Replay, gpu::Gpu::kLanes> replays_;
+  Launch draw_;  // From records of pictures in the scratch.
+  mutable std::array<Replay, gpu::kLanes> replays_;
 };
 
 }  // namespace inferry

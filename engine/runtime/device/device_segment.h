@@ -12,8 +12,9 @@
 
 #include "absl/status/status.h"
 #include "engine/backends/gpu/device/gpu.h"
-#include "engine/runtime/byte_input.h"
 #include "engine/runtime/program.h"
+#include "engine/tensor/box_filter.h"
+#include "engine/tensor/picture_record.h"
 #include "engine/tensor/precision.h"
 
 namespace inferry {
@@ -24,12 +25,20 @@ struct DeviceSegment {
                 std::shared_ptr<const gpu::Resident> weights)
       : gpu(gpu), precision(precision), weights(std::move(weights)) {}
 
+  // Null unless `tensor`, which is the import at `index`, has come as records.
+  const PictureInput* PicturesIn(int index, const Tensor& tensor) const {
+    return pictures && pictures->input == index &&
+                   tensor.dtype() == kPictureRecords
+               ? &*pictures
+               : nullptr;
+  }
+
   gpu::Gpu& gpu;
   Precision precision;
   std::shared_ptr<const gpu::Resident> weights;
   std::unordered_map<int, gpu::Address> constants;  // By value id.
-  // Set if an import may come as bytes. Its `input` is that import's place.
-  std::optional<ByteInput> byte_input;
+  // Set if an import may come as records. Its `input` is that import's place.
+  std::optional<PictureInput> pictures;
 
   // Until a run has agreed with the CPU, which needs the constants on the host.
   std::atomic<bool> awaits_audit = true;
@@ -42,9 +51,17 @@ struct DeviceSegment {
 // outlive the program.
 absl::Status MoveToDevice(Program& program, gpu::Gpu& gpu, Precision precision);
 
-// After that, lets a run take bytes for an input, if only the device reads it.
-// Returns whether it does.
-bool AcceptBytes(Program& program, const ByteInput& byte_input);
+// After that, lets a run take records for an input, if only the device reads
+// it. Returns whether it does.
+bool AcceptPictures(Program& program, const PictureInput& pictures);
+
+// A filter whose `output` is a place among the exports of `segment`.
+struct PlacedFilter {
+  const Segment* segment = nullptr;  // Null if no device can apply it.
+  BoxFilter filter;
+};
+// A device can if it makes that output, and nothing else reads it.
+PlacedFilter PlaceFilter(const Program& program, BoxFilter filter);
 
 }  // namespace inferry
 

@@ -5,6 +5,7 @@
 
 #include "engine/base/status.h"
 #include "engine/runtime/context.h"
+#include "engine/text/round_up.h"
 #include "server/base/text.h"
 
 namespace inferry {
@@ -59,7 +60,7 @@ absl::StatusOr<std::unique_ptr<LoadedNetwork>> LoadedNetwork::Compile(
       replica.specialized = std::make_unique<Variants>(
           LowerOf(model), network.context(), options.precision);
     }
-    loaded->takes_raw_pixels_ &= network.takes_bytes();
+    loaded->takes_records_ &= network.takes_records();
     // If one network cannot be batched, no request may count on it.
     if (loaded->least_capable_ == nullptr ||
         (loaded->network().batch_axes() && !network.batch_axes())) {
@@ -102,8 +103,18 @@ MemoryReport LoadedNetwork::memory() const {
 absl::StatusOr<std::vector<Tensor>> LoadedNetwork::Run(
     size_t replica, const BatchRun& run) const {
   const auto& [network, specialized, row_time] = replicas_[replica];
-  if (takes_raw_pixels_ && run.kind == RowKind::kPictures)
-    return network->RunOnBytes(run.inputs, run.width);
+  if (run.kind == RowKind::kPictures && specialized == nullptr) {
+    const std::optional<BoxFilter> filter =
+        vision_.FilterFor({.min_score = run.min_score});
+    return network->RunOnPictures(run.inputs, run.width,
+                                  filter ? &*filter : nullptr);
+  }
+  if (run.kind == RowKind::kTexts && packs_texts() &&
+      network->context().gpu() != nullptr) {
+    ASSIGN_OR_RETURN(const std::vector<Tensor> inputs,
+                     RoundUpPackedTexts(*text_.spec(), run.inputs));
+    return network->Run(inputs, run.width);
+  }
   if (specialized == nullptr || network->CheckInputs(run.inputs).ok())
     return network->Run(run.inputs, run.width);
   ASSIGN_OR_RETURN(const auto special, specialized->For(run.inputs));

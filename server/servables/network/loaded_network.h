@@ -56,8 +56,8 @@ class LoadedNetwork {
     return network().batchable() && vision_.has_batch_axis();
   }
   int64_t fixed_batch_size() const { return fixed_batch_size_; }
-  // Whether rows of pictures hold raw pixels, for the device to normalise.
-  bool takes_raw_pixels() const { return takes_raw_pixels_; }
+  // Whether rows of pictures are records, for a device to finish.
+  bool takes_records() const { return takes_records_; }
   // Whether a run may have inputs that network() does not take.
   bool specializes() const { return replicas_.front().specialized != nullptr; }
 
@@ -81,7 +81,7 @@ class LoadedNetwork {
   const int64_t fixed_batch_size_;
   std::vector<Replica> replicas_;
   const Network* least_capable_ = nullptr;
-  bool takes_raw_pixels_ = true;
+  bool takes_records_ = true;
   CacheOutcome cache_outcome_;
 };
 

@@ -137,6 +137,9 @@ absl::Status NetworkServable::StartRows(const Query& query, Inputs inputs,
   RETURN_IF_ERROR(ticket->HoldInputs(rows.source->ByteSize()));
   ASSIGN_OR_RETURN(const std::shared_ptr<OutputReader> head,
                    StartHead(call, query, std::move(rows.layout)));
+  const auto* const detect = std::get_if<DetectOptions>(&query);
+  const std::optional<BoxFilter> filter =
+      detect != nullptr ? model_->vision().FilterFor(*detect) : std::nullopt;
   scheduler_.Submit(
       *queue_, {.source = std::move(rows.source),
                 .sink = [&reader = *head](
@@ -147,7 +150,8 @@ absl::Status NetworkServable::StartRows(const Query& query, Inputs inputs,
                       if (!status.ok()) return done(status);
                       done(CatchExceptions([&] { return head->Collect(); }));
                     },
-                .times = &ticket->times});
+                .times = &ticket->times,
+                .min_score = filter ? filter->min_score : 0});
   return absl::OkStatus();
 }
 

@@ -82,7 +82,7 @@ class PictureRows : public RowSource {
     ASSIGN_OR_RETURN(
         std::vector<Tensor> batch,
         model_.vision().AllocateInputs(pictures_[row].geometry.input, count,
-                                       model_.takes_raw_pixels()));
+                                       model_.takes_records()));
     for (size_t i = 0; i < others_.size(); ++i) {
       if (!others_[i]) continue;
       ASSIGN_OR_RETURN(batch[i], batchable_

@@ -56,7 +56,8 @@ class TextSource final : public RowSource {
       return {.key = {.units = kRowTokens, .kind = RowKind::kTexts},
               .rows_per_batch = kBatchTokens / kRowTokens,
               .weight = CeilDiv(tokens + tokens * tokens / kDoublingTokens,
-                                kRowTokens)};
+                                kRowTokens),
+              .is_packed = true};
     }
     if (!model_.network().batchable())
       return {BatchKey::Alone(RowKind::kTexts, tokens)};

@@ -95,8 +95,7 @@ void RunOnHost(const gpu::ProductSpec& spec, gpu::Stream& stream,
     EXPECT_GE(layout.pitch, layout.transposed ? rows : columns);
     gpu::Arithmetic arithmetic = spec.arithmetic;
     if (spec.widens && index > 1) arithmetic.dtype = DType::kF32;
-    return Operand(stream, arithmetic, at[index],
-                   {spec.batch, rows, columns},
+    return Operand(stream, arithmetic, at[index], {spec.batch, rows, columns},
                    {layout.batch_stride, layout.transposed ? 1 : layout.pitch,
                     layout.transposed ? layout.pitch : 1});
   };

@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <thread>
 
+#include "engine/backends/gpu/device/gpu.h"
 #include "engine/backends/gpu/device/kernel_cache.h"
 #include "engine/base/file.h"
 #include "engine/tensor/convert.h"
@@ -174,39 +175,6 @@ TEST(Runs, AreProfiledStepByStep) {
   EXPECT_GT(timings[1].duration.count(), 0);
 }
 
-TEST(ByteInput, AreNormalisedOnTheDevice) {
-  const GraphPtr graph = MakeGraph({2, 3, 4, 4}, [](Builder& b, Value x) {
-    return ConvChannelsFirst(b, x, 4);
-  });
-  const ByteInput bytes = {0, 1, {10, 120, 200}, {50, 60, 70}};
-  const auto network = Must(Network::Create(
-      graph, GpuContext(), {.warm_up = false, .byte_input = bytes}));
-  ASSERT_TRUE(network->takes_bytes());
-  for (int run = 0; run < 3; ++run) {
-    const Tensors picture = {RandomIntegers(DType::kU8, {2, 3, 4, 4}, 0, 255)};
-    std::vector<float> values = ToVector<float>(picture[0]);
-    for (size_t i = 0; i < values.size(); ++i) {
-      values[i] =
-          (values[i] - bytes.mean[i / 16 % 3]) / bytes.deviation[i / 16 % 3];
-    }
-    const Tensors floats = {Floats({2, 3, 4, 4}, values)};
-    ExpectClose(Must(network->RunOnBytes(picture)), Interpret(*graph, floats),
-                2e-5);
-    ExpectClose(Must(network->Run(floats)), Interpret(*graph, floats), 2e-5);
-    EXPECT_TRUE(absl::IsInvalidArgument(network->Run(picture).status()));
-  }
-}
-
-TEST(ByteInput, AreNotTakenWhereTheCpuReadsThePicture) {
-  const GraphPtr graph = MakeGraph({1, 1, 4, 4}, [](Builder& b, Value x) {
-    return b.Add(ConvChannelsFirst(b, x, 1), b.Emit(op::TopK{3, 4}, {x}));
-  });
-  EXPECT_FALSE(Must(Network::Create(
-                        graph, GpuContext(),
-                        {.warm_up = false, .byte_input = {{0, 1, {0}, {1}}}}))
-                   ->takes_bytes());
-}
-
 TEST(Memory, IsCountedAndReturned) {
   DeviceRig rig;
   const auto context = ContextOn(MakeTestDevice(rig));
@@ -231,6 +199,51 @@ TEST(Memory, RunningOutRefusesTheModelOrTheRunAlone) {
   EXPECT_TRUE(absl::IsResourceExhausted(
       network->Run(Tensors{RandomTensor({100000, 8})}).status()));
   EXPECT_TRUE(network->Run(Tensors{RandomTensor({2, 8})}).ok());
+}
+
+TEST(Memory, OfTheHostIsInTheLedgerUntilItHasBeenIdle) {
+  Ledger& ledger = Ledger::Get();
+  for (const bool is_gpu : {true, false}) {
+    ledger.Tend(WaitingLine::Time::max());
+    DeviceRig rig = {.is_gpu = is_gpu};
+    const auto context = ContextOn(MakeTestDevice(rig));
+    const size_t weights_before = ledger.used(MemoryKind::kWeights);
+    auto weights = Must(context->gpu()->Upload(Tensors{RandomTensor({1024})}));
+    EXPECT_EQ(ledger.used(MemoryKind::kWeights) - weights_before,
+              is_gpu ? 0 : 4096);
+
+    auto lane = Must(context->gpu()->TakeLane(1 << 20, 1 << 10));
+    const size_t on_host = (is_gpu ? 0 : 1 << 20) + (1 << 10);
+    EXPECT_EQ(ledger.used(MemoryKind::kArenas), on_host);
+    lane = nullptr;
+    EXPECT_EQ(ledger.used(MemoryKind::kIdleArenas), on_host);
+    ledger.Tend(WaitingLine::Time::max());
+    EXPECT_EQ(ledger.used(MemoryKind::kIdleArenas), 0);
+    EXPECT_EQ(context->ReportDevice().working_bytes, is_gpu ? 1 << 20 : 0);
+  }
+}
+
+TEST(Memory, RunsThatFitOnlyAloneTakeTurnsAndGiveWayToWeights) {
+  DeviceRig rig = {.memory_bytes = 3 << 20};
+  const auto context = ContextOn(MakeTestDevice(rig));
+  gpu::Gpu& gpu = *context->gpu();
+  const auto take_turns = [&] {
+    for (int turn = 0; turn < 50; ++turn) {
+      const auto lane = gpu.TakeLane(2 << 20, 1);
+      EXPECT_TRUE(lane.ok()) << lane.status();
+      std::this_thread::yield();
+    }
+  };
+  {
+    const std::jthread other(take_turns);
+    take_turns();
+  }
+  EXPECT_EQ(gpu.working_bytes(), 2 << 20);
+  const auto weights = Must(gpu.Upload(Tensors{RandomTensor({1 << 19})}));
+  EXPECT_THAT(
+      MessageOf(gpu.TakeLane(2 << 20, 1).status()),
+      HasSubstr(
+          "no room for 2 MiB more: of its 3 MiB, weights take 2 and runs 0"));
 }
 
 TEST(Audit, RefusesAModelAtLoadAndNamesTheFirstWrongStep) {

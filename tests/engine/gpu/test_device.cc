@@ -42,6 +42,7 @@ class TestStream : public gpu::Stream {
   absl::Status Download(Address from, std::byte* to, size_t bytes) override {
     if (recording_ != nullptr)
       return absl::InternalError("a recorded download");
+    rig_.downloaded_bytes += bytes;
     return real_->Download(from, to, bytes);
   }
   absl::Status Finish() override { return real_->Finish(); }
@@ -122,6 +123,8 @@ class TestDevice : public gpu::Device {
     info_.compiler += ", rigged";
     info_.multiplies_halves = rig.has_routines;
     info_.tuning.clear();
+    info_.is_gpu = rig.is_gpu;
+    if (rig.memory_bytes > 0) info_.memory_bytes = rig.memory_bytes;
   }
 
   const gpu::DeviceInfo& info() const override { return info_; }

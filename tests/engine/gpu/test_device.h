@@ -27,12 +27,15 @@ struct DeviceRig {
   // Larger allocations fail only once a stream copies into them.
   size_t largest_lazy_allocation = SIZE_MAX;
   size_t largest_allocation = SIZE_MAX;
+  size_t memory_bytes = 0;  // If it is to have less than the real one.
+  bool is_gpu = true;
   // A kernel whose source has this text is not launched.
   std::string lost_kernel;
   bool loses_recordings = false;
 
   std::atomic<int> compilations = 0;
   std::atomic<int> replays = 0;
+  std::atomic<size_t> downloaded_bytes = 0;
   std::vector<gpu::Epilogue> epilogues;
   int attentions = 0;
   int widening_products = 0;

@@ -15,12 +15,22 @@
 namespace inferry {
 namespace {
 
+absl::Status WriteUpright(const Picture& rgb, const ImageSpec& spec,
+                          const Geometry& geometry, Tensor& pixels) {
+  const auto rows = [&](PixelRowSink sink) {
+    absl::Status status;
+    for (int y = 0; y < rgb.size.height; ++y) status.Update(sink(rgb.row(y)));
+    return status;
+  };
+  return WritePicture(rows, {rgb.size}, spec, geometry, pixels);
+}
+
 std::vector<float> Prepared(const Picture& picture, const ImageSpec& spec) {
   const Geometry geometry = PlacePicture(spec, picture.size).value();
   Tensor pixels =
       Tensor::Zeros(DType::kF32, {geometry.input.area(), spec.channel_count()})
           .value();
-  EXPECT_TRUE(WritePicture(picture, spec, geometry, pixels).ok());
+  EXPECT_TRUE(WriteUpright(picture, spec, geometry, pixels).ok());
   return ToVector<float>(pixels);
 }
 
@@ -88,7 +98,7 @@ TEST_F(Resize, ATurnedPictureGivesThePixelsOfTheUprightOne) {
         status.Update(sink(stored.row(y)));
       return status;
     };
-    ASSERT_TRUE(WritePicture(upright, spec, geometry, expected).ok());
+    ASSERT_TRUE(WriteUpright(upright, spec, geometry, expected).ok());
     ASSERT_TRUE(
         WritePicture(rows, {stored.size, orientation}, spec, geometry, actual)
             .ok());

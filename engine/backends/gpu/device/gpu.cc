@@ -1,6 +1,7 @@
 #include "engine/backends/gpu/device/gpu.h"
 
 #include <algorithm>
+#include <condition_variable>
 #include <functional>
 #include <utility>
 
@@ -24,26 +25,26 @@ size_t Mebibytes(size_t bytes) { return CeilDiv(bytes, 1 << 20); }
 }  // namespace
 
 Gpu::Gpu(std::string name, std::unique_ptr<Device> device,
+         std::array<std::unique_ptr<Stream>, kLanes> streams,
          const GpuOptions& options)
     : name_(std::move(name)),
       device_(std::move(device)),
       kernels_(*device_, KernelCacheFolder()),
       fallbacks_(name_, options.warn),
       routines_(*device_, fallbacks_, KernelCacheFolder(),
-                options.tunes_when_idle) {}
+                options.tunes_when_idle),
+      lanes_(std::move(streams)) {}
 
 absl::StatusOr<std::shared_ptr<Gpu>> Gpu::Create(std::string name,
                                                  std::unique_ptr<Device> device,
                                                  const GpuOptions& options) {
-  std::shared_ptr<Gpu> gpu(
-      new Gpu(std::move(name), std::move(device), options));
-  ASSIGN_OR_RETURN(gpu->upload_stream_, gpu->device_->NewStream());
-  for (int i = 0; i < kLanes; ++i) {
-    Lane& lane = gpu->lanes_[i];
-    lane.index = i;
-    ASSIGN_OR_RETURN(lane.stream, gpu->device_->NewStream());
-    gpu->free_lanes_.push_back(&lane);
+  std::array<std::unique_ptr<Stream>, kLanes> streams;
+  for (std::unique_ptr<Stream>& stream : streams) {
+    ASSIGN_OR_RETURN(stream, device->NewStream());
   }
+  std::shared_ptr<Gpu> gpu(
+      new Gpu(std::move(name), std::move(device), std::move(streams), options));
+  ASSIGN_OR_RETURN(gpu->upload_stream_, gpu->device_->NewStream());
   if (options.tunes_when_idle && !gpu->info().tuning.empty()) {
     RETURN_IF_ERROR(CatchExceptions([&] {
       gpu->tuner_ =
@@ -73,19 +74,59 @@ void Gpu::TuneWhenIdle(const std::stop_token& stop) {
   }
 }
 
-absl::StatusOr<Memory> Gpu::Allocate(size_t bytes, std::atomic<size_t>& count) {
-  absl::StatusOr<Memory> memory = device_->Allocate(bytes);
-  if (absl::IsResourceExhausted(memory.status())) {
-    return absl::ResourceExhaustedError(absl::StrCat(
-        name_, " has no room for ", Mebibytes(bytes), " MiB more: of its ",
-        Mebibytes(info().memory_bytes), " MiB, weights take ",
-        Mebibytes(weight_bytes_), " and runs ", Mebibytes(working_bytes_), " (",
-        memory.status().message(), ")"));
-  }
-  RETURN_IF_ERROR(memory.status());
+absl::StatusOr<Memory> Gpu::TryAllocate(size_t bytes,
+                                        std::atomic<size_t>& count) {
   count += bytes;
-  return Memory(memory->get(),
-                [owner = *memory, &count, bytes](void*) { count -= bytes; });
+  // A driver that allocates lazily would say so too late.
+  const absl::StatusOr<Memory> memory =
+      weight_bytes_ + working_bytes_ > info().memory_bytes
+          ? absl::ResourceExhaustedError("it is full")
+          : device_->Allocate(bytes);
+  if (!memory.ok()) {
+    count -= bytes;
+    return memory.status();
+  }
+  return Memory(memory->get(), [owner = *memory, &count, bytes](void*) mutable {
+    owner = nullptr;
+    count -= bytes;
+  });
+}
+
+absl::StatusOr<Memory> Gpu::Allocate(size_t bytes, std::atomic<size_t>& count) {
+  constexpr std::chrono::milliseconds kEvictionPause(2);
+  const size_t capacity = info().memory_bytes;
+  const Clock::time_point start = Clock::now();
+  absl::StatusOr<Memory> memory = TryAllocate(bytes, count);
+  const auto is_full = [&] {
+    return absl::IsResourceExhausted(memory.status());
+  };
+  while (is_full() && bytes <= capacity) {
+    RETURN_IF_ERROR(lanes_.EmptyUntil([&] {
+      const bool is_last_try = working_bytes_ == 0 ||
+                               Clock::now() - start > Ledger::Get().max_wait();
+      memory = TryAllocate(bytes, count);
+      return !is_full() || is_last_try;
+    }));
+    // The libraries' own memory is not counted, so the lack may be larger.
+    const size_t lack =
+        std::max(weight_bytes_ + bytes, capacity + 1) - capacity;
+    if (!is_full() || !EvictFromDevice(name_, lack, Clock::now() - start))
+      break;
+    RETURN_IF_ERROR(Checkpoint());
+    std::this_thread::sleep_for(kEvictionPause);
+  }
+  if (!is_full()) return memory;
+  return absl::ResourceExhaustedError(absl::StrCat(
+      name_, " has no room for ", Mebibytes(bytes), " MiB more: of its ",
+      Mebibytes(capacity), " MiB, weights take ", Mebibytes(weight_bytes_),
+      " and runs ", Mebibytes(working_bytes_), " (", memory.status().message(),
+      ")"));
+}
+
+absl::StatusOr<Reservation> Gpu::ReserveOnHost(MemoryKind kind,
+                                               size_t bytes) const {
+  if (info().is_gpu) return Reservation();
+  return ReserveMemory(kind, bytes);
 }
 
 absl::StatusOr<Resident> Gpu::Upload(std::span<const Tensor> tensors) {
@@ -98,6 +139,8 @@ absl::StatusOr<Resident> Gpu::Upload(std::span<const Tensor> tensors) {
       bytes += Aligned(tensors[end++].byte_size());
     } while (end < tensors.size() &&
              bytes + tensors[end].byte_size() <= kWeightBlockBytes);
+    ASSIGN_OR_RETURN(resident.on_host.emplace_back(),
+                     ReserveOnHost(MemoryKind::kWeights, bytes));
     ASSIGN_OR_RETURN(resident.memory.emplace_back(),
                      Allocate(std::max(bytes, Aligned(1)), weight_bytes_));
     for (; first < end; ++first) {
@@ -121,59 +164,29 @@ absl::Status Gpu::Reserve(Lane& lane, size_t bytes, size_t staging_bytes) {
   lane.small_runs = is_small ? lane.small_runs + 1 : 0;
   const bool shrinks = lane.small_runs > kSmallRunsBeforeShrinking;
   if (bytes > lane.bytes || shrinks) {
-    lane.memory = nullptr;
-    lane.bytes = 0;
+    lane.DropMemory();
     ++lane.generation;
+    ASSIGN_OR_RETURN(Reservation on_host,
+                     ReserveOnHost(MemoryKind::kArenas, bytes));
     ASSIGN_OR_RETURN(lane.memory, Allocate(bytes, working_bytes_));
+    lane.on_host = std::move(on_host);
     lane.bytes = bytes;
   }
-  if (staging_bytes > lane.staging_bytes || shrinks) {
-    lane.staging = nullptr;
-    lane.staging_bytes = 0;
+  if (staging_bytes > lane.for_staging.bytes() || shrinks) {
+    lane.DropStaging();
+    ASSIGN_OR_RETURN(Reservation for_staging,
+                     ReserveMemory(MemoryKind::kArenas, staging_bytes));
     ASSIGN_OR_RETURN(lane.staging, device_->AllocateStaging(staging_bytes));
-    lane.staging_bytes = staging_bytes;
+    lane.for_staging = std::move(for_staging);
   }
   return absl::OkStatus();
 }
 
-absl::StatusOr<Gpu::LaneLease> Gpu::TakeLane(size_t bytes,
-                                             size_t staging_bytes) {
-  std::unique_lock lock(lanes_mutex_);
-  constexpr std::chrono::milliseconds kCheckpointPause(5);
-  while (!lane_returned_.wait_for(lock, kCheckpointPause,
-                                  [this] { return !free_lanes_.empty(); })) {
-    lock.unlock();
-    RETURN_IF_ERROR(Checkpoint());
-    lock.lock();
-  }
-  if (free_lanes_.size() == kLanes) busy_since_ = Clock::now();
-  // The last one used is the likeliest to have its memory and recordings.
-  Lane* const lane = free_lanes_.back();
-  free_lanes_.pop_back();
-  lock.unlock();
-  LaneLease lease(lane, [this](Lane* used) { ReturnLane(*used); });
+absl::StatusOr<LaneLease> Gpu::TakeLane(size_t bytes, size_t staging_bytes) {
+  ASSIGN_OR_RETURN(LaneLease lane, lanes_.Take());
   RETURN_IF_ERROR(Reserve(*lane, std::max(bytes, Aligned(1)),
                           std::max(staging_bytes, Aligned(1))));
-  return lease;
-}
-
-void Gpu::ReturnLane(Lane& lane) {
-  // A run that failed may have left work behind, and has its own error.
-  lane.stream->Finish().IgnoreError();
-  if (std::exchange(lane.is_too_large, false)) {
-    lane.memory = nullptr;
-    lane.bytes = 0;
-  }
-  const std::scoped_lock lock(lanes_mutex_);
-  free_lanes_.push_back(&lane);
-  if (free_lanes_.size() == kLanes) busy_time_ += Clock::now() - busy_since_;
-  lane_returned_.notify_one();
-}
-
-Clock::duration Gpu::busy_time() const {
-  const std::scoped_lock lock(lanes_mutex_);
-  if (free_lanes_.size() == kLanes) return busy_time_;
-  return busy_time_ + (Clock::now() - busy_since_);
+  return lane;
 }
 
 }  // namespace inferry::gpu

@@ -6,9 +6,7 @@
 #include <array>
 #include <atomic>
 #include <chrono>
-#include <condition_variable>
 #include <cstddef>
-#include <cstdint>
 #include <memory>
 #include <mutex>
 #include <span>
@@ -19,6 +17,7 @@
 #include "absl/status/statusor.h"
 #include "engine/backends/gpu/device/fallbacks.h"
 #include "engine/backends/gpu/device/kernel_cache.h"
+#include "engine/backends/gpu/device/lanes.h"
 #include "engine/backends/gpu/device/routine_cache.h"
 #include "engine/backends/gpu/driver/driver.h"
 #include "engine/tensor/tensor.h"
@@ -31,23 +30,9 @@ constexpr size_t Aligned(size_t bytes) {
 
 // Tensors that stay on the device.
 struct Resident {
+  std::vector<Reservation> on_host;
   std::vector<Memory> memory;
   std::vector<Address> addresses;  // One for each tensor.
-};
-
-// What one run uses alone. While one lane computes, another copies.
-struct Lane {
-  int index = 0;
-  std::unique_ptr<Stream> stream;
-  Memory memory;
-  size_t bytes = 0;
-  // Changes with `memory`, whose addresses recordings hold.
-  uint64_t generation = 0;
-  std::shared_ptr<std::byte> staging;
-  size_t staging_bytes = 0;
-  int small_runs = 0;  // In a row, that needed little of `memory`.
-  // A driver may allocate lazily, and only a run then finds `memory` too large.
-  bool is_too_large = false;
 };
 
 struct GpuOptions {
@@ -59,11 +44,6 @@ struct GpuOptions {
 // Thread-safe. Outlives all that it gives out.
 class Gpu {
  public:
-  static constexpr int kLanes = 2;
-
-  // Waits for its stream and returns the lane when it ends.
-  using LaneLease = std::shared_ptr<Lane>;
-
   // `name` is the context's, as in "cuda:0".
   static absl::StatusOr<std::shared_ptr<Gpu>> Create(
       std::string name, std::unique_ptr<Device> device,
@@ -79,8 +59,9 @@ class Gpu {
   Fallbacks& fallbacks() { return fallbacks_; }
   absl::Status CheckHealth() const { return device_->CheckHealth(); }
 
+  // Where the device is full, these two take the memory of the other lane once
+  // its run has ended, and then that of the models which the ledger may evict.
   absl::StatusOr<Resident> Upload(std::span<const Tensor> tensors);
-
   // Waits for a free lane, with checkpoints, and gives it at least so much
   // memory and staging.
   absl::StatusOr<LaneLease> TakeLane(size_t bytes, size_t staging_bytes);
@@ -88,15 +69,22 @@ class Gpu {
   size_t weight_bytes() const { return weight_bytes_; }
   size_t working_bytes() const { return working_bytes_; }
   // How long at least one lane has been in use.
-  std::chrono::steady_clock::duration busy_time() const;
+  std::chrono::steady_clock::duration busy_time() const {
+    return lanes_.busy_time();
+  }
 
  private:
   Gpu(std::string name, std::unique_ptr<Device> device,
+      std::array<std::unique_ptr<Stream>, kLanes> streams,
       const GpuOptions& options);
 
+  // These add the bytes to `count` while the memory lives.
   absl::StatusOr<Memory> Allocate(size_t bytes, std::atomic<size_t>& count);
+  absl::StatusOr<Memory> TryAllocate(size_t bytes, std::atomic<size_t>& count);
+  // Nothing, if the device has memory of its own.
+  absl::StatusOr<Reservation> ReserveOnHost(MemoryKind kind,
+                                            size_t bytes) const;
   absl::Status Reserve(Lane& lane, size_t bytes, size_t staging_bytes);
-  void ReturnLane(Lane& lane);
   void TuneWhenIdle(const std::stop_token& stop);
 
   const std::string name_;
@@ -111,12 +99,7 @@ class Gpu {
   std::mutex upload_mutex_;
   std::unique_ptr<Stream> upload_stream_;
 
-  mutable std::mutex lanes_mutex_;
-  std::condition_variable lane_returned_;
-  std::array<Lane, kLanes> lanes_;
-  std::vector<Lane*> free_lanes_;
-  std::chrono::steady_clock::time_point busy_since_;
-  std::chrono::steady_clock::duration busy_time_ = {};
+  Lanes lanes_;
 
   std::jthread tuner_;  // Last, so that it ends first.
 };

@@ -14,6 +14,8 @@
 #include "engine/backends/gpu/kernels/script.h"
 #include "engine/backends/gpu/kernels/view.h"
 #include "engine/graph/op.h"
+#include "engine/tensor/box_filter.h"
+#include "engine/tensor/picture_record.h"
 
 namespace inferry::gpu {
 
@@ -88,6 +90,17 @@ void CopyWindows(Script& s, std::span<const WindowAxis> axes, const View& x,
 void ConvolveDirectly(Script& s, std::span<const WindowAxis> axes,
                       const View& x, const View& filters, const Tail& tail,
                       const View& out);
+
+// pictures.cc. `records` has the shape of `out`, which is f32.
+void DrawPictures(Script& s, const PictureInput& input, const View& records,
+                  const View& out);
+
+// boxes.cc. `x` is f32 [pictures, boxes, values], with any strides.
+// Sets a byte of `out` for each box: whether the filter keeps it.
+void MarkBoxes(Script& s, const BoxFilter& filter, const View& x,
+               const View& out);
+// Each row of `out` gets the box that has its i32 among `places`.
+void CopyBoxes(Script& s, const View& x, const View& places, const View& out);
 
 // convolution.cc
 void Convolve(Script& s, const op::Conv& op, std::span<const View> in,

@@ -142,7 +142,11 @@ CUresult cuDeviceGetName(char* name, int room, CUdevice) {
   return CUDA_SUCCESS;
 }
 CUresult cuDeviceTotalMem(size_t* bytes, CUdevice) {
-  return Give(bytes, size_t{1} << 30);
+  const char* const mebibytes = std::getenv("INFERRY_STAND_IN_MEBIBYTES");
+  return Give(
+      bytes,
+      (mebibytes != nullptr ? std::strtoul(mebibytes, nullptr, 10) : 1024)
+          << 20);
 }
 CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute what, CUdevice) {
   return Give(value,

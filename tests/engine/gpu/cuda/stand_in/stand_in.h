@@ -4,6 +4,7 @@
 // cuBLASLt, and multiplies f32 matrices. Thread-safe.
 //
 // A kernel faults once the file that $INFERRY_STAND_IN_FAULT names exists.
+// $INFERRY_STAND_IN_MEBIBYTES is the memory that the device says it has.
 
 #ifndef TESTS_ENGINE_GPU_CUDA_STAND_IN_STAND_IN_H_
 #define TESTS_ENGINE_GPU_CUDA_STAND_IN_STAND_IN_H_
