@@ -125,7 +125,6 @@ size_t Ledger::KeptWeights(const Claim& claim) const {
               keeper != nullptr ? keeper->SpareBytes(claim.is_for_load) : 0);
 }
 
-// Whether idle models will go to make room.
 bool Ledger::EvictFrom(const std::string& device, size_t bytes,
                        bool is_for_load, Clock::duration waited) {
   WeightKeeper* const keeper = keeper_;
@@ -133,6 +132,7 @@ bool Ledger::EvictFrom(const std::string& device, size_t bytes,
          keeper->EvictFrom(device, bytes, is_for_load, waited);
 }
 
+// Whether idle models will go to make room.
 bool Ledger::EvictFor(const Claim& claim, Clock::duration waited) {
   WeightKeeper* const keeper = keeper_;
   if (keeper == nullptr || keeper->SpareBytes(claim.is_for_load) == 0)
