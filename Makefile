@@ -24,7 +24,7 @@ VENV_PYTHON := .venv/bin/python
 # With paths relative to the checkout, every checkout shares one compiler cache.
 export CCACHE_BASEDIR := $(CURDIR)
 
-.PHONY: help build test test-tools java check-deploy sanitize fuzz random-graphs tokenizer-parity bench-text bench-pipelines bench-startup bench-growth lint format demo example screenshot torch bench bench-scaling bench-int8 bench-tflite bench-trees bench-mxnet bench-serving bench-overload soak arm64 test-arm64 test-arm64-quick bench-arm64 gpu-bundle lint-arm64 package package-arm64 package-check image stubs clean configure
+.PHONY: help build test test-tools java check-deploy sanitize fuzz random-graphs tokenizer-parity bench-text bench-pipelines bench-startup bench-growth lint format demo example screenshot torch bench bench-scaling bench-int8 bench-tflite bench-trees bench-mxnet bench-serving bench-overload soak arm64 test-arm64 test-arm64-quick bench-arm64 bench-attention gpu-bundle lint-arm64 package package-arm64 package-check image stubs clean configure
 # Ninja, pip and apt each take the whole machine or a lock.
 .NOTPARALLEL:
 
@@ -157,6 +157,10 @@ bench-arm64: build/arm64/build.ninja $(VENV) ## Estimate the rate of Arm's inner
 	@$(INSTALL) sanitize
 	ninja -C build/arm64 -j$(JOBS) inferry_cpu
 	$(VENV_PYTHON) -m scripts.arm_loops
+
+bench-attention: configure ## Time cuDNN as it plans attention at new sizes; needs the CUDA toolkit, but no GPU
+	$(NINJA) attention_planning
+	build/tests/attention_planning
 
 gpu-bundle: configure ## Pack the CUDA tests and benchmark for a GPU host; needs the CUDA toolkit
 	$(NINJA) inferry inferry-server inferry_cuda inferry_opencl cuda_driver_test gpu_test

@@ -10,10 +10,13 @@ plain=cortex-a72 middle=neoverse-n1 newest=max,sve=off,sme=off,pauth=off
 tiles='Conv.RoundsItsFactorsOnArm:Conv.PackedProduct*:IntegerConv.*'
 
 ninja -C "$build" -j"$JOBS" cpu_test
-for cpu in $plain $middle $newest; do
-  echo "The tiles on $cpu"
-  qemu-aarch64 -cpu "$cpu" "$build/tests/cpu_test" --gtest_brief --gtest_filter="$tiles"
-done
+test_tiles() {
+  echo "The tiles on $1"
+  INFERRY_TEST_INT8_METHOD=$2 qemu-aarch64 -cpu "$1" "$build/tests/cpu_test" --gtest_brief --gtest_filter="$tiles"
+}
+test_tiles $plain packed
+test_tiles $middle 'dot product'
+test_tiles $newest i8mm
 [ "$1" = all ] || exit 0
 
 tests="engine_test import_test model_test quantize_test vision_test repository_test server_test cli_test"
@@ -40,8 +43,14 @@ python_tests() {
   INFERRY_BIN_DIR=$build/emulated/bin .venv/bin/python -m pytest --numprocesses "$JOBS" "$@" || status=1
 }
 python_tests tests/arm64/check_same_integers.py tests/parity/test_node_cases.py \
-  tests/parity/test_public_models.py tests/tflite/test_tflite_public_models.py
+  tests/parity/test_public_models.py tests/tflite/test_tflite_public_models.py \
+  tests/mxnet/test_mxnet_models.py
 echo "A known answer through gRPC, with pages of 64 KiB"
 export QEMU_PAGESIZE=65536
-python_tests tests/e2e/test_known_answers.py -k 'test_yolox and chelsea or ultraface'
+if qemu-aarch64 -E LD_SHOW_AUXV=1 "$build/bin/inferry" --version | grep -q 'AT_PAGESZ: *65536'; then
+  python_tests tests/e2e/test_known_answers.py -k 'test_yolox and chelsea or ultraface'
+else
+  echo "This QEMU cannot change the size of pages, as Debian 12's can." >&2
+  status=1
+fi
 exit $status

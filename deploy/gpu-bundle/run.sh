@@ -2,7 +2,7 @@
 # Usage: run.sh [all | tests | driver | kernels | served | bench] [OPTION...]
 # Runs the tests and the benchmarks on cuda:0. A part that fails, or that takes
 # ten minutes, does not stop the others.
-# The options go to the one part that is named, or with `all` to
+# The options go to `served` if that is named, and otherwise to
 # `bench`. PYTHON names the interpreter that has PyTorch.
 set -u
 cd "$(dirname "$0")" || exit

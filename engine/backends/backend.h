@@ -52,6 +52,8 @@ struct Launch {
   // indices, the size of the axis that they address.
   size_t scratch_bytes = 0;
   int64_t indexed_size = 0;
+  // On a device: whether one of its library routines has been replaced.
+  std::function<bool()> is_outdated;
 };
 
 struct TensorType {

@@ -110,6 +110,7 @@ DeviceReport Context::ReportDevice() const {
       .busy_time = gpu()->busy_time(),
       .failed_routines = gpu()->fallbacks().count(gpu::Fallbacks::kRoutine),
       .failed_recordings = gpu()->fallbacks().count(gpu::Fallbacks::kRecording),
+      .failed_sieves = gpu()->fallbacks().count(gpu::Fallbacks::kSieve),
       .fault = std::string(gpu()->CheckHealth().message())};
 }
 

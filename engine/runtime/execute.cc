@@ -143,8 +143,6 @@ class Execution {
                                                       const Segment& segment,
                                                       const Tensors& imports) {
     PlanCache::Key key = {reinterpret_cast<intptr_t>(&segment)};
-    if (segment.on_device())
-      key.push_back(segment.device->gpu.routines().round());
     for (const Tensor& tensor : imports) {
       key.insert(key.end(), tensor.shape().begin(), tensor.shape().end());
     }
@@ -153,7 +151,11 @@ class Execution {
       if (!value) return absl::InternalError("a size was never worked out");
       key.push_back(*value);
     }
-    if (std::shared_ptr<const Plan> cached = plans_.Find(key)) return cached;
+    if (std::shared_ptr<const Plan> cached = plans_.Find(key)) {
+      if (!segment.on_device() || !cached->device()->IsOutdated(*cached))
+        return cached;
+      plans_.Remove(key);
+    }
     ASSIGN_OR_RETURN(Plan built, NewPlan(program, segment, imports));
     auto plan = std::make_shared<const Plan>(std::move(built));
     plans_.Add(key, plan);
@@ -163,7 +165,7 @@ class Execution {
   absl::Status RunPlanned(const Program& program, const Segment& segment,
                           LiveTensors& live) {
     if (!segment.on_device()) return RunPlannedOnce(program, segment, live);
-    // A library's routine that fails is left out of the next round's plan.
+    // A library's routine that fails is left out of the next plan.
     const gpu::RoutineCache& routines = segment.device->gpu.routines();
     for (;;) {
       const int64_t round = routines.round();

@@ -42,6 +42,13 @@ void PlanCache::Add(const Key& key, std::shared_ptr<const Plan> plan) {
     Evict(ChooseReplaced(), evicted);
 }
 
+void PlanCache::Remove(const Key& key) {
+  std::list<Entry> evicted;
+  const std::scoped_lock lock(mutex_);
+  const auto found = index_.find(key);
+  if (found != index_.end()) Evict(found->second, evicted);
+}
+
 // Each thread has a heap of its own, and cannot fill the holes in another's. So
 // among the older half of the plans, it replaces one that it made itself. The
 // threads' shares then stay the same while their shares of the work drift.

@@ -33,6 +33,7 @@ class PlanCache final : public Reclaimable {
   // The newest plan stays even if it alone is past the bound, but not if the
   // ledger has no room for it.
   void Add(const Key& key, std::shared_ptr<const Plan> plan);
+  void Remove(const Key& key);
 
   // No other cache of the process has it, before or after.
   uint64_t id() const { return id_; }

@@ -63,6 +63,7 @@ struct DeviceReport {
   // Each of these has only cost time.
   uint64_t failed_routines = 0;
   uint64_t failed_recordings = 0;
+  uint64_t failed_sieves = 0;
   std::string fault;  // Empty, unless it is broken until the process restarts.
 };
 

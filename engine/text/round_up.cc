@@ -30,8 +30,10 @@ absl::StatusOr<std::vector<Tensor>> RoundUpPackedTexts(
   };
   const int64_t texts = size_of(TokenFeature::kLengths);
   const int64_t tokens = size_of(TokenFeature::kIds);
-  const auto all_texts = static_cast<int64_t>(
-      std::max(std::bit_ceil<uint64_t>(texts + 1), kLeastRoundedTexts));
+  // With so many, a filler is about as long as a text at most.
+  const int64_t least_fillers = CeilDiv(texts, 4);
+  const auto all_texts = static_cast<int64_t>(std::max(
+      std::bit_ceil<uint64_t>(texts + least_fillers), kLeastRoundedTexts));
   // No filler may be empty, as a head may read its first token.
   const int64_t all_tokens = RoundUpTokens(tokens) + all_texts;
   std::vector<Tensor> rounded;

@@ -14,7 +14,7 @@
 namespace inferry {
 
 // `inputs`, with filler texts after their own. Those add at most a quarter to
-// the tokens, and one for each text, or else make a small batch.
+// the tokens, and a few for each text, or else make a small batch.
 absl::StatusOr<std::vector<Tensor>> RoundUpPackedTexts(
     const TextSpec& spec, std::span<const Tensor> inputs);
 

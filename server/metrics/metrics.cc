@@ -230,7 +230,8 @@ void Metrics::SetDevice(const DeviceReport& device) {
   busy.Increment(Seconds(device.busy_time) - busy.Value());
   for (const auto& [kind, count] :
        {std::pair("routine", device.failed_routines),
-        std::pair("recording", device.failed_recordings)}) {
+        std::pair("recording", device.failed_recordings),
+        std::pair("box_filter", device.failed_sieves)}) {
     Counter& failed = families_->device_fallbacks.Add(
         {{"context", device.context}, {"kind", kind}});
     failed.Increment(static_cast<double>(count) - failed.Value());

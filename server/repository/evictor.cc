@@ -20,6 +20,12 @@ size_t BytesOn(const std::string& device, const ModelVersions& model) {
   return found != model.device_weight_bytes.end() ? found->second : 0;
 }
 
+// Evicting such a model frees next to nothing of the host's memory.
+bool IsAllOnDevices(const ModelVersions& model) {
+  return !model.device_weight_bytes.empty() &&
+         model.weight_bytes < kBytesOfAnyModel;
+}
+
 }  // namespace
 
 std::set<std::string> Evictor::ListKept() const {
@@ -45,7 +51,8 @@ void Evictor::Count() {
   size_t idle = 0;
   drainable_bytes_ = 0;
   for (const auto& [name, model] : catalog_.models()) {
-    if (model.weight_bytes == 0 || kept.contains(name)) continue;
+    if (model.weight_bytes == 0 || IsAllOnDevices(model) || kept.contains(name))
+      continue;
     unpinned += model.weight_bytes;
     const bool is_held = model.IsHeld();
     if (!is_held) idle += model.weight_bytes;
@@ -70,7 +77,9 @@ size_t Evictor::EvictOne(bool may_drain, Clock::duration waited,
   std::unique_lock lock = catalog_.Lock();
   for (const auto& [name, model] : models) {
     if (model.Latest() == nullptr || kept.contains(name)) continue;
-    if (device != nullptr && BytesOn(*device, model) == 0) continue;
+    if (device != nullptr ? BytesOn(*device, model) == 0
+                          : IsAllOnDevices(model))
+      continue;
     candidates.push_back({name, std::max(model.used_at, model.tried_at),
                           model.load_time, model.IsHeld(), CanDrain(model)});
   }

@@ -9,6 +9,7 @@ import http.client
 import json
 import os
 import re
+import struct
 import subprocess
 import sys
 import tempfile
@@ -20,9 +21,9 @@ import numpy as np
 
 from tests.bench import checkpoints
 
-# The relative L2 error of one picture's logits.
+# The relative L2 error of one picture's logits, or one text's embedding.
 TOLERANCES = {"f32": 1e-4, "tf32": 1e-2, "f16": 1e-2, "bf16": 6e-2}
-PICTURES = 8
+REQUESTS = 8
 PATIENCE_SECONDS = 300
 
 
@@ -48,14 +49,44 @@ def connect(address):
     return contextlib.closing(http.client.HTTPConnection(address, timeout=PATIENCE_SECONDS))
 
 
-def logits(connection, picture):
-    port = {"name": "pixel_values", "datatype": "FP32", "shape": [1, *picture.shape]}
-    port["parameters"] = {"binary_data_size": picture.nbytes}
+def bitmap(pixels):
+    """A BMP file, for a width that is a multiple of 4."""
+    height, width, _ = pixels.shape
+    sizes = (54 + pixels.size, 54, 40, width, height, 1, 24)
+    return struct.pack("<2sI4xIIiiHH24x", b"BM", *sizes) + pixels.tobytes()
+
+
+def bytes_request(name, shape, data):
+    return {"name": name, "datatype": "BYTES", "shape": shape}, struct.pack("<I", len(data)) + data
+
+
+def picture_requests(folder):
+    """Tensors, and files that the device resizes."""
+    size = {"height": checkpoints.SIDE, "width": checkpoints.SIDE}
+    settings = {"image_processor_type": "ViTImageProcessor", "size": size}
+    (folder / "preprocessor_config.json").write_text(json.dumps(settings))
+    for i, picture in enumerate(checkpoints.pictures(REQUESTS // 2)):
+        port = {"name": "pixel_values", "datatype": "FP32", "shape": [1, *picture.shape]}
+        yield port, picture.tobytes()
+        pixels = np.clip(128 + 40 * picture[:, : 100 + 30 * i, :160].T, 0, 255).swapaxes(0, 1)
+        yield bytes_request("pixel_values", [1], bitmap(pixels.astype(np.uint8)))
+
+
+def text_requests(folder):
+    """Of mixed lengths, so that hardly two packed batches are alike."""
+    words = [f"w{i}" for i in range(1000)]
+    special = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
+    (folder / "vocab.txt").write_text("\n".join(special + words))
+    for i in range(REQUESTS):
+        yield bytes_request("text", [1, 1], " ".join(words[100 * i :][: 3 + 4 * i * i]).encode())
+
+
+def ask(connection, request):
+    port, data = request
+    port = port | {"parameters": {"binary_data_size": len(data)}}
     head = json.dumps({"inputs": [port], "parameters": {"binary_data_output": True}}).encode()
     length = "Inference-Header-Content-Length"
-    connection.request(
-        "POST", "/v2/models/model/infer", head + picture.tobytes(), {length: len(head)}
-    )
+    connection.request("POST", "/v2/models/model/infer", head + data, {length: len(head)})
     reply = connection.getresponse()
     body = reply.read()
     if reply.status != 200:
@@ -63,7 +94,7 @@ def logits(connection, picture):
     return np.frombuffer(body[int(reply.headers[length]) :], np.float32)
 
 
-def traffic(address, pictures, expected, options):
+def traffic(address, requests, expected, options):
     """Each call's seconds and error."""
     end = time.monotonic() + options.seconds
 
@@ -71,8 +102,8 @@ def traffic(address, pictures, expected, options):
         calls = []
         with connect(address) as connection:
             while (start := time.monotonic()) < end:
-                i = (first + len(calls)) % len(pictures)
-                error = np.linalg.norm(logits(connection, pictures[i]) - expected[i])
+                i = (first + len(calls)) % len(requests)
+                error = np.linalg.norm(ask(connection, requests[i]) - expected[i])
                 calls.append((time.monotonic() - start, error / np.linalg.norm(expected[i])))
         return calls
 
@@ -84,10 +115,11 @@ def traffic(address, pictures, expected, options):
 
 def measure(name, folder, options):
     """Whether every answer was right."""
-    checkpoints.CLASSIFIERS[name]().save(folder / "model")
-    pictures = checkpoints.pictures(PICTURES)
+    checkpoints.CHECKPOINTS[name]().save(folder / "model")
+    write = picture_requests if name in checkpoints.CLASSIFIERS else text_requests
+    requests = list(write(folder / "model"))
     with serving(options.server, folder) as address, connect(address) as connection:
-        expected = [logits(connection, picture) for picture in pictures]
+        expected = [ask(connection, request) for request in requests]
     flags = ["--context", options.context, "--precision", options.precision]
     start, is_right = time.monotonic(), True
     with serving(
@@ -96,7 +128,7 @@ def measure(name, folder, options):
         print(f"{name}: ready after {time.monotonic() - start:.1f} s", flush=True)
         for title in ("from the cold start", "after a pause for tuning"):
             start = time.monotonic()
-            seconds, errors = traffic(address, pictures, expected, options)
+            seconds, errors = traffic(address, requests, expected, options)
             median, p99 = 1e3 * np.percentile(seconds, [50, 99])
             print(
                 f"  {title}: {len(seconds) / (time.monotonic() - start):.1f} a second, "
@@ -110,7 +142,7 @@ def measure(name, folder, options):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    networks = list(checkpoints.CLASSIFIERS)
+    networks = list(checkpoints.CHECKPOINTS)
     parser.add_argument("--server", default="build/bin/inferry-server", help="the program")
     parser.add_argument("--context", default="cuda:0")
     parser.add_argument("--networks", nargs="+", choices=networks, default=networks)

@@ -3,7 +3,9 @@
 import json
 import os
 import re
+import shutil
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -153,6 +155,18 @@ def test_says_what_is_missing(tmp_path):
     assert "no OpenCL platform is installed" in refusal("opencl:0", OCL_ICD_VENDORS=str(tmp_path))
 
 
+def test_a_broken_opencl_platform_hides_no_other(tmp_path):
+    broken = BIN.parent / "tests/libbroken_opencl_platform.so"
+    vendors = Path("/etc/OpenCL/vendors")
+    if not broken.exists() or not vendors.is_dir():
+        pytest.skip("needs an OpenCL platform, and the broken one that `make test` builds")
+    shutil.copytree(vendors, tmp_path, dirs_exist_ok=True)
+    (tmp_path / "broken.icd").write_text(f"{broken}\n")
+    listing = cli("contexts", env={**os.environ, "OCL_ICD_VENDORS": str(tmp_path)})
+    assert re.search(r"^ +opencl:0 .* GiB", listing.stdout, re.MULTILINE)
+    assert "is left out: clGetDeviceIDs" in listing.stdout + listing.stderr
+
+
 def over_the_stand_in(tmp_path, setting):
     stand_in = BIN.parent / "tests/stand-in/libcuda.so.1"
     if not stand_in.exists():
@@ -173,8 +187,9 @@ def test_idle_models_make_room_on_a_full_device(tmp_path):
         for turn in (1, 2, 3, 1, 0):
             assert_turns(client, f"m{turn}", turn)
         assert resident(server) == {"host", "m0", "m1"}
-        # Nothing goes for a model that would not fit beside the pinned one.
-        with pytest.raises(inferry.InferryError, match="cuda:0 has no room for 7 MiB"):
+        # Nothing goes for a model that would not fit beside the pinned one, though each
+        # of its blocks would.
+        with pytest.raises(inferry.InferryError, match="cuda:0 has no room for"):
             assert_turns(client, "huge", 1)
         assert resident(server) == {"host", "m0", "m1"}
 

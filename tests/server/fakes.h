@@ -59,7 +59,7 @@ class FakeWorkers : public Workers {
 class FakeEngine : public BatchTarget {
  public:
   absl::StatusOr<std::vector<Tensor>> Run(const BatchRun& run) override {
-    const auto& [inputs, kind, rows, width] = run;
+    const auto& [inputs, kind, rows, width, min_score] = run;
     Values values = ToVector<int64_t>(inputs[0]);
     {
       const std::lock_guard lock(mutex_);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <utility>
 
 #include "engine/backends/gpu/kernels/kernels.h"
@@ -81,6 +82,33 @@ absl::StatusOr<bool> BoxSieve::Fetch(gpu::Stream& stream, gpu::Address output,
   Scatter(std::span(places, kept),
           reinterpret_cast<const float*>(staging + kept_), pool, result);
   return true;
+}
+
+absl::StatusOr<int64_t> BoxSieve::Check(const float* whole,
+                                        const Tensor& result) const {
+  const Shape& strides = boxes_.strides;
+  const int64_t values = boxes_.shape[2];
+  const int64_t scores_end = filter_.scores > 0
+                                 ? filter_.first_score + filter_.scores
+                                 : values - filter_.other_values;
+  const std::span<const float> sifted = result.values<float>();
+  int64_t passed = 0;
+  for (int64_t box = 0; box < count_; ++box) {
+    const int64_t start =
+        box / boxes_.shape[1] * strides[0] + box % boxes_.shape[1] * strides[1];
+    bool passes = false;
+    bool is_copied = true;
+    for (int64_t i = 0; i < values; ++i) {
+      const float value = whole[start + i * strides[2]];
+      const float copy = sifted[start + i * strides[2]];
+      const bool is_low = value >= 0 && value < filter_.min_score;
+      passes |= i >= filter_.first_score && i < scores_end && !is_low;
+      is_copied &= copy == value || (std::isnan(copy) && std::isnan(value));
+    }
+    if (passes && !is_copied) return absl::DataLossError("it lost a box");
+    passed += passes ? 1 : 0;
+  }
+  return passed;
 }
 
 void BoxSieve::Scatter(std::span<const int32_t> places, const float* kept,

@@ -34,6 +34,10 @@ class BoxSieve {
                              gpu::Address work, std::byte* staging,
                              ThreadPool& pool, Tensor& result) const;
 
+  // How many boxes of the `whole` output pass the filter. An error if `result`
+  // lacks one of them.
+  absl::StatusOr<int64_t> Check(const float* whole, const Tensor& result) const;
+
  private:
   BoxSieve(gpu::Gpu& gpu, const BoxFilter& filter, gpu::View boxes);
 

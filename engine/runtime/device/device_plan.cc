@@ -21,6 +21,8 @@ constexpr size_t kBytesPerThread = size_t{512} << 10;
 
 // What is enqueued runs to its end, so a stop waits about this long.
 constexpr std::chrono::milliseconds kPieceTime(20);
+// The operations that a slow GPU does in that time.
+constexpr double kUntimedPieceWork = 2e9;
 
 void CopyInParallel(const std::byte* from, std::byte* to, size_t bytes,
                     ThreadPool& pool) {
@@ -122,9 +124,11 @@ class DevicePlan::Pass {
  private:
   absl::Status RunSteps(Replay& replay, const Watcher* watcher) {
     const size_t steps = std::max<size_t>(plan_.steps().size(), 1);
-    size_t pieces =
-        replay.time ? std::clamp<size_t>(*replay.time / kPieceTime, 1, steps)
-                    : steps;
+    const double wanted = replay.time
+                              ? static_cast<double>(*replay.time / kPieceTime)
+                              : plan_.work() / kUntimedPieceWork;
+    auto pieces = static_cast<size_t>(
+        std::clamp(wanted, 1.0, static_cast<double>(steps)));
     // A library may set itself up in its first call, which cannot be recorded.
     const bool has_run = replay.generation == lane_.generation;
     if (!has_run || replay.recordings.size() >= 2 * pieces)
@@ -172,15 +176,42 @@ class DevicePlan::Pass {
     return absl::OkStatus();
   }
 
+  // Compares what the sieve has made with a whole copy of the result.
+  absl::Status CheckSieve(const SiftedResult& sifted, const Tensor& result) {
+    const size_t at = layout_.results_[sifted.index];
+    RETURN_IF_ERROR(Stage(at, at + result.byte_size()));
+    RETURN_IF_ERROR(stream_.Finish());
+    ASSIGN_OR_RETURN(
+        const int64_t passed,
+        sifted.sieve.Check(reinterpret_cast<const float*>(Staged(at)), result));
+    if (passed > 0) layout_.segment_.has_checked_sieve = true;
+    return absl::OkStatus();
+  }
+
+  // False if the whole result is still to be copied.
+  absl::StatusOr<bool> Sift(const SiftedResult& sifted, Tensor& result) {
+    const DeviceSegment& segment = layout_.segment_;
+    const size_t at = layout_.results_[sifted.index];
+    absl::StatusOr<bool> is_sifted = sifted.sieve.Fetch(
+        stream_, At(at), At(layout_.run_bytes_), Staged(at), pool_, result);
+    const absl::Status status =
+        is_sifted.value_or(false) && !segment.has_checked_sieve
+            ? CheckSieve(sifted, result)
+            : is_sifted.status();
+    if (status.ok()) return is_sifted;
+    RETURN_IF_ERROR(Checkpoint());
+    RETURN_IF_ERROR(stream_.Finish());
+    if (absl::IsResourceExhausted(status)) return false;
+    segment.has_failed_sieve = true;
+    segment.gpu.fallbacks().Note(gpu::Fallbacks::kSieve, status);
+    return false;
+  }
+
   absl::StatusOr<std::vector<Tensor>> Download(const SiftedResult* sifted) {
     ASSIGN_OR_RETURN(std::vector<Tensor> results, plan_.AllocateResults());
     bool is_sifted = false;
     if (sifted != nullptr) {
-      const size_t at = layout_.results_[sifted->index];
-      ASSIGN_OR_RETURN(
-          is_sifted,
-          sifted->sieve.Fetch(stream_, At(at), At(layout_.run_bytes_),
-                              Staged(at), pool_, results[sifted->index]));
+      ASSIGN_OR_RETURN(is_sifted, Sift(*sifted, results[sifted->index]));
     }
     size_t end = layout_.arena_;
     if (is_sifted) {
@@ -340,12 +371,24 @@ absl::StatusOr<std::unique_ptr<DevicePlan>> DevicePlan::Create(
   return made;
 }
 
+bool DevicePlan::IsOutdated(const Plan& plan) const {
+  const int64_t round = segment_.gpu.routines().round();
+  if (round == checked_round_) return false;
+  if (std::ranges::any_of(plan.steps(), [](const Plan::BoundStep& bound) {
+        return bound.launch.is_outdated && bound.launch.is_outdated();
+      }))
+    return true;
+  checked_round_ = round;
+  return false;
+}
+
 absl::StatusOr<std::vector<Tensor>> DevicePlan::Run(
     const Plan& plan, std::span<const Tensor> imports, ThreadPool& pool,
     const RunOptions& options) const {
   const std::optional<SiftedResult> sifted =
-      options.filter ? SiftedResultOf(plan, segment_.gpu, *options.filter)
-                     : std::nullopt;
+      options.filter && !segment_.has_failed_sieve
+          ? SiftedResultOf(plan, segment_.gpu, *options.filter)
+          : std::nullopt;
   ASSIGN_OR_RETURN(
       const gpu::LaneLease lane,
       segment_.gpu.TakeLane(

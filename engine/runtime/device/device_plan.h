@@ -6,6 +6,7 @@
 #define ENGINE_RUNTIME_DEVICE_DEVICE_PLAN_H_
 
 #include <array>
+#include <atomic>
 #include <chrono>
 #include <cstddef>
 #include <functional>
@@ -40,6 +41,9 @@ class DevicePlan {
 
   // What a run needs on the device.
   size_t run_bytes() const { return run_bytes_; }
+
+  // Whether a routine of that same `plan` has since been tuned, or has failed.
+  bool IsOutdated(const Plan& plan) const;
 
   struct RunOptions {
     const Watcher* watcher = nullptr;
@@ -81,6 +85,7 @@ class DevicePlan {
   size_t run_bytes_ = 0;
 
   Launch draw_;  // From records of pictures in the scratch.
+  mutable std::atomic<int64_t> checked_round_ = -1;
   mutable std::array<Replay, gpu::kLanes> replays_;
 };
 

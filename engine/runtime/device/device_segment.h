@@ -19,7 +19,7 @@
 
 namespace inferry {
 
-// Immutable but for its audit. Thread-safe.
+// Immutable but for its checks. Thread-safe.
 struct DeviceSegment {
   DeviceSegment(gpu::Gpu& gpu, Precision precision,
                 std::shared_ptr<const gpu::Resident> weights)
@@ -39,6 +39,10 @@ struct DeviceSegment {
   std::unordered_map<int, gpu::Address> constants;  // By value id.
   // Set if an import may come as records. Its `input` is that import's place.
   std::optional<PictureInput> pictures;
+
+  // The sieve is checked in each run until one has had a box to keep.
+  mutable std::atomic<bool> has_checked_sieve = false;
+  mutable std::atomic<bool> has_failed_sieve = false;
 
   // Until a run has agreed with the CPU, which needs the constants on the host.
   std::atomic<bool> awaits_audit = true;

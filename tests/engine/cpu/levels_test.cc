@@ -7,6 +7,8 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstdlib>
+#include <string>
 
 #include "engine/backends/cpu/cpu_backend.h"
 #include "engine/backends/reference/evaluate.h"
@@ -124,6 +126,15 @@ TEST(IntegerConv, DenseInEveryHeightOfTile) {
         SumsCase(random, {{}, {random.Pick({1, 5, 13, 49, 64, 250})}},
                  random.Pick({2, 33, 128}), random.Pick({2, 16, 48, 67}))));
   });
+}
+
+// The plain loop would pass every other test.
+TEST(IntegerConv, UsesTheInstructionsOfTheEmulatedProcessor) {
+  const char* const method = std::getenv("INFERRY_TEST_INT8_METHOD");
+  if (method == nullptr) GTEST_SKIP() << "scripts/test_arm64.sh runs it";
+  Random random;
+  EXPECT_EQ(std::string(KernelOf(SumsCase(random, {{}, {13}}, 64, 16)).method),
+            method);
 }
 
 TEST(IntegerConv, Depthwise) {

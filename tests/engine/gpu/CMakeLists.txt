@@ -7,6 +7,13 @@ inferry_test(gpu_test DIRS . LIBS engine_test_support inferry_gpu inferry_passes
 add_dependencies(gpu_test inferry_gpu_drivers)
 target_compile_definitions(gpu_test PRIVATE INFERRY_PLUGIN_DIR="${PROJECT_BINARY_DIR}/bin")
 
+if(TARGET inferry_opencl)
+  add_library(broken_opencl_platform MODULE EXCLUDE_FROM_ALL opencl/broken_platform.cc)
+  target_compile_definitions(broken_opencl_platform PRIVATE CL_TARGET_OPENCL_VERSION=120)
+  set_target_properties(broken_opencl_platform PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+  add_dependencies(tests broken_opencl_platform)
+endif()
+
 # The tests leave the source of every kernel that they write in a cache, and
 # NVRTC then compiles them all.
 set(kernels ${CMAKE_CURRENT_BINARY_DIR}/kernels)

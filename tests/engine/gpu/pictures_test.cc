@@ -197,15 +197,19 @@ class SiftedBoxes : public testing::TestWithParam<const char*> {
     return {Floats({kPictures, kBoxes, 4}, values), rows};
   }
 
+  auto Passing(const Tensors& outputs) const {
+    const auto pass = [](Builder& b, Values all) {
+      for (Value& x : all) x = Relu(b, x);
+      return all;
+    };
+    return Load(GraphFor(outputs, pass), *context_);
+  }
+
   // What a network that passes them on gives, and the share that it copies.
   std::pair<Tensors, double> PassThrough(const Tensors& outputs) {
-    const auto network = Load(GraphFor(outputs,
-                                       [](Builder& b, Values all) {
-                                         for (Value& x : all) x = Relu(b, x);
-                                         return all;
-                                       }),
-                              *context_);
+    const auto network = Passing(outputs);
     Must(network->Run(outputs));
+    Must(network->RunOnPictures(outputs, 0, &filter_));
     rig_.downloaded_bytes = 0;
     Tensors sifted = Must(network->RunOnPictures(outputs, 0, &filter_));
     return {std::move(sifted),
@@ -252,6 +256,22 @@ TEST_P(SiftedBoxes, StillShowAScoreThatIsNoProbability) {
   EXPECT_TRUE(Read(sifted, 0).ok());
   EXPECT_THAT(std::string(Read(sifted, 1).status().message()),
               testing::HasSubstr("the score 7"));
+}
+
+TEST_P(SiftedBoxes, AreAllCopiedOnceAKernelHasLostOne) {
+  const Tensors outputs = Outputs(50);
+  const auto network = Passing(outputs);
+  Must(network->Run(outputs));
+  // This leaves marks on the device that keep no box for its score.
+  BoxFilter strict = filter_;
+  strict.min_score = 2;
+  Must(network->RunOnPictures(outputs, 0, &strict));
+  rig_.lost_kernel = "|= !(";
+  for (int run = 0; run < 2; ++run) {
+    const Tensors copied = Must(network->RunOnPictures(outputs, 0, &filter_));
+    EXPECT_EQ(Must(Read(copied, 0)), Must(Read(outputs, 0)));
+    EXPECT_EQ(context_->ReportDevice().failed_sieves, 1);
+  }
 }
 
 INSTANTIATE_TEST_SUITE_P(Heads, SiftedBoxes,

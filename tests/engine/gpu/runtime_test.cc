@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <filesystem>
+#include <set>
 #include <thread>
 
 #include "engine/backends/gpu/device/gpu.h"
@@ -128,6 +129,44 @@ TEST(Runs, ThatAreStoppedSpoilNeitherTheAuditNorARecording) {
   EXPECT_GE(rig.replays, 2);
 }
 
+TEST(Runs, ThatAreLongAreReplayedInPiecesAndStopBetweenThem) {
+  DeviceRig rig = {.records = true,
+                   .launch_time = std::chrono::milliseconds(20)};
+  const auto context = ContextOn(MakeTestDevice(rig));
+  const GraphPtr graph = SmallNetwork();
+  const auto network = Load(graph, *context);
+  const Tensors inputs = {RandomTensor({3, 8})};
+  const Tensors expected = Interpret(*graph, inputs);
+  Must(network->Run(inputs));
+  std::set<int> pieces_run;
+  for (int passes = 0;; ++passes) {
+    rig.replays = 0;
+    const StopAfter stop(passes);
+    const absl::StatusOr<Tensors> outputs = network->Run(inputs);
+    pieces_run.insert(rig.replays);
+    if (stop.calls() > passes) continue;
+    ExpectClose(Must(outputs), expected, 2e-5);
+    break;
+  }
+  EXPECT_THAT(pieces_run, ElementsAre(0, 1, 2, 3));
+}
+
+TEST(Runs, KeepTheirPlansWhenARoutineOfAnotherSizeIsReplaced) {
+  DeviceRig rig = {.has_routines = true, .records = true};
+  const auto context = ContextOn(MakeTestDevice(rig));
+  const auto network = Load(SmallNetwork(), *context);
+  const Tensors large = {RandomTensor({500, 8})};
+  Must(network->Run(large));
+  rig.fails_to_launch = true;
+  Must(network->Run(Tensors{RandomTensor({5, 8})}));
+  rig.fails_to_launch = false;
+  ASSERT_GT(context->ReportDevice().failed_routines, 0);
+  // A new plan's first run is never a replay.
+  rig.replays = 0;
+  Must(network->Run(large));
+  EXPECT_GT(rig.replays, 0);
+}
+
 TEST(Runs, GoOnWithoutALibraryThatFails) {
   const GraphPtr graph = SmallNetwork();
   for (bool DeviceRig::* const failure :
@@ -244,6 +283,17 @@ TEST(Memory, RunsThatFitOnlyAloneTakeTurnsAndGiveWayToWeights) {
       MessageOf(gpu.TakeLane(2 << 20, 1).status()),
       HasSubstr(
           "no room for 2 MiB more: of its 3 MiB, weights take 2 and runs 0"));
+}
+
+TEST(Memory, WeightsThatCannotFitLeaveTheRunsTheirs) {
+  DeviceRig rig = {.memory_bytes = 3 << 20};
+  const auto context = ContextOn(MakeTestDevice(rig));
+  gpu::Gpu& gpu = *context->gpu();
+  const Tensors two_mebibytes = {RandomTensor({1 << 19})};
+  const auto weights = Must(gpu.Upload(two_mebibytes));
+  Must(gpu.TakeLane(1 << 19, 1));
+  EXPECT_TRUE(absl::IsResourceExhausted(gpu.Upload(two_mebibytes).status()));
+  EXPECT_EQ(gpu.working_bytes(), 1 << 19);
 }
 
 TEST(Audit, RefusesAModelAtLoadAndNamesTheFirstWrongStep) {

@@ -1,6 +1,7 @@
 #include "tests/engine/gpu/test_device.h"
 
 #include <functional>
+#include <thread>
 #include <utility>
 
 #include "absl/strings/match.h"
@@ -55,12 +56,13 @@ class TestStream : public gpu::Stream {
         absl::StrContains(own.source, rig_.lost_kernel)) {
       return absl::OkStatus();
     }
-    return Do(
-        [&own, groups, buffers = std::vector(buffers.begin(), buffers.end()),
-         numbers =
-             std::vector(numbers.begin(), numbers.end())](gpu::Stream& real) {
-          return real.Launch(*own.real, groups, buffers, numbers);
-        });
+    return Do([&own, groups, time = rig_.launch_time,
+               buffers = std::vector(buffers.begin(), buffers.end()),
+               numbers = std::vector(numbers.begin(), numbers.end())](
+                  gpu::Stream& real) {
+      std::this_thread::sleep_for(time);
+      return real.Launch(*own.real, groups, buffers, numbers);
+    });
   }
 
   absl::StatusOr<std::unique_ptr<gpu::Recording>> Record(

@@ -4,6 +4,7 @@
 #define TESTS_ENGINE_GPU_TEST_DEVICE_H_
 
 #include <atomic>
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -32,6 +33,7 @@ struct DeviceRig {
   // A kernel whose source has this text is not launched.
   std::string lost_kernel;
   bool loses_recordings = false;
+  std::chrono::milliseconds launch_time = {};  // At least.
 
   std::atomic<int> compilations = 0;
   std::atomic<int> replays = 0;

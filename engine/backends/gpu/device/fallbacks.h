@@ -18,7 +18,7 @@ namespace inferry::gpu {
 
 class Fallbacks {
  public:
-  enum Kind : uint8_t { kRoutine, kRecording };
+  enum Kind : uint8_t { kRoutine, kRecording, kSieve };
   using Warn = std::function<void(const std::string&)>;
 
   // `warn` may be null.
@@ -27,20 +27,19 @@ class Fallbacks {
 
   void Note(Kind kind, const absl::Status& cause) {
     if (++counts_[kind] > 1 || warn_ == nullptr) return;
-    warn_(absl::StrCat(
-        device_,
-        kind == kRoutine
-            ? " runs a layer in a slower way, since its library failed: "
-            : " launches a plan's steps one by one, since recording them "
-              "failed: ",
-        cause.message()));
+    warn_(absl::StrCat(device_, " ", kWarnings[kind], ": ", cause.message()));
   }
   uint64_t count(Kind kind) const { return counts_[kind]; }
 
  private:
+  static constexpr std::array kWarnings = {
+      "runs a layer in a slower way, since its library failed",
+      "launches a plan's steps one by one, since recording them failed",
+      "copies back all of a detector's boxes, since filtering them failed"};
+
   const std::string device_;
   const Warn warn_;
-  std::array<std::atomic<uint64_t>, 2> counts_ = {};
+  std::array<std::atomic<uint64_t>, kWarnings.size()> counts_ = {};
 };
 
 }  // namespace inferry::gpu

@@ -5,6 +5,7 @@
 #include <functional>
 #include <utility>
 
+#include "absl/cleanup/cleanup.h"
 #include "engine/base/checkpoint.h"
 #include "engine/base/status.h"
 
@@ -14,7 +15,7 @@ namespace {
 using Clock = std::chrono::steady_clock;
 
 // Weights share allocations of up to this size. OpenCL devices limit one to a
-// part of their memory.
+// part of their memory, which is at least a quarter.
 constexpr size_t kWeightBlockBytes = size_t{128} << 20;
 // One huge request must not hold its memory for ever.
 constexpr size_t kAlwaysKeptBytes = size_t{256} << 20;
@@ -63,13 +64,17 @@ void Gpu::TuneWhenIdle(const std::stop_token& stop) {
   while (!stop.stop_requested() && CheckHealth().ok()) {
     const Clock::duration before = busy_time();
     stopped.wait_for(lock, stop, kQuietTime, [] { return false; });
-    const auto was_disturbed = [&] { return busy_time() != before; };
+    const auto was_disturbed = [&] {
+      return busy_time() != before || waiting_for_room_ > 0;
+    };
     while (!stop.stop_requested() && routines_.HasUntuned() &&
            !was_disturbed()) {
+      is_tuning_ = true;
       CatchExceptions([&] {
         routines_.TuneNext(was_disturbed);
         return absl::OkStatus();
       }).IgnoreError();
+      is_tuning_ = false;
     }
   }
 }
@@ -92,7 +97,21 @@ absl::StatusOr<Memory> Gpu::TryAllocate(size_t bytes,
   });
 }
 
-absl::StatusOr<Memory> Gpu::Allocate(size_t bytes, std::atomic<size_t>& count) {
+absl::StatusOr<Memory> Gpu::AllocateInEmptyLanes(size_t bytes,
+                                                 std::atomic<size_t>& count,
+                                                 Clock::time_point start) {
+  absl::StatusOr<Memory> memory;
+  RETURN_IF_ERROR(lanes_.EmptyUntil([&] {
+    const bool is_last_try = (working_bytes_ == 0 && !is_tuning_) ||
+                             Clock::now() - start > Ledger::Get().max_wait();
+    memory = TryAllocate(bytes, count);
+    return !absl::IsResourceExhausted(memory.status()) || is_last_try;
+  }));
+  return memory;
+}
+
+absl::StatusOr<Memory> Gpu::Allocate(size_t bytes, size_t needed,
+                                     std::atomic<size_t>& count) {
   constexpr std::chrono::milliseconds kEvictionPause(2);
   const size_t capacity = info().memory_bytes;
   const Clock::time_point start = Clock::now();
@@ -100,24 +119,30 @@ absl::StatusOr<Memory> Gpu::Allocate(size_t bytes, std::atomic<size_t>& count) {
   const auto is_full = [&] {
     return absl::IsResourceExhausted(memory.status());
   };
-  while (is_full() && bytes <= capacity) {
-    RETURN_IF_ERROR(lanes_.EmptyUntil([&] {
-      const bool is_last_try = working_bytes_ == 0 ||
-                               Clock::now() - start > Ledger::Get().max_wait();
+  if (!is_full()) return memory;
+  ++waiting_for_room_;
+  const absl::Cleanup end = [this] { --waiting_for_room_; };
+  size_t weights_when_emptied = SIZE_MAX;
+  while (needed <= capacity) {
+    const size_t weights = weight_bytes_;
+    // Emptying the lanes stalls every model, so it must have a chance.
+    if (weights + needed <= capacity && weights < weights_when_emptied) {
+      weights_when_emptied = weights;
+      memory = AllocateInEmptyLanes(bytes, count, start);
+    } else {
       memory = TryAllocate(bytes, count);
-      return !is_full() || is_last_try;
-    }));
+    }
+    if (!is_full()) return memory;
     // The libraries' own memory is not counted, so the lack may be larger.
-    const size_t lack =
-        std::max(weight_bytes_ + bytes, capacity + 1) - capacity;
-    if (!is_full() || !EvictFromDevice(name_, lack, Clock::now() - start))
+    const size_t lack = std::max(weights + needed, capacity + 1) - capacity;
+    if (!EvictFromDevice(name_, lack, Clock::now() - start) &&
+        weight_bytes_ >= weights)
       break;
     RETURN_IF_ERROR(Checkpoint());
     std::this_thread::sleep_for(kEvictionPause);
   }
-  if (!is_full()) return memory;
   return absl::ResourceExhaustedError(absl::StrCat(
-      name_, " has no room for ", Mebibytes(bytes), " MiB more: of its ",
+      name_, " has no room for ", Mebibytes(needed), " MiB more: of its ",
       Mebibytes(capacity), " MiB, weights take ", Mebibytes(weight_bytes_),
       " and runs ", Mebibytes(working_bytes_), " (", memory.status().message(),
       ")"));
@@ -130,6 +155,10 @@ absl::StatusOr<Reservation> Gpu::ReserveOnHost(MemoryKind kind,
 }
 
 absl::StatusOr<Resident> Gpu::Upload(std::span<const Tensor> tensors) {
+  const size_t block_bytes =
+      std::min<size_t>(kWeightBlockBytes, info().memory_bytes / 4);
+  size_t left = 0;
+  for (const Tensor& tensor : tensors) left += Aligned(tensor.byte_size());
   Resident resident;
   for (size_t first = 0; first < tensors.size();) {
     size_t bytes = 0;
@@ -138,11 +167,13 @@ absl::StatusOr<Resident> Gpu::Upload(std::span<const Tensor> tensors) {
       resident.addresses.push_back({nullptr, bytes});
       bytes += Aligned(tensors[end++].byte_size());
     } while (end < tensors.size() &&
-             bytes + tensors[end].byte_size() <= kWeightBlockBytes);
+             bytes + tensors[end].byte_size() <= block_bytes);
     ASSIGN_OR_RETURN(resident.on_host.emplace_back(),
                      ReserveOnHost(MemoryKind::kWeights, bytes));
-    ASSIGN_OR_RETURN(resident.memory.emplace_back(),
-                     Allocate(std::max(bytes, Aligned(1)), weight_bytes_));
+    ASSIGN_OR_RETURN(
+        resident.memory.emplace_back(),
+        Allocate(std::max(bytes, Aligned(1)), left, weight_bytes_));
+    left -= bytes;
     for (; first < end; ++first) {
       resident.addresses[first].memory = resident.memory.back().get();
     }
@@ -168,7 +199,7 @@ absl::Status Gpu::Reserve(Lane& lane, size_t bytes, size_t staging_bytes) {
     ++lane.generation;
     ASSIGN_OR_RETURN(Reservation on_host,
                      ReserveOnHost(MemoryKind::kArenas, bytes));
-    ASSIGN_OR_RETURN(lane.memory, Allocate(bytes, working_bytes_));
+    ASSIGN_OR_RETURN(lane.memory, Allocate(bytes, bytes, working_bytes_));
     lane.on_host = std::move(on_host);
     lane.bytes = bytes;
   }

@@ -78,8 +78,13 @@ class Gpu {
       std::array<std::unique_ptr<Stream>, kLanes> streams,
       const GpuOptions& options);
 
-  // These add the bytes to `count` while the memory lives.
-  absl::StatusOr<Memory> Allocate(size_t bytes, std::atomic<size_t>& count);
+  // These add the bytes to `count` while the memory lives. No model is evicted
+  // unless that makes room for all that is `needed`, now and in later calls.
+  absl::StatusOr<Memory> Allocate(size_t bytes, size_t needed,
+                                  std::atomic<size_t>& count);
+  absl::StatusOr<Memory> AllocateInEmptyLanes(
+      size_t bytes, std::atomic<size_t>& count,
+      std::chrono::steady_clock::time_point start);
   absl::StatusOr<Memory> TryAllocate(size_t bytes, std::atomic<size_t>& count);
   // Nothing, if the device has memory of its own.
   absl::StatusOr<Reservation> ReserveOnHost(MemoryKind kind,
@@ -91,6 +96,10 @@ class Gpu {
   const std::unique_ptr<Device> device_;
   std::atomic<size_t> weight_bytes_ = 0;
   std::atomic<size_t> working_bytes_ = 0;
+  // The tuner takes memory that is not counted, and gives way to those who
+  // wait.
+  std::atomic<bool> is_tuning_ = false;
+  std::atomic<int> waiting_for_room_ = 0;
   KernelCache kernels_;
 
   Fallbacks fallbacks_;

@@ -96,11 +96,14 @@ absl::Status Lanes::EmptyUntil(absl::FunctionRef<bool()> is_enough) {
 }
 
 void Lanes::Reclaim(size_t bytes, WaitingLine::Time time) {
+  // Freeing pinned memory may wait for the device, so that follows the lock.
+  std::array<std::shared_ptr<std::byte>, kLanes> staging;
   const std::scoped_lock lock(mutex_);
   size_t freed = 0;
   for (Lane* const lane : free_) {
     if (freed >= bytes || lane->idle_since > time) break;
     freed += lane->on_host.bytes() + lane->for_staging.bytes();
+    staging[lane->index] = lane->staging;
     DropHostMemory(*lane);
   }
 }

@@ -17,7 +17,7 @@ namespace {
 constexpr size_t kMaxRoutines = 4096;
 // Then a disturbed timing has to do, though it is not stored.
 constexpr int kMostTries = 3;
-// A round makes every plan again, so it waits for the last winner, or so many.
+// A round has plans made again, so it waits for the last winner, or so many.
 constexpr int kWinnersInRound = 64;
 
 template <typename... Numbers>
@@ -118,6 +118,13 @@ void RoutineCache::Decline(const RoutineSpec& spec, const absl::Status& cause) {
   const std::scoped_lock lock(mutex_);
   routines_[spec] = nullptr;
   ++round_;
+}
+
+bool RoutineCache::HasReplaced(const RoutineSpec& spec,
+                               const Routine& routine) const {
+  const std::scoped_lock lock(mutex_);
+  const auto found = routines_.find(spec);
+  return found != routines_.end() && found->second.get() != &routine;
 }
 
 bool RoutineCache::HasUntuned() const {

@@ -37,7 +37,9 @@ class RoutineCache {
   // For a routine that has failed to start on a healthy device.
   void Decline(const RoutineSpec& spec, const absl::Status& cause);
 
-  // It rises when plans should be made again, since For would answer otherwise.
+  // Whether For would now give another, which is tuned, or none.
+  bool HasReplaced(const RoutineSpec& spec, const Routine& routine) const;
+  // It rises when plans should ask that of their routines.
   int64_t round() const { return round_; }
 
   bool HasUntuned() const;

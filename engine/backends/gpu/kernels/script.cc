@@ -136,9 +136,17 @@ absl::StatusOr<Launch> Script::Finish() && {
   // A driver's own record of a command is far larger than ours.
   constexpr size_t kCommandBytes = 4096;
   launch_.bytes += commands_.size() * kCommandBytes;
-  launch_.run = [&gpu = gpu_, commands = std::move(commands_),
+  const auto commands =
+      std::make_shared<const std::vector<Command>>(std::move(commands_));
+  launch_.is_outdated = [&routines = gpu_.routines(), commands] {
+    return std::ranges::any_of(*commands, [&](const Command& command) {
+      return command.routine != nullptr &&
+             routines.HasReplaced(command.spec, *command.routine);
+    });
+  };
+  launch_.run = [&gpu = gpu_, commands,
                  tables = std::move(tables_)](const RunArgs& run) {
-    for (const Command& command : commands) {
+    for (const Command& command : *commands) {
       RETURN_IF_ERROR(Enqueue(gpu, command, tables, run));
     }
     return absl::OkStatus();
