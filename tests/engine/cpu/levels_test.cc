@@ -14,6 +14,7 @@
 #include "engine/backends/reference/evaluate.h"
 #include "engine/graph/fixed_point.h"
 #include "engine/tensor/convert.h"
+#include "tests/engine/cpu/conv_cases.h"
 #include "tests/engine/cpu/harness.h"
 
 namespace inferry::cpu {

@@ -156,13 +156,13 @@ class SiftedBoxes : public testing::TestWithParam<const char*> {
   static constexpr int64_t kValues = 12;
 
   SiftedBoxes() {
-    spec_.head =
+    spec.head =
         &*std::ranges::find(DetectorHeads(), GetParam(), &DetectorHead::name);
-    spec_.box_order = spec_.head->box_order;
-    spec_.box_units = spec_.head->box_units.value_or(BoxUnits::kNormalized);
-    if (spec_.head->outputs == 2) spec_.scores_output = 1;
-    filter_ = spec_.head->filter(spec_);
-    filter_.min_score = spec_.min_score;
+    spec.box_order = spec.head->box_order;
+    spec.box_units = spec.head->box_units.value_or(BoxUnits::kNormalized);
+    if (spec.head->outputs == 2) spec.scores_output = 1;
+    filter = spec.head->filter(spec);
+    filter.min_score = spec.min_score;
   }
 
   Tensors Outputs(int step, float stray = 0) const {
@@ -170,17 +170,17 @@ class SiftedBoxes : public testing::TestWithParam<const char*> {
     const auto share = [&] {
       return static_cast<float>(random() % 1000) / 1000;
     };
-    const float side = spec_.head->covers_grid ? 640 : 1;
+    const float side = spec.head->covers_grid ? 640 : 1;
     std::vector<float> values;
     for (int64_t box = 0; box < kPictures * kBoxes; ++box) {
       for (int i = 0; i < kValues; ++i) {
-        const bool is_score = i >= 4 || spec_.scores_output >= 0;
+        const bool is_score = i >= 4 || spec.scores_output >= 0;
         values.push_back(is_score ? share() * (box % step == 1 ? 1 : 0.2F)
                                   : share() * (i < 2 ? side : side / 8));
       }
     }
     values[(kBoxes + 3) * kValues + 4] = stray;
-    if (filter_.has_box_columns) {
+    if (filter.has_box_columns) {
       std::vector<float> columns(values.size());
       for (int64_t i = 0; i < std::ssize(values); ++i) {
         const int64_t box = i / kValues;
@@ -190,7 +190,7 @@ class SiftedBoxes : public testing::TestWithParam<const char*> {
       return {Floats({kPictures, kValues, kBoxes}, columns)};
     }
     const Tensor rows = Floats({kPictures, kBoxes, kValues}, values);
-    if (spec_.scores_output < 0) return {rows};
+    if (spec.scores_output < 0) return {rows};
     values.clear();
     for (int64_t box = 0; box < kPictures * kBoxes; ++box)
       values.insert(values.end(), {share() / 2, share() / 2, 0.6F, 0.9F});
@@ -202,18 +202,18 @@ class SiftedBoxes : public testing::TestWithParam<const char*> {
       for (Value& x : all) x = Relu(b, x);
       return all;
     };
-    return Load(GraphFor(outputs, pass), *context_);
+    return Load(GraphFor(outputs, pass), *context);
   }
 
   // What a network that passes them on gives, and the share that it copies.
   std::pair<Tensors, double> PassThrough(const Tensors& outputs) {
     const auto network = Passing(outputs);
     Must(network->Run(outputs));
-    Must(network->RunOnPictures(outputs, 0, &filter_));
-    rig_.downloaded_bytes = 0;
-    Tensors sifted = Must(network->RunOnPictures(outputs, 0, &filter_));
+    Must(network->RunOnPictures(outputs, 0, &filter));
+    rig.downloaded_bytes = 0;
+    Tensors sifted = Must(network->RunOnPictures(outputs, 0, &filter));
     return {std::move(sifted),
-            static_cast<double>(rig_.downloaded_bytes) /
+            static_cast<double>(rig.downloaded_bytes) /
                 static_cast<double>(outputs.back().byte_size())};
   }
 
@@ -222,7 +222,7 @@ class SiftedBoxes : public testing::TestWithParam<const char*> {
     constexpr Size kSize = {640, 640};
     ASSIGN_OR_RETURN(
         const std::vector<Candidate> found,
-        ReadCandidates(spec_, outputs, {}, 0, row, {kSize, kSize, kSize}));
+        ReadCandidates(spec, outputs, {}, 0, row, {kSize, kSize, kSize}));
     std::vector<std::tuple<float, float, float, int>> answers;
     answers.reserve(found.size());
     for (const Candidate& one : found)
@@ -231,11 +231,11 @@ class SiftedBoxes : public testing::TestWithParam<const char*> {
     return answers;
   }
 
-  DetectorSpec spec_ = {
+  DetectorSpec spec = {
       .boxes_output = 0, .min_score = 0.25, .strides = {8, 16, 32}};
-  BoxFilter filter_;
-  DeviceRig rig_;
-  std::unique_ptr<Context> context_ = ContextOn(MakeTestDevice(rig_));
+  BoxFilter filter;
+  DeviceRig rig;
+  std::unique_ptr<Context> context = ContextOn(MakeTestDevice(rig));
 };
 
 TEST_P(SiftedBoxes, GiveTheSameAnswersFromASmallCopy) {
@@ -263,14 +263,14 @@ TEST_P(SiftedBoxes, AreAllCopiedOnceAKernelHasLostOne) {
   const auto network = Passing(outputs);
   Must(network->Run(outputs));
   // This leaves marks on the device that keep no box for its score.
-  BoxFilter strict = filter_;
+  BoxFilter strict = filter;
   strict.min_score = 2;
   Must(network->RunOnPictures(outputs, 0, &strict));
-  rig_.lost_kernel = "|= !(";
+  rig.lost_kernel = "|= !(";
   for (int run = 0; run < 2; ++run) {
-    const Tensors copied = Must(network->RunOnPictures(outputs, 0, &filter_));
+    const Tensors copied = Must(network->RunOnPictures(outputs, 0, &filter));
     EXPECT_EQ(Must(Read(copied, 0)), Must(Read(outputs, 0)));
-    EXPECT_EQ(context_->ReportDevice().failed_sieves, 1);
+    EXPECT_EQ(context->ReportDevice().failed_sieves, 1);
   }
 }
 

@@ -134,7 +134,7 @@ class TestDevice : public gpu::Device {
   absl::StatusOr<gpu::Memory> Allocate(size_t bytes) override {
     if (bytes > rig_.largest_allocation)
       return absl::ResourceExhaustedError("full");
-    ASSIGN_OR_RETURN(const gpu::Memory memory, real_->Allocate(bytes));
+    ASSIGN_OR_RETURN(gpu::Memory memory, real_->Allocate(bytes));
     if (bytes <= rig_.largest_lazy_allocation) return memory;
     rig_.too_large = memory.get();
     return gpu::Memory(memory.get(),

@@ -67,9 +67,10 @@ Range MultiplyOneRow(const DenseLayer& layer, Range panels, const float* x,
 }
 
 // As DenseLayer::Multiply. Some rows at a time are rounded once for all panels.
-inline void MultiplyHalves(const DenseLayer& layer, int64_t rows, Range panels,
-                           const LeftOperand& x, simd::ConstMatrix residual,
-                           simd::Matrix out, float* scratch) {
+[[maybe_unused]] void MultiplyHalves(const DenseLayer& layer, int64_t rows,
+                                     Range panels, const LeftOperand& x,
+                                     simd::ConstMatrix residual,
+                                     simd::Matrix out, float* scratch) {
   constexpr int64_t kRowsAtOnce = 8 * simd::kTileRows;
   alignas(kTensorAlignment) std::array<uint16_t, kRowsAtOnce * kMaxSliceDepth>
       rounded;

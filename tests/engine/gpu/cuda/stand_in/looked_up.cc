@@ -18,6 +18,7 @@ int any_handle = 0;
     return kSuccess;                   \
   }
 
+// NOLINTBEGIN(readability-identifier-naming): they are NVIDIA's names.
 INFERRY_MAKES(cuLibraryLoadData)
 INFERRY_MAKES(cuLibraryGetKernel)
 INFERRY_GIVES(cuKernelSetAttribute, kSuccess)
@@ -37,3 +38,4 @@ INFERRY_GIVES(cuLinkDestroy, kNotSupported)
 INFERRY_GIVES(cuLibraryLoadFromFile, kNotSupported)
 INFERRY_GIVES(cuOccupancyMaxPotentialClusterSize, kNotSupported)
 INFERRY_GIVES(cuStreamGetCtx, kNotSupported)
+// NOLINTEND(readability-identifier-naming)
