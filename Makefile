@@ -19,12 +19,13 @@ RAPIDOCR := build/rapidocr/installed
 DAEMONS := build/daemons/unpacked
 DEPLOY_TOOLS := build/kubernetes/installed
 SYSROOT := build/arm64/sysroot/unpacked
+ARM_PYTHON := build/arm64/python/installed
 VENV_PYTHON := .venv/bin/python
 
 # With paths relative to the checkout, every checkout shares one compiler cache.
 export CCACHE_BASEDIR := $(CURDIR)
 
-.PHONY: help build test test-tools java check-deploy sanitize fuzz random-graphs tokenizer-parity bench-text bench-pipelines bench-startup bench-growth lint format demo example screenshot torch bench bench-scaling bench-int8 bench-tflite bench-trees bench-mxnet bench-serving bench-overload soak arm64 test-arm64 test-arm64-quick bench-arm64 bench-attention gpu-bundle lint-arm64 package package-arm64 package-check image stubs clean configure
+.PHONY: help build test test-tools java check-deploy sanitize fuzz random-graphs tokenizer-parity bench-text bench-pipelines bench-startup bench-growth lint format demo example screenshot torch bench bench-scaling bench-int8 bench-tflite bench-trees bench-mxnet bench-serving bench-overload soak arm64 test-arm64 test-arm64-quick bench-arm64 bench-arm64-instructions bench-attention gpu-bundle lint-arm64 package package-arm64 package-check image stubs clean configure
 # Ninja, pip and apt each take the whole machine or a lock.
 .NOTPARALLEL:
 
@@ -158,6 +159,10 @@ bench-arm64: build/arm64/build.ninja $(VENV) ## Estimate the rate of Arm's inner
 	ninja -C build/arm64 -j$(JOBS) inferry_cpu
 	$(VENV_PYTHON) -m scripts.arm_loops
 
+bench-arm64-instructions: build/arm64/build.ninja $(ARM_PYTHON) ## Count instructions under QEMU, beside ONNX Runtime; BENCH=... passes options
+	ninja -C build/arm64 -j$(JOBS) inferry_bench_runner
+	$(VENV_PYTHON) -m tests.bench.arm_instructions $(BENCH)
+
 bench-attention: configure ## Time cuDNN as it plans attention at new sizes; needs the CUDA toolkit, but no GPU
 	$(NINJA) attention_planning
 	build/tests/attention_planning
@@ -210,6 +215,13 @@ $(SYSROOT): deploy/packages.txt scripts/make_sysroot.sh
 	rm -rf $(@D)
 	scripts/make_sysroot.sh $(@D) arm64 $$(sed -n '/^\[build\]/,/^\[package\]/p' $< | grep -e '-dev$$') \
 	  libbenchmark-dev libc6-dev libgmock-dev libgtest-dev flatbuffers-compiler protobuf-compiler protobuf-compiler-grpc
+	@touch $@
+
+$(ARM_PYTHON): $(VENV)
+	rm -rf $(@D)
+	scripts/make_sysroot.sh $(@D) arm64 python3 libstdc++6
+	$(VENV_PYTHON) -m pip install --quiet --no-deps --only-binary :all: --platform manylinux_2_28_aarch64 \
+	  --target $(@D)/wheels $$(grep -E '^(numpy|onnxruntime)==' requirements-dev.txt)
 	@touch $@
 
 build/arm64/build.ninja: | $(SYSROOT)

@@ -31,12 +31,7 @@ class F16Sums {
       constexpr int kLow = 2 * pair;
       const Register w = Load(weights + pair * kRegisterBytes);
       Unroll<kRows>([&](auto r) INFERRY_NEON_INLINE {
-        asm volatile(INFERRY_LATER_ARM("fmlal %0.4s, %1.4h, %2.h[%3]")
-                     : "+w"(sums_[r][kLow % kVectors])
-                     : "w"(w), "x"(x[r]), "i"(kLow / kVectors));
-        asm volatile(INFERRY_LATER_ARM("fmlal2 %0.4s, %1.4h, %2.h[%3]")
-                     : "+w"(sums_[r][(kLow + 1) % kVectors])
-                     : "w"(w), "x"(x[r]), "i"((kLow + 1) / kVectors));
+        AddPair<kLow>(x[r], w, sums_[r]);
       });
     });
   }
@@ -46,6 +41,17 @@ class F16Sums {
   }
 
  private:
+  template <int kLow>
+  static INFERRY_NEON_INLINE void AddPair(Register x, Register w,
+                                          Register* sums) {
+    asm volatile(INFERRY_LATER_ARM("fmlal %0.4s, %1.4h, %2.h[%3]")
+                 : "+w"(sums[kLow % kVectors])
+                 : "w"(w), "x"(x), "i"(kLow / kVectors));
+    asm volatile(INFERRY_LATER_ARM("fmlal2 %0.4s, %1.4h, %2.h[%3]")
+                 : "+w"(sums[(kLow + 1) % kVectors])
+                 : "w"(w), "x"(x), "i"((kLow + 1) / kVectors));
+  }
+
   Register sums_[kRows][kVectors] = {};
 };
 

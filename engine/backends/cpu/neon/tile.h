@@ -71,7 +71,7 @@ inline INFERRY_NEON_INLINE void AddLaneProduct(Register x, int lane, Register w,
                  : "w"(w), "w"(x));                   \
     return
   switch (lane) {
-    INFERRY_LANE(0);
+    INFERRY_LANE(0);  // NOLINT(bugprone-branch-clone): their assembly differs.
     INFERRY_LANE(1);
     INFERRY_LANE(2);
     INFERRY_LANE(3);
