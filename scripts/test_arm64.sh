@@ -46,7 +46,11 @@ python_tests tests/arm64/check_same_integers.py tests/parity/test_node_cases.py 
   tests/parity/test_public_models.py tests/tflite/test_tflite_public_models.py \
   tests/mxnet/test_mxnet_models.py
 echo "A known answer through gRPC, with pages of 64 KiB"
-export QEMU_PAGESIZE=65536
+# QEMU refuses a system call on the part of such a page that is past the end of
+# its file, which is where gRPC's library keeps its buffer for epoll.
+cp "$QEMU_LD_PREFIX"/usr/lib/aarch64-linux-gnu/libgrpc.so.* "$build/emulated"
+truncate --size %64K "$build"/emulated/libgrpc.so.*
+export QEMU_PAGESIZE=65536 QEMU_SET_ENV="LD_LIBRARY_PATH=$build/emulated"
 if qemu-aarch64 -E LD_SHOW_AUXV=1 "$build/bin/inferry" --version | grep -q 'AT_PAGESZ: *65536'; then
   python_tests tests/e2e/test_known_answers.py -k 'test_yolox and chelsea or ultraface'
 else

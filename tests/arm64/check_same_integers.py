@@ -22,7 +22,7 @@ def test_same_integers(tmp_path, name):
     # A slope with noise, since noise alone gets one class with all the weight.
     shape, random = (4, *port["shape"][1:]), np.random.default_rng(0)
     levels = np.linspace(0, 200, shape[1])[:, None, None] * random.random((4, 1, 1, shape[3]))
-    levels += random.integers(0, 50, shape) + np.iinfo(port["dtype"]).min
+    levels = levels + random.integers(0, 50, shape) + np.iinfo(port["dtype"]).min
     np.save(tmp_path / "x.npy", levels.astype(port["dtype"]))
 
     def answer(programs, **settings):
