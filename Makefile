@@ -159,7 +159,8 @@ bench-arm64: build/arm64/build.ninja $(VENV) ## Estimate the rate of Arm's inner
 	ninja -C build/arm64 -j$(JOBS) inferry_cpu
 	$(VENV_PYTHON) -m scripts.arm_loops
 
-bench-arm64-instructions: build/arm64/build.ninja $(ARM_PYTHON) ## Count instructions under QEMU, beside ONNX Runtime; BENCH=... passes options
+bench-arm64-instructions: configure build/arm64/build.ninja $(ARM_PYTHON) ## Count instructions under QEMU, beside ONNX Runtime; BENCH=... passes options
+	$(NINJA) qemu_counter
 	ninja -C build/arm64 -j$(JOBS) inferry_bench_runner
 	$(VENV_PYTHON) -m tests.bench.arm_instructions $(BENCH)
 

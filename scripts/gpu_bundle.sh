@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Usage: gpu_bundle.sh BUILD_DIR
 # Packs the GPU tests and the benchmark, with every library but NVIDIA's, as
-# BUILD_DIR/inferry-gpu.tar.gz. docs/cuda.md says how to use it.
+# BUILD_DIR/inferry-gpu.tar.xz. docs/cuda.md says how to use it.
 set -euo pipefail
 build=$(realpath "$1")
 cd "$(dirname "$0")/.."
@@ -43,11 +43,11 @@ cp tests/bench/{gpu,gpu_serving,checkpoints,torch_peer}.py "$bundle/tests/bench"
 # Without these, an installed package called `tests` would come first.
 touch "$bundle"/tests/{,bench/}__init__.py
 
-tar -C "$scratch" --owner=0 --group=0 -czf "$scratch/archive" "$name"
+tar -C "$scratch" --owner=0 --group=0 --use-compress-program "xz -3 -T0" -cf "$scratch/archive" "$name"
 bytes=$(stat -c %s "$scratch/archive")
 if [ "$bytes" -ge "$max_bytes" ]; then
   echo "The bundle would be $bytes bytes; the limit is $max_bytes" >&2
   exit 1
 fi
-mv "$scratch/archive" "$build/$name.tar.gz"
-echo "$build/$name.tar.gz: $((bytes / 1000000)) MB. On the GPU host, unpack it and run $name/run.sh"
+mv "$scratch/archive" "$build/$name.tar.xz"
+echo "$build/$name.tar.xz: $((bytes / 1000000)) MB. On the GPU host, unpack it and run $name/run.sh"

@@ -9,3 +9,6 @@ set_target_properties(inferry_bench_runner
   PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 # test_compare.py runs it.
 add_dependencies(tests inferry_bench_runner)
+
+add_library(qemu_counter MODULE EXCLUDE_FROM_ALL qemu_counter.cc)
+set_target_properties(qemu_counter PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)

@@ -4,7 +4,7 @@ import argparse
 import contextlib
 import json
 import os
-import subprocess
+import re
 import sys
 import tempfile
 from pathlib import Path
@@ -12,7 +12,6 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from tests.bench import contestants
 from tests.bench.contestants import ROOT, Worker
 from tests.bench.networks import NETWORKS
 
@@ -25,37 +24,39 @@ COMMANDS = {
         [PYTHON / "usr/bin/python3", "-m", "tests.bench.peer", "onnxruntime"],
     ),
 }
-# QEMU lists a block's instructions before it first runs, and then logs each run of it. This prints
-# the sum at each read of standard input, which comes between two commands.
-COUNT = """
-/^Trace/ { if (listed) { size[$3] = listed; listed = 0 } sum += size[$3]; next }
-/^0x/ { listed++; next }
-/ read[(]0,/ { printf "%.0f\\n", sum; sum = 0 }
-"""
+COUNTER = ROOT / "build/tests/libqemu_counter.so"
+
+
+def describe_processor():
+    """ONNX Runtime crashes on x86's /proc/cpuinfo. QEMU prefers the sysroot's files."""
+    facts = "CPU implementer: 0x41\nCPU architecture: 8\nCPU variant: 0x3\nCPU part: 0xd0c\n"
+    cores = [f"processor: {i}\n{facts}CPU revision: 1\n\n" for i in range(os.cpu_count())]
+    (PYTHON / "proc").mkdir(exist_ok=True)
+    (PYTHON / "proc/cpuinfo").write_text("".join(cores))
 
 
 def count(folder, sysroot, command):
     """The instructions of a second run, with the reading of its input, and its output."""
-    log = folder / "trace"
-    log.unlink(missing_ok=True)
-    os.mkfifo(log)
-    qemu = ["qemu-aarch64", "-cpu", "neoverse-n1", "-L", sysroot]
-    qemu += ["-d", "in_asm,exec,nochain", "-strace", "-D", log]
-    paths = {"PYTHONPATH": f"{ROOT}:{PYTHON / 'wheels'}"}
-    with subprocess.Popen(["awk", COUNT, log], stdout=subprocess.PIPE) as counter:
-        with contextlib.closing(Worker(qemu + command, folder, folder / "log", paths)) as worker:
-            for _ in range(3):
-                worker.send("check", 1, 1, 1)
-                worker.receive()
-        return int(counter.stdout.readlines()[2]), np.load(folder / "output0.npy")
+    qemu = ["qemu-aarch64", "-cpu", "neoverse-n1", "-L", sysroot, "-plugin", COUNTER]
+    log, paths = folder / "log", {"PYTHONPATH": f"{ROOT}:{PYTHON / 'wheels'}"}
+    with contextlib.closing(Worker(qemu + command, folder, log, paths)) as worker:
+        for _ in range(3):
+            worker.send("check", 1, 1, 1)
+            worker.receive()
+    # The first count is the start's.
+    counts = re.findall(r"instructions: (\d+)", log.read_text())
+    return int(counts[2]), np.load(folder / "output0.npy")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "--networks", nargs="+", choices=NETWORKS, default=["resnet-18", "mobilenet-v2"]
+        "--networks",
+        nargs="+",
+        choices=NETWORKS,
+        default=["resnet-18", "resnet-50", "mobilenet-v2"],
     )
-    contestants.PATIENCE = 3600
+    describe_processor()
     for name in parser.parse_args().networks:
         with tempfile.TemporaryDirectory() as scratch:
             folder, model = Path(scratch), NETWORKS[name]()

@@ -12,6 +12,7 @@ CLASSES = 1000
 SIDE = 224
 TOKENS = 128
 VOCABULARY = 30522
+WORDS = [f"w{i}" for i in range(1000)]
 
 
 @dataclass
@@ -50,6 +51,9 @@ class Checkpoint:
     def save(self, folder: Path):
         folder.mkdir(parents=True)
         (folder / "config.json").write_text(json.dumps(self.config))
+        if self.config["model_type"] == "bert":
+            special = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
+            (folder / "vocab.txt").write_text("\n".join(special + WORDS))
         entries, offset = {}, 0
         for name, array in self.weights.items():
             span = [offset, offset + array.nbytes]
@@ -135,12 +139,12 @@ def minilm(depth=6, width=384, heads=12):
 
 def texts(batch):
     """All of one length, so that a peer needs no padding."""
-    ids = np.random.default_rng(1).integers(VOCABULARY, size=batch * TOKENS, dtype=np.int32)
+    ids = np.random.default_rng(1).integers(VOCABULARY, size=batch * TOKENS, dtype=np.int64)
     return {
         "input_ids": ids,
         "token_type_ids": np.zeros_like(ids),
-        "position_ids": np.arange(len(ids), dtype=np.int32) % TOKENS,
-        "lengths": np.full(batch, TOKENS, np.int32),
+        "position_ids": np.arange(len(ids), dtype=np.int64) % TOKENS,
+        "lengths": np.full(batch, TOKENS, np.int64),
     }
 
 

@@ -72,13 +72,11 @@ def picture_requests(folder):
         yield bytes_request("pixel_values", [1], bitmap(pixels.astype(np.uint8)))
 
 
-def text_requests(folder):
+def text_requests(_folder):
     """Of mixed lengths, so that hardly two packed batches are alike."""
-    words = [f"w{i}" for i in range(1000)]
-    special = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
-    (folder / "vocab.txt").write_text("\n".join(special + words))
     for i in range(REQUESTS):
-        yield bytes_request("text", [1, 1], " ".join(words[100 * i :][: 3 + 4 * i * i]).encode())
+        words = checkpoints.WORDS[100 * i :][: 3 + 4 * i * i]
+        yield bytes_request("text", [1, 1], " ".join(words).encode())
 
 
 def ask(connection, request):
@@ -91,7 +89,9 @@ def ask(connection, request):
     body = reply.read()
     if reply.status != 200:
         sys.exit(f"The server answers {reply.status}: {body.decode()}")
-    return np.frombuffer(body[int(reply.headers[length]) :], np.float32)
+    start = int(reply.headers[length])
+    first = json.loads(body[:start])["outputs"][0]
+    return np.frombuffer(body, np.float32, np.prod(first["shape"]), start)
 
 
 def traffic(address, requests, expected, options):
