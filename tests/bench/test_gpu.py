@@ -35,7 +35,7 @@ def test_answers_that_agree_are_timed(gpu, capsys):
     assert gpu.main(QUICKLY) == 0
     rows = [line.split(" | ") for line in capsys.readouterr().out.splitlines()[-3:]]
     assert [row[0] for row in rows] == ["| resnet", "| vit", "| minilm"]
-    assert all(float(cell) > 0 for row in rows for cell in row[3:6])
+    assert all(float(cell.removesuffix("x")) > 0 for row in rows for cell in row[3:6])
 
 
 def test_rows_in_the_wrong_order_are_not_timed(gpu, capsys, monkeypatch):
