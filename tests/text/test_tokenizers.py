@@ -10,6 +10,7 @@ import pytest
 from tokenizers import Tokenizer
 
 from tests.e2e.server_process import BIN, PATIENCE
+from tests.parity.capped import SANITIZED
 from tests.text import cases, tokenizer_cases
 from tests.text.strings import ASSIGNED, seeded_strings
 from tests.trained.fetch import TOKENIZERS, from_hub
@@ -96,8 +97,9 @@ def test_reading_only_the_start_of_a_long_text_changes_nothing(name, tmp_path):
 @pytest.mark.parametrize("name", ["bert", "modernbert", "xlm-r", "xlm-r-later", "patterns"])
 def test_megabytes_of_one_letter_take_no_quadratic_time(name, tmp_path):
     """That would be hours, and the probe is given PATIENCE."""
+    size = 64 << 10 if SANITIZED else 2 << 20
     texts = [
-        letter * ((2 << 20) // len(letter.encode()))
+        letter * (size // len(letter.encode()))
         for letter in ["a", " ", "\u0301\u0316", "\U0001f1f3"]
     ]
     process = probe(saved(tokenizer_cases.trained(name), tmp_path), texts, max_tokens=8)
