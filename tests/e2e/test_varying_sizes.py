@@ -15,6 +15,7 @@ from tests.e2e.generated_models import value
 from tests.e2e.oracle import picture
 from tests.e2e.raw_http import body_of
 from tests.e2e.server_process import PATIENCE
+from tests.parity.capped import SANITIZED
 from tests.parity.graphs import make_model, save
 from tests.parity.runner import relative_l2, run, run_oracle
 from tests.trained.fetch import from_wheel
@@ -150,7 +151,8 @@ def test_made_up_values_do_not_hold_up_a_load(serve, tmp_path, cost):
     path = save(model, tmp_path)
     server, client = serve(path)
     status = Path(f"/proc/{server.process.pid}/status").read_text()
-    assert int(status.split("VmHWM:")[1].split()[0]) < 500_000
+    if not SANITIZED:  # It holds back freed memory.
+        assert int(status.split("VmHWM:")[1].split()[0]) < 500_000
     speed = np.array([1e5 if cost == "iterations" else 3000], "f")
     answer = client.predict("m", speed)["y"]
     assert relative_l2([answer], run_oracle(path, {"speed": speed})) < 1e-5
