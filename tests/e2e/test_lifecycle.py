@@ -31,7 +31,8 @@ def loading(start_server, tmp_path):
     nodes = [make_node("MatMul", [f"x{i}", "x0"], [f"x{i + 1}"]) for i in range(12)]
     first, last = (generated_models.value(name, [2048, 2048]) for name in ("x0", "x12"))
     folder = generated_models.save(tmp_path / "heavy", nodes, [first], [last])
-    return start_server(folder, "--threads", 1, until="listening")
+    # From the cache, it would load at once.
+    return start_server(folder, "--threads", 1, "--cache-dir", "none", until="listening")
 
 
 @pytest.fixture
