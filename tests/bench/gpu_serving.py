@@ -68,7 +68,7 @@ def picture_requests(folder):
     for i, picture in enumerate(checkpoints.pictures(REQUESTS // 2)):
         port = {"name": "pixel_values", "datatype": "FP32", "shape": [1, *picture.shape]}
         yield port, picture.tobytes()
-        pixels = np.clip(128 + 40 * picture[:, : 100 + 30 * i, :160].T, 0, 255).swapaxes(0, 1)
+        pixels = np.clip(128 + 40 * picture[:, : 100 + 30 * i, :160], 0, 255).transpose(1, 2, 0)
         yield bytes_request("pixel_values", [1], bitmap(pixels.astype(np.uint8)))
 
 

@@ -188,8 +188,8 @@ def test_idle_models_make_room_on_a_full_device(tmp_path):
             assert_turns(client, f"m{turn}", turn)
         assert resident(server) == {"host", "m0", "m1"}
         # Nothing goes for a model that would not fit beside the pinned one, though each
-        # of its blocks would.
-        with pytest.raises(inferry.InferryError, match="cuda:0 has no room for"):
+        # of its blocks would. The message gives the whole model's size, rounded up.
+        with pytest.raises(inferry.InferryError, match="cuda:0 has no room for 8 MiB more"):
             assert_turns(client, "huge", 1)
         assert resident(server) == {"host", "m0", "m1"}
 

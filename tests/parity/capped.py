@@ -4,10 +4,13 @@ import os
 import resource
 import subprocess
 
+import pytest
+
 from tests.e2e.server_process import BIN, PATIENCE
 
 # A sanitizer reserves terabytes of addresses, and is many times slower.
 SANITIZED = "INFERRY_SANITIZED" in os.environ
+needs_gpu = pytest.mark.skipif(SANITIZED, reason="a sanitizer build has no GPU driver")
 MEMORY_BYTES = 1 << 30
 SECONDS = 10
 

@@ -11,7 +11,7 @@ import pytest
 from tests.e2e import generated_models
 from tests.e2e.cli_process import cli, failure
 from tests.e2e.oracle import picture
-from tests.parity.capped import SANITIZED
+from tests.parity.capped import needs_gpu
 from tests.parity.graphs import make_model
 from tests.parity.runner import relative_l2, run_oracle
 from tests.quantize import container, version_1_source
@@ -28,7 +28,6 @@ from tests.quantize.small_models import (
 
 GPU = os.environ.get("INFERRY_TEST_CONTEXT", "opencl:0")
 X = noise(1, 3, 16, 16, seed=100)
-needs_gpu = pytest.mark.skipif(SANITIZED, reason="a sanitizer build has no GPU driver")
 
 
 @pytest.fixture(scope="module")

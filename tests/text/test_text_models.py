@@ -8,13 +8,11 @@ import pytest
 
 from inferry.v1.predictor_pb2 import ClassifyRequest, EmbedRequest, RerankRequest
 from tests.e2e.server_process import PATIENCE, ServerProcess
-from tests.parity.capped import SANITIZED
+from tests.parity.capped import needs_gpu
 from tests.text import cases
 from tests.text.calls import assert_close, embed, predictor
 from tests.text.strings import seeded_strings
 from tests.trained.fetch import from_hub
-
-needs_gpu_driver = pytest.mark.skipif(SANITIZED, reason="a sanitizer build has no GPU driver")
 
 
 def check_embeddings(stub, model, rows, **options):
@@ -73,7 +71,7 @@ def test_each_family_and_head(text_server, name):
     check(text_server, name, cases.expected(name))
 
 
-@pytest.mark.parametrize("context", ["reference", pytest.param("opencl:0", marks=needs_gpu_driver)])
+@pytest.mark.parametrize("context", ["reference", pytest.param("opencl:0", marks=needs_gpu)])
 def test_other_contexts(start_server, text_models, context):
     names = ["mpnet-mean", "modernbert-classifier"]
     server = start_server(*(text_models / name for name in names), "--context", context)
@@ -81,7 +79,7 @@ def test_other_contexts(start_server, text_models, context):
         check(server, name, cases.expected(name))
 
 
-@needs_gpu_driver
+@needs_gpu
 def test_a_device_plans_few_sizes_for_packed_texts(start_server, text_models):
     server = start_server(text_models / "mpnet-mean", "--context", "opencl:0")
     stub = predictor(server)
