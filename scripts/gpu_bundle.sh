@@ -39,7 +39,7 @@ for program in "${programs[@]}"; do
 done
 cp deploy/gpu-bundle/run.sh LICENSE "$bundle"
 cp docs/cuda.md "$bundle/README.md"
-cp tests/bench/{gpu,gpu_serving,checkpoints,torch_peer}.py "$bundle/tests/bench"
+cp tests/bench/{gpu,gpu_serving,checkpoints,seeded_detector,torch_peer}.py "$bundle/tests/bench"
 # Without these, an installed package called `tests` would come first.
 touch "$bundle"/tests/{,bench/}__init__.py
 

@@ -19,10 +19,12 @@ from pathlib import Path
 
 import numpy as np
 
-from tests.bench import checkpoints
+from tests.bench import checkpoints, seeded_detector
 
-# The relative L2 error of one picture's logits, or one text's embedding.
+# The relative L2 error of one picture's logits, or one text's embedding. For boxes, it is the
+# difference in score, and in place as a part of the picture's side.
 TOLERANCES = {"f32": 1e-4, "tf32": 1e-2, "f16": 1e-2, "bf16": 6e-2}
+DETECTOR = "detector"
 REQUESTS = 8
 PATIENCE_SECONDS = 300
 
@@ -79,22 +81,51 @@ def text_requests(_folder):
         yield bytes_request("text", [1, 1], " ".join(words).encode())
 
 
-def ask(connection, request):
-    port, data = request
-    port = port | {"parameters": {"binary_data_size": len(data)}}
-    head = json.dumps({"inputs": [port], "parameters": {"binary_data_output": True}}).encode()
-    length = "Inference-Header-Content-Length"
-    connection.request("POST", "/v2/models/model/infer", head + data, {length: len(head)})
+def post(connection, path, body, headers):
+    connection.request("POST", path, body, headers)
     reply = connection.getresponse()
     body = reply.read()
     if reply.status != 200:
         sys.exit(f"The server answers {reply.status}: {body.decode()}")
-    start = int(reply.headers[length])
+    return reply.headers, body
+
+
+def detector_requests():
+    """Files that the device letterboxes, and whose boxes it filters."""
+    random = np.random.default_rng(1)
+    return [bitmap(random.integers(256, size=(80 * i, 640, 3), dtype=np.uint8)) for i in (5, 6, 7)]
+
+
+def detect(connection, file):
+    return json.loads(post(connection, "/v1/models/model:detect", file, {})[1])["detections"]
+
+
+def relative_error(values, expected):
+    return np.linalg.norm(values - expected) / np.linalg.norm(expected)
+
+
+def prepare(name, folder):
+    """The requests, how to send one, and how to compare its answers."""
+    if name == DETECTOR:
+        seeded_detector.save(folder)
+        return detector_requests(), detect, seeded_detector.error_between
+    checkpoints.CHECKPOINTS[name]().save(folder)
+    write = picture_requests if name in checkpoints.CLASSIFIERS else text_requests
+    return list(write(folder)), infer, relative_error
+
+
+def infer(connection, request):
+    port, data = request
+    port = port | {"parameters": {"binary_data_size": len(data)}}
+    head = json.dumps({"inputs": [port], "parameters": {"binary_data_output": True}}).encode()
+    length = "Inference-Header-Content-Length"
+    headers, body = post(connection, "/v2/models/model/infer", head + data, {length: len(head)})
+    start = int(headers[length])
     first = json.loads(body[:start])["outputs"][0]
     return np.frombuffer(body, np.float32, np.prod(first["shape"]), start)
 
 
-def traffic(address, requests, expected, options):
+def traffic(address, error_of, requests, options):
     """Each call's seconds and error."""
     end = time.monotonic() + options.seconds
 
@@ -102,9 +133,8 @@ def traffic(address, requests, expected, options):
         calls = []
         with connect(address) as connection:
             while (start := time.monotonic()) < end:
-                i = (first + len(calls)) % len(requests)
-                error = np.linalg.norm(ask(connection, requests[i]) - expected[i])
-                calls.append((time.monotonic() - start, error / np.linalg.norm(expected[i])))
+                error = error_of(connection, (first + len(calls)) % requests)
+                calls.append((time.monotonic() - start, error))
         return calls
 
     with ThreadPoolExecutor(options.clients) as pool:
@@ -115,11 +145,13 @@ def traffic(address, requests, expected, options):
 
 def measure(name, folder, options):
     """Whether every answer was right."""
-    checkpoints.CHECKPOINTS[name]().save(folder / "model")
-    write = picture_requests if name in checkpoints.CLASSIFIERS else text_requests
-    requests = list(write(folder / "model"))
+    requests, ask, compare = prepare(name, folder / "model")
     with serving(options.server, folder) as address, connect(address) as connection:
         expected = [ask(connection, request) for request in requests]
+
+    def error_of(connection, i):
+        return compare(ask(connection, requests[i]), expected[i])
+
     flags = ["--context", options.context, "--precision", options.precision]
     start, is_right = time.monotonic(), True
     with serving(
@@ -128,7 +160,7 @@ def measure(name, folder, options):
         print(f"{name}: ready after {time.monotonic() - start:.1f} s", flush=True)
         for title in ("from the cold start", "after a pause for tuning"):
             start = time.monotonic()
-            seconds, errors = traffic(address, requests, expected, options)
+            seconds, errors = traffic(address, error_of, len(requests), options)
             median, p99 = 1e3 * np.percentile(seconds, [50, 99])
             print(
                 f"  {title}: {len(seconds) / (time.monotonic() - start):.1f} a second, "
@@ -142,7 +174,7 @@ def measure(name, folder, options):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    networks = list(checkpoints.CHECKPOINTS)
+    networks = [*checkpoints.CHECKPOINTS, DETECTOR]
     parser.add_argument("--server", default="build/bin/inferry-server", help="the program")
     parser.add_argument("--context", default="cuda:0")
     parser.add_argument("--networks", nargs="+", choices=networks, default=networks)
