@@ -25,7 +25,7 @@ def _own_group():
 
 
 @contextlib.contextmanager
-def confined_server(mebibytes, *arguments):
+def confined_server(mebibytes, *arguments, launcher=()):
     """A server that the kernel kills past that much memory. Leaving checks that it did not."""
     if SANITIZED:
         raise NoCgroupError("a sanitizer's own memory is in no ledger")
@@ -40,7 +40,7 @@ def confined_server(mebibytes, *arguments):
                 (group / swap).write_text("0")
         except OSError as error:
             raise NoCgroupError(f"cannot make a memory cgroup in {parent}: {error}") from None
-        launcher = ["sh", "-c", 'echo $$ > "$0" && exec "$@"', group / "cgroup.procs"]
-        server = ServerProcess(*arguments, launcher=launcher)
+        joiner = ["sh", "-c", 'echo $$ > "$0" && exec "$@"', group / "cgroup.procs"]
+        server = ServerProcess(*arguments, launcher=[*joiner, *launcher])
         stack.callback(server.process.wait)  # A group with a process cannot be removed.
         yield stack.enter_context(server)

@@ -1,5 +1,6 @@
 """A server on the device, and what users see where there is none."""
 
+import contextlib
 import json
 import os
 import re
@@ -13,6 +14,7 @@ import pytest
 import inferry
 from tests.e2e import generated_models
 from tests.e2e.cli_process import cli, failure
+from tests.e2e.memory_cgroup import NoCgroupError, confined_server
 from tests.e2e.oracle import Oracle, assert_classes, assert_outputs, picture
 from tests.e2e.repositories import ON_DEMAND
 from tests.e2e.server_process import BIN, PATIENCE, SHARED, ServerProcess, http_get, run_server
@@ -192,6 +194,33 @@ def test_idle_models_make_room_on_a_full_device(tmp_path):
         with pytest.raises(inferry.InferryError, match="cuda:0 has no room for 8 MiB more"):
             assert_turns(client, "huge", 1)
         assert resident(server) == {"host", "m0", "m1"}
+
+
+def test_models_on_a_device_stay_when_the_host_is_short(tmp_path):
+    launcher = over_the_stand_in(tmp_path, "INFERRY_STAND_IN_MEBIBYTES=10")
+    models = tmp_path / "models"
+    turner(models / "device", 1)
+    for name in "abcd":
+        (turner(models / name, 2, 100) / "inferry.json").write_text('{"contexts": ["cpu"]}')
+    flags = ["--model-repository", models, *ON_DEMAND, "--context", "cuda:0"]
+    with contextlib.ExitStack() as stack:
+        try:
+            server = stack.enter_context(confined_server(640, *flags, launcher=launcher))
+        except NoCgroupError as error:
+            pytest.skip(str(error))
+        client = stack.enter_context(connect(server))
+        assert_turns(client, "device", 1)
+        for name in "abcd":
+            assert_turns(client, name, 2)
+        assert resident(server) & {"device", "a", "d"} == {"device", "d"}
+
+
+def test_the_plug_in_loads_over_a_driver_that_lacks_a_newer_call(tmp_path):
+    stand_in = Path(over_the_stand_in(tmp_path, "")[1].removeprefix("LD_PRELOAD="))
+    older = tmp_path / stand_in.name
+    older.write_bytes(stand_in.read_bytes().replace(b"ElapsedTime_v2", b"ElapsedTime_v0"))
+    listing = cli("contexts", env={**os.environ, "LD_PRELOAD": str(older)}).stdout
+    assert re.search(r"^ +cuda:0 .* GiB", listing, re.MULTILINE)
 
 
 def test_a_fault_that_breaks_the_device_fails_liveness(tmp_path):

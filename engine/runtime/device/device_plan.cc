@@ -113,10 +113,10 @@ class DevicePlan::Pass {
     RETURN_IF_ERROR(Upload(imports));
     RETURN_IF_ERROR(Checkpoint());
     Replay& replay = layout_.replays_[lane_.index];
-    const auto start = std::chrono::steady_clock::now();
+    const auto start = stream_.Now();
     RETURN_IF_ERROR(RunSteps(replay, options.watcher));
     ASSIGN_OR_RETURN(std::vector<Tensor> results, Download(sifted));
-    const auto time = std::chrono::steady_clock::now() - start;
+    const auto time = stream_.Now() - start;
     replay.time = std::min(time, replay.time.value_or(time));
     return results;
   }

@@ -3,7 +3,7 @@ if(NOT TARGET inferry_opencl AND NOT TARGET inferry_cuda)
   return()
 endif()
 
-inferry_test(gpu_test DIRS . LIBS engine_test_support inferry_gpu inferry_passes inferry_vision)
+inferry_test(gpu_test DIRS . LIBS engine_test_support inferry_gpu inferry_passes inferry_text inferry_vision)
 add_dependencies(gpu_test inferry_gpu_drivers)
 target_compile_definitions(gpu_test PRIVATE INFERRY_PLUGIN_DIR="${PROJECT_BINARY_DIR}/bin")
 

@@ -4,6 +4,8 @@
 #include <unistd.h>
 
 #include <filesystem>
+#include <future>
+#include <latch>
 #include <set>
 #include <thread>
 
@@ -294,6 +296,47 @@ TEST(Memory, WeightsThatCannotFitLeaveTheRunsTheirs) {
   Must(gpu.TakeLane(1 << 19, 1));
   EXPECT_TRUE(absl::IsResourceExhausted(gpu.Upload(two_mebibytes).status()));
   EXPECT_EQ(gpu.working_bytes(), 1 << 19);
+}
+
+TEST(Memory, ThatTheTunerHoldsIsWaitedFor) {
+  DeviceRig rig = {.has_routines = true};
+  std::latch is_tuning(1);
+  // The third refusal comes after the lanes were emptied in vain.
+  std::latch refusals(3);
+  std::atomic<bool> is_first = true;
+  rig.tune = [&] {
+    if (!is_first.exchange(false)) return;
+    rig.largest_allocation = 0;
+    is_tuning.count_down();
+    refusals.wait();
+    rig.largest_allocation = SIZE_MAX;
+  };
+  rig.on_refusal = [&] {
+    if (!refusals.try_wait()) refusals.count_down();
+  };
+  const auto gpu = Must(gpu::Gpu::Create("rigged", MakeTestDevice(rig),
+                                         {.tunes_when_idle = true}));
+  Must(gpu->routines().For(gpu::ProductSpec()));
+  is_tuning.wait();
+  EXPECT_EQ(gpu->Upload(Tensors{RandomTensor({1024})}).status(),
+            absl::OkStatus());
+  while (!refusals.try_wait()) refusals.count_down();
+}
+
+TEST(Memory, ThatIsPinnedIsFreedWithoutHoldingUpRuns) {
+  DeviceRig rig;
+  const auto context = ContextOn(MakeTestDevice(rig));
+  Must(context->gpu()->TakeLane(1, 1));
+  std::future<std::chrono::steady_clock::duration> needs_the_lanes;
+  rig.on_freeing_staging = [&] {
+    needs_the_lanes = std::async(std::launch::async,
+                                 [&] { return context->gpu()->busy_time(); });
+    EXPECT_EQ(needs_the_lanes.wait_for(std::chrono::seconds(30)),
+              std::future_status::ready);
+  };
+  Ledger::Get().Tend(WaitingLine::Time::max());
+  EXPECT_TRUE(needs_the_lanes.valid());
+  rig.on_freeing_staging = nullptr;
 }
 
 TEST(Audit, RefusesAModelAtLoadAndNamesTheFirstWrongStep) {

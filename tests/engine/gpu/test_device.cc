@@ -1,7 +1,6 @@
 #include "tests/engine/gpu/test_device.h"
 
 #include <functional>
-#include <thread>
 #include <utility>
 
 #include "absl/strings/match.h"
@@ -47,6 +46,7 @@ class TestStream : public gpu::Stream {
     return real_->Download(from, to, bytes);
   }
   absl::Status Finish() override { return real_->Finish(); }
+  std::chrono::steady_clock::time_point Now() const override { return now_; }
 
   absl::Status Launch(const gpu::Function& function, uint32_t groups,
                       std::span<const Address> buffers,
@@ -56,11 +56,11 @@ class TestStream : public gpu::Stream {
         absl::StrContains(own.source, rig_.lost_kernel)) {
       return absl::OkStatus();
     }
-    return Do([&own, groups, time = rig_.launch_time,
+    return Do([this, &own, groups,
                buffers = std::vector(buffers.begin(), buffers.end()),
                numbers = std::vector(numbers.begin(), numbers.end())](
                   gpu::Stream& real) {
-      std::this_thread::sleep_for(time);
+      now_ += rig_.launch_time;
       return real.Launch(*own.real, groups, buffers, numbers);
     });
   }
@@ -92,6 +92,7 @@ class TestStream : public gpu::Stream {
   DeviceRig& rig_;
   std::unique_ptr<gpu::Stream> real_;
   std::vector<Work>* recording_ = nullptr;
+  std::chrono::steady_clock::time_point now_;
 };
 
 template <typename Spec>
@@ -124,7 +125,7 @@ class TestDevice : public gpu::Device {
     // Its binaries have their source in front.
     info_.compiler += ", rigged";
     info_.multiplies_halves = rig.has_routines;
-    info_.tuning.clear();
+    info_.tuning = rig.tune ? "rigged" : "";
     info_.is_gpu = rig.is_gpu;
     if (rig.memory_bytes > 0) info_.memory_bytes = rig.memory_bytes;
   }
@@ -132,8 +133,10 @@ class TestDevice : public gpu::Device {
   const gpu::DeviceInfo& info() const override { return info_; }
 
   absl::StatusOr<gpu::Memory> Allocate(size_t bytes) override {
-    if (bytes > rig_.largest_allocation)
+    if (bytes > rig_.largest_allocation) {
+      if (rig_.on_refusal) rig_.on_refusal();
       return absl::ResourceExhaustedError("full");
+    }
     ASSIGN_OR_RETURN(gpu::Memory memory, real_->Allocate(bytes));
     if (bytes <= rig_.largest_lazy_allocation) return memory;
     rig_.too_large = memory.get();
@@ -142,7 +145,13 @@ class TestDevice : public gpu::Device {
   }
   absl::StatusOr<std::shared_ptr<std::byte>> AllocateStaging(
       size_t bytes) override {
-    return real_->AllocateStaging(bytes);
+    ASSIGN_OR_RETURN(const std::shared_ptr<std::byte> staging,
+                     real_->AllocateStaging(bytes));
+    return std::shared_ptr<std::byte>(staging.get(),
+                                      [this, staging](std::byte*) {
+                                        if (rig_.on_freeing_staging)
+                                          rig_.on_freeing_staging();
+                                      });
   }
   absl::StatusOr<std::unique_ptr<gpu::Stream>> NewStream() override {
     return std::make_unique<TestStream>(rig_, Must(real_->NewStream()));
@@ -167,7 +176,8 @@ class TestDevice : public gpu::Device {
     return std::visit([this](const auto& one) { return Offer(one); }, spec);
   }
   absl::StatusOr<int> Tune(const gpu::RoutineSpec& /*spec*/) override {
-    return 0;
+    rig_.tune();
+    return absl::UnavailableError("no winner, so that none is stored");
   }
   absl::Status CheckHealth() const override { return real_->CheckHealth(); }
 

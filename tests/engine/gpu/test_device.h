@@ -7,6 +7,7 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
@@ -27,13 +28,17 @@ struct DeviceRig {
   bool fails_to_launch = false;
   // Larger allocations fail only once a stream copies into them.
   size_t largest_lazy_allocation = SIZE_MAX;
-  size_t largest_allocation = SIZE_MAX;
+  std::atomic<size_t> largest_allocation = SIZE_MAX;
   size_t memory_bytes = 0;  // If it is to have less than the real one.
   bool is_gpu = true;
   // A kernel whose source has this text is not launched.
   std::string lost_kernel;
   bool loses_recordings = false;
-  std::chrono::milliseconds launch_time = {};  // At least.
+  // On its streams' clock, which nothing else moves.
+  std::chrono::milliseconds launch_time = {};
+  std::function<void()> tune;  // If set, it tunes, and calls this meanwhile.
+  std::function<void()> on_refusal;  // Of an allocation.
+  std::function<void()> on_freeing_staging;
 
   std::atomic<int> compilations = 0;
   std::atomic<int> replays = 0;

@@ -8,6 +8,7 @@
 #ifndef ENGINE_BACKENDS_GPU_DRIVER_DRIVER_H_
 #define ENGINE_BACKENDS_GPU_DRIVER_DRIVER_H_
 
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -103,6 +104,11 @@ class Stream {
 
   // Waits for all that is enqueued.
   virtual absl::Status Finish() = 0;
+
+  // The clock by which runs are timed, and so cut into pieces.
+  virtual std::chrono::steady_clock::time_point Now() const {
+    return std::chrono::steady_clock::now();
+  }
 };
 
 // Thread-safe, even while a stream records. It outlives all that it makes.
