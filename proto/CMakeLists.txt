@@ -8,6 +8,9 @@ inferry_proto_library(inferry_health_proto GRPC IMPORT_DIR ${CMAKE_CURRENT_SOURC
 inferry_proto_library(inferry_reflection_proto IMPORT_DIR ${CMAKE_CURRENT_SOURCE_DIR}
   PROTOS grpc/reflection/v1/reflection.proto)
 
+inferry_proto_library(inferry_otlp_proto IMPORT_DIR ${CMAKE_CURRENT_SOURCE_DIR}
+  PROTOS otlp/traces.proto)
+
 inferry_library(inferry_proto_convert DIRS convert PUBLIC inferry_proto inferry_tensor)
 
 inferry_proto_library(inferry_model_config_proto IMPORT_DIR ${CMAKE_CURRENT_SOURCE_DIR}

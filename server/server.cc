@@ -72,6 +72,28 @@ CrossSiteRules CrossSiteRulesAt(const Address& address,
   return rules;
 }
 
+std::unique_ptr<Tracer> TracerFor(TraceOptions options, Metrics& metrics) {
+  std::ranges::for_each(options.warnings, LogWarning);
+  if (!options.is_on) return nullptr;
+  LogInfo("traces are exported over OTLP/HTTP");
+  options.resource.emplace("service.version", kVersion);
+  PostSpans post = ConnectToCollector(options.collector);
+  return std::make_unique<Tracer>(std::move(options), std::move(post), metrics);
+}
+
+absl::Status CheckSharedMemory(const ServerOptions& options) {
+  if (!options.shared_memory.is_allowed) return absl::OkStatus();
+  std::vector<std::string> own = options.repository.paths;
+  own.insert(own.end(), options.repository.folders.begin(),
+             options.repository.folders.end());
+  for (const TlsFiles* tls : {&options.tls, &options.grpc_tls})
+    own.insert(own.end(), {tls->certificate, tls->key, tls->client_ca});
+  own.insert(own.end(),
+             {options.token_file, options.admin_token_file, options.cache.path,
+              options.traces.collector.key_file, "/dev/stderr"});
+  return Annotate(CheckClientsCannotReach(own), "--allow-client-shm");
+}
+
 // Opens ports and gathers all faults: a second server finds all three in use.
 struct PortOpener {
   // `name` is as in the port's flags.
@@ -116,6 +138,7 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(
     LogWarning(absl::StrCat("these flags of Triton's have no effect here: ",
                             absl::StrJoin(options.idle_flags, ", ")));
   }
+  RETURN_IF_ERROR(CheckSharedMemory(options));
   Limits limits = options.limits;
   limits.Complete(MemoryLimit(), RaiseOpenFileLimit());
   Ledger::Get().Open(limits.ForLedger(MemoryLimit(), options.grpc.is_open));
@@ -181,7 +204,9 @@ Server::Server(const Limits& limits, Keys keys,
       spare_threads_(std::move(spare_threads)),
       spares_(*spare_threads_, contexts_->cpu().pool()),
       metrics_(kVersion),
-      reception_(keys_.tokens, budget_, metrics_, options.logs_requests),
+      tracer_(TracerFor(options.traces, metrics_)),
+      reception_(keys_.tokens, budget_, metrics_, slow_requests_, tracer_.get(),
+                 options.logs_requests),
       scheduler_(workers_, {.max_waiting_jobs = options.max_queue_size,
                             .max_bytes_per_model = budget_.size() / 2,
                             .max_queue_time = limits.max_queue_time,
@@ -202,19 +227,21 @@ Server::Server(const Limits& limits, Keys keys,
       sequences_(budget_,
                  std::bind_front(&Repository::CountUnloads, &repository_)),
       tasks_(repository_, sequences_, metrics_),
-      inference_(tasks_),
+      shared_memory_(options.shared_memory),
+      inference_(tasks_, shared_memory_),
       control_(
           repository_,
           {.server_name = options.id,
            .server_version = kVersion,
            .strict_readiness = options.strict_readiness,
+           .has_shared_memory = options.shared_memory.is_allowed,
            .is_serving = [this] { return calls_.phase() == Phase::kServing; },
            .is_stalled =
                [this] {
                  return watchdog_.FindFault() || has_broken_device_ ||
                         scheduler_.IsStalled();
                }}),
-      console_(repository_, profiler_),
+      console_(repository_, profiler_, slow_requests_),
       http_("HTTP", ApiRoutes(tasks_, inference_, control_, console_.Routes()),
             limits_, reception_, watchdog_,
             options.http_threads > 0

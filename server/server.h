@@ -77,6 +77,8 @@ class Server {
   const std::unique_ptr<ThreadPool> spare_threads_;
   SpareWorkers spares_;
   Metrics metrics_;
+  SlowRequests slow_requests_;
+  const std::unique_ptr<Tracer> tracer_;  // Null while traces are off.
   Reception reception_;
   Scheduler scheduler_;
   Alarm batch_alarm_;  // Wakes the scheduler.
@@ -85,6 +87,7 @@ class Server {
   Sequences sequences_;
   const Tasks tasks_;
   OpenCalls calls_;
+  SharedMemory shared_memory_;
   const Inference inference_;
   const Control control_;
   Profiler profiler_;

@@ -121,11 +121,19 @@ class Client::Connection {
   absl::StatusOr<Response> Call(
       grpc::Status (Stub::*method)(grpc::ClientContext*, const Request&,
                                    Response*),
-      const Request& request, Timeout timeout) const {
+      const Request& request, Timeout timeout,
+      const std::string& version = "") const {
     Response response;
     const std::string* model = nullptr;
-    if constexpr (requires { request.model_version(); })
-      model = &request.model();
+    if constexpr (requires { request.model_version(); }) {
+      if (!version.empty() && request.model_version().empty()) {
+        Request versioned = request;
+        versioned.set_model_version(version);
+        return Call(method, versioned, timeout);
+      }
+      if (!std::is_same_v<Request, v1::DescribeModelRequest>)
+        model = &request.model();
+    }
     const auto attempt = [&](const ServerRoute& route,
                              grpc::ClientContext& context) {
       Stub stub(route.channel);
@@ -203,6 +211,12 @@ Client Client::WithTimeout(Timeout timeout) const {
   return copy;
 }
 
+Client Client::WithModelVersion(std::string version) const {
+  Client copy = *this;
+  copy.model_version_ = std::move(version);
+  return copy;
+}
+
 absl::StatusOr<v1::DetectionList> Client::DetectFile(
     const std::string& model, const std::string& path) const {
   ASSIGN_OR_RETURN(const auto request,
@@ -219,28 +233,32 @@ absl::StatusOr<v1::ClassificationList> Client::ClassifyFile(
 
 absl::StatusOr<v1::PredictResponse> Client::Predict(
     const v1::PredictRequest& request) const {
-  return connection_->Call(&v1::Predictor::Stub::Predict, request, timeout_);
+  return connection_->Call(&v1::Predictor::Stub::Predict, request, timeout_,
+                           model_version_);
 }
 
 absl::StatusOr<v1::ClassifyResponse> Client::Classify(
     const v1::ClassifyRequest& request) const {
-  return connection_->Call(&v1::Predictor::Stub::Classify, request, timeout_);
+  return connection_->Call(&v1::Predictor::Stub::Classify, request, timeout_,
+                           model_version_);
 }
 
 absl::StatusOr<v1::DetectResponse> Client::Detect(
     const v1::DetectRequest& request) const {
-  return connection_->Call(&v1::ObjectDetector::Stub::Detect, request,
-                           timeout_);
+  return connection_->Call(&v1::ObjectDetector::Stub::Detect, request, timeout_,
+                           model_version_);
 }
 
 absl::StatusOr<v1::EmbedResponse> Client::Embed(
     const v1::EmbedRequest& request) const {
-  return connection_->Call(&v1::Predictor::Stub::Embed, request, timeout_);
+  return connection_->Call(&v1::Predictor::Stub::Embed, request, timeout_,
+                           model_version_);
 }
 
 absl::StatusOr<v1::RerankResponse> Client::Rerank(
     const v1::RerankRequest& request) const {
-  return connection_->Call(&v1::Predictor::Stub::Rerank, request, timeout_);
+  return connection_->Call(&v1::Predictor::Stub::Rerank, request, timeout_,
+                           model_version_);
 }
 
 absl::StatusOr<v1::Embedding> Client::EmbedText(const std::string& model,
@@ -262,7 +280,8 @@ absl::StatusOr<v1::ModelInfo> Client::DescribeModel(
     const std::string& model) const {
   v1::DescribeModelRequest request;
   request.set_model(model);
-  return connection_->Call(&v1::Models::Stub::Describe, request, timeout_);
+  return connection_->Call(&v1::Models::Stub::Describe, request, timeout_,
+                           model_version_);
 }
 
 absl::StatusOr<v1::ModelInfo> Client::LoadModel(

@@ -44,6 +44,10 @@ class Client {
 
   // A cheap copy, for calls with another timeout.
   Client WithTimeout(Timeout timeout) const;
+  // A cheap copy that asks for this version of each model, in inferences whose
+  // request names none and in DescribeModel. Empty is the highest that is
+  // ready.
+  Client WithModelVersion(std::string version) const;
 
   // For one picture file, with the model's own settings. A file that
   // cannot be read gives InvalidArgument.
@@ -80,6 +84,7 @@ class Client {
 
   std::shared_ptr<const Connection> connection_;
   Timeout timeout_;
+  std::string model_version_;
 };
 
 // The answer in the response to a request with one picture or text.

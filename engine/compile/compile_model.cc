@@ -104,7 +104,8 @@ absl::StatusOr<CompiledModel> CompileModel(Model& model,
     ASSIGN_OR_RETURN(
         entry, CacheEntry::Open(options.cache, sources,
                                 absl::StrCat(NameOf(options.precision), ", ",
-                                             cpu::DescribePacking()),
+                                             cpu::DescribePacking(), ", ",
+                                             ListOf(model.inputs)),
                                 threads));
     if (!entry->rejection().ok())
       options.warn(

@@ -38,6 +38,7 @@ struct Source {
   fs::path folder;  // Where inferry.json is, if there is one.
   fs::path file;
   config::ModelConfig stated;
+  std::span<const std::string> stated_inputs;  // As LoadVersion's.
 };
 
 bool IsFolder(const fs::path& path) {
@@ -151,7 +152,7 @@ OwnFiles LoadOnnxOrHub(const Source& source, Model& model) {
   }
   OnnxFile imported;
   if (HasExtension(source.file, ".onnx")) {
-    ASSIGN_OR_RETURN(imported, ImportOnnx(source.file));
+    ASSIGN_OR_RETURN(imported, ImportOnnx(source.file, source.stated_inputs));
   } else {
     ASSIGN_OR_RETURN(ImportedCheckpoint checkpoint,
                      ImportCheckpoint(source.file, source.stated.text()));
@@ -159,6 +160,7 @@ OwnFiles LoadOnnxOrHub(const Source& source, Model& model) {
     model.text = std::move(checkpoint.text);
   }
   model.graph = std::move(imported.graph);
+  model.input_defaults = std::move(imported.input_defaults);
   model.inputs = DescribeInputs(*model.graph);
   model.outputs = DescribeOutputs(*model.graph);
   std::vector<ConfigLayer> own_files =
@@ -249,11 +251,9 @@ absl::Status ConfigureText(const Source& source, Model& model) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<Model> Load(const std::string& path,
+absl::StatusOr<Model> Load(const std::string& path, Source source,
                            std::span<const DataDesc> request,
-                           std::span<const std::string> config_folders,
                            IfStateful if_stateful) {
-  ASSIGN_OR_RETURN(Source source, Locate(path, config_folders));
   Model model;
   ASSIGN_OR_RETURN(const std::vector<ConfigLayer> own_files,
                    LoadByFormat(source, request, model));
@@ -282,23 +282,34 @@ std::string StemOf(const fs::path& file) {
       mxnet_import::StemOfArchive(name).value_or(file.stem()));
 }
 
+absl::StatusOr<Model> LocateAndLoad(
+    const std::string& path, std::span<const DataDesc> request,
+    std::span<const std::string> config_folders, IfStateful if_stateful,
+    std::span<const std::string> stated_inputs) {
+  const FoldBudget folds;
+  absl::StatusOr<Model> model = CatchExceptions([&]() -> absl::StatusOr<Model> {
+    ASSIGN_OR_RETURN(Source source, Locate(path, config_folders));
+    source.stated_inputs = stated_inputs;
+    return Load(path, std::move(source), request, if_stateful);
+  });
+  // Importers try other ways after a failure, so they may hide a stop.
+  RETURN_IF_ERROR(Checkpoint());
+  return model;
+}
+
 }  // namespace
 
 absl::StatusOr<Model> LoadModel(const std::string& path,
                                 std::span<const DataDesc> request,
                                 std::span<const std::string> config_folders,
                                 IfStateful if_stateful) {
-  const FoldBudget folds;
-  absl::StatusOr<Model> model = CatchExceptions(
-      [&] { return Load(path, request, config_folders, if_stateful); });
-  // Importers try other ways after a failure, so they may hide a stop.
-  RETURN_IF_ERROR(Checkpoint());
-  return model;
+  return LocateAndLoad(path, request, config_folders, if_stateful, {});
 }
 
 absl::StatusOr<Model> LoadVersion(const std::string& path,
                                   const std::string& folder,
-                                  const std::string& file_name) {
+                                  const std::string& file_name,
+                                  std::span<const std::string> stated_inputs) {
   std::string own = path;
   if (!file_name.empty()) {
     ASSIGN_OR_RETURN(
@@ -310,7 +321,8 @@ absl::StatusOr<Model> LoadVersion(const std::string& path,
   std::vector<std::string> config_folders;
   if (own != path) config_folders.push_back(path);
   if (own != folder && !folder.empty()) config_folders.push_back(folder);
-  return LoadModel(own, {}, config_folders, IfStateful::kLoad);
+  return LocateAndLoad(own, {}, config_folders, IfStateful::kLoad,
+                       stated_inputs);
 }
 
 std::string ModelNameOf(const std::string& path) {

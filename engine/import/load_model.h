@@ -29,10 +29,12 @@ absl::StatusOr<Model> LoadModel(
 
 // For a server: the model at `path`, which is one version of the model in
 // `folder`, or with an empty or equal `folder` has no versions. `file_name` may
-// be empty, or name its file inside `path`.
-absl::StatusOr<Model> LoadVersion(const std::string& path,
-                                  const std::string& folder,
-                                  const std::string& file_name = "");
+// be empty, or name its file inside `path`. `stated_inputs` stay inputs even
+// where an ONNX file gives them a value.
+absl::StatusOr<Model> LoadVersion(
+    const std::string& path, const std::string& folder,
+    const std::string& file_name = "",
+    std::span<const std::string> stated_inputs = {});
 
 // The folder's name, the file's stem or the MXNet prefix; the repository's name
 // for a snapshot in the Hugging Face cache.

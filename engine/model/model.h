@@ -55,6 +55,8 @@ struct Model {
   LevelScales output_scales;
   // From other names by which requests may call inputs, to their own.
   std::map<std::string, std::string> input_aliases;
+  // By name, for inputs whose file gives them a value.
+  std::map<std::string, Tensor> input_defaults;
   // Set where the files leave the inputs' ranks open, so that those above are
   // only the likeliest.
   Specializer specialize;

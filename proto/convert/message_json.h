@@ -4,7 +4,7 @@
 // Names and order are the schema's own, and zeros and empty lists are written.
 // Unlike in protobuf's JSON, a 64-bit integer is a number, and the corners of
 // a Box stand beside the other fields of the message that has it. A Detection
-// leaves out its empty lists.
+// and a Tensor leave out what is empty. Bytes are in base64.
 //
 // A Writer has BeginObject, EndObject, BeginArray, EndArray, Key(text),
 // String(text) and Value(number or bool).
@@ -14,11 +14,25 @@
 
 #include <string>
 
+#include "absl/strings/escaping.h"
 #include "google/protobuf/descriptor.h"
 #include "google/protobuf/message.h"
 #include "google/protobuf/text_format.h"
 
 namespace inferry {
+
+inline bool IsLeftOutIfEmpty(const google::protobuf::FieldDescriptor& field) {
+  const std::string& owner = field.containing_type()->full_name();
+  if (owner == "inferry.v1.Tensor")
+    return field.name() == "data" || field.name().ends_with("_values");
+  return field.is_repeated() && owner == "inferry.v1.Detection";
+}
+
+// Whether its own members stand in its place.
+inline bool IsFlattened(const google::protobuf::FieldDescriptor& field) {
+  return field.message_type() != nullptr && !field.is_repeated() &&
+         field.message_type()->full_name() == "inferry.v1.Box";
+}
 
 // Into an object that is open.
 template <typename Writer>
@@ -68,9 +82,13 @@ void WriteValue(const google::protobuf::Message& message,
     case Field::CPPTYPE_ENUM:
       json.String(get(&Fields::GetEnum, &Fields::GetRepeatedEnum)->name());
       break;
-    case Field::CPPTYPE_STRING:
-      json.String(get(&Fields::GetString, &Fields::GetRepeatedString));
+    case Field::CPPTYPE_STRING: {
+      const std::string text =
+          get(&Fields::GetString, &Fields::GetRepeatedString);
+      json.String(field->type() == Field::TYPE_BYTES ? absl::Base64Escape(text)
+                                                     : text);
       break;
+    }
     case Field::CPPTYPE_MESSAGE:
       WriteMessage(field->is_repeated()
                        ? fields.GetRepeatedMessage(message, field, index)
@@ -119,12 +137,12 @@ void WriteMembers(const google::protobuf::Message& message, Writer& json) {
   const auto& fields = *message.GetReflection();
   for (int i = 0; i < type.field_count(); ++i) {
     const auto* field = type.field(i);
-    if (field->has_presence() && !fields.HasField(message, field)) continue;
-    if (field->is_repeated() && fields.FieldSize(message, field) == 0 &&
-        type.full_name() == "inferry.v1.Detection")
+    const bool is_empty = field->is_repeated()
+                              ? fields.FieldSize(message, field) == 0
+                              : !fields.HasField(message, field);
+    if (is_empty && (field->has_presence() || IsLeftOutIfEmpty(*field)))
       continue;
-    if (field->message_type() != nullptr && !field->is_repeated() &&
-        field->message_type()->full_name() == "inferry.v1.Box") {
+    if (IsFlattened(*field)) {
       WriteMembers(fields.GetMessage(message, field), json);
     } else {
       WriteField(message, field, json);

@@ -9,7 +9,7 @@ namespace inferry {
 
 enum class Access : uint8_t {
   kProbe,  // Anyone, under any load.
-  kPage,   // Anyone: the console's own files, which hold no data.
+  kPage,   // Anyone: the console's files and /openapi.json, with no data.
   kUser,
   kAdmin,  // Loading and unloading.
 };

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 #include <memory>
-#include <random>
-#include <span>
+#include <optional>
+#include <vector>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
@@ -15,6 +15,7 @@ namespace {
 
 constexpr size_t kMaxIdBytes = 128;
 constexpr size_t kMaxCallBytes = 200;
+constexpr size_t kMaxTracestateBytes = 512;
 
 // W3C Trace Context. A later version may add fields, which are left out.
 absl::string_view ValidTraceparent(absl::string_view text) {
@@ -36,9 +37,23 @@ absl::string_view ValidTraceparent(absl::string_view text) {
   return is_valid ? known : absl::string_view();
 }
 
-uint64_t RandomNumber() {
-  std::random_device source;
-  return std::uniform_int_distribution<uint64_t>()(source);
+double Milliseconds(Clock::duration time) {
+  return std::round(Seconds(time) * 1e6) / 1e3;
+}
+
+void AddStageFields(const StageBreakdown& stages,
+                    std::vector<LogField>& fields) {
+  constexpr std::array kKeys = {"read_ms",   "queue_ms",   "load_ms",
+                                "decode_ms", "compute_ms", "reply_ms"};
+  static_assert(kKeys.size() == kStageNames.size());
+  for (size_t i = 0; i < kKeys.size(); ++i)
+    fields.emplace_back(kKeys[i], Milliseconds(stages.totals[i]));
+  if (stages.batches == 0) return;
+  fields.emplace_back("batch", absl::StrCat(stages.longest_batch.id));
+  fields.emplace_back("batch_size",
+                      static_cast<double>(stages.longest_batch.size));
+  if (stages.batches > 1)
+    fields.emplace_back("batches", static_cast<double>(stages.batches));
 }
 
 }  // namespace
@@ -50,23 +65,32 @@ std::string CleanRequestId(absl::string_view id) {
 }
 
 Reception::Reception(const Tokens& tokens, MemoryBudget& budget,
-                     Metrics& metrics, bool logs_all)
+                     Metrics& metrics, SlowRequests& slow_requests,
+                     Tracer* tracer, bool logs_all)
     : tokens_(tokens),
       budget_(budget),
       metrics_(metrics),
+      slow_requests_(slow_requests),
+      tracer_(tracer),
       logs_all_(logs_all),
-      next_id_(RandomNumber()) {}
+      next_id_(RandomId()) {}
 
 TicketPtr Reception::Open(absl::string_view call, HeaderOf header) const {
   auto ticket = std::make_shared<Ticket>(budget_);
   ticket->call = std::string(call.substr(0, kMaxCallBytes));
   ticket->id = CleanRequestId(header(kRequestIdHeader));
   ticket->traceparent = std::string(ValidTraceparent(header("traceparent")));
+  if (!ticket->traceparent.empty()) {
+    const absl::string_view state = header("tracestate");
+    if (state.size() <= kMaxTracestateBytes &&
+        std::ranges::all_of(state, absl::ascii_isprint))
+      ticket->tracestate = std::string(state);
+  }
   ticket->owner = tokens().Identify(header("authorization"));
   return ticket;
 }
 
-void Reception::Close(Ticket& ticket, const absl::Status& status) {
+std::string Reception::Close(Ticket& ticket, const absl::Status& status) {
   const Clock::time_point now = Clock::now();
   if (const std::optional<Overload> overload = OverloadOf(status)) {
     metrics_.CountRefusal(overload->reason);
@@ -74,21 +98,35 @@ void Reception::Close(Ticket& ticket, const absl::Status& status) {
              (ticket.is_late || now > ticket.caller.deadline)) {
     metrics_.CountLate();
   }
-  if (status.ok() && !logs_all_) return;
-  if (ticket.id.empty())
+  const bool is_told = logs_all_ || !status.ok();
+  if (is_told && ticket.id.empty())
     ticket.id = absl::StrCat(absl::Hex(next_id_++, absl::kZeroPad16));
+  std::optional<StageBreakdown> stages;
+  std::string trace_id;
+  if (ticket.timeline.task != nullptr) {
+    ticket.timeline.code = status.code();
+    stages.emplace(ticket.timeline, now);
+    if (tracer_ != nullptr) trace_id = tracer_->Offer(ticket, now);
+    slow_requests_.Offer(ticket, *stages, trace_id, now);
+  }
+  std::string timing = stages ? ServerTiming(*stages) : "";
+  if (!is_told) return timing;
   const std::optional<int64_t> left_out = logs_all_ ? 0 : failures_.Take(now);
-  if (!left_out) return;
-  const LogField fields[] = {
+  if (!left_out) return timing;
+  std::vector<LogField> fields = {
       {"request_id", ticket.id},
       {"traceparent", ticket.traceparent},
+      {"trace_id", trace_id},
       {"call", ticket.call},
       {"model", ticket.model},
+      {"version", ticket.timeline.version},
       {"code", absl::StatusCodeToString(status.code())},
-      {"ms", std::round(Seconds(now - ticket.arrived) * 1e6) / 1e3},
-      {"lines_left_out", static_cast<double>(*left_out)}};
-  Log(LogLevel::kInfo, status.ok() ? "answered" : "failed",
-      std::span(fields).first(std::size(fields) - (*left_out > 0 ? 0 : 1)));
+      {"ms", Milliseconds(now - ticket.arrived)}};
+  if (stages) AddStageFields(*stages, fields);
+  if (*left_out > 0)
+    fields.emplace_back("lines_left_out", static_cast<double>(*left_out));
+  Log(LogLevel::kInfo, status.ok() ? "answered" : "failed", fields);
+  return timing;
 }
 
 }  // namespace inferry

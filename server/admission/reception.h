@@ -15,10 +15,13 @@
 #include "server/base/log.h"
 #include "server/base/ticket.h"
 #include "server/metrics/metrics.h"
+#include "server/telemetry/slow_requests.h"
+#include "server/telemetry/tracer.h"
 
 namespace inferry {
 
 inline constexpr const char* kRequestIdHeader = "x-request-id";
+inline constexpr const char* kTimingHeader = "server-timing";
 
 // A call's header of that lower-case name, or nothing.
 using HeaderOf = absl::FunctionRef<absl::string_view(absl::string_view name)>;
@@ -27,8 +30,9 @@ using HeaderOf = absl::FunctionRef<absl::string_view(absl::string_view name)>;
 class Reception {
  public:
   // Failed calls are logged within a ration; with `logs_all`, every call is.
+  // `tracer` may be null.
   Reception(const Tokens& tokens, MemoryBudget& budget, Metrics& metrics,
-            bool logs_all);
+            SlowRequests& slow_requests, Tracer* tracer, bool logs_all);
 
   const Tokens& tokens() const { return tokens_; }
   MemoryBudget& budget() const { return budget_; }
@@ -39,14 +43,17 @@ class Reception {
     return tokens_.Check(access, header("authorization"));
   }
 
-  // Counts and logs the outcome, and leaves a failed call with an id. Only the
-  // code is logged, since a message may quote the request's values.
-  void Close(Ticket& ticket, const absl::Status& status);
+  // Counts, logs and traces the outcome, and leaves a failed call with an id.
+  // Only the code is told, since a message may quote the request's values.
+  // Returns an inference's kTimingHeader, or else nothing.
+  std::string Close(Ticket& ticket, const absl::Status& status);
 
  private:
   const Tokens& tokens_;
   MemoryBudget& budget_;
   Metrics& metrics_;
+  SlowRequests& slow_requests_;
+  Tracer* const tracer_;
   const bool logs_all_;
   LogRation failures_;
   std::atomic<uint64_t> next_id_;

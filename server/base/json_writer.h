@@ -30,6 +30,9 @@ class JsonWriter {
   JsonWriter& Null() { return Then(writer_.Null()); }
   JsonWriter& Key(absl::string_view name) { return String(name); }
 
+  // `json` is one whole value.
+  JsonWriter& Raw(absl::string_view json) { return Word(json); }
+
   // Drops what is not UTF-8.
   JsonWriter& String(absl::string_view text) {
     if (std::ranges::all_of(text, NeedsNoEscape)) {

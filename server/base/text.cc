@@ -1,5 +1,6 @@
 #include "server/base/text.h"
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "boost/locale/encoding_utf.hpp"
@@ -30,6 +31,21 @@ std::string ErrorText(const absl::Status& status) {
 std::string Quoted(absl::string_view name) {
   return absl::StrCat(
       "'", absl::Utf8SafeCEscape(Shortened(name, kMaxQuotedBytes)), "'");
+}
+
+std::string PercentDecoded(absl::string_view text) {
+  std::string decoded;
+  for (size_t i = 0; i < text.size(); ++i) {
+    if (text[i] == '%' && i + 2 < text.size() &&
+        absl::ascii_isxdigit(text[i + 1]) &&
+        absl::ascii_isxdigit(text[i + 2])) {
+      decoded += absl::HexStringToBytes(text.substr(i + 1, 2));
+      i += 2;
+    } else {
+      decoded += text[i];
+    }
+  }
+  return decoded;
 }
 
 }  // namespace inferry

@@ -1,4 +1,4 @@
-// Making text fit to send. Thread-safe.
+// Text that comes from clients or goes to them. Thread-safe.
 
 #ifndef SERVER_BASE_TEXT_H_
 #define SERVER_BASE_TEXT_H_
@@ -23,6 +23,9 @@ std::string ErrorText(const absl::Status& status);
 // A name from a request in quotes, escaped, and cut short enough to leave room
 // for the rest of a message.
 std::string Quoted(absl::string_view name);
+
+// With each %XX as its byte. A stray % stays.
+std::string PercentDecoded(absl::string_view text);
 
 }  // namespace inferry
 

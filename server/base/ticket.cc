@@ -55,7 +55,7 @@ TicketPtr NewChildTicket(const TicketPtr& parent) {
   child->parent = parent;
   child->caller = parent->caller;
   child->id = parent->id;
-  child->traceparent = parent->traceparent;
+  child->timeline.read = child->arrived;
   return child;
 }
 

@@ -11,6 +11,7 @@
 #include "absl/status/status.h"
 #include "server/base/clock.h"
 #include "server/base/memory_budget.h"
+#include "server/base/timeline.h"
 
 namespace inferry {
 
@@ -72,20 +73,23 @@ struct Ticket {
   std::string owner;
   // The same for all requests of a gRPC stream, and freed after the stream.
   std::shared_ptr<const void> stream;
+  bool is_local = false;  // Whether it is known to come over loopback.
   JobTimes times;
+  Timeline timeline = {.start = arrived};
   bool is_late = false;  // Dropped for its deadline.
 
   // For the log.
   std::string call;
   std::string id;  // The client's own, if it gave one.
   std::string traceparent;
+  std::string tracestate;
   std::string model;  // If the repository knows it.
 };
 
 using TicketPtr = std::shared_ptr<Ticket>;
 
 // For a request that is made on behalf of `parent`. It has the same caller,
-// deadline, priority, ids and memory budget.
+// deadline, priority, id and memory budget.
 TicketPtr NewChildTicket(const TicketPtr& parent);
 
 // For a request that has waited `since` then to be read or parsed. It is

@@ -64,6 +64,24 @@ void Write(const Profile& profile, JsonWriter& json) {
   json.EndArray();
 }
 
+void Write(const SlowRequest& request, bool shows_ids, JsonWriter& json) {
+  json.BeginObject().Key("task").String(request.task);
+  json.Key("version").String(request.version);
+  json.Key("code").String(absl::StatusCodeToString(request.code));
+  json.Key("age_seconds").Value(Seconds(Clock::now() - request.end));
+  json.Key("seconds").Value(Seconds(request.length()));
+  json.Key("batch_size").Value(request.stages.longest_batch.size);
+  json.Key("request_id").String(shows_ids ? request.id : "");
+  json.Key("trace_id").String(shows_ids ? request.trace_id : "");
+  json.Key("stages").BeginArray();
+  for (const StageSpan& span : request.stages.sequence) {
+    json.BeginObject().Key("stage").String(NameOf(span.stage));
+    json.Key("start").Value(Seconds(span.start - request.start));
+    json.Key("seconds").Value(Seconds(span.length())).EndObject();
+  }
+  json.EndArray().EndObject();
+}
+
 template <typename Result>
 Profiler::Done<Result> Responding(const HttpRespond& respond) {
   return [respond](const absl::StatusOr<Result>& result) {
@@ -110,6 +128,8 @@ HttpRoutes Console::Routes() const {
        absl::bind_front(&Console::ListSteps, this)},
       {"POST", "/console/models/*/profile",
        absl::bind_front(&Console::TimeSteps, this)},
+      {"GET", "/console/models/+/slowest",
+       Replying(absl::bind_front(&Console::ListSlowRequests, this))},
       // Last, since its name could be OWNER/NAME.
       {"GET", "/console/models/*", Replying(model)},
   };
@@ -147,6 +167,17 @@ HttpReply Console::DescribeModel(const std::string& name,
     const Signature& shown = ShownView(model->signature());
     WriteTensors(shown.model_inputs, json.Key("inputs"));
     WriteTensors(shown.model_outputs, json.Key("outputs"));
+    return absl::OkStatus();
+  });
+}
+
+HttpReply Console::ListSlowRequests(const HttpRequest& request) const {
+  return ObjectReply([&](JsonWriter& json) {
+    json.Key("requests").BeginArray();
+    for (const SlowRequest& slow :
+         slow_requests_.List(request.name, Clock::now()))
+      Write(slow, slow.owner == request.ticket->owner, json);
+    json.EndArray();
     return absl::OkStatus();
   });
 }

@@ -9,6 +9,7 @@
 
 #include "server/repository/repository.h"
 #include "server/tasks/profiler.h"
+#include "server/telemetry/slow_requests.h"
 #include "server/web/route.h"
 
 namespace inferry {
@@ -29,9 +30,12 @@ struct Reach {
 // Thread-safe, and never waits.
 class Console {
  public:
-  // Both must outlive it.
-  Console(const Repository& repository, Profiler& profiler)
-      : repository_(repository), profiler_(profiler) {}
+  // They must outlive it.
+  Console(const Repository& repository, Profiler& profiler,
+          SlowRequests& slow_requests)
+      : repository_(repository),
+        profiler_(profiler),
+        slow_requests_(slow_requests) {}
 
   // Call it before any request can come.
   void SetReach(Reach reach) { reach_ = std::move(reach); }
@@ -43,11 +47,13 @@ class Console {
   HttpReply DescribeReach() const;
   HttpReply DescribeModel(const std::string& name,
                           const std::string& version) const;
+  HttpReply ListSlowRequests(const HttpRequest& request) const;
   void ListSteps(const HttpRequest& request, const HttpRespond& respond) const;
   void TimeSteps(const HttpRequest& request, const HttpRespond& respond) const;
 
   const Repository& repository_;
   Profiler& profiler_;
+  SlowRequests& slow_requests_;
   Reach reach_;
 };
 

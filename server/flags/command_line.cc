@@ -13,6 +13,7 @@
 #include "flags/misspelt_variables.h"
 #include "flags/variables.h"
 #include "server/flags/guard_flags.h"
+#include "server/flags/trace_settings.h"
 #include "server/flags/triton_flags.h"
 
 namespace inferry {
@@ -216,6 +217,14 @@ std::optional<int> ParseOptions(int argc, char** argv, ServerOptions& options) {
   AddEngineOptions(app, options);
   AddServingOptions(app, options);
   AddGuardFlags(app, options);
+  std::vector<std::string> trace_config;
+  app.add_option("--trace-config", trace_config,
+                 "Triton's settings for OpenTelemetry traces, such as "
+                 "mode=opentelemetry or rate=100; repeatable. The OTEL_* "
+                 "variables work too")
+      ->allow_extra_args(false)
+      ->type_name("SETTING")
+      ->group(app.get_option("--log-requests")->get_group());
   AddManualFlags(app, "inferry");
   ReadVariablesWhenParsing(app, TakesItsVariable, options.variables);
   std::vector<std::string> words(argv + std::min(argc, 1), argv + argc);
@@ -241,6 +250,7 @@ std::optional<int> ParseOptions(int argc, char** argv, ServerOptions& options) {
     }
     return kUsageError;
   }
+  options.traces = ReadTraceSettings(trace_config);
   if (options.metrics.host.empty()) options.metrics.host = options.http.host;
   return std::nullopt;
 }

@@ -164,6 +164,15 @@ void AddAccess(CLI::App& app, ServerOptions& options) {
            "Answer HTTP only under this name, localhost and IP addresses "
            "(default: on loopback, only the latter); repeatable");
 
+  app.add_flag("--allow-client-shm", options.shared_memory.is_allowed,
+               "Let clients on loopback pass tensors in system shared memory")
+      ->group(kAccessGroup);
+  app.add_option("--client-shm-prefix", options.shared_memory.key_prefix,
+                 "Accept only shared memory keys that start with this "
+                 "(default: any key)")
+      ->type_name("PREFIX")
+      ->group(kAccessGroup);
+
   // Triton's two formats differ only in how they write the time.
   const std::map<std::string, LogFormat> formats = {
       {"plain", LogFormat::kPlain},

@@ -10,8 +10,10 @@
 #include "server/access/tls.h"
 #include "server/admission/limits.h"
 #include "server/base/log.h"
+#include "server/protocol/shared_memory.h"
 #include "server/repository/repository.h"
 #include "server/tasks/tasks.h"
+#include "server/telemetry/trace_options.h"
 #include "server/web/cross_site.h"
 
 namespace inferry {
@@ -58,8 +60,10 @@ struct ServerOptions {
   std::string token_file;
   std::string admin_token_file;
   CrossSiteRules cross_site;
+  SharedMemoryOptions shared_memory;
   LogFormat log_format = LogFormat::kPlain;
   bool logs_requests = false;
+  TraceOptions traces;
 
   // Those of Triton's that were given, and mean nothing here.
   std::vector<std::string> idle_flags;

@@ -11,13 +11,17 @@ namespace inferry {
 namespace {
 
 // Their value may be left out.
-constexpr std::array kSwitches = {
-    "--allow-client-shm",   "--allow-cpu-metrics",
-    "--allow-gpu-metrics",  "--allow-sagemaker",
-    "--allow-vertex-ai",    "--disable-auto-complete-config",
-    "--enable-peer-access", "--log-error",
-    "--log-info",           "--log-warning",
-    "--model-namespacing",  "--strict-model-config"};
+constexpr std::array kSwitches = {"--allow-cpu-metrics",
+                                  "--allow-gpu-metrics",
+                                  "--allow-sagemaker",
+                                  "--allow-vertex-ai",
+                                  "--disable-auto-complete-config",
+                                  "--enable-peer-access",
+                                  "--log-error",
+                                  "--log-info",
+                                  "--log-warning",
+                                  "--model-namespacing",
+                                  "--strict-model-config"};
 
 constexpr std::array kSettings = {
     "--backend-config",
@@ -56,7 +60,6 @@ constexpr std::array kSettings = {
     "--sagemaker-port",
     "--sagemaker-safe-port-range",
     "--sagemaker-thread-count",
-    "--trace-config",
     "--trace-count",
     "--trace-file",
     "--trace-level",

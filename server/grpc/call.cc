@@ -5,14 +5,29 @@
 #include <utility>
 
 #include "absl/functional/bind_front.h"
+#include "absl/strings/strip.h"
 #include "server/base/overload.h"
 #include "server/base/text.h"
+#include "server/net/address.h"
 
 namespace inferry {
 namespace {
 
 // gRPC does not tell how far a message has come, so a large one gets more time.
 constexpr std::chrono::microseconds kTimePerByte(1);
+
+// gRPC's name for it ends in ipv4:HOST:PORT or ipv6:[HOST]:PORT.
+bool IsLoopbackPeer(const std::string& peer) {
+  constexpr size_t kSchemeBytes = sizeof("ipv4");
+  const std::string name = PercentDecoded(peer);
+  const size_t scheme = name.find("ipv");
+  if (scheme == std::string::npos) return false;
+  absl::string_view host =
+      absl::ClippedSubstr(absl::string_view(name).substr(0, name.rfind(':')),
+                          scheme + kSchemeBytes);
+  if (absl::ConsumePrefix(&host, "[")) host = absl::StripSuffix(host, "]");
+  return IsLoopback({std::string(host)});
+}
 
 }  // namespace
 
@@ -58,6 +73,7 @@ absl::string_view Call::Header(absl::string_view name) const {
 TicketPtr Call::NewTicket() const {
   TicketPtr ticket = site_.reception.Open(
       context_.method(), absl::bind_front(&Call::Header, this));
+  ticket->is_local = method_.needs_peer && IsLoopbackPeer(context_.peer());
   ticket->caller.cancelled = [is_cancelled = is_cancelled_] {
     return is_cancelled->load();
   };
@@ -68,9 +84,14 @@ TicketPtr Call::NewTicket() const {
   return ticket;
 }
 
+void Call::Close(Ticket& ticket, const absl::Status& status) {
+  const std::string timing = site_.reception.Close(ticket, status);
+  if (!timing.empty()) context_.AddTrailingMetadata(kTimingHeader, timing);
+}
+
 void Call::Fail(Ticket& ticket, const absl::Status& status) {
   if (!is_probe()) {
-    site_.reception.Close(ticket, status);
+    Close(ticket, status);
     context_.AddTrailingMetadata(kRequestIdHeader, ticket.id);
   }
   if (const std::optional<Overload> overload = OverloadOf(status)) {

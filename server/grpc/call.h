@@ -55,6 +55,8 @@ class Call : public grpc::ServerGenericBidiReactor,
 
   absl::string_view Header(absl::string_view name) const;
   TicketPtr NewTicket() const;
+  // For the one ticket of a call, whose trailers then tell of its time.
+  void Close(Ticket& ticket, const absl::Status& status);
   // Closes the ticket too.
   void Fail(Ticket& ticket, const absl::Status& status);
 

@@ -1,5 +1,6 @@
 #include "server/grpc/infer_handler.h"
 
+#include <map>
 #include <string>
 #include <type_traits>
 #include <utility>
@@ -112,44 +113,57 @@ absl::StatusOr<WireValue> FromContents(WireType type, Shape shape,
   return tensor;
 }
 
-absl::StatusOr<WireValue> TakeInput(ModelInferRequest& message, int index) {
+// Inputs in shared memory have no entry in `raw_input_contents`, so `next_raw`
+// counts the others.
+absl::StatusOr<WireValue> TakeInput(const Inference& inference,
+                                    ModelInferRequest& message, int index,
+                                    int& next_raw, Ticket& ticket) {
   ModelInferRequest::InferInputTensor& input = *message.mutable_inputs(index);
+  SharedPlace place;
   for (const auto& [name, value] : input.parameters()) {
-    RETURN_IF_ERROR(CheckInputParameter(name));
+    RETURN_IF_ERROR(SetPlaceParameter(name, ToParameter(value), place));
   }
   ASSIGN_OR_RETURN(const WireType type, DatatypeNamed(input.datatype()));
   Shape shape(input.shape().begin(), input.shape().end());
+  if (place.IsSet()) {
+    if (CountValues(input.contents()) > 0)
+      return Invalid("`contents` cannot be mixed with shared memory");
+    return inference.ReadShared(type, std::move(shape), place, ticket);
+  }
   if (message.raw_input_contents().empty()) {
     return FromContents(type, std::move(shape), *input.mutable_contents());
   }
   if (CountValues(input.contents()) > 0) {
     return Invalid("`contents` cannot be mixed with `raw_input_contents`");
   }
-  if (index >= message.raw_input_contents_size()) {
+  if (next_raw >= message.raw_input_contents_size()) {
     return Invalid("`raw_input_contents` has no entry for it");
   }
   return TakeFromRaw(type, std::move(shape),
-                     *message.mutable_raw_input_contents(index));
+                     *message.mutable_raw_input_contents(next_raw++));
 }
 
-absl::Status Take(ModelInferRequest& message, InferRequest& request) {
+absl::Status Take(const Inference& inference, ModelInferRequest& message,
+                  InferRequest& request) {
   request.common.model = message.model_name();
   request.common.version = message.model_version();
   for (const auto& [name, value] : message.parameters()) {
     RETURN_IF_ERROR(SetRequestParameter(name, ToParameter(value), request));
   }
+  int next_raw = 0;
   for (int i = 0; i < message.inputs_size(); ++i) {
     const std::string& name = message.inputs(i).name();
-    absl::StatusOr<WireValue> value = TakeInput(message, i);
+    absl::StatusOr<WireValue> value =
+        TakeInput(inference, message, i, next_raw, *request.common.ticket);
     if (!value.ok()) {
       return Annotate(value.status(), absl::StrCat("input ", Quoted(name)));
     }
     request.inputs.push_back({name, *std::move(value)});
   }
-  if (message.raw_input_contents_size() > message.inputs_size()) {
+  if (message.raw_input_contents_size() > next_raw) {
     return Invalid("`raw_input_contents` has ",
-                   message.raw_input_contents_size(), " entries for ",
-                   message.inputs_size(), " inputs");
+                   message.raw_input_contents_size(), " entries for ", next_raw,
+                   " inputs");
   }
   for (const auto& output : message.outputs()) {
     AskedOutput asked{.name = output.name()};
@@ -163,25 +177,48 @@ absl::Status Take(ModelInferRequest& message, InferRequest& request) {
   return absl::OkStatus();
 }
 
-Encoding Encode(const Answer<WireTensor>& answer,
+// What the response must repeat of the request.
+struct Echo {
+  const SharedPlace* PlaceOf(size_t output) const {
+    const auto found = places.find(output);
+    return found != places.end() ? &found->second : nullptr;
+  }
+
+  std::string id;
+  std::map<size_t, SharedPlace> places;  // Of the outputs in shared memory.
+};
+
+Encoding Encode(const Answer<WireTensor>& answer, const Echo& echo,
                 ModelInferResponse& response) {
   response.set_model_name(answer.model);
   response.set_model_version(answer.model_version);
   for (const auto& [name, value] : answer.results) {
+    const SharedPlace* const place = echo.PlaceOf(response.outputs_size());
     ModelInferResponse::InferOutputTensor& output = *response.add_outputs();
     output.set_name(name);
     output.set_datatype(DatatypeName(TypeOf(value)));
     output.mutable_shape()->Add(ShapeOf(value).begin(), ShapeOf(value).end());
+    if (place == nullptr) continue;
+    auto& parameters = *output.mutable_parameters();
+    parameters["shared_memory_region"].set_string_param(
+        place->region.value_or(""));
+    parameters["shared_memory_offset"].set_int64_param(
+        static_cast<int64_t>(place->offset));
+    parameters["shared_memory_byte_size"].set_int64_param(
+        static_cast<int64_t>(RawSize(value)));
   }
   Encoding encoding(response);
   constexpr int kField = ModelInferResponse::kRawOutputContentsFieldNumber;
-  for (const auto& [name, value] : answer.results) {
-    if (const auto* tensor = std::get_if<Tensor>(&value)) {
-      encoding.Add(kField, *tensor);
+  for (size_t i = 0; i < answer.results.size(); ++i) {
+    const WireValue& value = answer.results[i].value;
+    // Clients find an output by its place, so a shared one has an empty entry.
+    const bool is_shared = echo.PlaceOf(i) != nullptr;
+    if (!is_shared && std::holds_alternative<Tensor>(value)) {
+      encoding.Add(kField, std::get<Tensor>(value));
       continue;
     }
     std::string strings;
-    AppendRaw(value, strings);
+    if (!is_shared) AppendRaw(value, strings);
     encoding.Add(kField, std::move(strings));
   }
   return encoding;
@@ -189,25 +226,26 @@ Encoding Encode(const Answer<WireTensor>& answer,
 
 using Outcome = absl::StatusOr<Answer<WireTensor>>;
 
-absl::Status WriteUnary(const Outcome& answer, const std::string& id,
+absl::Status WriteUnary(const Outcome& answer, const Echo& echo,
                         grpc::ByteBuffer& bytes) {
   RETURN_IF_ERROR(answer.status());
   ModelInferResponse response;
-  response.set_id(id);
-  return Encode(*answer, response).WriteTo(bytes);
+  response.set_id(echo.id);
+  return Encode(*answer, echo, response).WriteTo(bytes);
 }
 
-absl::Status WriteStreamed(const Outcome& answer, const std::string& id,
+absl::Status WriteStreamed(const Outcome& answer, const Echo& echo,
                            grpc::ByteBuffer& bytes) {
   ModelInferResponse response;
-  response.set_id(id);
+  response.set_id(echo.id);
   (*response.mutable_parameters())["triton_final_response"].set_bool_param(
       true);
   inference::ModelStreamInferResponse streamed;
   if (!answer.ok()) streamed.set_error_message(ErrorText(answer.status()));
   Encoding encoding(streamed);
-  encoding.Add(inference::ModelStreamInferResponse::kInferResponseFieldNumber,
-               answer.ok() ? Encode(*answer, response) : Encoding(response));
+  encoding.Add(
+      inference::ModelStreamInferResponse::kInferResponseFieldNumber,
+      answer.ok() ? Encode(*answer, echo, response) : Encoding(response));
   return encoding.WriteTo(bytes);
 }
 
@@ -216,21 +254,26 @@ MessageHandler Handler(const Inference& inference,
   return [&inference, write](grpc::ByteBuffer& bytes, const TicketPtr& ticket,
                              Respond respond) {
     InferRequest request{.common = {.ticket = ticket}};
-    std::string id;
+    Echo echo;
     request.common.fault = CatchExceptions([&] {
       ModelInferRequest message;
       RETURN_IF_ERROR(Parse(bytes, ticket->memory, message));
-      id = std::move(*message.mutable_id());
-      if (ticket->id.empty()) ticket->id = CleanRequestId(id);
-      return Take(message, request);
+      echo.id = std::move(*message.mutable_id());
+      if (ticket->id.empty()) ticket->id = CleanRequestId(echo.id);
+      RETURN_IF_ERROR(Take(inference, message, request));
+      for (size_t i = 0; i < request.outputs.size(); ++i) {
+        if (request.outputs[i].place.IsSet())
+          echo.places[i] = request.outputs[i].place;
+      }
+      return absl::OkStatus();
     });
-    auto reply = [write, id = std::move(id),
+    auto reply = [write, echo = std::move(echo),
                   respond = std::move(respond)](const Outcome& answer) {
       grpc::ByteBuffer response;
       const absl::Status status =
-          CatchExceptions([&] { return write(answer, id, response); });
+          CatchExceptions([&] { return write(answer, echo, response); });
       // A stream owes a response even so.
-      if (!status.ok()) write(status, id, response).IgnoreError();
+      if (!status.ok()) write(status, echo, response).IgnoreError();
       respond(status.ok() ? answer.status() : status, response);
     };
     inference.Infer(std::move(request), std::move(reply));

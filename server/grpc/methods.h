@@ -47,6 +47,7 @@ struct GrpcMethod {
   Kind kind = kUnary;
   Access access = Access::kUser;
   std::optional<Task> task;  // If it runs a model.
+  bool needs_peer = false;   // For Ticket::is_local.
 };
 
 // By path, such as "/inferry.v1.Predictor/Predict".

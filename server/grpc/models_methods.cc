@@ -77,8 +77,14 @@ absl::StatusOr<v1::ListModelsResponse> List(const Repository& repository) {
 }
 
 absl::StatusOr<v1::ModelInfo> Describe(const Repository& repository,
-                                       const std::string& name) {
+                                       const std::string& name,
+                                       const std::string& version = "") {
   if (name.empty()) return repository.Find(name).status();
+  if (!version.empty()) {
+    ASSIGN_OR_RETURN(const ModelPtr model, repository.Find(name, version));
+    const IndexEntry entry = {.name = model->name(), .model = model};
+    return Summarize({&entry, 1}, true);
+  }
   ASSIGN_OR_RETURN(const std::vector<IndexEntry> entries,
                    repository.Index(name));
   return Summarize(entries, true);
@@ -93,7 +99,8 @@ void AddModelsMethods(Repository& repository, GrpcMethods& methods) {
       AnsweringWhenLoaded<v1::DescribeModelRequest>(
           repository, &v1::DescribeModelRequest::model,
           [&](const auto& request) {
-            return Describe(repository, request.model());
+            return Describe(repository, request.model(),
+                            request.model_version());
           })};
 
   const auto load = [&](const auto& request, const Respond& respond) {

@@ -100,6 +100,71 @@ void AddRepository(const Control& control, GrpcMethods& methods) {
       .access = Access::kAdmin};
 }
 
+// From serve(request, ticket, respond).
+template <typename WireRequest, typename Serve>
+GrpcMethod KnowingCaller(Serve serve) {
+  return {.handler =
+              [serve](grpc::ByteBuffer& bytes, const TicketPtr& ticket,
+                      const Respond& respond) {
+                Starting<WireRequest>(
+                    [&](const WireRequest& request, const Respond&) {
+                      serve(request, *ticket, respond);
+                    })(bytes, ticket, respond);
+              },
+          .needs_peer = true};
+}
+
+absl::StatusOr<inference::SystemSharedMemoryStatusResponse> ListRegions(
+    const SharedMemory& memory, const std::string& name, const Ticket& caller) {
+  ASSIGN_OR_RETURN(const std::vector<RegionSpec> specs,
+                   memory.List(name, caller));
+  inference::SystemSharedMemoryStatusResponse response;
+  for (const RegionSpec& spec : specs) {
+    auto& region = (*response.mutable_regions())[spec.name];
+    region.set_name(spec.name);
+    region.set_key(spec.key);
+    region.set_offset(spec.offset);
+    region.set_byte_size(spec.byte_size);
+  }
+  return response;
+}
+
+void AddSharedMemory(SharedMemory& memory, GrpcMethods& methods) {
+  using Nothing = inference::SystemSharedMemoryUnregisterResponse;
+  At(methods, "SystemSharedMemoryRegister") =
+      KnowingCaller<inference::SystemSharedMemoryRegisterRequest>(
+          [&](const auto& region, const Ticket& caller,
+              const Respond& respond) {
+            RespondingEmpty<Nothing>(respond)(
+                memory.Register({region.name(), region.key(), region.offset(),
+                                 region.byte_size()},
+                                caller));
+          });
+  At(methods, "SystemSharedMemoryStatus") =
+      KnowingCaller<inference::SystemSharedMemoryStatusRequest>(
+          [&](const auto& region, const Ticket& caller,
+              const Respond& respond) {
+            RespondWith(respond, ListRegions(memory, region.name(), caller));
+          });
+  At(methods, "SystemSharedMemoryUnregister") =
+      KnowingCaller<inference::SystemSharedMemoryUnregisterRequest>(
+          [&](const auto& region, const Ticket& caller,
+              const Respond& respond) {
+            memory.Unregister(region.name(), caller, [respond] {
+              RespondWith<Nothing>(respond, Nothing());
+            });
+          });
+  // Clients call these as a precaution.
+  for (const char* name :
+       {"CudaSharedMemoryStatus", "CudaSharedMemoryUnregister"}) {
+    At(methods,
+       name) = {[](grpc::ByteBuffer& /*request*/, const TicketPtr& /*ticket*/,
+                   const Respond& respond) {
+      RespondWith<Nothing>(respond, Nothing());
+    }};
+  }
+}
+
 void AddRefusal(const std::string& name, const char* feature,
                 GrpcMethods& methods) {
   At(methods, name) = {[refusal = NotOffered(feature, name)](
@@ -112,17 +177,18 @@ void AddRefusal(const std::string& name, const char* feature,
 
 void AddProtocolMethods(const Inference& inference, const Control& control,
                         GrpcMethods& methods) {
+  const bool shares = inference.shared_memory().is_allowed();
   At(methods, "ModelInfer") = {.handler = InferHandler(inference),
-                               .task = Task::kPredict};
-  At(methods, "ModelStreamInfer") = {StreamInferHandler(inference),
-                                     GrpcMethod::kStream};
+                               .task = Task::kPredict,
+                               .needs_peer = shares};
+  At(methods, "ModelStreamInfer") = {.handler = StreamInferHandler(inference),
+                                     .kind = GrpcMethod::kStream,
+                                     .needs_peer = shares};
   AddHealth(control, methods);
   AddMetadata(control, methods);
   AddRepository(control, methods);
-  for (const char* memory : {"SystemSharedMemory", "CudaSharedMemory"}) {
-    for (const char* verb : {"Status", "Register", "Unregister"})
-      AddRefusal(absl::StrCat(memory, verb), "shared memory", methods);
-  }
+  AddSharedMemory(inference.shared_memory(), methods);
+  AddRefusal("CudaSharedMemoryRegister", "CUDA shared memory", methods);
   AddRefusal("TraceSetting", "trace settings", methods);
   AddRefusal("LogSettings", "log settings", methods);
 }

@@ -64,7 +64,7 @@ class UnaryCall final : public Call {
   void Answer(const absl::Status& status, grpc::ByteBuffer& response) {
     ticket_->memory.Set(status.ok() ? response.Length() : 0);
     if (!status.ok()) return Fail(*ticket_, status);
-    if (!is_probe()) site().reception.Close(*ticket_, status);
+    if (!is_probe()) Close(*ticket_, status);
     response_.Swap(&response);
     {
       const std::lock_guard lock(mutex());

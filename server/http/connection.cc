@@ -15,6 +15,7 @@
 #include "server/http/channel.h"
 #include "server/http/compression.h"
 #include "server/http/framing.h"
+#include "server/net/address.h"
 
 namespace inferry {
 namespace {
@@ -38,6 +39,12 @@ constexpr size_t kMaxJoinedBodyBytes = 16 << 10;
 constexpr size_t kMaxDiscardedBytes = 4 << 20;
 constexpr absl::string_view kReplyStart = "H";
 constexpr absl::string_view kContinue = "HTTP/1.1 100 Continue\r\n\r\n";
+
+bool IsFromLoopback(const tcp::socket& socket) {
+  error_code error;
+  const tcp::endpoint peer = socket.remote_endpoint(error);
+  return !error && IsLoopback({peer.address().to_string()});
+}
 
 // Takes one request at a time. Owned by its pending wait or handler, and closed
 // when there is none. All methods but Deliver run on its loop's one thread.
@@ -117,6 +124,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
     };
     ticket_ =
         site_.reception.Open(absl::StrCat(head.method, " ", head.path), header);
+    ticket_->is_local = is_local_;
     head.ticket = ticket_;
     ++site_.open_requests;
     is_head_ = head.method == "HEAD";
@@ -269,7 +277,9 @@ class Connection : public std::enable_shared_from_this<Connection> {
       if (!reply.error.empty() && route_->reshape_error != nullptr)
         route_->reshape_error(reply);
       ticket_->memory.Set(reply.body.size());
-      site_.reception.Close(*ticket_, reply.fault);
+      std::string timing = site_.reception.Close(*ticket_, reply.fault);
+      if (!timing.empty())
+        reply.headers.emplace_back("Server-Timing", std::move(timing));
       if (!reply.fault.ok())
         reply.headers.emplace_back(kRequestIdHeader, ticket_->id);
     }
@@ -367,6 +377,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   HttpSite& site_;
   std::optional<Seats::Guest> guest_;
   bool is_seated_ = false;
+  const bool is_local_ = IsFromLoopback(socket_);
   const std::shared_ptr<std::atomic<bool>> hung_up_ =
       std::make_shared<std::atomic<bool>>(false);
 

@@ -43,7 +43,8 @@ void Dispatch(HttpRequest request, const HttpRoute& route, const Limits& limits,
   }
   const bool is_compressed =
       coding != Coding::kIdentity && !request.body.empty();
-  if (!is_compressed && request.body.size() <= kMaxInlineBodyBytes) {
+  if (!is_compressed && request.body.size() <= kMaxInlineBodyBytes &&
+      (route.takes_long == nullptr || !route.takes_long(request))) {
     return Handle(request, false, route, limits, respond);
   }
   offload([request = std::move(request), is_compressed, &route, &limits,

@@ -4,6 +4,8 @@
 #include <utility>
 #include <vector>
 
+#include "absl/functional/bind_front.h"
+#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "engine/base/status.h"
 #include "server/admission/reception.h"
@@ -11,6 +13,7 @@
 #include "server/base/text.h"
 #include "server/http/json_reader.h"
 #include "server/http/json_tensors.h"
+#include "server/http/schema.h"
 #include "server/protocol/parameters.h"
 
 namespace inferry {
@@ -28,9 +31,15 @@ struct ReplyForm {
                                   : all_binary;
   }
 
+  bool IsShared(size_t output) const {
+    return output < shared.size() && shared[output];
+  }
+
   std::string id;
   bool all_binary = false;
-  std::vector<std::optional<bool>> binary;  // For each output asked for.
+  // For each output asked for.
+  std::vector<std::optional<bool>> binary;
+  std::vector<bool> shared;
 };
 
 Parameter ToParameter(const JsonValue& json) {
@@ -75,13 +84,16 @@ absl::StatusOr<Shape> ReadShape(const JsonValue& input) {
 }
 
 // `binary` is what follows the JSON, less what other inputs have taken.
-absl::StatusOr<WireValue> ReadInput(const JsonValue& input,
-                                    absl::string_view& binary,
-                                    MemoryCharge& memory) {
+absl::StatusOr<WireValue> ReadInput(const Inference& inference,
+                                    const JsonValue& input,
+                                    absl::string_view& binary, Ticket& ticket) {
+  MemoryCharge& memory = ticket.memory;
+  SharedPlace place;
   std::optional<uint64_t> binary_size;
   RETURN_IF_ERROR(ForEachParameter(
       input, [&](absl::string_view name, const Parameter& value) {
-        if (name != "binary_data_size") return CheckInputParameter(name);
+        if (name != "binary_data_size")
+          return SetPlaceParameter(name, value, place);
         ASSIGN_OR_RETURN(binary_size, AsCount(name, value));
         return absl::OkStatus();
       }));
@@ -90,6 +102,12 @@ absl::StatusOr<WireValue> ReadInput(const JsonValue& input,
   ASSIGN_OR_RETURN(Shape shape, ReadShape(input));
   ASSIGN_OR_RETURN(const JsonValue* data,
                    input.Member("data", JsonValue::kElements));
+  if (place.IsSet()) {
+    if (data->kind != JsonValue::kNull || binary_size)
+      return Invalid(
+          "an input in shared memory has no `data` or `binary_data_size`");
+    return inference.ReadShared(type, std::move(shape), place, ticket);
+  }
   if ((data->kind != JsonValue::kNull) == binary_size.has_value())
     return Invalid("give either `data` or the parameter `binary_data_size`");
   // The tensor is a copy, and may be larger than its text.
@@ -131,8 +149,9 @@ absl::Status ForEachTensor(
   return absl::OkStatus();
 }
 
-absl::Status ReadRequest(const JsonValue& json, absl::string_view binary,
-                         InferRequest& request, ReplyForm& form) {
+absl::Status ReadRequest(const Inference& inference, const JsonValue& json,
+                         absl::string_view binary, InferRequest& request,
+                         ReplyForm& form) {
   ASSIGN_OR_RETURN(form.id, TextOf(json, "id"));
   RETURN_IF_ERROR(ForEachParameter(
       json, [&](absl::string_view name, const Parameter& value) {
@@ -149,8 +168,8 @@ absl::Status ReadRequest(const JsonValue& json, absl::string_view binary,
     return Invalid("a request may name ", kMaxTensors, " tensors");
 
   const auto read_input = [&](const JsonValue& input, const std::string& name) {
-    ASSIGN_OR_RETURN(WireValue value,
-                     ReadInput(input, binary, request.common.ticket->memory));
+    ASSIGN_OR_RETURN(WireValue value, ReadInput(inference, input, binary,
+                                                *request.common.ticket));
     request.inputs.push_back({name, std::move(value)});
     return absl::OkStatus();
   };
@@ -168,12 +187,15 @@ absl::Status ReadRequest(const JsonValue& json, absl::string_view binary,
   };
   RETURN_IF_ERROR(ForEachTensor(*inputs, "input", read_input));
   RETURN_IF_ERROR(ForEachTensor(*outputs, "output", read_output));
+  for (const AskedOutput& output : request.outputs)
+    form.shared.push_back(output.place.IsSet());
   if (binary.empty()) return absl::OkStatus();
   return Invalid(binary.size(),
                  " bytes of the body belong to no input's `binary_data_size`");
 }
 
-absl::Status Read(HttpRequest& http, InferRequest& request, ReplyForm& form) {
+absl::Status Read(const Inference& inference, HttpRequest& http,
+                  InferRequest& request, ReplyForm& form) {
   const absl::string_view body = http.body;
   size_t length = body.size();
   if (const auto header = http.Header(kJsonLengthHeader)) {
@@ -189,7 +211,7 @@ absl::Status Read(HttpRequest& http, InferRequest& request, ReplyForm& form) {
   }
   ASSIGN_OR_RETURN(const JsonValue json,
                    ParseJsonObject(http.body, length, http.ticket->memory));
-  return ReadRequest(json, body.substr(length), request, form);
+  return ReadRequest(inference, json, body.substr(length), request, form);
 }
 
 absl::StatusOr<HttpReply> Write(const Answer<WireTensor>& answer,
@@ -208,6 +230,11 @@ absl::StatusOr<HttpReply> Write(const Answer<WireTensor>& answer,
     json.BeginObject().Key("name").String(name);
     json.Key("datatype").String(DatatypeName(TypeOf(value)));
     json.Key("shape").Values(ShapeOf(value));
+    // Triton's C++ client would take any parameters for those of binary data.
+    if (form.IsShared(i)) {
+      json.EndObject();
+      continue;
+    }
     if (form.IsBinary(i)) {
       const size_t size = RawSize(value);
       json.Key("parameters").BeginObject();
@@ -236,8 +263,6 @@ absl::StatusOr<HttpReply> Write(const Answer<WireTensor>& answer,
   return reply;
 }
 
-}  // namespace
-
 void ServeInfer(const Inference& inference, HttpRequest request,
                 const HttpRespond& respond) {
   const TicketPtr& ticket = request.ticket;
@@ -246,7 +271,7 @@ void ServeInfer(const Inference& inference, HttpRequest request,
                                 .ticket = ticket}};
   ReplyForm form;
   infer.common.fault =
-      CatchExceptions([&] { return Read(request, infer, form); });
+      CatchExceptions([&] { return Read(inference, request, infer, form); });
   if (ticket->id.empty()) ticket->id = CleanRequestId(form.id);
   auto reply = [respond, ticket, form = std::move(form)](
                    const absl::StatusOr<Answer<WireTensor>>& answer) {
@@ -256,6 +281,51 @@ void ServeInfer(const Inference& inference, HttpRequest request,
     respond(written.ok() ? *std::move(written) : ErrorReply(written.status()));
   };
   inference.Infer(std::move(infer), std::move(reply));
+}
+
+RouteDoc InferDoc() {
+  using schema::kText;
+  using schema::ListOf;
+  using schema::Object;
+  const std::string parameters = schema::MapOf(
+      schema::AnyOf({kText, schema::kInteger, schema::kNumber, schema::kFlag}));
+  const std::string tensors =
+      ListOf(Object({{"name!", kText},
+                     {"datatype!", kText},
+                     {"shape!", ListOf(schema::kInteger)},
+                     {"data", ListOf(schema::kAnything)},
+                     {"parameters", parameters}}));
+  return {"infer", "Run a model through the Open Inference Protocol",
+          Object({{"id", kText},
+                  {"model_name!", kText},
+                  {"model_version!", kText},
+                  {"outputs!", tensors}}),
+          JsonBody(Object(
+              {{"id", kText},
+               {"inputs!", tensors},
+               {"outputs",
+                ListOf(Object({{"name!", kText}, {"parameters", parameters}}))},
+               {"parameters", parameters}}))};
+}
+
+}  // namespace
+
+HttpRoute InferRoute(const Tasks& tasks, const Inference& inference) {
+  HttpRoute route = {
+      .method = "POST",
+      .pattern = "/v2/models/*/infer",
+      .handler = absl::bind_front(ServeInfer, std::cref(inference)),
+      .screen =
+          [&tasks](const HttpRequest& head) {
+            return tasks.Screen(Task::kPredict, head.name, head.ticket);
+          },
+      .doc = InferDoc()};
+  if (inference.shared_memory().is_allowed()) {
+    route.takes_long = [](const HttpRequest& request) {
+      return absl::StrContains(request.body, "shared_memory_region");
+    };
+  }
+  return route;
 }
 
 }  // namespace inferry

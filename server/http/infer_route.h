@@ -5,13 +5,12 @@
 #define SERVER_HTTP_INFER_ROUTE_H_
 
 #include "server/protocol/inference.h"
-#include "server/web/message.h"
+#include "server/web/route.h"
 
 namespace inferry {
 
-// As an HttpHandler.
-void ServeInfer(const Inference& inference, HttpRequest request,
-                const HttpRespond& respond);
+// Both must outlive it.
+HttpRoute InferRoute(const Tasks& tasks, const Inference& inference);
 
 }  // namespace inferry
 

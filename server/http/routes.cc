@@ -11,7 +11,10 @@
 #include "server/base/text.h"
 #include "server/http/infer_route.h"
 #include "server/http/json_reader.h"
-#include "server/http/picture_routes.h"
+#include "server/http/native_routes.h"
+#include "server/http/openapi.h"
+#include "server/http/schema.h"
+#include "server/http/shared_memory_routes.h"
 #include "server/http/text/text_routes.h"
 #include "server/http/when_loaded.h"
 #include "server/protocol/errors.h"
@@ -44,17 +47,23 @@ HttpReply ProbeReply(absl::string_view key, bool is_well) {
 }
 
 HttpRoute LiveRoute(const Control& control) {
-  return {"GET", "/v2/health/live", Replying([&control](const HttpRequest&) {
-            return ProbeReply("live", control.IsLive());
-          }),
-          Access::kProbe};
+  return HttpRoute{"GET", "/v2/health/live",
+                   Replying([&control](const HttpRequest&) {
+                     return ProbeReply("live", control.IsLive());
+                   }),
+                   Access::kProbe}
+      .With({"live", "The liveness probe",
+             schema::Object({{"live!", schema::kFlag}})});
 }
 
 HttpRoute ReadyRoute(const Control& control) {
-  return {"GET", "/v2/health/ready", Replying([&control](const HttpRequest&) {
-            return ProbeReply("ready", control.IsReady());
-          }),
-          Access::kProbe};
+  return HttpRoute{"GET", "/v2/health/ready",
+                   Replying([&control](const HttpRequest&) {
+                     return ProbeReply("ready", control.IsReady());
+                   }),
+                   Access::kProbe}
+      .With({"ready", "The readiness probe",
+             schema::Object({{"ready!", schema::kFlag}})});
 }
 
 void ServerMetadata(const Control& control, const HttpRequest& /*request*/,
@@ -149,72 +158,98 @@ HttpRoute Refusing(absl::string_view pattern, const char* feature) {
 
 HttpReply NoSuchPath(const HttpRequest& request) {
   return ErrorReply(
-      404, absl::StrCat("there is no path ", Quoted(request.path),
-                        "; this port serves the Open Inference Protocol under "
-                        "/v2, /v1/models/NAME:detect, :classify, :embed and "
-                        ":rerank, /v1/embeddings, /v1/rerank, "
-                        "TEI's routes, and the console at /"));
+      404,
+      absl::StrCat(
+          "there is no path ", Quoted(request.path),
+          "; /openapi.json lists this port's routes, and the console is at /"));
 }
 
-}  // namespace
+template <typename Serve>
+HttpHandler With(const Control& control, Serve serve) {
+  return absl::bind_front(serve, std::cref(control));
+}
 
-HttpRoutes ApiRoutes(const Tasks& tasks, const Inference& inference,
-                     const Control& control, const HttpRoutes& console) {
-  const auto running = [&tasks](Task task, absl::string_view pattern,
-                                HttpHandler handler) {
-    return HttpRoute{"POST", pattern, std::move(handler), Access::kUser,
-                     [&tasks, task](const HttpRequest& head) {
-                       return tasks.Screen(task, head.name, head.ticket);
-                     }};
-  };
-  const auto with = [](const auto& part, auto serve) -> HttpHandler {
-    return absl::bind_front(serve, std::cref(part));
-  };
-  const auto either = [&tasks](auto of_texts, auto of_picture) -> HttpHandler {
-    return [=, &tasks](HttpRequest request, const HttpRespond& respond) {
-      // No picture begins as JSON does.
-      const auto serve =
-          StartsAsJsonObject(request.body) ? of_texts : of_picture;
-      serve(tasks, std::move(request), respond);
-    };
-  };
+HttpRoutes RepositoryRoutes(const Control& control) {
+  const auto body = JsonBody(schema::Object(
+      {{"parameters",
+        schema::MapOf(schema::AnyOf({schema::kText, schema::kFlag}))}}));
+  return {
+      HttpRoute{"POST", "/v2/repository/index", With(control, Index)}.With(
+          {.id = "index",
+           .summary = "List each version of each model, with its state",
+           .answer = schema::ListOf(schema::Of(
+               *inference::RepositoryIndexResponse::ModelIndex::descriptor())),
+           .bodies = JsonBody(schema::Object({{"ready", schema::kFlag}})),
+           .needs_body = false}),
+      HttpRoute{"POST", "/v2/repository/models/+/load", With(control, Load),
+                Access::kAdmin}
+          .With({.id = "load",
+                 .summary = "Load a model, or its changed files",
+                 .bodies = body,
+                 .needs_body = false}),
+      HttpRoute{"POST", "/v2/repository/models/+/unload", With(control, Unload),
+                Access::kAdmin}
+          .With({.id = "unload",
+                 .summary = "Unload a model",
+                 .bodies = body,
+                 .needs_body = false})};
+}
+
+HttpRoutes MetadataRoutes(const Tasks& tasks, const Control& control) {
   const HttpHandler statistics = Describing(control, &Control::ModelStatistics);
-  HttpRoutes routes = {
-      running(Task::kPredict, "/v2/models/*/infer",
-              with(inference, ServeInfer)),
-      running(Task::kDetect, "/v1/models/*:detect", with(tasks, ServeDetect)),
-      running(Task::kClassify, "/v1/models/*:classify",
-              either(ServeClassifyTexts, ServeClassify)),
-      running(Task::kEmbed, "/v1/models/*:embed",
-              either(ServeEmbedTexts, ServeEmbed)),
-      LiveRoute(control),
-      ReadyRoute(control),
-      {"GET", "/v2", with(control, ServerMetadata)},
-      {"GET", "/v2/models/stats", statistics},
-      {"GET", "/v2/models/*/ready", with(control, ModelReady)},
-      {"GET", "/v2/models/*/config",
-       WhenLoaded(tasks, Describing(control, &Control::ModelConfig))},
-      {"GET", "/v2/models/*/stats", statistics},
-      {"POST", "/v2/repository/index", with(control, Index)},
-      {"POST", "/v2/repository/models/+/load", with(control, Load),
-       Access::kAdmin},
-      {"POST", "/v2/repository/models/+/unload", with(control, Unload),
-       Access::kAdmin},
-      Refusing("/v2/systemsharedmemory/~", "shared memory"),
-      Refusing("/v2/cudasharedmemory/~", "shared memory"),
+  const std::string of_statistics =
+      schema::Of(*inference::ModelStatisticsResponse::descriptor());
+  return {
+      LiveRoute(control), ReadyRoute(control),
+      HttpRoute{"GET", "/v2", With(control, ServerMetadata)}.With(
+          {"server_metadata", "The server's name, version and extensions",
+           schema::Of(*inference::ServerMetadataResponse::descriptor())}),
+      HttpRoute{"GET", "/v2/models/stats", statistics}.With(
+          {"statistics", "Counts, times and memory of all models",
+           of_statistics}),
+      HttpRoute{"GET", "/v2/models/*/ready", With(control, ModelReady)}.With(
+          {"model_ready", "Whether a model takes requests",
+           schema::Object(
+               {{"name!", schema::kText}, {"ready!", schema::kFlag}})}),
+      HttpRoute{"GET", "/v2/models/*/config",
+                WhenLoaded(tasks, Describing(control, &Control::ModelConfig))}
+          .With({"model_config",
+                 "A model's Triton config, with its defaults filled in",
+                 schema::Of(*inference::ModelConfig::descriptor())}),
+      HttpRoute{"GET", "/v2/models/*/stats", statistics}.With(
+          {"model_statistics", "Counts, times and memory of a model",
+           of_statistics}),
+      Refusing("/v2/cudasharedmemory/~", "CUDA shared memory"),
       Refusing("/v2/trace/setting", "trace settings"),
       Refusing("/v2/models/*/trace/setting", "trace settings"),
       Refusing("/v2/logging", "log settings"),
       Refusing("/v2/models/*/generate", "text generation"),
       Refusing("/v2/models/*/generate_stream", "text generation"),
       // Last, since its name could be OWNER/NAME.
-      {"GET", "/v2/models/*",
-       WhenLoaded(tasks, Describing(control, &Control::ModelMetadata))},
-  };
+      HttpRoute{"GET", "/v2/models/*",
+                WhenLoaded(tasks, Describing(control, &Control::ModelMetadata))}
+          .With({"model_metadata", "A model's versions, inputs and outputs",
+                 schema::Of(*inference::ModelMetadataResponse::descriptor())})};
+}
+
+}  // namespace
+
+HttpRoutes ApiRoutes(const Tasks& tasks, const Inference& inference,
+                     const Control& control, const HttpRoutes& console) {
+  HttpRoutes routes = {InferRoute(tasks, inference)};
   for (const HttpRoutes& more :
-       {console, NativeTextRoutes(tasks), OpenAiRoutes(tasks),
-        RerankRoutes(tasks), TeiRoutes(tasks, control)})
+       {NativeRoutes(tasks), SharedMemoryRoutes(inference.shared_memory()),
+        RepositoryRoutes(control), MetadataRoutes(tasks, control), console,
+        OpenAiRoutes(tasks), RerankRoutes(tasks), TeiRoutes(tasks, control)})
     routes.insert(routes.end(), more.begin(), more.end());
+  const auto description = std::make_shared<const std::string>(
+      DescribeRoutes(routes, control.ServerMetadata().version()));
+  // It is the same for every server, and tools fetch it without a token.
+  routes.push_back({"GET", "/openapi.json",
+                    Replying([description](const HttpRequest&) {
+                      return HttpReply{.body = *description};
+                    }),
+                    Access::kPage});
   routes.push_back({kAnyMethod, "~", Replying(NoSuchPath)});
   return routes;
 }

@@ -14,8 +14,8 @@
 
 namespace inferry {
 
-// The Open Inference Protocol under /v2, pictures under /v1, texts, and
-// `console`.
+// The Open Inference Protocol under /v2, our own API under /v1, the text APIs
+// of others, `console`, and /openapi.json.
 HttpRoutes ApiRoutes(const Tasks& tasks, const Inference& inference,
                      const Control& control, const HttpRoutes& console);
 

@@ -62,6 +62,10 @@ struct Metrics::Families {
   Counter& late = Add(BuildCounter(), "inferry_late_requests_total",
                       "Requests that were admitted, and missed their deadline.")
                       .Add({});
+  Counter& dropped_spans =
+      Add(BuildCounter(), "inferry_dropped_spans_total",
+          "Trace spans lost to a full export queue or a failing collector.")
+          .Add({});
   Gauge& sequences = Add(BuildGauge(), "inferry_open_sequences",
                          "Sequences whose state the server keeps.")
                          .Add({});
@@ -194,9 +198,8 @@ TextMetrics Metrics::AddTextModel(const std::string& model) {
 }
 
 ModelMetrics Metrics::AddModel(const std::string& model) {
-  const Histogram::BucketBoundaries seconds = {
-      0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05,
-      0.1,    0.25,    0.5,    1,     2.5,    5,     10,   30};
+  const Histogram::BucketBoundaries seconds(kTimeBuckets.begin(),
+                                            kTimeBuckets.end());
   const Histogram::BucketBoundaries rows = {1, 2, 4, 8, 16, 32};
   const prometheus::Labels labels = {{"model", model}};
   ModelMetrics series;
@@ -281,6 +284,10 @@ void Metrics::CountRefusal(Overload::Reason reason) {
 }
 
 void Metrics::CountLate() { families_->late.Increment(); }
+
+void Metrics::CountDroppedSpans(size_t count) {
+  families_->dropped_spans.Increment(static_cast<double>(count));
+}
 
 void Metrics::SetMemoryBudget(size_t size, size_t used) {
   families_->budget.Set(static_cast<double>(size));

@@ -105,6 +105,7 @@ class Metrics {
 
   void CountRefusal(Overload::Reason reason);
   void CountLate();
+  void CountDroppedSpans(size_t count);
   void SetMemoryBudget(size_t size, size_t used);
   void SetOpenSequences(size_t count);
   void SetCapacity(int threads, size_t memory_limit);

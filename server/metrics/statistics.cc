@@ -1,5 +1,6 @@
 #include "server/metrics/statistics.h"
 
+#include <algorithm>
 #include <chrono>
 
 namespace inferry {
@@ -40,6 +41,9 @@ void StatisticsRecorder::AddRequest(absl::StatusCode code, Clock::duration time,
     return;
   }
   Add(totals_.success, time);
+  ++totals_
+        .success_times[std::ranges::lower_bound(kTimeBuckets, Seconds(time)) -
+                       kTimeBuckets.begin()];
   Add(totals_.queue, times.queue);
   Add(totals_.compute_input, times.input);
   Add(totals_.compute_infer, times.run);
@@ -50,6 +54,14 @@ void StatisticsRecorder::AddBatch(int64_t rows) {
   const std::lock_guard lock(mutex_);
   totals_.inference_count += rows;
   ++totals_.execution_count;
+}
+
+void StatisticsRecorder::AddBatchTimes(int64_t rows, const JobTimes& times) {
+  const std::lock_guard lock(mutex_);
+  Statistics::BatchTotals& totals = totals_.batches[rows];
+  Add(totals.compute_input, times.input);
+  Add(totals.compute_infer, times.run);
+  Add(totals.compute_output, times.output);
 }
 
 void StatisticsRecorder::SetPending(int64_t requests) {

@@ -1,10 +1,27 @@
 #include "server/metrics/version_series.h"
 
 #include <algorithm>
+#include <limits>
 #include <string>
 #include <utility>
 
 namespace inferry {
+namespace {
+
+prometheus::ClientMetric::Histogram SuccessTimesOf(const Statistics& totals) {
+  prometheus::ClientMetric::Histogram histogram;
+  histogram.sample_sum = static_cast<double>(totals.success.nanoseconds) / 1e9;
+  for (size_t i = 0; i < totals.success_times.size(); ++i) {
+    histogram.sample_count += totals.success_times[i];
+    histogram.bucket.push_back({histogram.sample_count,
+                                i < kTimeBuckets.size()
+                                    ? kTimeBuckets[i]
+                                    : std::numeric_limits<double>::infinity()});
+  }
+  return histogram;
+}
+
+}  // namespace
 
 std::set<std::string> UnusedModels(
     std::span<const VersionReport> versions,
@@ -37,6 +54,7 @@ std::vector<prometheus::MetricFamily> VersionSeries(
       series.label = {{"model", report.model}, {"version", report.version}};
       if (!reason.empty()) series.label.push_back({"reason", reason});
       series.counter.value = series.gauge.value = static_cast<double>(value);
+      return &series;
     };
     add(MetricType::Gauge, "inferry_model_ready",
         "1 if this version takes requests.", report.is_ready);
@@ -56,6 +74,9 @@ std::vector<prometheus::MetricFamily> VersionSeries(
                           Statistics::Total total) {
       count(name, help, total.nanoseconds / 1000);
     };
+    add(MetricType::Histogram, "inferry_version_request_duration_seconds",
+        "Time from arrival to answer of one version's successful requests.", 0)
+        ->histogram = SuccessTimesOf(s);
     count("nv_inference_request_success", "Requests that succeeded.",
           s.success.count);
     for (const auto& [reason, failures] :

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
 #include "engine/base/status.h"
 #include "inference/grpc_service.pb.h"
 #include "server/base/text.h"
@@ -34,6 +35,23 @@ void Write(const Statistics::Total& total, inference::StatisticDuration* wire) {
   wire->set_ns(total.nanoseconds);
 }
 
+void WriteMemory(const MemoryReport& memory, inference::ModelStatistics& wire) {
+  const auto add = [&](const char* type, int64_t id, size_t bytes) {
+    inference::MemoryUsage& usage = *wire.add_memory_usage();
+    usage.set_type(type);
+    usage.set_id(id);
+    usage.set_byte_size(bytes);
+  };
+  add("CPU", 0,
+      memory.weight_bytes - memory.weight_bytes_off_host + memory.plan_bytes +
+          memory.arena_bytes);
+  for (const auto& [context, bytes] : memory.device_weight_bytes) {
+    int64_t id = 0;
+    if (absl::SimpleAtoi(context.substr(context.find(':') + 1), &id))
+      add("GPU", id, bytes);
+  }
+}
+
 void WriteStatistics(const Servable& model, inference::ModelStatistics& wire) {
   const Statistics totals = model.statistics().Read();
   wire.set_name(model.name());
@@ -51,6 +69,14 @@ void WriteStatistics(const Servable& model, inference::ModelStatistics& wire) {
   // perf_analyzer fails without these.
   Write({}, stages.mutable_cache_hit());
   Write({}, stages.mutable_cache_miss());
+  for (const auto& [size, times] : totals.batches) {
+    inference::InferBatchStatistics& batch = *wire.add_batch_stats();
+    batch.set_batch_size(size);
+    Write(times.compute_input, batch.mutable_compute_input());
+    Write(times.compute_infer, batch.mutable_compute_infer());
+    Write(times.compute_output, batch.mutable_compute_output());
+  }
+  WriteMemory(model.MeasureMemory(), wire);
 }
 
 const char* StateName(IndexEntry::State state) {
@@ -153,6 +179,8 @@ inference::ServerMetadataResponse Control::ServerMetadata() const {
   response.set_name(ValidUtf8(options_.server_name));
   response.set_version(options_.server_version);
   for (const char* name : kExtensions) response.add_extensions(name);
+  if (options_.has_shared_memory)
+    response.add_extensions("system_shared_memory");
   return response;
 }
 

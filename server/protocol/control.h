@@ -29,6 +29,7 @@ struct ControlOptions {
   std::string server_version;
   // Whether the server is ready only while all its models are.
   bool strict_readiness = false;
+  bool has_shared_memory = false;
   // Whether it has started, and is not stopping. Called from any thread.
   std::function<bool()> is_serving;
   // Whether work or a port waits and nothing progresses. Likewise.

@@ -1,6 +1,7 @@
 #include "server/protocol/inference.h"
 
 #include <algorithm>
+#include <map>
 #include <set>
 #include <utility>
 
@@ -153,9 +154,61 @@ void InferStep(Sequences& sequences, const ModelPtr& latest,
       });
 }
 
+absl::Status Share(const WireValue& value, const SharedWindow& window) {
+  if (const auto* const tensor = std::get_if<Tensor>(&value)) {
+    return window.Write(
+        {reinterpret_cast<const char*>(tensor->bytes()), tensor->byte_size()});
+  }
+  std::string raw;
+  AppendRaw(value, raw);
+  return window.Write(raw);
+}
+
 }  // namespace
 
+absl::StatusOr<WireValue> Inference::ReadShared(WireType type, Shape shape,
+                                                const SharedPlace& place,
+                                                Ticket& ticket) const {
+  ASSIGN_OR_RETURN(const SharedWindow window,
+                   shared_memory_.Open(place, ticket));
+  ASSIGN_OR_RETURN(const int64_t count, CountElements(type, shape));
+  if (type && window.size != count * SizeOf(*type)) {
+    return Invalid("shape ", ToString(shape), " takes ", count * SizeOf(*type),
+                   " bytes, but `shared_memory_byte_size` is ", window.size);
+  }
+  ASSIGN_OR_RETURN(std::string raw, window.Read(ticket.memory));
+  return TakeFromRaw(type, std::move(shape), raw);
+}
+
+Reply<WireTensor> Inference::AfterSharing(InferRequest& request,
+                                          Reply<WireTensor> reply) const {
+  std::map<size_t, SharedWindow> windows;
+  for (size_t i = 0; i < request.outputs.size(); ++i) {
+    const AskedOutput& output = request.outputs[i];
+    if (!output.place.IsSet()) continue;
+    const auto window =
+        shared_memory_.Open(output.place, *request.common.ticket);
+    request.common.fault.Update(
+        Annotate(window.status(), "output " + Quoted(output.name)));
+    if (window.ok()) windows[i] = *window;
+  }
+  if (windows.empty()) return reply;
+  return [held = std::make_shared<decltype(windows)>(std::move(windows)),
+          reply = std::move(reply)](absl::StatusOr<Answer<WireTensor>> answer) {
+    for (const auto& [place, window] : std::exchange(*held, {})) {
+      if (!answer.ok()) break;
+      const WireTensor& output = answer->results[place];
+      const absl::Status shared =
+          Annotate(CatchExceptions([&] { return Share(output.value, window); }),
+                   "output " + Quoted(output.name));
+      if (!shared.ok()) answer = shared;
+    }
+    reply(std::move(answer));
+  };
+}
+
 void Inference::Infer(InferRequest request, Reply<WireTensor> reply) const {
+  reply = AfterSharing(request, std::move(reply));
   if (!tasks_.loads_on_demand() || !request.common.fault.ok())
     return InferLoaded(std::move(request), std::move(reply));
   const auto waiting = std::make_shared<InferRequest>(std::move(request));

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "server/protocol/shared_memory.h"
 #include "server/protocol/wire_tensor.h"
 #include "server/tasks/tasks.h"
 
@@ -18,6 +19,7 @@ namespace inferry {
 struct AskedOutput {
   std::string name;
   uint64_t classes = 0;  // If above 0, it comes as that many best classes.
+  SharedPlace place;     // If it is set, the output has been written there.
 };
 
 struct InferRequest {
@@ -36,17 +38,29 @@ struct InferRequest {
 // Thread-safe, and never waits for a request to run.
 class Inference {
  public:
-  // `tasks` must outlive it.
-  explicit Inference(const Tasks& tasks) : tasks_(tasks) {}
+  // Both must outlive it.
+  Inference(const Tasks& tasks, SharedMemory& shared_memory)
+      : tasks_(tasks), shared_memory_(shared_memory) {}
+
+  SharedMemory& shared_memory() const { return shared_memory_; }
+
+  // A copy of an input that lies in shared memory.
+  absl::StatusOr<WireValue> ReadShared(WireType type, Shape shape,
+                                       const SharedPlace& place,
+                                       Ticket& ticket) const;
 
   // Answers with the outputs in the order asked, or with an error in the
   // protocol's codes.
   void Infer(InferRequest request, Reply<WireTensor> reply) const;
 
  private:
+  // `reply`, once the outputs that go to shared memory are there.
+  Reply<WireTensor> AfterSharing(InferRequest& request,
+                                 Reply<WireTensor> reply) const;
   void InferLoaded(InferRequest request, Reply<WireTensor> reply) const;
 
   const Tasks& tasks_;
+  SharedMemory& shared_memory_;
 };
 
 }  // namespace inferry

@@ -1,7 +1,6 @@
 #include "server/protocol/parameters.h"
 
 #include "engine/base/status.h"
-#include "server/protocol/errors.h"
 
 namespace inferry {
 namespace {
@@ -9,11 +8,6 @@ namespace {
 // Some clients send the parameters of sequences with every request.
 bool IsBlank(const Parameter& value) {
   return std::visit([]<typename T>(const T& x) { return x == T(); }, value);
-}
-
-absl::Status CheckNoSharedMemory(absl::string_view name) {
-  if (name != "shared_memory_region") return absl::OkStatus();
-  return NotOffered("shared memory", "parameter `shared_memory_region`");
 }
 
 }  // namespace
@@ -59,13 +53,24 @@ absl::Status SetRequestParameter(absl::string_view name, const Parameter& value,
   return absl::OkStatus();
 }
 
-absl::Status CheckInputParameter(absl::string_view name) {
-  return CheckNoSharedMemory(name);
+absl::Status SetPlaceParameter(absl::string_view name, const Parameter& value,
+                               SharedPlace& place) {
+  if (name == "shared_memory_region") {
+    const auto* const text = std::get_if<std::string>(&value);
+    if (text == nullptr) return Invalid("`", name, "` must be a string");
+    place.region = *text;
+  } else if (name == "shared_memory_byte_size") {
+    ASSIGN_OR_RETURN(place.byte_size, AsCount(name, value));
+  } else if (name == "shared_memory_offset") {
+    ASSIGN_OR_RETURN(place.offset, AsCount(name, value));
+  }
+  return absl::OkStatus();
 }
 
 absl::Status SetOutputParameter(absl::string_view name, const Parameter& value,
                                 AskedOutput& output) {
-  if (name != "classification") return CheckNoSharedMemory(name);
+  if (name != "classification")
+    return SetPlaceParameter(name, value, output.place);
   ASSIGN_OR_RETURN(output.classes, AsCount(name, value));
   return absl::OkStatus();
 }

@@ -23,7 +23,8 @@ absl::StatusOr<bool> AsFlag(absl::string_view name, const Parameter& value);
 
 absl::Status SetRequestParameter(absl::string_view name, const Parameter& value,
                                  InferRequest& request);
-absl::Status CheckInputParameter(absl::string_view name);
+absl::Status SetPlaceParameter(absl::string_view name, const Parameter& value,
+                               SharedPlace& place);
 absl::Status SetOutputParameter(absl::string_view name, const Parameter& value,
                                 AskedOutput& output);
 

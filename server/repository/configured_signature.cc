@@ -221,6 +221,15 @@ absl::Status AddPorts(const ModelConfig& config, const std::string& folder,
   };
   RETURN_IF_ERROR(FitAll(config.input(), "input", inputs, may_be_bytes, fitting,
                          signature.inputs));
+  for (const inference::ModelInput& input : config.input()) {
+    if (!input.optional()) continue;
+    const auto value = model.input_defaults.find(input.name());
+    if (value != model.input_defaults.end()) {
+      signature.optional_inputs[input.name()] = value->second;
+    } else if (config.has_ensemble_scheduling()) {
+      signature.optional_inputs[input.name()] = std::nullopt;
+    }
+  }
   if (ranks_vary) fitting.checks_shape = false;
   const auto as_answered = [&](Descs descs) {
     if (!ranks_vary || !signature.limits_batch) return descs;

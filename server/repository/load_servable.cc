@@ -109,13 +109,24 @@ Loaded LoadNetwork(const ModelSpec& spec, const ServingResources& resources,
   const auto warn = [&](const std::string& warning) { Warn(spec, warning); };
   Model model;
   ModelSources sources;
+  std::vector<std::string> stated_inputs;
+  for (const auto& input : config.input())
+    stated_inputs.push_back(input.name());
   RETURN_IF_ERROR(pace.run([&] {
     const ModelSources::Recording recording(sources);
-    ASSIGN_OR_RETURN(model, LoadVersion(spec.path, spec.folder,
-                                        config.default_model_filename()));
+    ASSIGN_OR_RETURN(
+        model, LoadVersion(spec.path, spec.folder,
+                           config.default_model_filename(), stated_inputs));
     return absl::OkStatus();
   }));
   std::ranges::for_each(WarningsAbout(model), warn);
+  for (const auto& input : config.input()) {
+    if (input.optional() && !model.input_defaults.contains(input.name())) {
+      warn(absl::StrCat("input ", Quoted(input.name()),
+                        " is optional, but the model's file has no default "
+                        "for it, so requests must give it"));
+    }
+  }
 
   // Not at the load's pace: a device's threads inherit their maker's priority.
   if (model.contexts.empty())

@@ -151,6 +151,8 @@ absl::Status OnDemand::Load(const std::string& name) {
 void OnDemand::Answer(const Waiter& waiter, const absl::Status& status) const {
   const Clock::time_point now = Clock::now();
   loader_.metrics().loads().ObserveColdWait(now - waiter.since);
+  waiter.ticket->timeline.spans.push_back(
+      {RequestStage::kLoad, waiter.since, now});
   const absl::Status answered = CatchExceptions([&] {
     waiter.done(status.ok() ? waiter.ticket->caller.CheckWants(
                                   now, "while the model loaded")

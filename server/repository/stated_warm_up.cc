@@ -65,14 +65,20 @@ absl::Status WarmUpOn(const ModelWarmup& sample, const std::string& folder,
                       const Signature& signature, RunSample run) {
   if (sample.count() > kMaxRepeats)
     return Invalid("count is over ", kMaxRepeats);
-  std::vector<Tensor> inputs;
+  std::vector<NamedTensor> given;
   for (const DataDesc& desc : signature.model_inputs) {
     const std::string& name = desc.name;
-    ASSIGN_OR_RETURN(inputs.emplace_back(),
+    if (signature.optional_inputs.contains(name) &&
+        !sample.inputs().contains(name))
+      continue;
+    ASSIGN_OR_RETURN(Tensor tensor,
                      Annotate(MakeInput(sample, *signature.FindInput(name),
                                         folder, signature),
                               "input " + Quoted(name)));
+    given.push_back({name, std::move(tensor)});
   }
+  ASSIGN_OR_RETURN(const std::vector<Tensor> inputs,
+                   signature.InModelOrder(std::move(given)));
   for (uint32_t i = 0; i < std::max(sample.count(), 1U); ++i) {
     RETURN_IF_ERROR(run(inputs));
   }

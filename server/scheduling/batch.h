@@ -51,6 +51,8 @@ class BatchTarget : public BatchRunner {
   // For the metrics. Called under the scheduler's lock.
   virtual void OnQueueDepth(int64_t requests) = 0;
   virtual void OnWaitEnded(Clock::duration waited) = 0;
+  // The same, without that lock, for a batch that has answered a request.
+  virtual void OnBatchEnded(int64_t /*rows*/, const JobTimes& /*times*/) {}
 };
 
 // One job's part of a batch.

@@ -84,7 +84,9 @@ struct Job {
   // Called exactly once, after the last use of the others: with OK if the sink
   // has taken every row, or else with the first error.
   std::function<void(const absl::Status&)> finish;
-  JobTimes* times = nullptr;  // If set, it is filled in before `finish`.
+  // Those that are set are filled in before `finish`.
+  JobTimes* times = nullptr;
+  Timeline* timeline = nullptr;
   // If above 0, its sink reads no detector's box that scores less.
   float min_score = 0;
 };

@@ -106,6 +106,13 @@ void ModelQueue::OnEnd(const Turn& turn, Clock::time_point now,
       times->run += turn.times.run;
       times->output += turn.times.output;
     }
+    if (Timeline* timeline = job->job.timeline) {
+      const Clock::time_point filled = turn.start + turn.times.input;
+      timeline->spans.insert(
+          timeline->spans.end(),
+          {{RequestStage::kDecode, turn.start, filled},
+           {RequestStage::kCompute, filled, now, turn.stamp}});
+    }
     Settle(job, turn.slices[i].status, now, ended);
   }
 }

@@ -175,7 +175,10 @@ void Scheduler::Work(const Seat& seat, std::unique_lock<std::mutex> lock) {
   const bool has_batch = turns_->Start(seat, turn, start, ended);
   const std::optional<Seat> another = turns_->Claim(start);
   // Only now is it known whether the batch has the cores to itself.
-  if (has_batch) turn.queue->costs().OnStart(turn, options_.fixed_width);
+  if (has_batch) {
+    turn.queue->costs().OnStart(turn, options_.fixed_width);
+    turn.stamp.id = ++batches_;
+  }
   Dispatch(lock, another);
   Finish(ended);
 
@@ -211,6 +214,9 @@ void Scheduler::Run(Turn& turn) const {
   turn.cost = runner.cost();
   turn.found_broken = runner.is_broken();
   turn.times = runner.TimesSince(turn.start);
+  for (const Slice& slice : turn.slices) turn.stamp.size += slice.rows.count;
+  if (std::ranges::any_of(turn.slices, &absl::Status::ok, &Slice::status))
+    turn.route->target.OnBatchEnded(turn.stamp.size, turn.times);
 }
 
 void Scheduler::Poll(Turn& turn) {

@@ -101,6 +101,7 @@ class Scheduler {
   std::list<std::unique_ptr<ModelQueue>> queues_;
   Phase phase_ = Phase::kOpen;
   int seats_of_callers_ = 0;
+  uint64_t batches_ = 0;
 };
 
 }  // namespace inferry

@@ -59,6 +59,7 @@ struct Turn {
   Clock::duration cost = {};  // Zero unless it succeeded in one piece.
   bool found_broken = false;
   JobTimes times;
+  BatchStamp stamp;
 };
 
 }  // namespace inferry

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <set>
+#include <utility>
 #include <vector>
 
 #include "absl/cleanup/cleanup.h"
@@ -59,12 +60,14 @@ absl::Status CheckCallers(const Servable& model, const Ticket& ticket) {
   return absl::OkStatus();
 }
 
-void AddTimes(const JobTimes& step, JobTimes& total) {
-  total.queue += step.queue;
-  total.input += step.input;
-  total.run += step.run;
-  total.output += step.output;
-  total.was_admitted |= step.was_admitted;
+void AddTimes(Ticket& step, Ticket& request) {
+  JobTimes& total = request.times;
+  total.queue += step.times.queue;
+  total.input += step.times.input;
+  total.run += step.times.run;
+  total.output += step.times.output;
+  total.was_admitted |= step.times.was_admitted;
+  request.timeline.AddStep(std::move(step.timeline));
 }
 
 }  // namespace inferry

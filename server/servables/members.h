@@ -32,8 +32,8 @@ absl::Status CheckMembersOf(
 // Fails if the request has passed through `model` already, or through too many.
 absl::Status CheckCallers(const Servable& model, const Ticket& ticket);
 
-// Adds a step's times to its request's.
-void AddTimes(const JobTimes& step, JobTimes& total);
+// Hands the times of a step that has ended to its request.
+void AddTimes(Ticket& step, Ticket& request);
 
 }  // namespace inferry
 

@@ -49,7 +49,13 @@ void Servable::Ask(Query query, absl::StatusOr<Inputs> inputs,
 absl::Status Servable::Count(Task task, Ticket& ticket,
                              const absl::Status& status) const {
   ticket.is_late = absl::IsDeadlineExceeded(status);
-  const Clock::duration time = Clock::now() - ticket.arrived;
+  Timeline& timeline = ticket.timeline;
+  timeline.answered = Clock::now();
+  timeline.task = NameOf(task);
+  timeline.model = name();
+  timeline.version = version();
+  timeline.code = status.code();
+  const Clock::duration time = timeline.answered - ticket.arrived;
   metrics_.CountRequest(name(), NameOf(task), status.code());
   own_metrics_.ObserveRequestTime(time);
   statistics_.AddRequest(status.code(), time, ticket.times);

@@ -66,10 +66,25 @@ absl::Status CheckEqualBatches(const std::vector<WireTensor>& inputs) {
   return absl::OkStatus();
 }
 
+// Where a config promises rows, a default of one row stands for each of them.
+absl::StatusOr<Tensor> DefaultFor(const Signature& signature,
+                                  const Tensor& value, int64_t rows) {
+  if (!signature.limits_batch || rows <= 1 || value.rank() == 0 ||
+      value.shape().front() != 1)
+    return value;
+  RETURN_IF_ERROR(signature.CheckBatchSize(rows));
+  return JoinRows(std::vector(rows, value));
+}
+
 // A tensor at the place of each input that `wanted` picks, and none elsewhere.
 absl::StatusOr<std::vector<std::optional<Tensor>>> Place(
-    const std::vector<DataDesc>& inputs, absl::FunctionRef<bool(int)> wanted,
-    std::vector<NamedTensor> given) {
+    const Signature& signature, absl::FunctionRef<bool(int)> wanted,
+    std::vector<NamedTensor> given, size_t pictures = 0) {
+  const std::vector<DataDesc>& inputs = signature.model_inputs;
+  const bool has_rows = !given.empty() && given.front().tensor.rank() > 0;
+  const int64_t rows = pictures == 0 && has_rows
+                           ? given.front().tensor.shape().front()
+                           : static_cast<int64_t>(pictures);
   std::vector<int> places;
   for (int i = 0; i < std::ssize(inputs); ++i) {
     if (wanted(i)) places.push_back(i);
@@ -100,8 +115,13 @@ absl::StatusOr<std::vector<std::optional<Tensor>>> Place(
     placed[*place] = std::move(named.tensor);
   }
   for (const int i : places) {
-    if (!placed[i])
+    if (placed[i]) continue;
+    const auto optional = signature.optional_inputs.find(inputs[i].name);
+    if (optional == signature.optional_inputs.end())
       return refuse("input ", Quoted(inputs[i].name), " is missing");
+    if (const std::optional<Tensor>& value = optional->second) {
+      ASSIGN_OR_RETURN(placed[i], DefaultFor(signature, *value, rows));
+    }
   }
   return placed;
 }
@@ -172,8 +192,7 @@ absl::StatusOr<Inputs> Signature::Bind(
     const auto wanted = [&](int i) {
       return task == Task::kPredict || i == picture_input;
     };
-    ASSIGN_OR_RETURN(bound.tensors,
-                     Place(model_inputs, wanted, std::move(tensors)));
+    ASSIGN_OR_RETURN(bound.tensors, Place(*this, wanted, std::move(tensors)));
     return bound;
   }
   if (pictures.empty() && text_refusal.ok()) return BindTexts({});
@@ -182,9 +201,10 @@ absl::StatusOr<Inputs> Signature::Bind(
     return Invalid("`images` is empty; send the files of some pictures");
   RETURN_IF_ERROR(CheckPictureCount(pictures.size()));
   const auto not_filled = [&](int i) { return !filled_by_picture[i]; };
-  ASSIGN_OR_RETURN(bound.tensors,
-                   Annotate(Place(model_inputs, not_filled, std::move(tensors)),
-                            "beside `images`"));
+  ASSIGN_OR_RETURN(
+      bound.tensors,
+      Annotate(Place(*this, not_filled, std::move(tensors), pictures.size()),
+               "beside `images`"));
   bound.pictures = std::move(pictures);
   return bound;
 }
@@ -231,6 +251,15 @@ absl::StatusOr<Inputs> Signature::BindTexts(TextBatch texts) const {
   if (texts.items.empty()) return Invalid("`", texts.field, "` ", kHasNoText);
   RETURN_IF_ERROR(CheckTextCount(texts.items.size()));
   return Inputs{.texts = std::move(texts)};
+}
+
+absl::StatusOr<std::vector<Tensor>> Signature::InModelOrder(
+    std::vector<NamedTensor> tensors) const {
+  ASSIGN_OR_RETURN(const auto placed,
+                   Place(*this, [](int) { return true; }, std::move(tensors)));
+  std::vector<Tensor> all;
+  for (const auto& tensor : placed) all.push_back(tensor.value_or(Tensor()));
+  return all;
 }
 
 absl::Status Signature::CheckPictureCount(size_t count) const {

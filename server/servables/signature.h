@@ -59,6 +59,10 @@ struct Signature {
   absl::StatusOr<Inputs> BindPorts(std::vector<WireTensor> given) const;
   absl::StatusOr<Inputs> BindTexts(TextBatch texts) const;
 
+  // A network's inputs, with its defaults for those that are left out.
+  absl::StatusOr<std::vector<Tensor>> InModelOrder(
+      std::vector<NamedTensor> tensors) const;
+
   // InvalidArgument past max_batch_size, where a config states one.
   absl::Status CheckBatchSize(int64_t rows) const;
   absl::Status CheckPictureCount(size_t count) const;
@@ -81,6 +85,9 @@ struct Signature {
   LevelScales output_scales;
   // From other names by which requests may call inputs, to their own.
   std::map<std::string, std::string> aliases;
+  // The inputs that a request may leave out, with their defaults. An ensemble
+  // has none: its members' own apply.
+  std::map<std::string, std::optional<Tensor>> optional_inputs;
   // Whether a tensor for each input needs no names.
   bool takes_inputs_by_place = false;
   // Whether the ranks above are only the likeliest.

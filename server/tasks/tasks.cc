@@ -26,6 +26,7 @@ absl::StatusOr<ModelPtr> Tasks::Find(Task task, const Request& request,
                                      const SequenceMark& mark) const {
   Ticket& ticket = *request.ticket;
   ticket.announcement = nullptr;
+  ticket.timeline.MarkRead();
   absl::StatusOr<ModelPtr> model =
       repository_.Find(request.model, request.version);
   if (mark.IsSet() && !(model.ok() && request.fault.ok())) {
@@ -45,6 +46,9 @@ absl::StatusOr<ModelPtr> Tasks::Find(Task task, const Request& request,
     return (*model)->Count(task, ticket, request.fault);
   }
   absl::Status error = request.fault.ok() ? model.status() : request.fault;
+  ticket.timeline.answered = Clock::now();
+  ticket.timeline.task = NameOf(task);
+  ticket.timeline.model = ticket.model;
   metrics_.CountRequest(ticket.model, NameOf(task), error.code());
   return error;
 }

@@ -62,6 +62,7 @@ class Tasks {
   bool loads_on_demand() const { return repository_.loads_on_demand(); }
   void WhenLoaded(const std::string& model, const TicketPtr& ticket,
                   Repository::Done done) const {
+    ticket->timeline.MarkRead();
     repository_.WhenLoaded(model, ticket, std::move(done));
   }
 

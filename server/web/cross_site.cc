@@ -19,8 +19,7 @@ namespace {
 constexpr const char* kAny = "*";
 constexpr const char* kExposedHeaders =
     "Inference-Header-Content-Length, Inferry-Truncated, Retry-After, "
-    "WWW-Authenticate, "
-    "X-Request-Id";
+    "Server-Timing, WWW-Authenticate, X-Request-Id";
 
 bool Has(const std::vector<std::string>& list, const std::string& entry) {
   return std::ranges::find(list, entry) != list.end();
@@ -141,10 +140,11 @@ HttpHeaders CrossSiteRules::CorsHeaders(const HttpRequest& head) const {
   if (origins.empty()) return {};
   HttpHeaders headers = {{"Vary", "Origin"}};
   if (!IsListed(origins, head)) return headers;
-  headers.emplace_back(
-      "Access-Control-Allow-Origin",
-      Has(origins, kAny) ? kAny : head.Header("Origin").value_or(""));
+  const absl::string_view allowed =
+      Has(origins, kAny) ? kAny : head.Header("Origin").value_or("");
+  headers.emplace_back("Access-Control-Allow-Origin", allowed);
   if (!GrantsPreflight(head)) {
+    headers.emplace_back("Timing-Allow-Origin", allowed);
     headers.emplace_back("Access-Control-Expose-Headers", kExposedHeaders);
     return headers;
   }

@@ -3,8 +3,6 @@
 #include <array>
 #include <chrono>
 
-#include "absl/strings/ascii.h"
-#include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
@@ -121,21 +119,6 @@ absl::StatusOr<Clock::time_point> DeadlineOf(const HttpRequest& request,
   const double seconds = static_cast<double>(count) * kSecondsPerUnit[unit];
   if (seconds > Seconds(std::chrono::years(1))) return Clock::time_point::max();
   return now + DurationOf(seconds);
-}
-
-std::string PercentDecoded(absl::string_view text) {
-  std::string decoded;
-  for (size_t i = 0; i < text.size(); ++i) {
-    if (text[i] == '%' && i + 2 < text.size() &&
-        absl::ascii_isxdigit(text[i + 1]) &&
-        absl::ascii_isxdigit(text[i + 2])) {
-      decoded += absl::HexStringToBytes(text.substr(i + 1, 2));
-      i += 2;
-    } else {
-      decoded += text[i];
-    }
-  }
-  return decoded;
 }
 
 }  // namespace inferry

@@ -68,9 +68,6 @@ std::vector<std::pair<std::string, std::string>> QueryOf(
 absl::StatusOr<Clock::time_point> DeadlineOf(const HttpRequest& request,
                                              Clock::time_point now);
 
-// With each %XX as its byte. A stray % stays.
-std::string PercentDecoded(absl::string_view text);
-
 }  // namespace inferry
 
 #endif  // SERVER_WEB_MESSAGE_H_

@@ -4,6 +4,8 @@
 #define SERVER_WEB_ROUTE_H_
 
 #include <functional>
+#include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -15,7 +17,30 @@ namespace inferry {
 
 inline constexpr absl::string_view kAnyMethod;
 
+// What /openapi.json says of a route. Schemas are JSON text.
+struct RouteDoc {
+  using Schemas = std::vector<std::pair<std::string, std::string>>;
+
+  const char* id = nullptr;  // Null leaves the route out.
+  const char* summary = "";
+  std::string answer;  // Empty if it has no body.
+  Schemas bodies;      // By media type.
+  Schemas query;       // By name.
+  std::string error;   // Empty for an ErrorReply.
+  const char* name_in_path = "model";
+  bool needs_body = true;
+};
+
+inline RouteDoc::Schemas JsonBody(std::string schema) {
+  return {{"application/json", std::move(schema)}};
+}
+
 struct HttpRoute {
+  HttpRoute With(RouteDoc own) && {
+    doc = std::move(own);
+    return std::move(*this);
+  }
+
   absl::string_view method;  // GET takes HEAD too.
   // A path, which may hold one of these: * for a name with any /versions/N
   // after it, + for a name alone, and ~ for anything. A name may be OWNER/NAME.
@@ -26,6 +51,9 @@ struct HttpRoute {
   std::function<absl::Status(const HttpRequest& head)> screen;
   // May be null. Rewrites an ErrorReply in the shape of another API.
   void (*reshape_error)(HttpReply& reply) = nullptr;
+  // May be null. Whether a small request needs a helper thread even so.
+  bool (*takes_long)(const HttpRequest& request) = nullptr;
+  RouteDoc doc;
 };
 
 // The first that fits wins, so the last must have the pattern "~". Among those

@@ -12,7 +12,7 @@ from tests.e2e.server_process import PATIENCE
 FOLDER = Path(sys.prefix) / "clients"
 
 
-def run(*words):
+def run(*words, folder=None):
     """Runs a program with those packages in reach, and returns its output."""
     assert (FOLDER / "installed").exists(), "run `make .venv/clients/installed` first"
     # A proxy from the environment must not see loopback requests.
@@ -21,6 +21,7 @@ def run(*words):
     environment["LD_LIBRARY_PATH"] = str(FOLDER / "nvidia/cuda_runtime/lib")
     result = subprocess.run(
         [str(word) for word in words],
+        cwd=folder,
         env=environment,
         capture_output=True,
         text=True,

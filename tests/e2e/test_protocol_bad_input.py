@@ -174,7 +174,7 @@ def test_faults_are_counted(server):
 
 
 def test_bad_paths_and_methods(server):
-    assert_refused(exchange(server, "/v3"), 404, "/v2")
+    assert_refused(exchange(server, "/v3"), 404, "/openapi.json")
     assert_refused(exchange(server, "/v2/models/affine/versions/1/other"), 404)
     assert_refused(exchange(server, "/v2/models/%ff%"), 404)
     assert_refused(exchange(server, "/v2/repository/index", b'{"ready": 1}'), 400, "`ready`")

@@ -80,7 +80,7 @@ def test_the_schema_agrees_with_tritonclient(server):
 
     pool = DescriptorPool(ProtoReflectionDescriptorDatabase(server.channel))
     methods = pool.FindServiceByName("inference.GRPCInferenceService").methods
-    assert len(methods) == 12
+    assert len(methods) == 15
     for ours in methods:
         service = service_pb2.DESCRIPTOR.services_by_name["GRPCInferenceService"]
         theirs = service.methods_by_name[ours.name]
@@ -371,10 +371,8 @@ def test_what_is_not_offered_is_named(triton):
     [shared] = triton.inputs(x)
     shared.set_shared_memory("region", 16)
     calls = [
-        ("shared memory", client.get_system_shared_memory_status),
-        ("shared memory", client.get_cuda_shared_memory_status),
         ("shared memory", lambda: client.register_system_shared_memory("region", "/key", 16)),
-        ("shared memory", client.unregister_cuda_shared_memory),
+        ("CUDA shared memory", lambda: client.register_cuda_shared_memory("r", b"AAAA", 0, 16)),
         ("shared memory", lambda: client.infer("affine", [shared])),
         ("trace settings", client.get_trace_settings),
         ("trace settings", lambda: client.get_trace_settings("affine")),

@@ -89,6 +89,7 @@ class Target {
     if (!parser.is_done() || parser.refusal()) return;
     HttpRequest& request = parser.request();
     request.ticket = stack_.NewTicket();
+    request.ticket->is_local = true;
     DeadlineOf(request, Clock::now()).IgnoreError();
     const HttpRoute& route = MatchRoute(routes_, request);
     cross_site_.CheckOrigin(request).IgnoreError();
@@ -126,12 +127,15 @@ class Target {
 
   const Folder models_{{}};
   test::Stack stack_;
-  const Inference inference_{stack_.tasks};
+  // No fuzzed key may name a real object.
+  SharedMemory shared_memory_{{.is_allowed = true, .key_prefix = "\n"}};
+  const Inference inference_{stack_.tasks, shared_memory_};
   const Control control_{
       stack_.repository,
       {.is_serving = [] { return true; }, .is_stalled = [] { return false; }}};
   Profiler profiler_;
-  const Console console_{stack_.repository, profiler_};
+  SlowRequests slow_requests_;
+  const Console console_{stack_.repository, profiler_, slow_requests_};
   const HttpRoutes routes_ =
       ApiRoutes(stack_.tasks, inference_, control_, console_.Routes());
   const CrossSiteRules cross_site_ = {{"https://a.example"}, {"x"}};

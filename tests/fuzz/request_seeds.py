@@ -1,5 +1,6 @@
 """Sound requests and Triton configs, for the models of request_fuzzer.cc."""
 
+import base64
 import gzip
 import json
 import struct
@@ -13,6 +14,11 @@ from tests.fuzz.seeds import pictures
 RAW = np.float32([1, 2]).tobytes()
 DATATYPES = ["FP32", "FP16", "BF16", "FP64", "INT8", "INT32", "INT64", "UINT64", "BOOL", "BYTES"]
 TEXTS = ["Ab, ça [SEP] 東 🙂", "", "a b c " * 7]
+FORM = (
+    b'--b\r\nContent-Disposition: form-data; name="a"; filename="a;\\"b"\r\n'
+    b"Content-Type: image/png\r\nContent-Transfer-Encoding: 8bit\r\n\r\n%s\r\n"
+    b"--b\r\nContent-Disposition: form-data; name=top_k\r\n\r\n2\r\n--b--\r\n"
+)
 CONFIG = """name: "add" platform: "onnxruntime_onnx" max_batch_size: 8  # Modèle
 input [{ name: "x" data_type: TYPE_FP32 dims: [1, 2] reshape { shape: [2] } }]
 output [{ name: "y_output" data_type: TYPE_FP32 dims: [2] label_filename: "labels.txt" }]
@@ -67,10 +73,20 @@ def http_requests():
     for picture in pictures():
         yield http("/v1/models/classify:classify?top_k=2", picture)
         yield http("/v1/models/detect:detect?min_score=0.5&top_k=%31", picture)
+        data_url = "data:image/png;base64," + base64.b64encode(picture).decode()
+        yield http("/v1/models/detect:detect", json.dumps({"images": [data_url]}).encode())
+        form = 'multipart/form-data; boundary="b"'
+        yield http("/v1/models/classify:classify", FORM % picture, Content_Type=form)
         sized = struct.pack("<I", len(picture)) + picture
         parameters = {"binary_data_size": len(sized)}
         encoded = {**x, "shape": [1], "datatype": "BYTES", "parameters": parameters}
         yield infer("classify", {"inputs": [encoded]}, sized)
+    for elements in ({"float_values": [1, 2]}, {"data": base64.b64encode(RAW).decode()}):
+        body = {"inputs": [{"name": "x", "dtype": "F32", "shape": [1, 2], **elements}]}
+        yield http("/v1/models/add:predict?outputs_as_values=0", json.dumps(body).encode())
+    place = {"shared_memory_region": "r", "shared_memory_byte_size": 8, "shared_memory_offset": 0}
+    yield infer("add", {"inputs": [{**x, "parameters": place}]})
+    yield http("/v2/systemsharedmemory/region/r/register", b'{"key": "/a", "byte_size": 8}')
     for path in ("", "/health/ready", "/models/add", "/models/add/config", "/models/stats"):
         yield http(f"/v2{path}", method="GET")
     asks = {"Access_Control_Request_Method": "POST", "Access_Control_Request_Headers": "a, b"}

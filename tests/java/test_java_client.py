@@ -24,6 +24,7 @@ from tests.e2e.oracle import Oracle, picture, prepare
 from tests.e2e.server_process import ONE_THREAD, PATIENCE, ServerProcess, wait_until
 from tests.e2e.test_client_credentials import stand_in
 from tests.e2e.test_python_client_replicas import port_of, replica, stop_soon
+from tests.e2e.test_versions import two_versions
 from tests.java.jvm import JavaError, Jvm, build, numpy_of, pixels_of
 from tests.mxnet import networks
 from tests.mxnet.checkpoints import save
@@ -499,3 +500,14 @@ def test_mutual_tls_and_tokens(jvm, connect, replica, tmp_path):
     ]:
         with fails(said):
             ask(**changes)
+
+
+def test_a_client_asks_for_one_version(jvm, tmp_path):
+    with ServerProcess(two_versions(tmp_path / "m")) as server:
+        client = jvm.Client(server.address, taking="String")
+        first = jvm.Predictor(client.withModelVersion("1"), "m", taking="Client")
+        [y, _] = first.predictWithNDArray([jvm.array(X)])
+        np.testing.assert_array_equal(numpy_of(y), X)
+        with pytest.raises(JavaError, match="version '7'"):
+            jvm.Predictor(client.withModelVersion("7"), "m", taking="Client")
+        client.close()

@@ -52,6 +52,7 @@ void CommandList::AddAll() {
       AddCommand("predict", Predict, "Run a served model on .npy files",
                  "resnet-50 --input pixel_values=x.npy --output-dir out");
   AddModelName(predict, options_);
+  AddModelVersion(predict, options_);
   AddTensors(predict, options_);
   AddServer(AddCommand("models", ListModels,
                        "List a server's models, their inputs and outputs",
@@ -135,6 +136,7 @@ void CommandList::AddEmbed() {
       AddCommand("embed", Embed, "Give a vector for each text or picture",
                  "all-MiniLM-L6-v2 --file lines.txt --output vectors.npy");
   AddModelName(app, options_);
+  AddModelVersion(app, options_);
   AddTexts(app, options_, "TEXT", "The texts");
   CLI::Option* const json =
       app.add_flag("--json", options_.json, "Print a line of JSON for each");
@@ -164,6 +166,7 @@ void CommandList::AddRerank() {
       "rerank", Rerank, "Order documents by how well they answer a query",
       "ms-marco-MiniLM-L6-v2 'Where is Oslo?' --file passages.txt --top-k 3");
   AddModelName(app, options_);
+  AddModelVersion(app, options_);
   app.add_option("QUERY", options_.query, "The question")
       ->type_name("")
       ->required();
@@ -225,6 +228,7 @@ void CommandList::AddBench() {
             options.remote = true;
           });
   AddAccess(app, options_);
+  AddModelVersion(app, options_)->needs(server);
   app.add_option(
          "--concurrency", options_.concurrency,
          "Requests in flight (default: 1; with --server and --rate, up to 64)")

@@ -99,6 +99,13 @@ void AddModelName(CLI::App& app, Options& options) {
   AddServer(app, options);
 }
 
+CLI::Option* AddModelVersion(CLI::App& app, Options& options) {
+  return app
+      .add_option("--model-version", options.model_version,
+                  "The version to ask (default: the highest that is ready)")
+      ->option_text("V");
+}
+
 void AddModelPath(CLI::App& app, Options& options) {
   app.add_option(
          "PATH", options.model,
@@ -110,6 +117,7 @@ void AddModelPath(CLI::App& app, Options& options) {
 CLI::Option* AddPictures(CLI::App& app, Options& options,
                          const std::string& top_k_help) {
   AddModelName(app, options);
+  AddModelVersion(app, options);
   CLI::Option* const images =
       app.add_option("IMAGE", options.images,
                      "JPEG, PNG, WebP, BMP, GIF or TIFF files")

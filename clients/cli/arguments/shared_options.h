@@ -17,6 +17,7 @@ void AddAccess(CLI::App& app, Options& options);
 CLI::Option* AddTimeout(CLI::App& app, Options& options,
                         const std::string& usual);
 void AddModelName(CLI::App& app, Options& options);
+CLI::Option* AddModelVersion(CLI::App& app, Options& options);
 void AddModelPath(CLI::App& app, Options& options);
 CLI::Option* AddPictures(CLI::App& app, Options& options,
                          const std::string& top_k_help);

@@ -25,6 +25,7 @@ struct InputShape {
 // The command line. Each command reads the options that it offers.
 struct Options {
   std::string model;  // A name on the server, or a path for a local command.
+  std::string model_version;
   Endpoint server;
   std::optional<std::chrono::duration<double>> timeout;
   std::optional<int> retries;

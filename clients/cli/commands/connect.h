@@ -12,14 +12,16 @@ namespace inferry::cli {
 
 inline Client Connect(const Options& options) {
   return Client(options.server, options.timeout,
-                options.retries.value_or(Client::kDefaultRetries));
+                options.retries.value_or(Client::kDefaultRetries))
+      .WithModelVersion(options.model_version);
 }
 
 // Retries would hide the failures that a benchmark counts.
 inline Client ConnectForBench(const Options& options) {
   return Client(options.server,
                 options.timeout.value_or(std::chrono::seconds(30)),
-                /*retries=*/0);
+                /*retries=*/0)
+      .WithModelVersion(options.model_version);
 }
 
 }  // namespace inferry::cli

@@ -222,8 +222,10 @@ absl::StatusOr<GraphDef> TakeGraph(onnx::GraphProto& proto,
                                Unsupported("sparse tensors are not supported"));
   }
   for (const onnx::ValueInfoProto& info : proto.input()) {
-    if (graph.initializers.contains(info.name())) continue;
-    InputDef& input = graph.inputs.emplace_back(InputDef{info.name()});
+    auto& inputs = graph.initializers.contains(info.name())
+                       ? graph.inputs_with_defaults
+                       : graph.inputs;
+    InputDef& input = inputs.emplace_back(InputDef{info.name()});
     input.status = ReadInputType(info.type(), input);
   }
   for (const onnx::ValueInfoProto& info : proto.output())

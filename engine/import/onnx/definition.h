@@ -57,6 +57,7 @@ struct InputDef {
 
 struct GraphDef {
   std::vector<InputDef> inputs;  // Without those that have an initializer.
+  std::vector<InputDef> inputs_with_defaults;  // Those.
   std::vector<std::string> outputs;
   std::map<std::string, absl::StatusOr<Tensor>> initializers;
   // The elements of each initializer of strings, which is an error above.

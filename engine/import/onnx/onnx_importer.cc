@@ -126,8 +126,27 @@ Dims SymbolsOfOpenSizes(const ModelDef& model) {
   return tied;
 }
 
-absl::StatusOr<OnnxFile> ImportFile(const std::string& path) {
+// Makes inputs of those `names` that have initializers, and returns these.
+absl::StatusOr<std::map<std::string, Tensor>> TakeDefaults(
+    std::span<const std::string> names, GraphDef& graph) {
+  std::map<std::string, Tensor> defaults;
+  for (const InputDef& input : graph.inputs_with_defaults) {
+    if (std::ranges::count(names, input.name) == 0) continue;
+    const auto initializer = graph.initializers.extract(input.name);
+    if (initializer.empty()) continue;
+    ASSIGN_OR_RETURN(
+        defaults[input.name],
+        Annotate(initializer.mapped(),
+                 absl::StrCat("initializer \"", input.name, "\"")));
+    graph.inputs.push_back(input);
+  }
+  return defaults;
+}
+
+absl::StatusOr<OnnxFile> ImportFile(
+    const std::string& path, std::span<const std::string> stated_inputs) {
   ASSIGN_OR_RETURN(ModelDef model, ReadModelDef(path));
+  ASSIGN_OR_RETURN(auto defaults, TakeDefaults(stated_inputs, model.graph));
   RETURN_IF_ERROR(CheckDomains(model));
   RETURN_IF_ERROR(CheckOperators(model));
   if ((model.opset < kOldestOpset && !IsAllClassical(model)) ||
@@ -146,7 +165,8 @@ absl::StatusOr<OnnxFile> ImportFile(const std::string& path) {
                              absl::StrCat("input \"", input.name, "\"")));
   }
   OnnxFile file = {.metadata = std::move(model.metadata),
-                   .class_names = std::move(class_names)};
+                   .class_names = std::move(class_names),
+                   .input_defaults = std::move(defaults)};
   const auto shared = std::make_shared<const ModelDef>(std::move(model));
   ModelLowering lower = [shared, sizes = SymbolsOfOpenSizes(*shared)] {
     return Lower(*shared, sizes);
@@ -159,9 +179,12 @@ absl::StatusOr<OnnxFile> ImportFile(const std::string& path) {
 }  // namespace
 }  // namespace onnx_import
 
-absl::StatusOr<OnnxFile> ImportOnnx(const std::string& path) {
-  return Annotate(
-      CatchExceptions([&] { return onnx_import::ImportFile(path); }), path);
+absl::StatusOr<OnnxFile> ImportOnnx(
+    const std::string& path, std::span<const std::string> stated_inputs) {
+  return Annotate(CatchExceptions([&] {
+                    return onnx_import::ImportFile(path, stated_inputs);
+                  }),
+                  path);
 }
 
 }  // namespace inferry

@@ -4,6 +4,7 @@ import { ask, Latest, modelPath, patience } from "./api.js";
 import { byId, element, rounded, setText } from "./dom.js";
 import { tryPicturesOn } from "./picture.js";
 import { showPlanOf } from "./plan.js";
+import { clearSlowest, refreshSlowest } from "./slowest.js";
 import { tryTextsOn } from "./text.js";
 
 const description = new Latest();
@@ -113,6 +114,7 @@ function showServed(model) {
   served = model;
   described = undefined;
   description.cancel();
+  clearSlowest();
   setText("details-error", "");
   showDetails(undefined);
   refreshDetails();
@@ -131,6 +133,7 @@ export async function refreshDetails() {
     },
     (error) => setText("details-error", error.message),
   );
+  if (served) await refreshSlowest(served.name);
 }
 
 function showDetails(model) {

@@ -4,7 +4,13 @@ import { hueOf } from "./classes.js";
 
 const MOST_SIDE = 1600;
 // The chains of limbs that join COCO's 17 keypoints of a person.
-const LIMBS = [[3, 1, 0, 2, 4], [9, 7, 5, 6, 8, 10], [5, 11, 13, 15], [6, 12, 14, 16], [11, 12]];
+const LIMBS = [
+  [3, 1, 0, 2, 4],
+  [9, 7, 5, 6, 8, 10],
+  [5, 11, 13, 15],
+  [6, 12, 14, 16],
+  [11, 12],
+];
 const isSeen = (point) => point.score >= 0.5;
 
 // One path, so that the edges of its columns leave no seams.

@@ -119,24 +119,63 @@ HttpReply DescribeModel(const Tasks& tasks, const std::string& name) {
   });
 }
 
+using schema::AnyOf;
+using schema::kInteger;
+using schema::kText;
+using schema::ListOf;
+using schema::Object;
+
+RouteDoc EmbeddingsDoc(const char* id) {
+  return {id, "Embed texts, as in OpenAI's API",
+          Object({{"object!", kText},
+                  {"data!",
+                   ListOf(Object({{"object!", kText},
+                                  {"index!", kInteger},
+                                  {"embedding!",
+                                   AnyOf({ListOf(schema::kNumber), kText})}}))},
+                  {"model!", kText},
+                  {"usage!", Object({{"prompt_tokens!", kInteger},
+                                     {"total_tokens!", kInteger}})}}),
+          TextBody({{"input!", AnyOf({kText, ListOf(kText), ListOf(kInteger),
+                                      ListOf(ListOf(kInteger))})},
+                    {"encoding_format", kText},
+                    {"dimensions", kInteger}})};
+}
+
 }  // namespace
 
 HttpRoutes OpenAiRoutes(const Tasks& tasks) {
-  return {
-      TextRoute(tasks, "/v1/embeddings", Task::kEmbed, Embed, AsOpenAiError),
-      TextRoute(tasks, "/embeddings", Task::kEmbed, Embed, AsOpenAiError),
+  const std::string model = Object({{"id!", kText},
+                                    {"object!", kText},
+                                    {"created!", kInteger},
+                                    {"owned_by!", kText}});
+  HttpRoutes routes = {
+      TextRoute(tasks, "/v1/embeddings", Task::kEmbed, Embed, AsOpenAiError)
+          .With(EmbeddingsDoc("openai_embeddings")),
+      TextRoute(tasks, "/embeddings", Task::kEmbed, Embed, AsOpenAiError)
+          .With(EmbeddingsDoc("openai_embeddings_without_v1")),
       {.method = "GET",
        .pattern = "/v1/models",
        .handler =
            Replying([&tasks](const HttpRequest&) { return ListModels(tasks); }),
-       .reshape_error = AsOpenAiError},
+       .reshape_error = AsOpenAiError,
+       .doc = {"openai_models", "List the models, as in OpenAI's API",
+               Object({{"object!", kText}, {"data!", ListOf(model)}})}},
       {.method = "GET",
        .pattern = "/v1/models/+",
        .handler =
            WhenLoaded(tasks, Replying([&tasks](const HttpRequest& request) {
                         return DescribeModel(tasks, request.name);
                       })),
-       .reshape_error = AsOpenAiError}};
+       .reshape_error = AsOpenAiError,
+       .doc = {"openai_model", "Describe a model, as in OpenAI's API", model}}};
+  for (HttpRoute& route : routes) {
+    route.doc.error = Object(
+        {{"error!", Object({{"message!", kText},
+                            {"type!", kText},
+                            {"code!", AnyOf({kText, schema::kNull})}})}});
+  }
+  return routes;
 }
 
 }  // namespace inferry

@@ -106,8 +106,31 @@ void Rerank(TextCall& call, const HttpRespond& respond) {
 }  // namespace
 
 HttpRoutes RerankRoutes(const Tasks& tasks) {
-  return {TextRoute(tasks, "/v1/rerank", Task::kRerank, Rerank, AsRerankError),
-          TextRoute(tasks, "/v2/rerank", Task::kRerank, Rerank, AsRerankError)};
+  using schema::kInteger;
+  using schema::kText;
+  using schema::ListOf;
+  using schema::Object;
+  const std::string document = Object({{"text!", kText}});
+  const auto route = [&](absl::string_view path, const char* id) {
+    return TextRoute(tasks, path, Task::kRerank, Rerank, AsRerankError)
+        .With({.id = id,
+               .summary = "Rerank, as in Cohere's and Jina's APIs",
+               .answer = Object(
+                   {{"model!", kText},
+                    {"results!",
+                     ListOf(Object({{"index!", kInteger},
+                                    {"relevance_score!", schema::kNumber},
+                                    {"document", document}}))},
+                    {"usage!", Object({{"total_tokens!", kInteger}})}}),
+               .bodies = TextBody(
+                   {{"query!", kText},
+                    {"documents!", ListOf(schema::AnyOf({kText, document}))},
+                    {"top_n", kInteger},
+                    {"return_documents", schema::kFlag}}),
+               .error = Object({{"message!", kText}, {"detail!", kText}})});
+  };
+  return {route("/v1/rerank", "cohere_rerank"),
+          route("/v2/rerank", "cohere_rerank_v2")};
 }
 
 }  // namespace inferry

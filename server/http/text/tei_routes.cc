@@ -7,6 +7,7 @@
 
 #include "absl/strings/match.h"
 #include "server/base/text.h"
+#include "server/http/text/tei_docs.h"
 #include "server/http/text/tei_info.h"
 #include "server/http/text/text_call.h"
 #include "server/http/text/text_routes.h"
@@ -265,21 +266,30 @@ HttpRoutes TeiRoutes(const Tasks& tasks, const Control& control) {
   const HttpHandler health = Replying([&control](const HttpRequest&) {
     return HttpReply{control.IsReady() ? 200 : 503};
   });
-  return {TextRoute(tasks, "/embed", Task::kEmbed, Embed, AsTeiError),
-          TextRoute(tasks, "/similarity", Task::kEmbed, Similarity, AsTeiError),
-          TextRoute(tasks, "/rerank", Task::kRerank, Rerank, AsTeiError),
-          TextRoute(tasks, "/predict", Task::kClassify, predict, AsTeiError),
-          TextRoute(tasks, "/tokenize", Task::kTokenize, Tokenize, AsTeiError),
-          TextRoute(tasks, "", Task::kEmbed, ServeByKind, AsTeiError),
+  return {TextRoute(tasks, "/embed", Task::kEmbed, Embed, AsTeiError)
+              .With(TeiEmbedDoc()),
+          TextRoute(tasks, "/similarity", Task::kEmbed, Similarity, AsTeiError)
+              .With(TeiSimilarityDoc()),
+          TextRoute(tasks, "/rerank", Task::kRerank, Rerank, AsTeiError)
+              .With(TeiRerankDoc()),
+          TextRoute(tasks, "/predict", Task::kClassify, predict, AsTeiError)
+              .With(TeiPredictDoc()),
+          TextRoute(tasks, "/tokenize", Task::kTokenize, Tokenize, AsTeiError)
+              .With(TeiTokenizeDoc()),
+          TextRoute(tasks, "", Task::kEmbed, ServeByKind, AsTeiError)
+              .With(TeiRootDoc()),
           {.method = "GET",
            .pattern = "/info",
            .handler = WhenLoaded(
                tasks, Replying([&tasks, &control](const HttpRequest& request) {
                  return TeiInfo(tasks, control, request);
                })),
-           .reshape_error = AsTeiError},
-          {"GET", "/health", health, Access::kProbe},
-          {"GET", "/ping", health, Access::kProbe},
+           .reshape_error = AsTeiError,
+           .doc = TeiInfoDoc()},
+          HttpRoute{"GET", "/health", health, Access::kProbe}.With(
+              {"tei_health", "The readiness probe, as in TEI"}),
+          HttpRoute{"GET", "/ping", health, Access::kProbe}.With(
+              {"tei_ping", "The same as /health"}),
           Refusing("/embed_all", "embeddings of each token"),
           Refusing("/embed_sparse", "sparse embeddings"),
           Refusing("/decode", "decoding of tokens")};

@@ -4,8 +4,6 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
-#include "absl/strings/str_join.h"
-#include "server/base/text.h"
 #include "server/servables/text_batches.h"
 
 namespace inferry {
@@ -149,18 +147,7 @@ void TextCall::RefuseUnless(absl::string_view key, absl::string_view value) {
     Fail(Invalid("`", key, "` can only be ", value));
 }
 
-void TextCall::RefuseKeysBut(std::initializer_list<absl::string_view> keys) {
-  for (const JsonValue& member : body_.items) {
-    if (std::ranges::count(keys, member.key) == 0)
-      return Fail(Invalid("unexpected key ", Quoted(member.key),
-                          "; this path takes ", absl::StrJoin(keys, ", ")));
-  }
-  if (!http_.query.empty())
-    Fail(Invalid("with texts, options go in the body and not in the query"));
-}
-
 std::string TextCall::StatedModel() {
-  if (!http_.name.empty()) return http_.name;
   const std::optional<std::string> in_query = ModelInQuery(http_);
   const std::optional<std::string> in_body = String("model");
   if (in_query && in_body && *in_query != *in_body)
@@ -174,7 +161,6 @@ absl::StatusOr<ModelPtr> TextCall::FindModel(Task task) {
 
 Request TextCall::Finish(Task task, TextBatch batch) {
   Request request = {.model = StatedModel(),
-                     .version = http_.version,
                      .texts = std::move(batch),
                      .ticket = http_.ticket};
   if (request.model.empty()) {
@@ -191,6 +177,14 @@ std::optional<std::string> ModelInQuery(const HttpRequest& request) {
     if (key == "model") return std::move(value);
   }
   return std::nullopt;
+}
+
+RouteDoc::Schemas TextBody(schema::Members own) {
+  own.insert(own.end(), {{"model", schema::kText},
+                         {"prompt_name", schema::kText},
+                         {"truncate", schema::kFlag},
+                         {"truncation_direction", schema::kText}});
+  return JsonBody(schema::Object(own));
 }
 
 HttpRoute TextRoute(const Tasks& tasks, absl::string_view pattern, Task task,

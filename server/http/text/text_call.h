@@ -13,6 +13,7 @@
 #include "engine/base/status.h"
 #include "server/base/json_writer.h"
 #include "server/http/json_reader.h"
+#include "server/http/schema.h"
 #include "server/protocol/answers.h"
 #include "server/tasks/tasks.h"
 #include "server/web/route.h"
@@ -48,9 +49,8 @@ class TextCall {
   void RefuseKeys(std::initializer_list<absl::string_view> keys);
   // Allows `key` only with `value`, a string or a literal.
   void RefuseUnless(absl::string_view key, absl::string_view value);
-  void RefuseKeysBut(std::initializer_list<absl::string_view> keys);
 
-  // The one in the path, the query or the body. May be empty.
+  // The one in the query or the body. May be empty.
   std::string StatedModel();
   // That one, or else the only one for `task`.
   absl::StatusOr<ModelPtr> FindModel(Task task);
@@ -69,10 +69,12 @@ std::optional<std::string> ModelInQuery(const HttpRequest& request);
 
 using TextHandler = void (*)(TextCall&, const HttpRespond&);
 
+// `own` members, with those that StatedModel and BatchOf read.
+RouteDoc::Schemas TextBody(schema::Members own);
+
 // A POST that runs `task`.
 HttpRoute TextRoute(const Tasks& tasks, absl::string_view pattern, Task task,
-                    TextHandler handler,
-                    void (*reshape_error)(HttpReply&) = nullptr);
+                    TextHandler handler, void (*reshape_error)(HttpReply&));
 
 template <typename Result>
 int64_t CountTokens(const std::vector<Result>& results) {

@@ -10,13 +10,6 @@
 
 namespace inferry {
 
-// native_routes.cc: /v1/models/NAME:embed and :rerank, and :classify of texts.
-HttpRoutes NativeTextRoutes(const Tasks& tasks);
-void ServeEmbedTexts(const Tasks& tasks, HttpRequest request,
-                     const HttpRespond& respond);
-void ServeClassifyTexts(const Tasks& tasks, HttpRequest request,
-                        const HttpRespond& respond);
-
 // openai_routes.cc: /v1/embeddings and /v1/models.
 HttpRoutes OpenAiRoutes(const Tasks& tasks);
 

@@ -11,42 +11,57 @@
 namespace inferry {
 namespace {
 
-// With the checks that a network would make for itself.
-absl::StatusOr<std::vector<WireValue>> ValuesOf(const Signature& signature,
-                                                Inputs inputs) {
-  std::vector<WireValue> values;
-  for (int i = 0; i < std::ssize(inputs.tensors); ++i) {
-    const DataDesc& desc = signature.model_inputs[i];
-    const std::optional<Tensor>& tensor = inputs.tensors[i];
-    if (!tensor) {
-      std::vector<std::string>& strings = i == signature.picture_input
-                                              ? inputs.pictures
-                                              : inputs.more_strings[desc.name];
-      if (strings.empty()) {
-        return Invalid("input ", Quoted(desc.name),
-                       " is missing; only the Open Inference Protocol can send "
-                       "a second input of BYTES");
-      }
-      values.emplace_back(
-          Strings{{std::ssize(strings)}, std::exchange(strings, {})});
-    } else if (signature.filled_by_picture[i]) {
+// With the checks that a network would make for itself. Nothing for an optional
+// input that is left out.
+absl::StatusOr<std::optional<WireValue>> TakeValue(const Signature& signature,
+                                                   int input, Inputs& inputs) {
+  const DataDesc& desc = signature.model_inputs[input];
+  if (const std::optional<Tensor>& tensor = inputs.tensors[input]) {
+    if (signature.filled_by_picture[input])
       return Invalid("input ", Quoted(desc.name), " takes `images`");
-    } else if (tensor->dtype() != desc.dtype ||
-               !Fits(tensor->shape(), desc.shape)) {
-      return Invalid("input ", Quoted(desc.name), " must be ", TypeString(desc),
-                     ", got ", TypeString(*tensor));
-    } else {
-      values.emplace_back(*tensor);
-    }
-    if (signature.max_batch_size == 0) continue;
-    const int64_t rows = ShapeOf(values.back()).front();
-    RETURN_IF_ERROR(signature.CheckBatchSize(rows));
-    if (const int64_t first = ShapeOf(values.front()).front(); rows != first) {
-      return Invalid("input ", Quoted(desc.name), " has a batch of ", rows,
-                     ", but the first input has ", first);
-    }
+    if (tensor->dtype() == desc.dtype && Fits(tensor->shape(), desc.shape))
+      return WireValue(*tensor);
+    return Invalid("input ", Quoted(desc.name), " must be ", TypeString(desc),
+                   ", got ", TypeString(*tensor));
   }
-  return values;
+  std::vector<std::string>& strings = input == signature.picture_input
+                                          ? inputs.pictures
+                                          : inputs.more_strings[desc.name];
+  if (!strings.empty())
+    return WireValue(
+        Strings{{std::ssize(strings)}, std::exchange(strings, {})});
+  if (signature.optional_inputs.contains(desc.name)) return std::nullopt;
+  return Invalid("input ", Quoted(desc.name),
+                 " is missing; only the Open Inference Protocol can send "
+                 "a second input of BYTES");
+}
+
+struct GivenValues {
+  std::vector<std::optional<WireValue>> values;
+  std::optional<int64_t> rows;
+  size_t bytes = 0;
+};
+
+absl::StatusOr<GivenValues> ValuesOf(const Signature& signature,
+                                     Inputs inputs) {
+  GivenValues given;
+  for (int i = 0; i < std::ssize(inputs.tensors); ++i) {
+    ASSIGN_OR_RETURN(given.values.emplace_back(),
+                     TakeValue(signature, i, inputs));
+    const std::optional<WireValue>& value = given.values.back();
+    if (!value) continue;
+    given.bytes += BytesOf(*value);
+    if (signature.max_batch_size == 0) continue;
+    const int64_t rows = ShapeOf(*value).front();
+    RETURN_IF_ERROR(signature.CheckBatchSize(rows));
+    if (const int64_t first = given.rows.value_or(rows); rows != first) {
+      return Invalid("input ", Quoted(signature.model_inputs[i].name),
+                     " has a batch of ", rows, ", but the first input has ",
+                     first);
+    }
+    given.rows = rows;
+  }
+  return given;
 }
 
 }  // namespace
@@ -103,8 +118,7 @@ absl::StatusOr<std::vector<ModelPtr>> Ensemble::FindMembers() const {
 absl::Status Ensemble::Start(Query query, Inputs inputs,
                              const TicketPtr& ticket, Done done) const {
   RETURN_IF_ERROR(CheckCallers(*this, *ticket));
-  ASSIGN_OR_RETURN(std::vector<WireValue> values,
-                   ValuesOf(signature(), std::move(inputs)));
+  ASSIGN_OR_RETURN(GivenValues given, ValuesOf(signature(), std::move(inputs)));
   const std::vector<std::string>& asked = std::get<PredictQuery>(query).outputs;
   std::vector<int> outputs;
   std::vector<int> wanted;
@@ -124,23 +138,23 @@ absl::Status Ensemble::Start(Query query, Inputs inputs,
     RETURN_IF_ERROR(Annotate(member->Screen(ticket->caller).status(),
                              "model " + Quoted(member->name())));
   }
-  size_t bytes = 0;
-  for (const WireValue& value : values) bytes += BytesOf(value);
-  RETURN_IF_ERROR(ticket->HoldInputs(bytes));
+  RETURN_IF_ERROR(ticket->HoldInputs(given.bytes));
 
-  const int64_t rows =
-      signature().max_batch_size > 0 ? ShapeOf(values.front()).front() : 1;
+  const int64_t rows = given.rows.value_or(1);
   RunEnsemble({.plan = plan_,
                .signature = signature(),
                .gates = gates_,
                .members = std::move(members),
-               .inputs = std::move(values),
+               .inputs = std::move(given.values),
                .rows = rows,
                .outputs = std::move(outputs),
                .ticket = ticket,
-               .done = [this, rows, done = std::move(done)](
+               .done = [this, rows, ticket, done = std::move(done)](
                            absl::StatusOr<Results> results) {
-                 if (results.ok()) statistics().AddBatch(rows);
+                 if (results.ok()) {
+                   statistics().AddBatch(rows);
+                   statistics().AddBatchTimes(rows, ticket->times);
+                 }
                  done(std::move(results));
                }});
   return absl::OkStatus();

@@ -219,7 +219,8 @@ absl::Status CheckMember(const EnsemblePlan::Step& step,
     const WirePort* const port = member.FindInput(name);
     const bool is_filled = gets_pictures && member.filled_by_picture[i] &&
                            (port == nullptr || !port->is_bytes);
-    if (!mapped.contains(name) && !is_filled)
+    if (!mapped.contains(name) && !is_filled &&
+        !member.optional_inputs.contains(name))
       return Invalid("its input ", Quoted(name), " is not in the input_map");
   }
   for (const auto& [name, tensor] : step.outputs) {

@@ -37,13 +37,16 @@ class EnsembleRun : public std::enable_shared_from_this<EnsembleRun> {
   explicit EnsembleRun(EnsembleRequest request)
       : request_(std::move(request)),
         plan_(request_.plan),
-        values_(std::move(request_.inputs)),
+        values_(plan_.tensors.size()),
         uses_left_(plan_.tensors.size()),
         steps_(plan_.steps.size()) {}
 
   void Begin() {
-    const size_t input_count = values_.size();
-    values_.resize(plan_.tensors.size());
+    const size_t input_count = request_.inputs.size();
+    for (size_t i = 0; i < input_count; ++i) {
+      if (std::optional<WireValue>& input = request_.inputs[i])
+        values_[i] = std::exchange(*input, {});
+    }
     for (size_t i = 0; i < plan_.steps.size(); ++i) {
       if (request_.members[i] == nullptr) continue;
       steps_[i].inputs_missing = plan_.steps[i].inputs.size();
@@ -130,7 +133,7 @@ class EnsembleRun : public std::enable_shared_from_this<EnsembleRun> {
     member.Ask(std::move(query), std::move(inputs), child,
                [self = shared_from_this(), step, child,
                 may_lack_row_axis](const absl::StatusOr<Results>& results) {
-                 self->AddTimes(child->times);
+                 self->AddTimes(*child);
                  child->memory.Set(0);  // Its outputs pass to the parent.
                  if (!results.ok()) return self->End(step, results.status());
                  self->End(step, CatchExceptions([&] {
@@ -176,6 +179,7 @@ class EnsembleRun : public std::enable_shared_from_this<EnsembleRun> {
     std::vector<WireTensor> given;
     std::unique_lock lock(mutex_);
     for (const auto& [name, tensor] : plan_.steps[step].inputs) {
+      if (plan_.tensors[tensor].maker < 0 && !request_.inputs[tensor]) continue;
       ASSIGN_OR_RETURN(WireValue value, Use(tensor));
       auto* const numbers = std::get_if<Tensor>(&value);
       if (numbers != nullptr && !member.input_ranks_vary) {
@@ -204,9 +208,9 @@ class EnsembleRun : public std::enable_shared_from_this<EnsembleRun> {
     return made;
   }
 
-  void AddTimes(const JobTimes& step) {
+  void AddTimes(Ticket& step) {
     const std::lock_guard lock(mutex_);
-    inferry::AddTimes(step, request_.ticket->times);
+    inferry::AddTimes(step, *request_.ticket);
   }
 
   // After an exception it may be called twice.

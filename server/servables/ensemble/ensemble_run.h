@@ -4,6 +4,7 @@
 #define SERVER_SERVABLES_ENSEMBLE_ENSEMBLE_RUN_H_
 
 #include <deque>
+#include <optional>
 #include <vector>
 
 #include "server/servables/ensemble/ensemble_plan.h"
@@ -18,7 +19,7 @@ struct EnsembleRequest {
   const Signature& signature;
   std::deque<StepGate>& gates;    // For each step, or none.
   std::vector<ModelPtr> members;  // For each step. Null if it is not needed.
-  std::vector<WireValue> inputs;
+  std::vector<std::optional<WireValue>> inputs;  // Unset if left out.
   int64_t rows;              // 1 if the ensemble has no batch axis.
   std::vector<int> outputs;  // Those of the ensemble's that are wanted.
   TicketPtr ticket;

@@ -30,6 +30,9 @@ class NetworkServable::Target final : public BatchTarget {
   void OnWaitEnded(Clock::duration waited) override {
     owner_.metrics().ObserveQueueTime(waited);
   }
+  void OnBatchEnded(int64_t rows, const JobTimes& times) override {
+    owner_.statistics().AddBatchTimes(rows, times);
+  }
 
  private:
   const NetworkServable& owner_;
@@ -101,6 +104,7 @@ absl::Status NetworkServable::StartTexts(Query query, Inputs inputs,
   RETURN_IF_ERROR(ticket->HoldInputs(
       BytesToHoldTexts(*model_->text().spec(), pending->batch)));
   const auto tokenize = [call = CallFor(*ticket), pending] {
+    const StageTimer timer(call.ticket.timeline, RequestStage::kDecode);
     if (const auto* spelling = std::get_if<TokenizeQuery>(&pending->query)) {
       ASSIGN_OR_RETURN(pending->spelled,
                        SpellTokens(call, pending->batch, *spelling));
@@ -151,6 +155,7 @@ absl::Status NetworkServable::StartRows(const Query& query, Inputs inputs,
                       done(CatchExceptions([&] { return head->Collect(); }));
                     },
                 .times = &ticket->times,
+                .timeline = &ticket->timeline,
                 .min_score = filter ? filter->min_score : 0});
   return absl::OkStatus();
 }

@@ -29,9 +29,14 @@ class PipelineRun : public std::enable_shared_from_this<PipelineRun> {
   void End(size_t picture, absl::StatusOr<Detections> found);
 
   TicketPtr NewChild(bool is_later);
-  void AddTimesOf(const Ticket& child) {
+  void AddTimesOf(Ticket& child) {
     const std::lock_guard lock(mutex_);
-    AddTimes(child.times, request_.ticket->times);
+    AddTimes(child, *request_.ticket);
+  }
+  void AddDecodingSince(Clock::time_point start) {
+    const std::lock_guard lock(mutex_);
+    request_.ticket->timeline.spans.push_back(
+        {RequestStage::kDecode, start, Clock::now()});
   }
 
  private:
@@ -60,7 +65,9 @@ class PictureRun : public std::enable_shared_from_this<PictureRun> {
       const PipelinePicture& given = request_.pictures[index_];
       RETURN_IF_ERROR(memory_.Grow(given.bytes));
       const auto decode = [this, &given] {
+        const Clock::time_point start = Clock::now();
         ASSIGN_OR_RETURN(picture_, given.make());
+        run_->AddDecodingSince(start);
         return absl::OkStatus();
       };
       request_.decoding.Submit(

@@ -6,12 +6,13 @@ import subprocess
 import sys
 from functools import partial
 
-from tests.bench.serving import analyzer, baseline, loading, pictures, sharing, tensors
+from tests.bench.serving import analyzer, baseline, loading, pictures, sharing, tensors, tracing
 from tests.bench.serving.harness import ENGINE, WIRE, run_parts
 from tests.e2e.server_process import BIN
 
 PARTS = {
     "pictures": pictures.measure,
+    "tracing": tracing.measure,
     "round-trip": tensors.round_trip,
     "resnet-50": partial(tensors.saturation, "resnet-50", with_engine=True),
     "mobilenet-v2": partial(tensors.saturation, "mobilenet-v2"),

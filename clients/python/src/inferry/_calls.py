@@ -35,6 +35,8 @@ from inferry.v1.predictor_pb2 import ClassifyRequest, EmbedRequest, PredictReque
 
 T = TypeVar("T")
 T_co = TypeVar("T_co", covariant=True)
+# None is the highest version that is ready.
+Version = str | int | None
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,10 @@ class Each(Generic[T]):
     concurrency: int
 
 
+def _version(version: Version) -> str:
+    return "" if version is None else str(version)
+
+
 def _each(
     images: Iterable[Image] | AsyncIterable[Image],
     call_for: Callable[[Image], Call[T]],
@@ -75,34 +81,59 @@ def _only_result(call: Call[Sequence[T]]) -> Call[T]:
 
 
 def detect(
-    model: str, image: Image, *, top_k: int | None = None, min_score: float | None = None
+    model: str,
+    image: Image,
+    *,
+    top_k: int | None = None,
+    min_score: float | None = None,
+    model_version: Version = None,
 ) -> Call[Detections]:
     """Finds the objects in a picture, best first.
 
     By default it gives all that reach the model's own threshold.
     """
-    return _only_result(detect_batch(model, [image], top_k=top_k, min_score=min_score))
+    return _only_result(
+        detect_batch(model, [image], top_k=top_k, min_score=min_score, model_version=model_version)
+    )
 
 
 def detect_batch(
-    model: str, images: Iterable[Image], *, top_k: int | None = None, min_score: float | None = None
+    model: str,
+    images: Iterable[Image],
+    *,
+    top_k: int | None = None,
+    min_score: float | None = None,
+    model_version: Version = None,
 ) -> Call[list[Detections]]:
     """Like `detect`, for several pictures in one request, which fails or succeeds whole."""
     request = DetectRequest(
-        model=model, images=_images.encode_all(images), top_k=top_k, min_score=min_score
+        model=model,
+        model_version=_version(model_version),
+        images=_images.encode_all(images),
+        top_k=top_k,
+        min_score=min_score,
     )
     return Call("Detect", request, _results.read_detections)
 
 
 def detect_tensor(
-    model: str, pixels: Array, *, top_k: int | None = None, min_score: float | None = None
+    model: str,
+    pixels: Array,
+    *,
+    top_k: int | None = None,
+    min_score: float | None = None,
+    model_version: Version = None,
 ) -> Call[list[Detections]]:
     """Like `detect_batch`, for the model's image input, already resized and normalised.
 
     Each row is a picture, and boxes are in pixels of the tensor.
     """
     request = DetectRequest(
-        model=model, inputs=_tensors.to_protos(pixels), top_k=top_k, min_score=min_score
+        model=model,
+        model_version=_version(model_version),
+        inputs=_tensors.to_protos(pixels),
+        top_k=top_k,
+        min_score=min_score,
     )
     return Call("Detect", request, _results.read_detections)
 
@@ -113,11 +144,16 @@ def detect_stream(
     *,
     top_k: int | None = None,
     min_score: float | None = None,
+    model_version: Version = None,
 ) -> Stream[Detections]:
     """Yields what `detect` gives for each picture, in order, or the InferryError of a bad one."""
     _images.require_several(images)
     return Stream(
-        "StreamDetect", images, lambda image: detect(model, image, top_k=top_k, min_score=min_score)
+        "StreamDetect",
+        images,
+        lambda image: detect(
+            model, image, top_k=top_k, min_score=min_score, model_version=model_version
+        ),
     )
 
 
@@ -129,6 +165,7 @@ def detect_each(
     min_score: float | None = None,
     concurrency: int = 8,
     bgr: bool = False,
+    model_version: Version = None,
 ) -> Each[Detections]:
     """Yields each picture with what `detect` gives for it, or with the InferryError of a bad one.
 
@@ -137,29 +174,47 @@ def detect_each(
     OpenCV's order.
     """
     return _each(
-        images, lambda x: detect(model, x, top_k=top_k, min_score=min_score), concurrency, bgr
+        images,
+        lambda x: detect(model, x, top_k=top_k, min_score=min_score, model_version=model_version),
+        concurrency,
+        bgr,
     )
 
 
-def classify(model: str, image: Image, *, top_k: int | None = None) -> Call[Classifications]:
+def classify(
+    model: str, image: Image, *, top_k: int | None = None, model_version: Version = None
+) -> Call[Classifications]:
     """Gives a picture's likeliest classes, best first: five by default."""
-    return _only_result(classify_batch(model, [image], top_k=top_k))
+    return _only_result(classify_batch(model, [image], top_k=top_k, model_version=model_version))
 
 
 def classify_batch(
-    model: str, images: Iterable[Image], *, top_k: int | None = None
+    model: str, images: Iterable[Image], *, top_k: int | None = None, model_version: Version = None
 ) -> Call[list[Classifications]]:
     """Like `classify`, for several pictures in one request, which fails or succeeds whole."""
-    request = ClassifyRequest(model=model, images=_images.encode_all(images), top_k=top_k)
+    request = ClassifyRequest(
+        model=model,
+        model_version=_version(model_version),
+        images=_images.encode_all(images),
+        top_k=top_k,
+    )
     return Call("Classify", request, _results.read_classifications)
 
 
 def classify_stream(
-    model: str, images: Iterable[Image] | AsyncIterable[Image], *, top_k: int | None = None
+    model: str,
+    images: Iterable[Image] | AsyncIterable[Image],
+    *,
+    top_k: int | None = None,
+    model_version: Version = None,
 ) -> Stream[Classifications]:
     """Yields what `classify` gives for each picture, in order, or the InferryError of a bad one."""
     _images.require_several(images)
-    return Stream("StreamClassify", images, lambda image: classify(model, image, top_k=top_k))
+    return Stream(
+        "StreamClassify",
+        images,
+        lambda image: classify(model, image, top_k=top_k, model_version=model_version),
+    )
 
 
 def classify_each(
@@ -169,9 +224,15 @@ def classify_each(
     top_k: int | None = None,
     concurrency: int = 8,
     bgr: bool = False,
+    model_version: Version = None,
 ) -> Each[Classifications]:
     """Like `detect_each`, with what `classify` gives."""
-    return _each(images, lambda x: classify(model, x, top_k=top_k), concurrency, bgr)
+    return _each(
+        images,
+        lambda x: classify(model, x, top_k=top_k, model_version=model_version),
+        concurrency,
+        bgr,
+    )
 
 
 def classify_text(
@@ -181,6 +242,7 @@ def classify_text(
     *,
     top_k: int | None = None,
     refuse_long_texts: bool = False,
+    model_version: Version = None,
 ) -> Call[ClassifiedText]:
     """Gives a text's likeliest classes, five by default, or its entities.
 
@@ -190,7 +252,13 @@ def classify_text(
     text = _texts.checked(text, "text")
     item = text if pair is None else (text, _texts.checked(pair, "pair"))
     return _only_result(
-        classify_text_batch(model, [item], top_k=top_k, refuse_long_texts=refuse_long_texts)
+        classify_text_batch(
+            model,
+            [item],
+            top_k=top_k,
+            refuse_long_texts=refuse_long_texts,
+            model_version=model_version,
+        )
     )
 
 
@@ -200,11 +268,13 @@ def classify_text_batch(
     *,
     top_k: int | None = None,
     refuse_long_texts: bool = False,
+    model_version: Version = None,
 ) -> Call[list[ClassifiedText]]:
     """Like `classify_text`, for several texts or (text, pair) tuples in one request."""
     firsts, seconds = _texts.firsts_and_seconds(texts)
     request = ClassifyRequest(
         model=model,
+        model_version=_version(model_version),
         texts=firsts,
         text_pairs=seconds,
         top_k=top_k,
@@ -219,12 +289,20 @@ def classify_text_stream(
     *,
     top_k: int | None = None,
     refuse_long_texts: bool = False,
+    model_version: Version = None,
 ) -> Stream[ClassifiedText]:
     """Yields what `classify_text` gives for each text or pair, or the InferryError of a bad one."""
 
     def call_for(item: Any) -> Call[ClassifiedText]:
         text, pair = item if _texts.is_pair(item) else (item, None)
-        return classify_text(model, text, pair, top_k=top_k, refuse_long_texts=refuse_long_texts)
+        return classify_text(
+            model,
+            text,
+            pair,
+            top_k=top_k,
+            refuse_long_texts=refuse_long_texts,
+            model_version=model_version,
+        )
 
     _texts.require_several(texts, "texts")
     return Stream("StreamClassify", texts, call_for)
@@ -238,6 +316,7 @@ def embed(
     normalize: bool | None = None,
     dimensions: int | None = None,
     refuse_long_texts: bool = False,
+    model_version: Version = None,
 ) -> Call[Embedding]:
     """Gives a text's vector.
 
@@ -253,6 +332,7 @@ def embed(
             normalize=normalize,
             dimensions=dimensions,
             refuse_long_texts=refuse_long_texts,
+            model_version=model_version,
         )
     )
 
@@ -265,10 +345,12 @@ def embed_batch(
     normalize: bool | None = None,
     dimensions: int | None = None,
     refuse_long_texts: bool = False,
+    model_version: Version = None,
 ) -> Call[Embeddings]:
     """Like `embed`, for several texts in one request, which fails or succeeds whole."""
     request = EmbedRequest(
         model=model,
+        model_version=_version(model_version),
         texts=_texts.all_checked(texts, "texts"),
         prompt_name=prompt_name,
         dimensions=dimensions,
@@ -287,6 +369,7 @@ def embed_stream(
     normalize: bool | None = None,
     dimensions: int | None = None,
     refuse_long_texts: bool = False,
+    model_version: Version = None,
 ) -> Stream[Embedding]:
     """Yields what `embed` gives for each text, in order, or the InferryError of a bad one."""
 
@@ -298,6 +381,7 @@ def embed_stream(
             normalize=normalize,
             dimensions=dimensions,
             refuse_long_texts=refuse_long_texts,
+            model_version=model_version,
         )
 
     _texts.require_several(texts, "texts")
@@ -305,11 +389,18 @@ def embed_stream(
 
 
 def embed_image(
-    model: str, image: Image, *, normalize: bool | None = None, dimensions: int | None = None
+    model: str,
+    image: Image,
+    *,
+    normalize: bool | None = None,
+    dimensions: int | None = None,
+    model_version: Version = None,
 ) -> Call[Embedding]:
     """Gives a picture's vector. `normalize` and `dimensions` are as in `embed`."""
     return _only_result(
-        embed_image_batch(model, [image], normalize=normalize, dimensions=dimensions)
+        embed_image_batch(
+            model, [image], normalize=normalize, dimensions=dimensions, model_version=model_version
+        )
     )
 
 
@@ -319,9 +410,15 @@ def embed_image_batch(
     *,
     normalize: bool | None = None,
     dimensions: int | None = None,
+    model_version: Version = None,
 ) -> Call[Embeddings]:
     """Like `embed_image`, for several pictures in one request, which fails or succeeds whole."""
-    request = EmbedRequest(model=model, images=_images.encode_all(images), dimensions=dimensions)
+    request = EmbedRequest(
+        model=model,
+        model_version=_version(model_version),
+        images=_images.encode_all(images),
+        dimensions=dimensions,
+    )
     if normalize is not None:
         request.normalize = normalize
     return Call("Embed", request, _results.read_embeddings)
@@ -334,6 +431,7 @@ def rerank(
     *,
     top_k: int | None = None,
     refuse_long_texts: bool = False,
+    model_version: Version = None,
 ) -> Call[Ranking]:
     """Orders documents by how well they answer a query, best first: all of them by default.
 
@@ -343,6 +441,7 @@ def rerank(
     listed = _texts.all_checked(documents, "documents")
     request = RerankRequest(
         model=model,
+        model_version=_version(model_version),
         query=_texts.checked(query, "query"),
         documents=listed,
         top_k=top_k,
@@ -357,39 +456,61 @@ def rerank_stream(
     *,
     top_k: int | None = None,
     refuse_long_texts: bool = False,
+    model_version: Version = None,
 ) -> Stream[Ranking]:
     """Yields what `rerank` gives for each (query, documents), or the InferryError of a bad one."""
 
     def call_for(search: tuple[str, Iterable[str]]) -> Call[Ranking]:
         if not _texts.is_pair(search):
             raise TypeError("a search is a tuple of a query and its documents")
-        return rerank(model, *search, top_k=top_k, refuse_long_texts=refuse_long_texts)
+        return rerank(
+            model,
+            *search,
+            top_k=top_k,
+            refuse_long_texts=refuse_long_texts,
+            model_version=model_version,
+        )
 
     _texts.require_several(searches, "searches")
     return Stream("StreamRerank", searches, call_for)
 
 
-def predict(model: str, inputs: Inputs) -> Call[Outputs]:
+def predict(model: str, inputs: Inputs, *, model_version: Version = None) -> Call[Outputs]:
     """Runs a model on arrays by input name, or on one array if it has one input."""
-    request = PredictRequest(model=model, inputs=_tensors.to_protos(inputs))
+    request = PredictRequest(
+        model=model, model_version=_version(model_version), inputs=_tensors.to_protos(inputs)
+    )
     return Call("Predict", request, _results.read_outputs)
 
 
 def predict_images(
-    model: str, images: Iterable[Image], inputs: Inputs | None = None
+    model: str,
+    images: Iterable[Image],
+    inputs: Inputs | None = None,
+    *,
+    model_version: Version = None,
 ) -> Call[Outputs]:
     """Runs a model on pictures, which the server prepares. Each is a row of every output.
 
     `inputs` are those of the model's inputs that a picture does not fill.
     """
     tensors = [] if inputs is None else _tensors.to_protos(inputs)
-    request = PredictRequest(model=model, images=_images.encode_all(images), inputs=tensors)
+    request = PredictRequest(
+        model=model,
+        model_version=_version(model_version),
+        images=_images.encode_all(images),
+        inputs=tensors,
+    )
     return Call("Predict", request, _results.read_outputs)
 
 
-def predict_stream(model: str, inputs: Iterable[Inputs] | AsyncIterable[Inputs]) -> Stream[Outputs]:
+def predict_stream(
+    model: str, inputs: Iterable[Inputs] | AsyncIterable[Inputs], *, model_version: Version = None
+) -> Stream[Outputs]:
     """Yields what `predict` gives for each item, in order, or the InferryError of a bad one."""
-    return Stream("StreamPredict", inputs, lambda item: predict(model, item))
+    return Stream(
+        "StreamPredict", inputs, lambda item: predict(model, item, model_version=model_version)
+    )
 
 
 def models() -> Call[list[ModelInfo]]:
@@ -401,9 +522,13 @@ def models() -> Call[list[ModelInfo]]:
     )
 
 
-def describe(model: str) -> Call[ModelInfo]:
+def describe(model: str, *, model_version: Version = None) -> Call[ModelInfo]:
     """Gives a model's inputs, outputs, tasks and labels."""
-    return Call("Describe", DescribeModelRequest(model=model), _results.read_model)
+    return Call(
+        "Describe",
+        DescribeModelRequest(model=model, model_version=_version(model_version)),
+        _results.read_model,
+    )
 
 
 def load(model: str) -> Call[ModelInfo]:

@@ -14,7 +14,7 @@ _sym_db = _symbol_database.Default()
 from inferry.v1 import common_pb2 as inferry_dot_v1_dot_common__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17inferry/v1/models.proto\x12\ninferry.v1\x1a\x17inferry/v1/common.proto\"\x13\n\x11ListModelsRequest\";\n\x12ListModelsResponse\x12%\n\x06models\x18\x01 \x03(\x0b\x32\x15.inferry.v1.ModelInfo\"%\n\x14\x44\x65scribeModelRequest\x12\r\n\x05model\x18\x01 \x01(\t\"!\n\x10LoadModelRequest\x12\r\n\x05model\x18\x01 \x01(\t\"#\n\x12UnloadModelRequest\x12\r\n\x05model\x18\x01 \x01(\t\"\x15\n\x13UnloadModelResponse\"\xf4\x01\n\tModelInfo\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\t\x12\r\n\x05ready\x18\x03 \x01(\x08\x12\r\n\x05\x65rror\x18\x04 \x01(\t\x12&\n\x06inputs\x18\x05 \x03(\x0b\x32\x16.inferry.v1.TensorInfo\x12\'\n\x07outputs\x18\x06 \x03(\x0b\x32\x16.inferry.v1.TensorInfo\x12\r\n\x05tasks\x18\x07 \x03(\t\x12\x11\n\tbatchable\x18\x08 \x01(\x08\x12\x0e\n\x06labels\x18\t \x03(\t\x12\'\n\x04text\x18\n \x01(\x0b\x32\x19.inferry.v1.TextModelInfo\"M\n\rTextModelInfo\x12\x12\n\nmax_tokens\x18\x01 \x01(\x05\x12\x12\n\ndimensions\x18\x02 \x01(\x05\x12\x14\n\x0cprompt_names\x18\x03 \x03(\t\"\xa2\x01\n\nTensorInfo\x12\x0c\n\x04name\x18\x01 \x01(\t\x12#\n\x05\x64type\x18\x02 \x01(\x0e\x32\x14.inferry.v1.DataType\x12\r\n\x05shape\x18\x03 \x03(\x03\x12\x12\n\nsize_names\x18\x04 \x03(\t\x12\x0e\n\x06layout\x18\x05 \x01(\t\x12.\n\x0cquantization\x18\x06 \x01(\x0b\x32\x18.inferry.v1.Quantization\"1\n\x0cQuantization\x12\r\n\x05scale\x18\x01 \x01(\x02\x12\x12\n\nzero_point\x18\x02 \x01(\x05\x32\x9c\x02\n\x06Models\x12\x45\n\x04List\x12\x1d.inferry.v1.ListModelsRequest\x1a\x1e.inferry.v1.ListModelsResponse\x12\x43\n\x08\x44\x65scribe\x12 .inferry.v1.DescribeModelRequest\x1a\x15.inferry.v1.ModelInfo\x12;\n\x04Load\x12\x1c.inferry.v1.LoadModelRequest\x1a\x15.inferry.v1.ModelInfo\x12I\n\x06Unload\x12\x1e.inferry.v1.UnloadModelRequest\x1a\x1f.inferry.v1.UnloadModelResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17inferry/v1/models.proto\x12\ninferry.v1\x1a\x17inferry/v1/common.proto\"\x13\n\x11ListModelsRequest\";\n\x12ListModelsResponse\x12%\n\x06models\x18\x01 \x03(\x0b\x32\x15.inferry.v1.ModelInfo\"<\n\x14\x44\x65scribeModelRequest\x12\r\n\x05model\x18\x01 \x01(\t\x12\x15\n\rmodel_version\x18\x02 \x01(\t\"!\n\x10LoadModelRequest\x12\r\n\x05model\x18\x01 \x01(\t\"#\n\x12UnloadModelRequest\x12\r\n\x05model\x18\x01 \x01(\t\"\x15\n\x13UnloadModelResponse\"\xf4\x01\n\tModelInfo\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\t\x12\r\n\x05ready\x18\x03 \x01(\x08\x12\r\n\x05\x65rror\x18\x04 \x01(\t\x12&\n\x06inputs\x18\x05 \x03(\x0b\x32\x16.inferry.v1.TensorInfo\x12\'\n\x07outputs\x18\x06 \x03(\x0b\x32\x16.inferry.v1.TensorInfo\x12\r\n\x05tasks\x18\x07 \x03(\t\x12\x11\n\tbatchable\x18\x08 \x01(\x08\x12\x0e\n\x06labels\x18\t \x03(\t\x12\'\n\x04text\x18\n \x01(\x0b\x32\x19.inferry.v1.TextModelInfo\"M\n\rTextModelInfo\x12\x12\n\nmax_tokens\x18\x01 \x01(\x05\x12\x12\n\ndimensions\x18\x02 \x01(\x05\x12\x14\n\x0cprompt_names\x18\x03 \x03(\t\"\xa2\x01\n\nTensorInfo\x12\x0c\n\x04name\x18\x01 \x01(\t\x12#\n\x05\x64type\x18\x02 \x01(\x0e\x32\x14.inferry.v1.DataType\x12\r\n\x05shape\x18\x03 \x03(\x03\x12\x12\n\nsize_names\x18\x04 \x03(\t\x12\x0e\n\x06layout\x18\x05 \x01(\t\x12.\n\x0cquantization\x18\x06 \x01(\x0b\x32\x18.inferry.v1.Quantization\"1\n\x0cQuantization\x12\r\n\x05scale\x18\x01 \x01(\x02\x12\x12\n\nzero_point\x18\x02 \x01(\x05\x32\x9c\x02\n\x06Models\x12\x45\n\x04List\x12\x1d.inferry.v1.ListModelsRequest\x1a\x1e.inferry.v1.ListModelsResponse\x12\x43\n\x08\x44\x65scribe\x12 .inferry.v1.DescribeModelRequest\x1a\x15.inferry.v1.ModelInfo\x12;\n\x04Load\x12\x1c.inferry.v1.LoadModelRequest\x1a\x15.inferry.v1.ModelInfo\x12I\n\x06Unload\x12\x1e.inferry.v1.UnloadModelRequest\x1a\x1f.inferry.v1.UnloadModelResponseb\x06proto3')
 
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, globals())
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'inferry.v1.models_pb2', globals())
@@ -26,21 +26,21 @@ if _descriptor._USE_C_DESCRIPTORS == False:
   _LISTMODELSRESPONSE._serialized_start=85
   _LISTMODELSRESPONSE._serialized_end=144
   _DESCRIBEMODELREQUEST._serialized_start=146
-  _DESCRIBEMODELREQUEST._serialized_end=183
-  _LOADMODELREQUEST._serialized_start=185
-  _LOADMODELREQUEST._serialized_end=218
-  _UNLOADMODELREQUEST._serialized_start=220
-  _UNLOADMODELREQUEST._serialized_end=255
-  _UNLOADMODELRESPONSE._serialized_start=257
-  _UNLOADMODELRESPONSE._serialized_end=278
-  _MODELINFO._serialized_start=281
-  _MODELINFO._serialized_end=525
-  _TEXTMODELINFO._serialized_start=527
-  _TEXTMODELINFO._serialized_end=604
-  _TENSORINFO._serialized_start=607
-  _TENSORINFO._serialized_end=769
-  _QUANTIZATION._serialized_start=771
-  _QUANTIZATION._serialized_end=820
-  _MODELS._serialized_start=823
-  _MODELS._serialized_end=1107
+  _DESCRIBEMODELREQUEST._serialized_end=206
+  _LOADMODELREQUEST._serialized_start=208
+  _LOADMODELREQUEST._serialized_end=241
+  _UNLOADMODELREQUEST._serialized_start=243
+  _UNLOADMODELREQUEST._serialized_end=278
+  _UNLOADMODELRESPONSE._serialized_start=280
+  _UNLOADMODELRESPONSE._serialized_end=301
+  _MODELINFO._serialized_start=304
+  _MODELINFO._serialized_end=548
+  _TEXTMODELINFO._serialized_start=550
+  _TEXTMODELINFO._serialized_end=627
+  _TENSORINFO._serialized_start=630
+  _TENSORINFO._serialized_end=792
+  _QUANTIZATION._serialized_start=794
+  _QUANTIZATION._serialized_end=843
+  _MODELS._serialized_start=846
+  _MODELS._serialized_end=1130
 # @@protoc_insertion_point(module_scope)

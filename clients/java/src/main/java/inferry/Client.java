@@ -48,6 +48,8 @@ public final class Client implements AutoCloseable {
   private final int retries;
   private final String token;
   private final boolean usesTls;
+  private final Client original; // Keeps the connections open. Null in the original.
+  final String modelVersion;
 
   /** With the defaults of {@link Builder}. */
   public Client(String address) {
@@ -63,6 +65,27 @@ public final class Client implements AutoCloseable {
         usesTls ? Tls.credentials(settings.ca, settings.cert, settings.key)
                 : InsecureChannelCredentials.create());
     closer = CLEANER.register(this, replicas::close);
+    original = null;
+    modelVersion = "";
+  }
+
+  private Client(Client original, String modelVersion) {
+    timeout = original.timeout;
+    retries = original.retries;
+    token = original.token;
+    usesTls = original.usesTls;
+    replicas = original.replicas;
+    closer = original.closer;
+    this.original = original;
+    this.modelVersion = Objects.requireNonNull(modelVersion, "version");
+  }
+
+  /**
+   * One that asks for this version of each model, and not for the highest that is ready. It shares
+   * the connections, so closing either closes both.
+   */
+  public Client withModelVersion(String version) {
+    return new Client(original == null ? this : original, version);
   }
 
   /** {@code address} is HOST:PORT, or several with commas. */

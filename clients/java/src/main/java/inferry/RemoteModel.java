@@ -1,5 +1,7 @@
 package inferry;
 
+import com.google.protobuf.Descriptors.FieldDescriptor;
+import com.google.protobuf.Message;
 import inferry.v1.Common.Tensor;
 import inferry.v1.ModelsOuterClass.DescribeModelRequest;
 import inferry.v1.ModelsOuterClass.ModelInfo;
@@ -46,7 +48,12 @@ final class RemoteModel {
     }
   }
 
-  <Q, A> A call(MethodDescriptor<Q, A> method, Q request) {
+  @SuppressWarnings("unchecked") // A builder builds its own message's type.
+  <Q extends Message, A> A call(MethodDescriptor<Q, A> method, Q request) {
+    if (!client.modelVersion.isEmpty()) {
+      FieldDescriptor version = request.getDescriptorForType().findFieldByName("model_version");
+      request = (Q) request.toBuilder().setField(version, client.modelVersion).build();
+    }
     return client.call(method, name, request);
   }
 
