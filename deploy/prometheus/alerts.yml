@@ -70,3 +70,36 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} uses {{ $value | humanizePercentage }} of its memory limit"
+
+      # Idle arenas and plans give way to work.
+      - alert: InferryLedgerFull
+        expr: |
+          sum without (kind) (inferry_memory_used_bytes{kind!~"idle_arenas|plans"}) / inferry_memory_capacity_bytes > 0.95
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} holds {{ $value | humanizePercentage }} of its memory ledger, so work waits for memory"
+
+      - alert: InferryEvicting
+        expr: rate(inferry_model_evictions_total[5m]) > 0.1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} keeps evicting models; give it more memory"
+
+      - alert: InferryTruncatingTexts
+        expr: |
+          sum by (namespace, model) (rate(inferry_truncated_texts_total[15m]))
+            / sum by (namespace, model) (rate(inferry_batch_size_sum[15m])) > 0.1
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of the texts for {{ $labels.model }} have more tokens than it reads"
+
+      # A replica keeps 10,000 at most.
+      - alert: InferrySequencesNearLimit
+        expr: inferry_open_sequences > 9000
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has {{ $value }} open sequences; check that clients end theirs"

@@ -114,3 +114,61 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, instance: a}
             exp_annotations: {summary: a uses 95% of its memory limit}
+
+  - name: a ledger that is full of work, and one that is full of what gives way
+    interval: 1m
+    input_series:
+      - {series: 'inferry_memory_used_bytes{instance="a", kind="weights"}', values: 60x20}
+      - {series: 'inferry_memory_used_bytes{instance="a", kind="arenas"}', values: 38x20}
+      - {series: 'inferry_memory_used_bytes{instance="b", kind="weights"}', values: 60x20}
+      - {series: 'inferry_memory_used_bytes{instance="b", kind="idle_arenas"}', values: 38x20}
+      - {series: 'inferry_memory_capacity_bytes{instance="a"}', values: 100x20}
+      - {series: 'inferry_memory_capacity_bytes{instance="b"}', values: 100x20}
+    alert_rule_test:
+      - {eval_time: 14m, alertname: InferryLedgerFull}
+      - eval_time: 15m
+        alertname: InferryLedgerFull
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations: {summary: "a holds 98% of its memory ledger, so work waits for memory"}
+
+  - name: steady evictions, and a few
+    interval: 1m
+    input_series:
+      - {series: 'inferry_model_evictions_total{instance="a"}', values: 0+30x30}
+      - {series: 'inferry_model_evictions_total{instance="b"}', values: 0+1x30}
+    alert_rule_test:
+      - {eval_time: 10m, alertname: InferryEvicting}
+      - eval_time: 25m
+        alertname: InferryEvicting
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations: {summary: a keeps evicting models; give it more memory}
+
+  - name: a model that cuts half its texts, and one that cuts few
+    interval: 1m
+    input_series:
+      - {series: 'inferry_truncated_texts_total{model="m"}', values: 0+50x60}
+      - {series: 'inferry_truncated_texts_total{model="n"}', values: 0+5x60}
+      - {series: 'inferry_batch_size_sum{model="m"}', values: 0+100x60}
+      - {series: 'inferry_batch_size_sum{model="n"}', values: 0+100x60}
+    alert_rule_test:
+      - {eval_time: 20m, alertname: InferryTruncatingTexts}
+      - eval_time: 50m
+        alertname: InferryTruncatingTexts
+        exp_alerts:
+          - exp_labels: {severity: warning, model: m}
+            exp_annotations: {summary: 50% of the texts for m have more tokens than it reads}
+
+  - name: sequences that pile up
+    interval: 1m
+    input_series:
+      - {series: 'inferry_open_sequences{instance="a"}', values: 9500x10}
+      - {series: 'inferry_open_sequences{instance="b"}', values: 500x10}
+    alert_rule_test:
+      - {eval_time: 4m, alertname: InferrySequencesNearLimit}
+      - eval_time: 5m
+        alertname: InferrySequencesNearLimit
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations: {summary: a has 9500 open sequences; check that clients end theirs}

@@ -20,6 +20,7 @@ from tests.deploy.traffic import repeating
 from tests.e2e import wire
 from tests.e2e.oracle import picture
 from tests.e2e.server_process import PATIENCE, ServerProcess, http_get, wait_until
+from tests.text import cases
 
 CONFIG = DEPLOY / "prometheus/prometheus.yml"
 ALERTS = yaml.safe_load((DEPLOY / "prometheus/alerts.yml").read_text())["groups"][0]["rules"]
@@ -33,21 +34,24 @@ QUERIES = {
 
 
 @pytest.fixture(scope="module")
-def loaded(repository):
-    """A server that gets pictures and bad requests all the while."""
+def loaded(repository, tmp_path_factory):
+    """A server that gets pictures, texts and bad requests all the while."""
+    embedder = tmp_path_factory.mktemp("texts") / "embedder"
+    cases.write_model("embedder", embedder)
     with (
-        ServerProcess(repository / "detector", "--threads", 2) as server,
+        ServerProcess(repository / "detector", embedder, "--threads", 2) as server,
         inferry.Client(server.address, timeout=PATIENCE) as client,
     ):
         file = picture(0)
 
         def call():
             client.detect("detector", file)
+            client.embed("embedder", "a text")
             with wire.fails("INVALID_ARGUMENT"):
                 client.detect("detector", b"no picture")
 
         with repeating([call]) as failures:
-            wait_until(lambda: server.metric("inferry_requests_total") >= 2)
+            wait_until(lambda: server.metric("inferry_requests_total") >= 3)
             yield server
         assert not failures
 
@@ -81,7 +85,7 @@ def ask(loaded, tmp_path_factory):
         wait_until(lambda: http_get(address, "/-/ready")[0] == 200)
         # Rates need two scrapes, with a whole request between them.
         batches = "inferry_batch_size_count - min_over_time(inferry_batch_size_count[5m])"
-        wait_until(lambda: ask("query", query=f"{batches} >= 2")["result"])
+        wait_until(lambda: len(ask("query", query=f"{batches} >= 2")["result"]) == 2)
         yield ask
 
 
@@ -92,9 +96,9 @@ def test_promtool_passes_the_config():
 def test_promtool_passes_the_tests_of_every_alert():
     run("promtool", "test", "rules", ALERT_TESTS)
     tests = yaml.safe_load(ALERT_TESTS.read_text())["tests"]
-    cases = [case for test in tests for case in test["alert_rule_test"]]
+    checks = [case for test in tests for case in test["alert_rule_test"]]
     for fires in (True, False):
-        covered = {case["alertname"] for case in cases if ("exp_alerts" in case) == fires}
+        covered = {case["alertname"] for case in checks if ("exp_alerts" in case) == fires}
         assert covered == {alert["alert"] for alert in ALERTS}
 
 
@@ -110,7 +114,8 @@ def test_promtool_objects_only_to_the_names_that_triton_chose(loaded):
 @pytest.mark.parametrize("name", QUERIES)
 @pytest.mark.parametrize("choice", ["all", "one"])
 def test_a_dashboard_query_returns_data(ask, loaded, name, choice):
-    instance, model = (".*", ".*") if choice == "all" else (loaded.metrics_address, "detector")
+    one = "embedder" if name.startswith("Tokens") else "detector"
+    instance, model = (".*", ".*") if choice == "all" else (loaded.metrics_address, one)
     query = QUERIES[name]["expr"].replace("$__rate_interval", "5m")
     query = query.replace("$instance", instance).replace("$model", model)
     series = ask("query", query=query)["result"]
@@ -125,7 +130,7 @@ def test_the_dashboard_offers_the_replicas_and_models(ask, loaded):
     for variable in DASHBOARD["templating"]["list"]:
         if match := re.fullmatch(r"label_values\((\w+), (\w+)\)", variable["query"]):
             offered[variable["name"]] = ask(f"label/{match[2]}/values", **{"match[]": match[1]})
-    assert offered == {"instance": [loaded.metrics_address], "model": ["detector"]}
+    assert offered == {"instance": [loaded.metrics_address], "model": ["detector", "embedder"]}
 
 
 def test_the_alerts_read_series_that_exist_and_stay_quiet(ask):
