@@ -18,6 +18,7 @@ LLAMA := build/text-peers/llama/installed
 RAPIDOCR := build/rapidocr/installed
 DAEMONS := build/daemons/unpacked
 DEPLOY_TOOLS := build/kubernetes/installed
+BIOME := build/biome/installed
 SYSROOT := build/arm64/sysroot/unpacked
 ARM_PYTHON := build/arm64/python/installed
 VENV_PYTHON := .venv/bin/python
@@ -64,7 +65,7 @@ tokenizer-parity: configure test-tools ## Compare each tokenizer with the `token
 	$(NINJA) tokenizer_probe
 	INFERRY_TOKENIZER_STRINGS=100000 $(VENV_PYTHON) -m pytest --numprocesses $(JOBS) tests/text/test_tokenizers.py
 
-lint: configure $(VENV) ## Check format, style and types; PATHS=... narrows it
+lint: configure $(VENV) $(BIOME) ## Check format, style and types; PATHS=... narrows it
 	@$(INSTALL) lint
 	$(NINJA) $$(ninja -C build -t targets all | grep -o '^generated/.*\(\.pb\|_generated\)\.h')
 	$(VENV_PYTHON) -m scripts.lint --jobs $(JOBS) $(PATHS)
@@ -74,7 +75,7 @@ lint-arm64: build/arm64/build.ninja ## Check the code that only Arm compiles
 	clang-tidy-22 --quiet engine/backends/cpu/neon/*.cc engine/backends/cpu/instruction_sets.cc -- \
 	  -std=c++20 -I. --target=aarch64-linux-gnu -idirafter $(dir $(SYSROOT))usr/include
 
-format: $(VENV) ## Format the C++, Java and Python code in place
+format: $(VENV) $(BIOME) ## Format the C++, Java, JavaScript and Python code in place
 	@$(INSTALL) lint
 	$(VENV_PYTHON) -m scripts.lint --format $(PATHS)
 
@@ -264,6 +265,12 @@ $(DEPLOY_TOOLS):
 	rm -rf $(@D)
 	micromamba create --quiet --yes --prefix $(CURDIR)/$(@D) --channel conda-forge \
 	  kubernetes-server=1.34 kubernetes-client=1.34 etcd=3 kustomize=5 docker-compose rclone=1.73
+	@touch $@
+
+# Debian's ESLint is too old to parse the console.
+$(BIOME):
+	rm -rf $(@D)
+	micromamba create --quiet --yes --prefix $(CURDIR)/$(@D) --channel conda-forge biome=2.4.10
 	@touch $@
 
 $(INFINITY): tests/bench/text/peer-requirements.txt

@@ -1,4 +1,4 @@
-"""Checks or formats the C++, Java and Python code in the named files and folders."""
+"""Checks or formats the C++, Java, JavaScript and Python code in the named files and folders."""
 
 import argparse
 import os
@@ -10,6 +10,7 @@ from scripts import tidy
 
 ROOT = Path(__file__).resolve().parent.parent
 CLANG_FORMAT = ["clang-format-19"]
+BIOME = ["build/biome/bin/biome"]
 RUFF = [sys.executable, "-m", "ruff"]
 MYPY = [sys.executable, "-m", "mypy"]
 
@@ -50,18 +51,21 @@ def main() -> int:
     files = list_files(paths)
     cpp = [file for file in files if file.suffix in (".cc", ".h")]
     java = [file for file in files if file.suffix == ".java"]
+    javascript = [file for file in files if file.suffix == ".js"]
     python = [file for file in files if file.suffix == ".py"]
     typed = [file for file in python if file.parts[0] != "tests" and "_pb2" not in file.name]
 
     if arguments.format:
         passed = {
             "clang-format": run([*CLANG_FORMAT, "-i"], cpp + java),
+            "biome": run([*BIOME, "format", "--write"], javascript),
             "ruff check": run([*RUFF, "check", "--quiet", "--select=I", "--fix"], python),
             "ruff format": run([*RUFF, "format", "--quiet"], python),
         }
     else:
         passed = {
             "clang-format": run([*CLANG_FORMAT, "--dry-run", "--Werror"], cpp + java),
+            "biome": run([*BIOME, "check", "--error-on-warnings"], javascript),
             "ruff format": run([*RUFF, "format", "--check"], python),
             "ruff check": run([*RUFF, "check"], python),
             "mypy": run(MYPY, typed),

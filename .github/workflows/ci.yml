@@ -47,6 +47,12 @@ jobs:
         with:
           persist-credentials: false
 
+      # For the JavaScript linter.
+      - uses: mamba-org/setup-micromamba@v2
+        with:
+          micromamba-binary-path: /usr/local/bin/micromamba
+          init-shell: none
+
       # A cache never changes, so each run starts from the newest and saves its own.
       - uses: actions/cache/restore@v4
         id: cache
