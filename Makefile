@@ -26,7 +26,7 @@ VENV_PYTHON := .venv/bin/python
 # With paths relative to the checkout, every checkout shares one compiler cache.
 export CCACHE_BASEDIR := $(CURDIR)
 
-.PHONY: help build test test-tools java check-deploy sanitize fuzz random-graphs tokenizer-parity bench-text bench-pipelines bench-startup bench-growth lint format demo example screenshot torch bench bench-scaling bench-int8 bench-tflite bench-trees bench-mxnet bench-serving bench-overload soak arm64 test-arm64 test-arm64-quick bench-arm64 bench-arm64-instructions bench-attention gpu-bundle lint-arm64 package package-arm64 package-check image stubs clean configure
+.PHONY: help build test test-tools java check-deploy sanitize fuzz random-graphs tokenizer-parity bench-text bench-pipelines bench-startup bench-growth lint format reference demo example screenshot torch bench bench-scaling bench-int8 bench-tflite bench-trees bench-mxnet bench-serving bench-overload soak arm64 test-arm64 test-arm64-quick bench-arm64 bench-arm64-instructions bench-attention gpu-bundle lint-arm64 package package-arm64 package-check image stubs clean configure
 # Ninja, pip and apt each take the whole machine or a lock.
 .NOTPARALLEL:
 
@@ -78,6 +78,9 @@ lint-arm64: build/arm64/build.ninja ## Check the code that only Arm compiles
 format: $(VENV) $(BIOME) ## Format the C++, Java, JavaScript and Python code in place
 	@$(INSTALL) lint
 	$(VENV_PYTHON) -m scripts.lint --format $(PATHS)
+
+reference: build $(VENV) ## Regenerate docs/reference after a change to flags, config keys, metrics, routes or operators
+	$(VENV_PYTHON) -m scripts.reference
 
 demo: build $(VENV) ## Detect, classify, embed and rerank with four Hugging Face models
 	$(VENV_PYTHON) -m scripts.demo

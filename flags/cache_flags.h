@@ -20,15 +20,17 @@ inline void AddCacheFlags(CLI::App& app, std::string& folder,
          [&folder](const std::string& given) {
            folder = absl::EqualsIgnoreCase(given, "none") ? "" : given;
          },
-         "Where precompiled networks are kept, or none (default: "
-         "inferry/networks in "
-         "$XDG_CACHE_HOME or ~/.cache)")
+         "Folder for precompiled networks, outside any model's folder; none "
+         "turns the cache off (default: inferry/networks in $XDG_CACHE_HOME or "
+         "~/.cache)")
       ->check([](const std::string& given) {
         return given.empty() ? "needs a folder, or none" : "";
       })
       ->type_name("DIR");
   app.add_option("--cache-size", max_bytes,
-                 "The most that it may hold, such as 4GiB (default: " +
+                 "Maximum size of the cache, at least 1MiB. The least recently "
+                 "used entries are deleted first, and 5% of the disk (at most "
+                 "1GiB) is left free (default: " +
                      std::to_string(max_bytes >> 30) + "GiB)")
       ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true).description(""))
       ->check(CLI::Range(uint64_t{1} << 20, uint64_t{1} << 50).description(""))

@@ -56,8 +56,7 @@ void WarnIfOpen(absl::string_view what, const Address& address,
         what, " listens beyond loopback and lets in anyone who can reach it; ",
         "set --token-file, or TLS with --tls-client-ca"));
   } else if (tls == nullptr) {
-    LogInfo(
-        absl::StrCat(what, " has no TLS, so its tokens travel in the clear"));
+    LogInfo(absl::StrCat(what, " has no TLS, so tokens are sent unencrypted"));
   }
 }
 
@@ -269,7 +268,7 @@ void Server::Leave(Clock::duration delay) {
   http_.StopKeepingAlive();
   if (delay == Clock::duration::zero()) return;
   calls_.SetPhase(Phase::kLeaving);
-  LogInfo("leaving: not ready, but serving for --exit-delay-secs");
+  LogInfo("shutting down: not ready, but still serving for --exit-delay-secs");
   std::this_thread::sleep_for(delay);
 }
 

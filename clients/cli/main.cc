@@ -1,4 +1,4 @@
-// The `inferry` command line. docs/cli.md is its manual.
+// The `inferry` command line. docs/reference/commands.md is made from its help.
 
 #include <CLI/CLI.hpp>
 #include <iostream>
@@ -82,7 +82,8 @@ CommandLine::CommandLine() {
   app_.footer(absl::StrCat(
       "`inferry COMMAND --help` describes a command.\n"
       "Each option has a variable, such as INFERRY_SERVER or INFERRY_TOP_K.\n"
-      "The command line comes before the variables.\n\n",
+      "Options override variables.\n"
+      "Results go to standard output, and errors to standard error.\n\n",
       kExitCodes));
   app_.require_subcommand(0, 1);
 

@@ -165,7 +165,8 @@ WatchedTls::IdentityPtr WatchedTls::Get() const {
 }
 
 void WatchedTls::Refresh(Clock::time_point now) {
-  constexpr absl::string_view kOldStays = "what was read before stays";
+  constexpr absl::string_view kOldStays =
+      "the previously loaded files stay in use";
   WarnOnce(CatchExceptions([this] { return RenewPair(); }), kOldStays,
            pair_warning_);
   if (files_.client_ca.empty()) return;
@@ -182,7 +183,8 @@ void WatchedTls::Refresh(Clock::time_point now) {
   TlsIdentity closed = *Get();
   closed.admits_nobody = true;
   Set(std::move(closed));
-  WarnOnce(fault, "it admits nobody", authorities_warning_);
+  WarnOnce(fault, "new connections are rejected until it is fixed",
+           authorities_warning_);
 }
 
 absl::Status WatchedTls::RenewPair() {

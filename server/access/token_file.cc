@@ -55,13 +55,15 @@ void TokenFile::Refresh(Clock::time_point now) {
   auto [tokens, fault] = Read();
   if (absl::IsResourceExhausted(fault)) {
     // Having no descriptor or memory to spare says nothing of the file.
-    return WarnOnce(absl::StrCat(fault.message(), "; its tokens stay"));
+    return WarnOnce(absl::StrCat(fault.message(),
+                                 "; the previous tokens stay valid for now"));
   }
   if (tokens.empty()) {
     if (!empty_since_) empty_since_ = now;
     if (now - *empty_since_ < kLongestGap) return;
     Set({});
-    return WarnOnce(absl::StrCat(fault.message(), "; it admits nobody"));
+    return WarnOnce(absl::StrCat(
+        fault.message(), "; all its tokens are rejected until it is fixed"));
   }
   empty_since_.reset();
   if (fault.ok()) {
@@ -74,7 +76,8 @@ void TokenFile::Refresh(Clock::time_point now) {
     return !std::ranges::binary_search(tokens_, token);
   });
   Set(std::move(tokens));
-  WarnOnce(absl::StrCat(fault.message(), "; meanwhile the file adds no token"));
+  WarnOnce(absl::StrCat(fault.message(),
+                        "; new tokens are ignored until it is fixed"));
 }
 
 TokenFile::Reading TokenFile::Read() const {

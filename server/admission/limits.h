@@ -1,4 +1,4 @@
-// What the server allows its clients, as docs/limits.md states. Plain values.
+// What the server allows its clients. Plain values.
 
 #ifndef SERVER_ADMISSION_LIMITS_H_
 #define SERVER_ADMISSION_LIMITS_H_

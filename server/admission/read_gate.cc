@@ -27,9 +27,8 @@ void ReadGate::Enter(TicketPtr ticket, Turn turn) {
   std::unique_lock lock(mutex_);
   if (waiting_.size() >= room_ / kUnreadCallBytes) {
     lock.unlock();
-    return turn(
-        Overloaded(Overload::kCalls,
-                   "too many requests wait for the server to read them"));
+    return turn(Overloaded(Overload::kCalls,
+                           "too many requests are waiting to be read"));
   }
   waiting_.push_back({std::move(ticket), std::move(turn), now_()});
   Advance(std::move(lock), false);

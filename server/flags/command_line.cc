@@ -5,6 +5,7 @@
 #include <map>
 
 #include "CLI/CLI.hpp"
+#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "engine/parallel/thread_pool.h"
@@ -27,35 +28,47 @@ constexpr const char* kFooter = R"(Examples:
   inferry-server resnet50.onnx detr-resnet-50/
   inferry-server --model-repository /models --host 0.0.0.0
 
+A switch is off unless it has a default, and also takes =true or =false.
+A SIZE is in bytes, or has a unit, such as 512MiB or 2GB.
 Port 0 picks a free port, and the log says which.
-A model that does not load is reported, and the others are served.
-A switch also takes =true or =false.
-Each flag has a variable, such as INFERRY_HTTP_PORT=80 or INFERRY_PATH=a,b.
-The command line comes before the variables. A misspelt one is an error.
-Triton's flags that mean nothing here, such as --log-verbose, get a warning.
-SIGTERM or Ctrl-C finishes the accepted requests, then exits.)";
+The memory limit is the smaller of the machine's memory and the cgroup's limit.
+Triton's flags that do not apply, such as --log-verbose, only log a warning.
 
-void AddPort(CLI::App& app, const std::string& name, PortOptions& port,
-             const std::string& help) {
+Each flag has a variable, such as INFERRY_HTTP_PORT=80 or INFERRY_PATH=a,b.
+Commas separate the values of a repeatable flag.
+Flags override variables, and a misspelt variable is an error.
+An empty variable counts as unset, but is an error if it should name a FILE.
+
+SIGTERM or Ctrl-C finishes the accepted requests, then exits.
+Exit codes: 0 a clean stop, 1 a failed start or an unfinished run at the stop,
+2 a bad command line or variable.)";
+
+void AddPort(CLI::App& app, const std::string& title, PortOptions& port,
+             const std::string& help, const std::string& default_host) {
+  const std::string name = absl::AsciiStrToLower(title);
   app.add_option("--" + name + "-port", port.number, help)
       ->type_name("PORT")
       ->check(CLI::Range(0, 65535).description(""))
       ->capture_default_str();
   app.add_option("--" + name + "-address", port.host,
-                 "That port's own address, instead of --host")
+                 "Listen address of the " + title +
+                     " port (default: " + default_host + ")")
       ->type_name("HOST");
   app.add_flag("--allow-" + name, port.is_open,
-               "With =false, that port stays closed");
+               "Open the " + title + " port; =false closes it (default: true)");
 }
 
 void AddRepositoryOptions(CLI::App& app, RepositoryOptions& options) {
-  app.add_option("PATH", options.paths,
-                 "A model file, folder, MXNet prefix or "
-                 "hf://OWNER/NAME[@REVISION], served under the file's "
-                 "stem, the folder's name, the prefix or NAME")
+  app.add_option(
+         "PATH", options.paths,
+         "A model to serve: a file, a folder, an MXNet prefix or "
+         "hf://OWNER/NAME[@REVISION]. Its name is the file's stem, the "
+         "folder's name, the prefix or NAME. A PATH or --model-repository on "
+         "the command line overrides the variables of both. Repeatable")
       ->type_name("");
   app.add_option("--model-repository,--model-store", options.folders,
-                 "Also serve each model file or folder inside DIR; repeatable")
+                 "Serve every model file or folder directly inside DIR, except "
+                 "hidden ones. Repeatable")
       ->allow_extra_args(false)
       ->type_name("DIR");
   const std::map<std::string, ControlMode> modes = {
@@ -66,22 +79,23 @@ void AddRepositoryOptions(CLI::App& app, RepositoryOptions& options) {
   app.add_option_function<std::string>(
          "--model-control-mode",
          [&, modes](const std::string& name) { options.mode = modes.at(name); },
-         "none: models load at the start; poll: they follow their files; "
-         "explicit: they load and unload on request; on-demand: each loads at "
-         "its first request, and idle ones make room (default: none)")
+         "When models load. none: once, at startup. poll: at startup and "
+         "whenever their files change. explicit: on load and unload calls. "
+         "on-demand: at their first request, evicting idle models when memory "
+         "is low (default: none)")
       ->transform(CLI::IsMember(modes, CLI::ignore_case).description(""))
       ->type_name("MODE");
   app.add_option("--load-model", options.startup_models,
-                 "In explicit or on-demand mode, load this model at the start "
-                 "and keep it, or all for "
-                 "'*'; repeatable")
+                 "In explicit or on-demand mode, load this model at startup "
+                 "and keep it loaded; '*' means all. Repeatable")
       ->allow_extra_args(false)
       ->type_name("NAME");
   AddSeconds(app, "--repository-poll-secs", options.poll_interval,
-             "In poll or on-demand mode, the time between looks at the files");
+             "In poll or on-demand mode, seconds between scans for changed "
+             "model files");
   app.add_option("--model-config-name", options.config_name,
-                 "Read a model's configs/NAME.pbtxt, where it has one, in "
-                 "place of its config.pbtxt")
+                 "Read a model's configs/NAME.pbtxt, if it exists, instead of "
+                 "its config.pbtxt")
       ->check([](const std::string& name) {
         return name.empty() || absl::StrContains(name, '/')
                    ? "needs a name, with no folder"
@@ -89,14 +103,15 @@ void AddRepositoryOptions(CLI::App& app, RepositoryOptions& options) {
       })
       ->type_name("NAME");
   app.add_flag("--exit-on-error", options.exit_on_error,
-               "Exit if any model fails to load at the start");
+               "Exit if any model fails to load at startup. Otherwise the "
+               "error is logged and the other models are served");
 }
 
 void AddEngineOptions(CLI::App& app, ServerOptions& options) {
-  app.add_option(
-         "--context", options.context,
-         "Where models run, unless their config says: cpu, gpu:N, cuda:N, "
-         "opencl:N, or reference to check an answer")
+  app.add_option("--context", options.context,
+                 "Device for models whose config names none: cpu, gpu:N, "
+                 "cuda:N, opencl:N, or reference, a slow unoptimised back end "
+                 "for checking results")
       ->type_name("NAME")
       ->capture_default_str();
   app.add_option_function<std::string>(
@@ -104,53 +119,68 @@ void AddEngineOptions(CLI::App& app, ServerOptions& options) {
          [&](const std::string& name) {
            options.precision = *PrecisionNamed(name);
          },
-         "The precision, unless a model's config says (default: f32)")
+         "Precision for models whose config sets none: f32, tf32, f16 or bf16 "
+         "(default: f32)")
       ->transform(CLI::IsMember(kPrecisionNames, CLI::ignore_case))
       ->type_name("P");
   app.add_option("--threads", options.threads,
-                 "Threads for all models and for decoding pictures (default: "
-                 "every core that the process may use)")
+                 "Size of the thread pool that runs all models, decodes "
+                 "pictures and tokenises, up to 1024. One run uses at most as "
+                 "many threads as a NUMA node has cores (default: all cores "
+                 "that the CPU affinity and cgroup quota allow)")
       ->type_name("N")
       ->check(CLI::Range(0, ThreadPool::kMaxThreads).description(""));
   AddCacheFlags(app, options.cache.path, options.cache.max_bytes);
   app.add_option("--fixed-batch-size", options.fixed_batch_size,
-                 "For comparisons: batch up to N rows, whatever that costs "
-                 "(default: learn the best size)")
+                 "For benchmarks: batch up to N rows (at most 1024), even if "
+                 "that is slower (default: tuned automatically)")
       ->type_name("N")
       ->check(CLI::Range(0, kMaxFixedBatchSize).description(""));
   app.add_option("--fixed-batch-threads", options.fixed_batch_threads,
-                 "For comparisons: set N threads aside for each batch "
-                 "(default: a batch takes the idle ones)")
+                 "For benchmarks: reserve N threads for each batch, which is "
+                 "then never paused for a shorter one (default: a batch uses "
+                 "the idle threads)")
       ->type_name("N")
       ->check(CLI::Range(0, ThreadPool::kMaxThreads).description(""));
 }
 
 void AddServingOptions(CLI::App& app, ServerOptions& options) {
   app.add_option("--host", options.host,
-                 "The address to listen on; 0.0.0.0 lets other machines in")
+                 "Listen address of all three ports. 0.0.0.0 is every IPv4 "
+                 "address (for gRPC, IPv6 too), and :: is every address")
       // An unset variable in a script must not stand for every address.
       ->check([](const std::string& host) {
         return host.empty() ? "needs an address" : "";
       })
       ->type_name("HOST")
       ->capture_default_str();
-  AddPort(app, "http", options.http, "For inference and probes over HTTP");
-  AddPort(app, "grpc", options.grpc, "For inference over gRPC");
-  AddPort(app, "metrics", options.metrics, "For Prometheus, at /metrics");
+  AddPort(app, "HTTP", options.http,
+          "Port for the HTTP APIs, the health probes and the console",
+          "--host");
+  AddPort(app, "gRPC", options.grpc,
+          "Port for the gRPC APIs, health checks and reflection", "--host");
+  AddPort(app, "metrics", options.metrics,
+          "Port for Prometheus metrics at /metrics and the health probes. It "
+          "never uses TLS or tokens, and shows model names",
+          "the HTTP port's address");
   app.add_flag("--reuse-http-port", options.http.is_shared,
-               "Share the HTTP port with other servers that have this flag");
+               "Share the HTTP port (SO_REUSEPORT) with the same user's other "
+               "servers that have this flag");
   app.add_flag("--reuse-grpc-port", options.grpc.is_shared,
-               "The same for the gRPC port");
+               "Share the gRPC port (SO_REUSEPORT) with the same user's other "
+               "servers that have this flag");
   app.add_option("--http-thread-count", options.http_threads,
-                 "Threads for large and compressed HTTP bodies (default: "
-                 "--threads, within 2 to 8)")
+                 "Threads for large or compressed HTTP bodies, from 1 to 256 "
+                 "(default: --threads, clamped to between 2 and 8)")
       ->type_name("N")
       ->check(CLI::Range(1, kMaxHttpThreads).description(""));
   app.add_flag("--allow-grpc-compression", options.grpc_compression,
-               "Take compressed gRPC requests, which inflate without a limit");
+               "Accept compressed gRPC requests. gRPC decompresses a message "
+               "before checking its size, so their memory is unbounded");
   app.add_flag("--strict-readiness", options.strict_readiness,
-               "Be ready only while every model that should be loaded is");
-  app.add_option("--id", options.id, "The server's name in its metadata")
+               "Fail the readiness probe while any model has failed to load "
+               "and has no version that serves");
+  app.add_option("--id", options.id, "Server name in the metadata responses")
       ->type_name("NAME")
       ->capture_default_str();
 }
@@ -218,10 +248,13 @@ std::optional<int> ParseOptions(int argc, char** argv, ServerOptions& options) {
   AddServingOptions(app, options);
   AddGuardFlags(app, options);
   std::vector<std::string> trace_config;
-  app.add_option("--trace-config", trace_config,
-                 "Triton's settings for OpenTelemetry traces, such as "
-                 "mode=opentelemetry or rate=100; repeatable. The OTEL_* "
-                 "variables work too")
+  app.add_option(
+         "--trace-config", trace_config,
+         "A trace setting in Triton's syntax: mode=opentelemetry turns tracing "
+         "on; rate=N traces one request in N, 1000 unless set; count=N stops "
+         "after N traces; level=off; opentelemetry,url=URL; "
+         "opentelemetry,resource=KEY=VALUE; opentelemetry,bsp_*=N. These "
+         "override the standard OTEL_* variables, which also work. Repeatable")
       ->allow_extra_args(false)
       ->type_name("SETTING")
       ->group(app.get_option("--log-requests")->get_group());

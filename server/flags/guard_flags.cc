@@ -69,58 +69,89 @@ void AddSizes(CLI::App& app, ServerOptions& options) {
   Limits& limits = options.limits;
   AddSize(
       app, "--memory-budget", limits.memory_budget,
-      "For requests, decoded pictures and replies, such as 512MiB (default: "
-      "a quarter of the cgroup's or the machine's memory)",
+      "Memory for requests, decoded pictures and replies, at least 1MiB. New "
+      "requests may fill 75% of it, and one model's 50%; further ones are "
+      "rejected with a retry hint (default: a quarter of the memory limit)",
       kMiB);
   AddSize(app, "--max-request-size", limits.max_request_bytes,
-          "One message or body (default: 256MiB, or half the budget)", kKiB,
-          INT32_MAX);
+          "Maximum size of a gRPC message or HTTP body, before and after "
+          "decompression, from 1KiB to under 2GiB. A larger one gets "
+          "RESOURCE_EXHAUSTED or 413. gRPC may buffer twice this, and at least "
+          "64MiB (default: 256MiB, or half of --memory-budget if less)",
+          kKiB, INT32_MAX);
   AddSize(app, "--max-run-memory", limits.max_run_bytes,
-          "The working memory of one run (default: 4GiB, or half the memory)",
+          "Maximum working memory of one batch. Concurrent batches may each "
+          "use this much (default: 4GiB, or half the memory limit if less)",
           kKiB);
   AddSize(app, "--plan-cache-size", options.plan_cache_bytes,
-          "The plans that each model keeps for its shapes (default: 64MiB)",
+          "Memory for each model's execution plans, one per input shape. The "
+          "least recently used is evicted first (default: 64MiB)",
           kKiB);
   AddCount(app, "--max-pictures", options.picture_limits.pictures,
-           "In one request", PictureLimits::kMostPictures);
+           "Maximum number of pictures in a request, up to 16000. More get "
+           "INVALID_ARGUMENT",
+           PictureLimits::kMostPictures);
   AddCount(app, "--max-picture-pixels", options.max_picture_pixels,
-           "In one picture");
+           "Maximum number of pixels in a picture, read from its header. More "
+           "get INVALID_ARGUMENT");
   AddCount(app, "--max-request-pixels", options.picture_limits.pixels,
-           "In all pictures of one request", INT64_MAX);
+           "Maximum number of pixels in all pictures of a request. More get "
+           "INVALID_ARGUMENT",
+           INT64_MAX);
   AddCount(app, "--max-loop-iterations", options.max_loop_iterations,
-           "In one run", INT64_MAX);
+           "Maximum total iterations of a model's loops in one run. More get "
+           "RESOURCE_EXHAUSTED",
+           INT64_MAX);
   AddCount(app, "--max-queue-size", options.max_queue_size,
-           "Requests that wait for one model");
+           "Maximum number of queued requests per model. Further ones are "
+           "rejected with a retry hint");
   AddCount(app, "--max-grpc-calls", limits.max_calls,
-           "Open calls and streams (default: 8192, or fewer in little memory)");
+           "Maximum number of open gRPC calls and streams. Further ones are "
+           "rejected with a retry hint. Health checks do not count, and health "
+           "watches count separately (default: 8192, or one per 64KiB that "
+           "gRPC may buffer if fewer)");
   AddCount(app, "--max-http-connections", limits.max_http_connections,
-           "Not counting probes (default: 4096, or a quarter of ulimit -Hn)");
+           "Maximum number of HTTP connections. Further ones are rejected with "
+           "a retry hint. Health probes have up to 256 more (default: 4096, or "
+           "a quarter of ulimit -Hn if less)");
 }
 
 void AddTimes(CLI::App& app, ServerOptions& options) {
   Limits& limits = options.limits;
-  AddTime(app, "--max-queue-ms", limits.max_queue_time,
-          "How long a request with no deadline may wait", {"MS", 1e-3}, 1)
+  AddTime(
+      app, "--max-queue-ms", limits.max_queue_time,
+      "Maximum queue time of a request that has no deadline, and maximum wait "
+      "for free memory. The request is then rejected with a retry hint",
+      {"MS", 1e-3}, 1)
       ->group(kLimitsGroup);
   const auto add = [&](const char* name, Clock::duration& time,
                        const char* help, double least) {
     AddTime(app, name, time, help, {"S", 1}, least)->group(kLimitsGroup);
   };
   add("--idle-secs", limits.idle_time,
-      "Ends a connection that is idle, or a message that stalls, for so long",
+      "Close a connection that is idle, or cancel a message that stalls, for "
+      "this many seconds",
       0.1);
   add("--idle-stream-secs", limits.idle_stream_time,
-      "Ends a stream that sends nothing for so long", 0.1);
+      "End a gRPC stream with UNAVAILABLE after this many seconds without a "
+      "message",
+      0.1);
   add("--max-connection-secs", limits.max_connection_time,
-      "Asks a gRPC client to connect anew after this long, so that it finds "
-      "new replicas; its calls go on. 0 is never",
+      "Ask a gRPC client to reconnect after this many seconds, so that it "
+      "finds new replicas. Calls in progress continue. 0 means never",
       0);
   add("--stall-secs", options.stall_time,
-      "Fails liveness when work or a port is stuck for so long", 0.001);
+      "Fail the liveness probe if a port is stuck, or work is waiting and no "
+      "batch starts or ends, for this many seconds",
+      0.001);
   add("--exit-delay-secs", options.exit_delay,
-      "After SIGTERM, fail readiness but serve on for so long", 0);
+      "After SIGTERM, fail readiness but keep serving for this many seconds, "
+      "so that a load balancer can notice",
+      0);
   add("--exit-timeout-secs", options.grace_time,
-      "After that, how long the accepted requests have to finish", 0);
+      "Seconds that accepted requests have to finish at shutdown, after "
+      "--exit-delay-secs. The rest get UNAVAILABLE",
+      0);
 }
 
 CLI::Option* AddFile(CLI::App& app, const std::string& name, std::string& path,
@@ -138,16 +169,24 @@ CLI::Option* AddFile(CLI::App& app, const std::string& name, std::string& path,
 void AddAccess(CLI::App& app, ServerOptions& options) {
   CLI::Option* certificate =
       AddFile(app, "--tls-cert", options.tls.certificate,
-              "Serve gRPC and HTTP over TLS with this PEM certificate chain");
-  certificate->needs(AddFile(app, "--tls-key", options.tls.key, "Its key")
+              "Serve gRPC and HTTP over TLS 1.2 or later with this PEM "
+              "certificate, followed by its chain. The file is reread every "
+              "second, so renewal needs no restart");
+  certificate->needs(AddFile(app, "--tls-key", options.tls.key,
+                             "Unencrypted PEM private key for --tls-cert")
                          ->needs(certificate));
   AddFile(app, "--tls-client-ca", options.tls.client_ca,
-          "Let in only clients with a certificate from these authorities")
+          "Require client certificates (mutual TLS) issued by the CAs in this "
+          "PEM file. Needs --tls-cert")
       ->needs(certificate);
   AddFile(app, "--token-file", options.token_file,
-          "Let in only calls with one of these bearer tokens, one a line");
+          "Require a bearer token from this file on all calls but health "
+          "probes. It has one token per line, and # starts a comment line. It "
+          "is reread four times a second. Loading and unloading then need "
+          "--admin-token-file");
   AddFile(app, "--admin-token-file", options.admin_token_file,
-          "The tokens that may also load and unload models");
+          "Require a bearer token from this file to load and unload models. "
+          "These tokens also work for all other calls");
 
   const auto add_list = [&](const char* name, std::vector<std::string>& list,
                             const char* type, const char* help) {
@@ -158,11 +197,14 @@ void AddAccess(CLI::App& app, ServerOptions& options) {
         ->group(kAccessGroup);
   };
   add_list("--allow-origin", options.cross_site.origins, "ORIGIN",
-           "Let pages from here, such as https://app.example.com, call over "
-           "HTTP; repeatable");
+           "Allow browser requests (CORS) from this origin, such as "
+           "https://app.example.com, or * for any. Other origins get 403 "
+           "without a valid token. Repeatable, or a list with commas");
   add_list("--allow-host", options.cross_site.hosts, "NAME",
-           "Answer HTTP only under this name, localhost and IP addresses "
-           "(default: on loopback, only the latter); repeatable");
+           "Accept only this HTTP Host name, localhost and IP addresses, to "
+           "stop DNS rebinding; * accepts any. Other names get 403 without a "
+           "valid token. Repeatable, or a list with commas (default: localhost "
+           "and IP addresses on loopback, otherwise any name)");
 
   app.add_flag("--allow-client-shm", options.shared_memory.is_allowed,
                "Let clients on loopback pass tensors in system shared memory")
@@ -184,18 +226,22 @@ void AddAccess(CLI::App& app, ServerOptions& options) {
          [&, formats](const std::string& name) {
            options.log_format = formats.at(name);
          },
-         "plain or json (default: plain)")
+         "Format of the log on standard error: plain, or json for one object "
+         "per line (default: plain)")
       ->transform(CLI::IsMember(formats, CLI::ignore_case).description(""))
       ->type_name("FORMAT")
       ->group(kAccessGroup);
   app.add_flag("--log-requests", options.logs_requests,
-               "Log every call, and not only some that fail")
+               "Log every call except health probes. Otherwise only failed "
+               "calls are logged, up to 20 per second")
       ->group(kAccessGroup);
 }
 
 void AddTritonsLimits(CLI::App& app, Limits& limits) {
   AddSize(app, "--http-max-input-size", limits.max_http_body_bytes,
-          "Triton's: as --max-request-size, for HTTP alone", 1);
+          "Triton's flag: maximum size of an HTTP body. A larger one gets 413 "
+          "(default: --max-request-size)",
+          1);
   const auto add = [&](const char* name, Clock::duration& time,
                        const char* help) {
     app.add_option_function<int>(
@@ -209,10 +255,11 @@ void AddTritonsLimits(CLI::App& app, Limits& limits) {
         ->group(kLimitsGroup);
   };
   add("--grpc-max-connection-age", limits.max_connection_time,
-      "Triton's: as --max-connection-secs");
+      "Triton's flag: --max-connection-secs in milliseconds (default: no "
+      "limit)");
   add("--grpc-max-connection-age-grace", limits.connection_grace_time,
-      "Triton's: then cuts the connection's calls after this long (default: "
-      "never)");
+      "Triton's flag: cancel a gRPC connection's calls this many milliseconds "
+      "after it reaches its maximum age (default: never)");
 }
 
 void ParseEach(const char* flag, std::vector<std::string>& list,
@@ -231,13 +278,22 @@ void AddTritonsTls(CLI::App& app, TlsFiles& files) {
     bool mutual = false;
   };
   const auto on = std::make_shared<Switches>();
-  app.add_flag("--grpc-use-ssl", on->plain, "Triton's: TLS for gRPC alone")
+  app.add_flag("--grpc-use-ssl", on->plain,
+               "Triton's flag: use TLS on the gRPC port only. Needs "
+               "--grpc-server-cert and --grpc-server-key")
       ->group(kAccessGroup);
-  app.add_flag("--grpc-use-ssl-mutual", on->mutual, "Triton's: mutual TLS")
+  app.add_flag("--grpc-use-ssl-mutual", on->mutual,
+               "Triton's flag: use mutual TLS on the gRPC port only. Needs "
+               "--grpc-root-cert. With --tls-client-ca, use this instead of "
+               "--grpc-use-ssl")
       ->group(kAccessGroup);
-  AddFile(app, "--grpc-server-cert", files.certificate, "As --tls-cert");
-  AddFile(app, "--grpc-server-key", files.key, "As --tls-key");
-  AddFile(app, "--grpc-root-cert", files.client_ca, "As --tls-client-ca");
+  AddFile(app, "--grpc-server-cert", files.certificate,
+          "Triton's flag: PEM certificate chain for the gRPC port");
+  AddFile(app, "--grpc-server-key", files.key,
+          "Triton's flag: PEM private key for --grpc-server-cert");
+  AddFile(
+      app, "--grpc-root-cert", files.client_ca,
+      "Triton's flag: PEM file of the CAs that issue gRPC client certificates");
   app.final_callback([on, &files] {
     if (!on->mutual) files.client_ca.clear();
     if (!on->plain && !on->mutual) {

@@ -13,28 +13,32 @@ LoadMetrics::LoadMetrics(prometheus::Registry& registry) {
   };
   const prometheus::Histogram::BucketBoundaries seconds = {
       0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60};
+  // Labels: result
   auto* const loads =
       family(prometheus::BuildCounter(), "inferry_model_loads_total",
-             "Loads of a model's version, by result.");
+             "Loads of a model version. `result` is ok or failed.");
   loads_ = {&loads->Add({{"result", "failed"}}),
             &loads->Add({{"result", "ok"}})};
-  auto* const cache =
-      family(prometheus::BuildCounter(), "inferry_cache_lookups_total",
-             "Loads that looked for a precompiled network, by result.");
+  // Labels: result
+  auto* const cache = family(
+      prometheus::BuildCounter(), "inferry_cache_lookups_total",
+      "Lookups in the cache of precompiled networks. `result` is hit, miss "
+      "(compiled and stored) or unwritable (compiled but not stored).");
   cache_ = {&cache->Add({{"result", "hit"}}), &cache->Add({{"result", "miss"}}),
             &cache->Add({{"result", "unwritable"}})};
   evictions_ =
       &family(prometheus::BuildCounter(), "inferry_model_evictions_total",
-              "Idle models that were unloaded to make room.")
+              "Idle models unloaded to free memory in on-demand mode.")
            ->Add({});
   load_time_ = &family(prometheus::BuildHistogram(),
                        "inferry_model_load_duration_seconds",
-                       "Time to load one version.")
+                       "Time to load one model version.")
                     ->Add({}, seconds);
-  cold_wait_ = &family(prometheus::BuildHistogram(),
-                       "inferry_cold_wait_duration_seconds",
-                       "Time that a request waited for its model to load.")
-                    ->Add({}, seconds);
+  cold_wait_ =
+      &family(prometheus::BuildHistogram(),
+              "inferry_cold_wait_duration_seconds",
+              "Time that a request waited for its model to load on demand.")
+           ->Add({}, seconds);
   resident_ = &family(prometheus::BuildGauge(), "inferry_resident_models",
                       "Models that are loaded.")
                    ->Add({});

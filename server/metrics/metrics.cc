@@ -29,6 +29,8 @@ using prometheus::Family;
 using prometheus::Gauge;
 using prometheus::Histogram;
 
+// docs/reference/metrics.md is made from the help and the "Labels" comments in
+// this folder.
 struct Metrics::Families {
   template <template <typename> typename Builder, typename Metric>
   Family<Metric>& Add(Builder<Metric> builder, const char* name,
@@ -53,45 +55,66 @@ struct Metrics::Families {
 
   prometheus::Registry registry;
   const LoadMetrics loads{registry};
+  // Labels: model, task, code
   Family<Counter>& requests =
       Add(BuildCounter(), "inferry_requests_total",
-          "Finished requests, by model, task and gRPC status code.");
+          "Finished requests; each message of a stream is one. `task` is "
+          "predict, classify, detect, embed, rerank or tokenize, and `code` is "
+          "a gRPC status name. `model` is empty for an unknown model and "
+          "during startup. Calls rejected before their model is known, as for "
+          "a bad token or size, are not counted.");
+  // Labels: reason
   Family<Counter>& refused =
       Add(BuildCounter(), "inferry_refused_requests_total",
-          "Requests that were refused for overload, by reason.");
+          "Requests rejected because of overload. `reason` is deadline, "
+          "queue_time, queue_size, memory or calls.");
   Counter& late = Add(BuildCounter(), "inferry_late_requests_total",
-                      "Requests that were admitted, and missed their deadline.")
+                      "Requests that were accepted but missed their deadline.")
                       .Add({});
-  Counter& dropped_spans =
-      Add(BuildCounter(), "inferry_dropped_spans_total",
-          "Trace spans lost to a full export queue or a failing collector.")
-          .Add({});
+  Counter& dropped_spans = Add(BuildCounter(), "inferry_dropped_spans_total",
+                               "Trace spans dropped because the export queue "
+                               "was full or the collector failed.")
+                               .Add({});
   Gauge& sequences = Add(BuildGauge(), "inferry_open_sequences",
-                         "Sequences whose state the server keeps.")
+                         "Open sequences, whose state the server keeps.")
                          .Add({});
   Gauge& budget = Add(BuildGauge(), "inferry_memory_budget_bytes",
-                      "What requests, decoded pictures and replies may hold.")
+                      "Memory allowed for requests, decoded pictures and "
+                      "replies (--memory-budget).")
                       .Add({});
-  Gauge& budget_used = Add(BuildGauge(), "inferry_memory_budget_used_bytes",
-                           "What requests, decoded pictures and replies hold.")
-                           .Add({});
+  Gauge& budget_used =
+      Add(BuildGauge(), "inferry_memory_budget_used_bytes",
+          "Memory in use by requests, decoded pictures and replies.")
+          .Add({});
   Gauge& memory_limit =
       Add(BuildGauge(), "inferry_memory_limit_bytes",
-          "The cgroup's limit or the machine's memory, whichever is less.")
+          "The smaller of the cgroup's memory limit and the machine's memory.")
           .Add({});
   Gauge& ledger_capacity =
       Add(BuildGauge(), "inferry_memory_capacity_bytes",
-          "What the memory ledger may hand out, of the limit.")
+          "Memory that the server may reserve: the memory limit, less gRPC's "
+          "buffers and a safety margin.")
           .Add({});
-  Family<Gauge>& ledger = Add(BuildGauge(), "inferry_memory_used_bytes",
-                              "What the memory ledger holds, by kind.");
-  Gauge& threads = Add(BuildGauge(), "inferry_threads",
-                       "The threads that run models and decode pictures.")
-                       .Add({});
+  // Labels: kind
+  Family<Gauge>& ledger = Add(
+      BuildGauge(), "inferry_memory_used_bytes",
+      "Reserved memory, which can exceed resident memory. `kind` is weights "
+      "(loaded models), loading (loads in progress), plans (plan caches), "
+      "arenas (working memory of running batches), idle_arenas (kept for the "
+      "next batches), scratch (kernels' per-thread buffers), tensors (inputs, "
+      "outputs and other large blocks), requests (counted against "
+      "--memory-budget) or other (the remaining resident memory, measured).");
+  Gauge& threads =
+      Add(BuildGauge(), "inferry_threads",
+          "Threads that run models and decode pictures (--threads).")
+          .Add({});
   Gauge& saturation =
       Add(BuildGauge(), "inferry_saturation",
-          "The share of capacity in use plus the share of requests refused, "
-          "over the last 15 s.")
+          "Load signal for autoscaling, over the last 15 s: 0 is idle, 1 is "
+          "full, and the maximum is 2. It is the highest utilisation among "
+          "process CPU time, the CPU workers and each GPU, plus the fraction "
+          "of requests rejected for overload. Deadline rejections count less "
+          "below 50% utilisation, since more replicas would not help.")
           .Add({});
   std::atomic<uint64_t> answered = 0;
   std::atomic<uint64_t> refused_for_deadline = 0;
@@ -100,42 +123,66 @@ struct Metrics::Families {
   Saturation load;
   const std::chrono::system_clock::time_point start =
       std::chrono::system_clock::now();
+  // Labels: model
   Family<Histogram>& request_time =
       Add(BuildHistogram(), "inferry_request_duration_seconds",
-          "Time from a request's arrival to its answer.");
+          "Time from a request's arrival until its response is ready, "
+          "including failed requests.");
+  // Labels: model
   Family<Histogram>& queue_time =
       Add(BuildHistogram(), "inferry_queue_duration_seconds",
           "Time that a request waited for its first batch.");
+  // Labels: model
   Family<Histogram>& decode_time =
       Add(BuildHistogram(), "inferry_decode_duration_seconds",
           "Time to decode, resize and normalise one picture.");
+  // Labels: model
   Family<Histogram>& compute_time =
       Add(BuildHistogram(), "inferry_compute_duration_seconds",
           "Time to run one batch through the network.");
-  Family<Histogram>& batch_size = Add(BuildHistogram(), "inferry_batch_size",
-                                      "Rows, pictures or texts in one batch.");
+  // Labels: model
+  Family<Histogram>& batch_size =
+      Add(BuildHistogram(), "inferry_batch_size",
+          "Rows, pictures or texts in one batch. A request that runs unbatched "
+          "counts as 1.");
+  // Labels: model
   Family<Counter>& tokens = Add(BuildCounter(), "inferry_tokens_total",
-                                "Tokens that the network has read.");
+                                "Tokens processed by a text model.");
+  // Labels: model
   Family<Counter>& truncated_texts =
       Add(BuildCounter(), "inferry_truncated_texts_total",
-          "Texts that were cut to the model's length.");
-  Family<Gauge>& queue_depth = Add(BuildGauge(), "inferry_queue_depth",
-                                   "Requests that wait for a batch.");
+          "Texts truncated to the model's maximum length.");
+  // Labels: model
+  Family<Gauge>& queue_depth =
+      Add(BuildGauge(), "inferry_queue_depth",
+          "Requests with rows that are waiting for a batch.");
+  // Labels: model, kind
   Family<Gauge>& memory =
       Add(BuildGauge(), "inferry_model_memory_bytes",
-          "A model's memory: its weights, its plans and its arenas.");
+          "A model's memory on all devices. `kind` is weights (packed weights "
+          "and constants), plans (its plan cache) or arena (working memory "
+          "that its batches use now or used last).");
+  // Labels: model, context
   Family<Counter>& context_rows =
       Add(BuildCounter(), "inferry_context_rows_total",
-          "Rows or pictures that ran, by model and context.");
+          "Rows or pictures processed on each device. `context` is cpu, cuda:0 "
+          "and so on.");
+  // Labels: context, kind
   Family<Gauge>& device_memory =
       Add(BuildGauge(), "inferry_device_memory_bytes",
-          "A GPU's memory: its capacity, and what weights and runs hold.");
+          "GPU memory. `kind` is capacity, or weights or working for what this "
+          "server holds. The memory of the driver and its libraries is not "
+          "counted.");
+  // Labels: context
   Family<Counter>& device_busy_time =
       Add(BuildCounter(), "inferry_device_busy_seconds_total",
-          "Time during which a GPU had a run in progress.");
-  Family<Counter>& device_fallbacks = Add(
-      BuildCounter(), "inferry_device_fallbacks_total",
-      "A GPU's library routines and recordings that failed, and cost time.");
+          "Time during which a GPU had a run in progress, including copies.");
+  // Labels: context, kind
+  Family<Counter>& device_fallbacks =
+      Add(BuildCounter(), "inferry_device_fallbacks_total",
+          "GPU failures that fell back to a slower path. `kind` is routine (a "
+          "library call), recording (a plan's recording for replay) or "
+          "box_filter (a detector's box filter).");
   std::mutex device_mutex;  // A counter can only be advanced, not set.
   std::mutex request_series_mutex;
   std::map<std::tuple<absl::StatusCode, std::string, std::string>, Counter*,
@@ -146,6 +193,7 @@ struct Metrics::Families {
   // Over each model's versions. One that is unloaded stays, with zeros.
   std::map<std::string, VersionReport> sums;
   std::map<std::string, const Histogram*> queue_times;
+  // Labels: version, compiler
   std::set<std::string> unused_models;  // Their series are left out.
   Family<Gauge>& build_info = Add(BuildGauge(), "inferry_build_info",
                                   "Always 1. The labels describe the build.");

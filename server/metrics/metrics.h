@@ -1,4 +1,4 @@
-// The server's Prometheus metrics, which docs/metrics.md lists. Thread-safe.
+// The server's Prometheus metrics; see docs/reference/metrics.md. Thread-safe.
 
 #ifndef SERVER_METRICS_METRICS_H_
 #define SERVER_METRICS_METRICS_H_

@@ -24,13 +24,13 @@ std::vector<prometheus::MetricFamily> ProcessSeries(
     series.counter.value = series.gauge.value = value;
   };
   add(MetricType::Counter, "process_cpu_seconds_total",
-      "Processor time of all the server's threads.", Seconds(ProcessCpuTime()));
+      "CPU time of all the server's threads.", Seconds(ProcessCpuTime()));
   add(MetricType::Gauge, "process_start_time_seconds",
       "When the server started, since the Unix epoch.",
       Seconds(start.time_since_epoch()));
   add(MetricType::Counter, "inferry_log_lines_dropped_total",
-      "Log lines that were lost, to a reader that was behind or a failed "
-      "write.",
+      "Log lines dropped because the log's reader was too slow or a write "
+      "failed.",
       static_cast<double>(DroppedLogLines()));
   double mapped_pages = 0;
   double resident_pages = 0;

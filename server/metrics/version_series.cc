@@ -38,6 +38,7 @@ std::set<std::string> UnusedModels(
   return models;
 }
 
+// Labels of all: model, version
 std::vector<prometheus::MetricFamily> VersionSeries(
     std::span<const VersionReport> versions,
     const std::set<std::string>& unused) {
@@ -57,11 +58,13 @@ std::vector<prometheus::MetricFamily> VersionSeries(
       return &series;
     };
     add(MetricType::Gauge, "inferry_model_ready",
-        "1 if this version takes requests.", report.is_ready);
+        "1 if the model version accepts requests, else 0.", report.is_ready);
     const bool is_unused = unused.contains(report.model);
     if (is_unused && report.failure.empty()) continue;
+    // Labels: reason
     add(MetricType::Gauge, "inferry_model_load_failed",
-        "1, with the reason, if this version's files did not load.",
+        "1 if the model version's files failed to load, even if older files "
+        "still serve. `reason` is then the start of the error message.",
         !report.failure.empty(), report.failure);
     if (!report.is_ready || is_unused) continue;
 
@@ -75,30 +78,41 @@ std::vector<prometheus::MetricFamily> VersionSeries(
       count(name, help, total.nanoseconds / 1000);
     };
     add(MetricType::Histogram, "inferry_version_request_duration_seconds",
-        "Time from arrival to answer of one version's successful requests.", 0)
+        "Time from arrival to response of a model version's successful "
+        "requests.",
+        0)
         ->histogram = SuccessTimesOf(s);
-    count("nv_inference_request_success", "Requests that succeeded.",
+    count("nv_inference_request_success", "Successful requests.",
           s.success.count);
     for (const auto& [reason, failures] :
          {std::pair("REJECTED", s.rejected), std::pair("CANCELED", s.cancelled),
           std::pair("BACKEND", s.backend), std::pair("OTHER", s.other)}) {
-      count("nv_inference_request_failure", "Requests that failed.", failures,
-            reason);
+      // Labels: reason
+      count("nv_inference_request_failure",
+            "Failed requests. `reason` is REJECTED (overload, a timeout or a "
+            "deadline), CANCELED, BACKEND or OTHER.",
+            failures, reason);
     }
-    count("nv_inference_count", "Rows that ran.", s.inference_count);
-    count("nv_inference_exec_count", "Batches that ran.", s.execution_count);
-    time("nv_inference_request_duration_us", "Requests' whole time.",
-         s.success);
-    time("nv_inference_queue_duration_us", "Requests' time in the queue.",
-         s.queue);
+    count("nv_inference_count", "Rows processed.", s.inference_count);
+    count("nv_inference_exec_count", "Batches executed.", s.execution_count);
+    time("nv_inference_request_duration_us",
+         "Total time of successful requests, in microseconds.", s.success);
+    time("nv_inference_queue_duration_us",
+         "Queue time of successful requests, in microseconds.", s.queue);
     time("nv_inference_compute_input_duration_us",
-         "Requests' time while their batches were gathered.", s.compute_input);
+         "Time that successful requests spent while their batches' inputs were "
+         "gathered or decoded, in microseconds.",
+         s.compute_input);
     time("nv_inference_compute_infer_duration_us",
-         "Requests' time while their batches ran.", s.compute_infer);
+         "Time that successful requests spent while their batches ran, in "
+         "microseconds.",
+         s.compute_infer);
     time("nv_inference_compute_output_duration_us",
-         "Requests' time while their batches were split.", s.compute_output);
+         "Time that successful requests spent while their batches' outputs "
+         "were split, in microseconds.",
+         s.compute_output);
     add(MetricType::Gauge, "nv_inference_pending_request_count",
-        "Requests that wait for a batch.", s.pending);
+        "Requests that are waiting for a batch.", s.pending);
   }
   return families;
 }

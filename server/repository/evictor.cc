@@ -93,7 +93,7 @@ size_t Evictor::EvictOne(bool may_drain, Clock::duration waited,
   lock.unlock();
   const size_t bytes = model.weight_bytes + kBytesOfAnyModel;
   updater_.Drop(chosen->name, /*with_members=*/false,
-                ": it is idle, and memory is short");
+                ": it is idle, and memory is low");
   loader_.metrics().loads().CountEviction();
   return bytes;
 }

@@ -93,9 +93,9 @@ void Report(const CacheOutcome& outcome, const ModelSpec& spec,
             Metrics& metrics) {
   if (outcome.kind == CacheOutcome::kUnused) return;
   if (outcome.kind == CacheOutcome::kFailed) {
-    LogInfo(
-        absl::StrCat("model ", Quoted(spec.name),
-                     " is not kept precompiled: ", outcome.problem.message()));
+    LogInfo(absl::StrCat(
+        "model ", Quoted(spec.name),
+        " could not be saved to the cache: ", outcome.problem.message()));
     return metrics.loads().CountCache(LoadMetrics::kUnwritable);
   }
   metrics.loads().CountCache(outcome.kind == CacheOutcome::kReused

@@ -421,7 +421,7 @@ void Updater::DropCallers(const std::string& name) {
   for (auto& [other, caller] : models_) {
     // That also ends a cycle.
     if (caller.members_in_use.erase(name) == 0 || other == name) continue;
-    DropForNow(other, ", which needs a model that goes");
+    DropForNow(other, ", which depends on a model that is being unloaded");
   }
 }
 

@@ -130,7 +130,7 @@ absl::StatusOr<Profile> Profiler::Measure(const Servable& model,
     ASSIGN_OR_RETURN(
         const std::vector<StepTiming> run,
         Annotate(model.network()->network().Profile(inputs, /*width=*/1),
-                 "the model does not run on made-up inputs"));
+                 "the model does not run on generated inputs"));
     profile.times.AddRun(run);
   } while (profile.times.runs() < kMostRuns && now_() < end);
   return profile;

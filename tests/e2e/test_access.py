@@ -254,7 +254,7 @@ def test_no_authority_admits_nobody(start_server, repository, authority, tmp_pat
         ca.unlink()
     else:
         replace(ca, b"")
-    server.wait_for_log(r"ca\.crt.*admits nobody")
+    server.wait_for_log(r"ca\.crt.*connections are rejected")
     for ask in [access.command_line, access.plain_http]:
         assert not is_let_in(ask, server, keys)
     replace(ca, authority.cert.read_bytes())

@@ -98,7 +98,7 @@ def test_inputs_are_read_or_seeded(repository, tmp_path, arguments, inputs):
         ("affine --shape z=1,4", 'the model takes "x"'),
         ("affine --shape x=1,5", 'input "x"'),
         ("lookup --batch 2000000000", 'input "ids"'),
-        ("detector-pairs --batch 3", "batch size is open"),
+        ("detector-pairs --batch 3", "batch size is dynamic"),
     ],
 )
 def test_sizes_that_do_not_fit_are_named(repository, command, arguments, said):

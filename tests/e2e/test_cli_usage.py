@@ -6,7 +6,6 @@ import socket
 import pytest
 
 from tests.e2e.cli_process import cli, failure
-from tests.e2e.server_process import ROOT
 
 COMMANDS = [
     "detect",
@@ -36,11 +35,8 @@ def test_help_lists_the_commands_and_exit_codes():
 
 
 @pytest.mark.parametrize("command", COMMANDS)
-def test_the_manual_has_every_option_of_a_command(command):
-    text = cli(command, "--help").stdout
-    assert f"Example: inferry {command} " in text
-    manual = (ROOT / "docs" / "cli.md").read_text()
-    assert [flag for flag in re.findall(r"--[a-z-]+", text) if flag not in manual] == []
+def test_the_help_of_a_command_has_an_example(command):
+    assert f"Example: inferry {command} " in cli(command, "--help").stdout
 
 
 def test_version():

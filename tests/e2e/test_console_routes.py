@@ -118,7 +118,7 @@ def test_inputs_that_do_not_suit_or_fit_are_refused(start_server, tmp_path):
     server = start_server("--model-repository", tmp_path, "--memory-budget", "64MiB")
 
     status, refusal = profile(server, "thirds")
-    assert (status, "made-up inputs" in refusal["error"]) == (400, True)
+    assert (status, "generated inputs" in refusal["error"]) == (400, True)
     assert profile(server, "thirds", "?size=6")[0] == 200
     status, refusal = profile(server, "cube", "?size=1024")
     assert (status, "input 'x'" in refusal["error"]) == (429, True)

@@ -44,7 +44,7 @@ def test_a_file_left_without_tokens_admits_nobody(guarded, tokens, content):
     else:
         replace(tokens, content)
     wait_until(lambda: admitted(guarded) == [])
-    guarded.wait_for_log("tokens: .*admits nobody")
+    guarded.wait_for_log("tokens: .*tokens are rejected")
     replace(tokens, SECOND.encode())
     wait_until(lambda: admitted(guarded) == [SECOND])
 

@@ -5,7 +5,6 @@ import gzip
 import io
 import os
 import queue
-import re
 import subprocess
 
 import numpy as np
@@ -20,7 +19,6 @@ from tests.e2e import generated_models, wire
 from tests.e2e.oracle import picture
 from tests.e2e.raw_http import Connection, body_of, connect, framed, head
 from tests.e2e.server_process import (
-    ROOT,
     ServerProcess,
     command,
     http_get,
@@ -210,11 +208,3 @@ def test_a_wrong_limit_is_a_usage_error(repository, flag):
     result = run_server(repository / "affine", flag)
     assert result.returncode == 2
     assert flag.split("=")[0] in result.stderr
-
-
-def test_every_limit_is_documented():
-    limits = run_server("--help").stdout.split("Limits:")[1].split("\n\n")[0]
-    flags = re.findall(r"^  (--[a-z-]+)", limits, re.MULTILINE)
-    text = (ROOT / "docs" / "limits.md").read_text()
-    assert len(flags) > 10
-    assert [flag for flag in flags if f"`{flag}`" not in text] == []

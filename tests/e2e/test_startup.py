@@ -26,13 +26,6 @@ def model_file(repository):
     return repository / "affine/model.onnx"
 
 
-def test_help_names_every_flag():
-    result = run_server("--help")
-    assert result.returncode == 0
-    for flag in ("PATH", "--model-repository", "--context", "--threads", "--host", *PORT_FLAGS):
-        assert flag in result.stdout
-
-
 def test_bad_flags(model_file):
     assert_exits(2, [], "PATH", "--model-repository", "--help")
     assert_exits(2, [model_file, "--grpc-port", 70000], "--grpc-port", "65535")

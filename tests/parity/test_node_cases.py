@@ -7,7 +7,7 @@ import pytest
 from onnx import TensorProto
 from onnx.reference import ReferenceEvaluator
 
-from scripts.operator_docs import families
+from scripts.reference.operators import families
 from tests.parity.graphs import save
 from tests.parity.node_cases import as_array, node_cases
 from tests.parity.runner import CONTEXTS, Refused, run, run_oracle

@@ -117,15 +117,15 @@ def compare(path, folder, *options):
 
 
 def first_to_depart(report):
-    found = re.search(r'node "(.*)"', row(report, "First to depart"))
-    return found.group(1) if found else row(report, "First to depart")
+    found = re.search(r'node "(.*)"', row(report, "First mismatch"))
+    return found.group(1) if found else row(report, "First mismatch")
 
 
 @pytest.mark.parametrize("context", ["cpu", pytest.param(GPU, marks=needs_gpu)])
 def test_a_right_model_does_not_depart(source, tmp_path, context):
     report = compare(source, tmp_path, "--context", context)
     assert first_to_depart(report) == "none"
-    assert "departs" not in report
+    assert "differs" not in report
     compared, steps = map(int, re.findall(r"\d+", row(report, "Compared")))
     assert steps == compared >= 5
     assert f" {context} " in report.partition("Steps")[2]
@@ -141,7 +141,7 @@ def test_a_wrong_layer_is_the_first_to_depart(source, tmp_path, layer):
     assert first_to_depart(report) == layer
     [error, mark] = row(report.partition("Outputs")[2], "head").split()
     expected = relative_l2(run_oracle(path, {"x": X}), run_oracle(source, {"x": X}))
-    assert (float(error), mark) == (pytest.approx(expected, rel=0.06), "departs")
+    assert (float(error), mark) == (pytest.approx(expected, rel=0.06), "differs")
 
 
 def test_a_quantised_model_is_near_its_source_until_a_scale_is_wrong(source, quantized, tmp_path):

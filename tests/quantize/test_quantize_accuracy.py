@@ -53,7 +53,7 @@ def test_a_large_channel_leaves_the_others_their_levels(tmp_path, activation):
     np.save(tmp_path / "x.npy", noise(1, 4, 12, 12, seed=100))
     options = ["--reference", source, "--input", tmp_path / "x.npy", "--tolerance", 0.05]
     report = cli("compare", tmp_path / "out", *options).stdout
-    assert row(report, "First to depart") == "none"
+    assert row(report, "First mismatch") == "none"
     assert len(re.findall(r"^ +\d+ +\d\S+ +cpu .*\(equalised\)$", report, re.MULTILINE)) == 3
 
 

@@ -35,7 +35,7 @@ def test_embed_keeps_the_order_of_a_file(text_server, tmp_path, encoding):
         text_server.address,
     )
     assert_close(np.load(tmp_path / "out.npy"), cases.expected("embedder")["embed"][PLACES * 20])
-    assert "were cut to the model's length" in process.stderr
+    assert "were truncated to the model's maximum length" in process.stderr
 
 
 def test_embed_takes_its_arguments_as_they_are(text_server):

@@ -64,7 +64,7 @@ def numbers_in(text):
 
 
 def notes_for(read):
-    return [f"{tokens} tokens" + ", cut" * is_cut for tokens, is_cut in read]
+    return [f"{tokens} tokens" + ", truncated" * is_cut for tokens, is_cut in read]
 
 
 def unlabelled(page, selector):
@@ -82,7 +82,7 @@ def unlabelled(page, selector):
 def test_embeddings_and_their_similarities(page, text_server):
     open_model(page, text_server, "embedder")
     facts = dict(page.rows("#facts div"))
-    assert (facts["Reads"], facts["Dimensions"]) == ("up to 128 tokens", "24")
+    assert (facts["Maximum length"], facts["Dimensions"]) == ("128 tokens", "24")
     assert not page.texts("#stage, #choose, #query, #prompt-name, #no-pictures")
     send(page, [LINES[0], " ", *LINES[1:], ""])
     rows = expected("embedder")["embed"][PLACES]
@@ -90,7 +90,7 @@ def test_embeddings_and_their_similarities(page, text_server):
     assert {each.partition(":")[0] for each in vectors} == {"24 values"}
     assert_close([numbers_in(each) for each in vectors], rows[:, :4], 2e-4)
     assert page.texts("#text-results .note") == notes_for(extents(128)[i] for i in PLACES)
-    assert page.text("#cut") == "1 text was cut to 128 tokens."
+    assert page.text("#cut") == "1 text was truncated to 128 tokens."
 
     # Its vectors are not of length 1.
     choose(page, "bert-prompted")

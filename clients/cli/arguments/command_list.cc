@@ -61,12 +61,14 @@ void CommandList::AddAll() {
   AddModelName(
       AddCommand(
           "load", LoadOnServer,
-          "Have a server load a model of its repository, or its changed files",
+          "Load or reload a model on a server in explicit or on-demand mode",
           "resnet-50"),
       options_);
-  AddModelName(AddCommand("unload", UnloadOnServer,
-                          "Have a server unload a model", "resnet-50"),
-               options_);
+  AddModelName(
+      AddCommand("unload", UnloadOnServer,
+                 "Unload a model from a server in explicit or on-demand mode",
+                 "resnet-50"),
+      options_);
   AddRun();
   CLI::App& inspect = AddCommand(
       "inspect", Inspect,
@@ -95,16 +97,20 @@ CLI::App& CommandList::AddCommand(const std::string& name, Command command,
 void CommandList::AddDetect() {
   CLI::App& app = AddCommand("detect", Detect, "Find objects in pictures",
                              "detr-resnet-50 photos/*.jpg --draw boxes");
-  AddPictures(app, options_, "The most objects for each picture (default: all)")
+  AddPictures(app, options_,
+              "Maximum number of objects per picture (default: all)")
       ->required();
   app.add_option_function<float>(
          "--min-score",
          [&options = options_](float score) { options.min_score = score; },
-         "The lowest probability to keep (default: the model's own)")
+         "Minimum score of an object, from 0 to 1 (default: the model's "
+         "min_score)")
       ->option_text("S")
       ->check(CheckProbability);
-  app.add_option("--draw", options_.draw_dir,
-                 "Write each picture with its objects into DIR, as PNG")
+  app.add_option(
+         "--draw", options_.draw_dir,
+         "Draw each picture's objects into DIR/STEM.png. Only an earlier "
+         "drawing is overwritten; other name clashes get STEM-2.png and so on")
       ->option_text("DIR")
       ->check(CheckFolder);
 }
@@ -113,13 +119,15 @@ void CommandList::AddClassify() {
   const auto classify = [](const Options& options) {
     return options.images.empty() ? ClassifyTexts(options) : Classify(options);
   };
-  CLI::App& app = AddCommand(
-      "classify", classify,
-      "Give the likeliest labels of pictures or texts, or a text's entities",
-      "resnet-50 cat.jpg --top-k 3");
+  CLI::App& app =
+      AddCommand("classify", classify,
+                 "Classify pictures or texts, or find the entities in texts",
+                 "resnet-50 cat.jpg --top-k 3");
   CLI::Option* const images =
-      AddPictures(app, options_, "The most labels for each (default: 5)");
-  AddTexts(app, options_, "--text", "A text, in place of pictures")
+      AddPictures(app, options_,
+                  "Maximum number of labels per picture or text (default: 5)");
+  AddTexts(app, options_, "--text",
+           "A text to classify instead of pictures. Repeatable")
       ->option_text("TEXT")
       ->allow_extra_args(false);
   images->excludes("--text", "--file");
@@ -132,51 +140,54 @@ void CommandList::AddClassify() {
 }
 
 void CommandList::AddEmbed() {
-  CLI::App& app =
-      AddCommand("embed", Embed, "Give a vector for each text or picture",
-                 "all-MiniLM-L6-v2 --file lines.txt --output vectors.npy");
+  CLI::App& app = AddCommand(
+      "embed", Embed, "Compute an embedding for each text or picture",
+      "all-MiniLM-L6-v2 --file lines.txt --output vectors.npy");
   AddModelName(app, options_);
   AddModelVersion(app, options_);
-  AddTexts(app, options_, "TEXT", "The texts");
-  CLI::Option* const json =
-      app.add_flag("--json", options_.json, "Print a line of JSON for each");
+  AddTexts(app, options_, "TEXT", "Texts to embed");
+  CLI::Option* const json = app.add_flag(
+      "--json", options_.json, "Print one line of JSON per text or picture");
   app.add_option("--output", options_.output_file,
-                 "Write the vectors as the rows of an array")
+                 "Write the embeddings as the rows of a NumPy array")
       ->option_text("FILE.npy")
       ->check(CheckFile)
       ->excludes(json);
   app.add_option("--prompt-name", options_.prompt_name,
-                 "One of the model's prompts, such as query (default: its own)")
+                 "Name of the model's prompt to put before each text, such as "
+                 "query (default: the model's default prompt)")
       ->option_text("NAME");
-  app.add_option("--image", options_.images, "Pictures, in place of texts")
+  app.add_option("--image", options_.images,
+                 "Pictures to embed instead of texts")
       ->option_text("FILE...")
       ->excludes("TEXT", "--file", "--prompt-name", "--refuse-long-texts");
   app.add_flag_function(
       "--normalize,!--no-normalize",
       [&options = options_](int64_t count) { options.normalize = count > 0; },
-      "Scale each vector to length 1, or do not (default: as the model says)");
-  app.add_option("--dimensions", options_.dimensions,
-                 "Keep only the first N values (default: all)")
+      "Turn scaling of each embedding to unit length on or off (default: the "
+      "model's setting)");
+  app.add_option(
+         "--dimensions", options_.dimensions,
+         "Keep only the first N dimensions of each embedding (default: all)")
       ->option_text("N")
       ->check(CheckCount);
 }
 
 void CommandList::AddRerank() {
   CLI::App& app = AddCommand(
-      "rerank", Rerank, "Order documents by how well they answer a query",
+      "rerank", Rerank, "Rank documents by relevance to a query",
       "ms-marco-MiniLM-L6-v2 'Where is Oslo?' --file passages.txt --top-k 3");
   AddModelName(app, options_);
   AddModelVersion(app, options_);
-  app.add_option("QUERY", options_.query, "The question")
+  app.add_option("QUERY", options_.query, "The search query")
       ->type_name("")
       ->required();
-  AddTexts(app, options_, "DOCUMENT", "The documents' texts");
+  AddTexts(app, options_, "DOCUMENT", "Texts of the documents to rank");
   app.add_option("--top-k", options_.top_k,
-                 "The most documents to show (default: all)")
+                 "Maximum number of documents to show (default: all)")
       ->option_text("K")
       ->check(CheckCount);
-  app.add_flag("--json", options_.json,
-               "Print a line of JSON for each document");
+  app.add_flag("--json", options_.json, "Print one line of JSON per document");
 }
 
 void CommandList::AddRun() {
@@ -187,8 +198,9 @@ void CommandList::AddRun() {
   AddTensors(app, options_);
   AddContext(app, options_);
   AddThreads(app, options_);
-  app.add_option("--dump", options_.dump_dir,
-                 "Gets every step's result as .npy, and index.json")
+  app.add_option(
+         "--dump", options_.dump_dir,
+         "Write every intermediate tensor into DIR as .npy, with an index.json")
       ->option_text("DIR")
       ->check(CheckFolder);
 }
@@ -201,11 +213,14 @@ void CommandList::AddProfile() {
   AddSeededInputs(app, options_);
   AddContext(app, options_);
   AddThreads(app, options_);
-  app.add_option("--runs", options_.runs, "How many runs to time (default: 20)")
+  app.add_option("--runs", options_.runs,
+                 "Number of timed runs after one warm-up run, up to 10000 "
+                 "(default: 20)")
       ->option_text("N")
       ->check(CLI::Range(1, 10000));
   app.add_option("--trace", options_.trace,
-                 "Write a trace for Perfetto or chrome://tracing")
+                 "Write every step of every run as a trace for Perfetto or "
+                 "chrome://tracing")
       ->option_text("FILE")
       ->check(CheckFile);
 }
@@ -213,7 +228,7 @@ void CommandList::AddProfile() {
 void CommandList::AddBench() {
   CLI::App& app = AddCommand(
       "bench", Bench,
-      "Measure a model's latency and throughput, here or on a server",
+      "Measure a model's latency and throughput, locally or on a server",
       "resnet-50 --server 127.0.0.1:8001 --image cat.jpg --rate 20");
   app.add_option("MODEL", options_.model,
                  "A model's file or folder; with --server, its name")
@@ -221,7 +236,8 @@ void CommandList::AddBench() {
       ->required();
   CLI::Option* const server =
       app.add_option("--server", options_.server.address,
-                     "The server's gRPC address (default: run the model here)")
+                     "gRPC address of a server to measure. INFERRY_SERVER is "
+                     "ignored (default: run the model locally)")
           ->option_text("HOST:PORT")
           ->check(CheckAddresses)
           ->each([&options = options_](const std::string&) {
@@ -229,18 +245,22 @@ void CommandList::AddBench() {
           });
   AddAccess(app, options_);
   AddModelVersion(app, options_)->needs(server);
-  app.add_option(
-         "--concurrency", options_.concurrency,
-         "Requests in flight (default: 1; with --server and --rate, up to 64)")
+  app.add_option("--concurrency", options_.concurrency,
+                 "Maximum number of requests in flight, up to 1024. Without "
+                 "--server they share --threads evenly (default: 1, or 64 with "
+                 "--server and --rate)")
       ->option_text("N")
       ->check(CLI::Range(1, 1024));
   app.add_option("--rate", options_.rate,
-                 "Open loop: R requests fall due each second, and latency "
-                 "counts from then (default: closed loop)")
+                 "Schedule R requests per second (open loop). Latency counts "
+                 "from the scheduled time, and requests still waiting at the "
+                 "end are reported as not sent (default: closed loop, where "
+                 "each response triggers the next request)")
       ->option_text("R")
       ->check(NumberFrom(0.001, 1e6));
-  app.add_option("--seconds", options_.seconds,
-                 "How long to send requests (default: 5)")
+  app.add_option(
+         "--seconds", options_.seconds,
+         "Seconds to send requests for, after one warm-up request (default: 5)")
       ->option_text("S")
       ->check(NumberFrom(0.001, 86400));
   AddSeededInputs(app, options_);
@@ -249,7 +269,8 @@ void CommandList::AddBench() {
          [&options = options_](const std::string& path) {
            options.images = {path};
          },
-         "Have the server detect or classify this picture, not run tensors")
+         "Send this picture to Detect, or to Classify if the model does not "
+         "detect, instead of tensors to Predict. Needs --server")
       ->option_text("FILE")
       ->check(CheckFile)
       ->needs(server)
@@ -258,13 +279,16 @@ void CommandList::AddBench() {
   AddContext(app, options_);
   server->excludes("--context", "--precision");
   AddThreads(app, options_)->excludes(server);
-  app.add_flag("--json", options_.json, "Print the result as a line of JSON");
+  app.add_flag("--json", options_.json,
+               "Print one line of JSON with succeeded, seconds, per_second, "
+               "latency_ms, errors and unsent");
 }
 
 void CommandList::AddCompile() {
-  CLI::App& app = AddCommand("compile", Precompile,
-                             "Fill the cache, so that a server starts sooner",
-                             "models/resnet-50 --cache-dir /cache");
+  CLI::App& app = AddCommand(
+      "compile", Precompile,
+      "Precompile models into the cache, so that a server starts faster",
+      "models/resnet-50 --cache-dir /cache");
   app.add_option(
          "PATH", options_.paths,
          "Models' files or folders, model repositories, or hf://OWNER/NAME")
@@ -272,7 +296,8 @@ void CommandList::AddCompile() {
       ->required();
   AddCacheFlags(app, options_.cache.path, options_.cache.max_bytes);
   app.add_option("--precision", options_.precision,
-                 "The server's own: f32, tf32, f16 or bf16 (default: f32)")
+                 "Precision that the server will use: f32, tf32, f16 or bf16 "
+                 "(default: f32)")
       ->option_text("P")
       ->transform(CLI::IsMember(kPrecisionNames, CLI::ignore_case));
   AddThreads(app, options_);
@@ -284,30 +309,35 @@ void CommandList::AddQuantize() {
       "resnet-50 --calibration photos --output resnet-50-int8");
   AddModelPath(app, options_);
   app.add_option("--calibration", options_.calibration_dir,
-                 "Holds typical pictures, .npy tensors, or .txt files with a "
-                 "text on each line; best 100 or more")
+                 "Folder of typical inputs, ideally 100 or more: pictures, "
+                 ".npy tensors, .txt files with one text per line, or .tsv "
+                 "files with one pair per line")
       ->option_text("DIR REQUIRED")
       ->check(CheckFolder)
       ->required();
-  app.add_option("--output", options_.output_dir, "The new model's folder")
+  app.add_option("--output", options_.output_dir,
+                 "Folder to write the int8 model to")
       ->option_text("DIR REQUIRED")
       ->check(CheckFolder)
       ->required();
-  app.add_option("--tolerance", options_.tolerance,
-                 "The error to allow, from 0 to 1; layers stay in f32 until it "
-                 "holds (default: 0.05, or 0.1 for embeddings)")
+  app.add_option(
+         "--tolerance", options_.tolerance,
+         "Maximum error against f32, from 0 to 1. Sensitive layers stay in f32 "
+         "until it is met (default: 0.05, or 0.1 for embeddings)")
       ->option_text("E")
       ->check(NumberFrom(0, 1));
   AddThreads(app, options_);
 }
 
 void CommandList::AddCompare() {
-  CLI::App& app = AddCommand(
-      "compare", Compare, "Find the step where a model departs from f32",
-      "resnet-50-int8 --reference resnet-50 --image cat.jpg");
+  CLI::App& app =
+      AddCommand("compare", Compare,
+                 "Find the first step where a model's results differ from f32",
+                 "resnet-50-int8 --reference resnet-50 --image cat.jpg");
   AddModelPath(app, options_);
   app.add_option("--reference", options_.reference,
-                 "The model that this one was made from (default: itself)")
+                 "The f32 model to compare with, such as the source of a "
+                 "quantised model (default: the same model)")
       ->option_text("PATH")
       ->check(CheckFile);
   AddSeededInputs(app, options_);
@@ -316,14 +346,15 @@ void CommandList::AddCompare() {
          [&options = options_](const std::string& path) {
            options.images = {path};
          },
-         "Run on this picture, prepared as the model's settings say")
+         "Use this picture as the input, preprocessed as the model's config "
+         "says")
       ->option_text("FILE")
       ->check(CheckFile)
       ->excludes("--input", "--batch", "--size", "--shape");
   AddContext(app, options_);
   app.add_option("--tolerance", options_.tolerance,
-                 "The relative error past which a step departs (default: by "
-                 "the precision)")
+                 "Maximum relative error of a step, from 0 to 1 (default: 1e-4 "
+                 "for f32, 0.01 for tf32 and f16, 0.08 for bf16, 0.3 for int8)")
       ->option_text("E")
       ->check(NumberFrom(0, 1));
   AddThreads(app, options_);

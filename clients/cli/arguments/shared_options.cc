@@ -31,8 +31,11 @@ InputShape ParseShape(const std::string& text) {
 
 CLI::Option* AddInputs(CLI::App& app, Options& options) {
   return app
-      .add_option("--input", options.inputs,
-                  "One for each input; NAME= is optional if there is only one")
+      .add_option(
+          "--input", options.inputs,
+          "An input tensor as numpy.save writes it; repeat for each input. "
+          "NAME= is optional for a model with one input. The type must match, "
+          "except that f32 is rounded for a bf16 input")
       ->option_text("NAME=FILE.npy...");
 }
 
@@ -42,7 +45,8 @@ void AddServer(CLI::App& app, Options& options) {
   std::string& address = options.server.address;
   app.add_option(
          "--server", address,
-         "The server's gRPC address, or its replicas' with commas (default: " +
+         "gRPC address of the server. Requests go round robin to several "
+         "addresses with commas, or to all DNS records of a name (default: " +
              address + ")")
       ->option_text("HOST:PORT")
       ->check(CheckAddresses);
@@ -50,8 +54,8 @@ void AddServer(CLI::App& app, Options& options) {
   AddTimeout(app, options, "no limit");
   app.add_option_function<int>(
          "--retries", [&options](int count) { options.retries = count; },
-         "How often to try again if the server is busy or out of reach "
-         "(default: 3)")
+         "Maximum number of retries if the server is overloaded, unreachable "
+         "or still loading (default: 3)")
       ->option_text("N")
       ->check(CheckCount);
 }
@@ -65,15 +69,21 @@ void AddAccess(CLI::App& app, Options& options) {
         ->check(CheckFile);
   };
   app.add_flag("--tls", server.tls,
-               "Use TLS, and trust the system's authorities");
-  add_file("--tls-ca", server.ca_file, "Use TLS, and trust only these");
+               "Use TLS, trusting the system's CAs. The server's certificate "
+               "must name the host in --server");
+  add_file("--tls-ca", server.ca_file,
+           "Use TLS, trusting only the CAs in this PEM file");
   CLI::Option* const cert =
       add_file("--tls-cert", server.cert_file,
-               "Use mutual TLS, with this client certificate");
-  cert->needs(add_file("--tls-key", server.key_file, "Its key")->needs(cert));
+               "Use mutual TLS with this PEM client certificate");
+  cert->needs(add_file("--tls-key", server.key_file,
+                       "Unencrypted PEM private key for --tls-cert")
+                  ->needs(cert));
   // No option takes the token itself, because every user can see arguments.
   add_file("--token-file", server.token_file,
-           "Holds the bearer token (default: the variable INFERRY_TOKEN)");
+           "Send this file's first token as the bearer token. No option takes "
+           "the token itself, since other users can read arguments (default: "
+           "the token in INFERRY_TOKEN)");
   if (const char* token = std::getenv("INFERRY_TOKEN")) server.token = token;
 }
 
@@ -85,8 +95,9 @@ CLI::Option* AddTimeout(CLI::App& app, Options& options,
           [&options](double seconds) {
             options.timeout = std::chrono::duration<double>(seconds);
           },
-          "Seconds before a request to the server fails (default: " + usual +
-              ")")
+          "Timeout in seconds for each request to the server, including any "
+          "retries (default: " +
+              usual + ")")
       ->option_text("S")
       ->check(NumberFrom(0.001, 86400));
 }
@@ -102,7 +113,7 @@ void AddModelName(CLI::App& app, Options& options) {
 CLI::Option* AddModelVersion(CLI::App& app, Options& options) {
   return app
       .add_option("--model-version", options.model_version,
-                  "The version to ask (default: the highest that is ready)")
+                  "Model version to use (default: the highest that is ready)")
       ->option_text("V");
 }
 
@@ -125,7 +136,7 @@ CLI::Option* AddPictures(CLI::App& app, Options& options,
   app.add_option("--top-k", options.top_k, top_k_help)
       ->option_text("K")
       ->check(CheckCount);
-  app.add_flag("--json", options.json, "Print a line of JSON for each result");
+  app.add_flag("--json", options.json, "Print one line of JSON per result");
   return images;
 }
 
@@ -134,13 +145,14 @@ CLI::Option* AddTexts(CLI::App& app, Options& options, const std::string& name,
   CLI::Option* const texts =
       app.add_option(name, options.texts, help)->type_name("");
   app.add_option("--file", options.text_file,
-                 "A file with one on each line; blank lines are left out")
+                 "Read the texts from this file, one per line, or from "
+                 "standard input for -. Blank lines are skipped")
       ->option_text("LINES")
       ->check(CheckFile)
       ->excludes(texts);
-  app.add_flag(
-      "--refuse-long-texts", options.refuses_long_texts,
-      "Fail if a text is past the model's length, instead of cutting it");
+  app.add_flag("--refuse-long-texts", options.refuses_long_texts,
+               "Fail instead of truncating a text that exceeds the model's "
+               "maximum length");
   return texts;
 }
 
@@ -148,19 +160,22 @@ void AddSeededInputs(CLI::App& app, Options& options) {
   CLI::Option* const files = AddInputs(app, options);
   const CLI::Range positive(1, std::numeric_limits<int>::max());
   app.add_option("--batch", options.batch,
-                 "Without --input, inputs are seeded: their first size, where "
-                 "open (default: 1)")
+                 "Batch size of the inputs that are generated without --input, "
+                 "if it is dynamic. They hold seeded floats from 0 to 1, or "
+                 "ones for integers and booleans (default: 1)")
       ->option_text("N")
       ->check(positive)
       ->excludes(files);
   app.add_option("--size", options.size,
-                 "Their other open sizes, such as a length (default: a "
-                 "picture's from the model's settings, else 128)")
+                 "Size of the other dynamic dimensions of generated inputs, "
+                 "such as a text's tokens; a picture gets 3 channels (default: "
+                 "128, or a local model's configured picture size)")
       ->option_text("N")
       ->check(positive)
       ->excludes(files);
-  app.add_option("--shape",
-                 "One seeded input's whole shape, like x=1,3,224,224")
+  app.add_option(
+         "--shape",
+         "Full shape of one generated input, such as x=1,3,224,224. Repeatable")
       ->option_text("NAME=SIZES")
       ->take_all()
       ->each([&options](const std::string& text) {
@@ -171,8 +186,10 @@ void AddSeededInputs(CLI::App& app, Options& options) {
 
 void AddTensors(CLI::App& app, Options& options) {
   AddInputs(app, options);
-  app.add_option("--output-dir", options.output_dir,
-                 "Gets the outputs in the model's order: 0.npy, 1.npy, ...")
+  app.add_option(
+         "--output-dir", options.output_dir,
+         "Folder for the outputs, created if missing. They are 0.npy, 1.npy "
+         "and so on in the model's order, with bf16 written as f32")
       ->option_text("DIR REQUIRED")
       ->check(CheckFolder)
       ->required();
@@ -180,11 +197,13 @@ void AddTensors(CLI::App& app, Options& options) {
 
 void AddContext(CLI::App& app, Options& options) {
   app.add_option("--context", options.context,
-                 "cpu, gpu:N, cuda:N, opencl:N, or reference: slow, plain and "
-                 "unoptimised (default: the config's first, or cpu)")
+                 "Device to run on: cpu, gpu:N, cuda:N, opencl:N, or "
+                 "reference, a slow unoptimised back end for checking results "
+                 "(default: the first in the model's config, or cpu)")
       ->option_text("C");
   app.add_option("--precision", options.precision,
-                 "f32, tf32, f16 or bf16 (default: the config's, or f32)")
+                 "Precision to run in: f32, tf32, f16 or bf16 (default: from "
+                 "the model's config, or f32)")
       ->option_text("P")
       ->transform(CLI::IsMember(kPrecisionNames, CLI::ignore_case));
 }
@@ -192,7 +211,7 @@ void AddContext(CLI::App& app, Options& options) {
 CLI::Option* AddThreads(CLI::App& app, Options& options) {
   return app
       .add_option("--threads", options.threads,
-                  "How many threads to use (default: one for each core)")
+                  "Number of threads, up to 1024 (default: one per core)")
       ->option_text("N")
       ->check(CLI::Range(0, ThreadPool::kMaxThreads));
 }

@@ -42,7 +42,7 @@ std::string ErrorText(std::optional<double> error) {
 }
 
 const char* Mark(std::optional<double> error, double tolerance) {
-  return error > tolerance ? "departs" : "";
+  return error > tolerance ? "differs" : "";
 }
 
 Rows StepRows(const Comparison& comparison, double tolerance) {
@@ -101,14 +101,14 @@ Rows VerdictRows(const Comparison& comparison, double tolerance) {
       {"Compared", absl::StrCat(compared, " of ", steps.size(), " steps")}};
   if (first != steps.end()) {
     rows.push_back(
-        {"First to depart", absl::StrCat(Label(steps, first - steps.begin()),
-                                         ", by ", ErrorText(first->error))});
+        {"First mismatch", absl::StrCat(Label(steps, first - steps.begin()),
+                                        ", by ", ErrorText(first->error))});
   } else if (outputs_depart) {
-    rows.push_back({"First to depart",
+    rows.push_back({"First mismatch",
                     "an output: the cause is in a step with no counterpart, or "
                     "in the optimiser"});
   } else {
-    rows.push_back({"First to depart", "none"});
+    rows.push_back({"First mismatch", "none"});
   }
   if (compared > 0 && (first != steps.end() || comparison.has_integer_steps))
     rows.push_back({"Largest rise", Label(steps, LargestRise(steps))});

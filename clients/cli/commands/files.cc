@@ -111,7 +111,7 @@ absl::StatusOr<std::vector<Tensor>> ReadOrSeedInputs(
       std::ranges::none_of(inputs, [](const DataDesc& input) {
         return !input.shape.empty() && input.shape[input.row_axis] == kOpenSize;
       })) {
-    return Invalid("--batch needs an input whose batch size is open; ",
+    return Invalid("--batch needs an input whose batch size is dynamic; ",
                    WhatTheModelTakes(inputs));
   }
   std::vector<Shape> shapes;

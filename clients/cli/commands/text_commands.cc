@@ -71,7 +71,7 @@ std::string AsJson(const char* key, const std::string& text,
 void WarnOfCutTexts(int count) {
   if (count > 0)
     Warn(absl::StrCat(count, count == 1 ? " text was" : " texts were",
-                      " cut to the model's length"));
+                      " truncated to the model's maximum length"));
 }
 
 std::string AsText(const std::string& text, const v1::Embedding& embedding) {

@@ -19,7 +19,7 @@ function refresh() {
   };
   const notes = [
     server.needsToken && "Put your token in INFERRY_TOKEN first.",
-    hasTls && `For an authority of your own, use ${authority[language]}.`,
+    hasTls && `For a private CA, use ${authority[language]}.`,
   ];
   setText("call", CALLS[language](request, server));
   setText("call-note", notes.filter(Boolean).join(" "));

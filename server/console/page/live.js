@@ -9,7 +9,7 @@ const HEIGHT = 100;
 const LEAST_SECONDS = 20;
 
 const failures = ({ failureRate }) =>
-  failureRate > 0 ? `and ${rounded(failureRate)} that fail` : "none fail";
+  failureRate > 0 ? `${rounded(failureRate)} failures a second` : "no failures";
 const waiting = ({ queueMs }) => `${rounded(queueMs)} ms in the queue`;
 const batches = ({ batchRate }) => `${rounded(batchRate)} batches a second`;
 

@@ -104,7 +104,7 @@ function reasonNotice(entry) {
   if (!entry.reason || stateOf(entry) === "unloaded") return [];
   const title =
     entry.state === "READY"
-      ? `Version ${entry.version} goes on serving, but the changed files did not load`
+      ? `Version ${entry.version} is still serving, but the changed files did not load`
       : `${entry.version ? `Version ${entry.version}` : "The model"} did not load`;
   return element("p", "notice", element("strong", "", title), entry.reason);
 }
@@ -160,7 +160,7 @@ function factsOf(model) {
     definition("Runs on", model.contexts),
     definition("Weights", weights),
     ...(model.label_count > 0 ? [definition("Labels", model.label_count)] : []),
-    ...(model.text ? [definition("Reads", `up to ${model.text.max_tokens} tokens`)] : []),
+    ...(model.text ? [definition("Maximum length", `${model.text.max_tokens} tokens`)] : []),
     ...(model.text?.dimensions ? [definition("Dimensions", model.text.dimensions)] : []),
     definition("Batches", model.unbatchable_reason ? `no: ${model.unbatchable_reason}` : "yes"),
   ];

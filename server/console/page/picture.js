@@ -64,7 +64,7 @@ function send() {
   question.run(
     (signal) => ask(pathOf(request()), { method: "POST", body: file, signal }),
     (answer) => {
-      const found = answer.detections ? counted(answer.detections.length, "object") : "Best labels";
+      const found = answer.detections ? counted(answer.detections.length, "object") : "Top labels";
       showAnswer(`${found}, after ${rounded(performance.now() - start)} ms`, answer);
     },
     (error) => showAnswer("", {}, error.message),

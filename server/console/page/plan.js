@@ -71,7 +71,7 @@ function setStatus(summary, error = "", timing = false) {
 
 function showError({ status, message }) {
   const maySuit = status === 400 && !byId("size-field").hidden;
-  setStatus("", maySuit ? `${message}\nOther open sizes may suit it.` : message);
+  setStatus("", maySuit ? `${message}\nTry another size for the dynamic dimensions.` : message);
 }
 
 export function showPlanOf(chosen) {
@@ -94,7 +94,7 @@ export function showPlanOf(chosen) {
 function summaryOf({ runs, inputs }) {
   const given = inputs.map(({ name, type }) => `${name} ${type}`).join(", ") || "no inputs";
   return (
-    `${rounded(totalSeconds() * 1e3)} ms on one thread, in ${counted(steps.length, "working step")}: ` +
+    `${rounded(totalSeconds() * 1e3)} ms on one thread, in ${counted(steps.length, "timed step")}: ` +
     `each at its fastest of ${counted(runs, "run")} on ${given}.` +
     (runs < 5 ? " With so few runs, a busy machine makes the times too long." : "")
   );

@@ -42,7 +42,7 @@ function showAnswer(results, texts) {
   showResults(
     resultsOf(task, results, texts),
     task === "embed" && results.length > 1 ? similarityTable(results) : undefined,
-    cut > 0 ? `${counted(cut, "text")} ${cut === 1 ? "was" : "were"} cut to ${limit}.` : "",
+    cut > 0 ? `${counted(cut, "text")} ${cut === 1 ? "was" : "were"} truncated to ${limit}.` : "",
   );
 }
 

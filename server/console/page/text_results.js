@@ -9,7 +9,11 @@ const MOST_COMPARED = 16;
 // A text with its number and what the model read of it, above `details`.
 function row(index, parts, { tokens, truncated }, ...details) {
   const place = element("span", "quiet", `${index + 1}`);
-  const read = element("span", "note quiet", counted(tokens, "token") + (truncated ? ", cut" : ""));
+  const read = element(
+    "span",
+    "note quiet",
+    counted(tokens, "token") + (truncated ? ", truncated" : ""),
+  );
   const line = element("div", "line", place, element("bdi", "text", ...parts), read);
   return element("li", truncated ? "cut" : "", line, ...details);
 }

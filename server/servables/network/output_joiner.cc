@@ -42,7 +42,7 @@ absl::Status OutputJoiner::Read(RowRange rows, std::span<const Tensor> outputs,
     bytes_ += piece->byte_size();
     if (bytes_ > kMaxOutputBytes) {
       return absl::ResourceExhaustedError(
-          absl::StrCat("the outputs are past the limit of ", kMaxOutputBytes,
+          absl::StrCat("the outputs exceed the limit of ", kMaxOutputBytes,
                        " bytes; send fewer rows in a request"));
     }
     RETURN_IF_ERROR(Blame(i, call_.ticket.HoldOutput(piece->byte_size())));
