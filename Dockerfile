@@ -1,4 +1,4 @@
-# inferry-server and the inferry CLI. `--target cuda` adds the CUDA driver. See docs/docker.md.
+# inferry-server and the inferry CLI. `--target cuda` adds the CUDA driver. See docs/guides/deploy.md.
 
 ARG BASE=debian:13-slim
 

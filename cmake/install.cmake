@@ -1,4 +1,4 @@
-# What `cmake --install` installs. docs/install.md has the layout.
+# What `cmake --install` installs. docs/guides/deploy.md says how to use it.
 
 include(CMakePackageConfigHelpers)
 include(GNUInstallDirs)

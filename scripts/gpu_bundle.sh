@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Usage: gpu_bundle.sh BUILD_DIR
 # Packs the GPU tests and the benchmark, with every library but NVIDIA's, as
-# BUILD_DIR/inferry-gpu.tar.xz. docs/cuda.md says how to use it.
+# BUILD_DIR/inferry-gpu.tar.xz. docs/gpu.md says how to use it.
 set -euo pipefail
 build=$(realpath "$1")
 cd "$(dirname "$0")/.."
@@ -38,7 +38,7 @@ for program in "${programs[@]}"; do
   cp deploy/gpu-bundle/launch.sh "$bundle/bin/$(basename "$program")"
 done
 cp deploy/gpu-bundle/run.sh LICENSE "$bundle"
-cp docs/cuda.md "$bundle/README.md"
+cp docs/gpu.md "$bundle/README.md"
 cp tests/bench/{gpu,gpu_serving,checkpoints,seeded_detector,torch_peer}.py "$bundle/tests/bench"
 # Without these, an installed package called `tests` would come first.
 touch "$bundle"/tests/{,bench/}__init__.py

@@ -1,5 +1,5 @@
 // A blocking C++ client of inferry-server. proto/inferry/v1 describes the
-// requests and responses, and docs/cpp-client.md is the manual.
+// requests and responses, and docs/clients.md is the manual.
 
 #ifndef CLIENTS_CPP_CLIENT_H_
 #define CLIENTS_CPP_CLIENT_H_

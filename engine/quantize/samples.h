@@ -24,7 +24,7 @@ struct Sample : ReadyInputs {
 absl::StatusOr<ReadyInputs> ReadPicture(const VisionModel& vision,
                                         const std::string& path);
 
-// docs/small-numbers.md lists the layouts. Not thread-safe.
+// docs/quantization.md lists the layouts. Not thread-safe.
 class Samples {
  public:
   // `folder` may be one file of texts. Finds the files and checks what it

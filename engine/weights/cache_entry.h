@@ -1,5 +1,5 @@
 // One network in the cache: its packed weights, and notes on what its first
-// load found out. docs/cache.md has the rules. Thread-compatible.
+// load found out. docs/server.md has the rules. Thread-compatible.
 
 #ifndef ENGINE_WEIGHTS_CACHE_ENTRY_H_
 #define ENGINE_WEIGHTS_CACHE_ENTRY_H_

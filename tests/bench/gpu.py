@@ -1,4 +1,4 @@
-"""Times Inferry on a GPU beside PyTorch. docs/cuda.md gives the method."""
+"""Times Inferry on a GPU beside PyTorch. docs/gpu.md gives the method."""
 
 import argparse
 import json

@@ -53,8 +53,8 @@ def test_the_arguments_of_kserve_and_the_helm_charts(start_server, repository, t
         assert [model["name"] for model in triton.get("model_repository_index")] == ["affine"]
 
 
-def test_every_flag_that_the_manual_calls_idle_is(start_server, repository):
-    section = (ROOT / "docs" / "triton.md").read_text().split("### Idle flags")[1].split("\n#")[0]
+def test_every_flag_that_the_manual_calls_ignored_is(start_server, repository):
+    section = (ROOT / "docs/guides/triton.md").read_text().split("### Ignored flags")[1]
     flags = re.findall(r"`(--[a-z0-9-]+)`", section)
     assert {"--model-namespacing", "--host-policy", "--trace-file"} < set(flags)
     server = start_server(*(word for flag in flags for word in (flag, 1)), repository / "affine")

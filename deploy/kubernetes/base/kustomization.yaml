@@ -1,4 +1,4 @@
-# Three replicas that read their models from the claim `inferry-models`. See docs/kubernetes.md.
+# Three replicas that read their models from the claim `inferry-models`. See docs/guides/deploy.md.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources: [deployment.yaml, services.yaml, disruption-budget.yaml]

@@ -132,9 +132,10 @@ absl::StatusOr<MxnetCheckpoint> Import(CheckpointFiles files,
     return absl::Status(
         lowered.status().code(),
         absl::StrCat(path, ": ", lowered.status().message(),
-                     may_need_shapes ? ". No file gives the inputs' shapes; "
-                                       "see \"inputs\" in docs/model-config.md"
-                                     : ""));
+                     may_need_shapes
+                         ? ". No file gives the inputs' shapes; "
+                           "see \"inputs\" in docs/reference/config.md"
+                         : ""));
   }
   model.graph = lowered->graph;
   model.inputs = DescribeInputs(*model.graph);

@@ -1,4 +1,4 @@
-"""Times inferry-server on loopback. docs/serving-performance.md has the method."""
+"""Times inferry-server on loopback. docs/performance.md has the method."""
 
 import argparse
 import signal

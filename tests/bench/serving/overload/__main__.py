@@ -1,4 +1,4 @@
-"""Times inferry-server past its capacity, on loopback. docs/reliability.md has the method."""
+"""Times inferry-server past its capacity, on loopback. docs/performance.md has the method."""
 
 import argparse
 import signal
