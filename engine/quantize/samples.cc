@@ -17,6 +17,9 @@
 namespace inferry::quantize {
 namespace {
 
+constexpr const char* kPictureExtensions[] = {".bmp", ".gif", ".jpeg", ".jpg",
+                                              ".png", ".tif", ".tiff", ".webp"};
+
 namespace fs = std::filesystem;
 
 // A link may lead back to its own folder.
@@ -40,7 +43,7 @@ void FindFiles(const fs::path& folder, int depth, Found& found) {
       found.tensors.push_back(path);
     } else if (has(".txt") || has(".tsv")) {
       found.texts.push_back(path);
-    } else if (has(".jpg") || has(".jpeg") || has(".png") || has(".webp")) {
+    } else if (std::ranges::any_of(kPictureExtensions, has)) {
       found.pictures.push_back(path);
     }
   }
@@ -168,8 +171,9 @@ absl::StatusOr<Samples> Samples::Open(const std::string& folder,
     RETURN_IF_ERROR(samples.AddTensors(std::move(files), is_batchable));
   if (samples.entries_.empty()) {
     return Invalid(folder, " holds no samples: expected ",
-                   model.text ? ".txt files with a text on each line"
-                              : ".jpg, .png, .webp or .npy files");
+                   model.text
+                       ? ".txt files with a text on each line"
+                       : "pictures, such as .jpg or .png files, or .npy files");
   }
   return samples;
 }

@@ -88,12 +88,12 @@ absl::Status RefuseTask(VisionTask task, const Model& model) {
           "it is a detector; use Detect, or give its inferry.json a classifier "
           "section");
   }
-  return refuse(
-      Reason(model),
-      ". Predict still takes tensors. To change this, fill in an "
-      "inferry.json in the model's folder (see docs/guides/detect.md; mean "
-      "and std are for values of 0..255):\n",
-      Starter(task, model));
+  return refuse(Reason(model),
+                ". Predict still takes tensors. To change this, fill in an "
+                "inferry.json in the model's folder, or name a `preset` there "
+                "(see docs/guides/detect.md; mean "
+                "and std are for values of 0..255):\n",
+                Starter(task, model));
 }
 
 absl::Status BlameConfig(const absl::Status& misfit) {

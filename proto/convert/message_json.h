@@ -4,7 +4,8 @@
 // Names and order are the schema's own, and zeros and empty lists are written.
 // Unlike in protobuf's JSON, a 64-bit integer is a number, and the corners of
 // a Box stand beside the other fields of the message that has it. A Detection
-// and a Tensor leave out what is empty. Bytes are in base64.
+// and a Tensor leave out what is empty. Bytes are in base64. A
+// Tensor's NaN and infinities are strings, since JSON has no such numbers.
 //
 // A Writer has BeginObject, EndObject, BeginArray, EndArray, Key(text),
 // String(text) and Value(number or bool).
@@ -12,11 +13,13 @@
 #ifndef PROTO_CONVERT_MESSAGE_JSON_H_
 #define PROTO_CONVERT_MESSAGE_JSON_H_
 
+#include <cmath>
 #include <string>
 
 #include "absl/strings/escaping.h"
 #include "google/protobuf/descriptor.h"
 #include "google/protobuf/message.h"
+#include "google/protobuf/reflection.h"
 #include "google/protobuf/text_format.h"
 
 namespace inferry {
@@ -26,6 +29,10 @@ inline bool IsLeftOutIfEmpty(const google::protobuf::FieldDescriptor& field) {
   if (owner == "inferry.v1.Tensor")
     return field.name() == "data" || field.name().ends_with("_values");
   return field.is_repeated() && owner == "inferry.v1.Detection";
+}
+
+inline bool IsFloatValues(const google::protobuf::FieldDescriptor& field) {
+  return field.full_name() == "inferry.v1.Tensor.float_values";
 }
 
 // Whether its own members stand in its place.
@@ -109,11 +116,37 @@ inline std::string KeyOfEntry(const google::protobuf::Message& entry) {
   return number;
 }
 
+// Each in the fewest digits that its own type needs.
+template <typename Writer>
+void WriteFloatValues(const google::protobuf::Message& tensor,
+                      const google::protobuf::FieldDescriptor* field,
+                      Writer& json) {
+  const auto& fields = *tensor.GetReflection();
+  const bool is_double =
+      fields
+          .GetEnum(tensor, field->containing_type()->FindFieldByName("dtype"))
+          ->name() == "F64";
+  json.BeginArray();
+  for (const double value : fields.GetRepeatedFieldRef<double>(tensor, field)) {
+    if (std::isnan(value)) {
+      json.String("NaN");
+    } else if (std::isinf(value)) {
+      json.String(value > 0 ? "Infinity" : "-Infinity");
+    } else if (is_double) {
+      json.Value(value);
+    } else {
+      json.Value(static_cast<float>(value));
+    }
+  }
+  json.EndArray();
+}
+
 template <typename Writer>
 void WriteField(const google::protobuf::Message& message,
                 const google::protobuf::FieldDescriptor* field, Writer& json) {
   json.Key(field->name());
   if (!field->is_repeated()) return WriteValue(message, field, 0, json);
+  if (IsFloatValues(*field)) return WriteFloatValues(message, field, json);
   const auto& fields = *message.GetReflection();
   const int size = fields.FieldSize(message, field);
   if (!field->is_map()) {

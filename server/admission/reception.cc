@@ -98,21 +98,28 @@ std::string Reception::Close(Ticket& ticket, const absl::Status& status) {
              (ticket.is_late || now > ticket.caller.deadline)) {
     metrics_.CountLate();
   }
-  const bool is_told = logs_all_ || !status.ok();
-  if (is_told && ticket.id.empty())
+  if ((logs_all_ || !status.ok()) && ticket.id.empty())
     ticket.id = absl::StrCat(absl::Hex(next_id_++, absl::kZeroPad16));
+  Timeline& timeline = ticket.timeline;
+  timeline.code = status.code();
+  if (timeline.task == nullptr) return "";
+  if (timeline.answered < timeline.start) timeline.answered = now;
+  return ServerTiming(StageBreakdown(timeline, now));
+}
+
+void Reception::Report(const Ticket& ticket) {
+  const Clock::time_point now = Clock::now();
   std::optional<StageBreakdown> stages;
   std::string trace_id;
   if (ticket.timeline.task != nullptr) {
-    ticket.timeline.code = status.code();
     stages.emplace(ticket.timeline, now);
     if (tracer_ != nullptr) trace_id = tracer_->Offer(ticket, now);
     slow_requests_.Offer(ticket, *stages, trace_id, now);
   }
-  std::string timing = stages ? ServerTiming(*stages) : "";
-  if (!is_told) return timing;
+  const bool is_ok = ticket.timeline.code == absl::StatusCode::kOk;
+  if (is_ok && !logs_all_) return;
   const std::optional<int64_t> left_out = logs_all_ ? 0 : failures_.Take(now);
-  if (!left_out) return timing;
+  if (!left_out) return;
   std::vector<LogField> fields = {
       {"request_id", ticket.id},
       {"traceparent", ticket.traceparent},
@@ -120,13 +127,12 @@ std::string Reception::Close(Ticket& ticket, const absl::Status& status) {
       {"call", ticket.call},
       {"model", ticket.model},
       {"version", ticket.timeline.version},
-      {"code", absl::StatusCodeToString(status.code())},
+      {"code", absl::StatusCodeToString(ticket.timeline.code)},
       {"ms", Milliseconds(now - ticket.arrived)}};
   if (stages) AddStageFields(*stages, fields);
   if (*left_out > 0)
     fields.emplace_back("lines_left_out", static_cast<double>(*left_out));
-  Log(LogLevel::kInfo, status.ok() ? "answered" : "failed", fields);
-  return timing;
+  Log(LogLevel::kInfo, is_ok ? "answered" : "failed", fields);
 }
 
 }  // namespace inferry

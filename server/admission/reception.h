@@ -43,10 +43,13 @@ class Reception {
     return tokens_.Check(access, header("authorization"));
   }
 
-  // Counts, logs and traces the outcome, and leaves a failed call with an id.
-  // Only the code is told, since a message may quote the request's values.
-  // Returns an inference's kTimingHeader, or else nothing.
+  // For a call whose answer is ready. Counts the outcome, and leaves a failed
+  // call with an id. Returns an inference's kTimingHeader, or else nothing.
   std::string Close(Ticket& ticket, const absl::Status& status);
+  // After that, once the answer has been sent or lost. Logs and traces the
+  // call. Only the code is told, since a message may quote the request's
+  // values.
+  void Report(const Ticket& ticket);
 
  private:
   const Tokens& tokens_;

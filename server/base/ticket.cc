@@ -30,11 +30,11 @@ absl::Status CheckWait(const Caller& caller, Clock::time_point since,
   const bool has_deadline = caller.deadline != Clock::time_point::max();
   if (2 * waited <= (has_deadline ? caller.deadline - since : max_queue_time))
     return absl::OkStatus();
-  return Overloaded(
-      has_deadline ? Overload::kDeadline : Overload::kQueueTime,
-      "the server is overloaded: half of the request's time passed before it "
-      "could be read",
-      waited);
+  return Overloaded(has_deadline ? Overload::kDeadline : Overload::kQueueTime,
+                    "the server is overloaded: half of the request's timeout "
+                    "passed before it "
+                    "could be read",
+                    waited);
 }
 
 absl::Status Ticket::HoldInputs(size_t bytes) {

@@ -56,6 +56,9 @@ class TraceSettingsReader {
     ReadBatching("max_export_batch_size",
                  Variable("OTEL_BSP_MAX_EXPORT_BATCH_SIZE"));
     for (const std::string& each : trace_config) ReadTritons(each);
+    if (!trace_config.empty() && !options_.is_on && !is_level_off_ &&
+        options_.warnings.empty())
+      Warn({"--trace-config"}, "it needs mode=opentelemetry");
     options_.is_on &= !is_level_off_;
     if (absl::EqualsIgnoreCase(Variable("OTEL_SDK_DISABLED").value, "true"))
       return {};
@@ -119,7 +122,7 @@ class TraceSettingsReader {
     const TraceSetting protocol = ExporterVariable("PROTOCOL");
     if (options_.is_on && !protocol.value.empty() &&
         !absl::EqualsIgnoreCase(protocol.value, "http/protobuf"))
-      Warn(protocol, "traces go as http/protobuf, usually to port 4318");
+      Warn(protocol, "only http/protobuf is supported, usually on port 4318");
     ReadPairs(ExporterVariable("HEADERS"), collector.headers);
     if (const auto time = Count(ExporterVariable("TIMEOUT"), 1))
       collector.timeout = std::chrono::milliseconds(*time);

@@ -60,6 +60,7 @@ void Call::OnDone() {
     const std::lock_guard lock(mutex_);
     is_done_ = true;
   }
+  OnEnded();
   site_.calls.Remove(this);
 }
 
@@ -92,6 +93,7 @@ void Call::Close(Ticket& ticket, const absl::Status& status) {
 void Call::Fail(Ticket& ticket, const absl::Status& status) {
   if (!is_probe()) {
     Close(ticket, status);
+    site_.reception.Report(ticket);
     context_.AddTrailingMetadata(kRequestIdHeader, ticket.id);
   }
   if (const std::optional<Overload> overload = OverloadOf(status)) {

@@ -47,6 +47,8 @@ class Call : public grpc::ServerGenericBidiReactor,
 
  protected:
   virtual void Serve(TicketPtr ticket) = 0;
+  // All has been sent, or never will be.
+  virtual void OnEnded() {}
 
   const GrpcMethod& method() const { return method_; }
   const CallSite& site() const { return site_; }

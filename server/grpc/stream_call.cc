@@ -119,12 +119,15 @@ class StreamCall final : public Call {
       return false;
     const absl::Status revoked =
         absl::UnauthenticatedError("the stream's token has been revoked");
-    site().reception.Close(*NewTicket(), revoked);
+    const TicketPtr ticket = NewTicket();
+    site().reception.Close(*ticket, revoked);
+    site().reception.Report(*ticket);
     StopReading(revoked);
     return true;
   }
 
   void PopSlot() {
+    site().reception.Report(*slots_.front().ticket);
     window_bytes_ -= slots_.front().bytes;
     slots_.pop_front();
     last_answer_ = Clock::now();

@@ -1,3 +1,4 @@
+#include <atomic>
 #include <memory>
 #include <optional>
 #include <string>
@@ -55,6 +56,10 @@ class UnaryCall final : public Call {
     });
   }
 
+  void OnEnded() override {
+    if (is_answered_) site().reception.Report(*ticket_);
+  }
+
   void Read() {
     const std::lock_guard lock(mutex());
     AwaitTransfer();
@@ -64,7 +69,8 @@ class UnaryCall final : public Call {
   void Answer(const absl::Status& status, grpc::ByteBuffer& response) {
     ticket_->memory.Set(status.ok() ? response.Length() : 0);
     if (!status.ok()) return Fail(*ticket_, status);
-    if (!is_probe()) Close(*ticket_, status);
+    is_answered_ = !is_probe();
+    if (is_answered_) Close(*ticket_, status);
     response_.Swap(&response);
     {
       const std::lock_guard lock(mutex());
@@ -74,6 +80,7 @@ class UnaryCall final : public Call {
   }
 
   TicketPtr ticket_;
+  std::atomic<bool> is_answered_ = false;
   std::optional<ReadGate::Pass> pass_;
   grpc::ByteBuffer request_;
   grpc::ByteBuffer response_;

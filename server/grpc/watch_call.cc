@@ -76,7 +76,7 @@ class WatchCall final : public Call {
 
   absl::Status Ask() {
     if (request_.Length() > kMaxRequestBytes)
-      return Invalid("the request is past ", kMaxRequestBytes, " bytes");
+      return Invalid("the request exceeds ", kMaxRequestBytes, " bytes");
     absl::Status result;
     grpc::ByteBuffer request = request_;
     method().handler(

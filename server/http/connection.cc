@@ -61,7 +61,13 @@ class Connection : public std::enable_shared_from_this<Connection> {
 
   ~Connection() {
     if (guest_) site_.seats.Leave(*guest_, is_seated_);
-    if (ticket_ != nullptr) --site_.open_requests;
+    if (ticket_ != nullptr && parser_ != nullptr && !is_probe_) {
+      site_.reception.Close(*ticket_,
+                            Clock::now() >= deadline_
+                                ? absl::DeadlineExceededError("it stalled")
+                                : CancelledByCaller());
+    }
+    EndTicket();
   }
 
   void Start() {
@@ -94,8 +100,11 @@ class Connection : public std::enable_shared_from_this<Connection> {
     if (!unparsed_.empty())
       bytes = unparsed_.append(bytes.data(), bytes.size());
     bytes.remove_prefix(parser_->Put(bytes));
-    if (!had_head && (parser_->has_head() || parser_->refusal()))
+    if (!had_head && (parser_->has_head() || parser_->refusal())) {
       cors_headers_ = site_.cross_site.CorsHeaders(parser_->request());
+      if (parser_->has_head() || !parser_->request().path.empty())
+        OpenTicket(parser_->request());
+    }
     const bool is_new = !had_head && parser_->has_head() && !parser_->refusal();
     if (is_new) {
       verdict_ = Screen(parser_->request());
@@ -117,8 +126,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
     Send(&Connection::Resume);
   }
 
-  // Opens the request's ticket, and gives the reason to refuse it, if any.
-  absl::Status Screen(HttpRequest& head) {
+  void OpenTicket(HttpRequest& head) {
     const auto header = [&](absl::string_view name) {
       return head.Header(name).value_or("");
     };
@@ -130,9 +138,20 @@ class Connection : public std::enable_shared_from_this<Connection> {
     is_head_ = head.method == "HEAD";
     is_preflight_ = site_.cross_site.GrantsPreflight(head);
     route_ = &MatchRoute(site_.routes, head);
-    const Access access = is_preflight_ ? Access::kProbe : route_->access;
-    is_probe_ = IsForAnyone(access);
-    RETURN_IF_ERROR(Authorize(access, head));
+    is_probe_ = is_preflight_ || IsForAnyone(route_->access);
+  }
+
+  void EndTicket() {
+    const TicketPtr ticket = std::exchange(ticket_, nullptr);
+    if (ticket == nullptr) return;
+    if (!is_probe_) site_.reception.Report(*ticket);
+    --site_.open_requests;
+  }
+
+  // The reason to refuse the request, if any.
+  absl::Status Screen(HttpRequest& head) {
+    RETURN_IF_ERROR(
+        Authorize(is_preflight_ ? Access::kProbe : route_->access, head));
     if (is_probe_) return absl::OkStatus();
 
     is_seated_ = is_seated_ || (guest_ && site_.seats.Sit(*guest_));
@@ -294,7 +313,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   }
 
   void OnReplied() {
-    if (std::exchange(ticket_, nullptr) != nullptr) --site_.open_requests;
+    EndTicket();
     if (keeps_alive_) return NextRequest();
     stage_ = Stage::kLingering;
     channel_.StopSending();

@@ -91,7 +91,7 @@ class RequestParser::Beast : public http::basic_parser<true> {
   bool Fits(uint64_t more, error_code& error) {
     if (more <= max_body_bytes_ - body_bytes_) return true;
     error = http::error::body_limit;
-    refusal = ErrorReply(413, absl::StrCat("the body is past the limit of ",
+    refusal = ErrorReply(413, absl::StrCat("the body exceeds the limit of ",
                                            max_body_bytes_, " bytes"));
     return false;
   }
@@ -123,7 +123,7 @@ size_t RequestParser::Put(absl::string_view bytes) {
   if (error == http::error::header_limit ||
       (needs_more && bytes.size() - taken > kMaxHeaderBytes)) {
     beast_->refusal =
-        ErrorReply(431, absl::StrCat("the headers are past the limit of ",
+        ErrorReply(431, absl::StrCat("the headers exceed the limit of ",
                                      kMaxHeaderBytes, " bytes"));
   } else if (!needs_more) {
     beast_->refusal = ErrorReply(

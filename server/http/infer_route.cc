@@ -244,7 +244,7 @@ absl::StatusOr<HttpReply> Write(const Answer<WireTensor>& answer,
     } else {
       values += ElementCount(ShapeOf(value));
       if (values > kMaxJsonValues) {
-        return Invalid("the outputs are past ", kMaxJsonValues,
+        return Invalid("the outputs exceed ", kMaxJsonValues,
                        " values as JSON; ask for `binary_data`");
       }
       RETURN_IF_ERROR(

@@ -39,6 +39,15 @@ JsonValue::Kind JsonKindOf(const Field& field) {
   }
 }
 
+bool IsNameOfNumber(absl::string_view text) {
+  return text == "NaN" || text == "Infinity" || text == "-Infinity";
+}
+
+// Every format has a zero byte in its header.
+bool MayBePicture(absl::string_view bytes) {
+  return absl::StrContains(bytes, '\0');
+}
+
 absl::StatusOr<std::string> FromBase64(absl::string_view text) {
   const size_t comma = text.substr(0, kMaxDataUrlHeadBytes).find(',');
   if (absl::StartsWithIgnoreCase(text, "data:") &&
@@ -149,7 +158,9 @@ class FieldFiller {
 
  private:
   absl::Status PutJson(const Field& field, const JsonValue& value) {
-    RETURN_IF_ERROR(value.Expect(JsonKindOf(field)));
+    if (field.cpp_type() != Field::CPPTYPE_DOUBLE ||
+        !IsNameOfNumber(value.text))
+      RETURN_IF_ERROR(value.Expect(JsonKindOf(field)));
     if (value.kind == JsonValue::kObject) {
       return FieldFiller(field.is_repeated()
                              ? *fields_.AddMessage(&message_, &field)
@@ -157,11 +168,12 @@ class FieldFiller {
           .PutMembers(value);
     }
     if (field.type() != Field::TYPE_BYTES) return PutText(field, value.text);
-    absl::StatusOr<std::string> bytes = FromBase64(value.text);
-    if (bytes.ok()) PutString(field, *std::move(bytes));
-    return value.key.empty()
-               ? bytes.status()
-               : Annotate(bytes.status(), "`" + field.name() + "`");
+    ASSIGN_OR_RETURN(std::string bytes,
+                     value.key.empty() ? FromBase64(value.text)
+                                       : Annotate(FromBase64(value.text),
+                                                  "`" + field.name() + "`"));
+    PutString(field, std::move(bytes));
+    return absl::OkStatus();
   }
 
   Message& message_;
@@ -184,6 +196,11 @@ absl::Status PutForm(absl::string_view content_type, absl::string_view body,
     } else {
       ASSIGN_OR_RETURN(field, filler.Find(part.name, "form field", IsInBody));
     }
+    if (field == images && !part.is_file && !MayBePicture(part.content)) {
+      return Invalid(
+          "the form field `images` must be a file, as from curl's -F "
+          "images=@FILE; the server fetches no URL");
+    }
     RETURN_IF_ERROR(filler.PutText(*field, part.content));
   }
   return absl::OkStatus();
@@ -193,13 +210,15 @@ absl::StatusOr<BodyForm> PutBody(HttpRequest& request, FieldFiller& filler) {
   std::string body = std::move(request.body);
   const absl::string_view type = request.Header("Content-Type").value_or("");
   const Field* const images = filler.Named("images");
-  // No picture begins as JSON does.
-  if (images != nullptr && !IsMultipart(type) && !StartsAsJsonObject(body) &&
-      !body.starts_with('[')) {
-    if (body.empty())
+  const bool is_json = StartsAsJsonObject(body) ||
+                       (absl::StartsWithIgnoreCase(type, "application/json") &&
+                        !MayBePicture(body));
+  if (images != nullptr && !IsMultipart(type) && !is_json) {
+    if (!MayBePicture(body)) {
       return Invalid(
-          "the body is empty; send a picture as curl's --data-binary @FILE "
-          "does, a multipart form or JSON");
+          "images[0]: the body is no picture file, multipart form or "
+          "JSON object; with curl, use --data-binary @FILE and not -d");
+    }
     filler.PutString(*images, std::move(body));
     return BodyForm::kPicture;
   }
@@ -229,15 +248,20 @@ bool IsInQuery(const Field& field) {
 absl::StatusOr<BodyForm> ReadMessage(HttpRequest& request, Message& message) {
   FieldFiller filler(message);
   filler.PutString(*filler.Named("model"), request.name);
-  std::vector<std::pair<std::string, std::string>> options = QueryOf(request);
-  if (!request.version.empty())
-    options.emplace(options.begin(), "model_version", request.version);
-  for (const auto& [name, value] : options) {
+  for (const auto& [name, value] : QueryOf(request)) {
     ASSIGN_OR_RETURN(const Field* const field,
                      filler.Find(name, "query parameter", IsInQuery));
     RETURN_IF_ERROR(filler.PutText(*field, value));
   }
-  return PutBody(request, filler);
+  ASSIGN_OR_RETURN(const BodyForm form, PutBody(request, filler));
+  if (request.version.empty()) return form;
+  const Field& version = *filler.Named("model_version");
+  const std::string other =
+      message.GetReflection()->GetString(message, &version);
+  if (!other.empty() && other != request.version)
+    return Invalid("`model_version` differs from the version in the path");
+  filler.PutString(version, request.version);
+  return form;
 }
 
 }  // namespace inferry

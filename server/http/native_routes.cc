@@ -138,13 +138,13 @@ HttpRoutes NativeRoutes(const Tasks& tasks) {
           "Find objects in pictures"),
       NativeRoute<v1::ClassifyRequest, v1::ClassifyResponse>(
           tasks, "/v1/models/*:classify", Task::kClassify,
-          "Label pictures or texts, or find the entities in texts"),
+          "Classify pictures or texts, or find the entities in texts"),
       NativeRoute<v1::EmbedRequest, v1::EmbedResponse>(
           tasks, "/v1/models/*:embed", Task::kEmbed,
-          "Give a vector for each text or picture"),
+          "Compute an embedding for each text or picture"),
       NativeRoute<v1::RerankRequest, v1::RerankResponse>(
           tasks, "/v1/models/*:rerank", Task::kRerank,
-          "Order documents by how well they answer a query"),
+          "Rank documents by relevance to a query"),
       NativeRoute<v1::PredictRequest, v1::PredictResponse>(
           tasks, "/v1/models/*:predict", Task::kPredict,
           "Run a model on tensors, pictures or texts, and return its outputs")};

@@ -57,7 +57,7 @@ std::string OperationOf(const HttpRoute& route, bool has_version) {
   if (IsForAnyone(route.access)) json.Key("security").Raw("[]");
   if (route.access == Access::kAdmin)
     json.Key("description")
-        .String("If the server has tokens, it needs an admin's.");
+        .String("If the server has tokens, it needs an admin token.");
   WriteParameters(route, has_version, json);
   if (!doc.bodies.empty()) {
     json.Key("requestBody").BeginObject().Key("required").Value(doc.needs_body);

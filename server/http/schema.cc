@@ -17,6 +17,10 @@ std::string Formatted(const char* type, const char* format) {
 }
 
 std::string OfScalar(const FieldDescriptor& field) {
+  if (IsFloatValues(field))
+    return AnyOf(
+        {kNumber,
+         R"({"type":"string","enum":["NaN","Infinity","-Infinity"]})"});
   switch (field.cpp_type()) {
     case FieldDescriptor::CPPTYPE_BOOL:
       return kFlag;

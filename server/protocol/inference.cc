@@ -29,7 +29,7 @@ absl::StatusOr<WireValue> ShapeSoleInput(const WirePort& port, bool has_batch,
     return picture;
   }
   if (std::ranges::count(shape, kOpenSize) > 1) {
-    return Invalid("a bare body cannot give the open sizes of ",
+    return Invalid("a raw body cannot give the dynamic dimensions of ",
                    ToString(shape));
   }
   if (const auto open = std::ranges::find(shape, kOpenSize);
@@ -43,7 +43,7 @@ absl::StatusOr<WireValue> ShapeSoleInput(const WirePort& port, bool has_batch,
 
 absl::Status NameSoleInput(const Signature& signature, InferRequest& request) {
   if (signature.inputs.size() != 1) {
-    return Invalid("a bare body needs a model with one input, but this has ",
+    return Invalid("a raw body needs a model with one input, but this has ",
                    signature.inputs.size());
   }
   const WirePort& port = signature.inputs.front();
@@ -164,6 +164,20 @@ absl::Status Share(const WireValue& value, const SharedWindow& window) {
   return window.Write(raw);
 }
 
+// `windows` are by the outputs' places. Unless all fit, none is written.
+absl::Status ShareAll(std::span<const WireTensor> outputs,
+                      const std::map<size_t, SharedWindow>& windows) {
+  for (const bool writes : {false, true}) {
+    for (const auto& [place, window] : windows) {
+      const auto& [name, value] = outputs[place];
+      RETURN_IF_ERROR(Annotate(
+          writes ? Share(value, window) : window.CheckRoom(RawSize(value)),
+          "output " + Quoted(name)));
+    }
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::StatusOr<WireValue> Inference::ReadShared(WireType type, Shape shape,
@@ -175,6 +189,12 @@ absl::StatusOr<WireValue> Inference::ReadShared(WireType type, Shape shape,
   if (type && window.size != count * SizeOf(*type)) {
     return Invalid("shape ", ToString(shape), " takes ", count * SizeOf(*type),
                    " bytes, but `shared_memory_byte_size` is ", window.size);
+  }
+  if (ticket.memory.bytes() + window.size >
+      shared_memory_.max_request_bytes()) {
+    return absl::ResourceExhaustedError(absl::StrCat(
+        "with its shared inputs, the request exceeds the ",
+        shared_memory_.max_request_bytes(), " bytes of --max-request-size"));
   }
   ASSIGN_OR_RETURN(std::string raw, window.Read(ticket.memory));
   return TakeFromRaw(type, std::move(shape), raw);
@@ -195,14 +215,11 @@ Reply<WireTensor> Inference::AfterSharing(InferRequest& request,
   if (windows.empty()) return reply;
   return [held = std::make_shared<decltype(windows)>(std::move(windows)),
           reply = std::move(reply)](absl::StatusOr<Answer<WireTensor>> answer) {
-    for (const auto& [place, window] : std::exchange(*held, {})) {
-      if (!answer.ok()) break;
-      const WireTensor& output = answer->results[place];
-      const absl::Status shared =
-          Annotate(CatchExceptions([&] { return Share(output.value, window); }),
-                   "output " + Quoted(output.name));
-      if (!shared.ok()) answer = shared;
-    }
+    const absl::Status shared = CatchExceptions([&] {
+      const auto own = std::exchange(*held, {});
+      return answer.ok() ? ShareAll(answer->results, own) : absl::OkStatus();
+    });
+    if (!shared.ok()) answer = shared;
     reply(std::move(answer));
   };
 }

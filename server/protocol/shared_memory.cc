@@ -98,17 +98,22 @@ absl::StatusOr<std::string> SharedWindow::Read(MemoryCharge& memory) const {
   return bytes;
 }
 
-absl::Status SharedWindow::Write(absl::string_view bytes) const {
-  if (bytes.size() > size) {
-    return Invalid("it has ", bytes.size(),
+absl::Status SharedWindow::CheckRoom(size_t bytes) const {
+  if (bytes > size) {
+    return Invalid("it has ", bytes,
                    " bytes, but `shared_memory_byte_size` is ", size);
   }
   struct stat facts = {};
   // Writing would make it grow again.
   if (fstat(region->file.get(), &facts) != 0 ||
-      !Holds(facts.st_size, offset, bytes.size()))
+      !Holds(facts.st_size, offset, bytes))
     return HasShrunk(*region);
-  const absl::Status written =
+  return absl::OkStatus();
+}
+
+absl::Status SharedWindow::Write(absl::string_view bytes) const {
+  RETURN_IF_ERROR(CheckRoom(bytes.size()));
+  absl::Status written =
       WriteAt(region->file.get(), offset,
               std::as_bytes(std::span(bytes.data(), bytes.size())));
   if (written.ok()) return written;

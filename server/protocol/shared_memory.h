@@ -28,6 +28,7 @@ namespace inferry {
 struct SharedMemoryOptions {
   bool is_allowed = false;
   std::string key_prefix;
+  size_t max_request_bytes = SIZE_MAX;  // With its shared inputs.
 };
 
 struct RegionSpec {
@@ -53,6 +54,7 @@ class SharedRegion;
 // all copies of this. Thread-safe.
 struct SharedWindow {
   absl::StatusOr<std::string> Read(MemoryCharge& memory) const;
+  absl::Status CheckRoom(size_t bytes) const;
   absl::Status Write(absl::string_view bytes) const;
 
   std::shared_ptr<const SharedRegion> region;
@@ -70,6 +72,7 @@ class SharedMemory {
       : options_(std::move(options)) {}
 
   bool is_allowed() const { return options_.is_allowed; }
+  size_t max_request_bytes() const { return options_.max_request_bytes; }
 
   absl::Status Register(const RegionSpec& spec, const Ticket& caller);
   // For these two, an empty `name` stands for all.

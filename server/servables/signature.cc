@@ -8,6 +8,7 @@
 #include "engine/base/status.h"
 #include "engine/tensor/data_desc.h"
 #include "server/base/text.h"
+#include "server/servables/repeat_row.h"
 #include "server/servables/row_axis.h"
 #include "server/servables/text_batches.h"
 #include "server/servables/text_ports.h"
@@ -66,25 +67,30 @@ absl::Status CheckEqualBatches(const std::vector<WireTensor>& inputs) {
   return absl::OkStatus();
 }
 
-// Where a config promises rows, a default of one row stands for each of them.
-absl::StatusOr<Tensor> DefaultFor(const Signature& signature,
-                                  const Tensor& value, int64_t rows) {
-  if (!signature.limits_batch || rows <= 1 || value.rank() == 0 ||
-      value.shape().front() != 1)
-    return value;
-  RETURN_IF_ERROR(signature.CheckBatchSize(rows));
-  return JoinRows(std::vector(rows, value));
+// How many rows `input` must have beside the tensors that are `placed`: theirs,
+// if a config promises rows or its first size has the same name.
+int64_t RowsBeside(const Signature& signature, const DataDesc& input,
+                   std::span<const std::optional<Tensor>> placed) {
+  const auto first_name = [](const DataDesc& desc) {
+    return desc.size_names.empty() ? "" : desc.size_names.front();
+  };
+  int64_t rows = 1;
+  for (size_t i = 0; i < placed.size(); ++i) {
+    const std::optional<Tensor>& other = placed[i];
+    const std::string name = first_name(signature.model_inputs[i]);
+    if (other && other->rank() > 0 &&
+        (signature.limits_batch ||
+         (!name.empty() && name == first_name(input))))
+      rows = std::max(rows, other->shape().front());
+  }
+  return rows;
 }
 
 // A tensor at the place of each input that `wanted` picks, and none elsewhere.
 absl::StatusOr<std::vector<std::optional<Tensor>>> Place(
     const Signature& signature, absl::FunctionRef<bool(int)> wanted,
-    std::vector<NamedTensor> given, size_t pictures = 0) {
+    std::vector<NamedTensor> given) {
   const std::vector<DataDesc>& inputs = signature.model_inputs;
-  const bool has_rows = !given.empty() && given.front().tensor.rank() > 0;
-  const int64_t rows = pictures == 0 && has_rows
-                           ? given.front().tensor.shape().front()
-                           : static_cast<int64_t>(pictures);
   std::vector<int> places;
   for (int i = 0; i < std::ssize(inputs); ++i) {
     if (wanted(i)) places.push_back(i);
@@ -120,7 +126,9 @@ absl::StatusOr<std::vector<std::optional<Tensor>>> Place(
     if (optional == signature.optional_inputs.end())
       return refuse("input ", Quoted(inputs[i].name), " is missing");
     if (const std::optional<Tensor>& value = optional->second) {
-      ASSIGN_OR_RETURN(placed[i], DefaultFor(signature, *value, rows));
+      ASSIGN_OR_RETURN(
+          placed[i],
+          RepeatRow(*value, RowsBeside(signature, inputs[i], placed)));
     }
   }
   return placed;
@@ -200,11 +208,18 @@ absl::StatusOr<Inputs> Signature::Bind(
   if (pictures.empty())
     return Invalid("`images` is empty; send the files of some pictures");
   RETURN_IF_ERROR(CheckPictureCount(pictures.size()));
-  const auto not_filled = [&](int i) { return !filled_by_picture[i]; };
-  ASSIGN_OR_RETURN(
-      bound.tensors,
-      Annotate(Place(*this, not_filled, std::move(tensors), pictures.size()),
-               "beside `images`"));
+  std::vector<bool> is_wanted;
+  for (size_t i = 0; i < model_inputs.size(); ++i) {
+    const std::string& name = model_inputs[i].name;
+    is_wanted.push_back(
+        !filled_by_picture[i] ||
+        (optional_inputs.contains(name) &&
+         std::ranges::count(tensors, name, &NamedTensor::name) > 0));
+  }
+  const auto not_filled = [&](int i) -> bool { return is_wanted[i]; };
+  ASSIGN_OR_RETURN(bound.tensors,
+                   Annotate(Place(*this, not_filled, std::move(tensors)),
+                            "beside `images`"));
   bound.pictures = std::move(pictures);
   return bound;
 }
@@ -258,6 +273,7 @@ absl::StatusOr<std::vector<Tensor>> Signature::InModelOrder(
   ASSIGN_OR_RETURN(const auto placed,
                    Place(*this, [](int) { return true; }, std::move(tensors)));
   std::vector<Tensor> all;
+  all.reserve(placed.size());
   for (const auto& tensor : placed) all.push_back(tensor.value_or(Tensor()));
   return all;
 }

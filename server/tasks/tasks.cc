@@ -14,7 +14,10 @@ namespace inferry {
 absl::Status Tasks::Screen(Task task, const std::string& model,
                            const TicketPtr& ticket) const {
   const ModelPtr sole = repository_.FindSole(model);
+  // For a request that is never read to its end.
+  ticket->timeline.task = NameOf(task);
   if (sole == nullptr) return absl::OkStatus();
+  ticket->timeline.model = sole->name();
   const auto announcement = sole->Screen(ticket->caller);
   ticket->announcement = announcement.value_or(nullptr);
   if (announcement.ok()) return absl::OkStatus();

@@ -20,6 +20,20 @@ int AskWhetherToStop(void* gives_up, curl_off_t /*total*/, curl_off_t /*done*/,
 
 }  // namespace
 
+std::string WithoutSecrets(const std::string& url) {
+  const std::unique_ptr<CURLU, decltype(&curl_url_cleanup)> parts(
+      curl_url(), curl_url_cleanup);
+  char* text = nullptr;
+  curl_url_set(parts.get(), CURLUPART_URL, url.c_str(),
+               CURLU_GUESS_SCHEME | CURLU_NON_SUPPORT_SCHEME);
+  for (const CURLUPart part :
+       {CURLUPART_USER, CURLUPART_PASSWORD, CURLUPART_QUERY})
+    curl_url_set(parts.get(), part, nullptr, 0);
+  curl_url_get(parts.get(), CURLUPART_URL, &text, 0);
+  const std::unique_ptr<char, decltype(&curl_free)> own(text, curl_free);
+  return text != nullptr ? text : "a URL that is not valid";
+}
+
 PostSpans ConnectToCollector(const CollectorOptions& options) {
   curl_slist* lines =
       curl_slist_append(nullptr, "Content-Type: application/x-protobuf");
@@ -55,12 +69,22 @@ PostSpans ConnectToCollector(const CollectorOptions& options) {
           std::pair(CURLOPT_SSLKEY, &options.key_file)}) {
       if (!file->empty()) set(option, file->c_str());
     }
-    if (const CURLcode code = curl_easy_perform(curl.get()); code != CURLE_OK)
+    const CURLcode code = curl_easy_perform(curl.get());
+    if (code == CURLE_UNSUPPORTED_PROTOCOL ||
+        code == CURLE_WEIRD_SERVER_REPLY) {
+      return absl::InvalidArgumentError(
+          "it does not speak HTTP; port 4317 is usually OTLP/gRPC, and 4318 "
+          "OTLP/HTTP");
+    }
+    if (code != CURLE_OK)
       return absl::UnavailableError(curl_easy_strerror(code));
     int64_t status = 0;
     curl_easy_getinfo(curl.get(), CURLINFO_RESPONSE_CODE, &status);
     if (status / 100 == 2) return absl::OkStatus();
-    return absl::UnavailableError(absl::StrCat("it answers ", status));
+    const bool may_pass = status == 429 || (status >= 502 && status <= 504);
+    return absl::Status(may_pass ? absl::StatusCode::kUnavailable
+                                 : absl::StatusCode::kInvalidArgument,
+                        absl::StrCat("it answers ", status));
   };
 }
 

@@ -11,10 +11,13 @@
 
 namespace inferry {
 
-// It asks `gives_up` about once a second. No error shows the URL's password or
-// a header. Call it from one thread at a time.
+// It asks `gives_up` about once a second. Unavailable if another try may help.
+// Call it from one thread at a time.
 using PostSpans = std::function<absl::Status(const std::string& body,
                                              std::function<bool()> gives_up)>;
+
+// `url` without its user, password and query, for the log. Thread-safe.
+std::string WithoutSecrets(const std::string& url);
 
 // It keeps its connection between calls.
 PostSpans ConnectToCollector(const CollectorOptions& options);

@@ -13,6 +13,8 @@ namespace inferry {
 namespace {
 
 constexpr std::chrono::milliseconds kTimeForLastExport(500);
+constexpr std::chrono::milliseconds kRetryPause(500);
+constexpr int kMostTries = 3;
 
 // The parts of a traceparent.
 constexpr size_t kTraceIdStart = 3;
@@ -109,14 +111,23 @@ void Tracer::Serve() {
 
 void Tracer::Export(const std::vector<TracedRequest>& batch, size_t spans) {
   const absl::Status status = CatchExceptions([&] {
-    return post_(EncodeSpans(batch, options_.resource),
-                 [this] { return Clock::now() > gives_up_at_.load(); });
+    const std::string body = EncodeSpans(batch, options_.resource);
+    for (int tries = 1;; ++tries) {
+      absl::Status posted =
+          post_(body, [this] { return Clock::now() > gives_up_at_.load(); });
+      std::unique_lock lock(mutex_);
+      if (!absl::IsUnavailable(posted) || tries == kMostTries ||
+          changed_.wait_for(lock, tries * kRetryPause,
+                            [this] { return is_stopping_; }))
+        return posted;
+    }
   });
   if (!status.ok()) metrics_.CountDroppedSpans(spans);
   if (std::exchange(is_failing_, !status.ok()) == !status.ok()) return;
-  if (status.ok()) return LogInfo("the collector takes traces again");
-  LogWarning(absl::StrCat("traces are dropped, because the collector fails: ",
-                          status.message()));
+  if (status.ok()) return LogInfo("trace export has recovered");
+  LogWarning(absl::StrCat("traces are dropped, because the collector at ",
+                          WithoutSecrets(options_.collector.url),
+                          " fails: ", status.message()));
 }
 
 }  // namespace inferry

@@ -19,8 +19,8 @@
 
 namespace inferry {
 
-// Thread-safe. Spans that find the queue full, or whose export fails, are
-// dropped and counted.
+// Thread-safe. Spans that find the queue full, or whose export fails three
+// times, are dropped and counted.
 class Tracer {
  public:
   // `metrics` must outlive it.

@@ -45,7 +45,7 @@ def run_module(name, *arguments, folder=None):
 def test_it_is_valid_and_has_every_route_that_serves(description):
     run_module("openapi_spec_validator", description)
     paths = {re.sub(r"{\w+}", "*", path) for path in json.loads(description.read_text())["paths"]}
-    source = "".join(file.read_text() for file in (ROOT / "server/http").rglob("*routes.cc"))
+    source = "".join(file.read_text() for file in (ROOT / "server/http").rglob("*route*.cc"))
     served = re.findall(r'(?<!Refusing\()"(/[\w/*+:]*)"', source)
     left_out = {path for path in served if path.replace("+", "*") not in paths}
     assert {path for path in left_out if "cudasharedmemory" not in path} == {"/metrics"}

@@ -5,11 +5,12 @@ import pytest
 
 from tests.e2e import wire
 from tests.e2e.generated_models import node, save, value
-from tests.e2e.oracle import Oracle, assert_outputs
+from tests.e2e.oracle import Oracle, assert_outputs, picture, prepare
 from tests.e2e.repositories import connect
 from tests.e2e.server_process import ServerProcess
 from tests.e2e.test_ensembles import IN, OUT, ensemble, link, port, step, write
 from tests.e2e.triton_calls import PROTOCOLS, Triton
+from tests.pipelines import models as pictures
 
 X, GAIN = wire.rows(0, 3), wire.rows(1, 3)
 
@@ -24,6 +25,7 @@ CONFIGS = {
     "required": f"max_batch_size: 8 {port('input', 'x')} {port('input', 'gain')}",
     "no-default": f"max_batch_size: 8 {optional('x')}",
     "unstated": "",
+    "unbatched": (port("input", "x") + optional("gain")).replace("[4]", "[-1, 4]"),
 }
 
 
@@ -38,6 +40,10 @@ def models(tmp_path_factory):
     passed_on = step("batched", {"x": "IN", "gain": "GAIN"}, {"y": "OUT"})
     write(folder, "passes-on", ensemble(passed_on, ports=optional("GAIN") + IN + OUT))
     write(folder, "leaves-out", ensemble(link("batched")))
+    save(folder / "negative", [node("Neg", ["gain"], ["y"])], [gain], [y], default)
+    (folder / "negative/config.pbtxt").write_text(f"max_batch_size: 8 {optional('gain')}")
+    steps = step("negative", {"gain": "GAIN"}, {"y": "t"}), passed_on.replace('"GAIN"', '"t"')
+    write(folder, "only-defaults", ensemble(*steps, ports=optional("GAIN") + IN + OUT))
     return folder
 
 
@@ -64,6 +70,31 @@ def test_a_default_also_serves_where_nothing_mentions_it(models, served):
     with connect(served) as client:
         np.testing.assert_allclose(client.predict("leaves-out", {"IN": X})["OUT"], expected)
         np.testing.assert_allclose(client.predict("unstated", {"x": X})["y"], expected)
+        np.testing.assert_allclose(client.predict("unbatched", {"x": X})["y"], expected)
+        np.testing.assert_allclose(client.predict("only-defaults", {"IN": X})["OUT"], -expected)
+
+
+def test_a_picture_alone_is_still_enough(start_server, tmp_path):
+    nodes = [node("ReduceMean", ["x"], ["mean"], axes=[2, 3], keepdims=0)]
+    nodes += [node("Mul", ["mean", "gain"], ["y"])]
+    inputs = [value("x", ["batch", 3, 8, 8]), value("gain", ["batch", 3])]
+    config = {"image": {"mean": [128], "std": [64]}, "embedder": {"normalize": False}}
+    default = {"gain": np.float32([[1, 2, 3]])}
+    save(tmp_path / "m", nodes, inputs, [value("y", ["batch", 3])], default, config)
+    (tmp_path / "m/config.pbtxt").write_text(
+        "max_batch_size: 8 " + optional("gain").replace("4", "3")
+    )
+    pictures.detector(tmp_path / "finder")
+    pictures.pipeline(tmp_path / "both", "finder", "m")
+    files = [picture(seed, 8, 8) for seed in range(2)]
+    x, gain = np.stack([prepare(file, 8) for file in files]), GAIN[:2, :3]
+    oracle = Oracle(tmp_path)
+    with connect(start_server("--model-repository", tmp_path)) as client:
+        vectors = client.embed_image_batch("m", files).values
+        np.testing.assert_allclose(vectors, oracle.run("m", x=x)["y"], atol=1e-5)
+        given = client.predict_images("m", files, {"gain": gain})
+        assert_outputs(given, oracle.run("m", x=x, gain=gain))
+        assert [len(each.embedding) for each in client.detect("both", picture(0))] == [3] * 3
 
 
 def test_other_inputs_must_be_given(served):

@@ -110,6 +110,28 @@ def test_a_tensor_must_fit_its_region(triton, shared_file, places, fragment):
     assert shared_file.read_bytes() == before
 
 
+def test_no_output_is_written_unless_all_fit(triton, shared_file):
+    register(triton, shared_file)
+    before = shared_file.read_bytes()
+    y, total = map(triton.api.InferRequestedOutput, ["y", "total"])
+    y.set_shared_memory("r", 24, 64)
+    total.set_shared_memory("r", 7, 128)
+    with triton.fails("INVALID_ARGUMENT", "output 'total'"):
+        triton.infer("affine", {"x": X}, outputs=[y, total])
+    assert shared_file.read_bytes() == before
+
+
+@pytest.mark.parametrize("protocol", PROTOCOLS)
+def test_shared_inputs_count_as_the_requests_size(start_server, repository, shared_file, protocol):
+    server = start_server(repository / "affine", *SHARES, "--max-request-size", 2000)
+    with Triton(protocol, server) as triton:
+        triton.client.register_system_shared_memory("r", shared_file.name, 4096)
+        x = triton.api.InferInput("x", [256, 4], "FP32")
+        x.set_shared_memory("r", 4096)
+        with triton.fails("RESOURCE_EXHAUSTED", "--max-request-size"):
+            triton.client.infer("affine", [x])
+
+
 def test_a_client_that_shrinks_its_region_fails_alone(triton, shared_file):
     register(triton, shared_file)
     for size, side in [(80, "output 'y'"), (0, "input 'x'")]:

@@ -51,7 +51,7 @@ def test_python_asks_for_a_version_in_every_call(canary):
             "describe": [],
             **dict.fromkeys(["detect", "classify", "embed_image"], file),
             **dict.fromkeys(["classify_text", "embed"], text),
-            **dict.fromkeys(["predict", "detect_tensor"], [ONES]),
+            **dict.fromkeys(["predict", "detect_tensor"], (ONES,)),
             "predict_images": [file],
             "rerank": ["a", text],
         }.items():
@@ -88,11 +88,12 @@ def test_http_takes_it_in_the_path_the_query_or_the_body(canary):
         ("m/versions/1:predict", {}),
         ("m:predict?model_version=1", {}),
         ("m:predict", {"model_version": "1"}),
+        ("m/versions/1:predict", {"model_version": "1"}),
     ]:
         reply = exchange(canary, f"/v1/models/{path}", body | more)
         assert json.loads(reply[2])["model_version"] == "1"
     twice = exchange(canary, "/v1/models/m/versions/1:predict", body | {"model_version": "2"})
-    assert_refused(twice, 400, "`model_version` is given twice")
+    assert_refused(twice, 400, "`model_version` differs")
 
 
 def test_each_version_has_a_histogram_of_its_successes(start_server, tmp_path):

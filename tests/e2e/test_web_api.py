@@ -9,7 +9,7 @@ import pytest
 
 from tests.e2e import wire
 from tests.e2e.browser import chromium
-from tests.e2e.generated_models import ECHO_TYPES
+from tests.e2e.generated_models import ECHO_TYPES, node, save, value
 from tests.e2e.oracle import picture, prepare
 from tests.e2e.server_process import PATIENCE
 from tests.e2e.triton_calls import assert_refused, exchange
@@ -128,6 +128,14 @@ def test_predict_takes_and_gives_numbers_or_base64(server, oracle):
     np.testing.assert_allclose(np.frombuffer(data, np.float32), expected, atol=1e-5)
 
 
+def test_predict_writes_strict_json_in_few_digits(start_server, tmp_path):
+    x, y = (value(name, [4]) for name in "xy")
+    server = start_server(save(tmp_path / "m", [node("Neg", ["x"], ["y"])], [x], [y]))
+    tensor = {"dtype": "F32", "shape": [4], "float_values": [0.1, "NaN", "Infinity", "-Infinity"]}
+    [output] = answer(server, "/v1/models/m:predict", {"inputs": [tensor]})["outputs"]
+    assert output["float_values"] == [-0.1, "NaN", "-Infinity", "Infinity"]
+
+
 def test_predict_keeps_every_digit_of_a_large_integer(server):
     def tensor(name, dtype):
         kinds = {"u64": ("uint", 2**64 - 1), "i64": ("int", -(2**63)), "bool": ("bool", True)}
@@ -160,7 +168,9 @@ ONE = form((field("images"), FILES[0]))
         (DETECT, {"images": [encoded(FILES[0]), "AAAA"]}, {}, "images[1]"),
         (DETECT, {"image": "AAAA"}, {}, "unexpected key 'image'; expected `images`"),
         (DETECT, {"model": "other"}, {}, "unexpected key 'model'"),
-        (DETECT, b'["AAAA"]', {}, "expected an object"),
+        (DETECT, b'["AAAA"]', {"Content-Type": "application/json"}, "expected an object"),
+        (DETECT, FILES[0].partition(b"\0")[0], {}, "--data-binary"),
+        (DETECT, form((field("images"), b"http://127.0.0.1:9/a.png")), FORM, "fetches no URL"),
         (DETECT, {"top_k": 1.5}, {}, "`top_k` must be a whole number, not '1.5'"),
         (DETECT, {"top_k": "1"}, {}, "`top_k`: expected a number"),
         (f"{DETECT}?top_k=1", {"top_k": 2}, {}, "`top_k` is given twice"),
@@ -176,7 +186,7 @@ ONE = form((field("images"), FILES[0]))
         (PREDICT, {"inputs": [{"dtype": "FP32"}]}, {}, "set `dtype` to one of F32"),
         (PREDICT, {"inputs": [{"data": [1]}]}, {}, "inputs[0]: `data` is base64"),
     ],
-    ids=lambda value: value[:30] if isinstance(value, str) else "",
+    ids=lambda each: each[:30] if isinstance(each, str) else "",
 )
 def test_bad_bodies_are_named(server, path, body, headers, fragment):
     assert_refused(exchange(server, path, body, headers), 400, fragment)

@@ -310,9 +310,10 @@ def test_every_layout_of_several_inputs_gives_the_same_model(tmp_path):
         ({"a.npy": np.full((3, 16, 16), np.nan, np.float32)}, "a.npy holds NaN"),
         ({"a.npy": np.full((3, 16, 16), np.inf, np.float32)}, "not finite"),
         ({"a.png": picture(0)}, "inferry.json"),
+        ({"a.TIF": picture(0, file_format="TIFF")}, "inferry.json"),
         ({"a.png": picture(0), "b.npy": noise(3, 16, 16)}, "give one kind"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_bad_samples_are_named_and_nothing_is_written(source, tmp_path, files, said):
     for name, content in (files or {}).items():

@@ -35,7 +35,9 @@ def test_the_header_and_the_log_agree_and_add_up(start_server, repository):
     line = json.loads(server.wait_for_log(r'.*"answered".*\n')[0])
     assert list(timing) == [*STAGES, "batch", "batch_size"]
     logged = [line[f"{stage}_ms"] for stage in STAGES]
-    assert logged == pytest.approx([timing[stage] for stage in STAGES], abs=0.002, rel=1e-5)
+    # The header cannot know how long it takes to send.
+    assert logged[:-1] == pytest.approx([timing[s] for s in STAGES[:-1]], abs=0.002, rel=1e-5)
+    assert line["reply_ms"] > timing["reply"]
     assert sum(logged) == pytest.approx(line["ms"], abs=0.01, rel=1e-4)
     assert [stage for stage in STAGES if timing[stage] == 0] == ["load"]
     assert (int(line["batch"]), line["batch_size"], line["version"]) == (timing["batch"], 1, "1")
@@ -83,11 +85,23 @@ def test_a_body_that_comes_late_counts_as_reading(start_server, repository):
     assert timing["read"] > sum(meanwhile[stage] for stage in STAGES)
 
 
+def test_a_body_that_stalls_or_is_too_large_is_logged(start_server, repository):
+    server = start_server(repository / "affine", "--idle-secs", 0.2, "--max-request-size", 2000)
+    with Connection(server) as connection:
+        connection.socket.sendall(framed(BODY)[:-1])
+        line = server.wait_for_log(r"code=DEADLINE_EXCEEDED ms=(\S+) read_ms=(\S+)")
+    assert float(line[2]) == pytest.approx(float(line[1]), rel=0.5)
+    status, headers, _ = exchange(server, INFER, bytes(3000))
+    assert status == 413
+    server.wait_for_log(f"request_id={headers['X-Request-Id']} .*RESOURCE_EXHAUSTED")
+
+
 def test_only_a_requests_own_token_sees_its_id(start_server, repository, tmp_path):
     (tmp_path / "tokens").write_text("first-token\nsecond-token\n")
     flags = ["--token-file", tmp_path / "tokens", "--log-requests"]
     server = start_server(repository / "affine", *flags)
     Keys(token="first-token").exchange(server, INFER, INFER_BODY)
+    server.wait_for_log("answered")
 
     def shown_to(token):
         status, _, body = Keys(token=token).exchange(server, "/console/models/affine/slowest")
@@ -98,12 +112,12 @@ def test_only_a_requests_own_token_sees_its_id(start_server, repository, tmp_pat
 
 
 def test_the_console_draws_the_slowest_as_waterfalls(start_server, repository):
-    server = start_server(repository / "affine")
+    server = start_server(repository / "affine", "--log-requests")
     markup = "<b>x</b>"
-    totals = []
     for _ in range(12):
-        header = exchange(server, INFER, BODY, {"X-Request-Id": markup})[1]["Server-Timing"]
-        totals.append(sum(parsed(header)[stage] for stage in STAGES))
+        exchange(server, INFER, BODY, {"X-Request-Id": markup})
+    wait_until(lambda: server.log().count(markup) == 12)
+    totals = [float(total) for total in re.findall(r" ms=(\S+)", server.log())]
     with chromium() as page:
         page.open(server, "affine")
         page.await_text("#slow", f"request {markup}")

@@ -176,6 +176,20 @@ def test_traces_are_off_unless_asked_for(collector, repository):
     assert "--trace-config 'triton,file' has no effect" in log
 
 
+def test_tritons_flag_without_a_mode_is_a_warning(collector, repository):
+    log = run(collector, repository, [], "--trace-config=rate=1", EXPORTER_OTLP_ENDPOINT=None)
+    assert "--trace-config has no effect: it needs mode=opentelemetry" in log
+
+
+def test_a_grpc_endpoint_is_named_without_its_password(collector, repository, server):
+    endpoint = {"EXPORTER_OTLP_ENDPOINT": f"http://me:s3cret@{server.address}"}
+    launcher = collector.launcher(BSP_MAX_EXPORT_BATCH_SIZE=1, **endpoint)
+    with ServerProcess(repository / "affine", launcher=launcher) as ours:
+        exchange(ours, INFER, BODY)
+        ours.wait_for_log(f"at http://{server.address}/v1/traces fails: .*4318")
+        assert "s3cret" not in ours.log()
+
+
 def test_a_collector_that_hangs_or_fails_loses_only_spans(collector, repository):
     bounds = {"BSP_MAX_QUEUE_SIZE": 20, "BSP_MAX_EXPORT_BATCH_SIZE": 1}
     launcher = collector.launcher(EXPORTER_OTLP_TIMEOUT=600_000, **bounds)
@@ -191,10 +205,11 @@ def test_a_collector_that_hangs_or_fails_loses_only_spans(collector, repository)
         assert server.metric("inferry_dropped_spans_total") > 100
         collector.status = 503
         collector.is_awake.set()
-        server.wait_for_log("the collector fails: it answers 503")
+        server.wait_for_log(f"the collector at {collector.url}/v1/traces fails: it answers 503")
+        assert len({body for *_, body in collector.posts[:3]}) == 1
         collector.status = 200
-        wait_until(lambda: answers() and "takes traces again" in server.log())
-        assert server.log().count("the collector fails") == 1
+        wait_until(lambda: answers() and "trace export has recovered" in server.log())
+        assert server.log().count("fails: it answers") == 1
         # Nor does it hold up the exit.
         collector.is_awake.clear()
         assert answers()

@@ -39,7 +39,7 @@ RouteDoc TeiEmbedDoc() {
 
 RouteDoc TeiSimilarityDoc() {
   return TeiDoc(
-      "tei_similarity", "Compare sentences with one, as in TEI",
+      "tei_similarity", "Score sentences against a source sentence, as in TEI",
       ListOf(kNumber),
       TextBody({{"inputs!", Object({{"source_sentence!", kText},
                                     {"sentences!", ListOf(kText)}})}}));
@@ -87,8 +87,7 @@ RouteDoc TeiTokenizeDoc() {
 RouteDoc TeiRootDoc() {
   return TeiDoc(
       "tei_any_task",
-      "Embed, compare, rerank or classify, by the body and the model, "
-      "for Hugging Face's clients",
+      "Hugging Face's inference route; the body and the model select the task",
       ListOf(schema::kAnything),
       TextBody({{"inputs", schema::kAnything},
                 {"query", kText},

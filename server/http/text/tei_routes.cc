@@ -289,7 +289,7 @@ HttpRoutes TeiRoutes(const Tasks& tasks, const Control& control) {
           HttpRoute{"GET", "/health", health, Access::kProbe}.With(
               {"tei_health", "The readiness probe, as in TEI"}),
           HttpRoute{"GET", "/ping", health, Access::kProbe}.With(
-              {"tei_ping", "The same as /health"}),
+              {"tei_ping", "The readiness probe, as in TEI"}),
           Refusing("/embed_all", "embeddings of each token"),
           Refusing("/embed_sparse", "sparse embeddings"),
           Refusing("/decode", "decoding of tokens")};

@@ -7,6 +7,7 @@
 
 #include "engine/base/status.h"
 #include "server/base/text.h"
+#include "server/servables/repeat_row.h"
 
 namespace inferry {
 namespace {
@@ -189,7 +190,13 @@ class EnsembleRun : public std::enable_shared_from_this<EnsembleRun> {
       given.push_back({name, std::move(value)});
     }
     lock.unlock();
-    return member.BindPorts(std::move(given));
+    const bool has_only_defaults = given.empty() && member.max_batch_size > 0;
+    ASSIGN_OR_RETURN(Inputs inputs, member.BindPorts(std::move(given)));
+    for (std::optional<Tensor>& tensor : inputs.tensors) {
+      if (!has_only_defaults || !tensor) continue;
+      ASSIGN_OR_RETURN(tensor, RepeatRow(*tensor, request_.rows));
+    }
+    return inputs;
   }
 
   absl::StatusOr<Made> OutputsOf(int step, const Results& results,
