@@ -86,8 +86,7 @@ demo: build $(VENV) ## Detect, classify, embed and rerank with four Hugging Face
 	$(VENV_PYTHON) -m scripts.demo
 
 example: build $(VENV) ## Run one of examples/; NAME=ocr, face-matching, detect-then-classify or voice-activity, and perhaps FILE=...
-	$(VENV_PYTHON) -m $(if $(filter face-matching voice-activity,$(NAME)),scripts.$(subst -,_,$(NAME)),scripts.example $(NAME)) \
-	  $(if $(FILE),"$(FILE)") $(if $(OTHER),"$(OTHER)")
+	$(VENV_PYTHON) -m scripts.examples $(NAME) $(if $(FILE),"$(FILE)") $(if $(OTHER),"$(OTHER)")
 
 screenshot: build $(VENV) ## Take the README's picture of the console; MODELS=... names the models
 	@$(INSTALL) browser
@@ -109,7 +108,7 @@ bench-scaling: configure $(VENV) ## Simulate networks on 4 to 64 cores; BENCH=..
 	$(NINJA) inferry_bench_runner
 	$(VENV_PYTHON) -m tests.bench.scaling $(BENCH)
 
-bench-int8: configure $(BENCH_PEERS) ## Quantise ResNet-50 and YOLOX-nano, and time them; BENCH=... passes options
+bench-int8: configure $(BENCH_PEERS) ## Quantize ResNet-50 and YOLOX-nano, and time them; BENCH=... passes options
 	$(NINJA) inferry inferry_bench_runner
 	$(VENV_PYTHON) -m tests.bench.int8_resnet $(BENCH)
 

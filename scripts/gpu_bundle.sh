@@ -38,7 +38,8 @@ for program in "${programs[@]}"; do
   cp deploy/gpu-bundle/launch.sh "$bundle/bin/$(basename "$program")"
 done
 cp deploy/gpu-bundle/run.sh LICENSE "$bundle"
-cp docs/gpu.md "$bundle/README.md"
+# With the pages that it links to.
+cp -r README.md docs "$bundle"
 cp tests/bench/{gpu,gpu_serving,checkpoints,seeded_detector,torch_peer}.py "$bundle/tests/bench"
 # Without these, an installed package called `tests` would come first.
 touch "$bundle"/tests/{,bench/}__init__.py

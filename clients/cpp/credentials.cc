@@ -7,7 +7,6 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_split.h"
-#include "engine/base/file.h"
 #include "engine/base/status.h"
 #include "engine/base/text_file.h"
 
@@ -18,11 +17,6 @@ constexpr uint64_t kMaxFileBytes = 16 << 20;
 
 using Certificate = std::unique_ptr<X509, decltype(&X509_free)>;
 using Key = std::unique_ptr<EVP_PKEY, decltype(&EVP_PKEY_free)>;
-
-absl::StatusOr<std::string> ReadText(const std::string& path) {
-  ASSIGN_OR_RETURN(const std::string bytes, ReadFile(path, kMaxFileBytes));
-  return Annotate(DecodeText(bytes), path);
-}
 
 // Null if `pem` holds none.
 template <typename T>
@@ -45,8 +39,10 @@ absl::Status ReadPair(const Endpoint& endpoint, Credentials& into) {
   if (endpoint.cert_file.empty() || endpoint.key_file.empty()) {
     return Invalid("a client certificate and its key must be given together");
   }
-  ASSIGN_OR_RETURN(into.cert_pem, ReadText(endpoint.cert_file));
-  ASSIGN_OR_RETURN(into.key_pem, ReadText(endpoint.key_file));
+  ASSIGN_OR_RETURN(into.cert_pem,
+                   ReadTextFile(endpoint.cert_file, kMaxFileBytes));
+  ASSIGN_OR_RETURN(into.key_pem,
+                   ReadTextFile(endpoint.key_file, kMaxFileBytes));
   ASSIGN_OR_RETURN(const Certificate certificate,
                    FirstCertificate(into.cert_pem, endpoint.cert_file));
   const Key key(Parse(into.key_pem, PEM_read_bio_PrivateKey), EVP_PKEY_free);
@@ -61,7 +57,7 @@ absl::Status ReadPair(const Endpoint& endpoint, Credentials& into) {
 }
 
 absl::StatusOr<std::string> ReadFirstToken(const std::string& path) {
-  ASSIGN_OR_RETURN(const std::string text, ReadText(path));
+  ASSIGN_OR_RETURN(const std::string text, ReadTextFile(path, kMaxFileBytes));
   for (absl::string_view line : absl::StrSplit(text, '\n')) {
     line = absl::StripAsciiWhitespace(line);
     if (!line.empty() && line.front() != '#') return std::string(line);
@@ -89,7 +85,8 @@ absl::StatusOr<std::string> ReadToken(const Endpoint& endpoint) {
 absl::StatusOr<Credentials> ReadCredentials(const Endpoint& endpoint) {
   Credentials credentials;
   if (!endpoint.ca_file.empty()) {
-    ASSIGN_OR_RETURN(credentials.ca_pem, ReadText(endpoint.ca_file));
+    ASSIGN_OR_RETURN(credentials.ca_pem,
+                     ReadTextFile(endpoint.ca_file, kMaxFileBytes));
     RETURN_IF_ERROR(
         FirstCertificate(credentials.ca_pem, endpoint.ca_file).status());
   }

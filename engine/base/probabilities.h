@@ -11,6 +11,9 @@
 
 namespace inferry {
 
+// Rounding, to 8 bits too, may take one a little past 0 or 1.
+inline bool IsProbability(float x) { return x >= -0.01F && x <= 1.03F; }
+
 inline float Sigmoid(float logit) { return 1 / (1 + std::exp(-logit)); }
 
 inline void SoftmaxInPlace(std::span<float> values) {

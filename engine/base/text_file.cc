@@ -56,6 +56,12 @@ absl::StatusOr<std::string> DecodeText(absl::string_view bytes) {
   return Invalid("it is not text in UTF-8 or UTF-16; save it as UTF-8");
 }
 
+absl::StatusOr<std::string> ReadTextFile(const std::string& path,
+                                         uint64_t max_bytes) {
+  ASSIGN_OR_RETURN(const std::string bytes, ReadFile(path, max_bytes));
+  return Annotate(DecodeText(bytes), path);
+}
+
 absl::StatusOr<std::vector<TextLine>> ReadTextLines(const std::string& path) {
   ASSIGN_OR_RETURN(std::string text, ReadToEnd(path));
   ASSIGN_OR_RETURN(text, Annotate(DecodeText(text), path));

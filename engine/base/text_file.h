@@ -17,6 +17,10 @@ namespace inferry {
 // a comment.
 absl::StatusOr<std::string> DecodeText(absl::string_view bytes);
 
+// DecodeText of a file of at most `max_bytes`. Errors name the path.
+absl::StatusOr<std::string> ReadTextFile(const std::string& path,
+                                         uint64_t max_bytes);
+
 struct TextLine {
   int64_t number;  // From 1.
   std::string text;

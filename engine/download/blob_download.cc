@@ -11,9 +11,9 @@
 #include <string>
 #include <thread>
 
-#include "absl/cleanup/cleanup.h"
 #include "absl/strings/escaping.h"
 #include "engine/base/checkpoint.h"
+#include "engine/base/descriptor.h"
 #include "engine/base/file.h"
 #include "engine/base/status.h"
 
@@ -56,17 +56,16 @@ absl::Status DownloadBlob(
     const HubFile& file, const std::filesystem::path& path,
     absl::FunctionRef<void(uint64_t done)> progress) {
   const std::string partial = path.string() + ".incomplete";
-  const int out =
-      open(partial.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
-  if (out < 0) return absl::ErrnoToStatus(errno, partial);
-  const absl::Cleanup close_out = [out] { close(out); };
+  const FileDescriptor out(
+      open(partial.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666));
+  if (!out.is_open()) return absl::ErrnoToStatus(errno, partial);
   ASSIGN_OR_RETURN(uint64_t done, FileSize(partial));
 
   const auto append = [&](absl::string_view bytes) {
     if (done + bytes.size() > file.size)
       return absl::DataLossError("it is longer than the hub says");
     while (!bytes.empty()) {
-      const ssize_t written = write(out, bytes.data(), bytes.size());
+      const ssize_t written = write(out.get(), bytes.data(), bytes.size());
       if (written < 0) return absl::ErrnoToStatus(errno, partial);
       bytes.remove_prefix(written);
       progress(done += written);
@@ -92,7 +91,7 @@ absl::Status DownloadBlob(
     furthest = std::max(furthest, done);
     const bool is_spoilt =
         absl::IsDataLoss(status) || absl::IsOutOfRange(status);
-    if (is_spoilt && ftruncate(out, 0) != 0)
+    if (is_spoilt && ftruncate(out.get(), 0) != 0)
       return absl::ErrnoToStatus(errno, partial);
     if (is_spoilt) done = 0;
     // What an earlier try left may have been the fault.
@@ -103,7 +102,7 @@ absl::Status DownloadBlob(
       std::this_thread::sleep_for(kFirstPause * (1 << idle_tries));
   }
   // The bytes must reach the disk before the name that promises them does.
-  if (fsync(out) != 0 || rename(partial.c_str(), path.c_str()) != 0)
+  if (fsync(out.get()) != 0 || rename(partial.c_str(), path.c_str()) != 0)
     return absl::ErrnoToStatus(errno, partial);
   return absl::OkStatus();
 }

@@ -10,9 +10,9 @@
 #include <random>
 #include <thread>
 
-#include "absl/cleanup/cleanup.h"
 #include "absl/strings/ascii.h"
 #include "engine/base/checkpoint.h"
+#include "engine/base/descriptor.h"
 #include "engine/base/file.h"
 #include "engine/base/status.h"
 #include "engine/download/blob_download.h"
@@ -56,10 +56,10 @@ absl::Status Replace(const fs::path& path,
 absl::Status WithLock(const fs::path& path,
                       absl::FunctionRef<absl::Status()> work) {
   RETURN_IF_ERROR(MakeFolderOf(path));
-  const int lock = open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0664);
-  if (lock < 0) return CannotWrite(path, errno);
-  const absl::Cleanup unlock = [lock] { close(lock); };
-  while (flock(lock, LOCK_EX | LOCK_NB) != 0) {
+  const FileDescriptor lock(
+      open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0664));
+  if (!lock.is_open()) return CannotWrite(path, errno);
+  while (flock(lock.get(), LOCK_EX | LOCK_NB) != 0) {
     if (errno != EWOULDBLOCK) return CannotWrite(path, errno);
     RETURN_IF_ERROR(Checkpoint());
     std::this_thread::sleep_for(kLockPause);

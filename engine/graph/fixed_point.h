@@ -1,4 +1,4 @@
-// TFLite's requantisation, which rounds twice. A network amplifies one level's
+// TFLite's requantization, which rounds twice. A network amplifies one level's
 // difference into its whole rounding noise, so only the same bits agree with
 // it. Thread-safe.
 

@@ -436,7 +436,7 @@ struct Lookup {
 //
 // If `scaled`, f32 scales[O] and bias[O] follow, and then the residual if the
 // Conv has one. The result is sums * scales + bias, put through the Conv's tail
-// in f32, and quantised if there is an `output`.
+// in f32, and quantized if there is an `output`.
 struct IntegerConv {
   enum Operand : uint8_t {
     kInput,
@@ -457,7 +457,7 @@ struct IntegerConv {
   std::optional<Quantization> output;
 };
 
-// Dequantises each operand, applies `inner` and `activation`, and quantises.
+// Dequantizes each operand, applies `inner` and `activation`, and quantizes.
 struct OnLevels {
   bool operator==(const OnLevels&) const = default;
 
@@ -593,7 +593,7 @@ inline bool IsElementwise(const Op& op) {
                  op::Dequantize>(op);
 }
 
-// What `op` applies to the dequantised operands.
+// What `op` applies to the dequantized operands.
 Op InnerOf(const op::OnLevels& op);
 
 // Whether sizes after `op` are known only once it has run.

@@ -24,7 +24,7 @@ Value ZeroPoints(Builder& b, DType dtype, std::span<const int32_t> zeros) {
 Value ScaleOf(Builder& b, const Quantization& quantization) {
   if (!std::isfinite(quantization.scale) || quantization.scale <= 0) {
     return b.Fail(
-        Invalid("a quantisation scale must be positive and finite, not ",
+        Invalid("a quantization scale must be positive and finite, not ",
                 quantization.scale));
   }
   return b.Scalar(DType::kF32, quantization.scale);

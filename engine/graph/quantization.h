@@ -1,7 +1,7 @@
-// Quantised tensors, for importers and the quantiser. Errors stick to the
+// Quantized tensors, for importers and the quantizer. Errors stick to the
 // builder.
 //
-// A quantised layer is written as Dequantize, the ordinary f32 operations, and
+// A quantized layer is written as Dequantize, the ordinary f32 operations, and
 // Quantize. Its weights are a Dequantize of an 8-bit constant, and its bias is
 // f32 or a Dequantize of i32. Passes turn that form into integer kernels.
 
@@ -40,17 +40,17 @@ Value Quantize(Builder& b, Value x, Value scale, Value zero, Ties ties);
 Value Dequantize(Builder& b, Value x, Value scale, Value zero);
 
 // Whether a Dequantize of a constant of this type is left unfolded. Such a
-// value is "quantised weights". Transposing, reshaping or slicing it gives
+// value is "quantized weights". Transposing, reshaping or slicing it gives
 // another, and any other operation on it and constants folds as if it were f32.
 inline bool StaysQuantized(const Type& levels) {
   return IsEightBit(levels.dtype) && levels.rank() >= 2;
 }
 bool IsQuantizedWeights(const Builder& b, Value value);
 
-// The f32 constant for quantised weights. Any other value is returned as it is.
+// The f32 constant for quantized weights. Any other value is returned as it is.
 Value ExpandWeights(Builder& b, Value value);
 
-// For the builder: the quantised weights that the movement `op` makes of
+// For the builder: the quantized weights that the movement `op` makes of
 // `value`, or an invalid Value if they are not that.
 Value MoveQuantizedWeights(Builder& b, const Op& op, Value value);
 

@@ -11,7 +11,7 @@
 
 namespace inferry {
 
-// A run fails past this many iterations, those of all its loops together.
+// A loop that is known to take more iterations is refused.
 inline constexpr int64_t kMaxLoopIterations = int64_t{1} << 20;
 
 // `value` of `outer` as `inner` sees it. What is known of it stays known; else

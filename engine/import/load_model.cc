@@ -252,19 +252,6 @@ absl::Status ConfigureText(const Source& source, Model& model) {
   return absl::OkStatus();
 }
 
-// So that a picture alone is still enough.
-void SendDefaultsWithPictures(Model& model) {
-  for (int i = 0; model.image && i < std::ssize(model.inputs); ++i) {
-    const auto value = model.input_defaults.find(model.inputs[i].name);
-    if (value == model.input_defaults.end() || i == model.image->input ||
-        model.IsAuxiliary(i))
-      continue;
-    model.auxiliary_inputs.push_back({i, AuxiliaryInput::Kind::kConstant,
-                                      value->second.shape(),
-                                      ToVector<double>(value->second)});
-  }
-}
-
 absl::StatusOr<Model> Load(const std::string& path, Source source,
                            std::span<const DataDesc> request,
                            IfStateful if_stateful) {
@@ -282,7 +269,6 @@ absl::StatusOr<Model> Load(const std::string& path, Source source,
   RETURN_IF_ERROR(Annotate(
       Configure(own_files, source.stated, activations, DetectorHeads(), model),
       config));
-  SendDefaultsWithPictures(model);
   RETURN_IF_ERROR(ConfigureText(source, model));
   if (model.carried_state.empty()) return model;
   RETURN_IF_ERROR(if_stateful == IfStateful::kLoad

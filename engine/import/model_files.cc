@@ -93,7 +93,7 @@ absl::Status NoModelIn(const fs::path& folder) {
 absl::StatusOr<fs::path> ChooseAmong(const std::vector<fs::path>& files,
                                      const fs::path& folder) {
   if (files.size() == 1) return files[0];
-  // Its neighbours are by convention its quantised or half-precision variants.
+  // Its neighbours are by convention its quantized or half-precision variants.
   for (const fs::path& file : files) {
     if (absl::EqualsIgnoreCase(file.stem().string(), "model")) return file;
   }

@@ -68,7 +68,7 @@ absl::Status AddState(StateSpec state, Model& model) {
       ScaleAt(model.output_scales, state.output).value_or(LevelScale());
   if (taken.scale != given.scale || taken.zero != given.zero) {
     return Invalid("input \"", input.name, "\" and output \"", output.name,
-                   "\" are quantised differently");
+                   "\" are quantized differently");
   }
   model.state.push_back(std::move(state));
   return absl::OkStatus();

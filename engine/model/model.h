@@ -50,7 +50,7 @@ struct Model {
   // As the file declares them. A Network may open their first sizes.
   std::vector<DataDesc> inputs;
   std::vector<DataDesc> outputs;
-  // Of those that are quantised.
+  // Of those that are quantized.
   LevelScales input_scales;
   LevelScales output_scales;
   // From other names by which requests may call inputs, to their own.

@@ -211,7 +211,7 @@ absl::Status ResolvePerChannel(const char* key, double fallback, int channels,
   return absl::OkStatus();
 }
 
-// Whether normalising and then quantising leaves each pixel value within a
+// Whether normalising and then quantizing leaves each pixel value within a
 // step of where `plain` puts it, as a converter's rounded numbers do.
 bool ComesBackTo(const ImageSpec& spec, const LevelScale& plain) {
   for (int c = 0; c < spec.channel_count(); ++c) {
@@ -229,7 +229,7 @@ absl::Status ResolveNormalization(Image& image, DType dtype,
                                   const std::optional<LevelScale>& scale,
                                   ImageSpec& spec) {
   const int channels = spec.channel_count();
-  // In force, it is written down with a quantised model.
+  // In force, it is written down with a quantized model.
   image.set_mean_std_as_given(image.mean_std_as_given());
   RETURN_IF_ERROR(
       ResolvePerChannel("mean", 0, channels, *image.mutable_mean(), spec.mean));

@@ -1,5 +1,5 @@
 // How pictures enter a network and how its outputs are read. Plain values;
-// docs/model-config.md describes each setting.
+// docs/reference/config.md describes each setting.
 
 #ifndef ENGINE_MODEL_SPECS_H_
 #define ENGINE_MODEL_SPECS_H_
@@ -51,7 +51,7 @@ enum class Filter : uint8_t {
   kLanczos,
 };
 
-// The integer `level` of a quantised tensor stands for (level - zero) * scale.
+// The integer `level` of a quantized tensor stands for (level - zero) * scale.
 struct LevelScale {
   float scale = 1;
   int32_t zero = 0;
@@ -173,6 +173,7 @@ struct AuxiliaryInput {
     kPixelMask,    // 1 on the picture and 0 on padding.
     kPictureSize,  // Width, then height.
     kConstant,
+    kDefault,  // The model's own, in `input_defaults`.
   };
   int input = 0;  // Its place among the model's inputs.
   Kind kind = Kind::kConstant;

@@ -1,4 +1,4 @@
-// What the passes on quantised graphs share. As in match.h, an invalid value
+// What the passes on quantized graphs share. As in match.h, an invalid value
 // matches nothing.
 
 #ifndef ENGINE_PASSES_LEVELS_H_

@@ -41,8 +41,8 @@ Rewritten WidenHalves(const Graph& graph);
 // of the Dequantize.
 Rewritten KeepLevels(const Graph& graph);
 
-// Makes an IntegerConv of a Conv on levels and quantised weights, and f32
-// constants of the other quantised weights.
+// Makes an IntegerConv of a Conv on levels and quantized weights, and f32
+// constants of the other quantized weights.
 Rewritten FormIntegerConvs(const Graph& graph);
 
 // Fuses tails and Quantize into the IntegerConv before them, and makes an

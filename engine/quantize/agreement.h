@@ -1,4 +1,4 @@
-// How well a quantised model's answers agree with those of f32.
+// How well a quantized model's answers agree with those of f32.
 
 #ifndef ENGINE_QUANTIZE_AGREEMENT_H_
 #define ENGINE_QUANTIZE_AGREEMENT_H_

@@ -7,9 +7,9 @@
 #include <utility>
 #include <vector>
 
+#include "engine/base/disjoint_sets.h"
 #include "engine/passes/rewriter.h"
 #include "engine/quantize/placement.h"
-#include "engine/quantize/value_groups.h"
 #include "engine/tensor/convert.h"
 
 namespace inferry::quantize {
@@ -55,9 +55,9 @@ bool HaveSameChannels(const Type& a, const Type& b) {
 
 // Values that must be divided alike. The group of `graph.value_count()` holds
 // those that must stay as they are.
-ValueGroups GroupByScale(const Graph& graph) {
+DisjointSets GroupByScale(const Graph& graph) {
   const int fixed = graph.value_count();
-  ValueGroups groups(fixed + 1);
+  DisjointSets groups(fixed + 1);
   for (int id = 0; id < fixed; ++id) {
     if (graph.producer({id}) == nullptr) groups.Join(id, fixed);
   }
@@ -131,7 +131,7 @@ void Rescale(Rewriter& r, const Node& node, const Divisors* of_input,
 
 Rewritten Equalize(const Graph& graph,
                    const std::unordered_map<int, Statistics>& statistics) {
-  ValueGroups groups = GroupByScale(graph);
+  DisjointSets groups = GroupByScale(graph);
   std::unordered_map<int, Divisors> by_group;
   for (const auto& [id, seen] : statistics) {
     const int group = groups.LeaderOf(id);

@@ -7,7 +7,7 @@
 namespace inferry::quantize {
 namespace {
 
-bool IsFiniteConstant(const Tensor* tensor) {
+bool IsModerateConstant(const Tensor* tensor) {
   return tensor != nullptr && tensor->dtype() == DType::kF32 &&
          tensor->size() > 0 &&
          std::ranges::all_of(tensor->values<float>(),
@@ -54,8 +54,8 @@ std::vector<bool> FindMakeable(const Graph& graph,
 bool IsLayer(const Graph& graph, const Node& node) {
   return IsAnyOf<op::Conv>(node.op) &&
          graph.constant(node.inputs[0]) == nullptr &&
-         IsFiniteConstant(graph.constant(node.inputs[1])) &&
-         IsFiniteConstant(graph.constant(node.inputs[2]));
+         IsModerateConstant(graph.constant(node.inputs[1])) &&
+         IsModerateConstant(graph.constant(node.inputs[2]));
 }
 
 bool OnlyMoves(const Graph& graph, const Node& node) {
@@ -65,7 +65,7 @@ bool OnlyMoves(const Graph& graph, const Node& node) {
     return resize->interpolation == Interpolation::kNearest;
   if (const auto* pad = node.as<op::Pad>()) {
     const Tensor* fill = graph.constant(node.inputs[1]);
-    return pad->mode == PadMode::kConstant && IsFiniteConstant(fill) &&
+    return pad->mode == PadMode::kConstant && IsModerateConstant(fill) &&
            fill->values<float>()[0] == 0;
   }
   return IsAnyOf<op::Reshape, op::Transpose, op::Slice, op::Concat>(node.op);

@@ -93,7 +93,7 @@ class Quantizer {
   absl::StatusOr<Result> Run() && {
     if (layers_.empty()) {
       return absl::FailedPreconditionError(
-          "there is nothing to quantise: it has no f32 convolution or dense "
+          "there is nothing to quantize: it has no f32 convolution or dense "
           "layer outside branches and loops");
     }
     ASSIGN_OR_RETURN(f32_, Compile(graph_));
@@ -151,7 +151,7 @@ class Quantizer {
   }
 
   // False if there is no `graph`, or if weights in it have grown too large to
-  // be quantised.
+  // be quantized.
   bool Adopt(std::shared_ptr<const Graph> graph) {
     if (graph == nullptr) return false;
     const auto count = std::ranges::count_if(
@@ -372,7 +372,7 @@ class Quantizer {
     }
     if (fitting == 0) {
       return absl::FailedPreconditionError(
-          absl::StrCat("no layer can be quantised within the tolerance of ",
+          absl::StrCat("no layer can be quantized within the tolerance of ",
                        options_.tolerance, ": with ", layers_[0].node->Label(),
                        " alone, the error is ", error));
     }
@@ -417,7 +417,7 @@ class Quantizer {
   Samples samples_;
   Indices calibrating_;
   Indices held_out_;
-  std::vector<Layer> layers_;  // Those that are still to be quantised.
+  std::vector<Layer> layers_;  // Those that are still to be quantized.
   std::vector<bool> usable_;   // By value id.
   Calibration calibration_;
   std::unique_ptr<Network> f32_;
@@ -438,7 +438,7 @@ absl::StatusOr<Result> QuantizeModel(const Model& model,
   const Rewritten opened = OpenBatch(graph);
   ASSIGN_OR_RETURN(graph, Optimize(opened.value_or(graph)));
   if (IsQuantized(model, *graph))
-    return absl::FailedPreconditionError("it is quantised already");
+    return absl::FailedPreconditionError("it is quantized already");
   ASSIGN_OR_RETURN(Samples samples,
                    Samples::Open(options.calibration, model, opened.ok()));
   return CatchExceptions([&] {

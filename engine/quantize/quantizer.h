@@ -65,7 +65,7 @@ struct Result {
   double int8_seconds = 0;
 };
 
-// FailedPrecondition if the model is quantised already, or no layer can be
+// FailedPrecondition if the model is quantized already, or no layer can be
 // within the tolerance. Memory does not depend on the number of samples.
 // Thread-safe.
 absl::StatusOr<Result> QuantizeModel(const Model& model,

@@ -4,9 +4,9 @@
 #include <string>
 #include <utility>
 
+#include "engine/base/disjoint_sets.h"
 #include "engine/graph/quantization.h"
 #include "engine/passes/rewriter.h"
-#include "engine/quantize/value_groups.h"
 
 namespace inferry::quantize {
 namespace {
@@ -34,7 +34,7 @@ Value EmitSplit(Rewriter& r, Op& op, const Values& inputs) {
 std::unordered_map<int, Quantization> ChooseLevels(
     const Graph& graph, const Placement& placement,
     const std::unordered_map<int, Range>& ranges) {
-  ValueGroups groups(graph.value_count());
+  DisjointSets groups(graph.value_count());
   for (const Node& node : graph.nodes()) {
     if (!OnlyMoves(graph, node) || !placement.stored[node.outputs[0].id])
       continue;

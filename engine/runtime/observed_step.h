@@ -17,7 +17,7 @@ struct ObservedStep {
   StepReport step;  // With the sizes of this run.
   std::vector<Tensor> outputs;
   // The name and operation of the node that computed the first output, which
-  // may since have been cast or quantised. Empty for an input of the model.
+  // may since have been cast or quantized. Empty for an input of the model.
   std::string origin;
   std::string origin_operation;
   // What the first output's integers stand for, where the steps say.

@@ -1,4 +1,4 @@
-// How exactly a GPU computes a model's f32 products. Thread-safe.
+// How exactly a context computes a model's f32 products. Thread-safe.
 
 #ifndef ENGINE_TENSOR_PRECISION_H_
 #define ENGINE_TENSOR_PRECISION_H_

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <cstring>
 #include <stdexcept>
 
 #include "engine/base/memory_scope.h"
@@ -72,6 +73,11 @@ const Tensor& Tensor::Settled() const {
   if (settled.ok()) return **settled;
   if (absl::IsResourceExhausted(settled.status())) throw std::bad_alloc();
   throw std::runtime_error(std::string(settled.status().message()));
+}
+
+void FillWithCopies(const Tensor& part, Tensor& whole) {
+  for (size_t at = 0; at < whole.byte_size(); at += part.byte_size())
+    std::memcpy(whole.mutable_bytes() + at, part.bytes(), part.byte_size());
 }
 
 absl::StatusOr<Tensor> JoinRows(std::span<const Tensor> parts) {

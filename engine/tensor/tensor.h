@@ -95,6 +95,9 @@ class Tensor {
 // Joins tensors that differ only in their first size. One part is not copied.
 absl::StatusOr<Tensor> JoinRows(std::span<const Tensor> parts);
 
+// `whole` has the type of `part`, and room for a whole number of it.
+void FillWithCopies(const Tensor& part, Tensor& whole);
+
 // "f32[1, 3, 224, 224]".
 std::string TypeString(const Tensor& tensor);
 

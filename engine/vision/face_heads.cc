@@ -7,6 +7,7 @@
 #include <map>
 #include <utility>
 
+#include "engine/base/probabilities.h"
 #include "engine/base/status.h"
 #include "engine/vision/map_heads.h"
 
@@ -61,12 +62,8 @@ class FaceList {
 };
 
 absl::Status CheckProbabilities(const Tensor& scores) {
-  // Rounding, to 8 bits too, leaves a probability within these.
-  const auto is_odd = [](float x) {
-    return std::isnan(x) || x < -0.01 || x > 1.03;
-  };
   const std::span<const float> all = scores.values<float>();
-  const auto odd = std::ranges::find_if(all, is_odd);
+  const auto odd = std::ranges::find_if_not(all, IsProbability);
   if (odd == all.end()) return absl::OkStatus();
   return Invalid("a face has the score ", *odd, ", which is no probability");
 }

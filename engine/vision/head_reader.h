@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "engine/base/probabilities.h"
 #include "engine/model/specs.h"
 #include "engine/tensor/tensor.h"
 #include "engine/vision/box_spread.h"
@@ -19,7 +20,7 @@
 
 namespace inferry {
 
-// One picture's part of an output, in f32 and dequantised. Thread-safe.
+// One picture's part of an output, in f32 and dequantized. Thread-safe.
 absl::StatusOr<Tensor> FloatsOfRow(const Tensor& output,
                                    const std::optional<LevelScale>& scale,
                                    bool has_batch_axis, int64_t row);
@@ -85,10 +86,8 @@ class HeadReader {
   void Fail(const absl::Status& status) { status_.Update(status); }
   // These fail unless each score can be a probability.
   void CheckScore(float score) {
-    if (score > kMostProbability ||
-        (score < kLeastProbability && !IsFiller(score))) {
+    if (!IsProbability(score) && !std::isnan(score) && !IsFiller(score))
       RefuseScore(score);
-    }
   }
   void CheckScores(Floats scores) {
     for (const float score : scores) CheckScore(score);
@@ -106,10 +105,6 @@ class HeadReader {
   void KeepBest(size_t count) { found_ = Best(found_, count); }
 
  private:
-  // Rounding, to 8 bits too, leaves a probability within these.
-  static constexpr float kLeastProbability = -0.01;
-  static constexpr float kMostProbability = 1.03;
-
   // Unused rows are filled with 0, -1 or minus infinity.
   static bool IsFiller(float value) {
     return value <= 0 && value == std::trunc(value);

@@ -91,8 +91,8 @@ absl::Status RefuseTask(VisionTask task, const Model& model) {
   return refuse(Reason(model),
                 ". Predict still takes tensors. To change this, fill in an "
                 "inferry.json in the model's folder, or name a `preset` there "
-                "(see docs/guides/detect.md; mean "
-                "and std are for values of 0..255):\n",
+                "(see docs/guides/detect.md; mean and std are for values of "
+                "0..255):\n",
                 Starter(task, model));
 }
 

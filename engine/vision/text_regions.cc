@@ -8,7 +8,9 @@
 #include <tuple>
 #include <utility>
 
+#include "engine/base/disjoint_sets.h"
 #include "engine/base/pacer.h"
+#include "engine/base/probabilities.h"
 #include "engine/base/status.h"
 #include "engine/vision/map_heads.h"
 #include "engine/vision/polygons.h"
@@ -37,14 +39,7 @@ struct RowRun {
   int y;
   int left;
   int right;
-  size_t parent;
 };
-
-size_t RootOf(std::vector<RowRun>& runs, size_t run) {
-  while (runs[run].parent != run)
-    run = runs[run].parent = runs[runs[run].parent].parent;
-  return run;
-}
 
 // The ends of the rows of each connected region above `threshold`, where each
 // such pixel also marks the one to its right and the two below those.
@@ -52,7 +47,8 @@ absl::StatusOr<std::vector<std::vector<Point>>> FindCores(const float* map,
                                                           Size size,
                                                           float threshold) {
   std::vector<RowRun> runs;
-  size_t above = 0;  // The first run of the row above that may still touch.
+  DisjointSets regions;
+  int above = 0;  // The first run of the row above that may still touch.
   Pacer pacer;
   for (int y = 0; y < size.height; ++y) {
     const float* row = map + int64_t{y} * size.width;
@@ -60,26 +56,26 @@ absl::StatusOr<std::vector<std::vector<Point>>> FindCores(const float* map,
     const auto is_set = [&](int x) {
       return row[x] > threshold || upper[x] > threshold;
     };
-    const size_t first = runs.size();
+    const int first = regions.size();
     for (int x = 0; x < size.width; ++x) {
       if (!is_set(x)) continue;
       const int left = x;
       while (x + 1 < size.width && (is_set(x) || is_set(x + 1))) ++x;
-      runs.push_back({y, left, x, runs.size()});
+      runs.push_back({y, left, x});
+      const int run = regions.Add();
       while (above < first && runs[above].right < left - 1) ++above;
-      for (size_t other = above; other < first && runs[other].left <= x + 1;
+      for (int other = above; other < first && runs[other].left <= x + 1;
            ++other) {
-        const size_t root = RootOf(runs, other);
-        runs[RootOf(runs, runs.size() - 1)].parent = root;
+        regions.Join(run, other);
       }
     }
     above = first;
     RETURN_IF_ERROR(pacer.Spend(size.width));
   }
   std::vector<std::vector<Point>> cores(runs.size());
-  for (size_t i = 0; i < runs.size(); ++i) {
+  for (int i = 0; i < regions.size(); ++i) {
     for (const int x : {runs[i].left, runs[i].right})
-      cores[RootOf(runs, i)].push_back(
+      cores[regions.LeaderOf(i)].push_back(
           {static_cast<float>(x), static_cast<float>(runs[i].y)});
   }
   std::erase_if(cores, [](const auto& core) { return core.empty(); });
@@ -187,8 +183,7 @@ absl::StatusOr<std::vector<Detection>> ReadTextRegions(const HeadRun& run) {
   const Size size = {static_cast<int>(width),
                      static_cast<int>(floats.size() / width)};
   const std::span<const float> map = floats.values<float>();
-  const auto odd = std::ranges::find_if_not(
-      map, [](float x) { return x >= -0.01F && x <= 1.03F; });
+  const auto odd = std::ranges::find_if_not(map, IsProbability);
   if (odd != map.end())
     return Invalid("a pixel has the score ", *odd, ", which is no probability");
   std::vector<float> sums(size.height * (width + 1));

@@ -70,7 +70,9 @@ Shape AuxiliaryShape(const Model& model, const AuxiliaryInput& input, Size size,
 void FillAuxiliaryRow(const Model& model, const Geometry& geometry, int64_t row,
                       std::span<Tensor> inputs) {
   for (const AuxiliaryInput& input : model.auxiliary_inputs) {
-    if (input.kind == AuxiliaryInput::Kind::kConstant) continue;
+    if (input.kind == AuxiliaryInput::Kind::kConstant ||
+        input.kind == AuxiliaryInput::Kind::kDefault)
+      continue;
     const Tensor& all = inputs[input.input];
     Tensor part = all.rank() > 1 ? all.Rows(row, 1) : all;
     if (input.kind == AuxiliaryInput::Kind::kPixelMask) {
@@ -187,6 +189,9 @@ absl::Status VisionModel::AllocateAuxiliary(Size size, int64_t rows,
                                    AuxiliaryShape(model_, input, size, rows)));
     if (input.kind == AuxiliaryInput::Kind::kConstant) {
       WriteRepeated(input.values, tensor);
+    } else if (input.kind == AuxiliaryInput::Kind::kDefault) {
+      FillWithCopies(model_.input_defaults.at(model_.inputs[input.input].name),
+                     tensor);
     } else if ((tensor.rank() > 1 ? tensor.shape()[0] : 1) < rows) {
       return Invalid("the input ", ListOf({&model_.inputs[input.input], 1}),
                      " has no room for ", rows, " pictures");

@@ -9,7 +9,6 @@
 #include <vector>
 
 #include "absl/strings/string_view.h"
-#include "engine/base/file.h"
 #include "engine/base/status.h"
 #include "engine/base/text_file.h"
 #include "server/base/log.h"
@@ -36,11 +35,6 @@ struct SecretFile {
   std::string path;
   std::string bytes;
 };
-
-absl::StatusOr<std::string> ReadText(const std::string& path) {
-  ASSIGN_OR_RETURN(const std::string bytes, ReadFile(path, kMaxFileBytes));
-  return Annotate(DecodeText(bytes), path);
-}
 
 void WarnOnce(const absl::Status& fault, absl::string_view outcome,
               std::string& last) {
@@ -140,10 +134,12 @@ absl::Status MakeContext(const TlsFiles& files, TlsIdentity& identity) {
 
 absl::StatusOr<TlsIdentity> ReadIdentity(const TlsFiles& files) {
   TlsIdentity identity;
-  ASSIGN_OR_RETURN(identity.certificate, ReadText(files.certificate));
-  ASSIGN_OR_RETURN(identity.key, ReadText(files.key));
+  ASSIGN_OR_RETURN(identity.certificate,
+                   ReadTextFile(files.certificate, kMaxFileBytes));
+  ASSIGN_OR_RETURN(identity.key, ReadTextFile(files.key, kMaxFileBytes));
   if (!files.client_ca.empty()) {
-    ASSIGN_OR_RETURN(identity.client_ca, ReadText(files.client_ca));
+    ASSIGN_OR_RETURN(identity.client_ca,
+                     ReadTextFile(files.client_ca, kMaxFileBytes));
   }
   RETURN_IF_ERROR(MakeContext(files, identity));
   return identity;
@@ -190,8 +186,9 @@ void WatchedTls::Refresh(Clock::time_point now) {
 absl::Status WatchedTls::RenewPair() {
   const IdentityPtr old = Get();
   TlsIdentity next = *old;
-  ASSIGN_OR_RETURN(next.certificate, ReadText(files_.certificate));
-  ASSIGN_OR_RETURN(next.key, ReadText(files_.key));
+  ASSIGN_OR_RETURN(next.certificate,
+                   ReadTextFile(files_.certificate, kMaxFileBytes));
+  ASSIGN_OR_RETURN(next.key, ReadTextFile(files_.key, kMaxFileBytes));
   if (next.certificate == old->certificate && next.key == old->key)
     return absl::OkStatus();
   RETURN_IF_ERROR(MakeContext(files_, next));
@@ -203,7 +200,8 @@ absl::Status WatchedTls::RenewPair() {
 absl::Status WatchedTls::RenewAuthorities() {
   const IdentityPtr old = Get();
   TlsIdentity next = *old;
-  ASSIGN_OR_RETURN(next.client_ca, ReadText(files_.client_ca));
+  ASSIGN_OR_RETURN(next.client_ca,
+                   ReadTextFile(files_.client_ca, kMaxFileBytes));
   if (next.client_ca == old->client_ca && !old->admits_nobody)
     return absl::OkStatus();
   next.admits_nobody = false;

@@ -8,7 +8,6 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_split.h"
-#include "engine/base/file.h"
 #include "engine/base/status.h"
 #include "engine/base/text_file.h"
 #include "server/base/log.h"
@@ -19,11 +18,6 @@ namespace {
 constexpr uint64_t kMaxFileBytes = 1 << 20;
 // A gap may have begun one pause before it was seen.
 constexpr auto kLongestGap = std::chrono::seconds(2) - TokenFile::kRefreshPause;
-
-absl::StatusOr<std::string> ReadText(const std::string& path) {
-  ASSIGN_OR_RETURN(const std::string bytes, ReadFile(path, kMaxFileBytes));
-  return Annotate(DecodeText(bytes), path);
-}
 
 }  // namespace
 
@@ -82,7 +76,7 @@ void TokenFile::Refresh(Clock::time_point now) {
 
 TokenFile::Reading TokenFile::Read() const {
   const absl::StatusOr<std::string> text =
-      CatchExceptions([this] { return ReadText(path_); });
+      CatchExceptions([this] { return ReadTextFile(path_, kMaxFileBytes); });
   if (!text.ok()) return {.fault = text.status()};
   Reading reading;
   int number = 0;

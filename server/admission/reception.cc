@@ -90,6 +90,12 @@ TicketPtr Reception::Open(absl::string_view call, HeaderOf header) const {
   return ticket;
 }
 
+void Reception::SetOutcome(Ticket& ticket, absl::StatusCode code) {
+  ticket.timeline.code = code;
+  if ((logs_all_ || code != absl::StatusCode::kOk) && ticket.id.empty())
+    ticket.id = absl::StrCat(absl::Hex(next_id_++, absl::kZeroPad16));
+}
+
 std::string Reception::Close(Ticket& ticket, const absl::Status& status) {
   const Clock::time_point now = Clock::now();
   if (const std::optional<Overload> overload = OverloadOf(status)) {
@@ -98,16 +104,16 @@ std::string Reception::Close(Ticket& ticket, const absl::Status& status) {
              (ticket.is_late || now > ticket.caller.deadline)) {
     metrics_.CountLate();
   }
-  if ((logs_all_ || !status.ok()) && ticket.id.empty())
-    ticket.id = absl::StrCat(absl::Hex(next_id_++, absl::kZeroPad16));
+  SetOutcome(ticket, status.code());
   Timeline& timeline = ticket.timeline;
-  timeline.code = status.code();
   if (timeline.task == nullptr) return "";
   if (timeline.answered < timeline.start) timeline.answered = now;
   return ServerTiming(StageBreakdown(timeline, now));
 }
 
-void Reception::Report(const Ticket& ticket) {
+void Reception::Report(Ticket& ticket, const absl::Status& delivery) {
+  if (ticket.timeline.code == absl::StatusCode::kOk)
+    SetOutcome(ticket, delivery.code());
   const Clock::time_point now = Clock::now();
   std::optional<StageBreakdown> stages;
   std::string trace_id;
@@ -125,7 +131,7 @@ void Reception::Report(const Ticket& ticket) {
       {"traceparent", ticket.traceparent},
       {"trace_id", trace_id},
       {"call", ticket.call},
-      {"model", ticket.model},
+      {"model", ticket.timeline.model},
       {"version", ticket.timeline.version},
       {"code", absl::StatusCodeToString(ticket.timeline.code)},
       {"ms", Milliseconds(now - ticket.arrived)}};

@@ -46,12 +46,14 @@ class Reception {
   // For a call whose answer is ready. Counts the outcome, and leaves a failed
   // call with an id. Returns an inference's kTimingHeader, or else nothing.
   std::string Close(Ticket& ticket, const absl::Status& status);
-  // After that, once the answer has been sent or lost. Logs and traces the
-  // call. Only the code is told, since a message may quote the request's
-  // values.
-  void Report(const Ticket& ticket);
+  // After that, once the answer has been sent, or lost as `delivery` says. Logs
+  // and traces the call. Only the code is told, since a message may quote the
+  // request's values.
+  void Report(Ticket& ticket, const absl::Status& delivery = absl::OkStatus());
 
  private:
+  void SetOutcome(Ticket& ticket, absl::StatusCode code);
+
   const Tokens& tokens_;
   MemoryBudget& budget_;
   Metrics& metrics_;

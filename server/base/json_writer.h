@@ -21,6 +21,8 @@ namespace inferry {
 // For one value. The caller keeps the nesting right. Use it from one thread.
 class JsonWriter {
  public:
+  static constexpr size_t kMaxNumberBytes = 25;  // With its comma.
+
   JsonWriter() { output_.text.reserve(kUsualBytes); }
 
   JsonWriter& BeginObject() { return Then(writer_.StartObject()); }

@@ -3,6 +3,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
+#include "boost/algorithm/hex.hpp"
 #include "boost/locale/encoding_utf.hpp"
 
 namespace inferry {
@@ -39,7 +40,7 @@ std::string PercentDecoded(absl::string_view text) {
     if (text[i] == '%' && i + 2 < text.size() &&
         absl::ascii_isxdigit(text[i + 1]) &&
         absl::ascii_isxdigit(text[i + 2])) {
-      decoded += absl::HexStringToBytes(text.substr(i + 1, 2));
+      decoded += boost::algorithm::unhex(std::string(text.substr(i + 1, 2)));
       i += 2;
     } else {
       decoded += text[i];

@@ -32,8 +32,7 @@ absl::Status CheckWait(const Caller& caller, Clock::time_point since,
     return absl::OkStatus();
   return Overloaded(has_deadline ? Overload::kDeadline : Overload::kQueueTime,
                     "the server is overloaded: half of the request's timeout "
-                    "passed before it "
-                    "could be read",
+                    "passed before it could be read",
                     waited);
 }
 
@@ -61,6 +60,10 @@ TicketPtr NewChildTicket(const TicketPtr& parent) {
 
 absl::Status ShuttingDown() {
   return absl::UnavailableError("the server is shutting down");
+}
+
+absl::Status Stalled() {
+  return absl::DeadlineExceededError("the client stalled");
 }
 
 absl::Status CancelledByCaller() {

@@ -64,6 +64,7 @@ struct Ticket {
   absl::Status HoldOutput(size_t bytes);
 
   MemoryCharge memory;
+  size_t request_bytes = 0;  // Where it may have inputs in shared memory too.
   Clock::time_point arrived = Clock::now();
   Caller caller;
   std::shared_ptr<const Announcement> announcement;
@@ -83,7 +84,6 @@ struct Ticket {
   std::string id;  // The client's own, if it gave one.
   std::string traceparent;
   std::string tracestate;
-  std::string model;  // If the repository knows it.
 };
 
 using TicketPtr = std::shared_ptr<Ticket>;
@@ -99,6 +99,8 @@ absl::Status CheckWait(const Caller& caller, Clock::time_point since,
                        Clock::time_point now, Clock::duration max_queue_time);
 
 absl::Status CancelledByCaller();
+// For a call that is cut because its client stopped sending or receiving.
+absl::Status Stalled();
 // For a request with no deadline that has waited for --max-queue-ms.
 absl::Status WaitedTooLong(Clock::duration waited);
 

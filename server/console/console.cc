@@ -187,7 +187,7 @@ void Console::ListSteps(const HttpRequest& request,
   absl::StatusOr<ModelPtr> model =
       repository_.Find(request.name, request.version);
   if (!model.ok()) return respond(ErrorReply(model.status()));
-  request.ticket->model = request.name;
+  request.ticket->timeline.model = request.name;
   profiler_.ListSteps(*std::move(model), request.ticket,
                       Responding<std::vector<StepReport>>(respond));
 }
@@ -197,7 +197,7 @@ void Console::TimeSteps(const HttpRequest& request,
   absl::StatusOr<ModelPtr> model =
       repository_.Find(request.name, request.version);
   if (!model.ok()) return respond(ErrorReply(model.status()));
-  request.ticket->model = request.name;
+  request.ticket->timeline.model = request.name;
   const absl::StatusOr<std::optional<int>> size = SizeIn(request);
   if (!size.ok()) return respond(ErrorReply(size.status()));
   profiler_.TimeSteps(*std::move(model), *size, request.ticket,

@@ -16,7 +16,7 @@ constexpr size_t kMiB = size_t{1} << 20;
 constexpr size_t kMostBytes = size_t{1} << 50;
 constexpr double kMostSeconds = 1e6;
 constexpr const char* kLimitsGroup = "Limits";
-constexpr const char* kAccessGroup = "Access and logs";
+constexpr const char* kAccessGroup = "Access, logs and traces";
 
 struct TimeUnit {
   const char* name;
@@ -203,8 +203,8 @@ void AddAccess(CLI::App& app, ServerOptions& options) {
   add_list("--allow-host", options.cross_site.hosts, "NAME",
            "Accept only this HTTP Host name, localhost and IP addresses, to "
            "stop DNS rebinding; * accepts any. Other names get 403 without a "
-           "valid token. Repeatable, or a list with commas (default: localhost "
-           "and IP addresses on loopback, otherwise any name)");
+           "valid token. Repeatable, or a list with commas (default: none if "
+           "the server listens on loopback, else *)");
 
   app.add_flag("--allow-client-shm", options.shared_memory.is_allowed,
                "Let clients on loopback pass tensors in system shared memory")

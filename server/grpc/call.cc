@@ -52,6 +52,7 @@ void Call::OnTick(Clock::time_point now) {
   const std::lock_guard lock(mutex_);
   if (is_done_ || now < stalls_at_) return;
   AwaitNoTransfer();
+  has_stalled_ = true;
   context_.TryCancel();
 }
 

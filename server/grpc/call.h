@@ -54,6 +54,10 @@ class Call : public grpc::ServerGenericBidiReactor,
   const CallSite& site() const { return site_; }
   std::mutex& mutex() { return mutex_; }
   bool IsCancelled() const { return context_.IsCancelled(); }
+  // Why a read or a write has failed.
+  absl::Status Interruption() const {
+    return has_stalled_ ? Stalled() : CancelledByCaller();
+  }
 
   absl::string_view Header(absl::string_view name) const;
   TicketPtr NewTicket() const;
@@ -77,6 +81,7 @@ class Call : public grpc::ServerGenericBidiReactor,
       std::make_shared<std::atomic<bool>>(false);
   std::mutex mutex_;
   Clock::time_point stalls_at_ = Clock::time_point::max();
+  std::atomic<bool> has_stalled_ = false;
   bool is_done_ = false;
 };
 

@@ -204,8 +204,9 @@ Encoding Encode(const Answer<WireTensor>& answer, const Echo& echo,
         place->region.value_or(""));
     parameters["shared_memory_offset"].set_int64_param(
         static_cast<int64_t>(place->offset));
-    parameters["shared_memory_byte_size"].set_int64_param(
-        static_cast<int64_t>(RawSize(value)));
+    // GCC 12 warns falsely of a literal key of this length.
+    const std::string size_key = "shared_memory_byte_size";
+    parameters[size_key].set_int64_param(static_cast<int64_t>(RawSize(value)));
   }
   Encoding encoding(response);
   constexpr int kField = ModelInferResponse::kRawOutputContentsFieldNumber;
@@ -254,6 +255,7 @@ MessageHandler Handler(const Inference& inference,
   return [&inference, write](grpc::ByteBuffer& bytes, const TicketPtr& ticket,
                              Respond respond) {
     InferRequest request{.common = {.ticket = ticket}};
+    ticket->request_bytes = bytes.Length();
     Echo echo;
     request.common.fault = CatchExceptions([&] {
       ModelInferRequest message;

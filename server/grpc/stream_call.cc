@@ -67,11 +67,11 @@ class StreamCall final : public Call {
     const std::lock_guard lock(mutex());
     is_writing_ = false;
     AwaitNoTransfer();
-    PopSlot();
     if (!ok) {
       is_broken_ = true;
       StopReading(CancelledByCaller());
     }
+    PopSlot();
     Advance();
   }
 
@@ -127,7 +127,8 @@ class StreamCall final : public Call {
   }
 
   void PopSlot() {
-    site().reception.Report(*slots_.front().ticket);
+    site().reception.Report(*slots_.front().ticket,
+                            is_broken_ ? Interruption() : absl::OkStatus());
     window_bytes_ -= slots_.front().bytes;
     slots_.pop_front();
     last_answer_ = Clock::now();

@@ -33,7 +33,7 @@ class UnaryCall final : public Call {
       request_.Clear();
     } else {
       Fail(*ticket_, IsCancelled()
-                         ? CancelledByCaller()
+                         ? Interruption()
                          : Invalid("the call ended without a message"));
     }
     if (pass_) site().gate.Leave(*pass_, bytes);
@@ -57,7 +57,9 @@ class UnaryCall final : public Call {
   }
 
   void OnEnded() override {
-    if (is_answered_) site().reception.Report(*ticket_);
+    if (!is_answered_) return;
+    site().reception.Report(*ticket_,
+                            IsCancelled() ? Interruption() : absl::OkStatus());
   }
 
   void Read() {

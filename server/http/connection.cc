@@ -61,13 +61,12 @@ class Connection : public std::enable_shared_from_this<Connection> {
 
   ~Connection() {
     if (guest_) site_.seats.Leave(*guest_, is_seated_);
-    if (ticket_ != nullptr && parser_ != nullptr && !is_probe_) {
-      site_.reception.Close(*ticket_,
-                            Clock::now() >= deadline_
-                                ? absl::DeadlineExceededError("it stalled")
-                                : CancelledByCaller());
-    }
-    EndTicket();
+    if (ticket_ == nullptr) return;
+    const absl::Status lost =
+        Clock::now() >= deadline_ ? Stalled() : CancelledByCaller();
+    if (parser_ != nullptr && !is_probe_)
+      site_.reception.Close(*ticket_, verdict_.ok() ? lost : verdict_);
+    EndTicket(lost);
   }
 
   void Start() {
@@ -141,10 +140,10 @@ class Connection : public std::enable_shared_from_this<Connection> {
     is_probe_ = is_preflight_ || IsForAnyone(route_->access);
   }
 
-  void EndTicket() {
+  void EndTicket(const absl::Status& delivery) {
     const TicketPtr ticket = std::exchange(ticket_, nullptr);
     if (ticket == nullptr) return;
-    if (!is_probe_) site_.reception.Report(*ticket);
+    if (!is_probe_) site_.reception.Report(*ticket, delivery);
     --site_.open_requests;
   }
 
@@ -313,7 +312,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   }
 
   void OnReplied() {
-    EndTicket();
+    EndTicket(absl::OkStatus());
     if (keeps_alive_) return NextRequest();
     stage_ = Stage::kLingering;
     channel_.StopSending();

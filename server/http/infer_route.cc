@@ -21,7 +21,6 @@ namespace {
 
 constexpr const char* kJsonLengthHeader = "Inference-Header-Content-Length";
 constexpr size_t kMaxTensors = 1 << 14;
-constexpr size_t kMaxBytesPerValue = 25;  // As text.
 constexpr int64_t kMaxJsonValues = 1 << 25;
 
 // How the client wants its answer.
@@ -197,6 +196,7 @@ absl::Status ReadRequest(const Inference& inference, const JsonValue& json,
 absl::Status Read(const Inference& inference, HttpRequest& http,
                   InferRequest& request, ReplyForm& form) {
   const absl::string_view body = http.body;
+  http.ticket->request_bytes = body.size();
   size_t length = body.size();
   if (const auto header = http.Header(kJsonLengthHeader)) {
     if (!absl::SimpleAtoi(*header, &length) || length > body.size()) {
@@ -247,8 +247,8 @@ absl::StatusOr<HttpReply> Write(const Answer<WireTensor>& answer,
         return Invalid("the outputs exceed ", kMaxJsonValues,
                        " values as JSON; ask for `binary_data`");
       }
-      RETURN_IF_ERROR(
-          memory.Grow(kMaxBytesPerValue * ElementCount(ShapeOf(value))));
+      RETURN_IF_ERROR(memory.Grow(JsonWriter::kMaxNumberBytes *
+                                  ElementCount(ShapeOf(value))));
       RETURN_IF_ERROR(WriteData(value, json.Key("data")));
     }
     json.EndObject();

@@ -11,6 +11,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
 #include "engine/base/status.h"
+#include "engine/vision/picture.h"
 #include "server/base/text.h"
 #include "server/http/json_reader.h"
 #include "server/web/multipart.h"
@@ -214,10 +215,13 @@ absl::StatusOr<BodyForm> PutBody(HttpRequest& request, FieldFiller& filler) {
                        (absl::StartsWithIgnoreCase(type, "application/json") &&
                         !MayBePicture(body));
   if (images != nullptr && !IsMultipart(type) && !is_json) {
-    if (!MayBePicture(body)) {
+    const absl::Status fault = MayBePicture(body)
+                                   ? absl::OkStatus()
+                                   : ReadPictureHeader(body).status();
+    if (!fault.ok()) {
       return Invalid(
-          "images[0]: the body is no picture file, multipart form or "
-          "JSON object; with curl, use --data-binary @FILE and not -d");
+          "images[0]: ", fault.message(),
+          ". With curl, send a file with --data-binary @FILE, not -d");
     }
     filler.PutString(*images, std::move(body));
     return BodyForm::kPicture;

@@ -14,9 +14,6 @@
 namespace inferry {
 namespace {
 
-// As text, beside the message's own.
-constexpr size_t kMaxBytesPerValue = 25;
-
 // How many texts were cut, where the response tells.
 template <typename Response>
 std::optional<int> CountCutTexts(const Response& response) {
@@ -36,7 +33,7 @@ absl::Status AddOutputs(NativeAnswer<v1::PredictResponse>& answer,
                         MemoryCharge& memory) {
   for (const v1::Tensor& output : answer.message.outputs()) {
     RETURN_IF_ERROR(memory.Grow(
-        kMaxBytesPerValue *
+        JsonWriter::kMaxNumberBytes *
         ElementCount({output.shape().begin(), output.shape().end()})));
   }
   for (const auto& [name, tensor] : answer.raw_outputs) {

@@ -190,11 +190,11 @@ absl::StatusOr<WireValue> Inference::ReadShared(WireType type, Shape shape,
     return Invalid("shape ", ToString(shape), " takes ", count * SizeOf(*type),
                    " bytes, but `shared_memory_byte_size` is ", window.size);
   }
-  if (ticket.memory.bytes() + window.size >
-      shared_memory_.max_request_bytes()) {
-    return absl::ResourceExhaustedError(absl::StrCat(
-        "with its shared inputs, the request exceeds the ",
-        shared_memory_.max_request_bytes(), " bytes of --max-request-size"));
+  ticket.request_bytes += window.size;
+  if (ticket.request_bytes > max_request_bytes_) {
+    return absl::ResourceExhaustedError(
+        absl::StrCat("with its shared inputs, the request exceeds the ",
+                     max_request_bytes_, " bytes of --max-request-size"));
   }
   ASSIGN_OR_RETURN(std::string raw, window.Read(ticket.memory));
   return TakeFromRaw(type, std::move(shape), raw);

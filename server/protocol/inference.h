@@ -38,13 +38,17 @@ struct InferRequest {
 // Thread-safe, and never waits for a request to run.
 class Inference {
  public:
-  // Both must outlive it.
-  Inference(const Tasks& tasks, SharedMemory& shared_memory)
-      : tasks_(tasks), shared_memory_(shared_memory) {}
+  // The first two must outlive it.
+  Inference(const Tasks& tasks, SharedMemory& shared_memory,
+            size_t max_request_bytes)
+      : tasks_(tasks),
+        shared_memory_(shared_memory),
+        max_request_bytes_(max_request_bytes) {}
 
   SharedMemory& shared_memory() const { return shared_memory_; }
 
-  // A copy of an input that lies in shared memory.
+  // A copy of an input that lies in shared memory. It adds to the ticket's
+  // `request_bytes`.
   absl::StatusOr<WireValue> ReadShared(WireType type, Shape shape,
                                        const SharedPlace& place,
                                        Ticket& ticket) const;
@@ -61,6 +65,7 @@ class Inference {
 
   const Tasks& tasks_;
   SharedMemory& shared_memory_;
+  const size_t max_request_bytes_;
 };
 
 }  // namespace inferry

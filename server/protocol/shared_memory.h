@@ -28,7 +28,6 @@ namespace inferry {
 struct SharedMemoryOptions {
   bool is_allowed = false;
   std::string key_prefix;
-  size_t max_request_bytes = SIZE_MAX;  // With its shared inputs.
 };
 
 struct RegionSpec {
@@ -72,7 +71,6 @@ class SharedMemory {
       : options_(std::move(options)) {}
 
   bool is_allowed() const { return options_.is_allowed; }
-  size_t max_request_bytes() const { return options_.max_request_bytes; }
 
   absl::Status Register(const RegionSpec& spec, const Ticket& caller);
   // For these two, an empty `name` stands for all.

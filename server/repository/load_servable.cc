@@ -103,6 +103,19 @@ void Report(const CacheOutcome& outcome, const ModelSpec& spec,
                                  : LoadMetrics::kMiss);
 }
 
+// So that a picture alone is still enough.
+void SendDefaultWithPictures(const std::string& name, const Tensor& value,
+                             Model& model) {
+  const auto input =
+      static_cast<int>(std::ranges::find(model.inputs, name, &DataDesc::name) -
+                       model.inputs.begin());
+  if (!model.image || input == std::ssize(model.inputs) ||
+      input == model.image->input || model.IsAuxiliary(input))
+    return;
+  model.auxiliary_inputs.push_back(
+      {input, AuxiliaryInput::Kind::kDefault, value.shape()});
+}
+
 Loaded LoadNetwork(const ModelSpec& spec, const ServingResources& resources,
                    const Pace& pace) {
   const inference::ModelConfig& config = *spec.config;
@@ -121,7 +134,11 @@ Loaded LoadNetwork(const ModelSpec& spec, const ServingResources& resources,
   }));
   std::ranges::for_each(WarningsAbout(model), warn);
   for (const auto& input : config.input()) {
-    if (input.optional() && !model.input_defaults.contains(input.name())) {
+    if (!input.optional()) continue;
+    const auto value = model.input_defaults.find(input.name());
+    if (value != model.input_defaults.end()) {
+      SendDefaultWithPictures(input.name(), value->second, model);
+    } else {
       warn(absl::StrCat("input ", Quoted(input.name()),
                         " is optional, but the model's file has no default "
                         "for it, so requests must give it"));

@@ -54,7 +54,7 @@ absl::Status CheckCallers(const Servable& model, const Ticket& ticket) {
   size_t depth = 0;
   for (const Ticket* above = ticket.parent.get(); above != nullptr;
        above = above->parent.get()) {
-    if (above->model == model.name()) return IsItsOwnMember();
+    if (above->timeline.model == model.name()) return IsItsOwnMember();
     if (++depth == kMostNesting) return NestedTooDeep();
   }
   return absl::OkStatus();

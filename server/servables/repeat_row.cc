@@ -1,6 +1,5 @@
 #include "server/servables/repeat_row.h"
 
-#include <cstring>
 #include <utility>
 
 #include "engine/base/status.h"
@@ -20,8 +19,7 @@ absl::StatusOr<Tensor> RepeatRow(const Tensor& value, int64_t rows) {
   shape.front() = rows;
   ASSIGN_OR_RETURN(Tensor all,
                    Tensor::Uninitialized(value.dtype(), std::move(shape)));
-  for (int64_t row = 0; row < rows; ++row)
-    std::memcpy(all.mutable_bytes() + row * bytes, value.bytes(), bytes);
+  FillWithCopies(value, all);
   return all;
 }
 

@@ -17,7 +17,7 @@ Servable::Servable(ServableInfo info, Metrics& metrics)
 void Servable::Ask(Query query, absl::StatusOr<Inputs> inputs,
                    const TicketPtr& ticket, Done done, Finish finish) const {
   const Task task = TaskOf(query);
-  ticket->model = name();
+  ticket->timeline.model = name();
   // Start may throw before or after it has handed the request on.
   struct Asked {
     ModelPtr self;

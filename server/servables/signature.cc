@@ -78,7 +78,7 @@ int64_t RowsBeside(const Signature& signature, const DataDesc& input,
   for (size_t i = 0; i < placed.size(); ++i) {
     const std::optional<Tensor>& other = placed[i];
     const std::string name = first_name(signature.model_inputs[i]);
-    if (other && other->rank() > 0 &&
+    if (other && other->rank() > 0 && other->size() > 0 &&
         (signature.limits_batch ||
          (!name.empty() && name == first_name(input))))
       rows = std::max(rows, other->shape().front());
@@ -126,9 +126,9 @@ absl::StatusOr<std::vector<std::optional<Tensor>>> Place(
     if (optional == signature.optional_inputs.end())
       return refuse("input ", Quoted(inputs[i].name), " is missing");
     if (const std::optional<Tensor>& value = optional->second) {
-      ASSIGN_OR_RETURN(
-          placed[i],
-          RepeatRow(*value, RowsBeside(signature, inputs[i], placed)));
+      const int64_t rows = RowsBeside(signature, inputs[i], placed);
+      RETURN_IF_ERROR(signature.CheckBatchSize(rows));
+      ASSIGN_OR_RETURN(placed[i], RepeatRow(*value, rows));
     }
   }
   return placed;
@@ -298,7 +298,7 @@ absl::StatusOr<Tensor> Signature::ToModel(const WirePort& input,
     return status.ok() ? status
                        : Annotate(status, "input " + Quoted(input.name));
   };
-  const Shape scalar(max_batch_size > 0 ? 1 : 0, kOpenSize);
+  const Shape scalar = max_batch_size > 0 ? Shape{kOpenSize} : Shape{};
   if (input.is_scalar && (Fits(given.shape(), scalar) ||
                           Fits(given.shape(), WithUnitAxis(scalar)))) {
     if (scalar.empty()) return given.Reshaped({});

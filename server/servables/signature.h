@@ -80,7 +80,7 @@ struct Signature {
   // The model's view, in its order.
   std::vector<DataDesc> model_inputs;
   std::vector<DataDesc> model_outputs;
-  // Of those that are quantised.
+  // Of those that are quantized.
   LevelScales input_scales;
   LevelScales output_scales;
   // From other names by which requests may call inputs, to their own.

@@ -21,7 +21,6 @@ absl::Status Tasks::Screen(Task task, const std::string& model,
   const auto announcement = sole->Screen(ticket->caller);
   ticket->announcement = announcement.value_or(nullptr);
   if (announcement.ok()) return absl::OkStatus();
-  ticket->model = sole->name();
   return sole->Count(task, *ticket, announcement.status());
 }
 
@@ -42,8 +41,9 @@ absl::StatusOr<ModelPtr> Tasks::Find(Task task, const Request& request,
     }
   }
   // Only a name from the repository may become a label.
-  if (model.ok() || absl::IsFailedPrecondition(model.status()))
-    ticket.model = request.model;
+  const bool is_known =
+      model.ok() || absl::IsFailedPrecondition(model.status());
+  ticket.timeline.model = is_known ? request.model : "";
   if (model.ok()) {
     if (request.fault.ok()) return model;
     return (*model)->Count(task, ticket, request.fault);
@@ -51,8 +51,7 @@ absl::StatusOr<ModelPtr> Tasks::Find(Task task, const Request& request,
   absl::Status error = request.fault.ok() ? model.status() : request.fault;
   ticket.timeline.answered = Clock::now();
   ticket.timeline.task = NameOf(task);
-  ticket.timeline.model = ticket.model;
-  metrics_.CountRequest(ticket.model, NameOf(task), error.code());
+  metrics_.CountRequest(ticket.timeline.model, NameOf(task), error.code());
   return error;
 }
 

@@ -4,8 +4,8 @@
 #include <chrono>
 #include <random>
 
-#include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
+#include "boost/algorithm/hex.hpp"
 #include "otlp/traces.pb.h"
 #include "server/base/text.h"
 
@@ -26,13 +26,13 @@ class SpanWriter {
  public:
   SpanWriter(const TracedRequest& request, otlp::ScopeSpans& spans)
       : request_(request),
-        trace_id_(absl::HexStringToBytes(request.trace_id)),
+        trace_id_(boost::algorithm::unhex(request.trace_id)),
         spans_(spans) {}
 
   void Write() {
     const Timeline& timeline = request_.timeline;
     otlp::Span& root = AddRequest(
-        timeline, absl::HexStringToBytes(request_.parent_id), request_.end);
+        timeline, boost::algorithm::unhex(request_.parent_id), request_.end);
     root.set_kind(otlp::Span::SERVER);
     if (!request_.request_id.empty())
       AddAttribute(root, "inferry.request_id").set_text(request_.request_id);

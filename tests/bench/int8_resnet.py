@@ -1,4 +1,4 @@
-"""Quantises a trained ResNet-50, checks its answers, and times it beside the peers' f32 and int8.
+"""Quantizes a trained ResNet-50, checks its answers, and times it beside the peers' f32 and int8.
 
 Then it times YOLOX-nano in int8 beside Inferry's f32. The photographs that calibrate ResNet-50
 and those that test it are different ones, from scikit-image.

@@ -8,7 +8,7 @@ import numpy as np
 import onnxruntime
 
 from inferry.v1.predictor_pb2 import PredictRequest
-from scripts import voice_activity
+from scripts.examples import voice_activity
 from scripts.wheels import unpack
 from tests.bench.serving.harness import CORES, WIRE, port_of, race, report, save
 from tests.e2e import wire

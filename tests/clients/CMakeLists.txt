@@ -14,8 +14,8 @@ inferry_example(remote inferry_client)
 inferry_example(in_process inferry_engine)
 
 # For tests/text/test_text_cpp_client.py.
-add_executable(text_client_probe EXCLUDE_FROM_ALL probe/text_client_probe.cc)
-target_compile_options(text_client_probe PRIVATE -O0)
-target_link_libraries(text_client_probe PRIVATE inferry_client)
-set_target_properties(text_client_probe PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
-add_dependencies(tests text_client_probe)
+add_executable(client_probe EXCLUDE_FROM_ALL probe/client_probe.cc)
+target_compile_options(client_probe PRIVATE -O0)
+target_link_libraries(client_probe PRIVATE inferry_client)
+set_target_properties(client_probe PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+add_dependencies(tests client_probe)

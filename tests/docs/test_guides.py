@@ -22,7 +22,9 @@ from pathlib import Path
 
 import pytest
 
-from scripts import demo, example
+from scripts import demo
+from scripts.examples.pipelines import OCR_WEIGHTS, add_ocr_weights
+from scripts.walkthrough import EXAMPLES_FOLDER
 from tests.e2e.server_process import BIN, PATIENCE, ROOT, SHARED
 from tests.trained.fetch import from_hub, from_wheel
 
@@ -95,10 +97,10 @@ def with_text_models(_):
 
 
 def after_the_ocr_example(folder):
-    weights = [from_wheel(Path(member).name) for member in example.OCR_WEIGHTS.values()]
-    repository = shutil.copytree(ROOT / "examples/ocr", folder / example.FOLDER / "ocr")
-    example.add_ocr_weights(repository, weights[0].parent)
-    copy(PHOTOS / "page.png", folder / example.FOLDER / "page.png")
+    weights = [from_wheel(Path(member).name) for member in OCR_WEIGHTS.values()]
+    repository = shutil.copytree(ROOT / "examples/ocr", folder / EXAMPLES_FOLDER / "ocr")
+    add_ocr_weights(repository, weights[0].parent)
+    copy(PHOTOS / "page.png", folder / EXAMPLES_FOLDER / "page.png")
 
 
 def with_a_repository(folder):

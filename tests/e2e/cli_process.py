@@ -5,11 +5,14 @@ import subprocess
 from tests.e2e.server_process import BIN, PATIENCE
 
 
-def cli(*arguments, status=0, **options):
+def cli(*arguments, status=0, launcher=(), **options):
     """The finished process, which must have exited with `status`."""
     options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options}
     process = subprocess.run(
-        [BIN / "inferry", *map(str, arguments)], encoding="utf-8", timeout=PATIENCE, **options
+        [*launcher, BIN / "inferry", *map(str, arguments)],
+        encoding="utf-8",
+        timeout=PATIENCE,
+        **options,
     )
     assert process.returncode == status, process.stderr
     return process

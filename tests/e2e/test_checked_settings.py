@@ -185,7 +185,7 @@ def test_such_statistics_may_be_stated_on_purpose(client):
     assert client.classify("on purpose", WHITE)[0].class_name == "g"
 
 
-def test_a_quantised_folder_keeps_the_statistics_that_it_was_written_with(tmp_path, start_server):
+def test_a_quantized_folder_keeps_the_statistics_that_it_was_written_with(tmp_path, start_server):
     nodes = [node("Conv", ["pixels", "filters"], ["map"]), node("Flatten", ["map"], ["out"])]
     ends = [value("pixels", [1, 3, 4, 4])], [value("out", [1, 3])]
     filters = np.float32(np.eye(3)[..., None, None] * np.full((4, 4), 1e-4))

@@ -11,6 +11,7 @@ import pytest
 from scripts import sample_model
 from tests.e2e.cli_process import cli, failure
 from tests.e2e.name_server import name_server
+from tests.e2e.oracle import picture
 from tests.e2e.server_process import BIN, PATIENCE, ServerProcess, http_get, wait_until
 from tests.e2e.test_client_credentials import stand_in
 
@@ -53,13 +54,13 @@ def assert_shared(servers, *arguments):
 
 
 def test_the_examples_give_the_known_answer(start_server, sample):
-    server, picture = start_server(sample / "colours"), sample / "green.png"
-    sample_model.check_answer(example("remote", server.address, "colours", picture).stdout)
-    sample_model.check_answer(example("in_process", sample / "colours", picture).stdout)
+    server, green = start_server(sample / "colours"), sample / "green.png"
+    sample_model.check_answer(example("remote", server.address, "colours", green).stdout)
+    sample_model.check_answer(example("in_process", sample / "colours", green).stdout)
     for arguments, said in [
         ((server.address, "colours", "absent.png"), "INVALID_ARGUMENT: .*absent.png"),
-        ((server.address, "absent", picture), "NOT_FOUND"),
-        ((" , ", "colours", picture), "FAILED_PRECONDITION: the address is HOST:PORT"),
+        ((server.address, "absent", green), "NOT_FOUND"),
+        ((" , ", "colours", green), "FAILED_PRECONDITION: the address is HOST:PORT"),
     ]:
         assert re.match(said, example("remote", *arguments).stderr)
 
@@ -151,3 +152,19 @@ def test_loading_refuses_a_list(server):
     assert "one server" in failure(
         "load", "m", "--server", f"{server.address},{server.http_address}"
     )
+
+
+def test_classify_file_gives_the_known_answer_within_its_timeout(server, oracle, tmp_path):
+    (path := tmp_path / "picture.png").write_bytes(picture(0))
+
+    def classify(address, timeout_ms):
+        probe = BIN.parent / "tests/client_probe"
+        command = [probe, address, "ClassifyFile", "classifier", path, str(timeout_ms)]
+        return subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE)
+
+    classes = json.loads(classify(server.address, 60_000).stdout)["classes"]
+    expected = [name for _, name, _ in oracle.classify(picture(0))]
+    assert [each["className"] for each in classes] == expected
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        said = classify(f"127.0.0.1:{silent.getsockname()[1]}", 100).stderr
+    assert said.startswith("DEADLINE_EXCEEDED")

@@ -2,7 +2,9 @@
 
 import numpy as np
 import pytest
+from onnx import TensorProto
 
+import inferry
 from tests.e2e import wire
 from tests.e2e.generated_models import node, save, value
 from tests.e2e.oracle import Oracle, assert_outputs, picture, prepare
@@ -95,6 +97,36 @@ def test_a_picture_alone_is_still_enough(start_server, tmp_path):
         given = client.predict_images("m", files, {"gain": gain})
         assert_outputs(given, oracle.run("m", x=x, gain=gain))
         assert [len(each.embedding) for each in client.detect("both", picture(0))] == [3] * 3
+
+
+def gain_beside_a_picture(folder, gain, port_of):
+    nodes = [node("ReduceMean", ["x"], ["y"], axes=[2, 3], keepdims=0)]
+    nodes += [node("Identity", ["gain"], ["echo"])]
+    echo, given = (value(name, ["batch", 4], TensorProto.INT64) for name in ["echo", "gain"])
+    inputs, outputs = [value("x", ["batch", 3, 8, 8]), given], [value("y", ["batch", 3]), echo]
+    save(folder, nodes, inputs, outputs, {"gain": gain}, {"image": {"mean": [128], "std": [64]}})
+    stated = port_of("gain").replace("FP32", "INT64")
+    (folder / "config.pbtxt").write_text(f"max_batch_size: 8 {stated}")
+
+
+def test_a_default_beside_a_picture_is_exact_and_only_for_optional_inputs(start_server, tmp_path):
+    gain, files = np.int64([[1, 2, 3, 2**53 + 1]]), [picture(0, 8, 8)] * 2
+    gain_beside_a_picture(tmp_path / "optional", gain, optional)
+    gain_beside_a_picture(tmp_path / "required", gain, lambda name: port("input", name))
+    with connect(start_server("--model-repository", tmp_path)) as client:
+        assert client.predict_images("optional", files)["echo"].tolist() == [*gain.tolist()] * 2
+        given = client.predict_images("required", files[:1], {"gain": -gain})
+        assert given["echo"].tolist() == (-gain).tolist()
+        with pytest.raises(inferry.InferryError, match="'gain' is missing"):
+            client.predict_images("required", files)
+
+
+def test_a_default_is_not_repeated_for_rows_that_hold_nothing(served):
+    with (
+        connect(served) as client,
+        pytest.raises(inferry.InferryError, match=r"\[10000000000, ?0\]"),
+    ):
+        client.predict("unbatched", {"x": np.zeros((10**10, 0), np.float32)})
 
 
 def test_other_inputs_must_be_given(served):

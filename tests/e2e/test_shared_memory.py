@@ -13,6 +13,7 @@ from tritonclient.utils import InferenceServerException, serialize_byte_tensor
 
 from tests.e2e import outside_clients, wire
 from tests.e2e.access import Keys
+from tests.e2e.generated_models import node, save, value
 from tests.e2e.oracle import picture, prepare
 from tests.e2e.raw_http import INFER
 from tests.e2e.server_process import PATIENCE, ServerProcess, run_server, wait_until
@@ -130,6 +131,20 @@ def test_shared_inputs_count_as_the_requests_size(start_server, repository, shar
         x.set_shared_memory("r", 4096)
         with triton.fails("RESOURCE_EXHAUSTED", "--max-request-size"):
             triton.client.infer("affine", [x])
+
+
+@pytest.mark.parametrize("protocol", PROTOCOLS)
+def test_inline_inputs_count_once_beside_shared_ones(start_server, tmp_path, shared_file, protocol):
+    inputs = [value("a", [256]), value("b", [256])]
+    model = save(tmp_path / "sum", [node("Add", ["a", "b"], ["y"])], inputs, [value("y", [256])])
+    ones = np.ones(256, np.float32)
+    shared_file.write_bytes(ones.tobytes())
+    with Triton(protocol, start_server(model, *SHARES, "--max-request-size", 2600)) as triton:
+        triton.client.register_system_shared_memory("r", shared_file.name, ones.nbytes)
+        a, b = (triton.api.InferInput(name, [256], "FP32") for name in "ab")
+        a.set_data_from_numpy(ones)
+        b.set_shared_memory("r", ones.nbytes)
+        np.testing.assert_array_equal(triton.client.infer("sum", [a, b]).as_numpy("y"), 2 * ones)
 
 
 def test_a_client_that_shrinks_its_region_fails_alone(triton, shared_file):

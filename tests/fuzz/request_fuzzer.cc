@@ -129,7 +129,7 @@ class Target {
   test::Stack stack_;
   // No fuzzed key may name a real object.
   SharedMemory shared_memory_{{.is_allowed = true, .key_prefix = "\n"}};
-  const Inference inference_{stack_.tasks, shared_memory_};
+  const Inference inference_{stack_.tasks, shared_memory_, kMaxBodyBytes};
   const Control control_{
       stack_.repository,
       {.is_serving = [] { return true; }, .is_stalled = [] { return false; }}};

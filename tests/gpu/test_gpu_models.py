@@ -76,7 +76,7 @@ def test_public_float_tflite_models(context, name):
 
 
 @pytest.mark.parametrize("name", [name for name, span in tflite.MODELS.items() if not span])
-def test_public_quantised_tflite_models(context, name):
+def test_public_quantized_tflite_models(context, name):
     """A device multiplies in f32, so some levels differ, and later layers amplify that."""
     path = public(f"models/tflite/{name}")
     inputs = tflite.inputs_of(name, "coffee.png")

@@ -1,7 +1,6 @@
 """Runs a program with little memory and processor time."""
 
 import os
-import resource
 import subprocess
 
 import pytest
@@ -13,18 +12,13 @@ SANITIZED = "INFERRY_SANITIZED" in os.environ
 needs_gpu = pytest.mark.skipif(SANITIZED, reason="a sanitizer build has no GPU driver")
 MEMORY_BYTES = 1 << 30
 SECONDS = 10
-
-
-def _cap():
-    resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_BYTES, MEMORY_BYTES))
-    resource.setrlimit(resource.RLIMIT_CPU, (SECONDS, SECONDS))
+CAP = [] if SANITIZED else ["prlimit", f"--data={MEMORY_BYTES}", f"--cpu={SECONDS}"]
 
 
 def capped(*arguments, program=BIN / "inferry"):
     """The exit status and all that it printed, which must not be that memory ran out."""
     done = subprocess.run(
-        [program, *map(str, arguments)],
-        preexec_fn=None if SANITIZED else _cap,
+        [*CAP, program, *map(str, arguments)],
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         encoding="utf-8",

@@ -161,7 +161,7 @@ def test_unique(check, attributes):
     )
 
 
-def test_dynamically_quantised_layer(check):
+def test_dynamically_quantized_layer(check):
     check(
         """(float[n, 16] x) => (int32[] y, float scale) {
           q, scale, zero = DynamicQuantizeLinear(x)
@@ -173,7 +173,7 @@ def test_dynamically_quantised_layer(check):
     )
 
 
-def test_quantised_convolution_with_a_scale_for_each_filter(check):
+def test_quantized_convolution_with_a_scale_for_each_filter(check):
     check(
         """(uint8[1, 4, 6, 6] x) => (uint8[] y) {
           y = QLinearConv<group = 2, pads = [1, 1, 1, 1]>(x, s, z, w, scales, zeros, out, z, b)

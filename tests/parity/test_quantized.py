@@ -1,4 +1,4 @@
-"""Quantised ONNX, as ONNX Runtime's quantiser and optimiser write it."""
+"""Quantized ONNX, as ONNX Runtime's quantizer and optimiser write it."""
 
 import subprocess
 
@@ -84,7 +84,7 @@ def assert_within_a_step(path, inputs, step=1):
         ),
     ],
 )
-def test_static_quantisation(tmp_path, form, activations, weights, options):
+def test_static_quantization(tmp_path, form, activations, weights, options):
     model = make_model(CLASSIFIER, **WEIGHTS)
     inputs = make_inputs(model, {"n": 8})
     path = tmp_path / "int8.onnx"
@@ -108,7 +108,7 @@ def test_static_quantisation(tmp_path, form, activations, weights, options):
 
 
 @pytest.mark.parametrize("is_fused", [False, True])
-def test_dynamic_quantisation(tmp_path, is_fused):
+def test_dynamic_quantization(tmp_path, is_fused):
     model = make_model(
         """(float[n, 3, 5, 5] x) => (float[n, 8, 5, 6] y, float[n, 8, 5, 6] z) {
           a = Conv<pads = [1, 1, 1, 1]>(x, stem, bias)
@@ -141,7 +141,7 @@ def test_dynamic_quantisation(tmp_path, is_fused):
     assert "Cast" not in steps
 
 
-def test_quantised_weights_stay_constant_inside_a_loop(tmp_path):
+def test_quantized_weights_stay_constant_inside_a_loop(tmp_path):
     model = make_model(
         """(float[5, n, 3] x) => (float[] y) {
           w = DequantizeLinear(input_levels, s)

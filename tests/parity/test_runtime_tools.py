@@ -1,4 +1,4 @@
-"""Files that ONNX Runtime's optimiser and quantisers write, against ONNX Runtime."""
+"""Files that ONNX Runtime's optimiser and quantizers write, against ONNX Runtime."""
 
 import numpy as np
 import onnx
@@ -110,15 +110,15 @@ def test_a_file_for_one_machine_is_refused_with_the_way_to_save_it(tmp_path):
 
 
 @pytest.fixture
-def check_quantised(tmp_path):
-    """Our distance from ONNX Runtime must be a small part of what quantising costs."""
+def check_quantized(tmp_path):
+    """Our distance from ONNX Runtime must be a small part of what quantizing costs."""
 
     def compare(text, made, given, options, **constants):
         model = make_model(text, **constants)
         for port in model.graph.output:
             port.type.tensor_type.ClearField("shape")
         original = save(model, tmp_path)
-        path = tmp_path / "quantised.onnx"
+        path = tmp_path / "quantized.onnx"
         # Full 8-bit weights saturate in ONNX Runtime on processors without VNNI.
         quantize_dynamic(
             original,
@@ -142,29 +142,29 @@ QUANTISERS = [{}, {"per_channel": True}, {"weight_type": QuantType.QUInt8}]
 
 @pytest.mark.parametrize("options", QUANTISERS)
 @pytest.mark.parametrize(("direction", "count"), [("forward", 1), ("bidirectional", 2)])
-def test_a_quantised_lstm(check_quantised, direction, count, options):
+def test_a_quantized_lstm(check_quantized, direction, count, options):
     text = f"""(float[t, n, 8] x, float[{count}, n, 6] h) => (float[] y, float[] s, float[] c) {{
       y, s, c = LSTM<hidden_size = 6, direction = "{direction}">(x, w, r, b, "", h, h)
     }}"""
     weights = {"w": (count, 24, 8), "r": (count, 24, 6), "b": (count, 48)}
-    check_quantised(text, "DynamicQuantizeLSTM", SIZES, options, **weights)
+    check_quantized(text, "DynamicQuantizeLSTM", SIZES, options, **weights)
 
 
 @pytest.mark.parametrize("options", QUANTISERS)
-def test_quantised_attention(check_quantised, options):
+def test_quantized_attention(check_quantized, options):
     text = """(float[n, t, 8] x, int32[n] ends) => (float[] y) {
       y = com.microsoft.Attention<num_heads = 2>(x, w, b, ends)
     }"""
-    check_quantised(text, "QAttention", SIZES | {"ends": [5, 3]}, options, w=(8, 24), b=(24,))
+    check_quantized(text, "QAttention", SIZES | {"ends": [5, 3]}, options, w=(8, 24), b=(24,))
 
 
-def test_quantised_embeddings(check_quantised):
+def test_quantized_embeddings(check_quantized):
     text = """(int32[n, t] ids, int32[n, t] kinds, int32[n, t] mask) => (float[] y, int32[] ends) {
       y, ends = com.microsoft.EmbedLayerNormalization(ids, kinds, w, p, k, g, b, mask)
     }"""
     given = {"ids": [[3, 0, 9], [1, 1, 7]], "kinds": np.eye(2, 3), "mask": np.tri(2, 3, 1)}
     tables = {"w": (10, 8), "p": (4, 8), "k": (2, 8), "g": (8,), "b": (8,)}
-    check_quantised(text, "QEmbedLayerNormalization", given, {}, **tables)
+    check_quantized(text, "QEmbedLayerNormalization", given, {}, **tables)
 
 
 def few_bit_product(bits=4, block=16, zeros="", order="", dtype="float"):

@@ -16,7 +16,7 @@ def levels(name, *shape):
 
 
 def dense(name, depth, width, block):
-    """Weights in blocks, as ONNX Runtime's quantiser writes them in its QDQ format."""
+    """Weights in blocks, as ONNX Runtime's quantizer writes them in its QDQ format."""
     count = -(-depth // block)
     return make_model(
         f"""(float[n, {depth}] x) => (float[] y) {{
@@ -59,7 +59,7 @@ def test_every_way_to_store_them(tmp_path, form):
 
 
 @pytest.mark.parametrize("name", RANGES)
-def test_quantising_saturates_at_their_range(check, name):
+def test_quantizing_saturates_at_their_range(check, name):
     code = getattr(TensorProto, name)
     check(
         f"""(float[4, 6] x) => (float[] y, float[] z, float[] wide) {{

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageFilter, ImageFont
 
-from scripts import example
+from scripts.examples.pipelines import OCR_WEIGHTS, add_ocr_weights
 from tests.e2e.server_process import ROOT
 from tests.trained.fetch import from_wheel
 
@@ -50,6 +50,6 @@ def page(seed, size=None, most_lines=5):
 
 def write_repository(folder):
     shutil.copytree(ROOT / "examples" / "ocr", folder)
-    files = [from_wheel(Path(member).name) for member in example.OCR_WEIGHTS.values()]
-    example.add_ocr_weights(folder, files[0].parent)
+    files = [from_wheel(Path(member).name) for member in OCR_WEIGHTS.values()]
+    add_ocr_weights(folder, files[0].parent)
     return folder

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import skimage.transform
 
-from scripts import face_matching
+from scripts.examples import face_matching
 from tests.e2e.repositories import connect
 from tests.pipelines.test_pipelines import ARCFACE
 

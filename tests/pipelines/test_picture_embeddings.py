@@ -74,7 +74,7 @@ def test_predict_says_where_each_picture_lay(client):
     assert placements == ((40, 30, 0.4, 0.4, 0, 2), (16, 16, 1, 1, 0, 0))
 
 
-def test_describe_gives_a_quantised_tensor_s_scale(client):
+def test_describe_gives_a_quantized_tensor_s_scale(client):
     model = client.describe("levels")
     assert (model.inputs[0].quantization, model.outputs[0].quantization) == ((0.5, -3), (0.25, 7))
     assert client.describe("pixels").inputs[0].quantization is None

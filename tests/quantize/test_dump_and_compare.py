@@ -144,7 +144,7 @@ def test_a_wrong_layer_is_the_first_to_depart(source, tmp_path, layer):
     assert (float(error), mark) == (pytest.approx(expected, rel=0.06), "differs")
 
 
-def test_a_quantised_model_is_near_its_source_until_a_scale_is_wrong(source, quantized, tmp_path):
+def test_a_quantized_model_is_near_its_source_until_a_scale_is_wrong(source, quantized, tmp_path):
     report = compare(quantized, tmp_path, "--reference", source)
     assert first_to_depart(report) == "none"
     errors = re.findall(r"^ +\d+ +(\S+) +cpu +Int8 (?:Conv|Dense)", report, re.MULTILINE)

@@ -4,9 +4,7 @@ import json
 import os
 import pty
 import re
-import resource
 import shutil
-import signal
 
 import numpy as np
 import pytest
@@ -123,7 +121,7 @@ def test_a_tolerance_missed_on_them_keeps_more_layers_in_f32(source, samples, tm
 def test_a_tolerance_that_no_layer_meets_on_them_is_a_failure(source, samples, tmp_path):
     with_held_out_scaled(samples, tmp_path / "others", 10)
     process = quantize(source, tmp_path / "others", tmp_path / "out", status=1)
-    assert re.search("samples held out.*no layer can be quantised within", process.stderr)
+    assert re.search("samples held out.*no layer can be quantized within", process.stderr)
     assert not (tmp_path / "out").exists()
 
 
@@ -332,14 +330,14 @@ def test_a_bad_picture_is_named(tmp_path, content):
     assert not (tmp_path / "out").exists()
 
 
-def test_what_cannot_be_quantised_is_refused(source, samples, quantized, tmp_path):
+def test_what_cannot_be_quantized_is_refused(source, samples, quantized, tmp_path):
     def refusal(model, samples, *options):
         return quantize(model, samples, tmp_path / "out", *options, status=1).stderr
 
-    assert "quantised already" in refusal(quantized[0], samples)
-    assert "no layer can be quantised within" in refusal(source, samples, "--tolerance", 0)
+    assert "quantized already" in refusal(quantized[0], samples)
+    assert "no layer can be quantized within" in refusal(source, samples, "--tolerance", 0)
     plain = generated_models.centred(tmp_path / "centred")
-    assert "nothing to quantise" in refusal(plain, write_samples(tmp_path / "rows", 2, 4, count=1))
+    assert "nothing to quantize" in refusal(plain, write_samples(tmp_path / "rows", 2, 4, count=1))
     assert not (tmp_path / "out").exists()
 
 
@@ -356,11 +354,8 @@ def test_nothing_is_replaced_but_an_empty_folder(source, samples, tmp_path):
 
 
 def test_a_full_disk_leaves_no_folder(source, samples, tmp_path):
-    def limit_files():
-        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
-        resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
-
-    process = quantize(source, samples, tmp_path / "out", status=1, preexec_fn=limit_files)
+    full = ["env", "--ignore-signal=XFSZ", "prlimit", "--fsize=1000"]
+    process = quantize(source, samples, tmp_path / "out", status=1, launcher=full)
     assert "File too large" in process.stderr
     assert os.listdir(tmp_path) == []
 

@@ -1,4 +1,4 @@
-"""A quantised file has one graph, although its source's ranks depend on sizes."""
+"""A quantized file has one graph, although its source's ranks depend on sizes."""
 
 import pytest
 

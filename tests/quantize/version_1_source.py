@@ -1,4 +1,4 @@
-"""The ONNX model that version_1/ was quantised from. It has one layer, and many other operations.
+"""The ONNX model that version_1/ was quantized from. It has one layer, and many other operations.
 
 Neither may change: the folder stands for what users have saved.
 """

@@ -116,7 +116,7 @@ def test_the_client_and_the_configs_give_the_right_answers(answers, oracle):
     np.testing.assert_allclose(answers["y"], expected, rtol=1e-5)
 
 
-def test_quantised_folders_keep_their_labels_and_preprocessing(answers, oracle):
+def test_quantized_folders_keep_their_labels_and_preprocessing(answers, oracle):
     assert answers["labels"] == CLASSES
     assert answers["best"][0][:2] == list(oracle.classify(PHOTO)[0][:2])
     usual = prepare(PHOTO, 32)[None]

@@ -7,7 +7,7 @@ import numpy as np
 import onnxruntime
 from ai_edge_litert.interpreter import OpResolverType
 
-from scripts import voice_activity
+from scripts.examples import voice_activity
 from tests.e2e.repositories import connect
 from tests.e2e.server_process import PATIENCE
 from tests.e2e.triton_calls import Triton

@@ -2,14 +2,17 @@
 
 import json
 import re
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import grpc
+import numpy as np
 import pytest
 
 from tests.e2e import wire
 from tests.e2e.access import INFER_BODY, Keys
 from tests.e2e.browser import chromium
+from tests.e2e.generated_models import node, save, value
 from tests.e2e.oracle import picture
 from tests.e2e.raw_http import INFER, Connection, body_of, framed
 from tests.e2e.repositories import ON_DEMAND
@@ -89,11 +92,36 @@ def test_a_body_that_stalls_or_is_too_large_is_logged(start_server, repository):
     server = start_server(repository / "affine", "--idle-secs", 0.2, "--max-request-size", 2000)
     with Connection(server) as connection:
         connection.socket.sendall(framed(BODY)[:-1])
-        line = server.wait_for_log(r"code=DEADLINE_EXCEEDED ms=(\S+) read_ms=(\S+)")
+        line = server.wait_for_log(r"model=affine code=DEADLINE_EXCEEDED ms=(\S+) read_ms=(\S+)")
     assert float(line[2]) == pytest.approx(float(line[1]), rel=0.5)
     status, headers, _ = exchange(server, INFER, bytes(3000))
     assert status == 413
     server.wait_for_log(f"request_id={headers['X-Request-Id']} .*RESOURCE_EXHAUSTED")
+
+
+def test_an_answer_that_is_never_read_is_logged_as_a_failure(start_server, tmp_path):
+    nodes = [node("Tile", ["x", "times"], ["y"])]
+    times = {"times": np.int64([1 << 23])}
+    model = save(tmp_path / "large", nodes, [value("x", [1])], [value("y", [1 << 23])], times)
+    server = start_server(model, "--idle-secs", 0.5)
+    x = {"name": "x", "datatype": "FP32", "shape": [1], "data": [1]}
+    body = json.dumps({"inputs": [x], "parameters": {"binary_data_output": True}}).encode()
+    with Connection(server) as connection:
+        connection.socket.sendall(framed(body, path="/v2/models/large/infer"))
+        server.wait_for_log(r"request_id=\w+ .*model=large .*code=DEADLINE_EXCEEDED")
+
+
+def test_a_grpc_call_that_sends_nothing_is_logged_as_stalled(start_server, repository):
+    server = start_server(repository / "affine", "--idle-secs", 0.2)
+    ended = threading.Event()
+    with grpc.insecure_channel(server.address) as channel:
+        call = channel.stream_unary("/inference.GRPCInferenceService/ModelInfer")
+        pending = call.future(iter(ended.wait, True))
+        try:
+            server.wait_for_log("ModelInfer model=affine code=DEADLINE_EXCEEDED")
+        finally:
+            ended.set()
+        assert pending.code() == grpc.StatusCode.CANCELLED
 
 
 def test_only_a_requests_own_token_sees_its_id(start_server, repository, tmp_path):

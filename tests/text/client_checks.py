@@ -14,10 +14,6 @@ def assert_close(actual, expected, tolerance=1e-4):
     np.testing.assert_allclose(actual, expected, rtol=0, atol=tolerance)
 
 
-def unit(rows):
-    return rows / np.linalg.norm(rows, axis=-1, keepdims=True)
-
-
 def extents(limit, query=None):
     """For each of TEXTS, the tokens that a BERT reads and whether it cuts the text."""
     tokenizer = cases.tokenizer_of("bert")

@@ -152,7 +152,7 @@ def test_profile_makes_up_texts(text_models):
 
 
 @pytest.mark.parametrize("name", ["embedder", "bert-first-dense", "modernbert-mean"])
-def test_a_quantised_encoder_is_close_and_still_batches(start_server, text_models, tmp_path, name):
+def test_a_quantized_encoder_is_close_and_still_batches(start_server, text_models, tmp_path, name):
     chance = random.Random(0)
     lines = [
         " ".join(chance.choices(cases.WORDS + list(cases.LETTERS), k=chance.randint(1, 30)))

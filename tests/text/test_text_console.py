@@ -23,8 +23,9 @@ from tests.e2e.test_console import (
     run,
     written,
 )
+from tests.text.calls import unit
 from tests.text.cases import PLAIN_TEXTS, QUERY, TEXTS, expected
-from tests.text.client_checks import EMOJI_TEXT, MOODS, assert_close, best_first, extents, unit
+from tests.text.client_checks import EMOJI_TEXT, MOODS, assert_close, best_first, extents
 
 __all__ = ["browser", "page"]  # Fixtures.
 

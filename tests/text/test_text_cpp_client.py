@@ -21,7 +21,7 @@ ANSWERS = {
 
 def probe(server, method, *arguments):
     words = [word if isinstance(word, str) else json.dumps(word) for word in arguments]
-    command = [BIN.parent / "tests/text_client_probe", server.address, method, *words]
+    command = [BIN.parent / "tests/client_probe", server.address, method, *words]
     return subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE)
 
 

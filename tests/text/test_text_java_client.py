@@ -4,6 +4,7 @@ import pytest
 
 from tests.e2e.server_process import PATIENCE
 from tests.java.jvm import JavaError, Jvm, build
+from tests.text.calls import unit
 from tests.text.cases import PLAIN_TEXTS, QUERY, TEXTS, expected
 from tests.text.client_checks import (
     EMOJI_TEXT,
@@ -13,7 +14,6 @@ from tests.text.client_checks import (
     best_first,
     extents,
     pair_probabilities,
-    unit,
 )
 
 LONG = TEXTS[-1]

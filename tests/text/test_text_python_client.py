@@ -7,6 +7,7 @@ import pytest
 import inferry
 from tests.e2e.test_client_credentials import stand_in
 from tests.e2e.test_python_client import call_asyncio, call_blocking
+from tests.text.calls import unit
 from tests.text.cases import PLAIN_TEXTS, QUERY, TEXTS, expected
 from tests.text.client_checks import (
     EMOJI_TEXT,
@@ -16,7 +17,6 @@ from tests.text.client_checks import (
     best_first,
     extents,
     pair_probabilities,
-    unit,
 )
 
 LONG = TEXTS[-1]

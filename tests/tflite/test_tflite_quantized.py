@@ -1,4 +1,4 @@
-"""Quantised operators are within one step of LiteRT's reference kernels."""
+"""Quantized operators are within one step of LiteRT's reference kernels."""
 
 import numpy as np
 import pytest
@@ -117,7 +117,7 @@ def test_dynamic_range(tmp_path, bits, scale):
 
 
 @pytest.mark.parametrize("scale", [0.01, np.linspace(0.01, 0.02, 9)], ids=["one", "each"])
-def test_a_quantised_embedding(tmp_path, scale):
+def test_a_quantized_embedding(tmp_path, scale):
     table = Tensor(levels(I8, 9, 4), scale=scale)
     assert_agrees(tmp_path, single("EMBEDDING_LOOKUP", [fed(np.int32([8, 0, 3])), table]))
 

@@ -9,7 +9,9 @@ import pytest
 from huggingface_hub.constants import HF_HUB_CACHE  # Read now: some tests move HF_HOME.
 from huggingface_hub.utils import disable_progress_bars
 
-from scripts import demo, example, voice_activity
+from scripts import demo
+from scripts.examples import voice_activity
+from scripts.examples.pipelines import OCR_WEIGHTS, OCR_WHEEL
 from scripts.wheels import unpack
 
 FOLDER = Path(__file__).resolve().parents[2] / "build" / "trained"
@@ -17,7 +19,7 @@ FOLDER = Path(__file__).resolve().parents[2] / "build" / "trained"
 WHEELS = {
     voice_activity.WHEEL: [voice_activity.WEIGHTS],
     "pymicro-wakeword==2.5.0": ["pymicro_wakeword/models/okay_nabu.tflite"],
-    example.OCR_WHEEL: list(example.OCR_WEIGHTS.values()),
+    OCR_WHEEL: list(OCR_WEIGHTS.values()),
     "mediapipe==0.10.21": [
         "mediapipe/modules/face_detection/face_detection_short_range.tflite",
         "mediapipe/modules/face_landmark/face_landmark.tflite",

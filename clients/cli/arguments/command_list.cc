@@ -337,7 +337,7 @@ void CommandList::AddCompare() {
   AddModelPath(app, options_);
   app.add_option("--reference", options_.reference,
                  "The f32 model to compare with, such as the source of a "
-                 "quantised model (default: the same model)")
+                 "quantized model (default: the same model)")
       ->option_text("PATH")
       ->check(CheckFile);
   AddSeededInputs(app, options_);

@@ -156,7 +156,7 @@ absl::Status Compare(const Options& options) {
   PrintSection("Verdict", VerdictRows(comparison, tolerance));
   if (comparison.has_integer_steps && options.reference.empty()) {
     Warn(
-        "this checks the integer kernels alone; to see what quantising has "
+        "this checks the integer kernels alone; to see what quantizing has "
         "cost, name the f32 model with --reference");
   }
   return absl::OkStatus();

@@ -48,7 +48,7 @@ Operators SignalOperators();
 Operators TreeEnsembleOperators();
 Operators WindowOperators();
 
-// A channels-first convolution by the attributes of `node`, which the quantised
+// A channels-first convolution by the attributes of `node`, which the quantized
 // forms share. The bias may be invalid.
 Value ConvolveAsStated(Builder& b, NodeView& node, Value x, Value filters,
                        Value bias);

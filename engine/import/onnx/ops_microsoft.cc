@@ -1,5 +1,5 @@
 // The com.microsoft fusions that ONNX Runtime's optimiser writes into
-// transformers, and what its quantiser makes of them.
+// transformers, and what its quantizer makes of them.
 
 #include <array>
 #include <limits>

@@ -1,4 +1,4 @@
-// Quantised operators, ONNX Runtime's among them. QLinear ones become the plain
+// Quantized operators, ONNX Runtime's among them. QLinear ones become the plain
 // form of graph/quantization.h.
 
 #include <array>
@@ -36,7 +36,7 @@ Value QuantizeLinear(Builder& b, NodeView& n) {
       type("output_dtype", zero.valid() ? b.dtype(zero) : DType::kU8);
   if (!HoldsLevels(dtype))
     return b.Fail(
-        Unsupported("quantising to ", NameOf(dtype), " is not supported"));
+        Unsupported("quantizing to ", NameOf(dtype), " is not supported"));
   zero = zero.valid() ? b.Cast(Parameter(b, n, zero, x), dtype)
                       : b.Scalar(dtype, 0);
   const DType precision =

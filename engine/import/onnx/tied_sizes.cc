@@ -6,6 +6,8 @@
 #include <string>
 #include <unordered_map>
 
+#include "engine/base/disjoint_sets.h"
+
 namespace inferry::onnx_import {
 namespace {
 
@@ -19,9 +21,7 @@ class TieFinder {
         const Dim& first =
             first_by_name.emplace(size.ToString(), size).first->second;
         by_name_.Replace(size.symbols()[0], first);
-        const int place = static_cast<int>(parents_.size());
-        sizes_[size.symbols()[0]] = {place, first};
-        parents_.push_back(place);
+        sizes_[size.symbols()[0]] = {tied_.Add(), first};
       }
     }
   }
@@ -46,8 +46,9 @@ class TieFinder {
   }
 
   std::vector<int> Groups() {
-    for (int& parent : parents_) parent = RootOf(parent);
-    return parents_;
+    std::vector<int> groups(tied_.size());
+    for (int i = 0; i < tied_.size(); ++i) groups[i] = tied_.LeaderOf(i);
+    return groups;
   }
 
  private:
@@ -98,9 +99,9 @@ class TieFinder {
       }
     }
     for (const auto& [name, symbols] : namesakes) {
-      const int root = RootOf(sizes_.at(*symbols.begin()).place);
+      const int root = tied_.LeaderOf(sizes_.at(*symbols.begin()).place);
       const auto is_tied = [&](SymbolId symbol) {
-        return RootOf(sizes_.at(symbol).place) == root;
+        return tied_.LeaderOf(sizes_.at(symbol).place) == root;
       };
       if (std::ranges::all_of(symbols, is_tied)) continue;
       Substitution others;
@@ -109,19 +110,13 @@ class TieFinder {
       }
       if (others.Apply(a) == others.Apply(b)) continue;
       for (const SymbolId symbol : symbols)
-        parents_[RootOf(sizes_.at(symbol).place)] = root;
+        tied_.Join(sizes_.at(symbol).place, root);
     }
-  }
-
-  int RootOf(int place) {
-    while (parents_[place] != place)
-      place = parents_[place] = parents_[parents_[place]];
-    return place;
   }
 
   Substitution by_name_;
   std::unordered_map<SymbolId, OpenSize> sizes_;
-  std::vector<int> parents_;  // A forest of the sizes' places.
+  DisjointSets tied_;  // Of the sizes' places.
 };
 
 }  // namespace

@@ -108,7 +108,7 @@ class FileReader {
       return absl::OkStatus();
     }
     if (table.details_type() != Details::NONE)
-      return Unsupported("its quantisation is not supported");
+      return Unsupported("its quantization is not supported");
     def.scales = NumbersOf<float>(Paid(table.scale()));
     // Converters write a scale of 0 for plain integers.
     if (def.scales.size() == 1 && def.scales[0] == 0) def.scales.clear();

@@ -19,13 +19,13 @@ class NodeView;
 // Writes an operator as core operations and returns its first output.
 using Lowering = Value (*)(Builder& b, NodeView& n);
 
-// What an operator's lowering sees of quantised tensors.
+// What an operator's lowering sees of quantized tensors.
 enum class Handling : uint8_t {
-  // The numbers that they stand for. Its results are quantised for it.
+  // The numbers that they stand for. Its results are quantized for it.
   kComputes,
   // Their levels. It is lowered once for each part of complex numbers.
   kCopies,
-  // As kCopies where all are quantised alike, and else as kComputes.
+  // As kCopies where all are quantized alike, and else as kComputes.
   kJoins,
   // Their levels. It calls subgraphs or touches variables.
   kEffects,

@@ -44,7 +44,7 @@ Value Activate(Builder& b, Value x, FusedActivation activation);
 // Rounded down, for integers too.
 Value FloorQuotient(Builder& b, Value left, Value right);
 
-// The bias in input `i`, or an invalid Value. The integers of a quantised one
+// The bias in input `i`, or an invalid Value. The integers of a quantized one
 // count products of the levels of inputs `data` and `weights`.
 Value BiasOf(Builder& b, NodeView& n, int i, int data, int weights);
 

@@ -16,7 +16,7 @@ Value SizeOfAxis(Builder& b, Value x, int axis) {
   return b.Reshape(b.FromSizes({b.dim(x, axis)}), {});
 }
 
-// A quantised table with one scale stays small: only its rows become floats.
+// A quantized table with one scale stays small: only its rows become floats.
 Value GatherFrom(Builder& b, NodeView& n, int table, Value indices,
                  int64_t axis) {
   const TensorDef& def = n.InputDef(table);

@@ -19,7 +19,7 @@ namespace inferry::tflite_import {
 
 // What a tensor holds.
 struct Binding {
-  Value stored;     // Its levels if it is quantised; its real part if complex.
+  Value stored;     // Its levels if it is quantized; its real part if complex.
   Value imaginary;  // Valid if it is complex.
   Value numbers;    // What its levels stand for, once that has been asked.
 };
@@ -97,7 +97,7 @@ class Frame {
   bool IsBound(int tensor) const { return bindings_.contains(tensor); }
   void Bind(int tensor, const Binding& binding);
   Binding& Find(int tensor);
-  // Dequantised, if it is quantised.
+  // Dequantized, if it is quantized.
   Value Numbers(int tensor);
 
   void LowerOperator(const OperatorDef& node);
@@ -114,7 +114,7 @@ class Frame {
 };
 
 // Between the levels of a tensor like `def` and the numbers that they stand
-// for. For one that is not quantised, ToNumbers does nothing and ToStored
+// for. For one that is not quantized, ToNumbers does nothing and ToStored
 // casts.
 Value ToNumbers(Builder& b, Value levels, const TensorDef& def);
 Value ToStored(Builder& b, Value numbers, const TensorDef& def);

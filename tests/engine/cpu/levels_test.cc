@@ -160,7 +160,7 @@ TEST(IntegerConv, MapsOfSeveralTasks) {
   });
 }
 
-TEST(IntegerConv, FixedPointRequantisation) {
+TEST(IntegerConv, FixedPointRequantization) {
   // 11 / 8 is 5.5 / 4, which goes up to 6 / 4 and away to 2; -5.5 goes up to
   // -5.
   EXPECT_EQ(FixedPointSteps(10, 1, 1 << 30, 2), 2);

@@ -158,7 +158,7 @@ TEST(Quantized, BadParametersAreRefused) {
   };
   EXPECT_EQ(error({DType::kU8, 1, 256}), "a zero point does not fit u8");
   EXPECT_EQ(error({DType::kU8, 0}),
-            "a quantisation scale must be positive and finite, not 0");
+            "a quantization scale must be positive and finite, not 0");
 }
 
 TEST(Precision, TheCpuSaysWhenItCannotReduce) {

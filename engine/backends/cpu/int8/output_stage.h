@@ -20,7 +20,7 @@ inline simd::Levels LevelsOf(Buffer buffer, int64_t length) {
   return {buffer.host<uint8_t>(), buffer.pitch > 0 ? buffer.pitch : length};
 }
 
-// Multiplies by `factor`, applies a `clamp` if there is one, and quantises.
+// Multiplies by `factor`, applies a `clamp` if there is one, and quantizes.
 simd::OutputStage StageTo(const Quantization& levels,
                           const std::optional<op::Unary>& clamp,
                           double factor = 1);

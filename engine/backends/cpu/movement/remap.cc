@@ -248,7 +248,7 @@ class Interpolator {
   using Terms = std::vector<simd::Term>;
   static constexpr int64_t kTermWork = 4;  // As a Pacer counts it.
 
-  // Dequantises the rows of `x` that `sources` name, and points those at them.
+  // Dequantizes the rows of `x` that `sources` name, and points those at them.
   static void Widen(const Quantization& levels, const uint8_t* x, int64_t size,
                     Terms& sources, float* rows) {
     for (int64_t i = 0; i < std::ssize(sources); ++i) {

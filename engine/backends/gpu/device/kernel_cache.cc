@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "engine/backends/gpu/driver/dialect.h"
+#include "engine/base/digest.h"
 #include "engine/base/file.h"
 #include "engine/base/status.h"
 
@@ -13,13 +14,12 @@ namespace inferry::gpu {
 namespace {
 
 constexpr uint64_t kMaxFileBytes = uint64_t{64} << 20;
-constexpr size_t kDigestLength = 16;
+constexpr size_t kDigestLength = 32;
 
 }  // namespace
 
-std::string ShortDigestOf(const std::string& bytes) {
-  return absl::StrCat(
-      absl::Hex(std::hash<std::string>()(bytes), absl::kZeroPad16));
+std::string HexDigestOf(const std::string& bytes) {
+  return Hasher().AddText(bytes).Finish().ToHex();
 }
 
 void PublishFile(const std::string& path, const std::string& bytes) {
@@ -56,12 +56,12 @@ absl::StatusOr<std::unique_ptr<Function>> KernelCache::LoadOrCompile(
   const std::string key =
       absl::StrCat(device_.info().compiler, device_.info().group_size,
                    kCudaDialect, kOpenClDialect, source);
-  const std::string stem = folder_ / ShortDigestOf(key);
+  const std::string stem = folder_ / HexDigestOf(key);
   if (!folder_.empty()) {
     const std::string file =
         ReadFile(stem + ".bin", kMaxFileBytes).value_or("");
     const std::string binary = file.substr(0, file.size() - kDigestLength);
-    if (file == binary + ShortDigestOf(key + binary)) {
+    if (file == binary + HexDigestOf(key + binary)) {
       if (auto function = device_.Load(binary); function.ok()) return function;
     }
   }
@@ -70,7 +70,7 @@ absl::StatusOr<std::unique_ptr<Function>> KernelCache::LoadOrCompile(
     std::error_code ignored;
     std::filesystem::create_directories(folder_, ignored);
     PublishFile(stem + ".c", source);
-    PublishFile(stem + ".bin", binary + ShortDigestOf(key + binary));
+    PublishFile(stem + ".bin", binary + HexDigestOf(key + binary));
   }
   return device_.Load(binary);
 }

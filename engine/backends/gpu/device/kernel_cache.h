@@ -19,7 +19,7 @@ namespace inferry::gpu {
 std::filesystem::path KernelCacheFolder();
 
 // These two are for that folder's files.
-std::string ShortDigestOf(const std::string& bytes);
+std::string HexDigestOf(const std::string& bytes);
 // Other processes see the whole file or none of it.
 void PublishFile(const std::string& path, const std::string& bytes);
 

@@ -54,7 +54,7 @@ std::string TextOf(const RoutineSpec& spec) {
 
 std::filesystem::path RoutineCache::FileOf(const RoutineSpec& spec) const {
   return folder_ /
-         (ShortDigestOf(device_.info().tuning + TextOf(spec)) + ".winner");
+         (HexDigestOf(device_.info().tuning + TextOf(spec)) + ".winner");
 }
 
 std::optional<int> RoutineCache::ReadWinner(const RoutineSpec& spec) const {

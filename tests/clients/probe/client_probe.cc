@@ -1,5 +1,6 @@
-// text_client_probe ADDRESS Embed|Rerank REQUEST
-// text_client_probe ADDRESS EmbedText|ClassifyText MODEL TEXT
+// client_probe ADDRESS Embed|Rerank REQUEST
+// client_probe ADDRESS EmbedText|ClassifyText MODEL TEXT
+// client_probe ADDRESS ClassifyFile MODEL PATH TIMEOUT_MS
 //
 // Makes one call of the C++ client. Requests and answers are in Protobuf's
 // JSON.
@@ -9,6 +10,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/strings/numbers.h"
 #include "clients/cpp/client.h"
 #include "google/protobuf/util/json_util.h"
 
@@ -39,6 +41,11 @@ int Probe(const std::vector<std::string>& args) {
   if (v1::RerankRequest request;
       method == "Rerank" && JsonStringToMessage(args[2], &request).ok())
     return Print(client.Rerank(request));
+  if (int wait = 0; method == "ClassifyFile" && args.size() == 5 &&
+                    absl::SimpleAtoi(args[4], &wait)) {
+    return Print(client.WithTimeout(std::chrono::milliseconds(wait))
+                     .ClassifyFile(args[2], args[3]));
+  }
   if (args.size() != 4) return 2;
   if (method == "EmbedText") return Print(client.EmbedText(args[2], args[3]));
   if (method == "ClassifyText")

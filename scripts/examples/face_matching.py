@@ -15,8 +15,8 @@ import PIL.Image
 import PIL.ImageOps
 
 import inferry
-from scripts import demo
-from scripts.example import FOLDER
+from scripts import walkthrough
+from scripts.walkthrough import CHECKOUT, EXAMPLES_FOLDER
 
 
 class Weights(NamedTuple):
@@ -53,7 +53,7 @@ PIPELINE = "faces"
 
 def write_repository(repository: Path, host: str = HOST) -> Path:
     """Raises OSError, naming the file, unless each arrives whole."""
-    examples = Path(__file__).resolve().parent.parent / "examples"
+    examples = CHECKOUT / "examples"
     shutil.copytree(examples / "face-matching", repository, dirs_exist_ok=True)
     for model, path, sha256 in WEIGHTS:
         file, address = repository / model / Path(path).name, f"{host}/{path}"
@@ -94,35 +94,39 @@ def match(
     return sorted(scored, key=lambda pair: -pair[0])
 
 
-def main() -> None:
+def main(words: list[str]) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("known", nargs="?", type=os.path.abspath, help="a picture of one person")
     parser.add_argument("others", nargs="?", type=os.path.abspath, help="a picture to search")
-    arguments = parser.parse_args()
+    arguments = parser.parse_args(words)
     if arguments.known and not arguments.others:
         parser.error("give two pictures, as FILE and OTHER, or none")
-    os.chdir(Path(__file__).resolve().parent.parent)
-    demo.announce("Fetching YuNet (Apache-2.0) and MobileFace (MIT) from their makers")
+    os.chdir(CHECKOUT)
+    walkthrough.announce("Fetching YuNet (Apache-2.0) and MobileFace (MIT) from their makers")
     try:
-        repository = write_repository(FOLDER / "face-matching")
+        repository = write_repository(EXAMPLES_FOLDER / "face-matching")
         given = [Path(path) for path in (arguments.known, arguments.others) if path]
-        known, others = given or write_samples(FOLDER)
+        known, others = given or write_samples(EXAMPLES_FOLDER)
         with (
-            demo.serving([], FOLDER, f"--model-repository={repository}") as (address, _),
+            walkthrough.serving([], EXAMPLES_FOLDER, f"--model-repository={repository}") as (
+                address,
+                _,
+            ),
             inferry.Client(address) as client,
         ):
-            demo.announce(f"Comparing the face in {known.name} with those in {others.name}")
+            walkthrough.announce(f"Comparing the face in {known.name} with those in {others.name}")
             matches = match(client, known, others)
             for cosine, face in matches:
                 print(f"cosine {cosine:5.2f}  at {tuple(round(side) for side in face.box)}")
             if not matches:
                 print(f"{others} shows no face")
-            demo.inferry(
-                "detect", PIPELINE, others, f"--server={address}", "--draw", FOLDER / "drawn"
+            walkthrough.inferry(
+                "detect",
+                PIPELINE,
+                others,
+                f"--server={address}",
+                "--draw",
+                EXAMPLES_FOLDER / "drawn",
             )
     except (OSError, ValueError, inferry.InferryError) as error:
         sys.exit(str(error))
-
-
-if __name__ == "__main__":
-    main()
