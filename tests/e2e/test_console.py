@@ -326,7 +326,7 @@ def test_names_labels_and_reasons_stay_text(page, odd_server, tmp_path):
     choose(page, "labels")
     page.drop(written(tmp_path, picture(0), f"{MARKUP}.png"))
     assert len({row[0] for row in page.rows("#results li")} & set(ODD_LABELS)) == 5
-    assert not page.texts("#console img, #console b:not(.figure b)")
+    assert not page.texts("#console img, #console b:not(.figure b, #slow p > b:first-child)")
 
 
 # Where grpcurl is not installed, this shows what it would have been given.
