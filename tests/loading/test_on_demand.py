@@ -6,6 +6,7 @@ import os
 import shutil
 import tempfile
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import grpc
@@ -171,6 +172,9 @@ def test_the_least_recently_used_go_and_the_pinned_stay(confine, models):
     server = confine("--load-model", "p")
     with connect(server) as client:
         for name in "abacd":
+            if name in "cd":
+                # A model that loaded slowly is spared for up to a second, out of its turn.
+                time.sleep(1)
             assert_turns(client, name, "pabcd".index(name))
             assert {"p", name} <= resident(server)
         gone = [line.split("'")[1] for line in server.log().splitlines() if "unloading" in line]
