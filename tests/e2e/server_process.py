@@ -118,7 +118,10 @@ class ServerProcess:
             assert match or running, self.log()
             return match
 
-        return wait_until(found)
+        try:
+            return wait_until(found)
+        except AssertionError:
+            raise AssertionError(f"no {pattern!r} in the log:\n{self.log()[-4000:]}") from None
 
     def metrics_text(self):
         status, text = http_get(self.metrics_address, "/metrics")
