@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 #include <iterator>
+#include <string_view>
 #include <utility>
 
 namespace inferry {
@@ -35,6 +36,12 @@ void PlanCache::Add(const Key& key, std::shared_ptr<const Plan> plan) {
   added.push_back({key, std::move(reservation), std::move(plan)});
   std::list<Entry> evicted;
   const std::scoped_lock lock(mutex_);
+  // Spare threads run in bursts. Each plan that they left would grow their heap
+  // and leave a hole in another, so it must be one that is asked for again.
+  if (bytes_ + bytes > max_bytes_ && entries_.size() > 1 &&
+      ChooseReplaced()->maker != std::this_thread::get_id() &&
+      !WasOfferedLately(key))
+    return;
   if (!index_.emplace(key, added.begin()).second) return;
   entries_.splice(entries_.begin(), added);
   bytes_ += bytes;
@@ -60,6 +67,14 @@ std::list<PlanCache::Entry>::iterator PlanCache::ChooseReplaced() {
     if ((--entry)->maker == std::this_thread::get_id()) return entry;
   }
   return std::prev(entries_.end());
+}
+
+// Notes this offer, which may push out another's.
+bool PlanCache::WasOfferedLately(const Key& key) {
+  const size_t hash =
+      std::hash<std::string_view>()({reinterpret_cast<const char*>(key.data()),
+                                     key.size() * sizeof(int64_t)});
+  return std::exchange(offered_[hash % offered_.size()], hash) == hash;
 }
 
 void PlanCache::Evict(std::list<Entry>::iterator entry, std::list<Entry>& to) {

@@ -3,6 +3,7 @@
 #ifndef ENGINE_RUNTIME_PLAN_CACHE_H_
 #define ENGINE_RUNTIME_PLAN_CACHE_H_
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <list>
@@ -31,7 +32,8 @@ class PlanCache final : public Reclaimable {
   // Null if there is none.
   std::shared_ptr<const Plan> Find(const Key& key);
   // The newest plan stays even if it alone is past the bound, but not if the
-  // ledger has no room for it.
+  // ledger has no room for it. To take the place of another thread's plan, a
+  // key must be offered twice within a short while.
   void Add(const Key& key, std::shared_ptr<const Plan> plan);
   void Remove(const Key& key);
 
@@ -52,6 +54,7 @@ class PlanCache final : public Reclaimable {
   // Under the lock, which `to` must outlive: freeing compiled kernels is slow.
   void Evict(std::list<Entry>::iterator entry, std::list<Entry>& to);
   std::list<Entry>::iterator ChooseReplaced();
+  bool WasOfferedLately(const Key& key);
 
   const uint64_t id_;
   const size_t max_bytes_;
@@ -59,6 +62,7 @@ class PlanCache final : public Reclaimable {
   std::list<Entry> entries_;  // The most recently used comes first.
   std::map<Key, std::list<Entry>::iterator> index_;
   size_t bytes_ = 0;
+  std::array<size_t, 64> offered_ = {};  // Hashes of keys that were left out.
 };
 
 }  // namespace inferry
