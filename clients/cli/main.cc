@@ -83,6 +83,8 @@ CommandLine::CommandLine() {
       "`inferry COMMAND --help` describes a command.\n"
       "Each option has a variable, such as INFERRY_SERVER or INFERRY_TOP_K.\n"
       "Options override variables.\n"
+      "--man-page prints the manual page, and --bash-completion a script for "
+      "bash.\n"
       "Results go to standard output, and errors to standard error.\n\n",
       kExitCodes));
   app_.require_subcommand(0, 1);

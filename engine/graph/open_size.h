@@ -21,7 +21,7 @@ inline absl::Status CheckOpenSizes(const Dims& dims, const Shape& shape) {
     if (shape[axis] > kMaxOpenSize && !dims[axis].is_constant()) {
       return Invalid("axis ", axis, " of shape ", ToString(shape),
                      " is past the limit of ", kMaxOpenSize,
-                     " for an open size");
+                     " for a dynamic dimension");
     }
   }
   return absl::OkStatus();

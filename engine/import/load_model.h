@@ -36,14 +36,6 @@ absl::StatusOr<Model> LoadVersion(
     const std::string& file_name = "",
     std::span<const std::string> stated_inputs = {});
 
-// The folder's name, the file's stem or the MXNet prefix; the repository's name
-// for a snapshot in the Hugging Face cache.
-std::string ModelNameOf(const std::string& path);
-
-// Whether `path` is a model's file or folder, rather than something else that
-// lies among models. Reads no weights, so LoadModel may still refuse it.
-bool LooksLikeModel(const std::string& path);
-
 }  // namespace inferry
 
 #endif  // ENGINE_IMPORT_LOAD_MODEL_H_

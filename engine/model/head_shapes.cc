@@ -21,26 +21,11 @@ int64_t CountOf(const Shape& shape, size_t begin, size_t end) {
       .value_or(kOpenSize);
 }
 
-absl::Status Misfit(const char* role, const Shape& shape, const char* wanted) {
-  return Invalid("the ", role, " has the shape ", ToString(shape),
-                 ", but the head reads ", wanted);
-}
-
-absl::Status CheckLabelCount(int64_t classes, int64_t label_count) {
-  if (label_count == 0 || Fits(classes, label_count)) return absl::OkStatus();
-  return Invalid("there are ", label_count, " labels for the model's ", classes,
-                 " classes",
-                 classes == label_count + 1
-                     ? "; if one is the background, name it too and set "
-                       "detector.background_class"
-                     : "");
-}
-
 // An axis of `others` values and then one for each class.
 absl::Status CheckClassAxis(const Shape& shape, size_t axis, int64_t others,
                             const char* wanted, int64_t label_count) {
   if (shape[axis] == kOpenSize) return absl::OkStatus();
-  if (shape[axis] <= others) return Misfit("output", shape, wanted);
+  if (shape[axis] <= others) return MisfitOutput(shape, wanted);
   return Annotate(
       CheckLabelCount(shape[axis] - others, label_count),
       absl::StrCat("read as ", wanted, ", the output is ", ToString(shape)));
@@ -56,6 +41,22 @@ bool GoesWithBoxes(const Shape& shape, size_t end, const Shape& boxes) {
 
 }  // namespace
 
+absl::Status MisfitOutput(const Shape& shape, const char* wanted,
+                          const char* role) {
+  return Invalid("the ", role, " has the shape ", ToString(shape),
+                 ", but the head reads ", wanted);
+}
+
+absl::Status CheckLabelCount(int64_t classes, int64_t label_count) {
+  if (label_count == 0 || Fits(classes, label_count)) return absl::OkStatus();
+  return Invalid("there are ", label_count, " labels for the model's ", classes,
+                 " classes",
+                 classes == label_count + 1
+                     ? "; if one is the background, name it too and set "
+                       "detector.background_class"
+                     : "");
+}
+
 std::string NameOf(BoxUnits units) {
   return absl::AsciiStrToLower(config::Detector::BoxUnits_Name(
       static_cast<config::Detector::BoxUnits>(units)));
@@ -67,7 +68,7 @@ absl::Status HeadShapes::RequireRows(std::initializer_list<int64_t> lengths,
     if (Fits(boxes().back(), length + spec_.extra_values))
       return absl::OkStatus();
   }
-  return Misfit("output", boxes(), WithExtras(wanted).c_str());
+  return MisfitOutput(boxes(), WithExtras(wanted).c_str());
 }
 
 std::string HeadShapes::WithExtras(const char* wanted) const {
@@ -81,7 +82,7 @@ absl::Status HeadShapes::RequireClassScores(int64_t others,
                                             const char* wanted) const {
   const size_t rank = boxes().size();
   const bool has_columns = spec_.head->has_box_columns;
-  if (has_columns && rank > 3) return Misfit("output", boxes(), wanted);
+  if (has_columns && rank > 3) return MisfitOutput(boxes(), wanted);
   return CheckClassAxis(boxes(), rank - (has_columns ? 2 : 1),
                         others + spec_.extra_values, WithExtras(wanted).c_str(),
                         label_count_);
@@ -92,7 +93,7 @@ absl::Status HeadShapes::RequireBoxesAndScores(int64_t others,
   RETURN_IF_ERROR(RequirePlainBoxes());
   const Shape& scores = outputs_[spec_.scores_output];
   if (scores.empty() || !GoesWithBoxes(scores, scores.size() - 1, boxes()))
-    return Misfit("scores output", scores, "[batch, boxes, classes]");
+    return MisfitOutput(scores, "[batch, boxes, classes]", "scores output");
   return CheckClassAxis(scores, scores.size() - 1, others, wanted,
                         label_count_);
 }
@@ -102,21 +103,21 @@ absl::Status HeadShapes::RequireThreeLists() const {
   for (const int output : {spec_.scores_output, spec_.labels_output}) {
     const Shape& list = outputs_[output];
     if (!GoesWithBoxes(list, list.size(), boxes()))
-      return Misfit("scores or labels output", list, "[batch, boxes]");
+      return MisfitOutput(list, "[batch, boxes]", "scores or labels output");
   }
   return absl::OkStatus();
 }
 
 absl::Status HeadShapes::RequirePlainBoxes() const {
   if (Fits(boxes().back(), 4)) return absl::OkStatus();
-  return Misfit("boxes output", boxes(), "[batch, boxes, 4]");
+  return MisfitOutput(boxes(), "[batch, boxes, 4]", "boxes output");
 }
 
 absl::Status CheckDetectorShapes(const DetectorSpec& spec,
                                  std::span<const Shape> outputs,
                                  int64_t label_count) {
   const Shape& boxes = outputs[spec.boxes_output];
-  if (boxes.size() < 2) return Misfit("output", boxes, "a row for each box");
+  if (boxes.size() < 2) return MisfitOutput(boxes, "a row for each box");
   return spec.head->check_shapes({spec, outputs, label_count});
 }
 

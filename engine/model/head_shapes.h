@@ -17,6 +17,13 @@ namespace inferry {
 // As a config spells it.
 std::string NameOf(BoxUnits units);
 
+// The error for an output that is not as `wanted` describes it.
+absl::Status MisfitOutput(const Shape& shape, const char* wanted,
+                          const char* role = "output");
+
+// A `label_count` of 0 fits any, as does an open number of classes.
+absl::Status CheckLabelCount(int64_t classes, int64_t label_count);
+
 // What a DetectorHead may require of its outputs. In errors, `wanted` describes
 // the shape that it reads.
 class HeadShapes {

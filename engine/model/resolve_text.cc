@@ -33,8 +33,9 @@ absl::Status ResolveInputs(const Model& model, TextSpec& spec) {
     const Shape& shape = input.shape;
     if (!feature || shape.size() != (spec.is_packed ? 1 : 2) ||
         shape.back() != kOpenSize || shape.front() > 1) {
-      return Unsupported("a text cannot fill its input ", ListOf({&input, 1}),
-                         "; export it with open sizes, as [batch, length]");
+      return Unsupported(
+          "a text cannot fill its input ", ListOf({&input, 1}),
+          "; export it with dynamic dimensions, as [batch, length]");
     }
     spec.inputs.push_back(*feature);
   }

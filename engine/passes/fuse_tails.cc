@@ -1,11 +1,11 @@
 #include <algorithm>
-#include <cmath>
 #include <limits>
 #include <utility>
 
 #include "engine/passes/match.h"
 #include "engine/passes/rewriter.h"
 #include "engine/tensor/convert.h"
+#include "engine/tensor/numeric_checks.h"
 
 namespace inferry {
 namespace {
@@ -81,9 +81,7 @@ Fused WithSlopes(Rewriter& r, const Node& node) {
        conv->op.activation->kind == UnaryKind::kLeakyRelu))
     return std::nullopt;
   conv->op.slopes = ToVector<float>(*slopes);
-  if (!std::ranges::all_of(conv->op.slopes,
-                           [](float slope) { return std::isfinite(slope); }))
-    return std::nullopt;
+  if (!AllFinite(conv->op.slopes)) return std::nullopt;
   NextActivation(conv->op) = {UnaryKind::kLeakyRelu};
   return conv;
 }

@@ -1,13 +1,13 @@
 // JAX and TensorFlow look embeddings up by multiplying them with one-hot rows.
 
 #include <algorithm>
-#include <cmath>
 
 #include "engine/base/status.h"
 #include "engine/graph/compose.h"
 #include "engine/passes/match.h"
 #include "engine/passes/rewriter.h"
 #include "engine/tensor/convert.h"
+#include "engine/tensor/numeric_checks.h"
 
 namespace inferry {
 namespace {
@@ -28,8 +28,7 @@ bool IsCounting(const Builder& b, Value value) {
 bool IsFiniteConstant(const Builder& b, Value value) {
   const std::optional<Tensor> tensor = b.constant(value);
   return tensor && tensor->dtype() == DType::kF32 &&
-         std::ranges::all_of(tensor->values<float>(),
-                             [](float x) { return std::isfinite(x); });
+         AllFinite(tensor->values<float>());
 }
 
 // The layer's result for each index. One out of range has no hot element, and

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "engine/tensor/convert.h"
+#include "engine/graph/idioms.h"
 
 namespace inferry {
 namespace {
@@ -34,11 +34,8 @@ std::pair<Value, Value> OperandsOf(const Builder& b, Value value,
 }
 
 std::optional<double> ScalarOf(const Builder& b, Value value) {
-  const std::optional<Tensor> tensor = b.constant(value);
-  if (!tensor || tensor->size() != 1 || !IsFloat(tensor->dtype())) {
-    return std::nullopt;
-  }
-  return ToVector<double>(*tensor)[0];
+  const std::optional<double> number = SingleConstant(b, value);
+  return number && IsFloat(b.type(value).dtype) ? number : std::nullopt;
 }
 
 WithScalar AsScaled(const Builder& b, Value value) {

@@ -57,15 +57,15 @@ size_t BytesOnDevice(const Segment& segment, const Plan& plan) {
 
 class Execution {
  public:
-  Execution(const Context& context, PlanCache& plans, int width,
-            std::vector<StepTiming>* timings, const StepHook* hook,
-            ProbeBudget* budget)
+  Execution(const Context& context, PlanCache& plans,
+            const ExecuteOptions& options)
       : context_(context),
         plans_(plans),
-        team_(context.pool(), width),
-        timings_(timings),
-        hook_(hook),
-        budget_(budget),
+        team_(context.pool(),
+              options.width > 0 ? options.width : context.pool().size()),
+        timings_(options.timings),
+        hook_(options.hook),
+        budget_(options.budget),
         arena_(context.arenas(), plans.id()) {}
 
   void Apply(const PlacedFilter& filter) { filter_ = filter; }
@@ -431,13 +431,12 @@ class Execution {
 absl::StatusOr<Tensors> Execute(const Program& program,
                                 std::span<const Tensor> inputs,
                                 const Context& context, PlanCache& plans,
-                                int width, std::vector<StepTiming>* timings,
-                                const StepHook* hook, ProbeBudget* budget,
-                                const BoxFilter* filter) {
+                                const ExecuteOptions& options) {
   Tensors outputs;
   RETURN_IF_ERROR(MemoryScope::Run([&] {
-    Execution execution(context, plans, width, timings, hook, budget);
-    if (filter != nullptr) execution.Apply(PlaceFilter(program, *filter));
+    Execution execution(context, plans, options);
+    if (options.filter != nullptr)
+      execution.Apply(PlaceFilter(program, *options.filter));
     for (size_t i = 0; i < inputs.size(); ++i) {
       execution.LearnSizes(program.types[program.inputs[i].id], inputs[i]);
     }

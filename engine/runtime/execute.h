@@ -21,15 +21,23 @@ class ProbeBudget;
 using StepHook = std::function<absl::Status(
     const Program& program, const Step& step, std::span<const Tensor> outputs)>;
 
+// Each pointer may be null.
+struct ExecuteOptions {
+  int width = 0;  // In threads. 0 or less takes the whole pool.
+  std::vector<StepTiming>* timings = nullptr;  // Gets each step.
+  // With one, steps run one at a time, as Network::Observe describes.
+  const StepHook* hook = nullptr;
+  ProbeBudget* budget = nullptr;      // May end the run.
+  const BoxFilter* filter = nullptr;  // A device may apply it.
+};
+
 // `inputs` must fit the program's types, or be records where it accepts them.
-// Adds each step to `timings` unless that is null. With a `hook`, steps run one
-// at a time, as Network::Observe describes. A `budget` may end the run. A
-// device may apply `filter`. Thread-safe.
-absl::StatusOr<std::vector<Tensor>> Execute(
-    const Program& program, std::span<const Tensor> inputs,
-    const Context& context, PlanCache& plans, int width,
-    std::vector<StepTiming>* timings, const StepHook* hook = nullptr,
-    ProbeBudget* budget = nullptr, const BoxFilter* filter = nullptr);
+// Thread-safe.
+absl::StatusOr<std::vector<Tensor>> Execute(const Program& program,
+                                            std::span<const Tensor> inputs,
+                                            const Context& context,
+                                            PlanCache& plans,
+                                            const ExecuteOptions& options = {});
 
 }  // namespace inferry
 

@@ -278,8 +278,10 @@ absl::StatusOr<std::vector<Tensor>> Network::Run(
       return variant->Run(inputs, width, timings, budget, filter);
     }
     return Execute(*program_, inputs, context_, *plans_,
-                   width <= 0 ? context_.pool().size() : width, timings,
-                   nullptr, budget, filter);
+                   {.width = width,
+                    .timings = timings,
+                    .budget = budget,
+                    .filter = filter});
   });
   // A stop gives the control's own error, whatever it became on the way here.
   if (!outputs.ok()) RETURN_IF_ERROR(Checkpoint());

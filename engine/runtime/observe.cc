@@ -83,8 +83,7 @@ absl::StatusOr<std::vector<Tensor>> Network::Observe(
                      provenance.levels});
   };
   return CatchExceptions([&] {
-    return Execute(*program_, inputs, context_, *plans_, context_.pool().size(),
-                   nullptr, &hook);
+    return Execute(*program_, inputs, context_, *plans_, {.hook = &hook});
   });
 }
 

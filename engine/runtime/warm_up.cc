@@ -10,6 +10,7 @@
 #include "engine/runtime/context.h"
 #include "engine/runtime/seeded_inputs.h"
 #include "engine/tensor/convert.h"
+#include "engine/tensor/numeric_checks.h"
 
 namespace inferry {
 namespace {
@@ -71,16 +72,8 @@ bool HasOpenRowSizes(const Network& network) {
 
 bool Agree(const Tensor& actual, const Tensor& expected, double tolerance) {
   if (actual.shape() != expected.shape()) return false;
-  const std::vector<double> a = ToVector<double>(actual);
-  const std::vector<double> b = ToVector<double>(expected);
-  double error = 0;
-  double norm = 0;
-  for (size_t i = 0; i < a.size(); ++i) {
-    if (std::isfinite(b[i])) norm += b[i] * b[i];
-    if (a[i] == b[i] || (std::isnan(a[i]) && std::isnan(b[i]))) continue;
-    error += (a[i] - b[i]) * (a[i] - b[i]);
-  }
-  return error <= tolerance * tolerance * norm;
+  const SquaredError sums = SquaredErrorOf(actual, expected);
+  return sums.error <= tolerance * tolerance * sums.norm;
 }
 
 // One row that the network took, and what it gave.

@@ -7,16 +7,13 @@
 #include "engine/base/probabilities.h"
 #include "engine/base/status.h"
 #include "engine/tensor/convert.h"
+#include "engine/tensor/numeric_checks.h"
 #include "engine/text/entities.h"
 #include "engine/text/pooling.h"
 #include "engine/text/text_preparer.h"
 
 namespace inferry {
 namespace {
-
-bool IsFinite(std::span<const float> values) {
-  return std::ranges::all_of(values, [](float x) { return std::isfinite(x); });
-}
 
 absl::Status NotFinite() {
   return absl::DataLossError(
@@ -123,7 +120,7 @@ absl::StatusOr<Tensor> TextModel::OutputOf(const Row& row) const {
                    ", which does not fit the texts");
   ASSIGN_OR_RETURN(const Tensor own,
                    ConvertTo(DType::kF32, all.Rows(first, count)));
-  if (!IsFinite(own.values<float>())) return NotFinite();
+  if (!AllFinite(own.values<float>())) return NotFinite();
   return own.Reshaped({values / all.shape().back(), all.shape().back()});
 }
 
@@ -134,7 +131,7 @@ absl::StatusOr<Embedding> TextModel::Embed(const Row& row,
   Embedding embedding = {
       PoolTokens(*spec(), states, row.text.prompt_tokens, options),
       row.text.extent()};
-  if (!IsFinite(embedding.values)) return NotFinite();
+  if (!AllFinite(embedding.values)) return NotFinite();
   return embedding;
 }
 

@@ -10,6 +10,7 @@
 #include "engine/base/pacer.h"
 #include "engine/base/probabilities.h"
 #include "engine/base/status.h"
+#include "engine/model/head_shapes.h"
 #include "engine/vision/map_heads.h"
 
 namespace inferry {
@@ -22,11 +23,7 @@ absl::Status CheckMap(const Shape& shape, const DetectorSpec& spec,
   if (shape.size() != 4 || std::ranges::count(shape, 0) > 0)
     return MisfitOutput(
         shape, "a map of scores for each class, in the image's layout");
-  const int64_t classes = shape[spec.has_channels_last ? 3 : 1];
-  if (label_count == 0 || classes == kOpenSize || classes == label_count)
-    return absl::OkStatus();
-  return Invalid("there are ", label_count, " labels for the model's ", classes,
-                 " classes");
+  return CheckLabelCount(shape[spec.has_channels_last ? 3 : 1], label_count);
 }
 
 // Without labels, only its proportions can show that a map is laid out

@@ -11,6 +11,7 @@
 #include "engine/base/pacer.h"
 #include "engine/base/probabilities.h"
 #include "engine/base/status.h"
+#include "engine/model/head_shapes.h"
 #include "engine/vision/map_heads.h"
 #include "engine/vision/pixel_loops.h"
 

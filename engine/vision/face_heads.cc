@@ -9,6 +9,7 @@
 
 #include "engine/base/probabilities.h"
 #include "engine/base/status.h"
+#include "engine/model/head_shapes.h"
 #include "engine/vision/map_heads.h"
 
 namespace inferry {

@@ -63,9 +63,4 @@ absl::Status CheckMaskCounts(size_t counts) {
       " run lengths; send a smaller picture, or ask for fewer objects"));
 }
 
-absl::Status MisfitOutput(const Shape& shape, const char* wanted) {
-  return Invalid("the output has the shape ", ToString(shape),
-                 ", but the head reads ", wanted);
-}
-
 }  // namespace inferry

@@ -59,8 +59,6 @@ MapAxis SampleAlong(int Size::* side, const Geometry& geometry, int64_t cells,
                     int begin, int end);
 
 absl::Status CheckMaskCounts(size_t counts);
-// For a head that wants `wanted`.
-absl::Status MisfitOutput(const Shape& shape, const char* wanted);
 
 }  // namespace inferry
 

@@ -8,6 +8,7 @@
 #include "engine/model/detector_head.h"
 #include "engine/model/head_shapes.h"
 #include "engine/tensor/convert.h"
+#include "engine/tensor/numeric_checks.h"
 #include "engine/vision/box_answers.h"
 #include "engine/vision/head_reader.h"
 
@@ -49,8 +50,7 @@ absl::StatusOr<std::vector<float>> ReadEmbedding(
       FloatsOfRow(output, ScaleAt(scales, spec.output), true, row));
   const std::span<const float> values = floats.values<float>().first(
       spec.takes_first_token ? output.shape().back() : floats.size());
-  if (!std::ranges::all_of(values, [](float x) { return std::isfinite(x); }))
-    return Invalid("its values are not finite");
+  if (!AllFinite(values)) return Invalid("its values are not finite");
   return std::vector(values.begin(), values.end());
 }
 

@@ -7,6 +7,7 @@
 
 #include "engine/base/pacer.h"
 #include "engine/base/status.h"
+#include "engine/model/head_shapes.h"
 
 namespace inferry {
 namespace {

@@ -12,6 +12,7 @@
 #include "engine/base/pacer.h"
 #include "engine/base/probabilities.h"
 #include "engine/base/status.h"
+#include "engine/model/head_shapes.h"
 #include "engine/vision/map_heads.h"
 #include "engine/vision/polygons.h"
 

@@ -8,6 +8,7 @@
 
 #include "engine/base/status.h"
 #include "engine/model/warnings.h"
+#include "engine/tensor/shape_pattern.h"
 #include "engine/vision/orientation.h"
 #include "engine/vision/preprocess.h"
 #include "engine/vision/record_writer.h"
@@ -86,15 +87,10 @@ void FillAuxiliaryRow(const Model& model, const Geometry& geometry, int64_t row,
 // Whether `tensor` has the input's type and, the batch size aside, its sizes.
 bool FitsImageInput(const Tensor& tensor, const DataDesc& desc,
                     bool has_batch_axis) {
-  if (tensor.dtype() != desc.dtype ||
-      tensor.shape().size() != desc.shape.size())
-    return false;
-  for (size_t axis = has_batch_axis ? 1 : 0; axis < desc.shape.size(); ++axis) {
-    if (desc.shape[axis] != kOpenSize &&
-        desc.shape[axis] != tensor.shape()[axis])
-      return false;
-  }
-  return tensor.size() > 0;
+  Shape pattern = desc.shape;
+  if (has_batch_axis) pattern.front() = kOpenSize;
+  return tensor.dtype() == desc.dtype && Fits(tensor.shape(), pattern) &&
+         tensor.size() > 0;
 }
 
 }  // namespace

@@ -1,13 +1,13 @@
 // The test of a model's settings on what its network gives.
 
 #include <algorithm>
-#include <cmath>
 #include <optional>
 #include <utility>
 
 #include "engine/base/status.h"
 #include "engine/model/detector_head.h"
 #include "engine/tensor/convert.h"
+#include "engine/tensor/numeric_checks.h"
 #include "engine/vision/heads.h"
 #include "engine/vision/refusal.h"
 #include "engine/vision/vision_model.h"
@@ -23,9 +23,7 @@ constexpr double kSumTolerance = 1e-3;
 // A network that finds nothing may give any shape, and one that standardises a
 // flat picture divides by zero.
 bool IsEvidence(const Tensor& output) {
-  return output.size() > 0 &&
-         std::ranges::all_of(ToVector<float>(output),
-                             [](float x) { return std::isfinite(x); });
+  return output.size() > 0 && AllFinite(ToVector<float>(output));
 }
 
 absl::Status CheckDetector(const Model& model, std::span<const Tensor> outputs,

@@ -36,14 +36,6 @@ struct SecretFile {
   std::string bytes;
 };
 
-void WarnOnce(const absl::Status& fault, absl::string_view outcome,
-              std::string& last) {
-  const std::string warning =
-      fault.ok() ? "" : absl::StrCat(fault.message(), "; ", outcome);
-  if (std::exchange(last, warning) != warning && !fault.ok())
-    LogWarning(warning);
-}
-
 Bio BioOf(const SecretFile& file) {
   return Bio(
       BIO_new_mem_buf(file.bytes.data(), static_cast<int>(file.bytes.size())));
@@ -163,8 +155,8 @@ WatchedTls::IdentityPtr WatchedTls::Get() const {
 void WatchedTls::Refresh(Clock::time_point now) {
   constexpr absl::string_view kOldStays =
       "the previously loaded files stay in use";
-  WarnOnce(CatchExceptions([this] { return RenewPair(); }), kOldStays,
-           pair_warning_);
+  pair_warning_.Update(CatchExceptions([this] { return RenewPair(); }),
+                       kOldStays);
   if (files_.client_ca.empty()) return;
 
   const absl::Status fault =
@@ -172,15 +164,15 @@ void WatchedTls::Refresh(Clock::time_point now) {
   // Having no descriptor or memory to spare says nothing of the file.
   if (fault.ok() || absl::IsResourceExhausted(fault)) {
     without_authorities_since_.reset();
-    return WarnOnce(fault, kOldStays, authorities_warning_);
+    return authorities_warning_.Update(fault, kOldStays);
   }
   if (!without_authorities_since_) without_authorities_since_ = now;
   if (now - *without_authorities_since_ < kLongestGap) return;
   TlsIdentity closed = *Get();
   closed.admits_nobody = true;
   Set(std::move(closed));
-  WarnOnce(fault, "new connections are rejected until it is fixed",
-           authorities_warning_);
+  authorities_warning_.Update(fault,
+                              "new connections are rejected until it is fixed");
 }
 
 absl::Status WatchedTls::RenewPair() {

@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "absl/status/statusor.h"
+#include "server/access/standing_warning.h"
 #include "server/base/clock.h"
 
 struct ssl_ctx_st;
@@ -57,8 +58,8 @@ class WatchedTls {
   void Set(TlsIdentity identity);
 
   const TlsFiles files_;
-  std::string pair_warning_;
-  std::string authorities_warning_;
+  StandingWarning pair_warning_;
+  StandingWarning authorities_warning_;
   std::optional<Clock::time_point> without_authorities_since_;
   mutable std::mutex mutex_;
   IdentityPtr identity_;

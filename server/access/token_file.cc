@@ -49,29 +49,24 @@ void TokenFile::Refresh(Clock::time_point now) {
   auto [tokens, fault] = Read();
   if (absl::IsResourceExhausted(fault)) {
     // Having no descriptor or memory to spare says nothing of the file.
-    return WarnOnce(absl::StrCat(fault.message(),
-                                 "; the previous tokens stay valid for now"));
+    return warning_.Update(fault, "the previous tokens stay valid for now");
   }
   if (tokens.empty()) {
     if (!empty_since_) empty_since_ = now;
     if (now - *empty_since_ < kLongestGap) return;
     Set({});
-    return WarnOnce(absl::StrCat(
-        fault.message(), "; all its tokens are rejected until it is fixed"));
+    return warning_.Update(fault,
+                           "all its tokens are rejected until it is fixed");
   }
   empty_since_.reset();
-  if (fault.ok()) {
-    last_warning_.clear();
-    if (Set(std::move(tokens))) LogInfo("reloaded " + path_);
-    return;
+  if (!fault.ok()) {
+    // What else is in a damaged file may never have been meant as a token.
+    std::erase_if(tokens, [this](const Digest& token) {
+      return !std::ranges::binary_search(tokens_, token);
+    });
   }
-  // What else is in a damaged file may never have been meant as a token.
-  std::erase_if(tokens, [this](const Digest& token) {
-    return !std::ranges::binary_search(tokens_, token);
-  });
-  Set(std::move(tokens));
-  WarnOnce(absl::StrCat(fault.message(),
-                        "; new tokens are ignored until it is fixed"));
+  if (Set(std::move(tokens)) && fault.ok()) LogInfo("reloaded " + path_);
+  warning_.Update(fault, "new tokens are ignored until it is fixed");
 }
 
 TokenFile::Reading TokenFile::Read() const {
@@ -104,11 +99,6 @@ bool TokenFile::Set(Digests tokens) {
   tokens_.swap(tokens);
   ++revision_;
   return true;
-}
-
-void TokenFile::WarnOnce(std::string warning) {
-  if (warning != last_warning_) LogWarning(warning);
-  last_warning_ = std::move(warning);
 }
 
 }  // namespace inferry

@@ -15,6 +15,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
+#include "server/access/standing_warning.h"
 #include "server/base/clock.h"
 
 namespace inferry {
@@ -56,14 +57,13 @@ class TokenFile {
   Reading Read() const;
   // Whether that changed anything.
   bool Set(Digests tokens);
-  void WarnOnce(std::string warning);
 
   const std::string path_;
   mutable std::mutex mutex_;  // Refresh writes under it, and reads without.
   Digests tokens_;
   std::atomic<uint64_t> revision_ = 0;
   std::optional<Clock::time_point> empty_since_;
-  std::string last_warning_;
+  StandingWarning warning_;
 };
 
 }  // namespace inferry

@@ -9,6 +9,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "server/base/overload.h"
+#include "server/telemetry/traceparent.h"
 
 namespace inferry {
 namespace {
@@ -16,26 +17,6 @@ namespace {
 constexpr size_t kMaxIdBytes = 128;
 constexpr size_t kMaxCallBytes = 200;
 constexpr size_t kMaxTracestateBytes = 512;
-
-// W3C Trace Context. A later version may add fields, which are left out.
-absl::string_view ValidTraceparent(absl::string_view text) {
-  constexpr absl::string_view kForm =
-      "00-00000000000000000000000000000000-0000000000000000-00";
-  const absl::string_view known = text.substr(0, kForm.size());
-  const bool has_form = std::ranges::equal(known, kForm, [](char c, char form) {
-    return form == '-' ? c == '-'
-                       : absl::ascii_isxdigit(c) && !absl::ascii_isupper(c);
-  });
-  if (!has_form) return {};
-  const auto is_zero = [&](size_t from, size_t count) {
-    return text.substr(from, count) == kForm.substr(from, count);
-  };
-  const bool ends_well =
-      text == known || (!is_zero(0, 2) && text[kForm.size()] == '-');
-  const bool is_valid = ends_well && text.substr(0, 2) != "ff" &&
-                        !is_zero(3, 32) && !is_zero(36, 16);
-  return is_valid ? known : absl::string_view();
-}
 
 double Milliseconds(Clock::duration time) {
   return std::round(Seconds(time) * 1e6) / 1e3;
@@ -115,12 +96,11 @@ void Reception::Report(Ticket& ticket, const absl::Status& delivery) {
   if (ticket.timeline.code == absl::StatusCode::kOk)
     SetOutcome(ticket, delivery.code());
   const Clock::time_point now = Clock::now();
-  std::optional<StageBreakdown> stages;
+  const bool is_inference = ticket.timeline.task != nullptr;
   std::string trace_id;
-  if (ticket.timeline.task != nullptr) {
-    stages.emplace(ticket.timeline, now);
+  if (is_inference) {
     if (tracer_ != nullptr) trace_id = tracer_->Offer(ticket, now);
-    slow_requests_.Offer(ticket, *stages, trace_id, now);
+    slow_requests_.Offer(ticket, trace_id, now);
   }
   const bool is_ok = ticket.timeline.code == absl::StatusCode::kOk;
   if (is_ok && !logs_all_) return;
@@ -135,7 +115,8 @@ void Reception::Report(Ticket& ticket, const absl::Status& delivery) {
       {"version", ticket.timeline.version},
       {"code", absl::StatusCodeToString(ticket.timeline.code)},
       {"ms", Milliseconds(now - ticket.arrived)}};
-  if (stages) AddStageFields(*stages, fields);
+  if (is_inference)
+    AddStageFields(StageBreakdown(ticket.timeline, now), fields);
   if (*left_out > 0)
     fields.emplace_back("lines_left_out", static_cast<double>(*left_out));
   Log(LogLevel::kInfo, is_ok ? "answered" : "failed", fields);

@@ -31,6 +31,7 @@ constexpr const char* kFooter = R"(Examples:
 A switch is off unless it has a default, and also takes =true or =false.
 A SIZE is in bytes, or has a unit, such as 512MiB or 2GB.
 Port 0 picks a free port, and the log says which.
+--man-page prints the manual page, and --bash-completion a script for bash.
 The memory limit is the smaller of the machine's memory and the cgroup's limit.
 Triton's flags that do not apply, such as --log-verbose, only log a warning.
 

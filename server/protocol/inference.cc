@@ -167,13 +167,14 @@ absl::Status Share(const WireValue& value, const SharedWindow& window) {
 // `windows` are by the outputs' places. Unless all fit, none is written.
 absl::Status ShareAll(std::span<const WireTensor> outputs,
                       const std::map<size_t, SharedWindow>& windows) {
-  for (const bool writes : {false, true}) {
-    for (const auto& [place, window] : windows) {
-      const auto& [name, value] = outputs[place];
-      RETURN_IF_ERROR(Annotate(
-          writes ? Share(value, window) : window.CheckRoom(RawSize(value)),
-          "output " + Quoted(name)));
-    }
+  for (const auto& [place, window] : windows) {
+    const auto& [name, value] = outputs[place];
+    RETURN_IF_ERROR(
+        Annotate(window.CheckRoom(RawSize(value)), "output " + Quoted(name)));
+  }
+  for (const auto& [place, window] : windows) {
+    const auto& [name, value] = outputs[place];
+    RETURN_IF_ERROR(Annotate(Share(value, window), "output " + Quoted(name)));
   }
   return absl::OkStatus();
 }

@@ -11,7 +11,7 @@
 #include "absl/strings/match.h"
 #include "engine/base/status.h"
 #include "engine/download/hub_name.h"
-#include "engine/import/load_model.h"
+#include "engine/import/model_source.h"
 #include "server/base/text.h"
 #include "server/repository/model_layout.h"
 

@@ -12,8 +12,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "engine/base/digest.h"
-#include "engine/import/load_model.h"
 #include "engine/import/model_files.h"
+#include "engine/import/model_source.h"
 #include "server/base/clock.h"
 
 namespace inferry {

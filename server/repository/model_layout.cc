@@ -10,8 +10,8 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "engine/import/load_model.h"
 #include "engine/import/model_files.h"
+#include "engine/import/model_source.h"
 #include "server/repository/triton_config.h"
 
 namespace inferry {
@@ -22,11 +22,6 @@ namespace fs = std::filesystem;
 // A symlink may lead back to its own folder.
 constexpr int kMaxDepth = 4;
 constexpr size_t kMaxNoteBytes = 1 << 20;
-
-bool IsFolder(const fs::path& path) {
-  std::error_code ignored;
-  return fs::is_directory(path, ignored);
-}
 
 // Hidden files are left out, as are the drafts of rsync and of Kubernetes. When
 // the latter swaps its link, the names that go through it lead to other files.

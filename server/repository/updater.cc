@@ -7,7 +7,7 @@
 #include "absl/strings/str_join.h"
 #include "engine/base/status.h"
 #include "engine/download/hub_name.h"
-#include "engine/import/load_model.h"
+#include "engine/import/model_source.h"
 #include "server/base/log.h"
 #include "server/base/text.h"
 #include "server/repository/discovery.h"

@@ -34,8 +34,8 @@ void SlowRequests::Age(Clock::time_point now) {
   period_ends_ = now + kPeriod;
 }
 
-void SlowRequests::Offer(const Ticket& ticket, const StageBreakdown& stages,
-                         const std::string& trace_id, Clock::time_point now) {
+void SlowRequests::Offer(const Ticket& ticket, const std::string& trace_id,
+                         Clock::time_point now) {
   const Timeline& timeline = ticket.timeline;
   if (timeline.model.empty()) return;
   const std::lock_guard lock(mutex_);
@@ -43,10 +43,12 @@ void SlowRequests::Offer(const Ticket& ticket, const StageBreakdown& stages,
   std::vector<SlowRequest>& kept = current_[timeline.model];
   if (kept.size() == kShown && now - timeline.start <= kept.back().length())
     return;
-  kept.push_back({timeline.start, now, timeline.task, timeline.version,
-                  timeline.code, stages, ticket.owner, ticket.id, trace_id});
+  StageBreakdown stages(timeline, now);
   if (stages.sequence.size() > kMostStages)
-    kept.back().stages.sequence = SumsInOrder(stages, timeline.start);
+    stages.sequence = SumsInOrder(stages, timeline.start);
+  kept.push_back({timeline.start, now, timeline.task, timeline.version,
+                  timeline.code, std::move(stages), ticket.owner, ticket.id,
+                  trace_id});
   KeepSlowest(kept);
 }
 

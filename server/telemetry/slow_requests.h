@@ -38,8 +38,8 @@ class SlowRequests {
   static constexpr size_t kMostStages = 64;
 
   // For an inference that has ended.
-  void Offer(const Ticket& ticket, const StageBreakdown& stages,
-             const std::string& trace_id, Clock::time_point now);
+  void Offer(const Ticket& ticket, const std::string& trace_id,
+             Clock::time_point now);
 
   // The slowest first.
   std::vector<SlowRequest> List(const std::string& model,

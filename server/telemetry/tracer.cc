@@ -4,10 +4,10 @@
 #include <cstdlib>
 #include <utility>
 
-#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "engine/base/status.h"
 #include "server/base/log.h"
+#include "server/telemetry/traceparent.h"
 
 namespace inferry {
 namespace {
@@ -16,18 +16,13 @@ constexpr std::chrono::milliseconds kTimeForLastExport(500);
 constexpr std::chrono::milliseconds kRetryPause(500);
 constexpr int kMostTries = 3;
 
-// The parts of a traceparent.
-constexpr size_t kTraceIdStart = 3;
-constexpr size_t kTraceIdDigits = 32;
-constexpr size_t kParentIdStart = 36;
-constexpr size_t kParentIdDigits = 16;
 // W3C promises that so many of a trace id's last digits are random.
 constexpr int kRandomDigits = 14;
 
 // From 0 up to 1. Every service that has the id finds the same.
 double LotOf(const std::string& trace_id) {
   const uint64_t random = std::strtoull(
-      trace_id.c_str() + kTraceIdDigits - kRandomDigits, nullptr, /*base=*/16);
+      &trace_id[trace_id.size() - kRandomDigits], nullptr, /*base=*/16);
   return std::ldexp(static_cast<double>(random), -4 * kRandomDigits);
 }
 
@@ -50,8 +45,7 @@ bool Tracer::Samples(const std::string& traceparent,
                      const std::string& trace_id) {
   bool is_chosen = false;
   if (options_.follows_parent && !traceparent.empty()) {
-    // The lowest bit of its flags.
-    is_chosen = absl::StrContains("13579bdf", traceparent.back());
+    is_chosen = IsSampled(traceparent);
   } else if (options_.one_in) {
     is_chosen = *options_.one_in > 0 && offered_++ % *options_.one_in == 0;
   } else {
@@ -65,16 +59,13 @@ std::string Tracer::Offer(const Ticket& ticket, Clock::time_point end) {
   std::string trace_id =
       parent.empty() ? absl::StrCat(absl::Hex(RandomId(), absl::kZeroPad16),
                                     absl::Hex(RandomId(), absl::kZeroPad16))
-                     : parent.substr(kTraceIdStart, kTraceIdDigits);
+                     : std::string(TraceIdOf(parent));
   if (!Samples(parent, trace_id)) return {};
   const size_t spans = CountSpans(ticket.timeline);
   TracedRequest request = {
-      trace_id,
-      parent.empty() ? "" : parent.substr(kParentIdStart, kParentIdDigits),
-      ticket.tracestate,
-      ticket.id,
-      ticket.timeline,
-      end};
+      trace_id,          parent.empty() ? "" : std::string(ParentIdOf(parent)),
+      ticket.tracestate, ticket.id,
+      ticket.timeline,   end};
   const std::lock_guard lock(mutex_);
   // Else a large request could never be traced.
   if (!queue_.empty() && queued_spans_ + spans > options_.max_queued_spans) {

@@ -83,8 +83,7 @@ TEST(SlowRequests, KeepsTheSlowestOfEachModelForTwoPeriodsAtMost) {
     ticket.timeline = {.start = Millisecond(end - length),
                        .answered = Millisecond(end),
                        .model = model};
-    slow.Offer(ticket, StageBreakdown(ticket.timeline, Millisecond(end)), "",
-               Millisecond(end));
+    slow.Offer(ticket, "", Millisecond(end));
   };
   const auto list = [&](const char* model, int64_t now) {
     std::vector<int64_t> lengths;

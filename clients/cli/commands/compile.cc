@@ -13,6 +13,7 @@
 #include "engine/base/status.h"
 #include "engine/compile/compile_model.h"
 #include "engine/import/model_files.h"
+#include "engine/import/model_source.h"
 #include "engine/model/config_file.h"
 #include "engine/model/json.h"
 

@@ -78,13 +78,7 @@ void BuildDinov2(Layers& layers, const Json& config) {
       x = b.Add(b.Mul(change, layers.Weight(name + scale, "lambda1")), x);
     };
     const Value normal = layers.LayerNorm(x, name + "norm1", epsilon);
-    const auto project = [&](const char* part) {
-      return layers.Linear(normal, name + "attention.attention." + part);
-    };
-    const Value mixed =
-        layers.Attend({project("query"), project("key"), project("value")},
-                      name + "attention", heads, "num_attention_heads");
-    add_scaled(layers.Linear(mixed, name + "attention.output.dense"),
+    add_scaled(layers.VitAttention(normal, name + "attention", heads),
                "layer_scale1");
     // Only the class token is given out.
     if (i + 1 == count) x = SliceAxis(b, x, 1, 0, 1);

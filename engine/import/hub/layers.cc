@@ -88,6 +88,15 @@ Value Layers::Attend(const Projections& in, const std::string& name,
   return b.Reshape(b.Transpose(mixed, {0, 2, 1, 3}), b.dims(in.queries));
 }
 
+Value Layers::VitAttention(Value x, const std::string& name, int64_t heads) {
+  const auto project = [&](const char* part) {
+    return Linear(x, name + ".attention." + part);
+  };
+  return Linear(Attend({project("query"), project("key"), project("value")},
+                       name, heads, "num_attention_heads"),
+                name + ".output.dense");
+}
+
 Value Layers::Activate(Value x, const std::string& function) {
   if (function == "relu") return Relu(builder_, x);
   if (function == "gelu") return builder_.Apply(UnaryKind::kGelu, x);

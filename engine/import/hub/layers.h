@@ -53,6 +53,8 @@ class Layers {
   // Scaled dot-product attention. `heads_key` is the config's name for `heads`.
   Value Attend(const Projections& in, const std::string& name, int64_t heads,
                const char* heads_key);
+  // The attention module of ViT and its kin, with its four projections.
+  Value VitAttention(Value x, const std::string& name, int64_t heads);
   // By the name that a config gives it, such as "relu".
   Value Activate(Value x, const std::string& function);
 

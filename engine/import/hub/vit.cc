@@ -69,13 +69,7 @@ void BuildVitClassifier(Layers& layers, const Json& config) {
     const std::string name = absl::StrCat("vit.encoder.layer.", i, ".");
     const Value normal =
         layers.LayerNorm(x, name + "layernorm_before", epsilon);
-    const auto project = [&](const char* part) {
-      return layers.Linear(normal, name + "attention.attention." + part);
-    };
-    const Value mixed =
-        layers.Attend({project("query"), project("key"), project("value")},
-                      name + "attention", heads, "num_attention_heads");
-    x = b.Add(layers.Linear(mixed, name + "attention.output.dense"), x);
+    x = b.Add(layers.VitAttention(normal, name + "attention", heads), x);
     // Only the class token reaches the head.
     if (i + 1 == count) x = SliceAxis(b, x, 1, 0, 1);
     const Value hidden = layers.Activate(

@@ -109,7 +109,7 @@ Value Trmm(Builder& b, NodeView& n) { return TimesInput(b, n, Triangle(b, n)); }
 Value InvertTriangle(Builder& b, Value x) {
   const Dim size = b.dim(x, -1);
   if (!size.is_constant())
-    return b.Fail(Unsupported("a triangle of open size is not supported"));
+    return b.Fail(Unsupported("a triangle of dynamic size is not supported"));
   const auto in_blocks = [&](int64_t block) {
     const Value width = b.Scalar(DType::kI64, block);
     return Equal(b, b.Div(Positions(b, size, 0, 2), width),
@@ -149,7 +149,7 @@ Value MakeTriangle(Builder& b, NodeView& n) {
   const Value x = n.Input(0);
   const Dim count = b.dim(x, -1);
   if (!count.is_constant())
-    return b.Fail(Unsupported("a triangle of open size is not supported"));
+    return b.Fail(Unsupported("a triangle of dynamic size is not supported"));
   const auto side = static_cast<int64_t>(std::sqrt(2.0 * count.value()));
   if (side * (side + 1) / 2 != count.value())
     return b.Fail(Invalid(count.value(), " elements do not make a triangle"));

@@ -91,7 +91,7 @@ Shape KernelOfFilters(Builder& b, NodeView& n, Value filters) {
   const std::optional<Shape> actual =
       ConstantShape({dims.begin() + 2, dims.end()});
   if (!actual && !n.Has("kernel_shape"))
-    b.Fail(Unsupported("filters of open size are not supported"));
+    b.Fail(Unsupported("filters of dynamic size are not supported"));
   const Shape size = n.Has("kernel_shape")
                          ? WindowNumbers(b, n, "kernel_shape", rank - 2, 1)
                          : actual.value_or(Shape());
@@ -167,7 +167,7 @@ Value CausalConvWithState(Builder& b, NodeView& n) {
   if (dilation < 1 || dilation > kMaxElements)
     b.Fail(Invalid("attribute \"dilation\" must be from 1 to ", kMaxElements));
   if (!channels.is_constant())
-    b.Fail(Unsupported("filters of open size are not supported"));
+    b.Fail(Unsupported("filters of dynamic size are not supported"));
   if (!n.ok()) return {};
   const Window window = {size, {1}, {dilation}, {0}, {0}};
   const int64_t kept = window.extent(0) - 1;

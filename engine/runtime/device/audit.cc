@@ -220,8 +220,7 @@ class Audit {
       Tensors operands;
       for (const Value input : inputs) operands.push_back(values[input.id]);
       ASSIGN_OR_RETURN(const Tensors results,
-                       Execute(program, operands, context_, plans,
-                               context_.pool().size(), nullptr));
+                       Execute(program, operands, context_, plans));
       return results[0];
     };
     const int id = step.node.outputs[0].id;

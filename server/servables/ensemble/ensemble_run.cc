@@ -190,6 +190,7 @@ class EnsembleRun : public std::enable_shared_from_this<EnsembleRun> {
       given.push_back({name, std::move(value)});
     }
     lock.unlock();
+    // With no input to count them from, the rows are the ensemble's.
     const bool has_only_defaults = given.empty() && member.max_batch_size > 0;
     ASSIGN_OR_RETURN(Inputs inputs, member.BindPorts(std::move(given)));
     for (std::optional<Tensor>& tensor : inputs.tensors) {

@@ -2,6 +2,7 @@
 
 #include "engine/import/hub/hub_settings.h"
 #include "engine/import/load_model.h"
+#include "engine/import/model_source.h"
 #include "engine/import/python_literal.h"
 #include "engine/import/ultralytics.h"
 #include "tests/engine/import/folder.h"
