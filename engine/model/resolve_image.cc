@@ -106,8 +106,9 @@ absl::Status CheckRange(const char* key, int64_t value, int min, int max) {
 absl::StatusOr<int> ResolveSide(const char* key, int64_t fixed, bool is_stated,
                                 int stated) {
   if (fixed == kOpenSize && !is_stated) {
-    return Invalid("image.", key,
-                   " is needed, because the input leaves it open");
+    return Invalid(
+        "image.", key,
+        " is needed, because that dimension of the input is dynamic");
   }
   if (fixed != kOpenSize && is_stated && stated != fixed) {
     return Invalid("image.", key, " is ", stated, ", but the input's is ",
@@ -129,10 +130,11 @@ absl::Status ResolveInputSize(Image& image, int64_t width, int64_t height) {
   const bool follows_picture =
       image.resize() == Image::SHORT_SIDE || image.resize() == Image::TEXT_PAGE;
   if (follows_picture && !is_open) {
-    return Invalid("image.resize ",
-                   absl::AsciiStrToLower(Image::Resize_Name(image.resize())),
-                   " needs an input of open width and height; this one takes "
-                   "center_crop, letterbox or stretch");
+    return Invalid(
+        "image.resize ",
+        absl::AsciiStrToLower(Image::Resize_Name(image.resize())),
+        " needs an input of dynamic width and height; this one takes "
+        "center_crop, letterbox or stretch");
   }
   if (image.resize() == Image::TEXT_LINE && width != kOpenSize)
     image.set_max_long_side(static_cast<int>(width));
@@ -271,7 +273,7 @@ absl::Status ResolvePlacement(Image& image, bool is_open, ImageSpec& spec) {
       CheckRange("pad_multiple", image.pad_multiple(), 0, kMaxInputSide));
   if (image.pad_multiple() > 0 && !is_open) {
     return Invalid(
-        "image.pad_multiple needs an input of open width and height");
+        "image.pad_multiple needs an input of dynamic width and height");
   }
   spec.round_crop = image.round_crop();
   spec.pad_multiple = image.pad_multiple();

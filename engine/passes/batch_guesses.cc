@@ -94,7 +94,7 @@ absl::StatusOr<BatchGuess> GuessFirstAxes(const Graph& graph) {
                          ToString(type), why);
     };
     if (type.rank() == 0 || (type.dims[0] != 1 && !type.dims[0].symbol()))
-      return refuse(", whose first size is neither open nor 1");
+      return refuse(", whose first size is neither dynamic nor 1");
     if (type.dims[0].is_constant() != types[0].dims[0].is_constant())
       return refuse(", whose first size is not that of the first input");
     if (type.dims[0] != 1 && IsUsedElsewhere(types, axes, i))

@@ -3,13 +3,24 @@
 #include <algorithm>
 #include <atomic>
 #include <iterator>
-#include <string_view>
+#include <random>
 #include <utility>
+
+#include "engine/parallel/spare_thread.h"
 
 namespace inferry {
 namespace {
 
 std::atomic<uint64_t> next_id = 1;
+
+// Each plan of a spare thread grows its heap and leaves a hole in a worker's.
+// So few get in, though sizes that keep coming soon do. By chance, since a
+// count could fall in step with a network's segments.
+bool WinsPlace() {
+  constexpr int kOneIn = 16;
+  thread_local std::minstd_rand random(1);
+  return random() % kOneIn == 0;
+}
 
 }  // namespace
 
@@ -30,18 +41,18 @@ std::shared_ptr<const Plan> PlanCache::Find(const Key& key) {
 void PlanCache::Add(const Key& key, std::shared_ptr<const Plan> plan) {
   const size_t bytes = sizeof(Entry) + sizeof(Plan) + plan->bytes() +
                        2 * key.size() * sizeof(int64_t);
+  // Even a full cache has a little room, where a smaller plan took a place.
+  if (IsSpareThread() && this->bytes() + bytes > max_bytes_ - max_bytes_ / 8 &&
+      !WinsPlace())
+    return;
   if (!Ledger::Get().TakeNow(MemoryKind::kPlans, bytes).ok()) return;
   Reservation reservation(MemoryKind::kPlans, bytes);
   std::list<Entry> added;
-  added.push_back({key, std::move(reservation), std::move(plan)});
+  added.push_back(
+      {key, std::move(reservation), std::move(plan),
+       IsSpareThread() ? std::thread::id() : std::this_thread::get_id()});
   std::list<Entry> evicted;
   const std::scoped_lock lock(mutex_);
-  // Spare threads run in bursts. Each plan that they left would grow their heap
-  // and leave a hole in another, so it must be one that is asked for again.
-  if (bytes_ + bytes > max_bytes_ && entries_.size() > 1 &&
-      ChooseReplaced()->maker != std::this_thread::get_id() &&
-      !WasOfferedLately(key))
-    return;
   if (!index_.emplace(key, added.begin()).second) return;
   entries_.splice(entries_.begin(), added);
   bytes_ += bytes;
@@ -59,22 +70,17 @@ void PlanCache::Remove(const Key& key) {
 // Each thread has a heap of its own, and cannot fill the holes in another's. So
 // among the older half of the plans, it replaces one that it made itself. The
 // threads' shares then stay the same while their shares of the work drift.
+// Spare threads have no share: anyone replaces their plans.
 std::list<PlanCache::Entry>::iterator PlanCache::ChooseReplaced() {
   constexpr size_t kMostTried = 4096;
   auto entry = entries_.end();
   for (size_t left = std::min(entries_.size() / 2, kMostTried); left > 0;
        --left) {
-    if ((--entry)->maker == std::this_thread::get_id()) return entry;
+    const std::thread::id maker = (--entry)->maker;
+    if (maker == std::this_thread::get_id() || maker == std::thread::id())
+      return entry;
   }
   return std::prev(entries_.end());
-}
-
-// Notes this offer, which may push out another's.
-bool PlanCache::WasOfferedLately(const Key& key) {
-  const size_t hash =
-      std::hash<std::string_view>()({reinterpret_cast<const char*>(key.data()),
-                                     key.size() * sizeof(int64_t)});
-  return std::exchange(offered_[hash % offered_.size()], hash) == hash;
 }
 
 void PlanCache::Evict(std::list<Entry>::iterator entry, std::list<Entry>& to) {

@@ -3,7 +3,6 @@
 #ifndef ENGINE_RUNTIME_PLAN_CACHE_H_
 #define ENGINE_RUNTIME_PLAN_CACHE_H_
 
-#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <list>
@@ -32,8 +31,7 @@ class PlanCache final : public Reclaimable {
   // Null if there is none.
   std::shared_ptr<const Plan> Find(const Key& key);
   // The newest plan stays even if it alone is past the bound, but not if the
-  // ledger has no room for it. To take the place of another thread's plan, a
-  // key must be offered twice within a short while.
+  // ledger has no room for it. A full cache takes few of a spare thread's.
   void Add(const Key& key, std::shared_ptr<const Plan> plan);
   void Remove(const Key& key);
 
@@ -48,13 +46,12 @@ class PlanCache final : public Reclaimable {
     Key key;
     Reservation reservation;
     std::shared_ptr<const Plan> plan;
-    std::thread::id maker = std::this_thread::get_id();
+    std::thread::id maker;  // Unset for a spare thread.
   };
 
   // Under the lock, which `to` must outlive: freeing compiled kernels is slow.
   void Evict(std::list<Entry>::iterator entry, std::list<Entry>& to);
   std::list<Entry>::iterator ChooseReplaced();
-  bool WasOfferedLately(const Key& key);
 
   const uint64_t id_;
   const size_t max_bytes_;
@@ -62,7 +59,6 @@ class PlanCache final : public Reclaimable {
   std::list<Entry> entries_;  // The most recently used comes first.
   std::map<Key, std::list<Entry>::iterator> index_;
   size_t bytes_ = 0;
-  std::array<size_t, 64> offered_ = {};  // Hashes of keys that were left out.
 };
 
 }  // namespace inferry

@@ -1,7 +1,6 @@
 #include "engine/text/text_model.h"
 
 #include <algorithm>
-#include <cmath>
 #include <utility>
 
 #include "engine/base/probabilities.h"

@@ -84,8 +84,8 @@ void AddSizes(CLI::App& app, ServerOptions& options) {
           "use this much (default: 4GiB, or half the memory limit if less)",
           kKiB);
   AddSize(app, "--plan-cache-size", options.plan_cache_bytes,
-          "Memory for each model's execution plans, one per input shape. The "
-          "least recently used is evicted first (default: 64MiB)",
+          "Memory for each model's execution plans, one per input shape. "
+          "Rarely used ones are evicted when it is full (default: 64MiB)",
           kKiB);
   AddCount(app, "--max-pictures", options.picture_limits.pictures,
            "Maximum number of pictures in a request, up to 16000. More get "

@@ -135,7 +135,7 @@ absl::Status ReadInputType(const onnx::TypeProto& type, InputDef& input) {
   if (!type.tensor_type().has_shape()) {
     return Unsupported(
         "an input of unknown rank is not supported; export it with a shape, "
-        "whose sizes may be open");
+        "whose dimensions may be dynamic");
   }
   for (const auto& dim : type.tensor_type().shape().dim()) {
     InputDef::Size& size = input.sizes.emplace_back();
