@@ -15,8 +15,9 @@ namespace inferry {
 absl::StatusOr<std::shared_ptr<std::byte>> AllocateAligned(size_t bytes) {
   const size_t rounded = (bytes / kTensorAlignment + 1) * kTensorAlignment;
   ASSIGN_OR_RETURN(Reservation reservation, ReserveTensor(rounded));
-  void* memory = std::aligned_alloc(kTensorAlignment, rounded);
-  if (memory == nullptr) {
+  // Not aligned_alloc, since the server has its own of this one.
+  void* memory = nullptr;
+  if (posix_memalign(&memory, kTensorAlignment, rounded) != 0) {
     return absl::ResourceExhaustedError(
         absl::StrCat("out of memory: cannot allocate ", bytes, " bytes"));
   }

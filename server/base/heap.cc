@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "absl/base/config.h"
+#include "server/base/size_classes.h"
 
 namespace inferry {
 namespace {
@@ -66,20 +67,20 @@ void* PlainBlockOnLine(size_t bytes) {
 
 }  // namespace
 
-// oneDNN makes all of its objects with this. glibc's looks for a block with
-// room to spare, and so cannot reuse the hole that an equal one left: as plans
-// come and go, such holes would grow to a third of the heap.
+// Tensors and all of oneDNN's objects are made with this. glibc's looks for a
+// block with room to spare, and so cannot reuse the hole that an equal one
+// left: as plans come and go, such holes would grow to a third of the heap.
 // NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name)
 extern "C" int posix_memalign(void** result, size_t alignment,
                               size_t bytes) noexcept {
-  constexpr size_t kHeaderBytes = sizeof(size_t);
   constexpr size_t kMaxObjectBytes = size_t{64} << 10;
   if (!std::has_single_bit(alignment) || alignment < sizeof(void*))
     return EINVAL;
   void* block = nullptr;
   if (alignment <= kLineBytes && bytes <= kMaxObjectBytes) {
     // With its header it takes whole lines, so that the next is aligned too.
-    bytes += -(bytes + kHeaderBytes) % kLineBytes;
+    bytes += -(bytes + inferry::kMallocHeaderBytes) % kLineBytes;
+    bytes = inferry::RoundUpToSizeClass(bytes);
     block = PlainBlockOnLine(bytes);
   }
   if (block == nullptr) block = memalign(alignment, bytes);
