@@ -48,16 +48,17 @@ void PlanCache::Add(const Key& key, std::shared_ptr<const Plan> plan) {
   if (!Ledger::Get().TakeNow(MemoryKind::kPlans, bytes).ok()) return;
   Reservation reservation(MemoryKind::kPlans, bytes);
   std::list<Entry> added;
-  added.push_back(
-      {key, std::move(reservation), std::move(plan),
-       IsSpareThread() ? std::thread::id() : std::this_thread::get_id()});
+  added.push_back({key, std::move(reservation), std::move(plan),
+                   std::this_thread::get_id()});
   std::list<Entry> evicted;
   const std::scoped_lock lock(mutex_);
   if (!index_.emplace(key, added.begin()).second) return;
+  // It borrows a place, which the owner of the oldest plan will take back.
+  if (IsSpareThread() && !entries_.empty())
+    added.front().owner = entries_.back().owner;
   entries_.splice(entries_.begin(), added);
   bytes_ += bytes;
-  while (bytes_ > max_bytes_ && entries_.size() > 1)
-    Evict(ChooseReplaced(), evicted);
+  MakeRoomFor(entries_.front(), evicted);
 }
 
 void PlanCache::Remove(const Key& key) {
@@ -68,17 +69,36 @@ void PlanCache::Remove(const Key& key) {
 }
 
 // Each thread has a heap of its own, and cannot fill the holes in another's. So
-// among the older half of the plans, it replaces one that it made itself. The
-// threads' shares then stay the same while their shares of the work drift.
-// Spare threads have no share: anyone replaces their plans.
-std::list<PlanCache::Entry>::iterator PlanCache::ChooseReplaced() {
+// it replaces its own plans, and keeps what room is left over. The threads'
+// shares then stay the same while their shares of the work drift.
+void PlanCache::MakeRoomFor(const Entry& added, std::list<Entry>& evicted) {
+  // Threads that have ended never use theirs.
+  if (room_bytes_ > max_bytes_ / 16) {
+    rooms_.clear();
+    room_bytes_ = 0;
+  }
+  const auto own = rooms_.extract(added.owner);
+  size_t room = own ? own.mapped() : 0;
+  room_bytes_ -= room;
+  while (bytes_ + room_bytes_ > max_bytes_ && entries_.size() > 1) {
+    const auto replaced = ChooseReplaced(added.owner);
+    room += replaced->reservation.bytes();
+    Evict(replaced, evicted);
+  }
+  if (room <= added.reservation.bytes()) return;
+  room -= added.reservation.bytes();
+  rooms_[added.owner] = room;
+  room_bytes_ += room;
+}
+
+// The oldest, unless `owner` has one among the older half.
+std::list<PlanCache::Entry>::iterator PlanCache::ChooseReplaced(
+    std::thread::id owner) {
   constexpr size_t kMostTried = 4096;
   auto entry = entries_.end();
   for (size_t left = std::min(entries_.size() / 2, kMostTried); left > 0;
        --left) {
-    const std::thread::id maker = (--entry)->maker;
-    if (maker == std::this_thread::get_id() || maker == std::thread::id())
-      return entry;
+    if ((--entry)->owner == owner) return entry;
   }
   return std::prev(entries_.end());
 }

@@ -46,12 +46,13 @@ class PlanCache final : public Reclaimable {
     Key key;
     Reservation reservation;
     std::shared_ptr<const Plan> plan;
-    std::thread::id maker;  // Unset for a spare thread.
+    std::thread::id owner;  // In whose share of the cache it counts.
   };
 
   // Under the lock, which `to` must outlive: freeing compiled kernels is slow.
   void Evict(std::list<Entry>::iterator entry, std::list<Entry>& to);
-  std::list<Entry>::iterator ChooseReplaced();
+  void MakeRoomFor(const Entry& added, std::list<Entry>& evicted);
+  std::list<Entry>::iterator ChooseReplaced(std::thread::id owner);
 
   const uint64_t id_;
   const size_t max_bytes_;
@@ -59,6 +60,9 @@ class PlanCache final : public Reclaimable {
   std::list<Entry> entries_;  // The most recently used comes first.
   std::map<Key, std::list<Entry>::iterator> index_;
   size_t bytes_ = 0;
+  // What each owner has freed beyond its need, which no other may fill.
+  std::map<std::thread::id, size_t> rooms_;
+  size_t room_bytes_ = 0;  // Their sum.
 };
 
 }  // namespace inferry

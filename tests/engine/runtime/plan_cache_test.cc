@@ -1,5 +1,6 @@
 #include "engine/runtime/plan_cache.h"
 
+#include <barrier>
 #include <memory>
 #include <thread>
 
@@ -12,11 +13,11 @@ namespace {
 constexpr size_t kBound = 1 << 20;
 constexpr int64_t kMoreThanFit = 10000;
 
-void Offer(PlanCache& cache, int64_t size) {
+void Offer(PlanCache& cache, const PlanCache::Key& key) {
   const Program program;
   SymbolValues symbols;
   const auto admit = [](const Plan&) { return absl::OkStatus(); };
-  cache.Add({size},
+  cache.Add(key,
             std::make_shared<Plan>(
                 Plan::Create(program, Segment(), {}, symbols, admit).value()));
 }
@@ -30,7 +31,7 @@ int64_t CountKept(PlanCache& cache, int64_t first, int64_t count) {
 }
 
 void OfferAll(PlanCache& cache, int64_t first, int64_t count) {
-  for (int64_t size = first; size < first + count; ++size) Offer(cache, size);
+  for (int64_t size = first; size < first + count; ++size) Offer(cache, {size});
 }
 
 void OfferAsSpare(PlanCache& cache, int64_t first, int64_t count) {
@@ -63,12 +64,38 @@ TEST(PlanCache, SizesThatKeepComingToASpareThreadAllGetIn) {
     MarkAsSpareThread();
     for (int round = 0; round < 500; ++round) {
       for (int64_t size = -kSizes; size < 0; ++size) {
-        if (cache.Find({size}) == nullptr) Offer(cache, size);
+        if (cache.Find({size}) == nullptr) Offer(cache, {size});
       }
     }
   }).join();
   EXPECT_EQ(CountKept(cache, -kSizes, kSizes), kSizes);
   EXPECT_LE(cache.bytes(), kBound);
+}
+
+TEST(PlanCache, AThreadLeavesTheRoomThatAnotherHasFreed) {
+  // A long key makes a large entry.
+  const PlanCache::Key large(1000, -1);
+  PlanCache cache(kBound);
+  Offer(cache, large);
+  std::barrier turn(2);
+  const std::jthread other([&] {
+    OfferAll(cache, 0, kMoreThanFit);
+    turn.arrive_and_wait();
+    turn.arrive_and_wait();
+    OfferAll(cache, -200, 100);
+    turn.arrive_and_wait();
+  });
+  turn.arrive_and_wait();
+  const size_t full = cache.bytes();
+
+  Offer(cache, {-1});
+  EXPECT_EQ(cache.Find(large), nullptr);
+  const size_t with_room = cache.bytes();
+  turn.arrive_and_wait();
+  turn.arrive_and_wait();
+  EXPECT_EQ(cache.bytes(), with_room);
+  OfferAll(cache, -100, 100);
+  EXPECT_NEAR(cache.bytes(), full, 1000);
 }
 
 }  // namespace
