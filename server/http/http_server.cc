@@ -3,6 +3,7 @@
 #include <pthread.h>
 
 #include <algorithm>
+#include <atomic>
 #include <chrono>
 #include <deque>
 #include <optional>
@@ -10,6 +11,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/strings/match.h"
 #include "boost/asio/executor_work_guard.hpp"
 #include "boost/asio/post.hpp"
@@ -42,8 +44,15 @@ class Loop {
 
   asio::io_context& io() { return io_; }
 
+  // One at a time: to signal stuck threads again may block the caller too.
   void Probe() {
-    asio::post(io_, [this] { pulse_.Beat(); });
+    if (is_probed_.exchange(true)) return;
+    absl::Cleanup if_not_posted = [this] { is_probed_ = false; };
+    asio::post(io_, [this] {
+      pulse_.Beat();
+      is_probed_ = false;
+    });
+    std::move(if_not_posted).Cancel();
   }
 
   void Stop() {
@@ -64,6 +73,7 @@ class Loop {
   }
 
   Watchdog::Pulse& pulse_;
+  std::atomic<bool> is_probed_ = false;
   asio::io_context io_;
   asio::executor_work_guard<asio::io_context::executor_type> keep_running_ =
       asio::make_work_guard(io_);
