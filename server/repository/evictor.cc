@@ -59,7 +59,6 @@ void Evictor::Count() {
     if (!is_held || CanDrain(model))
       drainable_bytes_ += model.weight_bytes + kBytesOfAnyModel;
   }
-  if (!loader_.IsFreeing()) evicted_bytes_ = 0;
   unpinned_bytes_ = unpinned;
   idle_bytes_ = idle;
 }
@@ -93,7 +92,6 @@ size_t Evictor::EvictOne(bool may_drain, Clock::duration waited,
   if (chosen->is_held) return 0;
   lock.unlock();
   const size_t bytes = model.weight_bytes + kBytesOfAnyModel;
-  evicted_bytes_ += model.weight_bytes;
   updater_.Drop(chosen->name, /*with_members=*/false,
                 ": it is idle, and memory is low");
   loader_.metrics().loads().CountEviction();

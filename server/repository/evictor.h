@@ -22,7 +22,7 @@ class Evictor final : public WeightKeeper {
 
   size_t SpareBytes(bool is_for_load) const override {
     return (is_for_load ? unpinned_bytes_ : idle_bytes_) +
-           (loader_.IsFreeing() ? evicted_bytes_.load() : 0);
+           loader_.bytes_being_freed();
   }
   bool Evict(size_t bytes, bool is_for_load, Clock::duration waited) override;
   bool EvictFrom(const std::string& device, size_t bytes, bool is_for_load,
@@ -54,8 +54,6 @@ class Evictor final : public WeightKeeper {
   Loader& loader_;
   std::atomic<size_t> unpinned_bytes_ = 0;
   std::atomic<size_t> idle_bytes_ = 0;
-  // Another thread frees these, and until it has they are no reason to refuse.
-  std::atomic<size_t> evicted_bytes_ = 0;
   std::atomic<bool> load_has_evicted_ = false;
   size_t drainable_bytes_ = 0;  // The idle ones too.
 };

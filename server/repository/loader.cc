@@ -60,10 +60,14 @@ absl::StatusOr<ModelPtr> Loader::Load(const ModelSpec& spec) {
       "loaded %s in %.2f s on %s%s%s%s", title, Seconds(Clock::now() - start),
       (*loaded)->ListContexts(), is_reused ? ", from the cache" : "",
       unbatchable.empty() ? "" : "; it is not batched: ", unbatchable));
-  return ModelPtr(loaded->release(), [this](const Servable* model) {
+  const MemoryReport memory = (*loaded)->MeasureMemory();
+  const size_t bytes = memory.weight_bytes - memory.weight_bytes_off_host;
+  return ModelPtr(loaded->release(), [this, bytes](const Servable* model) {
     ++being_freed_;
-    reaper_.Soon([this, model] {
+    bytes_being_freed_ += bytes;
+    reaper_.Soon([this, model, bytes] {
       delete model;
+      bytes_being_freed_ -= bytes;
       --being_freed_;
       // Each trim walks the whole heap, so many unloads share one.
       if (std::exchange(trim_is_due_, true)) return;

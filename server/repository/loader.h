@@ -4,6 +4,7 @@
 #define SERVER_REPOSITORY_LOADER_H_
 
 #include <atomic>
+#include <cstddef>
 #include <cstdint>
 
 #include "absl/status/statusor.h"
@@ -31,6 +32,8 @@ class Loader {
   ThreadPool& pool() const { return resources_.contexts.cpu().pool(); }
   // Whether some model that was let go has yet to be freed.
   bool IsFreeing() const { return being_freed_ > 0; }
+  // Their weights on the host. Work that needs this room may wait for it.
+  size_t bytes_being_freed() const { return bytes_being_freed_; }
 
   // Ends the load in progress at its next checkpoint, and any later one.
   void Stop() { control_.is_stopped = true; }
@@ -50,6 +53,7 @@ class Loader {
   StopControl control_;
   std::atomic<Pacing> pacing_ = kAtStart;
   std::atomic<int> being_freed_ = 0;
+  std::atomic<size_t> bytes_being_freed_ = 0;
   bool trim_is_due_ = false;  // The reaper's own.
   Alarm background_;
   Alarm reaper_;  // A worker that ends a model's last request must not wait.
