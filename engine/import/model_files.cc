@@ -122,6 +122,11 @@ absl::StatusOr<fs::path> FindMxnetFile(const fs::path& folder) {
 
 }  // namespace
 
+bool IsFolder(const fs::path& path) {
+  std::error_code error;
+  return fs::is_directory(path, error);
+}
+
 bool HasExtension(const fs::path& file, const char* extension) {
   return absl::EqualsIgnoreCase(file.extension().string(), extension);
 }
@@ -144,8 +149,7 @@ int64_t VersionNumber(const std::string& text) {
 std::vector<std::string> VersionFolders(const fs::path& folder) {
   std::vector<std::string> names = NamesIn(folder);
   std::erase_if(names, [&](const std::string& name) {
-    std::error_code ignored;
-    return VersionNumber(name) < 0 || !fs::is_directory(folder / name, ignored);
+    return VersionNumber(name) < 0 || !IsFolder(folder / name);
   });
   if (!names.empty() && !absl::IsNotFound(FindModelFile(folder).status()))
     return {};

@@ -95,11 +95,6 @@ std::string StemOf(const fs::path& file) {
 
 }  // namespace
 
-bool IsFolder(const fs::path& path) {
-  std::error_code error;
-  return fs::is_directory(path, error);
-}
-
 fs::path HubFolderOf(const fs::path& file) {
   const fs::path folder = Normalized(file).parent_path();
   const bool is_below =

@@ -29,8 +29,6 @@ absl::StatusOr<ModelSource> LocateModel(
 // Hub repositories keep their exports in onnx/, below their configs.
 std::filesystem::path HubFolderOf(const std::filesystem::path& file);
 
-bool IsFolder(const std::filesystem::path& path);
-
 // The folder's name, the file's stem or the MXNet prefix; the repository's name
 // for a snapshot in the Hugging Face cache.
 std::string ModelNameOf(const std::string& path);
