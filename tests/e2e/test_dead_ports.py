@@ -2,7 +2,6 @@
 
 import contextlib
 import ctypes
-import functools
 import os
 import re
 import resource
@@ -96,31 +95,25 @@ def paused(server, thread_name):
     seize, interrupt, detach, any_thread = 0x4206, 0x4207, 17, 0x40000000
     ptrace = ctypes.CDLL(None).ptrace
     tasks = Path(f"/proc/{server.process.pid}/task")
-    # A thread that is not asleep may have no name yet.
+    # A thread that is not asleep may have no name yet, or hold a lock.
     wait_until(lambda: all(") S " in each.read_text() for each in tasks.glob("*/stat")))
     names = tasks.glob("*/comm")
     threads = [int(each.parent.name) for each in names if each.read_text().strip() == thread_name]
     assert threads
 
-    def stack_pointer(thread):
-        """Empty while the thread runs."""
-        return (tasks / f"{thread}/syscall").read_text().split()[-2:-1]
+    def wake_ups():
+        statuses = "".join((tasks / f"{thread}/status").read_text() for thread in threads)
+        return sum(map(int, re.findall(r"\nvoluntary_ctxt_switches:\s+(\d+)", statuses)))
 
-    def stop_in_its_sleep(thread):
-        """One that woke just before may hold a lock, and so stop other threads too."""
-        if ptrace(seize, thread, None, None) != 0:
-            pytest.skip("this machine does not let a process trace its child")
-        asleep_at = stack_pointer(thread)
-        ptrace(interrupt, thread, None, None)
-        os.waitpid(thread, any_thread)
-        if stack_pointer(thread) == asleep_at:
-            return True
-        ptrace(detach, thread, None, None)
-        return False
-
+    # Threads that have been probed wait in another way than new ones.
+    enough = wake_ups() + 3
+    wait_until(lambda: wake_ups() >= enough)
     with contextlib.ExitStack() as stack:
         for thread in threads:
-            wait_until(functools.partial(stop_in_its_sleep, thread))
+            if ptrace(seize, thread, None, None) != 0:
+                pytest.skip("this machine does not let a process trace its child")
+            ptrace(interrupt, thread, None, None)
+            os.waitpid(thread, any_thread)
             stack.callback(ptrace, detach, thread, None, None)
         yield
 
