@@ -152,7 +152,7 @@ TEST(Lines, ALogProbabilityNearZeroKeepsItsDigits) {
 }
 
 TEST(Lines, LayerNorm) {
-  for (const int64_t width : {5, 384}) {
+  for (const int64_t width : {4, 5, 36, 37, 384, 2052}) {
     ExpectAgrees({RandomTensor({3, 11, width})},
                  [&](Builder& b, const Values& x) {
                    return Values{LayerNorm(b, x[0], Weights(b, {width}),

@@ -100,12 +100,15 @@ TEST(Resize, InEveryInterpolation) {
 TEST(Pool, EveryKindWithPaddingAndOverhang) {
   const Window window = {{3, 2}, {2, 3}, {1, 2}, {1, 1}, {1, 0}};
   ExpectAgrees(
-      {AwkwardTensor({2, 10, 9, 5})}, [&](Builder& b, const Values& x) {
+      {AwkwardTensor({2, 10, 9, 5}), AwkwardTensor({2, 10, 9, 8})},
+      [&](Builder& b, const Values& inputs) {
         Values results;
         for (const auto kind : {op::Pool::kMax, op::Pool::kAverage,
                                 op::Pool::kAverageWithPadding}) {
-          results.push_back(b.Emit(op::Pool{kind, window, false}, {x[0]}));
-          results.push_back(b.Emit(op::Pool{kind, window, true}, {x[0]}));
+          for (const Value x : inputs) {
+            results.push_back(b.Emit(op::Pool{kind, window, false}, {x}));
+            results.push_back(b.Emit(op::Pool{kind, window, true}, {x}));
+          }
         }
         return results;
       });

@@ -187,6 +187,23 @@ TEST(PackedAttention, AgreesWithReachAndBiasAndRefusesBadOffsets) {
   }
 }
 
+TEST(PackedAttention, AgreesAtAnyDepthInEveryPrecision) {
+  for (const auto& [depth, precision] :
+       {std::pair(1, Precision::kF32), std::pair(10, Precision::kBF16),
+        std::pair(32, Precision::kF16), std::pair(128, Precision::kF32)}) {
+    SCOPED_TRACE(depth);
+    const Shape shape = {75, int64_t{2} * depth};
+    const Tensor offsets = Integers({5}, {0, 3, 3, 70, 75});
+    ExpectAgrees(
+        {RandomTensor(shape), RandomTensor(shape), RandomTensor(shape), offsets,
+         offsets},
+        [](Builder& b, const Values& x) {
+          return Values{b.Emit(op::Attention{2}, x)};
+        },
+        GpuContext(), precision);
+  }
+}
+
 TEST_P(Products, ATrunkInEveryPrecision) {
   const Body trunk = [](Builder& b, const Values& x) {
     const Value stem = Relu(b, ConvChannelsFirst(b, x[0], 8));

@@ -88,6 +88,12 @@ Code KernelWriter::Float(double value) {
                       ")");
 }
 
+Codes KernelWriter::Floats(int64_t count, const Code& value) {
+  Codes names(count);
+  for (Code& name : names) name = Let("float", value);
+  return names;
+}
+
 void KernelWriter::Store(const Pointer& to, const Code& index,
                          const Code& value) {
   Line(to.name, "[", index, "] = ", Encoded(to.dtype, value), ";");

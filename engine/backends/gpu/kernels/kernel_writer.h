@@ -67,6 +67,8 @@ class KernelWriter {
     Line(type, " ", name, " = ", value..., ";");
     return name;
   }
+  // Declares `count` floats that start as `value`.
+  Codes Floats(int64_t count, const Code& value);
   Code NewName() { return absl::StrCat("v", names_++); }
   void Store(const Pointer& to, const Code& index, const Code& value);
 

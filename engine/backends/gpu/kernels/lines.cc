@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <utility>
 
+#include "absl/strings/str_join.h"
 #include "absl/strings/substitute.h"
 #include "engine/backends/gpu/kernels/kernels.h"
+#include "engine/backends/gpu/kernels/vectors.h"
 
 namespace inferry::gpu {
 namespace {
@@ -56,14 +58,17 @@ class Team {
  public:
   using Body = absl::FunctionRef<void(const Codes& offsets)>;
 
-  Team(KernelWriter& k, const Lines& lines, int64_t parts = 1)
+  // A term stands for `width` neighbouring elements.
+  Team(KernelWriter& k, const Lines& lines, int64_t parts = 1, int width = 1)
       : k_(k), lines_(lines) {
     const int64_t teams = lines.count() * parts;
     const int64_t length = CeilDiv(lines.length(), parts);
     // Neighbouring threads should read neighbouring elements.
-    const bool along = lines.terms[0].strides.back() == 1 || lines.count() < 8;
+    const bool along =
+        lines.terms[0].strides.back() == width || lines.count() < 8;
     if (along) {
-      size_ = length > 2048 ? k.group_size() : length > 32 ? 32 : 1;
+      const int64_t elements = length * width;
+      size_ = elements > 2048 ? k.group_size() : elements > 32 ? 32 : 1;
     } else {
       size_ = teams < kManyLines && length > 16 ? 8 : 1;
     }
@@ -242,30 +247,47 @@ void Softmax(Script& s, const op::Softmax& op, bool zeroes_nans,
 
 void LayerNorm(Script& s, const op::LayerNorm& op, std::span<const View> in,
                const View& out) {
-  const std::vector<View> views = {in[0], in[1].Broadcast(out.shape),
-                                   in[2].Broadcast(out.shape), out};
+  enum : uint8_t { kX, kScale, kShift, kOut };
+  std::vector<View> views = {in[0], in[1].Broadcast(out.shape),
+                             in[2].Broadcast(out.shape), out};
+  const int width = std::ranges::all_of(views, HasVectors) ? kVectorWidth : 1;
+  for (View& view : views) {
+    view.shape.back() /= width;
+    view.strides.back() *= width;
+  }
   const Lines lines(views, {out.rank() - 1});
   KernelWriter k = s.NewKernel();
-  Team team(k, lines);
-  const Code count = k.Float(static_cast<double>(lines.length()));
+  Team team(k, lines, /*parts=*/1, width);
+  const auto load = [&](int view, const Codes& offsets) {
+    return LoadVector(k, team.pointer(view), offsets[view], width);
+  };
+  const Code count = k.Float(static_cast<double>(out.shape.back()));
   const Code sum = team.Combine(ReduceKind::kSum, [&](const Codes& offsets) {
-    return team.Load(offsets, 1)[0];
+    return absl::StrJoin(load(kX, offsets), " + ");
   });
   const Code mean = k.Let("float", sum, " / ", count);
   const auto centred = [&](const Codes& offsets) {
-    return k.Let("float", team.Load(offsets, 1)[0], " - ", mean);
+    Codes values = load(kX, offsets);
+    for (Code& value : values) value = k.Let("float", value, " - ", mean);
+    return values;
   };
   const Code squares =
       team.Combine(ReduceKind::kSum, [&](const Codes& offsets) {
-        return absl::Substitute("$0 * $0", centred(offsets));
+        Codes values = centred(offsets);
+        for (Code& value : values) value = absl::Substitute("$0 * $0", value);
+        return absl::StrJoin(values, " + ");
       });
-  const Code scale = k.Let("float", "1.0f / sqrt(", squares, " / ", count,
-                           " + ", k.Float(op.epsilon), ")");
+  const Code factor = k.Let("float", "1.0f / sqrt(", squares, " / ", count,
+                            " + ", k.Float(op.epsilon), ")");
   team.ForEachTerm([&](const Codes& offsets) {
-    const Codes elements = team.Load(offsets, 3);
-    k.Store(team.pointer(3), offsets[3],
-            absl::Substitute("fma($0 * $1, $2, $3)", centred(offsets), scale,
-                             elements[1], elements[2]));
+    Codes values = centred(offsets);
+    const Codes scales = load(kScale, offsets);
+    const Codes shifts = load(kShift, offsets);
+    for (int i = 0; i < width; ++i) {
+      values[i] = absl::Substitute("fma($0 * $1, $2, $3)", values[i], factor,
+                                   scales[i], shifts[i]);
+    }
+    StoreVector(k, team.pointer(kOut), offsets[kOut], values);
   });
   s.Run(std::move(k));
 }

@@ -1,49 +1,26 @@
-// A formula's value at every place. Where it can, a thread takes four
-// neighbours with one wide load: narrow ones leave half the bandwidth unused.
+// A formula's value at every place. Where it can, a thread takes a vector.
 
-#include <algorithm>
-#include <array>
+#include <utility>
+#include <vector>
 
 #include "engine/backends/gpu/kernels/kernels.h"
+#include "engine/backends/gpu/kernels/vectors.h"
 
 namespace inferry::gpu {
 namespace {
-
-constexpr int kWidth = 4;
-constexpr std::array<const char*, kWidth> kFields = {".x", ".y", ".z", ".w"};
-
-bool HasVectors(const View& view) {
-  const size_t bytes = SizeOf(view.dtype);
-  return bytes <= sizeof(float) && view.dtype != DType::kI8 &&
-         view.strides.back() == 1 && view.shape.back() % kWidth == 0 &&
-         view.place.offset % (kWidth * bytes) == 0 &&
-         std::all_of(view.strides.begin(), view.strides.end() - 1,
-                     [](int64_t stride) { return stride % kWidth == 0; });
-}
-
-Code VectorAt(const Pointer& pointer, const Code& offset) {
-  return absl::StrCat("*(GLOBAL ", StoredType(pointer.dtype), "4*)(",
-                      pointer.name, " + ", offset, ")");
-}
 
 // Four elements, from `at` on along the last axis.
 Codes LoadFour(KernelWriter& k, const View& view, const Codes& at) {
   const Pointer pointer = k.Buffer(view);
   const Code offset = k.Offset(at, view.strides);
   if (view.strides.back() == 0) {
-    return Codes(kWidth, k.Let(ValueType(view.dtype), pointer.Load(offset)));
+    return Codes(kVectorWidth,
+                 k.Let(ValueType(view.dtype), pointer.Load(offset)));
   }
+  if (HasVectors(view)) return LoadVector(k, pointer, offset);
   Codes elements;
-  if (HasVectors(view)) {
-    const std::string type = absl::StrCat(StoredType(view.dtype), kWidth);
-    const Code vector = k.Let(type.c_str(), VectorAt(pointer, offset));
-    for (const char* field : kFields) {
-      elements.push_back(Decoded(view.dtype, vector + field));
-    }
-    return elements;
-  }
   const Code stride = k.Int(view.strides.back());
-  for (int i = 0; i < kWidth; ++i) {
+  for (int i = 0; i < kVectorWidth; ++i) {
     elements.push_back(
         pointer.Load(absl::StrCat(offset, " + ", i, " * ", stride)));
   }
@@ -53,22 +30,20 @@ Codes LoadFour(KernelWriter& k, const View& view, const Codes& at) {
 void MapFours(KernelWriter& k, const Formula& formula,
               std::span<const View> views, const View& out) {
   Shape shape = out.shape;
-  shape.back() /= kWidth;
+  shape.back() /= kVectorWidth;
   Codes at = k.Coordinates(k.EachOf(ElementCount(shape)), shape);
-  at.back() = k.Let("int", at.back(), " * ", kWidth);
+  at.back() = k.Let("int", at.back(), " * ", kVectorWidth);
   std::vector<Codes> loaded;
   loaded.reserve(views.size());
   for (const View& view : views) loaded.push_back(LoadFour(k, view, at));
-  const Code result = k.NewName();
-  k.Line(StoredType(out.dtype), kWidth, " ", result, ";");
-  for (int i = 0; i < kWidth; ++i) {
+  Codes results;
+  for (int i = 0; i < kVectorWidth; ++i) {
     Codes elements;
     for (const Codes& four : loaded) elements.push_back(four[i]);
-    const Code value = formula.Write(k, elements);
-    k.Line(result, kFields[i], " = ", Encoded(out.dtype, value), ";");
+    results.push_back(formula.Write(k, elements));
   }
   const Pointer to = k.Buffer(out);
-  k.Line(VectorAt(to, k.Offset(at, out.strides)), " = ", result, ";");
+  StoreVector(k, to, k.Offset(at, out.strides), results);
 }
 
 void MapOnes(KernelWriter& k, const Formula& formula,

@@ -1,11 +1,11 @@
 // Kernels in which a thread walks the window of one output pixel. Neighbouring
 // threads take neighbouring channels, which lie side by side.
 
-#include <array>
 #include <utility>
 
 #include "absl/strings/substitute.h"
 #include "engine/backends/gpu/kernels/kernels.h"
+#include "engine/backends/gpu/kernels/vectors.h"
 
 namespace inferry::gpu {
 namespace {
@@ -63,22 +63,21 @@ Code WithTail(KernelWriter& k, const Code& sum, const Tail& tail,
   return formula.Write(k, elements);
 }
 
-constexpr std::array kLaneNames = {"x", "y", "z", "w"};
-constexpr int64_t kVectorLanes = kLaneNames.size();
+// A thread for each `width` channels of a pixel of `out`, which is dense.
+struct Channels {
+  Channels(KernelWriter& k, const View& out, int width) {
+    Shape vectors = out.shape;
+    vectors.back() /= width;
+    const Code thread = k.EachOf(ElementCount(vectors));
+    at = k.Coordinates(thread, vectors);
+    at.back() = k.Let("int", at.back(), " * ", width);
+    offset = k.Let("int", thread, " * ", width);
+  }
 
-bool HoldsVectors(const View& view) {
-  return view.shape.back() % kVectorLanes == 0 &&
-         view.place.offset % (kVectorLanes * SizeOf(view.dtype)) == 0;
-}
-
-Code VectorType(const View& view) {
-  return absl::StrCat(StoredType(view.dtype), kVectorLanes);
-}
-
-Code VectorAt(KernelWriter& k, const View& view, const Code& index) {
-  return Substitute("((GLOBAL $0*)$1)[$2]", VectorType(view),
-                    k.Buffer(view).name, index);
-}
+  // Of the first of them.
+  Codes at;
+  Code offset;
+};
 
 // A thread for four channels of a pixel, which it reads and writes at once.
 void ConvolveDepthwise(Script& s, std::span<const WindowAxis> axes,
@@ -92,35 +91,28 @@ void ConvolveDepthwise(Script& s, std::span<const WindowAxis> axes,
   turned.strides = {filters.strides[1], filters.strides[0]};
   Copy(s, turned, weights);
 
-  Shape vectors = out.shape;
-  vectors.back() /= kVectorLanes;
   KernelWriter k = s.NewKernel();
-  const Code thread = k.EachOf(ElementCount(vectors));
-  Codes at = k.Coordinates(thread, vectors);
-  const Code vector = at.back();
-  k.Line("float4 sums = {0.0f, 0.0f, 0.0f, 0.0f};");
-  const Tap tap = OpenTaps(k, axes, at);
+  const Channels own(k, out, kVectorWidth);
+  const Codes sums = k.Floats(kVectorWidth, "0.0f");
+  const Tap tap = OpenTaps(k, axes, own.at);
   const auto read = [&](const View& view, const Code& row) {
-    const Code index = k.Offset(Codes{row, vector}, Shape{vectors.back(), 1});
-    return k.Let(VectorType(view).c_str(), VectorAt(k, view, index));
+    const Code offset =
+        k.Offset(Codes{row, own.at.back()}, Shape{out.shape.back(), 1});
+    return LoadVector(k, k.Buffer(view), offset);
   };
-  const Code pixel = read(x, tap.pixel);
-  const Code weight = read(weights, tap.number);
-  for (const char* lane : kLaneNames) {
-    k.Line(Substitute("sums.$0 = fma($1, $2, sums.$0);", lane,
-                      Decoded(x.dtype, pixel + "." + lane),
-                      Decoded(weights.dtype, weight + "." + lane)));
-  }
+  const Codes pixel = read(x, tap.pixel);
+  const Codes weight = read(weights, tap.number);
+  for (int i = 0; i < kVectorWidth; ++i)
+    k.Line(Substitute("$0 = fma($1, $2, $0);", sums[i], pixel[i], weight[i]));
   k.Close(axes.size());
 
-  k.Line(VectorType(out), " results;");
-  for (int lane = 0; lane < kVectorLanes; ++lane) {
-    at.back() = k.Let("int", vector, " * ", kVectorLanes, " + ", lane);
-    const Code value =
-        WithTail(k, absl::StrCat("sums.", kLaneNames[lane]), tail, out, at);
-    k.Line("results.", kLaneNames[lane], " = ", Encoded(out.dtype, value), ";");
+  Codes at = own.at;
+  Codes results;
+  for (int i = 0; i < kVectorWidth; ++i) {
+    at.back() = k.Let("int", own.at.back(), " + ", i);
+    results.push_back(WithTail(k, sums[i], tail, out, at));
   }
-  k.Line(VectorAt(k, out, thread), " = results;");
+  StoreVector(k, k.Buffer(out), own.offset, results);
   s.Run(std::move(k));
 }
 
@@ -143,20 +135,24 @@ void Pool(Script& s, const op::Pool& op, const View& x, const View& out) {
   const std::vector<WindowAxis> axes = AxesOf(op.window, x.shape, out.shape);
   const bool largest = op.kind == op::Pool::kMax;
   KernelWriter k = s.NewKernel();
-  const Code thread = k.EachOf(out.size());
-  const Codes at = k.Coordinates(thread, out.shape);
-  const Code total = k.Let("float", largest ? "-INFINITE" : "0.0f");
+  const int width = HasVectors(x) && HasVectors(out) ? kVectorWidth : 1;
+  const Channels own(k, out, width);
+  const Codes totals = k.Floats(width, largest ? "-INFINITE" : "0.0f");
   const Code count = op.kind == op::Pool::kAverageWithPadding
-                         ? TapsWithinPadding(k, axes, at)
+                         ? TapsWithinPadding(k, axes, own.at)
                          : k.Let("int", largest ? "1" : "0");
-  const Tap tap = OpenTaps(k, axes, at);
+  const Tap tap = OpenTaps(k, axes, own.at);
   const Code offset =
-      k.Offset(Codes{tap.pixel, at.back()}, Shape{out.shape.back(), 1});
-  k.Line(Substitute(largest ? "$0 = larger($0, $1);" : "$0 += $1;", total,
-                    k.Buffer(x).Load(offset)));
+      k.Offset(Codes{tap.pixel, own.at.back()}, Shape{out.shape.back(), 1});
+  const Codes pixel = LoadVector(k, k.Buffer(x), offset, width);
+  for (int i = 0; i < width; ++i) {
+    k.Line(Substitute(largest ? "$0 = larger($0, $1);" : "$0 += $1;", totals[i],
+                      pixel[i]));
+  }
   if (op.kind == op::Pool::kAverage) k.Line("++", count, ";");
   k.Close(axes.size());
-  k.Store(k.Buffer(out), thread, k.Let("float", total, " / (float)", count));
+  for (const Code& total : totals) k.Line(total, " /= (float)", count, ";");
+  StoreVector(k, k.Buffer(out), own.offset, totals);
   s.Run(std::move(k));
 }
 
@@ -189,8 +185,8 @@ void ConvolveDirectly(Script& s, std::span<const WindowAxis> axes,
                       const View& out) {
   const int64_t depth = filters.shape[2];
   const int64_t groups = depth == 0 ? 1 : x.shape.back() / depth;
-  if (depth == 1 && groups == out.shape.back() && HoldsVectors(x) &&
-      HoldsVectors(out))
+  if (depth == 1 && groups == out.shape.back() && HasVectors(x) &&
+      HasVectors(out))
     return ConvolveDepthwise(s, axes, x, filters, tail, out);
   KernelWriter k = s.NewKernel();
   const Code thread = k.EachOf(out.size());
