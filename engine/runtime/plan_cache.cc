@@ -72,23 +72,23 @@ void PlanCache::Remove(const Key& key) {
 // it replaces its own plans, and keeps what room is left over. The threads'
 // shares then stay the same while their shares of the work drift.
 void PlanCache::MakeRoomFor(const Entry& added, std::list<Entry>& evicted) {
+  size_t kept_by_others = 0;
+  for (const auto& [owner, room] : rooms_) kept_by_others += room;
   // Threads that have ended never use theirs.
-  if (room_bytes_ > max_bytes_ / 16) {
+  if (kept_by_others > max_bytes_ / 16) {
     rooms_.clear();
-    room_bytes_ = 0;
+    kept_by_others = 0;
   }
   const auto own = rooms_.extract(added.owner);
   size_t room = own ? own.mapped() : 0;
-  room_bytes_ -= room;
-  while (bytes_ + room_bytes_ > max_bytes_ && entries_.size() > 1) {
+  kept_by_others -= room;
+  while (bytes_ + kept_by_others > max_bytes_ && entries_.size() > 1) {
     const auto replaced = ChooseReplaced(added.owner);
     room += replaced->reservation.bytes();
     Evict(replaced, evicted);
   }
-  if (room <= added.reservation.bytes()) return;
-  room -= added.reservation.bytes();
-  rooms_[added.owner] = room;
-  room_bytes_ += room;
+  if (room > added.reservation.bytes())
+    rooms_[added.owner] = room - added.reservation.bytes();
 }
 
 // The oldest, unless `owner` has one among the older half.

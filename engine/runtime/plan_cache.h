@@ -62,7 +62,6 @@ class PlanCache final : public Reclaimable {
   size_t bytes_ = 0;
   // What each owner has freed beyond its need, which no other may fill.
   std::map<std::thread::id, size_t> rooms_;
-  size_t room_bytes_ = 0;  // Their sum.
 };
 
 }  // namespace inferry
