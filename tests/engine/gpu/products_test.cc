@@ -187,6 +187,20 @@ TEST(PackedAttention, AgreesWithReachAndBiasAndRefusesBadOffsets) {
   }
 }
 
+TEST(PackedAttention, AgreesWhereScoresAreNotFinite) {
+  const Tensor offsets = Integers({3}, {0, 2, 21});
+  // By head, a query sees: itself alone, a NaN after it, nothing, an infinity.
+  const Tensor bias =
+      Must(MakeTensor<float>(DType::kF32, {4, 3},
+                             {-INFINITY, 0, -INFINITY, 0, 0, NAN, -INFINITY,
+                              -INFINITY, -INFINITY, INFINITY, 0, 0}));
+  ExpectAgrees({RandomTensor({21, 16}), RandomTensor({21, 16}),
+                RandomTensor({21, 16}), offsets, offsets, bias},
+               [](Builder& b, const Values& x) {
+                 return Values{b.Emit(op::Attention{4}, x)};
+               });
+}
+
 TEST(PackedAttention, AgreesAtAnyDepthInEveryPrecision) {
   for (const auto& [depth, precision] :
        {std::pair(1, Precision::kF32), std::pair(10, Precision::kBF16),
