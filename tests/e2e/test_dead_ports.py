@@ -95,8 +95,12 @@ def paused(server, thread_name):
     seize, interrupt, detach, any_thread = 0x4206, 0x4207, 17, 0x40000000
     ptrace = ctypes.CDLL(None).ptrace
     tasks = Path(f"/proc/{server.process.pid}/task")
-    # A thread that is not asleep may have no name yet, or hold a lock.
-    wait_until(lambda: all(") S " in each.read_text() for each in tasks.glob("*/stat")))
+
+    def are_asleep():
+        """A thread that is not may have no name yet, or hold a lock."""
+        return all(") S " in each.read_text() for each in tasks.glob("*/stat"))
+
+    wait_until(are_asleep)
     names = tasks.glob("*/comm")
     threads = [int(each.parent.name) for each in names if each.read_text().strip() == thread_name]
     assert threads
@@ -107,7 +111,7 @@ def paused(server, thread_name):
 
     # Threads that have been probed wait in another way than new ones.
     enough = wake_ups() + 3
-    wait_until(lambda: wake_ups() >= enough)
+    wait_until(lambda: wake_ups() >= enough and are_asleep())
     with contextlib.ExitStack() as stack:
         for thread in threads:
             if ptrace(seize, thread, None, None) != 0:
