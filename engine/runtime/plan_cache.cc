@@ -2,8 +2,9 @@
 
 #include <algorithm>
 #include <atomic>
+#include <functional>
 #include <iterator>
-#include <random>
+#include <string_view>
 #include <utility>
 
 #include "engine/parallel/spare_thread.h"
@@ -12,15 +13,6 @@ namespace inferry {
 namespace {
 
 std::atomic<uint64_t> next_id = 1;
-
-// Each plan of a spare thread grows its heap and leaves a hole in a worker's.
-// So few get in, though sizes that keep coming soon do. By chance, since a
-// count could fall in step with a network's segments.
-bool WinsPlace() {
-  constexpr int kOneIn = 16;
-  thread_local std::minstd_rand random(1);
-  return random() % kOneIn == 0;
-}
 
 }  // namespace
 
@@ -41,10 +33,7 @@ std::shared_ptr<const Plan> PlanCache::Find(const Key& key) {
 void PlanCache::Add(const Key& key, std::shared_ptr<const Plan> plan) {
   const size_t bytes = sizeof(Entry) + sizeof(Plan) + plan->bytes() +
                        2 * key.size() * sizeof(int64_t);
-  // Even a full cache has a little room, where a smaller plan took a place.
-  if (IsSpareThread() && this->bytes() + bytes > max_bytes_ - max_bytes_ / 8 &&
-      !WinsPlace())
-    return;
+  if (IsSpareThread() && !AdmitsFromSpare(key, bytes)) return;
   if (!Ledger::Get().TakeNow(MemoryKind::kPlans, bytes).ok()) return;
   Reservation reservation(MemoryKind::kPlans, bytes);
   std::list<Entry> added;
@@ -61,6 +50,27 @@ void PlanCache::Add(const Key& key, std::shared_ptr<const Plan> plan) {
   MakeRoomFor(entries_.front(), evicted);
 }
 
+// Each plan of a spare thread grows its heap and leaves a hole in a worker's.
+// So a full cache takes only those whose sizes have come before.
+bool PlanCache::AdmitsFromSpare(const Key& key, size_t bytes) {
+  constexpr size_t kMostRemembered = 1024;
+  const size_t hash = std::hash<std::string_view>()(
+      {reinterpret_cast<const char*>(key.data()), key.size() * sizeof(key[0])});
+  const std::scoped_lock lock(mutex_);
+  if (bytes_ + KeptRoom() + bytes <= max_bytes_ ||
+      std::ranges::count(refused_, hash) > 0)
+    return true;
+  if (refused_.size() == kMostRemembered) refused_.clear();
+  refused_.push_back(hash);
+  return false;
+}
+
+size_t PlanCache::KeptRoom() const {
+  size_t sum = 0;
+  for (const auto& [owner, room] : rooms_) sum += room;
+  return sum;
+}
+
 void PlanCache::Remove(const Key& key) {
   std::list<Entry> evicted;
   const std::scoped_lock lock(mutex_);
@@ -72,16 +82,11 @@ void PlanCache::Remove(const Key& key) {
 // it replaces its own plans, and keeps what room is left over. The threads'
 // shares then stay the same while their shares of the work drift.
 void PlanCache::MakeRoomFor(const Entry& added, std::list<Entry>& evicted) {
-  size_t kept_by_others = 0;
-  for (const auto& [owner, room] : rooms_) kept_by_others += room;
   // Threads that have ended never use theirs.
-  if (kept_by_others > max_bytes_ / 16) {
-    rooms_.clear();
-    kept_by_others = 0;
-  }
+  if (KeptRoom() > max_bytes_ / 16) rooms_.clear();
   const auto own = rooms_.extract(added.owner);
   size_t room = own ? own.mapped() : 0;
-  kept_by_others -= room;
+  const size_t kept_by_others = KeptRoom();
   while (bytes_ + kept_by_others > max_bytes_ && entries_.size() > 1) {
     const auto replaced = ChooseReplaced(added.owner);
     room += replaced->reservation.bytes();

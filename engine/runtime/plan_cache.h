@@ -31,7 +31,8 @@ class PlanCache final : public Reclaimable {
   // Null if there is none.
   std::shared_ptr<const Plan> Find(const Key& key);
   // The newest plan stays even if it alone is past the bound, but not if the
-  // ledger has no room for it. A full cache takes few of a spare thread's.
+  // ledger has no room for it. A full cache takes a spare thread's plan only
+  // when it is offered again.
   void Add(const Key& key, std::shared_ptr<const Plan> plan);
   void Remove(const Key& key);
 
@@ -49,10 +50,13 @@ class PlanCache final : public Reclaimable {
     std::thread::id owner;  // In whose share of the cache it counts.
   };
 
-  // Under the lock, which `to` must outlive: freeing compiled kernels is slow.
+  bool AdmitsFromSpare(const Key& key, size_t bytes);
+  // The rest run under the lock, which `to` must outlive: freeing compiled
+  // kernels is slow.
   void Evict(std::list<Entry>::iterator entry, std::list<Entry>& to);
   void MakeRoomFor(const Entry& added, std::list<Entry>& evicted);
   std::list<Entry>::iterator ChooseReplaced(std::thread::id owner);
+  size_t KeptRoom() const;
 
   const uint64_t id_;
   const size_t max_bytes_;
@@ -62,6 +66,7 @@ class PlanCache final : public Reclaimable {
   size_t bytes_ = 0;
   // What each owner has freed beyond its need, which no other may fill.
   std::map<std::thread::id, size_t> rooms_;
+  std::vector<size_t> refused_;  // Hashes of spare threads' latest keys.
 };
 
 }  // namespace inferry

@@ -47,29 +47,22 @@ TEST(PlanCache, KeepsASpareThreadsPlansWhileThereIsRoom) {
   EXPECT_EQ(CountKept(cache, 0, 20), 20);
 }
 
-TEST(PlanCache, ABurstOnASpareThreadDisplacesFewPlansAndNotForGood) {
+TEST(PlanCache, TakesASpareThreadsPlansUpToItsBound) {
+  PlanCache cache(kBound);
+  OfferAsSpare(cache, 0, kMoreThanFit);
+  EXPECT_NEAR(cache.bytes(), kBound, 1000);
+}
+
+TEST(PlanCache, AFullCacheTakesASpareThreadsPlansTheSecondTimeAndNotForGood) {
   PlanCache cache(kBound);
   OfferAll(cache, 0, kMoreThanFit);
   OfferAsSpare(cache, -400, 400);
-  EXPECT_LT(CountKept(cache, -400, 400), 100);
+  EXPECT_EQ(CountKept(cache, -400, 400), 0);
+  OfferAsSpare(cache, -400, 400);
+  EXPECT_EQ(CountKept(cache, -400, 400), 400);
+  EXPECT_LE(cache.bytes(), kBound);
   OfferAll(cache, kMoreThanFit, kMoreThanFit);
   EXPECT_EQ(CountKept(cache, -400, 400), 0);
-}
-
-TEST(PlanCache, SizesThatKeepComingToASpareThreadAllGetIn) {
-  constexpr int64_t kSizes = 320;
-  PlanCache cache(kBound);
-  OfferAll(cache, 0, kMoreThanFit);
-  std::jthread([&] {
-    MarkAsSpareThread();
-    for (int round = 0; round < 500; ++round) {
-      for (int64_t size = -kSizes; size < 0; ++size) {
-        if (cache.Find({size}) == nullptr) Offer(cache, {size});
-      }
-    }
-  }).join();
-  EXPECT_EQ(CountKept(cache, -kSizes, kSizes), kSizes);
-  EXPECT_LE(cache.bytes(), kBound);
 }
 
 TEST(PlanCache, AThreadLeavesTheRoomThatAnotherHasFreed) {
