@@ -11,8 +11,11 @@
 #include <algorithm>
 #include <cerrno>
 #include <random>
+#include <string>
+#include <utility>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/strings/ascii.h"
 #include "engine/base/file.h"
 #include "engine/base/ledger.h"
@@ -25,6 +28,8 @@ namespace fs = std::filesystem;
 
 constexpr const char* kEntryEnding = ".network";
 constexpr const char* kDraftEnding = ".draft";
+// Each new entry lists the folder, and the smallest take under 100 bytes.
+constexpr size_t kMaxEntries = 50'000;
 constexpr mode_t kPrivateMode = S_IRUSR;
 constexpr mode_t kPublicMode = S_IRUSR | S_IRGRP | S_IROTH;
 constexpr int kReadFlags = O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK;
@@ -85,49 +90,80 @@ absl::StatusOr<std::unique_ptr<CacheFolder::Draft>> CreateDraft(
   }
 }
 
-absl::Status MakeRoom(const fs::path& folder, uint64_t max_bytes,
-                      uint64_t bytes) {
-  struct Entry {
-    timespec used;
-    uint64_t bytes;
-    fs::path path;
-  };
-  std::vector<Entry> entries;
-  uint64_t held = 0;
-  uint64_t removable = 0;
+struct OwnFile {
+  std::pair<time_t, int64_t> used;
+  uint64_t bytes;
+  std::string name;
+  bool is_draft;
+};
+
+// Removes the abandoned drafts as it goes.
+absl::Status ForEachOwnFile(const fs::path& folder,
+                            absl::FunctionRef<void(OwnFile)> visit) {
   std::error_code error;
   for (fs::directory_iterator at(folder, error), end; !error && at != end;
        at.increment(error)) {
-    const bool is_entry = IsOurs(*at, kEntryEnding);
+    const bool is_draft = IsOurs(*at, kDraftEnding);
     struct stat file = {};
-    if ((!is_entry && (!IsOurs(*at, kDraftEnding) || RemoveIfAbandoned(*at))) ||
+    if ((is_draft ? RemoveIfAbandoned(*at) : !IsOurs(*at, kEntryEnding)) ||
         lstat(at->path().c_str(), &file) != 0)
       continue;
-    held += file.st_size;
-    if (!is_entry) continue;
-    removable += file.st_size;
-    entries.push_back({file.st_mtim, static_cast<uint64_t>(file.st_size), *at});
+    visit({{file.st_mtim.tv_sec, file.st_mtim.tv_nsec},
+           static_cast<uint64_t>(file.st_size),
+           at->path().filename(),
+           is_draft});
   }
-  const fs::space_info disk =
-      error ? fs::space_info() : fs::space(folder, error);
+  return error ? absl::ErrnoToStatus(error.value(), "cannot list it")
+               : absl::OkStatus();
+}
+
+absl::Status MakeRoom(const CacheFolder& cache, uint64_t bytes) {
+  const fs::path folder = cache.path;
+  uint64_t held = 0;
+  uint64_t in_drafts = 0;
+  size_t files = 0;
+  // No list is kept unless some must go, or each load would take more memory
+  // than the one before.
+  RETURN_IF_ERROR(ForEachOwnFile(folder, [&](const OwnFile& file) {
+    held += file.bytes;
+    in_drafts += file.is_draft ? file.bytes : 0;
+    ++files;
+  }));
+  std::error_code error;
+  const fs::space_info disk = fs::space(folder, error);
   if (error) return absl::ErrnoToStatus(error.value(), "cannot list it");
   const uint64_t on_disk =
       std::max(held + disk.available, MarginOf(disk)) - MarginOf(disk);
-  const uint64_t most = std::min({max_bytes, on_disk, MostBytesIn(folder)});
+  const uint64_t most =
+      std::min({cache.max_bytes, on_disk, MostBytesIn(folder)});
   const auto no_room = [&] {
     return absl::FailedPreconditionError(
-        absl::StrCat(most < max_bytes ? "its file system" : "its limit",
+        absl::StrCat(most < cache.max_bytes ? "its file system" : "its limit",
                      " leaves no room for ", (bytes >> 20) + 1, " MiB"));
   };
-  if (held - removable + bytes > most) return no_room();
-  std::ranges::sort(entries, {}, [](const Entry& entry) {
-    return std::pair(entry.used.tv_sec, entry.used.tv_nsec);
-  });
-  for (const Entry& entry : entries) {
-    if (held + bytes <= most) break;
-    if (unlink(entry.path.c_str()) == 0 || errno == ENOENT) held -= entry.bytes;
+  if (in_drafts + bytes > most) return no_room();
+  // The new entry's draft is among the files.
+  const auto fits = [&] {
+    return held + bytes <= most && files <= kMaxEntries;
+  };
+  if (fits()) return absl::OkStatus();
+
+  std::vector<OwnFile> entries;
+  RETURN_IF_ERROR(ForEachOwnFile(folder, [&](OwnFile file) {
+    if (!file.is_draft) entries.push_back(std::move(file));
+  }));
+  // Others may have changed the folder since it was counted.
+  held = in_drafts;
+  for (const OwnFile& entry : entries) held += entry.bytes;
+  files = entries.size() + 1;
+  std::ranges::sort(entries, {}, &OwnFile::used);
+  for (const OwnFile& entry : entries) {
+    if (fits()) break;
+    if (unlink((folder / entry.name).c_str()) != 0 && errno != ENOENT) continue;
+    held -= entry.bytes;
+    --files;
   }
-  return held + bytes <= most ? absl::OkStatus() : no_room();
+  return fits() ? absl::OkStatus() : no_room();
 }
 
 }  // namespace
@@ -170,7 +206,7 @@ absl::StatusOr<std::unique_ptr<CacheFolder::Draft>> CacheFolder::NewDraft(
     return absl::ErrnoToStatus(EFBIG, "cannot write in it");
   ASSIGN_OR_RETURN(std::unique_ptr<Draft> draft,
                    CreateDraft(path, is_public ? kPublicMode : kPrivateMode));
-  RETURN_IF_ERROR(MakeRoom(path, max_bytes, bytes));
+  RETURN_IF_ERROR(MakeRoom(*this, bytes));
   if (const int failure =
           posix_fallocate(draft->file(), 0, static_cast<off_t>(bytes)))
     return absl::ErrnoToStatus(failure, "cannot write in it");
