@@ -269,6 +269,18 @@ def test_the_oldest_entries_make_room_and_other_files_stay(tmp_path, cache):
     assert len(entries(cache)) == 3
 
 
+def test_the_oldest_of_too_many_entries_go_however_small(model, cache):
+    cache.mkdir()
+    files = [cache / f"{i:032x}.network" for i in range(50_001)]
+    for file in files:
+        file.touch()
+    for file in files[7:9]:
+        os.utime(file, (1, 1))
+    cli("compile", model, "--cache-dir", cache)
+    assert [file for file in files if not file.exists()] == files[7:9]
+    assert "already" in cli("compile", model, "--cache-dir", cache).stdout
+
+
 def test_kill_9_during_a_write_leaves_no_entry_and_no_litter(tmp_path, cache):
     model = turner(tmp_path / "m", 7, mebibytes=64)
 
