@@ -28,8 +28,11 @@ namespace fs = std::filesystem;
 
 constexpr const char* kEntryEnding = ".network";
 constexpr const char* kDraftEnding = ".draft";
-// Each new entry lists the folder, and the smallest take under 100 bytes.
+// Adding an entry scans the folder. Entries can be under 100 bytes, so the size
+// limit alone does not keep the scan short.
 constexpr size_t kMaxEntries = 50'000;
+// Many go at once, so that few loads have to sort the entries.
+constexpr size_t kEntriesAfterThinning = kMaxEntries / 10 * 9;
 constexpr mode_t kPrivateMode = S_IRUSR;
 constexpr mode_t kPublicMode = S_IRUSR | S_IRGRP | S_IROTH;
 constexpr int kReadFlags = O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK;
@@ -122,13 +125,14 @@ absl::Status MakeRoom(const CacheFolder& cache, uint64_t bytes) {
   uint64_t held = 0;
   uint64_t in_drafts = 0;
   size_t files = 0;
-  // No list is kept unless some must go, or each load would take more memory
-  // than the one before.
-  RETURN_IF_ERROR(ForEachOwnFile(folder, [&](const OwnFile& file) {
+  const auto count = [&](const OwnFile& file) {
     held += file.bytes;
     in_drafts += file.is_draft ? file.bytes : 0;
     ++files;
-  }));
+  };
+  // No list is kept unless entries must go, or each load would take more memory
+  // than the one before.
+  RETURN_IF_ERROR(ForEachOwnFile(folder, count));
   std::error_code error;
   const fs::space_info disk = fs::space(folder, error);
   if (error) return absl::ErrnoToStatus(error.value(), "cannot list it");
@@ -143,27 +147,29 @@ absl::Status MakeRoom(const CacheFolder& cache, uint64_t bytes) {
   };
   if (in_drafts + bytes > most) return no_room();
   // The new entry's draft is among the files.
-  const auto fits = [&] {
-    return held + bytes <= most && files <= kMaxEntries;
-  };
-  if (fits()) return absl::OkStatus();
+  if (held + bytes <= most && files <= kMaxEntries) return absl::OkStatus();
 
+  const size_t most_files =
+      files > kMaxEntries ? kEntriesAfterThinning : kMaxEntries;
+  // Others may have changed the folder since it was counted.
+  held = files = 0;
   std::vector<OwnFile> entries;
   RETURN_IF_ERROR(ForEachOwnFile(folder, [&](OwnFile file) {
+    count(file);
     if (!file.is_draft) entries.push_back(std::move(file));
   }));
-  // Others may have changed the folder since it was counted.
-  held = in_drafts;
-  for (const OwnFile& entry : entries) held += entry.bytes;
-  files = entries.size() + 1;
   std::ranges::sort(entries, {}, &OwnFile::used);
   for (const OwnFile& entry : entries) {
-    if (fits()) break;
+    if (held + bytes <= most && files <= most_files) break;
     if (unlink((folder / entry.name).c_str()) != 0 && errno != ENOENT) continue;
     held -= entry.bytes;
     --files;
   }
-  return fits() ? absl::OkStatus() : no_room();
+  if (files > kMaxEntries) {
+    return absl::FailedPreconditionError(absl::StrCat(
+        "it holds ", kMaxEntries, " entries or more that cannot be deleted"));
+  }
+  return held + bytes <= most ? absl::OkStatus() : no_room();
 }
 
 }  // namespace

@@ -271,13 +271,14 @@ def test_the_oldest_entries_make_room_and_other_files_stay(tmp_path, cache):
 
 def test_the_oldest_of_too_many_entries_go_however_small(model, cache):
     cache.mkdir()
-    files = [cache / f"{i:032x}.network" for i in range(50_001)]
+    files = [cache / f"{i:032x}.network" for i in range(50_000)]
     for file in files:
         file.touch()
-    for file in files[7:9]:
+    oldest = files[7:5008]
+    for file in oldest:
         os.utime(file, (1, 1))
     cli("compile", model, "--cache-dir", cache)
-    assert [file for file in files if not file.exists()] == files[7:9]
+    assert [file for file in files if not file.exists()] == oldest
     assert "already" in cli("compile", model, "--cache-dir", cache).stdout
 
 
