@@ -32,8 +32,8 @@ std::filesystem::path FollowHubCache(const std::filesystem::path& folder);
 // Decimal digits with no leading zero, as a number; else -1.
 int64_t VersionNumber(const std::string& text);
 
-// The names of its numbered folders. One that holds a model itself has no
-// versions, whatever else is in it.
+// The names of its numbered folders, sorted as text. One that holds a model
+// itself has no versions, whatever else is in it.
 std::vector<std::string> VersionFolders(const std::filesystem::path& folder);
 
 // Whether the name is that of an MXNet symbol or of an archive.

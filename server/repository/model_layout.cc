@@ -84,7 +84,7 @@ ModelLayout ReadLayout(const std::string& path) {
     layout.folder = path;
     numbered = VersionFolders(path);
     for (const std::string& name : NamesIn(path)) {
-      if (std::ranges::count(numbered, name) == 0)
+      if (!std::ranges::binary_search(numbered, name))
         Note(fs::path(path) / name, shared);
     }
   } else {
