@@ -13,7 +13,6 @@
 
 #include "absl/base/config.h"
 #include "engine/base/memory_scope.h"
-#include "server/base/size_classes.h"
 
 // A sanitizer needs its own operator new.
 #if !defined(ABSL_HAVE_ADDRESS_SANITIZER) && \
@@ -49,7 +48,7 @@ class Blocks {
 };
 
 void* Allocate(size_t bytes) {
-  void* const block = std::malloc(bytes == 0 ? 1 : RoundUpToSizeClass(bytes));
+  void* const block = std::malloc(bytes == 0 ? 1 : bytes);
   if (block == nullptr) throw std::bad_alloc();
   return block;
 }

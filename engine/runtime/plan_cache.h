@@ -31,8 +31,7 @@ class PlanCache final : public Reclaimable {
   // Null if there is none.
   std::shared_ptr<const Plan> Find(const Key& key);
   // The newest plan stays even if it alone is past the bound, but not if the
-  // ledger has no room for it. A full cache takes a spare thread's plan only
-  // when it is offered again.
+  // ledger has no room for it.
   void Add(const Key& key, std::shared_ptr<const Plan> plan);
   void Remove(const Key& key);
 
@@ -47,16 +46,12 @@ class PlanCache final : public Reclaimable {
     Key key;
     Reservation reservation;
     std::shared_ptr<const Plan> plan;
-    std::thread::id owner;  // In whose share of the cache it counts.
+    std::thread::id maker = std::this_thread::get_id();
   };
 
-  bool AdmitsFromSpare(const Key& key, size_t bytes);
-  // The rest run under the lock, which `to` must outlive: freeing compiled
-  // kernels is slow.
+  // Under the lock, which `to` must outlive: freeing compiled kernels is slow.
   void Evict(std::list<Entry>::iterator entry, std::list<Entry>& to);
-  void MakeRoomFor(const Entry& added, std::list<Entry>& evicted);
-  std::list<Entry>::iterator ChooseReplaced(std::thread::id owner);
-  size_t KeptRoom() const;
+  std::list<Entry>::iterator ChooseReplaced();
 
   const uint64_t id_;
   const size_t max_bytes_;
@@ -64,9 +59,6 @@ class PlanCache final : public Reclaimable {
   std::list<Entry> entries_;  // The most recently used comes first.
   std::map<Key, std::list<Entry>::iterator> index_;
   size_t bytes_ = 0;
-  // What each owner has freed beyond its need, which no other may fill.
-  std::map<std::thread::id, size_t> rooms_;
-  std::vector<size_t> refused_;  // Hashes of spare threads' latest keys.
 };
 
 }  // namespace inferry

@@ -10,7 +10,6 @@
 #include <utility>
 
 #include "absl/base/config.h"
-#include "server/base/size_classes.h"
 
 namespace inferry {
 namespace {
@@ -73,14 +72,14 @@ void* PlainBlockOnLine(size_t bytes) {
 // NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name)
 extern "C" int posix_memalign(void** result, size_t alignment,
                               size_t bytes) noexcept {
+  constexpr size_t kHeaderBytes = sizeof(size_t);
   constexpr size_t kMaxObjectBytes = size_t{64} << 10;
   if (!std::has_single_bit(alignment) || alignment < sizeof(void*))
     return EINVAL;
   void* block = nullptr;
   if (alignment <= kLineBytes && bytes <= kMaxObjectBytes) {
     // With its header it takes whole lines, so that the next is aligned too.
-    bytes += -(bytes + inferry::kMallocHeaderBytes) % kLineBytes;
-    bytes = inferry::RoundUpToSizeClass(bytes);
+    bytes += -(bytes + kHeaderBytes) % kLineBytes;
     block = PlainBlockOnLine(bytes);
   }
   if (block == nullptr) block = memalign(alignment, bytes);

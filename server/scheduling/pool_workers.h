@@ -7,7 +7,6 @@
 #include <functional>
 #include <utility>
 
-#include "engine/parallel/spare_thread.h"
 #include "engine/parallel/thread_pool.h"
 #include "server/base/clock.h"
 #include "server/base/heap.h"
@@ -47,7 +46,6 @@ class SpareWorkers final : public PoolWorkers {
 
   void Schedule(std::function<void()> work) override {
     PoolWorkers::Schedule([work = std::move(work)] {
-      MarkAsSpareThread();
       work();
       thread_local Clock::time_point trimmed;
       if (Clock::now() - trimmed < std::chrono::seconds(1)) return;

@@ -1,10 +1,8 @@
 #include "engine/runtime/plan_cache.h"
 
-#include <barrier>
 #include <memory>
 #include <thread>
 
-#include "engine/parallel/spare_thread.h"
 #include "gtest/gtest.h"
 
 namespace inferry {
@@ -34,61 +32,14 @@ void OfferAll(PlanCache& cache, int64_t first, int64_t count) {
   for (int64_t size = first; size < first + count; ++size) Offer(cache, {size});
 }
 
-void OfferAsSpare(PlanCache& cache, int64_t first, int64_t count) {
-  std::jthread([&] {
-    MarkAsSpareThread();
-    OfferAll(cache, first, count);
-  }).join();
-}
-
-TEST(PlanCache, KeepsASpareThreadsPlansWhileThereIsRoom) {
+TEST(PlanCache, AThreadReplacesItsOwnOldestPlans) {
   PlanCache cache(kBound);
-  OfferAsSpare(cache, 0, 20);
-  EXPECT_EQ(CountKept(cache, 0, 20), 20);
-}
-
-TEST(PlanCache, TakesASpareThreadsPlansUpToItsBound) {
-  PlanCache cache(kBound);
-  OfferAsSpare(cache, 0, kMoreThanFit);
-  EXPECT_NEAR(cache.bytes(), kBound, 1000);
-}
-
-TEST(PlanCache, AFullCacheTakesASpareThreadsPlansTheSecondTimeAndNotForGood) {
-  PlanCache cache(kBound);
+  std::jthread([&] { OfferAll(cache, -100, 100); }).join();
   OfferAll(cache, 0, kMoreThanFit);
-  OfferAsSpare(cache, -400, 400);
-  EXPECT_EQ(CountKept(cache, -400, 400), 0);
-  OfferAsSpare(cache, -400, 400);
-  EXPECT_EQ(CountKept(cache, -400, 400), 400);
   EXPECT_LE(cache.bytes(), kBound);
-  OfferAll(cache, kMoreThanFit, kMoreThanFit);
-  EXPECT_EQ(CountKept(cache, -400, 400), 0);
-}
-
-TEST(PlanCache, AThreadLeavesTheRoomThatAnotherHasFreed) {
-  // A long key makes a large entry.
-  const PlanCache::Key large(1000, -1);
-  PlanCache cache(kBound);
-  Offer(cache, large);
-  std::barrier turn(2);
-  const std::jthread other([&] {
-    OfferAll(cache, 0, kMoreThanFit);
-    turn.arrive_and_wait();
-    turn.arrive_and_wait();
-    OfferAll(cache, -200, 100);
-    turn.arrive_and_wait();
-  });
-  turn.arrive_and_wait();
-  const size_t full = cache.bytes();
-
-  Offer(cache, {-1});
-  EXPECT_EQ(cache.Find(large), nullptr);
-  const size_t with_room = cache.bytes();
-  turn.arrive_and_wait();
-  turn.arrive_and_wait();
-  EXPECT_EQ(cache.bytes(), with_room);
-  OfferAll(cache, -100, 100);
-  EXPECT_NEAR(cache.bytes(), full, 1000);
+  EXPECT_EQ(CountKept(cache, -100, 100), 100);
+  EXPECT_EQ(CountKept(cache, 0, 100), 0);
+  EXPECT_EQ(CountKept(cache, kMoreThanFit - 100, 100), 100);
 }
 
 }  // namespace
