@@ -6,6 +6,7 @@
 #include <cmath>
 #include <limits>
 
+#include "engine/tensor/convert.h"
 #include "tests/engine/gpu/harness.h"
 #include "tests/engine/gpu/test_device.h"
 
