@@ -43,6 +43,10 @@ struct MemoryReport {
     return *this;
   }
 
+  size_t weight_bytes_on_host() const {
+    return weight_bytes - weight_bytes_off_host;
+  }
+
   size_t weight_bytes = 0;  // Packed weights and other constants.
   size_t plan_bytes = 0;    // The plan cache.
   size_t arena_bytes = 0;   // The arenas that its runs have, or had last.

@@ -43,8 +43,7 @@ void WriteMemory(const MemoryReport& memory, inference::ModelStatistics& wire) {
     usage.set_byte_size(bytes);
   };
   add("CPU", 0,
-      memory.weight_bytes - memory.weight_bytes_off_host + memory.plan_bytes +
-          memory.arena_bytes);
+      memory.weight_bytes_on_host() + memory.plan_bytes + memory.arena_bytes);
   for (const auto& [context, bytes] : memory.device_weight_bytes) {
     int64_t id = 0;
     if (absl::SimpleAtoi(context.substr(context.find(':') + 1), &id))

@@ -360,7 +360,7 @@ absl::Status Updater::Update(const std::string& name, Round& round) {
   }
   const auto lock = catalog_.Lock();
   model.versions.swap(versions);
-  model.weight_bytes = memory.weight_bytes - memory.weight_bytes_off_host;
+  model.weight_bytes = memory.weight_bytes_on_host();
   model.device_weight_bytes = std::move(memory.device_weight_bytes);
   model.tried_at = Clock::now();
   model.loading.reset();
