@@ -1,7 +1,6 @@
 #include "engine/base/ledger.h"
 
 #include <fcntl.h>
-#include <malloc.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -13,6 +12,7 @@
 #include "absl/strings/cord.h"
 #include "absl/strings/numbers.h"
 #include "engine/base/checkpoint.h"
+#include "engine/base/free_pages.h"
 #include "engine/base/status.h"
 
 namespace inferry {
@@ -411,7 +411,7 @@ void Ledger::MeasureIfDue(size_t bytes) {
 void Ledger::TrimHeap(Clock::duration unless_within) {
   if (Clock::now() - trimmed_at_.load() >= unless_within) {
     trimmed_at_ = Clock::now();
-    malloc_trim(0);
+    ReleaseFreePages();
   }
   Measure();
 }

@@ -1,7 +1,5 @@
 #include "engine/runtime/network.h"
 
-#include <malloc.h>
-
 #include <algorithm>
 #include <array>
 #include <unordered_map>
@@ -11,6 +9,7 @@
 #include "engine/backends/gpu/gpu_backend.h"
 #include "engine/backends/reference/reference_backend.h"
 #include "engine/base/checkpoint.h"
+#include "engine/base/free_pages.h"
 #include "engine/base/status.h"
 #include "engine/graph/describe.h"
 #include "engine/graph/fold_budget.h"
@@ -138,7 +137,7 @@ absl::Status Network::Initialize(std::shared_ptr<const Graph> graph,
   if (options.sources != nullptr)
     RETURN_IF_ERROR(options.sources->deferred()->SettleAll());
   // The allocator would keep the pages of the original weights.
-  malloc_trim(0);
+  ReleaseFreePages();
 
   if (!options.warm_up) return absl::OkStatus();
   ASSIGN_OR_RETURN(std::string mismatch, WarmUpOnce(options));

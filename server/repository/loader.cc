@@ -1,11 +1,10 @@
 #include "server/repository/loader.h"
 
-#include <malloc.h>
-
 #include <memory>
 #include <utility>
 
 #include "absl/strings/str_format.h"
+#include "engine/base/free_pages.h"
 #include "engine/base/memory_scope.h"
 #include "engine/base/status.h"
 #include "server/base/heap.h"
@@ -60,8 +59,7 @@ absl::StatusOr<ModelPtr> Loader::Load(const ModelSpec& spec) {
       "loaded %s in %.2f s on %s%s%s%s", title, Seconds(Clock::now() - start),
       (*loaded)->ListContexts(), is_reused ? ", from the cache" : "",
       unbatchable.empty() ? "" : "; it is not batched: ", unbatchable));
-  const MemoryReport memory = (*loaded)->MeasureMemory();
-  const size_t bytes = memory.weight_bytes - memory.weight_bytes_off_host;
+  const size_t bytes = (*loaded)->MeasureMemory().weight_bytes_on_host();
   return ModelPtr(loaded->release(), [this, bytes](const Servable* model) {
     ++being_freed_;
     bytes_being_freed_ += bytes;
@@ -73,7 +71,7 @@ absl::StatusOr<ModelPtr> Loader::Load(const ModelSpec& spec) {
       if (std::exchange(trim_is_due_, true)) return;
       reaper_.Soon([this] {
         trim_is_due_ = false;
-        malloc_trim(0);
+        ReleaseFreePages();
         background_.Soon(TrimOwnHeap);
       });
     });

@@ -1,7 +1,5 @@
 #include "engine/runtime/device/audit.h"
 
-#include <malloc.h>
-
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -10,6 +8,7 @@
 #include <utility>
 
 #include "engine/backends/reference/evaluate.h"
+#include "engine/base/free_pages.h"
 #include "engine/base/status.h"
 #include "engine/graph/builder.h"
 #include "engine/runtime/device/device_plan.h"
@@ -303,7 +302,7 @@ absl::StatusOr<Tensors> RunAudited(const Segment& segment, const Plan& plan,
   if (audit.is_complete() || ++device.audits == kMostAudits) {
     device.awaits_audit = false;
     device.host_constants.clear();
-    malloc_trim(0);
+    ReleaseFreePages();
   }
   return again;
 }
