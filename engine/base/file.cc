@@ -43,6 +43,11 @@ bool IsBlobOfSnapshot(const fs::path& folder, const fs::path& target) {
 
 }  // namespace
 
+bool IsFolder(const std::string& path) {
+  std::error_code error;
+  return fs::is_directory(path, error);
+}
+
 absl::StatusOr<uint64_t> FileSize(const std::string& path) {
   std::error_code error;
   const uint64_t size = fs::file_size(path, error);

@@ -13,6 +13,9 @@
 
 namespace inferry {
 
+// Follows symlinks. False too if the path cannot be looked at.
+bool IsFolder(const std::string& path);
+
 // The size of the regular file at `path`, following symlinks.
 absl::StatusOr<uint64_t> FileSize(const std::string& path);
 

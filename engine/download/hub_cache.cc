@@ -86,9 +86,7 @@ std::optional<std::string> HubCache::FindCommit() const {
           ? revision_
           : ReadFile(folder_ / "refs" / revision_, kMaxRefBytes).value_or("");
   absl::StripAsciiWhitespace(&commit);
-  std::error_code error;
-  if (!IsCommitId(commit) || !fs::is_directory(SnapshotOf(commit), error))
-    return std::nullopt;
+  if (!IsCommitId(commit) || !IsFolder(SnapshotOf(commit))) return std::nullopt;
   return commit;
 }
 

@@ -122,11 +122,6 @@ absl::StatusOr<fs::path> FindMxnetFile(const fs::path& folder) {
 
 }  // namespace
 
-bool IsFolder(const fs::path& path) {
-  std::error_code error;
-  return fs::is_directory(path, error);
-}
-
 bool HasExtension(const fs::path& file, const char* extension) {
   return absl::EqualsIgnoreCase(file.extension().string(), extension);
 }

@@ -12,9 +12,6 @@
 
 namespace inferry {
 
-// False too if the path cannot be looked at.
-bool IsFolder(const std::filesystem::path& path);
-
 // In any letter case. `extension` has its dot.
 bool HasExtension(const std::filesystem::path& file, const char* extension);
 

@@ -36,8 +36,7 @@ void FindFiles(const fs::path& folder, int depth, Found& found) {
   for (const std::string& name : NamesIn(folder)) {
     const fs::path path = folder / name;
     const auto has = [&](const char* end) { return HasExtension(path, end); };
-    std::error_code error;
-    if (fs::is_directory(path, error)) {
+    if (IsFolder(path)) {
       if (depth < kMaxDepth) FindFiles(path, depth + 1, found);
     } else if (has(".npy")) {
       found.tensors.push_back(path);

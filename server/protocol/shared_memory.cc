@@ -204,9 +204,9 @@ absl::Status CheckClientsCannotReach(std::span<const std::string> paths) {
     std::error_code error;
     const fs::path real =
         fs::weakly_canonical(fs::absolute(path, error), error);
-    const bool is_folder = fs::is_directory(real, error);
-    if (path.empty() || !fs::equivalent(is_folder ? real : real.parent_path(),
-                                        kObjectFolder, error))
+    if (path.empty() ||
+        !fs::equivalent(IsFolder(real) ? real : real.parent_path(),
+                        kObjectFolder, error))
       continue;
     return Invalid("clients could read and write ", path,
                    "; move it into a folder below ", kObjectFolder);

@@ -10,6 +10,7 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "engine/base/file.h"
 #include "engine/import/model_files.h"
 #include "engine/import/model_source.h"
 #include "server/repository/triton_config.h"

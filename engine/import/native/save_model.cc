@@ -81,7 +81,7 @@ absl::Status CheckFolderIsFree(const std::string& folder) {
   const fs::path path = Resolved(folder);
   std::error_code error;
   if (fs::exists(fs::symlink_status(path, error)) &&
-      !(fs::is_directory(path, error) && fs::is_empty(path, error))) {
+      !(IsFolder(path) && fs::is_empty(path, error))) {
     return absl::AlreadyExistsError(absl::StrCat(
         folder, " exists already and is never replaced; name a new folder"));
   }
