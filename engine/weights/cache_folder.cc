@@ -120,24 +120,50 @@ absl::Status ForEachOwnFile(const fs::path& folder,
                : absl::OkStatus();
 }
 
+struct Usage {
+  void Add(const OwnFile& file) {
+    bytes += file.bytes;
+    draft_bytes += file.is_draft ? file.bytes : 0;
+    ++files;
+  }
+
+  uint64_t bytes = 0;
+  uint64_t draft_bytes = 0;
+  size_t files = 0;
+};
+
+// Returns what is left, which is more than was asked for if some must stay.
+absl::StatusOr<Usage> DeleteOldestEntries(const fs::path& folder,
+                                          uint64_t most_bytes,
+                                          size_t most_files) {
+  Usage usage;
+  std::vector<OwnFile> entries;
+  RETURN_IF_ERROR(ForEachOwnFile(folder, [&](OwnFile file) {
+    usage.Add(file);
+    if (!file.is_draft) entries.push_back(std::move(file));
+  }));
+  std::ranges::sort(entries, {}, &OwnFile::used);
+  for (const OwnFile& entry : entries) {
+    if (usage.bytes <= most_bytes && usage.files <= most_files) break;
+    if (unlink((folder / entry.name).c_str()) != 0 && errno != ENOENT) continue;
+    usage.bytes -= entry.bytes;
+    --usage.files;
+  }
+  return usage;
+}
+
 absl::Status MakeRoom(const CacheFolder& cache, uint64_t bytes) {
   const fs::path folder = cache.path;
-  uint64_t held = 0;
-  uint64_t in_drafts = 0;
-  size_t files = 0;
-  const auto count = [&](const OwnFile& file) {
-    held += file.bytes;
-    in_drafts += file.is_draft ? file.bytes : 0;
-    ++files;
-  };
   // No list is kept unless entries must go, or each load would take more memory
   // than the one before.
-  RETURN_IF_ERROR(ForEachOwnFile(folder, count));
+  Usage held;
+  RETURN_IF_ERROR(
+      ForEachOwnFile(folder, [&](const OwnFile& file) { held.Add(file); }));
   std::error_code error;
   const fs::space_info disk = fs::space(folder, error);
   if (error) return absl::ErrnoToStatus(error.value(), "cannot list it");
   const uint64_t on_disk =
-      std::max(held + disk.available, MarginOf(disk)) - MarginOf(disk);
+      std::max(held.bytes + disk.available, MarginOf(disk)) - MarginOf(disk);
   const uint64_t most =
       std::min({cache.max_bytes, on_disk, MostBytesIn(folder)});
   const auto no_room = [&] {
@@ -145,31 +171,21 @@ absl::Status MakeRoom(const CacheFolder& cache, uint64_t bytes) {
         absl::StrCat(most < cache.max_bytes ? "its file system" : "its limit",
                      " leaves no room for ", (bytes >> 20) + 1, " MiB"));
   };
-  if (in_drafts + bytes > most) return no_room();
+  if (held.draft_bytes + bytes > most) return no_room();
+  const uint64_t most_held = most - bytes;
   // The new entry's draft is among the files.
-  if (held + bytes <= most && files <= kMaxEntries) return absl::OkStatus();
+  const bool has_too_many = held.files > kMaxEntries;
+  if (held.bytes <= most_held && !has_too_many) return absl::OkStatus();
 
-  const size_t most_files =
-      files > kMaxEntries ? kEntriesAfterThinning : kMaxEntries;
-  // Others may have changed the folder since it was counted.
-  held = files = 0;
-  std::vector<OwnFile> entries;
-  RETURN_IF_ERROR(ForEachOwnFile(folder, [&](OwnFile file) {
-    count(file);
-    if (!file.is_draft) entries.push_back(std::move(file));
-  }));
-  std::ranges::sort(entries, {}, &OwnFile::used);
-  for (const OwnFile& entry : entries) {
-    if (held + bytes <= most && files <= most_files) break;
-    if (unlink((folder / entry.name).c_str()) != 0 && errno != ENOENT) continue;
-    held -= entry.bytes;
-    --files;
-  }
-  if (files > kMaxEntries) {
+  ASSIGN_OR_RETURN(
+      const Usage left,
+      DeleteOldestEntries(folder, most_held,
+                          has_too_many ? kEntriesAfterThinning : kMaxEntries));
+  if (left.files > kMaxEntries) {
     return absl::FailedPreconditionError(absl::StrCat(
         "it holds ", kMaxEntries, " entries or more that cannot be deleted"));
   }
-  return held + bytes <= most ? absl::OkStatus() : no_room();
+  return left.bytes <= most_held ? absl::OkStatus() : no_room();
 }
 
 }  // namespace
