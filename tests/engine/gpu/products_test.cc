@@ -202,7 +202,7 @@ TEST(PackedAttention, AgreesWhereScoresAreNotFinite) {
                });
 }
 
-TEST(PackedAttention, AgreesAtAnyDepthInEveryPrecision) {
+TEST(PackedAttention, AgreesForOddAndLargeDepthsAndHalfPrecisions) {
   for (const auto& [depth, precision] :
        {std::pair(1, Precision::kF32), std::pair(10, Precision::kBF16),
         std::pair(32, Precision::kF16), std::pair(128, Precision::kF32)}) {

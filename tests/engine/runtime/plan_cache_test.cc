@@ -11,11 +11,11 @@ namespace {
 constexpr size_t kBound = 1 << 20;
 constexpr int64_t kMoreThanFit = 10000;
 
-void Offer(PlanCache& cache, const PlanCache::Key& key) {
+void Offer(PlanCache& cache, int64_t size) {
   const Program program;
   SymbolValues symbols;
   const auto admit = [](const Plan&) { return absl::OkStatus(); };
-  cache.Add(key,
+  cache.Add({size},
             std::make_shared<Plan>(
                 Plan::Create(program, Segment(), {}, symbols, admit).value()));
 }
@@ -29,7 +29,7 @@ int64_t CountKept(PlanCache& cache, int64_t first, int64_t count) {
 }
 
 void OfferAll(PlanCache& cache, int64_t first, int64_t count) {
-  for (int64_t size = first; size < first + count; ++size) Offer(cache, {size});
+  for (int64_t size = first; size < first + count; ++size) Offer(cache, size);
 }
 
 TEST(PlanCache, AThreadReplacesItsOwnOldestPlans) {

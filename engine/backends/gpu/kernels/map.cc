@@ -9,54 +9,39 @@
 namespace inferry::gpu {
 namespace {
 
-// Four elements, from `at` on along the last axis.
-Codes LoadFour(KernelWriter& k, const View& view, const Codes& at) {
+// `width` elements, from `at` on along the last axis.
+Codes LoadElements(KernelWriter& k, const View& view, const Codes& at,
+                   int width) {
   const Pointer pointer = k.Buffer(view);
   const Code offset = k.Offset(at, view.strides);
-  if (view.strides.back() == 0) {
-    return Codes(kVectorWidth,
-                 k.Let(ValueType(view.dtype), pointer.Load(offset)));
-  }
+  if (width == 1 || view.strides.back() == 0)
+    return Codes(width, LoadVector(k, pointer, offset, 1)[0]);
   if (HasVectors(view)) return LoadVector(k, pointer, offset);
   Codes elements;
   const Code stride = k.Int(view.strides.back());
-  for (int i = 0; i < kVectorWidth; ++i) {
+  for (int i = 0; i < width; ++i) {
     elements.push_back(
         pointer.Load(absl::StrCat(offset, " + ", i, " * ", stride)));
   }
   return elements;
 }
 
-void MapFours(KernelWriter& k, const Formula& formula,
+void WriteMap(KernelWriter& k, const Formula& formula,
               std::span<const View> views, const View& out) {
-  Shape shape = out.shape;
-  shape.back() /= kVectorWidth;
-  Codes at = k.Coordinates(k.EachOf(ElementCount(shape)), shape);
-  at.back() = k.Let("int", at.back(), " * ", kVectorWidth);
+  const int width = HasVectors(out) ? kVectorWidth : 1;
+  const Codes at = EachVectorOf(k, out.shape, width).at;
   std::vector<Codes> loaded;
   loaded.reserve(views.size());
-  for (const View& view : views) loaded.push_back(LoadFour(k, view, at));
+  for (const View& view : views)
+    loaded.push_back(LoadElements(k, view, at, width));
   Codes results;
-  for (int i = 0; i < kVectorWidth; ++i) {
+  for (int i = 0; i < width; ++i) {
     Codes elements;
-    for (const Codes& four : loaded) elements.push_back(four[i]);
+    for (const Codes& operand : loaded) elements.push_back(operand[i]);
     results.push_back(formula.Write(k, elements));
   }
   const Pointer to = k.Buffer(out);
   StoreVector(k, to, k.Offset(at, out.strides), results);
-}
-
-void MapOnes(KernelWriter& k, const Formula& formula,
-             std::span<const View> views, const View& out) {
-  const Codes at = k.Coordinates(k.EachOf(out.size()), out.shape);
-  Codes elements;
-  for (const View& view : views) {
-    const Pointer pointer = k.Buffer(view);
-    elements.push_back(pointer.Load(k.Offset(at, view.strides)));
-  }
-  const Code value = formula.Write(k, elements);
-  const Pointer to = k.Buffer(out);
-  k.Store(to, k.Offset(at, out.strides), value);
 }
 
 }  // namespace
@@ -67,8 +52,7 @@ void Map(Script& s, const Formula& formula, const View& out) {
   views.push_back(out);
   Collapse(views);
   KernelWriter k = s.NewKernel();
-  (HasVectors(views.back()) ? MapFours : MapOnes)(
-      k, formula, std::span(views).first(views.size() - 1), views.back());
+  WriteMap(k, formula, std::span(views).first(views.size() - 1), views.back());
   s.Run(std::move(k));
 }
 

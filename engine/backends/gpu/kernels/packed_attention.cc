@@ -88,6 +88,7 @@ class Attender {
 
  private:
   static constexpr int kMostShares = 8;
+  static constexpr int kRowPadding = 4;
 
   struct Item {
     Code is_real;  // A spare one does no work, but must reach every barrier.
@@ -167,7 +168,7 @@ class Attender {
     const Code first =
         k_.Let("int", Substitute("max($0 - $1, 0) + (int)(THREAD_ID / $2u)",
                                  position, reach, items_));
-    const Code last =
+    const Code limit =
         k_.Let("int", Substitute("$0 ? max(min($1 + $2 + 1, $3 - $4), 0) : 0",
                                  own.is_real, position, reach, end, start));
 
@@ -176,7 +177,7 @@ class Attender {
              [&](int, const Code& x) { query.push_back(k_.Let("float", x)); });
     Partial partial = {k_.Let("float", "-INFINITE"), k_.Let("float", "0.0f"),
                        k_.Floats(depth_, "0.0f")};
-    const Code key = k_.Loop(last, first, shares_);
+    const Code key = k_.Loop(limit, first, shares_);
     const Code offset = OffsetOf(start + " + " + key, own.head);
     const Code score = ScoreOf(query, offset);
     if (in_.size() > kBias) {
@@ -194,7 +195,7 @@ class Attender {
 
   // Shared memory has a row for each of several values, with a place for each
   // thread. The rows are padded, so that a column lies in several banks.
-  int pitch() const { return k_.group_size() + kVectorWidth; }
+  int pitch() const { return k_.group_size() + kRowPadding; }
 
   // What each of an item's threads has put in a row.
   Codes SharedBy(const Code& item, const Code& row) const {

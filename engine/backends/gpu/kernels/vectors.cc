@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <string>
+#include <utility>
 
 namespace inferry::gpu {
 namespace {
@@ -28,6 +29,14 @@ bool HasVectors(const View& view) {
          view.place.offset % (kVectorWidth * bytes) == 0 &&
          std::all_of(view.strides.begin(), view.strides.end() - 1,
                      [](int64_t stride) { return stride % kVectorWidth == 0; });
+}
+
+OwnVector EachVectorOf(KernelWriter& k, Shape shape, int width) {
+  shape.back() /= width;
+  const Code thread = k.EachOf(ElementCount(shape));
+  Codes at = k.Coordinates(thread, shape);
+  at.back() = k.Let("int", at.back(), " * ", width);
+  return {std::move(at), k.Let("int", thread, " * ", width)};
 }
 
 Codes LoadVector(KernelWriter& k, const Pointer& from, const Code& offset,

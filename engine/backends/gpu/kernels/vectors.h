@@ -14,6 +14,15 @@ inline constexpr int kVectorWidth = 4;
 // Whether the last axis is made of whole, aligned vectors.
 bool HasVectors(const View& view);
 
+// Where a thread's first element lies.
+struct OwnVector {
+  Codes at;
+  Code offset;  // In a dense tensor.
+};
+
+// Launches a thread for each `width` elements along the last axis.
+OwnVector EachVectorOf(KernelWriter& k, Shape shape, int width);
+
 // The values of `width` elements from `offset` on: one, or else a vector.
 Codes LoadVector(KernelWriter& k, const Pointer& from, const Code& offset,
                  int width = kVectorWidth);

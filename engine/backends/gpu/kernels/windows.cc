@@ -63,22 +63,6 @@ Code WithTail(KernelWriter& k, const Code& sum, const Tail& tail,
   return formula.Write(k, elements);
 }
 
-// A thread for each `width` channels of a pixel of `out`, which is dense.
-struct Channels {
-  Channels(KernelWriter& k, const View& out, int width) {
-    Shape vectors = out.shape;
-    vectors.back() /= width;
-    const Code thread = k.EachOf(ElementCount(vectors));
-    at = k.Coordinates(thread, vectors);
-    at.back() = k.Let("int", at.back(), " * ", width);
-    offset = k.Let("int", thread, " * ", width);
-  }
-
-  // Of the first of them.
-  Codes at;
-  Code offset;
-};
-
 // A thread for four channels of a pixel, which it reads and writes at once.
 void ConvolveDepthwise(Script& s, std::span<const WindowAxis> axes,
                        const View& x, const View& filters, const Tail& tail,
@@ -92,7 +76,7 @@ void ConvolveDepthwise(Script& s, std::span<const WindowAxis> axes,
   Copy(s, turned, weights);
 
   KernelWriter k = s.NewKernel();
-  const Channels own(k, out, kVectorWidth);
+  const OwnVector own = EachVectorOf(k, out.shape, kVectorWidth);
   const Codes sums = k.Floats(kVectorWidth, "0.0f");
   const Tap tap = OpenTaps(k, axes, own.at);
   const auto read = [&](const View& view, const Code& row) {
@@ -136,7 +120,7 @@ void Pool(Script& s, const op::Pool& op, const View& x, const View& out) {
   const bool largest = op.kind == op::Pool::kMax;
   KernelWriter k = s.NewKernel();
   const int width = HasVectors(x) && HasVectors(out) ? kVectorWidth : 1;
-  const Channels own(k, out, width);
+  const OwnVector own = EachVectorOf(k, out.shape, width);
   const Codes totals = k.Floats(width, largest ? "-INFINITE" : "0.0f");
   const Code count = op.kind == op::Pool::kAverageWithPadding
                          ? TapsWithinPadding(k, axes, own.at)
