@@ -7,7 +7,7 @@ import pytest
 from tests.parity import runner
 
 # These mostly wait, and so run while ctest keeps the cores busy.
-WAITING = ["e2e/test_console.py", "e2e/test_access.py", "e2e/test_dead_ports.py"]
+WAITING = ["e2e/test_console.py", "e2e/security/", "e2e/test_dead_ports.py"]
 # These take longest. If one began last, it would run alone.
 LONG = ["deploy/", "e2e/test_model_control.py", "e2e/test_lifecycle.py", "java/", "gpu/", "e2e/"]
 

@@ -23,6 +23,7 @@ from tests.e2e import wire
 from tests.e2e.certificates import Pair
 from tests.e2e.server_process import BIN, PATIENCE
 
+TOKEN, SECOND_TOKEN, ADMIN_TOKEN = "first-8f3Kq.Zx/+=", "second-77Lw", "admin-c0Vb2"
 X = wire.rows(0)
 INFER = "/v2/models/affine/infer"
 INFER_BODY = {"inputs": [{"name": "x", "datatype": "FP32", "shape": X.shape, "data": X.tolist()}]}
@@ -124,7 +125,7 @@ def python_asyncio_stream(server, keys):
 def command_line(server, keys):
     flags = ["--tls-ca", keys.ca] if keys.ca else []
     if keys.pair:
-        flags += ["--tls-cert", keys.pair.cert, "--tls-key", keys.pair.key]
+        flags += keys.pair.flags()
     with tempfile.TemporaryDirectory() as folder:
         np.save(f"{folder}/x.npy", X)
         files = ["--input", "x.npy", "--output-dir", "."]
@@ -188,6 +189,7 @@ OURS = [python_blocking, python_stream, python_asyncio, python_asyncio_stream, c
 OVER_GRPC = [*OURS, triton_grpc]
 OVER_HTTP = [triton_http, plain_http]
 CLIENTS = [*OVER_GRPC, *OVER_HTTP]
+BOTH_PORTS = [python_blocking, plain_http]
 
 
 def is_let_in(ask, server, keys):

@@ -13,6 +13,9 @@ class Pair(NamedTuple):
     cert: Path
     key: Path
 
+    def flags(self):
+        return ["--tls-cert", self.cert, "--tls-key", self.key]
+
     def der(self):
         return ssl.PEM_cert_to_DER_cert(self.cert.read_text())
 

@@ -399,7 +399,7 @@ def test_the_copied_calls_work(page, odd_server, oracle, tmp_path, model, name):
 
 def test_the_calls_follow_tls(page, start_server, repository, oracle, tmp_path):
     authority = Authority(tmp_path, "ca")
-    tls = ["--tls-cert", authority.server.cert, "--tls-key", authority.server.key, *ONE_THREAD]
+    tls = [*authority.server.flags(), *ONE_THREAD]
     trust = {"CURL_CA_BUNDLE": str(authority.cert), "SSL_CERT_FILE": str(authority.cert)}
     file = written(tmp_path, picture(0), "picture.jpg")
     expected = oracle.classify(file.read_bytes())

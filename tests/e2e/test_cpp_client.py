@@ -13,7 +13,7 @@ from tests.e2e.cli_process import cli, failure
 from tests.e2e.name_server import name_server
 from tests.e2e.oracle import picture
 from tests.e2e.server_process import BIN, PATIENCE, ServerProcess, http_get, wait_until
-from tests.e2e.test_client_credentials import stand_in
+from tests.e2e.stand_in import stand_in
 
 CALLS = 120
 

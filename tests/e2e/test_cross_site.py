@@ -147,14 +147,7 @@ def test_beyond_loopback_names_are_checked_on_request(
     admin = replace(tmp_path / "admin", TOKEN.encode())
     # Mutual TLS keeps all but this test out.
     ours = Authority(tmp_path, "ours")
-    tls = [
-        "--tls-cert",
-        ours.server.cert,
-        "--tls-key",
-        ours.server.key,
-        "--tls-client-ca",
-        ours.cert,
-    ]
+    tls = [*ours.server.flags(), "--tls-client-ca", ours.cert]
     everywhere = ["--http-address=0.0.0.0", "--metrics-address=127.0.0.1", *tls]
     server = start_server(repository / "affine", *everywhere, "--admin-token-file", admin, *flags)
     server.http_address = server.http_address.replace("0.0.0.0", "127.0.0.1")

@@ -64,7 +64,7 @@ def test_every_port_outlives_a_flood_of_connections(start_server, repository, po
 @pytest.mark.skipif(SANITIZED, reason="UBSan opens a pipe to check an object's type")
 def test_every_port_and_token_outlives_having_no_descriptor(start_server, repository, tmp_path):
     authority, tokens = Authority(tmp_path, "ours"), replace(tmp_path / "tokens", b"a-token")
-    flags = ["--tls-cert", authority.server.cert, "--tls-key", authority.server.key]
+    flags = authority.server.flags()
     server = start_server(repository / "affine", *flags, "--token-file", tokens)
     limits = resource.prlimit(server.process.pid, resource.RLIMIT_NOFILE)
     resource.prlimit(server.process.pid, resource.RLIMIT_NOFILE, (3, limits[1]))

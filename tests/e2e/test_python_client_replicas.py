@@ -15,7 +15,7 @@ from tests.e2e.certificates import Authority
 from tests.e2e.name_server import name_server
 from tests.e2e.repositories import ask, scaler
 from tests.e2e.server_process import ONE_THREAD, PATIENCE, ServerProcess, http_get, wait_until
-from tests.e2e.test_client_credentials import stand_in
+from tests.e2e.stand_in import stand_in
 
 Code = grpc.StatusCode
 GONE = inferry.InferryError(Code.UNAVAILABLE, "gone")
@@ -182,8 +182,7 @@ def test_dead_and_silent_replicas_cost_no_retry(connect, replica):
 def test_each_address_is_checked_against_its_own_certificate(connect, replica, tmp_path):
     authority, addresses = Authority(tmp_path, "ours"), []
     for number, name in enumerate(["DNS:localhost", "IP:127.0.0.1"], 1):
-        cert, key = authority.issue(str(number), name)
-        server = replica(number, "--tls-cert", cert, "--tls-key", key)
+        server = replica(number, *authority.issue(str(number), name).flags())
         addresses.append(f"{name.split(':')[1]}:{port_of(server)}")
     await_turns(connect(",".join(addresses), tls=inferry.Tls(ca=authority.cert)), 1, 2)
 

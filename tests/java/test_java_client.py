@@ -22,7 +22,7 @@ from tests.e2e import generated_models, wire
 from tests.e2e.certificates import Authority, replace
 from tests.e2e.oracle import Oracle, picture, prepare
 from tests.e2e.server_process import ONE_THREAD, PATIENCE, ServerProcess, wait_until
-from tests.e2e.test_client_credentials import stand_in
+from tests.e2e.stand_in import stand_in
 from tests.e2e.test_python_client_replicas import port_of, replica, stop_soon
 from tests.e2e.test_versions import two_versions
 from tests.java.jvm import JavaError, Jvm, build, numpy_of, pixels_of

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import inferry
-from tests.e2e.test_client_credentials import stand_in
+from tests.e2e.stand_in import stand_in
 from tests.e2e.test_python_client import call_asyncio, call_blocking
 from tests.text.calls import unit
 from tests.text.cases import PLAIN_TEXTS, QUERY, TEXTS, expected

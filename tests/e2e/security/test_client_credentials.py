@@ -1,23 +1,17 @@
 """What our clients make of unusable certificates and tokens, and their metadata."""
 
-import contextlib
 import pickle
 import socket
 import subprocess
-from concurrent.futures import ThreadPoolExecutor
 
 import grpc
 import pytest
 
 import inferry
-from tests.e2e.certificates import Authority, replace
+from tests.e2e.certificates import replace
 from tests.e2e.cli_process import failure
+from tests.e2e.stand_in import stand_in
 from tests.e2e.test_python_client import call_asyncio, call_blocking
-
-
-@pytest.fixture(scope="module")
-def authority(tmp_path_factory):
-    return Authority(tmp_path_factory.mktemp("tls"), "ours")
 
 
 @pytest.fixture
@@ -71,20 +65,6 @@ def test_an_unusable_token_is_refused_and_not_shown(tmp_path, nowhere, content, 
 
 def test_no_option_takes_the_token_itself(nowhere):
     assert "--token" in failure("models", "--server", nowhere, "--token", "s3cret", status=2)
-
-
-@contextlib.contextmanager
-def stand_in(service, method, handle):
-    """The address of a server that has just this call."""
-    handlers = {method: grpc.unary_unary_rpc_method_handler(handle)}
-    generic = grpc.method_handlers_generic_handler(f"inferry.v1.{service}", handlers)
-    server = grpc.server(ThreadPoolExecutor(1), [generic])
-    port = server.add_insecure_port("127.0.0.1:0")
-    server.start()
-    try:
-        yield f"127.0.0.1:{port}"
-    finally:
-        server.stop(None).wait()
 
 
 @pytest.mark.parametrize("call", [call_blocking, call_asyncio])
