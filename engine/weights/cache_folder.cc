@@ -142,6 +142,8 @@ absl::StatusOr<Usage> DeleteOldestEntries(const fs::path& folder,
     usage.Add(file);
     if (!file.is_draft) entries.push_back(std::move(file));
   }));
+  // Other writers' drafts alone leave no room, so deleting would not help.
+  if (usage.draft_bytes > most_bytes) return usage;
   std::ranges::sort(entries, {}, &OwnFile::used);
   for (const OwnFile& entry : entries) {
     if (usage.bytes <= most_bytes && usage.files <= most_files) break;
@@ -171,7 +173,7 @@ absl::Status MakeRoom(const CacheFolder& cache, uint64_t bytes) {
         absl::StrCat(most < cache.max_bytes ? "its file system" : "its limit",
                      " leaves no room for ", (bytes >> 20) + 1, " MiB"));
   };
-  if (held.draft_bytes + bytes > most) return no_room();
+  if (bytes > most) return no_room();
   const uint64_t most_held = most - bytes;
   // The new entry's draft is among the files.
   const bool has_too_many = held.files > kMaxEntries;
@@ -181,11 +183,12 @@ absl::Status MakeRoom(const CacheFolder& cache, uint64_t bytes) {
       const Usage left,
       DeleteOldestEntries(folder, most_held,
                           has_too_many ? kEntriesAfterThinning : kMaxEntries));
+  if (left.bytes > most_held) return no_room();
   if (left.files > kMaxEntries) {
     return absl::FailedPreconditionError(absl::StrCat(
         "it holds ", kMaxEntries, " entries or more that cannot be deleted"));
   }
-  return left.bytes <= most_held ? absl::OkStatus() : no_room();
+  return absl::OkStatus();
 }
 
 }  // namespace

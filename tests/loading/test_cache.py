@@ -1,6 +1,7 @@
 """Precompiled networks: reused, never stale, never trusted blindly, and never in the way."""
 
 import contextlib
+import fcntl
 import os
 import shutil
 import signal
@@ -13,7 +14,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.e2e.cli_process import cli
+from tests.e2e.cli_process import cli, failure
 from tests.e2e.oracle import Oracle, assert_outputs
 from tests.e2e.repositories import EXPLICIT, connect, process_status, publish
 from tests.e2e.server_process import BIN, ServerProcess, command, wait_until
@@ -274,12 +275,30 @@ def test_the_oldest_of_too_many_entries_go_however_small(model, cache):
     files = [cache / f"{i:032x}.network" for i in range(50_000)]
     for file in files:
         file.touch()
+    # Down to 45,000, with the new one.
     oldest = files[7:5008]
     for file in oldest:
         os.utime(file, (1, 1))
     cli("compile", model, "--cache-dir", cache)
     assert [file for file in files if not file.exists()] == oldest
     assert "already" in cli("compile", model, "--cache-dir", cache).stdout
+
+
+def test_entries_that_cannot_be_deleted_are_named_as_the_cause(model, cache):
+    for i in range(50_000):
+        (cache / f"{i:032x}.network").mkdir(parents=True)
+    assert "cannot be deleted" in failure("compile", model, "--cache-dir", cache)
+
+
+def test_no_entry_goes_while_another_writer_takes_all_the_room(tmp_path, cache):
+    bound = ["--cache-dir", cache, "--cache-size", "7MiB"]
+    cli("compile", turner(tmp_path / "a", 7, 3), *bound)
+    (kept,) = entries(cache)
+    with open(cache / f"{0:032x}.draft", "wb") as draft:
+        fcntl.flock(draft, fcntl.LOCK_EX)
+        draft.truncate(6 << 20)
+        assert "no room" in failure("compile", turner(tmp_path / "b", 8, 3), *bound)
+    assert entries(cache) == [kept]
 
 
 def test_kill_9_during_a_write_leaves_no_entry_and_no_litter(tmp_path, cache):
