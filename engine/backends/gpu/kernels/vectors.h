@@ -20,7 +20,8 @@ struct OwnVector {
   Code offset;  // In a dense tensor.
 };
 
-// Launches a thread for each `width` elements along the last axis.
+// Launches a thread for each `width` elements along the last axis. `shape` must
+// have one, and `width` must divide it.
 OwnVector EachVectorOf(KernelWriter& k, Shape shape, int width);
 
 // The values of `width` elements from `offset` on: one, or else a vector.
