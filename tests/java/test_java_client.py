@@ -464,9 +464,9 @@ def test_servers_that_are_dead_silent_or_without_the_model(jvm, connect):
 
 def test_mutual_tls_and_tokens(jvm, connect, replica, tmp_path):
     ours, theirs = Authority(tmp_path, "ours"), Authority(tmp_path, "theirs")
-    cert, key = ours.issue("named", "DNS:localhost")
+    cert, key = pair = ours.issue("named", "DNS:localhost")
     tokens = replace(tmp_path / "tokens", b"a-long-enough-secret\n")
-    flags = ["--tls-cert", cert, "--tls-key", key, "--tls-client-ca", ours.cert]
+    flags = [*pair.flags(), "--tls-client-ca", ours.cert]
     server = replica(7, *flags, "--token-file", tokens)
     windows = replace(
         tmp_path / "ca.pem", b"\xef\xbb\xbf" + ours.cert.read_bytes().replace(b"\n", b"\r\n")
